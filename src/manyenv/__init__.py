@@ -1,0 +1,14 @@
+"""Run many reinforcement-learning environments at once.
+
+The names below, and the envs in `manyenv.envs`, are the public interface.
+"""
+
+from manyenv.core.errors import CompileError, EnvError
+from manyenv.frontend.check import check
+from manyenv.frontend.kwargs import PerEnv
+from manyenv.frontend.make import make
+from manyenv.pool.pool import Pool
+from manyenv.sources.compiled.env import CompiledEnv
+from manyenv.sources.compiled.fields import array
+
+__all__ = ["CompileError", "CompiledEnv", "EnvError", "PerEnv", "Pool", "array", "check", "make"]

@@ -1,0 +1,132 @@
+"""The flat arrays through which a pool and its shards talk, one row an env."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from manyenv.core.layout import Layout
+
+Arrays = dict[str, np.ndarray]
+
+# A seed is two 64-bit words, low first, which is all the entropy that NumPy's seeding keeps.
+SEED_LIMIT = 2**128
+_CACHE_LINE = 64
+
+
+@dataclass(frozen=True)
+class Column:
+    """The shape and dtype of one row's entry in a buffer.
+
+    A column of objects cannot be shared between processes. An executor carries its entries
+    with the order if `inbound`, and with the report if not.
+    """
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    inbound: bool = False
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a shard says of its envs once they are built."""
+
+    observation: Layout
+    action: Layout
+    metadata: dict[str, Any]
+    render_mode: str | None
+    capabilities: frozenset[str]
+    # Infos that every row gives on every call, and so sit in buffers.
+    info: Layout | None = None
+
+    def columns(self) -> dict[str, Column]:
+        columns = {
+            "commands": Column((), np.dtype(np.uint8), inbound=True),
+            "seeds": Column((2,), np.dtype(np.uint64), inbound=True),
+            "rewards": Column((), np.dtype(np.float64)),
+            "terminated": Column((), np.dtype(np.bool_)),
+            "truncated": Column((), np.dtype(np.bool_)),
+        }
+        for group, layout in self.groups().items():
+            for i, leaf in enumerate(layout.leaves if layout else ()):
+                columns[f"{group}_{i}"] = Column(leaf.shape, leaf.dtype, group == "actions")
+        return columns
+
+    def groups(self) -> dict[str, Layout | None]:
+        return {
+            "actions": self.action,
+            "observations": self.observation,
+            "final_observations": self.observation,
+            "infos": self.info,
+            "final_infos": self.info,
+        }
+
+    def row_bytes(self) -> int:
+        return sum(column.row_bytes for column in self.columns().values())
+
+    def require_same_spaces(self, other: "Description", row: int, other_row: int) -> None:
+        self.observation.require_same(other.observation, row, other_row)
+        self.action.require_same(other.action, row, other_row)
+
+
+class Buffers:
+    """The arrays of `Description.columns`, by role. A list holds one array for each leaf."""
+
+    def __init__(self, description: Description, arrays: Arrays) -> None:
+        leaves = {
+            group: [arrays[f"{group}_{i}"] for i in range(len(layout.leaves) if layout else 0)]
+            for group, layout in description.groups().items()
+        }
+        self.commands = arrays["commands"]
+        self.seeds = arrays["seeds"]
+        self.actions = leaves["actions"]
+        self.rewards = arrays["rewards"]
+        self.terminated = arrays["terminated"]
+        self.truncated = arrays["truncated"]
+        self.observations = leaves["observations"]
+        self.infos = leaves["infos"]
+        # Written only for rows that end under STEP_THEN_RESET.
+        self.final_observations = leaves["final_observations"]
+        self.final_infos = leaves["final_infos"]
+
+
+def join_seed(words: np.ndarray) -> int:
+    low, high = words.tolist()
+    return high << 64 | low
+
+
+def _offsets(columns: Mapping[str, Column], rows: int) -> tuple[dict[str, int], int]:
+    offsets, size = {}, 0
+    for name, column in columns.items():
+        if column.dtype != object:
+            offsets[name] = size
+            # The spare lines keep columns of a power-of-two size off the same cache sets.
+            size += (-(-rows * column.row_bytes // _CACHE_LINE) + 5) * _CACHE_LINE
+    return offsets, size + _CACHE_LINE
+
+
+def memory_size(columns: Mapping[str, Column], rows: int) -> int:
+    return _offsets(columns, rows)[1]
+
+
+def lay_out(columns: Mapping[str, Column], rows: int, memory: Any = None) -> Arrays:
+    """Arrays for `columns` over `memory`, which is `memory_size` zeroed bytes, or else fresh."""
+    offsets, size = _offsets(columns, rows)
+    raw = np.zeros(size, np.uint8) if memory is None else np.frombuffer(memory, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return {
+        name: np.ndarray((rows, *column.shape), column.dtype, raw, start + offsets[name])
+        if name in offsets
+        else np.full(rows, None, object)
+        for name, column in columns.items()
+    }
+
+
+def block_of(arrays: Arrays, block: range) -> Arrays:
+    return {name: array[block.start : block.stop] for name, array in arrays.items()}

@@ -1,0 +1,53 @@
+"""The errors that manyenv raises beside Python's own."""
+
+import difflib
+import traceback
+from collections.abc import Iterable
+from typing import Any
+
+import gymnasium
+
+
+class EnvError(RuntimeError):
+    """A failure inside an env or its worker. The message carries the traceback or signal.
+
+    Attributes:
+        env_id: The row of the env that failed.
+    """
+
+    def __init__(self, message: str, env_id: int) -> None:
+        super().__init__(message)
+        self.env_id = env_id
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.args[0], self.env_id)
+
+
+class CompileError(TypeError):
+    """A `CompiledEnv` holds code that cannot be compiled, or would run differently if it were."""
+
+
+class ResetNeeded(gymnasium.error.ResetNeeded, RuntimeError):
+    """A row was stepped that has no episode under way."""
+
+
+def env_failure(error: BaseException, env_id: int, during: str) -> EnvError:
+    """Wrap what an env raised. The traceback goes in the text, so that it crosses processes."""
+    trace = "".join(traceback.format_exception(error)).rstrip()
+    summary = f"env {env_id} failed in {during}: {type(error).__name__}: {error}"
+    return EnvError(f"{summary}\n\n{trace}", env_id)
+
+
+def did_you_mean(name: object, known: Iterable[str]) -> str:
+    """A sentence naming the nearest match, with a leading space, or nothing if none is near."""
+    by_lower = {candidate.lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=1)
+    return f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
+
+
+def not_one_of(argument: str, value: object, known: Iterable[str]) -> ValueError:
+    choices = list(known)
+    listed = ", ".join(map(repr, choices))
+    return ValueError(
+        f"unknown {argument} {value!r}: choose from {listed}.{did_you_mean(value, choices)}"
+    )

@@ -1,0 +1,128 @@
+"""A space resolved into named flat leaves, and back. Only this module knows Tuple and Dict."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from manyenv.core.values import ARRAY_SPACES, Misfit, check_kind, conform
+
+Path = tuple[Any, ...]
+# A tuple or dict of trees, or a leaf's position in `Layout.leaves`.
+Tree = tuple["Tree", ...] | dict[Any, "Tree"] | int
+
+
+def path_name(root: str, path: Path) -> str:
+    return root + "".join(f"[{key!r}]" for key in path)
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """A space with no Tuple or Dict in it. One of variable size has dtype `object`."""
+
+    name: str
+    path: Path
+    space: spaces.Space
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def fixed(self) -> bool:
+        return self.dtype != object
+
+    def conform(self, value: Any) -> Any:
+        """One env's value for this leaf, as it is stored. Raises `Misfit`, naming the leaf."""
+        try:
+            if self.fixed:
+                return conform(value, self.shape, self.dtype)
+            check_kind(self.space, value)
+        except Misfit as misfit:
+            raise Misfit(f"{self.name} {misfit}; its space is {self.space!s:.120}") from None
+        return value
+
+
+class Layout:
+    """The leaves of a space. `split` and `join` work alike on one value and on a batch."""
+
+    def __init__(self, space: spaces.Space, name: str) -> None:
+        if not isinstance(space, spaces.Space):
+            raise TypeError(f"the {name} space must be a gymnasium Space, got {space!r}")
+        self.space = space
+        self.name = name
+        self.leaves: list[Leaf] = []
+        self.tree = self._resolve(space, ())
+        # The common case, which hot paths treat apart: the space is one array.
+        self.is_array = isinstance(space, ARRAY_SPACES)
+
+    def _resolve(self, space: spaces.Space, path: Path) -> Tree:
+        if isinstance(space, spaces.Dict):
+            return {key: self._resolve(part, (*path, key)) for key, part in space.spaces.items()}
+        if isinstance(space, spaces.Tuple):
+            return tuple(self._resolve(part, (*path, i)) for i, part in enumerate(space.spaces))
+        shape, dtype = (space.shape, space.dtype) if isinstance(space, ARRAY_SPACES) else ((), "O")
+        name = path_name(self.name, path)
+        self.leaves.append(Leaf(name, path, space, tuple(map(int, shape or ())), np.dtype(dtype)))
+        return len(self.leaves) - 1
+
+    def split(self, value: Any) -> list[Any]:
+        """The value at each leaf. Raises `Misfit` if the nesting differs from the space's."""
+        return list(self._walk(self.tree, value, ()))
+
+    def _walk(self, tree: Tree, value: Any, path: Path) -> Iterator[Any]:
+        if isinstance(tree, int):
+            yield value
+        elif isinstance(tree, dict):
+            if not isinstance(value, Mapping) or set(value.keys()) != tree.keys():
+                got = f"keys {list(value.keys())}" if isinstance(value, Mapping) else _kind(value)
+                name = path_name(self.name, path)
+                raise Misfit(f"{name} must be a dict with keys {list(tree)}, got {got}")
+            for key, branch in tree.items():
+                yield from self._walk(branch, value[key], (*path, key))
+        else:
+            if not _has_items(value) or len(value) != len(tree):
+                name = path_name(self.name, path)
+                raise Misfit(f"{name} must be a tuple of {len(tree)} items, got {_kind(value)}")
+            for i, branch in enumerate(tree):
+                yield from self._walk(branch, value[i], (*path, i))
+
+    def join(self, values: Sequence[Any]) -> Any:
+        """The inverse of `split`."""
+        return fill(self.tree, values)
+
+    def conform(self, value: Any) -> list[Any]:
+        """One env's value as checked leaves."""
+        parts = self.split(value)
+        return [leaf.conform(part) for leaf, part in zip(self.leaves, parts, strict=True)]
+
+    def require_same(self, other: "Layout", row: int, other_row: int) -> None:
+        """Refuse two envs whose spaces differ. One that defines no `==` need only share a type."""
+        same = self.tree == other.tree and all(
+            type(ours.space) is type(theirs.space)
+            if type(ours.space).__eq__ is object.__eq__
+            else ours.space is theirs.space or ours.space == theirs.space
+            for ours, theirs in zip(self.leaves, other.leaves, strict=True)
+        )
+        if not same:
+            raise ValueError(
+                f"every env in a pool needs the same {self.name} space: env {row} has "
+                f"{self.space}, and env {other_row} has {other.space}"
+            )
+
+
+def fill(tree: Tree, values: Sequence[Any]) -> Any:
+    if isinstance(tree, int):
+        return values[tree]
+    if isinstance(tree, dict):
+        return {key: fill(branch, values) for key, branch in tree.items()}
+    return tuple([fill(branch, values) for branch in tree])
+
+
+def _has_items(value: Any) -> bool:
+    return isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
+
+
+def _kind(value: Any) -> str:
+    size = f" of {len(value)}" if _has_items(value) else ""
+    return f"{type(value).__name__}{size}"

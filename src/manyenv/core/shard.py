@@ -1,0 +1,124 @@
+"""The contract between a source, the executor that runs its shards, and the pool."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from manyenv.core.buffers import Arrays, Column, Description
+
+# What a source may be able to do; `make(require=...)` takes these names.
+CAPABILITIES = frozenset({"rest", "seed", "call", "first_ready"})
+
+
+class Order(NamedTuple):
+    """Carry out the commands now in the buffers. Rows are numbered across the whole pool."""
+
+    rows: np.ndarray | None = None  # None: every row. Other rows' buffers are left untouched.
+    options: dict[str, Any] | None = None  # For the rows that are told to reset.
+
+
+EVERY_ROW = Order()
+
+
+@dataclass
+class Report:
+    """The results of an order that do not sit in buffers. Rows with an empty info are left out."""
+
+    infos: dict[int, dict[Any, Any]] = field(default_factory=dict)
+    final_infos: dict[int, dict[Any, Any]] = field(default_factory=dict)
+
+
+class Call(NamedTuple):
+    """Read an attribute of each row's env, and call it if it is callable."""
+
+    rows: list[int]
+    name: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+class Assign(NamedTuple):
+    """Set an attribute of each row's env to that row's value."""
+
+    rows: list[int]
+    name: str
+    values: list[Any]
+
+
+class Placement(NamedTuple):
+    """Where a shard is built."""
+
+    block: range
+    num_envs: int
+    threads: int  # How many threads the shard may run of its own.
+    # A shard writes the row it is busy with to `cursor[0]`, so that a crash can be pinned on it.
+    cursor: memoryview
+
+
+class Shard(Protocol):
+    """A block of rows, called once for the block. A failing env raises `EnvError`."""
+
+    description: Description
+    # Rows take long and unequal times, so first-ready use should report each as it finishes.
+    row_by_row: bool
+
+    def attach(self, arrays: Arrays) -> None:
+        """Take this block's part of the buffers."""
+
+    def run(self, order: Order) -> Report | None: ...
+
+    def call(self, request: Call) -> list[Any]: ...
+
+    def assign(self, request: Assign) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Source(Protocol):
+    """A recipe for shards. It is pickled by value when they live in other processes."""
+
+    name: str
+    kind: str
+    capabilities: frozenset[str]
+    # Shards run without the GIL and spread a step over threads by themselves.
+    native: bool
+    # At least this much memory for each row, beside the buffers.
+    row_bytes: int
+
+    def for_block(self, block: range) -> "Source":
+        """The recipe cut down to what one shard needs, made ready to leave this process."""
+
+    def build(self, placement: Placement) -> Shard: ...
+
+
+class Executor(Protocol):
+    """Runs the shards of one pool. After an error, `settle` makes it usable unless `broken`."""
+
+    backend: str
+    num_workers: int
+    blocks: list[range]
+    broken: bool
+
+    def start(self, source: Source) -> list[Description]: ...
+
+    def share(self, columns: Mapping[str, Column]) -> Arrays:
+        """Make the buffers and attach each shard to its block of them."""
+
+    def run(self, order: Order) -> Sequence[Report]:
+        """Run an order for every row, and wait for it."""
+
+    def submit(self, order: Order) -> None:
+        """Start an order for some rows. `collect` tells when each is done."""
+
+    def collect(self, wait: bool) -> list[tuple[list[int], Report | None]]:
+        """The submitted rows that have finished; with `wait`, at least one."""
+
+    def access(self, request: Call | Assign) -> list[Any]:
+        """Pass a request on to the shards that own its rows, and answer in its order."""
+
+    def settle(self) -> None:
+        """Wait for all work under way, and drop its results."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,72 @@
+"""Whether a value fits a space, and its conversion without loss."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+class Misfit(ValueError):
+    """A value does not fit. `index` is where in the array, if a single element is at fault."""
+
+    def __init__(self, message: str, index: tuple[int, ...] = ()) -> None:
+        super().__init__(message)
+        self.index = index
+
+
+def as_numbers(value: Any) -> np.ndarray:
+    """Lists, scalars and CPU tensors as a numeric array, copying only where it must."""
+    if getattr(value, "requires_grad", False):
+        value = value.detach()
+    try:
+        array = np.asarray(value)
+        if array.dtype == object:
+            array = np.asarray(array.tolist())
+    except (TypeError, ValueError) as error:
+        raise Misfit(f"cannot be read as an array of numbers ({error})") from None
+    if array.dtype.kind not in "biuf":
+        raise Misfit(f"must hold real numbers, got {value!r:.80}")
+    return array
+
+
+def conform(value: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """`value` with exactly this shape and dtype. Floats may round; nothing else may change."""
+    array = as_numbers(value)
+    if array.shape != shape:
+        got = f"shape {array.shape}" if array.shape else f"the scalar {array}"
+        raise Misfit(f"must have shape {shape}, got {got}")
+    if dtype.kind == "f" or np.can_cast(array.dtype, dtype):
+        return array.astype(dtype, copy=False)
+    with np.errstate(invalid="ignore"):
+        cast = array.astype(dtype)
+    changed = cast != array
+    if changed.any():
+        index = first_true(changed)
+        raise Misfit(f"must fit {dtype}, got {array[index]}", index)
+    return cast
+
+
+def first_true(flags: np.ndarray) -> tuple[int, ...]:
+    return tuple(int(i) for i in np.unravel_index(flags.argmax(), flags.shape))
+
+
+def check_kind(space: spaces.Space, value: Any) -> None:
+    """Refuse a value of the wrong kind for a space of variable size.
+
+    Bounds, lengths and character sets pass, as a Box's bounds do. So does anything in a
+    user-defined space, whose `contains` may be missing or slow.
+    """
+    if isinstance(space, spaces.Text):
+        if not isinstance(value, str):
+            raise Misfit(f"must be a str, got {value!r:.80}")
+    elif isinstance(space, spaces.Graph):
+        if not isinstance(value, spaces.GraphInstance):
+            raise Misfit(f"must be a GraphInstance, got {value!r:.80}")
+    elif isinstance(space, spaces.OneOf):
+        count = len(space.spaces)
+        if not (isinstance(value, tuple | list) and len(value) == 2 and value[0] in range(count)):
+            raise Misfit(f"must be (index below {count}, value), got {value!r:.80}")
+    elif isinstance(space, spaces.Sequence) and not hasattr(value, "__len__"):
+        raise Misfit(f"must be a sequence, got {value!r:.80}")

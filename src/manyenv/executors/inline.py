@@ -1,0 +1,64 @@
+"""One shard, in the caller's own thread."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from manyenv.core.buffers import Arrays, Column, Description, lay_out
+from manyenv.core.shard import Assign, Call, Order, Placement, Report, Shard, Source
+from manyenv.executors.messages import Failed, Finished, answer, finish, pieces
+
+
+class InlineExecutor:
+    """Also the "threads" backend of a native source, whose one shard runs its own threads."""
+
+    broken = False
+    _shard: Shard
+
+    def __init__(self, num_envs: int, backend: str = "inline", threads: int = 1) -> None:
+        self.backend = backend
+        self.num_workers = threads
+        self.blocks = [range(num_envs)]
+        self._finished: deque[Finished | Failed] = deque()
+
+    def start(self, source: Source) -> list[Description]:
+        block = self.blocks[0]
+        cursor = memoryview(bytearray(8)).cast("q")
+        self._shard = source.build(Placement(block, len(block), self.num_workers, cursor))
+        return [self._shard.description]
+
+    def share(self, columns: Mapping[str, Column]) -> Arrays:
+        arrays = lay_out(columns, len(self.blocks[0]))
+        self._shard.attach(arrays)
+        return arrays
+
+    def run(self, order: Order) -> Sequence[Report]:
+        report = self._shard.run(order)
+        return () if report is None else (report,)
+
+    def submit(self, order: Order) -> None:
+        try:
+            self._finished.extend(finish(self._shard, p) for p in pieces(self._shard, order))
+        except Exception as error:
+            # Raised by `collect`, as on every other backend.
+            self._finished.append(Failed(error))
+
+    def collect(self, wait: bool) -> list[tuple[list[int], Report | None]]:
+        finished: list[tuple[list[int], Report | None]] = []
+        while self._finished:
+            reply = self._finished.popleft()
+            if isinstance(reply, Failed):
+                raise reply.error
+            finished.append(reply)
+        return finished
+
+    def access(self, request: Call | Assign) -> list[Any]:
+        return answer(self._shard, request)
+
+    def settle(self) -> None:
+        self._finished.clear()
+
+    def close(self) -> None:
+        shard = self.__dict__.pop("_shard", None)
+        if shard is not None:
+            shard.close()

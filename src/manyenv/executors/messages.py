@@ -1,0 +1,61 @@
+"""What an executor asks of a shard, and how the shard's side answers on any transport."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from manyenv.core.shard import Assign, Call, Order, Report, Shard
+
+
+class Stream(NamedTuple):
+    """An order whose rows are reported as they finish."""
+
+    order: Order
+
+
+class Finished(NamedTuple):
+    rows: list[int]
+    report: Report | None
+
+
+class Failed(NamedTuple):
+    error: BaseException
+    streamed: bool = False
+
+
+def answer(shard: Shard, message: Order | Call | Assign) -> Any:
+    if isinstance(message, Order):
+        return shard.run(message)
+    if isinstance(message, Call):
+        return shard.call(message)
+    shard.assign(message)
+    return [None] * len(message.rows)
+
+
+def pieces(shard: Shard, order: Order) -> Iterator[Order]:
+    """The parts of a streamed order that are each reported when done."""
+    assert order.rows is not None
+    if shard.row_by_row:
+        yield from (Order(row, order.options) for row in order.rows.reshape(-1, 1))
+    else:
+        yield order
+
+
+def finish(shard: Shard, piece: Order) -> Finished:
+    assert piece.rows is not None
+    return Finished(piece.rows.tolist(), shard.run(piece))
+
+
+def replies(shard: Shard, message: Stream | Order | Call | Assign) -> Iterator[Any]:
+    """Carry out a message. Each gets one reply, but a `Stream` one for each piece."""
+    if isinstance(message, Stream):
+        try:
+            for piece in pieces(shard, message.order):
+                yield finish(shard, piece)
+        except Exception as error:
+            yield Failed(error, streamed=True)
+        return
+    try:
+        reply = answer(shard, message)
+    except Exception as error:
+        reply = Failed(error)
+    yield reply

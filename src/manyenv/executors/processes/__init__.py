@@ -1,0 +1,1 @@
+"""Shards in worker processes, over shared memory."""

@@ -1,0 +1,105 @@
+"""Starting and ending one worker process. The differences between systems are kept here."""
+
+import contextlib
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping
+
+import psutil
+
+from manyenv.executors.processes.channel import Channel
+
+# One thread each, whatever the trainer's setting: the workers already fill the cores, and a
+# thread count that followed the worker count could change how sums round.
+_THREAD_CAPS = dict.fromkeys(
+    (
+        "BLIS_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "NUMBA_NUM_THREADS",
+        "NUMEXPR_NUM_THREADS",
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "VECLIB_MAXIMUM_THREADS",
+    ),
+    "1",
+)
+
+# A fresh interpreter, not a fork, and not `multiprocessing`, which would run the user's script.
+_BOOTSTRAP = """
+import pickle, socket, sys
+sys.path[:], sys.argv[:], handle, parent = pickle.load(sys.stdin.buffer)
+link = socket.fromshare(handle) if isinstance(handle, bytes) else socket.socket(fileno=handle)
+from manyenv.executors.processes.worker import main
+main(link, parent)
+"""
+
+
+class WorkerProcess:
+    def __init__(self, shared: list[int], variables: Mapping[str, str]) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            try:
+                self._process = subprocess.Popen(
+                    # -P: a file in the working folder must not shadow what the bootstrap imports.
+                    [sys.executable, "-P", "-c", _BOOTSTRAP],
+                    stdin=subprocess.PIPE,
+                    env={**os.environ, **_THREAD_CAPS, **variables},
+                    pass_fds=[] if sys.platform == "win32" else [theirs.fileno(), *shared],
+                    # Ctrl-C then reaches the pool alone, and an env's children can be found.
+                    start_new_session=True,
+                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+                )
+            except BaseException:
+                ours.close()
+                raise
+            handle: int | bytes = theirs.fileno()
+            if sys.platform == "win32":
+                handle = theirs.share(self._process.pid)
+            assert self._process.stdin is not None
+            with contextlib.suppress(BrokenPipeError), self._process.stdin as pipe:
+                pickle.dump((sys.path, sys.argv, handle, os.getpid()), pipe)
+        ours.setblocking(False)
+        self.channel = Channel(ours)
+        self._children: list[psutil.Process] = []
+
+    def has_exited(self) -> bool:
+        return self._process.poll() is not None
+
+    def how_it_ended(self) -> str:
+        try:
+            code = self._process.wait(0.5)
+        except subprocess.TimeoutExpired:
+            return "closed its connection"
+        if code >= 0:
+            return f"exited with code {code}"
+        names = {number.value: number.name for number in signal.Signals}
+        return f"was killed by signal {-code} ({names.get(-code, 'unnamed')})"
+
+    def hang_up(self) -> None:
+        """Tell the worker to close its envs and leave."""
+        if not self.has_exited():
+            with contextlib.suppress(psutil.Error):
+                self._children = psutil.Process(self._process.pid).children(recursive=True)
+        # `shutdown` ends the stream even if a fork of this process holds the socket too.
+        with contextlib.suppress(OSError):
+            self.channel.socket.shutdown(socket.SHUT_RDWR)
+        self.channel.socket.close()
+
+    def wait(self, seconds: float) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+
+    def kill(self) -> None:
+        """End the worker and whatever its envs started."""
+        if sys.platform != "win32":
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()
+        for child in self._children:
+            with contextlib.suppress(psutil.Error):
+                child.kill()
+        self.wait(1.0)

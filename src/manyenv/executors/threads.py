@@ -1,0 +1,97 @@
+"""One shard a thread. It pays for envs that release the GIL: native code, or waiting on I/O."""
+
+import queue
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from manyenv.core.buffers import Arrays, Column, Description, block_of, lay_out
+from manyenv.core.shard import Placement, Source
+from manyenv.executors.messages import Failed, replies
+from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
+
+
+class ThreadExecutor(WorkerExecutor):
+    backend = "threads"
+
+    def __init__(self, num_envs: int, num_workers: int) -> None:
+        super().__init__(num_envs, num_workers)
+        self._threads: list[threading.Thread] = []
+        self._inboxes: list[queue.SimpleQueue] = []
+        self._outbox: queue.SimpleQueue = queue.SimpleQueue()
+        self._closing = threading.Event()
+
+    def start(self, source: Source) -> list[Description]:
+        descriptions = []
+        # One at a time: few envs' constructors, or the imports in them, are safe to overlap.
+        for worker, block in enumerate(self.blocks):
+            inbox: queue.SimpleQueue = queue.SimpleQueue()
+            placement = Placement(block, self.blocks[-1].stop, 1, memoryview(bytearray(8)).cast("q"))
+            thread = threading.Thread(
+                target=_work,
+                args=(worker, placement, inbox, self._outbox, self._closing),
+                name=f"manyenv-worker-{worker}",
+                daemon=True,
+            )
+            thread.start()
+            self._threads.append(thread)
+            self._inboxes.append(inbox)
+            descriptions += self._ask({worker: source})
+        return descriptions
+
+    def share(self, columns: Mapping[str, Column]) -> Arrays:
+        arrays = lay_out(columns, self.blocks[-1].stop)
+        self._ask({worker: block_of(arrays, block) for worker, block in enumerate(self.blocks)})
+        return arrays
+
+    def _send(self, worker: int, message: Any) -> None:
+        self.broken = True
+        self._inboxes[worker].put(message)
+
+    def _receive(self, wait: bool) -> Iterable[tuple[int, Any]]:
+        # An interrupt can land between a reply leaving the queue and our holding it.
+        self.broken = True
+        taken = [self._outbox.get()] if wait else []
+        while not self._outbox.empty():
+            taken.append(self._outbox.get())
+        return taken
+
+    def close(self) -> None:
+        self._closing.set()
+        for inbox in self._inboxes:
+            inbox.put(None)
+        deadline = time.monotonic() + CLOSE_SECONDS
+        for thread in self._threads:
+            # Garbage collection can bring us here on a worker's own thread.
+            if thread is not threading.current_thread():
+                thread.join(max(0.0, deadline - time.monotonic()))
+
+
+def _work(
+    worker: int,
+    placement: Placement,
+    inbox: queue.SimpleQueue,
+    outbox: queue.SimpleQueue,
+    closing: threading.Event,
+) -> None:
+    if (source := inbox.get()) is None:
+        return
+    try:
+        shard = source.build(placement)
+    except BaseException as error:
+        outbox.put((worker, Failed(error)))
+        return
+    try:
+        outbox.put((worker, shard.description))
+        if (arrays := inbox.get()) is None:
+            return
+        shard.attach(arrays)
+        outbox.put((worker, None))
+        while (message := inbox.get()) is not None:
+            for reply in replies(shard, message):
+                outbox.put((worker, reply))
+                if closing.is_set():
+                    return
+    finally:
+        shard.close()

@@ -1,0 +1,1 @@
+"""`make` and `check`: where a source, an executor and a pool are put together."""

@@ -1,0 +1,170 @@
+"""`manyenv.check`: finds the faults in an env that would otherwise spoil data silently."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from manyenv.core.errors import EnvError
+from manyenv.core.layout import Layout, Path, path_name
+from manyenv.frontend.choose_source import choose_source
+from manyenv.frontend.ids import find_spec
+from manyenv.frontend.kwargs import read_env_kwargs
+from manyenv.frontend.make import make
+from manyenv.pool.pool import Pool
+from manyenv.sources.compiled.env import CompiledEnv
+from manyenv.sources.compiled.source import CompiledSource
+
+_SEEDS = 3
+# When something happened, and the results then, each as a batch of one.
+Moment = tuple[str, dict[str, Any]]
+
+
+def check(
+    env: Any, *, env_kwargs: Mapping[str, Any] | None = None, steps: int = 200, seed: int = 0
+) -> None:
+    """Play an env with random actions, and raise `EnvError` at the first fault.
+
+    Every observation must lie in its space, every reward must be finite, and the same seed and
+    actions must give the same results: in a second env, and in the same env played again.
+    A compiled env must also agree with its own Python form at every step, up to rounding.
+
+    Args:
+        env: An id, a class or a factory, as for `make`; or an env that is already built.
+        env_kwargs: For the env's constructor.
+        steps: How many steps to play from each of three seeds.
+        seed: The first of those seeds.
+    """
+    if steps < 1:
+        raise ValueError(f"steps must be at least 1, got {steps}")
+    if isinstance(env, gymnasium.Env):
+        if env_kwargs:
+            raise ValueError("env_kwargs cannot be given with an env that is already built")
+        env = _recipe_for(env)
+    recipe = find_spec(env) if isinstance(env, str) else env
+    source = choose_source(recipe, 1, read_env_kwargs(env_kwargs, None, 1), None, ())
+
+    def pool(of: Any, kwargs: Mapping[str, Any] | None) -> Pool:
+        return make(of, backend="inline", autoreset_mode="Disabled", env_kwargs=kwargs)
+
+    with pool(recipe, env_kwargs) as first, pool(recipe, env_kwargs) as second:
+        for each in range(seed, seed + _SEEDS):
+            if isinstance(source, CompiledSource):
+                with pool(lambda: source.make_env(0), None) as python:
+                    _check_python_form(first, python, source.state_names(), each, steps)
+            record = list(_conforming(first, _play(first, each, steps)))
+            for other, who in (second, "a second env"), (first, "the same env"):
+                for (when, expected), (_, got) in zip(record, _play(other, each, steps), strict=True):
+                    if found := _difference(expected, got, exact=True):
+                        raise EnvError(
+                            f"the env is not deterministic: given the same seed and actions, {who} "
+                            f"differs {when}, where {found}. Draw only from self.np_random, seed it "
+                            "in reset(), and set all state there.",
+                            0,
+                        )
+
+
+def _recipe_for(env: gymnasium.Env) -> Any:
+    if isinstance(env, CompiledEnv):
+
+        class AsBuilt(type(env)):  # type: ignore[misc]
+            def __init__(self) -> None:
+                vars(self).update(copy.deepcopy(vars(env)))
+
+        AsBuilt.__name__ = type(env).__name__
+        return AsBuilt
+
+    class Borrowed(gymnasium.Wrapper):
+        def close(self) -> None:
+            """The env is the caller's to close."""
+
+    return lambda: Borrowed(env)
+
+
+def _play(pool: Pool, seed: int, steps: int) -> Iterator[Moment]:
+    space = copy.deepcopy(pool.single_action_space)
+    space.seed(seed)
+    observation, info = pool.reset(seed=seed)
+    yield f"after reset(seed={seed})", {"observation": observation, "info": info}
+    for step in range(1, steps + 1):
+        actions = concatenate(space, [space.sample()], create_empty_array(space, 1))
+        names = ("observation", "reward", "terminated", "truncated", "info")
+        results = dict(zip(names, pool.step(actions), strict=True))
+        # The seconds that Gymnasium's episode statistics report are no part of the env.
+        if isinstance(episode := results["info"].get("episode"), dict):
+            episode.pop("t", None)
+        yield f"at step {step} from seed {seed}", results
+        if results["terminated"][0] or results["truncated"][0]:
+            observation, info = pool.reset()
+            when = f"at the reset after step {step} from seed {seed}"
+            yield when, {"observation": observation, "info": info}
+
+
+def _conforming(pool: Pool, moments: Iterator[Moment]) -> Iterator[Moment]:
+    layout = Layout(pool.single_observation_space, "observation")
+    for when, results in moments:
+        for leaf, batch in zip(layout.leaves, layout.split(results["observation"]), strict=True):
+            value = batch[0, ...] if leaf.fixed else batch[0]
+            try:
+                inside = leaf.space.contains(value)
+            except NotImplementedError:
+                continue
+            if not inside:
+                raise EnvError(f"{leaf.name} is outside {leaf.space} {when}: {value!s:.200}", 0)
+        if not np.isfinite(results.get("reward", 0.0)).all():
+            raise EnvError(f"the reward is {results['reward'][0]} {when}", 0)
+        yield when, results
+
+
+def _check_python_form(compiled: Pool, python: Pool, state: list[str], seed: int, steps: int) -> None:
+    # A row's state outlives its episodes, so both must start from the same.
+    for name in state:
+        python.set_attr(name, compiled.get_attr(name))
+    plays = zip(_play(compiled, seed, steps), _play(python, seed, steps), strict=True)
+    for (when, ours), (_, theirs) in plays:
+        for results, pool in (ours, compiled), (theirs, python):
+            results |= {f"self.{name}": np.array(pool.get_attr(name)) for name in state}
+        if found := _difference(ours, theirs, exact=False):
+            raise EnvError(f"the compiled env and its Python form differ {when}: {found}", 0)
+        # Rounding would otherwise grow, in a chaotic env, until it looked like a fault.
+        for name in state:
+            python.set_attr(name, list(ours[f"self.{name}"]))
+
+
+def _difference(one: Any, other: Any, exact: bool, path: Path = ()) -> str | None:
+    """Where two results first differ, and how."""
+    name = path_name(path[0], path[1:]) if path else ""
+    if isinstance(one, dict) and isinstance(other, dict):
+        if one.keys() != other.keys():
+            return f"{name} has the keys {list(one)} in one and {list(other)} in the other"
+        parts = [(key, one[key], other[key]) for key in one]
+    elif _is_container(one) and _is_container(other) and len(one) == len(other):
+        parts = [(i, *pair) for i, pair in enumerate(zip(one, other, strict=True))]
+    elif _same(one, other, exact):
+        return None
+    else:
+        return f"{name} is {one!s:.120} in one and {other!s:.120} in the other"
+    found = (_difference(ours, theirs, exact, (*path, key)) for key, ours, theirs in parts)
+    return next(filter(None, found), None)
+
+
+def _is_container(value: Any) -> bool:
+    return isinstance(value, tuple | list) or getattr(value, "dtype", None) == np.dtype(object)
+
+
+def _same(one: Any, other: Any, exact: bool) -> bool:
+    if isinstance(one, np.ndarray | np.generic | float):
+        if np.shape(one) != np.shape(other):
+            return False
+        floats = np.asarray(one).dtype.kind == "f"
+        if floats and not exact:
+            return bool(np.allclose(one, other, rtol=1e-5, atol=1e-6, equal_nan=True))
+        return bool(np.array_equal(one, other, equal_nan=floats))
+    if type(one) is type(other) and one is not None and type(one).__eq__ is object.__eq__:
+        # Copies of an object that has no `==` cannot be compared.
+        return True
+    return bool(data_equivalence(one, other, exact=True))

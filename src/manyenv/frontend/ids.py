@@ -1,0 +1,71 @@
+"""What a Gymnasium id stands for, and which ids have a fast version."""
+
+import copy
+import importlib
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import (
+    EnvSpec,
+    find_highest_version,
+    get_env_id,
+    load_env_creator,
+    parse_env_id,
+)
+
+from manyenv.core.errors import did_you_mean
+from manyenv.envs import CartPole
+from manyenv.sources.compiled.env import CompiledEnv
+
+# By the class that an id points at, so that an id registered again for another class is its own.
+_FAST_VERSIONS: dict[str, type[CompiledEnv]] = {
+    "gymnasium.envs.classic_control.cartpole:CartPoleEnv": CartPole,
+}
+
+
+class UnknownId(gymnasium.error.NameNotFound, ValueError):
+    """No env is registered under an id."""
+
+
+def find_spec(env_id: str) -> EnvSpec:
+    """As in Gymnasium, `module:id` imports the module first, and no version means the newest."""
+    module, _, name = env_id.rpartition(":")
+    if module:
+        importlib.import_module(module)
+    if name not in gymnasium.registry:
+        try:
+            namespace, stem, version = parse_env_id(name)
+        except gymnasium.error.Error:
+            pass
+        else:
+            if version is None:
+                name = get_env_id(namespace, stem, find_highest_version(namespace, stem))
+    if name not in gymnasium.registry:
+        hint = did_you_mean(name, sorted(gymnasium.registry))
+        raise UnknownId(
+            f"no env is registered as {name!r}.{hint} If a package registers it, import that "
+            f"first or write 'package:{name}'."
+        )
+    return gymnasium.registry[name]
+
+
+def creator_of(spec: EnvSpec) -> Any:
+    if spec.entry_point is None:
+        raise ValueError(f"{spec.id} has no entry point for a single env")
+    return spec.entry_point if callable(spec.entry_point) else load_env_creator(spec.entry_point)
+
+
+def compiled_version(spec: EnvSpec, creator: Any) -> type[CompiledEnv] | None:
+    if spec.additional_wrappers or not isinstance(creator, type):
+        return None
+    if issubclass(creator, CompiledEnv):
+        return creator
+    return _FAST_VERSIONS.get(f"{creator.__module__}:{creator.__qualname__}")
+
+
+def spec_by_value(spec: EnvSpec, creator: Any) -> EnvSpec:
+    """A copy that a worker can use without the parent's registry or script."""
+    spec = copy.copy(spec)
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        spec.entry_point = creator
+    return spec

@@ -1,0 +1,199 @@
+"""`manyenv.make`."""
+
+import dataclasses
+import inspect
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode
+
+from manyenv.core.buffers import Description
+from manyenv.core.errors import did_you_mean, not_one_of
+from manyenv.core.machine import require_memory, usable_cores
+from manyenv.core.shard import CAPABILITIES, Executor, Source
+from manyenv.executors.inline import InlineExecutor
+from manyenv.executors.processes.executor import ProcessExecutor
+from manyenv.executors.threads import ThreadExecutor
+from manyenv.frontend.choose_source import choose_source
+from manyenv.frontend.ids import find_spec
+from manyenv.frontend.kwargs import PerEnv, read_env_kwargs
+from manyenv.pool.pool import Pool
+
+_BACKENDS = ("auto", "inline", "threads", "processes")
+Factory = Callable[..., Any]
+
+
+def make(
+    env: str | EnvSpec | Factory | Sequence[Factory],
+    num_envs: int = 1,
+    *,
+    backend: str = "auto",
+    num_workers: int | None = None,
+    batch_size: int | None = None,
+    autoreset_mode: str | AutoresetMode = "NextStep",
+    env_kwargs: Mapping[str, Any] | PerEnv | None = None,
+    max_episode_steps: int | None = None,
+    render_mode: str | None = None,
+    wrappers: Sequence[Callable[[gymnasium.Env], gymnasium.Env]] = (),
+    timeout: float | None = None,
+    on_error: str = "raise",
+    episode_stats: bool = False,
+    copy: bool = True,
+    require: Iterable[str] = (),
+    backend_options: Mapping[str, Any] | None = None,
+    **unknown: Any,
+) -> Pool:
+    """Build a pool of `num_envs` envs.
+
+    Args:
+        env: A Gymnasium id, a `CompiledEnv` subclass, a factory (an env class is one), or a list
+            of factories, whose length is then `num_envs`. An id runs on a compiled version where
+            there is one that means the same; a factory always runs as written.
+        num_envs: How many rows.
+        backend: "inline", "threads" or "processes". "auto" puts compiled envs on threads and
+            Python envs on processes.
+        num_workers: At most this many threads or processes; by default, the usable cores.
+        batch_size: How many rows `recv` waits for; by default, all.
+        autoreset_mode: "NextStep", "SameStep" or "Disabled", as in Gymnasium.
+        env_kwargs: For each env's constructor. A `PerEnv` value gives each row its own.
+        max_episode_steps: Replaces the time limit of an id or a compiled env, and adds one to
+            the env of a factory.
+        render_mode: Passed to each env's constructor.
+        wrappers: Applied in order around each env, which then runs in Python.
+        timeout: Must be None: calls have no deadline.
+        on_error: Must be "raise".
+        episode_stats: Report each finished episode's return, length and time in `info["episode"]`.
+        copy: If False, the observations from `reset` and `step` are views of the pool's buffers.
+            Do not write to them; they change at the next `reset`, `step`, `async_reset` or `send`.
+        require: Capabilities that the envs must have; see `Pool.capabilities`.
+        backend_options: For processes, `{"env": {...}}` sets the workers' environment variables.
+    """
+    for name in unknown:
+        hint = did_you_mean(name, inspect.signature(make).parameters.keys() - {"unknown"})
+        raise TypeError(
+            f"make() takes no argument {name!r}.{hint} Arguments for the env go in env_kwargs."
+        )
+    num_envs = _read_num_envs(env, num_envs)
+    batch_size = _positive("batch_size", batch_size) or num_envs
+    if batch_size > num_envs:
+        raise ValueError(f"batch_size={batch_size} is more than num_envs={num_envs}")
+    num_workers = min(_positive("num_workers", num_workers) or usable_cores(), num_envs)
+    mode = _read_mode(autoreset_mode)
+    required = _read_require(require)
+    if backend not in _BACKENDS:
+        raise not_one_of("backend", backend, _BACKENDS)
+    if timeout is not None:
+        raise ValueError("timeout is not supported: no backend can enforce a deadline")
+    if on_error != "raise":
+        raise not_one_of("on_error", on_error, ["raise"])
+    if not isinstance(wrappers, list | tuple) or not all(map(callable, wrappers)):
+        raise TypeError(f"wrappers must be a list of functions of an env, got {wrappers!r:.80}")
+
+    if isinstance(env, str):
+        env = find_spec(env)
+    kwargs = read_env_kwargs(env_kwargs, render_mode, num_envs)
+    limit = _positive("max_episode_steps", max_episode_steps)
+    source = choose_source(env, num_envs, kwargs, limit, tuple(wrappers))
+    require_memory(num_envs, source.row_bytes)
+    _require_capabilities(source.name, source.capabilities, required)
+    executor = _choose_executor(
+        source, backend, num_envs, num_workers, batch_size, backend_options or {}
+    )
+    try:
+        description = _agree(executor.start(source), executor.blocks)
+        _require_capabilities(source.name, description.capabilities, required)
+        pool = Pool(
+            executor,
+            description,
+            label=f"{source.name}, {source.kind}",
+            batch_size=batch_size,
+            autoreset_mode=mode,
+            episode_stats=episode_stats,
+            copy=copy,
+        )
+    except BaseException:
+        executor.close()
+        raise
+    if isinstance(env, EnvSpec):
+        pool.spec = _spec_as_made(env, kwargs.shared, limit)
+    return pool
+
+
+def _choose_executor(
+    source: Source,
+    backend: str,
+    num_envs: int,
+    num_workers: int,
+    batch_size: int,
+    options: Mapping[str, Any],
+) -> Executor:
+    if backend == "auto":
+        backend = "threads" if source.native else "processes"
+    for name in options:
+        if backend != "processes":
+            raise ValueError(f"backend {backend!r} takes no backend_options, got {name!r}")
+        if name != "env":
+            raise not_one_of("backend option", name, ["env"])
+    if backend == "processes":
+        variables = {name: str(value) for name, value in options.get("env", {}).items()}
+        return ProcessExecutor(num_envs, num_workers, variables)
+    if backend == "inline":
+        return InlineExecutor(num_envs)
+    if source.native and batch_size == num_envs:
+        return InlineExecutor(num_envs, "threads", num_workers)
+    return ThreadExecutor(num_envs, num_workers)
+
+
+def _agree(descriptions: list[Description], blocks: list[range]) -> Description:
+    """The one description of a pool whose shards have each described their own envs."""
+    first, capabilities = descriptions[0], CAPABILITIES
+    for description, block in zip(descriptions, blocks, strict=True):
+        first.require_same_spaces(description, 0, block.start)
+        capabilities &= description.capabilities
+    return dataclasses.replace(first, capabilities=capabilities)
+
+
+def _spec_as_made(spec: EnvSpec, kwargs: Mapping[str, Any], limit: int | None) -> EnvSpec:
+    limit = limit or spec.max_episode_steps
+    return dataclasses.replace(spec, kwargs={**spec.kwargs, **kwargs}, max_episode_steps=limit)
+
+
+def _positive(name: str, value: Any) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, got {value!r:.80}")
+    if operator.index(value) < 1:
+        raise ValueError(f"{name} must be at least 1, got {value}")
+    return operator.index(value)
+
+
+def _read_num_envs(env: Any, num_envs: Any) -> int:
+    count = _positive("num_envs", num_envs) or 1
+    if not isinstance(env, list | tuple):
+        return count
+    if not env or count not in (1, len(env)):
+        raise ValueError(f"num_envs={count}, but the list has {len(env)} factories")
+    return len(env)
+
+
+def _read_mode(mode: Any) -> AutoresetMode:
+    try:
+        return AutoresetMode(mode)
+    except ValueError:
+        raise not_one_of("autoreset_mode", mode, [m.value for m in AutoresetMode]) from None
+
+
+def _read_require(require: Iterable[str]) -> set[str]:
+    required = {require} if isinstance(require, str) else set(require)
+    for name in required - CAPABILITIES:
+        raise not_one_of("capability", name, sorted(CAPABILITIES))
+    return required
+
+
+def _require_capabilities(name: str, offered: frozenset[str], required: set[str]) -> None:
+    if missing := sorted(required - offered):
+        raise ValueError(f"{name} lacks {missing}, which require= asks for; it has {sorted(offered)}")

@@ -1,0 +1,1 @@
+"""The vector env that users hold: seeds, masks, reset policy and rows in flight."""

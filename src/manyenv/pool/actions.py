@@ -1,0 +1,163 @@
+"""Checks a batch of actions and copies it into the buffers, before any env moves."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, iterate
+
+from manyenv.core.copies import own_copy
+from manyenv.core.layout import Layout, Leaf
+from manyenv.core.values import Misfit, as_numbers, conform, first_true
+
+
+class ActionWriter:
+    def __init__(self, layout: Layout, buffers: list[np.ndarray]) -> None:
+        self._layout = layout
+        self._leaves = [
+            (_ArrayLeaf if leaf.fixed else _ObjectLeaf)(leaf, buffer)
+            for leaf, buffer in zip(layout.leaves, buffers, strict=True)
+        ]
+        # `write_all(actions)` is every step's path, so a space of one array skips the tree.
+        self.write_all = self._leaves[0].write_all if layout.is_array else self._write_all_nested
+
+    def _write_all_nested(self, actions: Any) -> None:
+        for leaf, batch in zip(self._leaves, self._split(actions), strict=True):
+            leaf.write_all(batch)
+
+    def write(self, actions: Any, rows: np.ndarray, used: np.ndarray | None = None) -> None:
+        """Write one action for each of `rows`. Those outside `used` may hold any number."""
+        for leaf, batch in zip(self._leaves, self._split(actions), strict=True):
+            leaf.write(batch, rows, used)
+
+    def _split(self, actions: Any) -> list[Any]:
+        try:
+            return self._layout.split(actions)
+        except Misfit as misfit:
+            raise ValueError(f"{misfit}; each of its leaves holds a batch") from None
+
+
+class _Leaf:
+    def __init__(self, leaf: Leaf, buffer: np.ndarray) -> None:
+        self._leaf = leaf
+        self._buffer = buffer
+
+    def write_all(self, batch: Any) -> None:
+        self.write(batch, np.arange(len(self._buffer)), None)
+
+    def write(self, batch: Any, rows: np.ndarray, used: np.ndarray | None) -> None:
+        raise NotImplementedError
+
+    def _check_count(self, count: int, rows: np.ndarray) -> None:
+        if count != len(rows):
+            detail = f"env {rows[count]} has none" if count < len(rows) else "too many"
+            raise ValueError(
+                f"expected one {self._leaf.name} for each of {len(rows)} envs, "
+                f"got {count}: {detail}"
+            )
+
+    def _refuse(self, row: int, problem: object) -> ValueError:
+        leaf = self._leaf
+        return ValueError(f"env {row}: {leaf.name} {problem}; its space is {leaf.space!s:.120}")
+
+
+class _ObjectLeaf(_Leaf):
+    def write(self, batch: Any, rows: np.ndarray, used: np.ndarray | None) -> None:
+        space = self._leaf.space
+        if batch_space.dispatch(type(space)) is not batch_space.dispatch(spaces.Space):
+            # The user has taught Gymnasium a batched form of this space.
+            batch = list(iterate(batch_space(space, len(rows)), batch))
+        if isinstance(batch, str | dict) or not hasattr(batch, "__len__"):
+            raise ValueError(f"expected a tuple with each env's {self._leaf.name}, got {batch!r}")
+        self._check_count(len(batch), rows)
+        for i, (row, value) in enumerate(zip(rows.tolist(), batch, strict=True)):
+            try:
+                wanted = used is None or used[i]
+                self._buffer[row] = own_copy(self._leaf.conform(value)) if wanted else None
+            except Misfit as misfit:
+                raise ValueError(f"env {row}: {misfit}") from None
+
+
+class _ArrayLeaf(_Leaf):
+    def __init__(self, leaf: Leaf, buffer: np.ndarray) -> None:
+        super().__init__(leaf, buffer)
+        self._shape = buffer.shape
+        self._dtype = buffer.dtype
+        self._limits = _integer_limits(leaf.space)
+        # The quick test is `lowest <= element <= highest` for the extreme elements, which
+        # `argmax` finds several times sooner than `max` on a small array. It stops at a NaN.
+        self._flat = buffer.reshape(-1)
+        self._lowest: float | None = None
+        self._highest: float = np.inf
+        if self._limits is not None and buffer.size:
+            self._lowest, self._highest = int(self._limits[0].max()), int(self._limits[1].min())
+            if self._lowest == 0:
+                # Read as unsigned, a negative number is too large: one pass tests both ends.
+                self._flat, self._lowest = self._flat.view(f"u{buffer.itemsize}"), None
+
+    def write_all(self, batch: Any) -> None:
+        if type(batch) is not np.ndarray:
+            batch = self._numbers(batch)
+        if batch.shape != self._shape or not batch.size:
+            return super().write_all(batch)
+        dtype = batch.dtype
+        if not (
+            dtype is self._dtype
+            or dtype.kind == self._dtype.kind == "f"
+            or np.can_cast(dtype, self._dtype)
+        ):
+            return super().write_all(batch)
+        self._buffer[...] = batch
+        flat, lowest = self._flat, self._lowest
+        if not flat.item(flat.argmax()) <= self._highest or (
+            lowest is not None and flat.item(flat.argmin()) < lowest
+        ):
+            self._check_values(self._buffer, range(len(batch)))
+
+    def write(self, batch: Any, rows: np.ndarray, used: np.ndarray | None) -> None:
+        array = self._numbers(batch)
+        if array.ndim == 0:
+            raise ValueError(
+                f"expected one {self._leaf.name} for each of {len(rows)} envs, got a scalar"
+            )
+        self._check_count(len(array), rows)
+        if used is not None:
+            array, rows = array[used], rows[used]
+        if not len(rows):
+            return
+        if array.shape[1:] != self._leaf.shape:
+            problem = f"must have shape {self._leaf.shape}, got shape {array.shape[1:]}"
+            raise self._refuse(rows[0], problem)
+        try:
+            array = conform(array, array.shape, self._dtype)
+        except Misfit as misfit:
+            raise self._refuse(rows[misfit.index[0]], misfit) from None
+        self._check_values(array, rows)
+        self._buffer[rows] = array
+
+    def _numbers(self, batch: Any) -> np.ndarray:
+        try:
+            return as_numbers(batch)
+        except Misfit as misfit:
+            raise ValueError(f"the batch of {self._leaf.name} {misfit}") from None
+
+    def _check_values(self, array: np.ndarray, rows: np.ndarray | range) -> None:
+        if self._limits is None:
+            bad = array != array
+        else:
+            bad = (array < self._limits[0]) | (array > self._limits[1])
+        if bad.any():
+            index = first_true(bad)
+            problem = "is NaN" if self._limits is None else f"{array[index[0]]} is out of range"
+            raise self._refuse(rows[index[0]], problem)
+
+
+def _integer_limits(space: spaces.Space) -> tuple[np.ndarray, np.ndarray] | None:
+    """The least and greatest action allowed. A Box has none: policies overshoot its bounds."""
+    if isinstance(space, spaces.Discrete):
+        return np.asarray(space.start), np.asarray(space.start + (space.n - 1))
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.start, space.start + (space.nvec - 1)
+    if isinstance(space, spaces.MultiBinary):
+        return np.asarray(0), np.asarray(1)
+    return None

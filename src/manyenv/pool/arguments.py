@@ -1,0 +1,80 @@
+"""Masks, row ids and seeds as callers give them, checked and put in one form."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from manyenv.core.buffers import SEED_LIMIT
+from manyenv.core.values import Misfit, as_numbers
+
+Seed = int | np.integer | np.random.SeedSequence | list | tuple | np.ndarray | None
+_WORD = 2**64
+
+
+def read_mask(mask: Any, num_envs: int) -> np.ndarray:
+    array = np.array(np.asarray(mask))
+    # Integers are refused even when 0 or 1: they are as likely to be meant as row ids.
+    if array.dtype != np.bool_ or array.shape != (num_envs,):
+        raise ValueError(
+            f"a mask must hold {num_envs} booleans, one for each env; "
+            f"got dtype {array.dtype} and shape {array.shape}"
+        )
+    return array
+
+
+def read_env_ids(env_ids: Any, num_envs: int) -> np.ndarray:
+    if env_ids is None:
+        return np.arange(num_envs)
+    try:
+        rows = np.atleast_1d(as_numbers(env_ids))
+    except Misfit as misfit:
+        raise ValueError(f"env_ids {misfit}") from None
+    if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
+        raise ValueError(f"env_ids must be a list of integers, got {env_ids!r:.80}")
+    outside = (rows < 0) | (rows >= num_envs)
+    if outside.any():
+        raise ValueError(f"env_ids names env {rows[outside][0]}; the rows are 0 to {num_envs - 1}")
+    rows = rows.astype(np.int64)
+    counts = np.bincount(rows, minlength=1)
+    if counts.max() > 1:
+        raise ValueError(f"env_ids names env {counts.argmax()} more than once")
+    return rows
+
+
+def read_seeds(seed: Seed, num_envs: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's seed as two words, and which rows have one."""
+    words = np.zeros((num_envs, 2), np.uint64)
+    seeded = np.full(num_envs, seed is not None)
+    if seed is None:
+        pass
+    elif isinstance(seed, np.random.SeedSequence):
+        # Not `spawn`, which changes its argument. 63 bits, so that a seed fits an int64.
+        words[:, 0] = seed.generate_state(num_envs, np.uint64) >> np.uint64(1)
+    elif isinstance(seed, list | tuple | range) or np.ndim(seed) > 0:
+        seeds: Any = seed
+        if len(seeds) != num_envs:
+            raise ValueError(f"a list of seeds needs {num_envs}, one an env; got {len(seeds)}")
+        for row, one in enumerate(seeds):
+            seeded[row] = one is not None
+            if one is not None:
+                words[row, 1], words[row, 0] = divmod(_read_seed(one), _WORD)
+    else:
+        first = _read_seed(seed)
+        _read_seed(first + num_envs - 1)
+        high, low = map(np.uint64, divmod(first, _WORD))
+        words[:, 0] = low + np.arange(num_envs, dtype=np.uint64)
+        words[:, 1] = high + (words[:, 0] < low)
+    return words, seeded
+
+
+def _read_seed(seed: Any) -> int:
+    try:
+        number = operator.index(seed)
+    except TypeError:
+        raise TypeError(
+            f"a seed must be an integer, a list of them or a SeedSequence, got {seed!r:.80}"
+        ) from None
+    if not 0 <= number < SEED_LIMIT:
+        raise ValueError(f"a seed must be at least 0 and below 2**128, got {number}")
+    return number

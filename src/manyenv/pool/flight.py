@@ -1,0 +1,60 @@
+"""The rows that have been sent and not yet received."""
+
+from collections import deque
+
+import numpy as np
+
+from manyenv.core.shard import Executor, Order, Report
+
+
+class Flight:
+    """Hands rows back in the order they finish, so that none starves."""
+
+    def __init__(self, executor: Executor, num_envs: int) -> None:
+        self._executor = executor
+        self._flying = np.zeros(num_envs, np.bool_)
+        self._valid = np.zeros(num_envs, np.bool_)
+        self._ready: deque[int] = deque()
+        self._waiting = Report()
+        self.count = 0
+
+    def refuse_flying(self, rows: np.ndarray) -> None:
+        flying = self._flying[rows]
+        if flying.any():
+            raise ValueError(f"env {rows[flying][0]} is already in flight: recv() it first")
+
+    def launch(self, order: Order, valid: np.ndarray | bool) -> None:
+        assert order.rows is not None
+        self._flying[order.rows] = True
+        self._valid[order.rows] = valid
+        self.count += len(order.rows)
+        self._executor.submit(order)
+
+    def land(self, count: int) -> tuple[np.ndarray, np.ndarray, list[Report]]:
+        """Wait for `count` rows. Returns them, which are real transitions, and their reports."""
+        self._collect(wait=False)
+        while len(self._ready) < count:
+            self._collect(wait=True)
+        landed = [self._ready.popleft() for _ in range(count)]
+        report = Report(_take(self._waiting.infos, landed), _take(self._waiting.final_infos, landed))
+        rows = np.array(landed)
+        self._flying[rows] = False
+        self.count -= count
+        return rows, self._valid[rows], [report]
+
+    def drop(self) -> None:
+        self._flying[:] = False
+        self._ready.clear()
+        self._waiting = Report()
+        self.count = 0
+
+    def _collect(self, wait: bool) -> None:
+        for rows, report in self._executor.collect(wait):
+            self._ready.extend(rows)
+            if report is not None:
+                self._waiting.infos.update(report.infos)
+                self._waiting.final_infos.update(report.final_infos)
+
+
+def _take(infos: dict[int, dict], rows: list[int]) -> dict[int, dict]:
+    return {row: infos.pop(row) for row in rows if row in infos} if infos else {}

@@ -1,0 +1,334 @@
+"""`Pool`: Gymnasium's vector interface over any source and executor."""
+
+import warnings
+import weakref
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from manyenv.core.buffers import Buffers, Description
+from manyenv.core.copies import own_copy
+from manyenv.core.shard import EVERY_ROW, Assign, Call, Executor, Order, Report
+from manyenv.pool.actions import ActionWriter
+from manyenv.pool.arguments import Seed, read_env_ids, read_mask, read_seeds
+from manyenv.pool.episodes import Episodes
+from manyenv.pool.flight import Flight
+from manyenv.pool.infos import Info, put
+from manyenv.pool.results import Results
+from manyenv.pool.statistics import EpisodeStatistics
+
+Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]
+
+
+class Pool(VectorEnv):
+    """Many envs behind one `gymnasium.vector.VectorEnv`. Build one with `manyenv.make`.
+
+    Use a pool from one thread at a time.
+
+    Attributes:
+        backend: Where the envs run: "inline", "threads" or "processes".
+        num_workers: The most threads or processes that step envs at once.
+        batch_size: How many rows `recv` returns.
+        capabilities: What the envs can do, in the words of `make(require=...)`.
+    """
+
+    def __init__(
+        self,
+        executor: Executor,
+        description: Description,
+        *,
+        label: str,
+        batch_size: int,
+        autoreset_mode: AutoresetMode,
+        episode_stats: bool,
+        copy: bool,
+    ) -> None:
+        self.num_envs = executor.blocks[-1].stop
+        self.single_observation_space = description.observation.space
+        self.single_action_space = description.action.space
+        self.autoreset_mode = autoreset_mode
+        self.metadata = {**description.metadata, "autoreset_mode": autoreset_mode}
+        self.render_mode = description.render_mode
+        self.capabilities = description.capabilities
+        self.backend = executor.backend
+        self.num_workers = executor.num_workers
+        self.batch_size = batch_size
+
+        self._label = label
+        self._executor = executor
+        self._shut_down = weakref.finalize(self, executor.close)
+        self._buffers = buffers = Buffers(description, executor.share(description.columns()))
+        self._actions = ActionWriter(description.action, buffers.actions)
+        self._results = Results(description, buffers, copy)
+        self._episodes = Episodes(autoreset_mode, buffers.commands)
+        self._flight = Flight(executor, self.num_envs)
+        self._statistics = EpisodeStatistics(self.num_envs) if episode_stats else None
+        self._same_step = autoreset_mode is AutoresetMode.SAME_STEP
+        self._everyone = np.ones(self.num_envs, np.bool_)
+        # After an error, workers may still be busy with the rest of the failed order.
+        self._unsettled = False
+
+    # Built on first use: for a million envs, or for Text, the batched spaces are large.
+    @cached_property
+    def observation_space(self) -> spaces.Space:  # type: ignore[override]
+        return batch_space(self.single_observation_space, self.num_envs)
+
+    @cached_property
+    def action_space(self) -> spaces.Space:  # type: ignore[override]
+        return batch_space(self.single_action_space, self.num_envs)
+
+    def reset(  # type: ignore[override]
+        self, *, seed: Seed = None, options: dict[str, Any] | None = None, mask: Any = None
+    ) -> tuple[Any, Info]:
+        """Start new episodes, and return every row's observation.
+
+        Args:
+            seed: An int gives row i `seed + i`; a list gives each row its own, or None to leave
+                it unseeded; a `SeedSequence` gives independent streams.
+            options: Passed to each env that resets. `options["reset_mask"]` is `mask`.
+            mask: Booleans that choose the rows to reset. The others keep their observation.
+                Without one, rows in flight are dropped.
+        """
+        rows, options = self._read_reset(options, mask)
+        if rows is not self._everyone:
+            self._require_idle("a masked reset()")
+        self._plan_reset(seed, rows, others_rest=True)
+        try:
+            reports = self._executor.run(Order(None, options))
+            return self._results.all_observations(), self._results.infos(reports, None)
+        except BaseException as error:
+            self._recover(error)
+            raise
+
+    def step(self, actions: Any, mask: Any = None) -> Step:
+        """Step every row, or those in `mask`, and return Gymnasium's five values for all rows.
+
+        Rows outside the mask rest: same observation, reward 0, flags false. `info["valid"]` is
+        false for them, and for a row that only resets under NextStep.
+        """
+        if self.closed or self._flight.count:
+            self._require_idle("step()")
+        if mask is None:
+            # An unsettled pool has no started rows, so its plan fails before a buffer is written.
+            valid = self._episodes.plan_step()
+            self._actions.write_all(actions)
+        else:
+            mask = read_mask(mask, self.num_envs)
+            self._settle()
+            valid = self._episodes.plan_step(mask)
+            self._actions.write(actions, np.arange(self.num_envs), mask)
+        try:
+            reports = self._executor.run(EVERY_ROW)
+            buffers = self._buffers
+            rewards = buffers.rewards.copy()
+            terminated = buffers.terminated.copy()
+            truncated = buffers.truncated.copy()
+            ended = terminated | truncated
+            self._episodes.record(ended, mask)
+            info = self._step_info(reports, None, rewards, valid, ended)
+            return self._results.all_observations(), rewards, terminated, truncated, info
+        except BaseException as error:
+            self._recover(error)
+            raise
+
+    def async_reset(
+        self, seed: Seed = None, *, options: dict[str, Any] | None = None, mask: Any = None
+    ) -> None:
+        """Start what `reset` does, without waiting. The rows come back through `recv`."""
+        rows, options = self._read_reset(options, mask)
+        (env_ids,) = rows.nonzero()
+        if rows is not self._everyone:
+            self._flight.refuse_flying(env_ids)
+        self._plan_reset(seed, rows, others_rest=False)
+        self._launch(Order(env_ids, own_copy(options)), False)
+
+    def send(self, actions: Any, env_ids: Any = None) -> None:
+        """Start one step of the rows `env_ids` (default: all), with one action for each."""
+        self._require_open()
+        rows = read_env_ids(env_ids, self.num_envs)
+        self._flight.refuse_flying(rows)
+        self._settle()
+        valid = self._episodes.plan_step(self._mask_of(rows), others_rest=False)
+        self._actions.write(actions, rows)
+        self._launch(Order(rows), valid[rows])
+
+    def recv(self) -> Step:
+        """Wait for the first `batch_size` rows in flight, or for all of them if they are fewer.
+
+        Returns Gymnasium's five values for those rows, which `info["env_id"]` names.
+        """
+        self._require_open()
+        if not self._flight.count:
+            raise RuntimeError("no rows are in flight: call async_reset() or send() before recv()")
+        try:
+            rows, valid, reports = self._flight.land(min(self.batch_size, self._flight.count))
+            buffers = self._buffers
+            rewards = buffers.rewards[rows]
+            terminated = buffers.terminated[rows]
+            truncated = buffers.truncated[rows]
+            ended = terminated | truncated
+            self._episodes.record(self._mask_of(rows[ended]), self._mask_of(rows))
+            info = self._step_info(reports, rows, rewards, valid, ended)
+            put(info, "env_id", rows.astype(np.int32), np.ones(len(rows), np.bool_))
+            return self._results.observations(rows), rewards, terminated, truncated, info
+        except BaseException as error:
+            self._recover(error)
+            raise
+
+    def call(self, name: str, /, *args: Any, env_ids: Any = None, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method of each env in `env_ids` (default: all), or read it if not callable."""
+        rows = read_env_ids(env_ids, self.num_envs).tolist()
+        return tuple(self._access(Call(rows, name, args, kwargs)))
+
+    def get_attr(self, name: str, env_ids: Any = None) -> tuple[Any, ...]:
+        """Read an attribute of each env. As in Gymnasium, one that is callable is called."""
+        return self.call(name, env_ids=env_ids)
+
+    def set_attr(self, name: str, values: Any, env_ids: Any = None) -> None:
+        """Set an attribute: a list or tuple gives one value for each env, else all get the same."""
+        rows = read_env_ids(env_ids, self.num_envs).tolist()
+        if not isinstance(values, list | tuple):
+            values = [values] * len(rows)
+        if len(values) != len(rows):
+            raise ValueError(
+                f"set_attr() got a list of {len(values)} values for {len(rows)} envs; "
+                "to give each env a list, pass a list of lists"
+            )
+        self._access(Assign(rows, name, list(values)))
+
+    def render(self, env_ids: Any = None) -> tuple[Any, ...]:
+        """One frame from each env in `env_ids` (default: all). No other env renders."""
+        return self.call("render", env_ids=env_ids)
+
+    @property  # type: ignore[misc]
+    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
+        """A copy of each env's generator."""
+        return self.get_attr("np_random")
+
+    @property
+    def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.get_attr("np_random_seed")
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self.closed = True
+        # Shared memory is unmapped once no array looks into it.
+        del self._buffers, self._actions, self._results, self._episodes
+        self._shut_down()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return (
+            f"Pool({self._label}, num_envs={self.num_envs}, backend={self.backend!r}, "
+            f"num_workers={self.num_workers}, autoreset_mode={self.autoreset_mode.value!r})"
+        )
+
+    def _read_reset(self, options: Any, mask: Any) -> tuple[np.ndarray, dict[str, Any] | None]:
+        self._require_open()
+        if options is not None and not isinstance(options, dict):
+            raise TypeError(f"options must be a dict, got {options!r:.80}")
+        if options is not None and "reset_mask" in options:
+            if mask is not None:
+                raise ValueError("give either mask= or options['reset_mask'], not both")
+            options = dict(options)
+            mask = options.pop("reset_mask")
+        return self._everyone if mask is None else read_mask(mask, self.num_envs), options
+
+    def _plan_reset(self, seed: Seed, rows: np.ndarray, others_rest: bool) -> None:
+        words, seeded = read_seeds(seed, self.num_envs)
+        if seed is not None and "seed" not in self.capabilities:
+            warnings.warn(
+                f"the seed may not reach {self._label}: its reset() takes no seed and it has no "
+                "seed() method, so its episodes may not be reproducible",
+                stacklevel=3,
+            )
+        if rows is self._everyone and self._flight.count:
+            self._drop_work("was dropped in flight")
+        self._settle()
+        np.copyto(self._buffers.seeds, words, where=(rows & seeded)[:, None])
+        self._episodes.plan_reset(rows, seeded, others_rest)
+        if self._statistics:
+            self._statistics.clear(rows)
+
+    def _step_info(
+        self,
+        reports: Sequence[Report],
+        rows: np.ndarray | None,
+        rewards: np.ndarray,
+        valid: np.ndarray,
+        ended: np.ndarray,
+    ) -> Info:
+        results = self._results
+        everyone = self._everyone.copy() if rows is None else np.ones(len(rows), np.bool_)
+        if reports or results.has_dense_infos:
+            info = results.infos(reports, rows)
+            put(info, "valid", valid, everyone)
+        else:
+            info = {"valid": valid, "_valid": everyone}
+        if self._same_step:
+            results.add_finals(info, reports, rows, ended)
+        if self._statistics and (episode := self._statistics.add(rows, rewards, valid, ended)):
+            put(info, "episode", episode, ended.copy())
+        return info
+
+    def _mask_of(self, rows: np.ndarray) -> np.ndarray:
+        mask = np.zeros(self.num_envs, np.bool_)
+        mask[rows] = True
+        return mask
+
+    def _launch(self, order: Order, valid: np.ndarray | bool) -> None:
+        try:
+            self._flight.launch(order, valid)
+        except BaseException as error:
+            self._recover(error)
+            raise
+
+    def _access(self, request: Call | Assign) -> list[Any]:
+        self._require_open()
+        self._settle()
+        try:
+            return self._executor.access(request)
+        finally:
+            if self._executor.broken:
+                self.close()
+
+    def _recover(self, error: BaseException) -> None:
+        """Some envs moved and their results are lost, so no row may go on with its episode."""
+        self._drop_work(f"lost a step to {type(error).__name__}")
+        if self._executor.broken:
+            self.close()
+
+    def _drop_work(self, reason: str) -> None:
+        self._episodes.forget(reason)
+        self._flight.drop()
+        self._unsettled = True
+
+    def _settle(self) -> None:
+        if self._unsettled:
+            try:
+                self._executor.settle()
+            except BaseException as error:
+                self._recover(error)
+                raise
+            self._unsettled = False
+
+    def _require_open(self) -> None:
+        if self.closed:
+            raise RuntimeError("the pool is closed")
+
+    def _require_idle(self, what: str) -> None:
+        self._require_open()
+        if self._flight.count:
+            raise RuntimeError(
+                f"{what} is refused while {self._flight.count} rows are in flight: "
+                "recv() them first, or reset() the whole pool"
+            )

@@ -1,0 +1,93 @@
+"""Reads what the shards wrote into the values that the caller gets to keep."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from manyenv.core.buffers import Buffers, Description
+from manyenv.core.commands import REST
+from manyenv.core.copies import own_copy
+from manyenv.core.layout import Leaf
+from manyenv.core.shard import Report
+from manyenv.pool.infos import Info, batch_dense_infos, batch_infos, put
+
+
+class Results:
+    """Each method takes `rows`: the rows to return, in order, or None for all."""
+
+    def __init__(self, description: Description, buffers: Buffers, copy: bool) -> None:
+        self._layout = description.observation
+        self._info_layout = description.info
+        self._buffers = buffers
+        self._copy = copy
+        self.has_dense_infos = description.info is not None
+        # `all_observations()` is every step's path, so a space of one array skips the tree.
+        self.all_observations = self.observations
+        if self._layout.is_array:
+            buffer = buffers.observations[0]
+            self.all_observations = buffer.copy if copy else buffer.view
+
+    def observations(self, rows: np.ndarray | None = None) -> Any:
+        batches = []
+        for leaf, buffer in zip(self._layout.leaves, self._buffers.observations, strict=True):
+            if not leaf.fixed:
+                batches.append(_batch_objects(leaf, buffer if rows is None else buffer[rows]))
+            elif rows is None:
+                batches.append(buffer.copy() if self._copy else buffer.view())
+            else:
+                batches.append(buffer[rows])
+        return self._layout.join(batches)
+
+    def infos(self, reports: Sequence[Report], rows: np.ndarray | None) -> Info:
+        if self.has_dense_infos:
+            commands = self._buffers.commands if rows is None else self._buffers.commands[rows]
+            return self._dense(self._buffers.infos, rows, commands != REST)
+        return self._sparse([report.infos for report in reports], rows)
+
+    def add_finals(
+        self, info: Info, reports: Sequence[Report], rows: np.ndarray | None, ended: np.ndarray
+    ) -> None:
+        """Add SameStep's `final_obs` and `final_info`, for the rows that ended."""
+        (places,) = ended.nonzero()
+        if not len(places):
+            return
+        finished = places if rows is None else rows[places]
+        leaves = [buffer[finished] for buffer in self._buffers.final_observations]
+        each: Any = leaves[0] if self._layout.is_array else None
+        if each is None:
+            each = (self._layout.join([leaf[i] for leaf in leaves]) for i in range(len(places)))
+        final_observations = np.empty(len(ended), object)
+        final_observations[places] = np.fromiter(each, object, len(places))
+        put(info, "final_obs", final_observations, ended.copy())
+        if self.has_dense_infos:
+            final_info = self._dense(self._buffers.final_infos, rows, ended)
+        else:
+            final_info = self._sparse([report.final_infos for report in reports], rows)
+        put(info, "final_info", final_info, ended.copy())
+
+    def _dense(self, buffers: list[np.ndarray], rows: np.ndarray | None, has: np.ndarray) -> Info:
+        assert self._info_layout is not None
+        leaves = buffers if rows is None else [buffer[rows] for buffer in buffers]
+        return batch_dense_infos(self._info_layout.join(leaves), has)
+
+    def _sparse(self, parts: list[dict[int, Info]], rows: np.ndarray | None) -> Info:
+        by_row = {row: info for part in parts for row, info in part.items()}
+        if not by_row:
+            return {}
+        if rows is None:
+            return batch_infos(by_row, len(self._buffers.commands))
+        by_place = {i: by_row[row] for i, row in enumerate(rows.tolist()) if row in by_row}
+        return batch_infos(by_place, len(rows))
+
+
+def _batch_objects(leaf: Leaf, objects: np.ndarray) -> Any:
+    # Copies, because a row that rests hands out the same observation again.
+    items = tuple(map(own_copy, objects))
+    space = leaf.space
+    if concatenate.dispatch(type(space)) is concatenate.dispatch(spaces.Space):
+        return items
+    # The user has taught Gymnasium a batched form of this space.
+    return concatenate(space, items, create_empty_array(space, len(items)))

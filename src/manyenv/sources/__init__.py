@@ -1,0 +1,1 @@
+"""Sources turn each kind of env into shards: blocks of rows over flat buffers."""

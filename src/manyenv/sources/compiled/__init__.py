@@ -1,0 +1,1 @@
+"""Envs written once in Python and run as a native batch."""

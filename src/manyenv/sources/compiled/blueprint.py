@@ -1,0 +1,222 @@
+"""Everything that decides a compiled env's machine code, read off one instance."""
+
+import copy
+import hashlib
+import inspect
+import types
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from manyenv.core.buffers import Description
+from manyenv.core.errors import CompileError, env_failure
+from manyenv.core.layout import Layout
+from manyenv.core.shard import CAPABILITIES
+from manyenv.sources.compiled.constants import Unusable, fingerprint, freeze, is_library
+from manyenv.sources.compiled.env import CompiledEnv, option_defaults
+from manyenv.sources.compiled.program import Program, function_in
+
+# The kernel works through rows in runs of at most this many, which keeps a run's passes in cache.
+# A number that all rows share is stored this many times, and read by every run as if its own.
+TILE = 256
+
+# The engine's own slots sit beside the env's, under this prefix.
+ENGINE = "_pool_"
+GENERATOR = ENGINE + "generator"  # PCG64: state and increment, low word first; a spare uint32.
+ELAPSED = ENGINE + "elapsed"
+LIMIT = ENGINE + "limit"
+RESTART = ENGINE + "restart"  # Set by the first pass for the rows that the second must reset.
+OPTION = ENGINE + "option_"
+NO_LIMIT = np.iinfo(np.int64).max
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A column as the kernel sees it. Rows may share one that is not writable."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    writable: bool
+
+
+class Blueprint:
+    """
+    Attributes:
+        attributes: The env's numbers and arrays, which live in columns.
+        constants: Its other values that the code reads, which are compiled in.
+        methods, properties: The functions that the code can reach through `self`.
+        unusable: Why compiled code may not use each remaining attribute that it mentions.
+    """
+
+    def __init__(self, env: CompiledEnv) -> None:
+        self.cls = cls = type(env)
+        _require_complete(env)
+        self._metadata, self._render_mode = dict(env.metadata), env.render_mode
+        self.observation = _fixed_layout(env, "observation")
+        self.action = _fixed_layout(env, "action")
+        self.info = _probe_info(env) if cls.info is not CompiledEnv.info else None
+        self.options = option_defaults(cls)
+        for name, default in self.options.items():
+            if not isinstance(default, bool | int | float):
+                raise CompileError(
+                    f"{cls.__name__}.start() takes `{name}`, a reset option, which needs a bool, "
+                    "int or float as its default"
+                )
+        self.attributes: dict[str, Slot] = {}
+        self.constants: dict[str, Any] = {}
+        self.methods: dict[str, types.FunctionType] = {}
+        self.properties: dict[str, types.FunctionType] = {}
+        self.unusable: dict[str, str] = {}
+        program = Program(env)
+        for name in sorted(program.names | env._fields.keys()):
+            self._classify(env, name, program)
+        self._program_digest = program.digest
+
+    def _classify(self, env: CompiledEnv, name: str, program: Program) -> None:
+        field = env._fields.get(name)
+        member = inspect.getattr_static(env, name, Unusable)
+        if name in ("np_random", "max_episode_steps"):
+            return
+        if member is Unusable:
+            if field is not None:
+                raise CompileError(
+                    f"{self.cls.__name__}.{name} has no shape: give it `manyenv.array(shape, dtype)`"
+                    " in the class body or in `__init__`"
+                )
+        elif (function := function_in(member)) is not None:
+            if member is inspect.getattr_static(CompiledEnv, name, None):
+                self.unusable[name] = "it runs only in Python"
+            elif isinstance(member, property):
+                self.properties[name] = function
+            elif isinstance(member, staticmethod) or name in vars(env):
+                self.constants[name] = function
+            else:
+                self.methods[name] = function
+        elif (value := column_value(member)) is not None:
+            is_state = field is not None and not field.is_parameter
+            # A parameter that the code assigns is state with a first value.
+            varies = field is not None and field.dtype is not None and name in program.assigned
+            self.attributes[name] = Slot(name, value.shape, value.dtype, is_state or varies)
+        elif name in program.names:
+            try:
+                self.constants[name] = constant_value(member)
+            except Unusable as reason:
+                self.unusable[name] = str(reason)
+
+    def describe(self, info_dtypes: list[str]) -> Description:
+        info = self.info
+        if info is not None:
+            boxes = [_box(leaf.shape, d) for leaf, d in zip(info.leaves, info_dtypes, strict=True)]
+            info = Layout(_space_like(info.join(boxes)), "info")
+        return Description(
+            self.observation, self.action, self._metadata, self._render_mode, CAPABILITIES, info
+        )
+
+    def own_slots(self) -> list[Slot]:
+        """The columns that a shard keeps for itself. The pool's buffers follow them."""
+        options = [Slot(OPTION + k, (), np.asarray(v).dtype, False) for k, v in self.options.items()]
+        return [
+            *self.attributes.values(),
+            *options,
+            Slot(GENERATOR, (5,), np.dtype(np.uint64), True),
+            Slot(ELAPSED, (), np.dtype(np.int64), True),
+            Slot(LIMIT, (), np.dtype(np.int64), False),
+            Slot(RESTART, (), np.dtype(np.bool_), True),
+        ]
+
+    def digest(self) -> str:
+        layouts = [
+            (layout.tree, [(leaf.shape, leaf.dtype.name) for leaf in layout.leaves])
+            for layout in (self.observation, self.action, self.info)
+            if layout is not None
+        ]
+        constants = {name: fingerprint(value) for name, value in self.constants.items()}
+        members = list(self.methods), list(self.properties)
+        parts = (self._program_digest, self.own_slots(), constants, members, layouts)
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def buffer_slots(description: Description) -> list[Slot]:
+    return [Slot(ENGINE + k, c.shape, c.dtype, True) for k, c in description.columns().items()]
+
+
+def column_value(value: Any) -> np.ndarray | None:
+    """`value` as one row of a column, if it is a number or an array of numbers."""
+    if type(value) in (bool, int, float) or isinstance(value, np.ndarray | np.generic):
+        array = np.asarray(value)
+        if array.dtype.kind in "biu" or array.dtype.name in ("float32", "float64"):
+            return array
+    return None
+
+
+def constant_value(member: Any) -> Any:
+    frozen = freeze(member)
+    if isinstance(frozen, types.ModuleType | type) and not is_library(frozen):
+        raise Unusable("it is a class or module. Refer to that by its own name")
+    return frozen
+
+
+def _require_complete(env: CompiledEnv) -> None:
+    cls = type(env)
+    for name in ("observation_space", "action_space"):
+        if not hasattr(env, name):
+            raise CompileError(f"{cls.__name__} must set `{name}`")
+    for name in ("start", "advance", "observe"):
+        if getattr(cls, name) is getattr(CompiledEnv, name):
+            raise CompileError(f"{cls.__name__} must define {name}()")
+    for name in ("reset", "step"):
+        if getattr(cls, name) is not getattr(CompiledEnv, name):
+            raise CompileError(
+                f"{cls.__name__} overrides {name}(), which a compiled batch never calls. Move that "
+                "code to start(), advance() or observe(), or pass a factory to run it in Python."
+            )
+    for name in env._fields.keys() & {"start", "advance", "observe", "info", "np_random"}:
+        raise CompileError(f"{cls.__name__} cannot name a field `{name}`: CompiledEnv uses that name")
+
+
+def _fixed_layout(env: CompiledEnv, name: str) -> Layout:
+    layout = Layout(getattr(env, f"{name}_space"), name)
+    for leaf in layout.leaves:
+        if not leaf.fixed or leaf.dtype == np.float16:
+            raise CompileError(
+                f"{type(env).__name__}'s {leaf.name} is {leaf.space}; a compiled env needs Box "
+                "(not float16), Discrete, MultiDiscrete or MultiBinary, in any Tuple or Dict"
+            )
+        if not all(isinstance(key, str | int) for key in leaf.path):
+            raise CompileError(f"{type(env).__name__}'s {leaf.name} needs strings as its keys")
+    return layout
+
+
+def _probe_info(env: CompiledEnv) -> Layout | None:
+    """The keys and shapes of the info, from one reset in Python. The compiler finds the dtypes."""
+    probe = copy.copy(env)
+    vars(probe).update({k: v.copy() for k, v in vars(env).items() if isinstance(v, np.ndarray)})
+    try:
+        _, info = probe.reset(seed=0)
+    except Exception as error:
+        raise env_failure(error, 0, "reset()") from error
+
+    def shapes(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: shapes(part) for key, part in value.items()}
+        if np.asarray(value).dtype.kind not in "biuf":
+            raise CompileError(f"{type(env).__name__}.info() may hold only numbers, got {value!r}")
+        return _box(np.shape(value), "float64")
+
+    if not isinstance(info, Mapping):
+        raise CompileError(f"{type(env).__name__}.info() must return a dict, got {info!r:.80}")
+    return Layout(_space_like(shapes(info)), "info") if info else None
+
+
+def _box(shape: tuple[int, ...], dtype: Any) -> spaces.Box:
+    return spaces.Box(0, 1, shape, dtype)
+
+
+def _space_like(tree: Any) -> spaces.Space:
+    if isinstance(tree, dict):
+        return spaces.Dict([(key, _space_like(part)) for key, part in tree.items()])
+    return tree

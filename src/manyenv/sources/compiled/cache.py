@@ -1,0 +1,88 @@
+"""Machine code on disk, under a key made of everything that went into it."""
+
+import contextlib
+import functools
+import hashlib
+import importlib.metadata
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import platformdirs
+
+from manyenv.sources.compiled.blueprint import Blueprint
+
+
+class Image(NamedTuple):
+    """A compiled kernel."""
+
+    object_code: bytes
+    imports: list[str]  # The symbols that it needs from outside.
+    info_dtypes: list[str]
+    portable: bool  # False if it holds addresses that mean nothing in another process.
+
+
+_in_memory: dict[str, Image] = {}
+
+
+def image_for(blueprint: Blueprint) -> Image:
+    """From this process's memory, from disk, or else from the compiler."""
+    key = hashlib.sha256((_toolchain() + blueprint.digest()).encode()).hexdigest()
+    if key not in _in_memory:
+        folder = os.environ.get("MANYENV_CACHE_DIR") or platformdirs.user_cache_dir("manyenv")
+        file = Path(folder) / f"{key}.kernel"
+        image = _read(file)
+        if image is None:
+            from manyenv.sources.compiled.compiler import compile_kernel
+
+            image = compile_kernel(blueprint)
+            if image.portable:
+                _write(file, image)
+        _in_memory[key] = image
+    return _in_memory[key]
+
+
+@functools.cache
+def _toolchain() -> str:
+    """The processor, the libraries' releases, and the source of our own compiler."""
+    import llvmlite.binding as llvm
+
+    package = Path(__file__).parents[2]
+    files = sorted([*package.glob("core/*.py"), *package.glob("sources/compiled/**/*.py")])
+    return repr(
+        (
+            llvm.get_process_triple(),
+            llvm.get_host_cpu_name(),
+            llvm.get_host_cpu_features().flatten(),
+            sys.version,
+            [importlib.metadata.version(name) for name in ("numpy", "numba", "llvmlite")],
+            os.environ.get("NUMBA_BOUNDSCHECK"),
+            hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest(),
+        )
+    )
+
+
+# A file is the SHA-256 of the rest, a line of JSON, then the object code.
+def _read(file: Path) -> Image | None:
+    try:
+        data = file.read_bytes()
+    except OSError:
+        return None
+    checksum, body = data[:32], data[32:]
+    if hashlib.sha256(body).digest() != checksum:
+        return None
+    header, _, object_code = body.partition(b"\n")
+    return Image(object_code, *json.loads(header))
+
+
+def _write(file: Path, image: Image) -> None:
+    body = json.dumps(image[1:]).encode() + b"\n" + image.object_code
+    # Without a writable cache we only start more slowly.
+    with contextlib.suppress(OSError):
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as partial:
+            partial.write(hashlib.sha256(body).digest() + body)
+        os.replace(partial.name, file)

@@ -1,0 +1,67 @@
+"""A shard's state and parameters, one array a field, and the table that shows the kernel where."""
+
+import os
+from collections.abc import Mapping
+
+import numpy as np
+
+from manyenv.core.buffers import Column, lay_out
+from manyenv.sources.compiled.blueprint import GENERATOR, TILE, Slot
+
+
+class Columns:
+    """A slot that is not writable is stored once for all rows, until some row's value differs."""
+
+    def __init__(self, slots: list[Slot], rows: int, values: Mapping[str, np.ndarray]) -> None:
+        """`values` has each slot's first value: one for all rows, or with a leading axis of rows."""
+        self._slots = {slot.name: slot for slot in slots}
+        self._rows = rows
+        self._entries: dict[str, int] = {}
+        self._shared: set[str] = set()
+        self.table = np.zeros((len(slots), 2), np.int64)
+        self._arrays: dict[str, np.ndarray] = {}
+        writable = {slot.name: Column(slot.shape, slot.dtype) for slot in slots if slot.writable}
+        state = lay_out(writable, rows)
+        for slot in slots:
+            value = values.get(slot.name)
+            if slot.writable:
+                self.place(slot.name, state[slot.name])
+                if value is not None and value.any():
+                    state[slot.name][...] = value
+            elif value is not None and value.ndim > len(slot.shape):
+                self.place(slot.name, np.array(value, slot.dtype, order="C"))
+            else:
+                assert value is not None
+                self.share(slot.name, value)
+        # An unseeded env draws from fresh entropy. PCG64's increment must be odd.
+        generators = state[GENERATOR]
+        generators[:, :4] = np.frombuffer(os.urandom(32 * rows), np.uint64).reshape(rows, 4)
+        generators[:, 2] |= np.uint64(1)
+
+    def attach(self, buffers: Mapping[str, np.ndarray]) -> None:
+        """Add the pool's buffers, in the order of the kernel's remaining slots."""
+        self.table = np.concatenate([self.table, np.zeros((len(buffers), 2), np.int64)])
+        for name, array in buffers.items():
+            self.place(name, array)
+
+    def place(self, name: str, array: np.ndarray, shared: bool = False) -> None:
+        entry = self._entries.setdefault(name, len(self._entries))
+        self.table[entry] = array.ctypes.data, 0 if shared else array.strides[0]
+        self._arrays[name] = array
+        (self._shared.add if shared else self._shared.discard)(name)
+
+    def share(self, name: str, value: np.ndarray | float) -> None:
+        slot = self._slots[name]
+        copies = 1 if slot.shape else TILE
+        self.place(name, np.full((copies, *slot.shape), value, slot.dtype), shared=True)
+
+    def get(self, name: str, row: int) -> np.ndarray:
+        """A view of one row's value."""
+        return self._arrays[name][0 if name in self._shared else row, ...]
+
+    def set(self, name: str, row: int, value: np.ndarray | float) -> None:
+        if name in self._shared:
+            if np.array_equal(self.get(name, row), value, equal_nan=True):
+                return
+            self.place(name, np.repeat(self._arrays[name][:1], self._rows, axis=0))
+        self._arrays[name][row] = value

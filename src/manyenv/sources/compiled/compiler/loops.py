@@ -1,0 +1,206 @@
+"""The kernel's loops over rows, written directly as LLVM code.
+
+Each pass is a function with one `noalias` pointer for each column, and it notes a row's exception
+without leaving the loop. Without either, LLVM would not use vector instructions.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+
+from manyenv.core.commands import REST
+from manyenv.sources.compiled import kernel
+from manyenv.sources.compiled.blueprint import ENGINE, RESTART, TILE, Slot
+from manyenv.sources.compiled.compiler.frame import (
+    CELL_BYTES,
+    Frame,
+    element_type,
+    release,
+    row_bytes,
+)
+from manyenv.sources.compiled.compiler.row_code import Pass, RowCode
+
+I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+BYTES, WORDS = I8.as_pointer(), I64.as_pointer()
+
+
+def build_kernel(rows: RowCode) -> ir.Module:
+    module = cpu_target.target_context.create_module("kernel")
+    passes = [
+        _build_pass(module, name, rows.frame, getattr(rows, name))
+        for name in ("advance", "restart", "observe")
+    ]
+    _Driver(module, rows.frame).build(*passes)
+    return module
+
+
+def _is_table(slot: Slot) -> bool:
+    return bool(slot.shape) and not slot.writable
+
+
+def _build_pass(module: ir.Module, name: str, frame: Frame, step: Pass) -> ir.Function:
+    """`pass(count, faults, *columns, *strides of tables)`; nonzero if any row raised."""
+    context, slots = cpu_target.target_context, list(frame.slots.values())
+    tables = [slot.name for slot in slots if _is_table(slot)]
+    signature = ir.FunctionType(I64, [I64, WORDS, *[BYTES] * len(slots), *[I64] * len(tables)])
+    function = ir.Function(module, signature, f"manyenv_{name}")
+    function.attributes.add("noinline")
+    count, faults, *rest = function.args
+    for pointer in (faults, *rest[: len(slots)]):
+        pointer.add_attribute("noalias")
+    strides = dict(zip(tables, rest[len(slots) :], strict=True))
+    builder = ir.IRBuilder(function.append_basic_block())
+    cells = builder.bitcast(builder.alloca(ir.ArrayType(I64, len(slots) * CELL_BYTES // 8)), BYTES)
+    any_fault = cgutils.alloca_once_value(builder, I64(0))
+    callee = context.declare_function(module, step.compiled.fndesc)
+
+    with cgutils.for_range(builder, count) as loop:
+        afterwards: list[Callable[[], None]] = []
+        for slot, column in zip(slots, rest, strict=False):
+            stride = strides.get(slot.name, I64(row_bytes(slot)))
+            place = builder.gep(column, [builder.mul(loop.index, stride)], inbounds=True)
+            enter = _enter_array if slot.shape else _enter_number
+            afterwards += enter(builder, frame, cells, slot, place, slot.name in step.outputs)
+        returns, arguments = step.compiled.signature.return_type, step.compiled.signature.args
+        status, _ = context.call_conv.call_function(builder, callee, returns, arguments, [cells])
+        for finish in afterwards:
+            finish()
+        record = builder.ptrtoint(status.excinfoptr, I64)
+        fault = builder.select(status.is_user_exc, record, I64(kernel.UNKNOWN_FAULT))
+        fault = builder.select(status.is_error, fault, I64(0))
+        builder.store(fault, builder.gep(faults, [loop.index], inbounds=True))
+        builder.store(builder.or_(builder.load(any_fault), fault), any_fault)
+    builder.ret(builder.load(any_fault))
+    return function
+
+
+def _enter_number(
+    builder: ir.IRBuilder, frame: Frame, cells: Any, slot: Slot, place: Any, is_output: bool
+) -> list[Callable[[], None]]:
+    """Copy a number into the frame. Returns what must be done after the call."""
+    element = element_type(cpu_target.target_context, slot)
+    place = builder.bitcast(place, element.as_pointer())
+    cell = frame.cell(builder, cells, slot.name, element)
+    builder.store(element(0) if is_output else builder.load(place), cell)
+    is_state = slot in frame.blueprint.own_slots() and slot.writable and slot.name != RESTART
+    # LLVM drops the store of a number that this pass never changes.
+    return [lambda: builder.store(builder.load(cell), place)] if is_output or is_state else []
+
+
+def _enter_array(
+    builder: ir.IRBuilder, frame: Frame, cells: Any, slot: Slot, place: Any, is_output: bool
+) -> list[Callable[[], None]]:
+    cell = frame.cell(builder, cells, slot.name, BYTES)
+    owner_cell = frame.owner_cell(builder, cells, slot.name)
+    builder.store(place, cell)
+    builder.store(BYTES(None), owner_cell)
+
+    def move_back() -> None:
+        owner = builder.load(owner_cell)
+        with builder.if_then(cgutils.is_not_null(builder, owner)):
+            cgutils.raw_memcpy(builder, place, builder.load(cell), I64(row_bytes(slot)), 1)
+            release(cpu_target.target_context, builder, owner)
+
+    return [move_back] if slot.writable and not slot.name.startswith(ENGINE) else []
+
+
+class _Driver:
+    """The entry point: cuts each span into runs of rows that do not rest, and runs the passes."""
+
+    def __init__(self, module: ir.Module, frame: Frame) -> None:
+        function = ir.Function(module, ir.FunctionType(I32, [WORDS]), kernel.ENTRY)
+        self._builder = builder = ir.IRBuilder(function.append_basic_block())
+        self._job = function.args[0]
+        self._frame = frame
+        self._faults = builder.alloca(I64, TILE)
+        self._memchr = ir.Function(module, ir.FunctionType(BYTES, [BYTES, I32, I64]), "memchr")
+        table = builder.inttoptr(builder.load(self._word(self._job, kernel.JOB_TABLE)), WORDS)
+        self._columns = {
+            name: (
+                builder.inttoptr(builder.load(self._word(table, 2 * i)), BYTES),
+                builder.load(self._word(table, 2 * i + 1)),
+            )
+            for i, name in enumerate(frame.slots)
+        }
+
+    def build(self, advance: ir.Function, restart: ir.Function, observe: ir.Function) -> None:
+        builder = self._builder
+        span_count = builder.load(self._word(self._job, kernel.JOB_SPAN_COUNT))
+        with cgutils.for_range(builder, span_count) as spans:
+            span = builder.gep(self._job, [builder.mul(spans.index, I64(2))])
+            start, stop = (builder.load(self._word(span, kernel.JOB_SPANS + i)) for i in (0, 1))
+            with self._walk(start, stop) as (row, move_to):
+                left = builder.sub(stop, row)
+                most = builder.select(builder.icmp_signed("<", left, I64(TILE)), left, I64(TILE))
+                end = self._find(ENGINE + "commands", REST, row, builder.add(row, most))
+                with builder.if_else(builder.icmp_signed("==", end, row)) as (resting, working):
+                    with resting:
+                        self._rest(row)
+                        move_to(builder.add(row, I64(1)))
+                    with working:
+                        self._run(advance, row, builder.sub(end, row))
+                        self._run_restarts(restart, row, end)
+                        self._run(observe, row, builder.sub(end, row))
+                        move_to(end)
+        builder.ret(I32(0))
+
+    def _run_restarts(self, restart: ir.Function, start: Any, stop: Any) -> None:
+        builder = self._builder
+        with self._walk(start, stop) as (row, move_to):
+            found = self._find(RESTART, 1, row, stop)
+            with builder.if_then(builder.icmp_signed("<", found, stop)):
+                self._run(restart, found, I64(1))
+            move_to(builder.add(found, I64(1)))
+
+    def _rest(self, row: Any) -> None:
+        for name in ("rewards", "terminated", "truncated"):
+            size = row_bytes(self._frame.slots[ENGINE + name])
+            cgutils.memset(self._builder, self._place(ENGINE + name, row), I64(size), 0)
+
+    def _run(self, step: ir.Function, row: Any, count: Any) -> None:
+        builder, slots = self._builder, self._frame.slots
+        places = [self._place(name, row) for name in slots]
+        strides = [self._columns[name][1] for name, slot in slots.items() if _is_table(slot)]
+        failed = builder.call(step, [count, self._faults, *places, *strides])
+        with builder.if_then(cgutils.is_not_null(builder, failed), likely=False):
+            with cgutils.for_range(builder, count) as loop:
+                fault = builder.load(builder.gep(self._faults, [loop.index]))
+                with builder.if_then(cgutils.is_not_null(builder, fault)):
+                    culprit = builder.add(row, loop.index)
+                    builder.store(culprit, self._word(self._job, kernel.JOB_FAULT_ROW))
+                    builder.store(fault, self._word(self._job, kernel.JOB_FAULT))
+                    builder.ret(I32(1))
+
+    def _find(self, name: str, byte: int, start: Any, stop: Any) -> Any:
+        """The first row from `start` whose entry in a column of bytes is `byte`, or else `stop`."""
+        builder, first = self._builder, self._place(name, start)
+        found = builder.call(self._memchr, [first, I32(byte), builder.sub(stop, start)])
+        offset = builder.sub(builder.ptrtoint(found, I64), builder.ptrtoint(first, I64))
+        return builder.select(cgutils.is_null(builder, found), stop, builder.add(start, offset))
+
+    @contextmanager
+    def _walk(self, start: Any, stop: Any) -> Iterator[tuple[Any, Callable[[Any], Any]]]:
+        """A loop while `row < stop`, whose body says which row comes next."""
+        builder = self._builder
+        cursor = cgutils.alloca_once(builder, I64)
+        builder.store(start, cursor)
+        test, body, done = (builder.append_basic_block() for _ in range(3))
+        builder.branch(test)
+        builder.position_at_end(test)
+        row = builder.load(cursor)
+        builder.cbranch(builder.icmp_signed("<", row, stop), body, done)
+        builder.position_at_end(body)
+        yield row, lambda following: builder.store(following, cursor)
+        builder.branch(test)
+        builder.position_at_end(done)
+
+    def _place(self, name: str, row: Any) -> Any:
+        base, stride = self._columns[name]
+        return self._builder.gep(base, [self._builder.mul(row, stride)])
+
+    def _word(self, words: Any, index: int) -> Any:
+        return self._builder.gep(words, [I64(index)])

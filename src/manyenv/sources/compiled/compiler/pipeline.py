@@ -1,0 +1,131 @@
+"""Numba's pipeline, with our passes added, for every function that the user wrote."""
+
+import types as python_types
+from typing import Any
+
+from numba.core import compiler, errors, lowering, typed_passes, untyped_passes
+from numba.core.callconv import CPUCallConv
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.cpu import CPUContext
+from numba.core.registry import CPUDispatcher
+
+from manyenv.sources.compiled.compiler import diagnostics
+from manyenv.sources.compiled.compiler.bytecode import resolve_super
+from manyenv.sources.compiled.compiler.checks import Checker
+from manyenv.sources.compiled.compiler.frame import Frame
+from manyenv.sources.compiled.compiler.rewrites import Rewriter
+from manyenv.sources.compiled.constants import is_library
+
+_OPTIONS = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+class Functions:
+    """The dispatchers of one compilation. Each is new, so none holds a stale constant."""
+
+    def __init__(self, cls: type) -> None:
+        self._cls = cls
+        self._dispatchers: dict[Any, Any] = {}
+        self._pipeline = type("Pipeline", (_UserPipeline,), {"compiled": self})
+
+    def __call__(self, value: Any) -> Any:
+        """A dispatcher for a user's function; any other value as it is."""
+        if not isinstance(value, python_types.FunctionType) or is_library(value):
+            return value
+        if value not in self._dispatchers:
+            self._dispatchers[value] = CPUDispatcher(
+                resolve_super(value, self._cls),
+                targetoptions={**_OPTIONS, "boundscheck": True},
+                pipeline_class=self._pipeline,
+            )
+        return self._dispatchers[value]
+
+
+def compile_glue(function: Any, frame: Frame) -> Any:
+    """Compile generated code that takes a frame. It needs none of the passes for users' code."""
+    dispatcher = CPUDispatcher(function, targetoptions={**_OPTIONS, "forceinline": True})
+    dispatcher.compile((frame,))
+    return dispatcher.overloads[(frame,)]
+
+
+class _UserPipeline(compiler.CompilerBase):
+    compiled: Functions
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.compiled = self.compiled
+        # Whatever sees the frame must be inlined, or the frame stays in memory.
+        self.state.flags.forceinline = any(isinstance(kind, Frame) for kind in self.state.args)
+        try:
+            return super().compile_extra(function)
+        except errors.ForceLiteralArg:
+            raise
+        except Exception as error:
+            raise diagnostics.locate(error, function) from None
+
+    def define_pipelines(self) -> list[Any]:
+        manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        manager.add_pass_after(_Rewrite, untyped_passes.InlineClosureLikes)
+        ours = {typed_passes.NopythonTypeInference: _InferAndCheck, typed_passes.NativeLowering: _Lower}
+        manager.passes = [(ours.get(step, step), text) for step, text in manager.passes]
+        manager.finalize()
+        return [manager]
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _Rewrite(FunctionPass):
+    _name = "manyenv_rewrite"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        Rewriter(state.func_ir, state.compiled).run()
+        # Takes in the compiled functions that the rewrite has just made.
+        state.typingctx.refresh()
+        return True
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _InferAndCheck(typed_passes.NopythonTypeInference):
+    _name = "manyenv_infer_and_check"
+
+    def run_pass(self, state: Any) -> bool:
+        declared = state.return_type
+        super().run_pass(state)
+        if Checker(state.func_ir, state.typemap).run():
+            state.typingctx.refresh()
+            state.return_type = declared
+            super().run_pass(state)
+        return True
+
+
+class _LocatingCalls(CPUCallConv):
+    """Gives each exception raised in a user's function, a bad index too, its file and line."""
+
+    def set_static_user_exc(
+        self, builder: Any, exc: Any, exc_args: Any = None, loc: Any = None, func_name: Any = None
+    ) -> None:
+        lower = self.context.lower
+        if builder is lower.builder:
+            loc, func_name = lower.loc, lower.fndesc.qualname
+        if exc is not None and exc.__module__ != "builtins":
+            # By name alone: the class may not exist wherever the cached code is loaded.
+            exc, exc_args = Exception, (f"{exc.__name__}:", *(exc_args or ()))
+        super().set_static_user_exc(builder, exc, exc_args, loc, func_name)
+
+
+class _LocatingContext(CPUContext):
+    call_conv = property(_LocatingCalls)
+
+
+class _LocatingLower(lowering.Lower):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # The context is this function's own copy.
+        self.context.__class__ = _LocatingContext
+        self.context.lower = self
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lower(typed_passes.NativeLowering):
+    _name = "manyenv_lower"
+    lowering_class = _LocatingLower

@@ -1,0 +1,140 @@
+"""`CompiledEnv`, and its Python form: an ordinary Gymnasium env."""
+
+import inspect
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import gymnasium
+import numpy as np
+
+from manyenv.core.copies import own_copy
+from manyenv.core.errors import ResetNeeded, did_you_mean
+from manyenv.core.layout import Layout
+from manyenv.core.values import Misfit
+from manyenv.sources.compiled.fields import Field, StateArray, fields_of
+
+
+class CompiledEnv(gymnasium.Env):
+    """One env in plain Python, which `manyenv.make` compiles into a native batch.
+
+    Set `observation_space` and `action_space`, and write `start`, `advance` and `observe`.
+    An annotated attribute is state; with a default it is a parameter, which the constructor
+    takes as a keyword. An instance is an ordinary `gymnasium.Env` that runs the same methods
+    in Python.
+
+    Attributes:
+        max_episode_steps: Episodes are truncated at this length. None means no limit.
+    """
+
+    max_episode_steps: int | None = None
+    _fields: dict[str, Field]
+    _elapsed_steps: int | None = None  # None until the first reset.
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        # Here, so that the fields exist whether or not a subclass calls `super().__init__`.
+        self = super().__new__(cls)
+        self.__dict__["_fields"] = fields = fields_of(cls)
+        for name, field in fields.items():
+            if hasattr(cls, name):
+                self.__dict__[name] = field.convert(getattr(cls, name), None, built=False)
+            elif not field.is_array:
+                self.__dict__[name] = field.convert(0, None, built=False)
+        return self
+
+    def __init__(self, *, render_mode: str | None = None, **parameters: Any) -> None:
+        self.render_mode = render_mode
+        known = [name for name, field in self._fields.items() if field.is_parameter]
+        for name, value in parameters.items():
+            if name not in known:
+                raise TypeError(
+                    f"{type(self).__name__} has no parameter {name!r}; its parameters are "
+                    f"{known}.{did_you_mean(name, known)}"
+                )
+            setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        field = self._fields.get(name)
+        if field is None and isinstance(value, StateArray):
+            field = Field(name, is_parameter=False, is_array=True, dtype=None)
+            self.__dict__["_fields"] = {**self._fields, name: field}
+        if field is not None:
+            value = field.convert(value, self.__dict__.get(name), self._elapsed_steps is not None)
+        object.__setattr__(self, name, value)
+
+    def start(self) -> None:
+        """Set the state for a new episode, drawing from `self.np_random`.
+
+        Keyword arguments with numeric defaults, if you add any, are the env's reset options.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define start()")
+
+    def advance(self, action: Any) -> tuple[float, bool]:
+        """Apply one action to the state, and return (reward, terminated)."""
+        raise NotImplementedError(f"{type(self).__name__} must define advance()")
+
+    def observe(self) -> Any:
+        """Return the observation: numbers, arrays, and tuples or dicts of them."""
+        raise NotImplementedError(f"{type(self).__name__} must define observe()")
+
+    def info(self) -> dict[str, Any]:
+        """Return the info for a reset or step: numbers and arrays, always under the same keys."""
+        return {}
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=None if seed is None else seed.__index__())
+        self._layouts = (
+            Layout(self.observation_space, "observation"),
+            Layout(self.action_space, "action"),
+        )
+        self._elapsed_steps = 0
+        self.start(**read_options(type(self), options) if options else {})
+        return self._observation(), own_copy(self.info())
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if self._elapsed_steps is None:
+            raise ResetNeeded("call reset() before step()")
+        layout = self._layouts[1]
+        leaves = [part.copy() if part.ndim else part.item() for part in layout.conform(action)]
+        reward, terminated = self.advance(layout.join(leaves))
+        self._elapsed_steps += 1
+        limit = self.max_episode_steps
+        truncated = limit is not None and self._elapsed_steps >= limit
+        return self._observation(), float(reward), bool(terminated), truncated, own_copy(self.info())
+
+    def _observation(self) -> Any:
+        layout = self._layouts[0]
+        leaves = zip(layout.leaves, layout.conform(self.observe()), strict=True)
+        return layout.join(
+            [
+                part[()] if isinstance(leaf.space, gymnasium.spaces.Discrete) else part.copy()
+                for leaf, part in leaves
+            ]
+        )
+
+
+def option_defaults(cls: type[CompiledEnv]) -> dict[str, Any]:
+    """The reset options: the parameters of `start`."""
+    _, *parameters = inspect.signature(cls.start).parameters.values()
+    return {parameter.name: parameter.default for parameter in parameters}
+
+
+def read_options(cls: type[CompiledEnv], options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that `start` takes, each as its default's type."""
+    defaults, taken = option_defaults(cls), {}
+    for name, value in options.items():
+        if name not in defaults:
+            # Not an error: Gymnasium's envs ignore options that they do not know.
+            hint = did_you_mean(name, defaults)
+            warnings.warn(f"{cls.__name__} ignores the reset option {name!r}.{hint}", stacklevel=2)
+            continue
+        field = Field(name, True, False, np.asarray(defaults[name]).dtype)
+        try:
+            taken[name] = field.convert(value, None, built=True)
+        except (TypeError, OverflowError, Misfit):
+            raise ValueError(
+                f"the reset option {name!r} must be like {defaults[name]!r}, got {value!r:.80}"
+            ) from None
+    return taken

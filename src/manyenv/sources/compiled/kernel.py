@@ -1,0 +1,100 @@
+"""Loads a compiled kernel and calls it. For most envs this needs LLVM's linker but not Numba."""
+
+import ctypes
+import functools
+import linecache
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from manyenv.core.errors import CompileError, EnvError
+from manyenv.sources.compiled.cache import Image
+
+ENTRY = "manyenv_kernel"
+# The kernel's one argument is an array of 64-bit words, and it returns nonzero after a fault.
+# The table holds an address and a row stride for each slot; the spans are (start, stop) rows.
+JOB_TABLE, JOB_SPAN_COUNT, JOB_FAULT_ROW, JOB_FAULT, JOB_SPANS = range(5)
+UNKNOWN_FAULT = 1
+
+Kernel = Callable[[ctypes.c_void_p], int]
+
+
+class Job:
+    """One call of the kernel, ready to repeat. `run` releases the GIL."""
+
+    def __init__(self, kernel: Kernel, table: np.ndarray, spans: Any, first_row: int) -> None:
+        spans = np.ravel(spans)
+        self._words = np.zeros(JOB_SPANS + len(spans), np.int64)
+        self._words[JOB_TABLE] = table.ctypes.data
+        self._words[JOB_SPAN_COUNT] = len(spans) // 2
+        self._words[JOB_SPANS:] = spans
+        self._first_row = first_row
+        self._kernel = kernel
+        self._address = ctypes.c_void_p(self._words.ctypes.data)
+
+    def run(self) -> None:
+        if self._kernel(self._address):
+            row = self._first_row + int(self._words[JOB_FAULT_ROW])
+            cause = _read_fault(int(self._words[JOB_FAULT]))
+            raise EnvError(f"env {row} failed in compiled code: {cause}", row)
+
+
+class _RaisedException(ctypes.Structure):
+    """The start of Numba's record of an exception: its class, arguments and place, pickled."""
+
+    _fields_ = [("pickled", ctypes.c_void_p), ("size", ctypes.c_int32)]
+
+
+def _read_fault(address: int) -> str:
+    if address == UNKNOWN_FAULT:
+        return "an exception that left no record"
+    record = _RaisedException.from_address(address)
+    kind, arguments, place = pickle.loads(ctypes.string_at(record.pickled, record.size))
+    text = f"{kind.__name__}: {' '.join(a for a in arguments if isinstance(a, str))}"
+    return text if place is None else f"{text}\n{show_line(place[1], place[2])}"
+
+
+def show_line(file: str, line: int) -> str:
+    source = linecache.getline(file, line).strip()
+    return f'  File "{file}", line {line}' + (f"\n    {source}" if source else "")
+
+
+def target_machine() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(
+        cpu=llvm.get_host_cpu_name(),
+        features=llvm.get_host_cpu_features().flatten(),
+        opt=3,
+        reloc="static" if target.name.startswith("x86") else "default",
+        codemodel="jitdefault",
+        jit=True,
+    )
+
+
+def load(image: Image) -> Kernel:
+    return _link(image.object_code, tuple(image.imports))[0]
+
+
+@functools.cache
+def _link(object_code: bytes, imports: tuple[str, ...]) -> tuple[Kernel, Any]:
+    """The entry point, and the engine that owns its memory."""
+    import llvmlite.binding as llvm
+
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+    if not all(map(llvm.address_of_symbol, imports)):
+        from manyenv.sources.compiled.compiler import install_numba_runtime
+
+        install_numba_runtime()
+    # LLVM would end the process over a missing symbol.
+    if missing := [name for name in imports if not llvm.address_of_symbol(name)]:
+        raise CompileError(f"the compiled env needs {missing}, which this process does not have")
+    engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
+    engine.finalize_object()
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
+    return prototype(engine.get_function_address(ENTRY)), engine

@@ -1,0 +1,134 @@
+"""Python's view of a compiled row, for `call`, `get_attr`, `set_attr` and `render`."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from manyenv.core.copies import own_copy
+from manyenv.core.errors import did_you_mean
+from manyenv.core.values import Misfit, conform
+from manyenv.sources.compiled.blueprint import (
+    ELAPSED,
+    GENERATOR,
+    LIMIT,
+    NO_LIMIT,
+    Blueprint,
+    constant_value,
+)
+from manyenv.sources.compiled.columns import Columns
+from manyenv.sources.compiled.constants import fingerprint
+from manyenv.sources.compiled.env import CompiledEnv
+from manyenv.sources.compiled.fields import Field, python_number
+
+_WORD = 2**64
+
+
+class PythonRows:
+    """Lends a row's state to a Python instance, and takes back what that instance changes.
+
+    A row gets its instance on first use and keeps it, with whatever Python-only attributes
+    (a window, say) its methods leave there. Plain fields are read and set without one.
+    """
+
+    def __init__(
+        self, blueprint: Blueprint, columns: Columns, make_env: Callable[[int], CompiledEnv]
+    ) -> None:
+        self._blueprint = blueprint
+        self._columns = columns
+        self._make_env = make_env
+        self._instances: dict[int, CompiledEnv] = {}
+        self._sample = make_env(0)
+
+    def call(self, row: int, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if name in self._blueprint.attributes:
+            return own_copy(self._read(row, name))
+        self._require_attribute(row, name)
+        env = self._lend(row)
+        found = getattr(env, name)
+        result = own_copy(found(*args, **kwargs) if callable(found) else found)
+        self._take_back(row, env)
+        return result
+
+    def assign(self, row: int, name: str, value: Any) -> None:
+        if name in self._blueprint.attributes:
+            self._columns.set(name, row, self._convert(name, value))
+            return
+        self._require_attribute(row, name)
+        env = self._lend(row)
+        setattr(env, name, own_copy(value))
+        self._take_back(row, env)
+
+    def close(self) -> None:
+        for env in (self._sample, *self._instances.values()):
+            env.close()
+        self._instances.clear()
+
+    def _require_attribute(self, row: int, name: str) -> None:
+        # A misspelt parameter would otherwise be set, and silently change nothing.
+        env = self._instances.get(row, self._sample)
+        if inspect.getattr_static(env, name, self) is self:
+            hint = did_you_mean(name, dir(env))
+            raise AttributeError(f"{type(env).__name__} has no attribute {name!r}.{hint}")
+
+    def _read(self, row: int, name: str) -> Any:
+        value = self._columns.get(name, row)
+        if not value.ndim:
+            return python_number(value[()])
+        if self._blueprint.attributes[name].writable:
+            return value.copy()
+        value.flags.writeable = False
+        return value
+
+    def _convert(self, name: str, value: Any) -> Any:
+        slot = self._blueprint.attributes[name]
+        if not slot.shape:
+            return Field(name, True, False, slot.dtype).convert(value, None, built=True)
+        try:
+            return conform(value, slot.shape, slot.dtype)
+        except Misfit as misfit:
+            raise ValueError(f"self.{name} {misfit}") from None
+
+    def _lend(self, row: int) -> CompiledEnv:
+        if row not in self._instances:
+            self._instances[row] = self._make_env(row)
+        env, columns = self._instances[row], self._columns
+        limit = int(columns.get(LIMIT, row))
+        vars(env).update(
+            {name: self._read(row, name) for name in self._blueprint.attributes},
+            max_episode_steps=None if limit == NO_LIMIT else limit,
+            _elapsed_steps=int(columns.get(ELAPSED, row)),
+        )
+        state_low, state_high, step_low, step_high, spare = columns.get(GENERATOR, row).tolist()
+        env.np_random.bit_generator.state = {
+            "bit_generator": "PCG64",
+            "state": {"state": state_high * _WORD + state_low, "inc": step_high * _WORD + step_low},
+            "has_uint32": spare >> 32,
+            "uinteger": spare % 2**32,
+        }
+        return env
+
+    def _take_back(self, row: int, env: CompiledEnv) -> None:
+        generator = env.np_random.bit_generator.state
+        try:
+            if generator["bit_generator"] != "PCG64":
+                raise TypeError("a compiled env's np_random must be a PCG64 generator")
+            for name, constant in self._blueprint.constants.items():
+                if fingerprint(constant_value(getattr(env, name))) != fingerprint(constant):
+                    raise TypeError(
+                        f"self.{name} is compiled in, as it is not a number or an array, so it "
+                        "cannot change. Pass it in env_kwargs instead."
+                    )
+            values = {k: self._convert(k, getattr(env, k)) for k in self._blueprint.attributes}
+        except Exception:
+            del self._instances[row]
+            raise
+        state_high, state_low = divmod(generator["state"]["state"], _WORD)
+        step_high, step_low = divmod(generator["state"]["inc"], _WORD)
+        spare = generator["has_uint32"] << 32 | generator["uinteger"]
+        values[GENERATOR] = np.array([state_low, state_high, step_low, step_high, spare], np.uint64)
+        values[ELAPSED] = env._elapsed_steps
+        values[LIMIT] = env.max_episode_steps or NO_LIMIT
+        for name, value in values.items():
+            self._columns.set(name, row, value)

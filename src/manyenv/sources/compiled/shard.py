@@ -1,0 +1,103 @@
+"""A block of compiled envs: one native call steps them all."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from manyenv.core.buffers import Arrays, join_seed
+from manyenv.core.commands import SEEDED_RESET
+from manyenv.core.errors import env_failure
+from manyenv.core.shard import EVERY_ROW, Assign, Call, Order, Placement
+from manyenv.sources.compiled.blueprint import OPTION, Blueprint
+from manyenv.sources.compiled.cache import Image
+from manyenv.sources.compiled.columns import Columns
+from manyenv.sources.compiled.env import CompiledEnv, read_options
+from manyenv.sources.compiled.kernel import Job, load
+from manyenv.sources.compiled.rows import PythonRows
+from manyenv.sources.compiled.team import Team
+
+
+class CompiledShard:
+    row_by_row = False
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        image: Image,
+        values: Mapping[str, np.ndarray],
+        make_env: Callable[[int], CompiledEnv],
+        placement: Placement,
+    ) -> None:
+        self.description = blueprint.describe(image.info_dtypes)
+        self._blueprint = blueprint
+        self._first = first = placement.block.start
+        self._count = len(placement.block)
+        self._threads = placement.threads
+        self._kernel = load(image)
+        self._columns = Columns(blueprint.own_slots(), self._count, values)
+        self._rows = PythonRows(blueprint, self._columns, lambda row: make_env(first + row))
+        self._team: Team | None = None
+        self._seeded = np.zeros(self._count, np.bool_)
+
+    def attach(self, arrays: Arrays) -> None:
+        self._commands, self._seeds = arrays["commands"], arrays["seeds"]
+        self._columns.attach({f"buffer {name}": arrays[name] for name in self.description.columns()})
+        self._team = Team(lambda *span: self._job(span), self._count, self._threads)
+        self._run_every_row = self._team.run
+
+    def run(self, order: Order) -> None:
+        if order is EVERY_ROW:
+            return self._run_every_row()
+        rows = np.arange(self._count) if order.rows is None else order.rows - self._first
+        self._seeded[rows[self._commands[rows] == SEEDED_RESET]] = True
+        options = read_options(self._blueprint.cls, order.options or {})
+        try:
+            for name, value in options.items():
+                self._columns.share(OPTION + name, value)
+            if order.rows is None:
+                self._run_every_row()
+            else:
+                self._job(_spans(rows)).run()
+        finally:
+            # Automatic resets take the defaults, as they do in Gymnasium.
+            for name in options:
+                self._columns.share(OPTION + name, self._blueprint.options[name])
+
+    def _job(self, spans: Any) -> Job:
+        return Job(self._kernel, self._columns.table, spans, self._first)
+
+    def call(self, request: Call) -> list[Any]:
+        results = []
+        for row in request.rows:
+            i = row - self._first
+            try:
+                if request.name == "np_random_seed":
+                    # Gymnasium's -1 means "not known".
+                    results.append(join_seed(self._seeds[i]) if self._seeded[i] else -1)
+                else:
+                    results.append(self._rows.call(i, request.name, request.args, request.kwargs))
+            except Exception as error:
+                raise env_failure(error, row, f"call({request.name!r})") from error
+        return results
+
+    def assign(self, request: Assign) -> None:
+        for row, value in zip(request.rows, request.values, strict=True):
+            try:
+                self._rows.assign(row - self._first, request.name, value)
+            except Exception as error:
+                raise env_failure(error, row, f"set_attr({request.name!r})") from error
+
+    def close(self) -> None:
+        if self._team is not None:
+            self._team.close()
+        self._rows.close()
+        # The team refers back to us, and only garbage collection would free the columns.
+        vars(self).clear()
+
+
+def _spans(rows: np.ndarray) -> np.ndarray:
+    """(start, stop) for each run of consecutive rows."""
+    rows = np.sort(rows)
+    starts = np.diff(rows, prepend=-2) != 1
+    return np.stack([rows[starts], rows[np.roll(starts, -1)] + 1], axis=1)

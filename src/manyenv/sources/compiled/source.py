@@ -1,0 +1,128 @@
+"""The recipe for a pool of compiled envs."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+
+from manyenv.core.errors import CompileError
+from manyenv.core.layout import Layout
+from manyenv.core.machine import require_memory
+from manyenv.core.recipe import RowKwargs
+from manyenv.core.shard import CAPABILITIES, Placement
+from manyenv.sources.compiled.blueprint import (
+    LIMIT,
+    NO_LIMIT,
+    OPTION,
+    Blueprint,
+    column_value,
+    constant_value,
+)
+from manyenv.sources.compiled.cache import Image, image_for
+from manyenv.sources.compiled.constants import fingerprint
+from manyenv.sources.compiled.env import CompiledEnv
+from manyenv.sources.compiled.shard import CompiledShard
+
+
+class CompiledSource:
+    kind = "compiled"
+    capabilities = CAPABILITIES
+    native = True
+
+    def __init__(
+        self,
+        name: str,
+        cls: type[CompiledEnv],
+        kwargs: RowKwargs,
+        num_envs: int,
+        max_episode_steps: int | None,
+    ) -> None:
+        self.name = name
+        self._cls = cls
+        self._kwargs = kwargs
+        self._max_episode_steps = max_episode_steps
+        env = self.make_env(0)
+        self._blueprint = blueprint = Blueprint(env)
+        self._slots = {slot.name: slot for slot in blueprint.own_slots()}
+        self.row_bytes = blueprint.describe(["float32"] * _info_count(blueprint)).row_bytes() + sum(
+            math.prod(slot.shape) * slot.dtype.itemsize
+            for slot in self._slots.values()
+            if slot.writable
+        )
+        require_memory(num_envs, self.row_bytes)
+        # One value for all rows, or, where they differ, one for each along a new first axis.
+        self._values = {name: value.copy() for name, value in self._first_values(env).items()}
+        self._values |= {OPTION + k: np.asarray(v) for k, v in blueprint.options.items()}
+        for row in range(1, len(kwargs.own)):
+            self._add_row(row, num_envs)
+        self._image: Image | None = None
+
+    def for_block(self, block: range) -> "CompiledSource":
+        part = copy.copy(self)
+        part._kwargs = self._kwargs.for_block(block)
+        part._values = self._values_of(block)
+        image = image_for(self._blueprint)
+        part._image = image if image.portable else None
+        return part
+
+    def build(self, placement: Placement) -> CompiledShard:
+        image = self._image or image_for(self._blueprint)
+        values = self._values_of(placement.block)
+        return CompiledShard(self._blueprint, image, values, self.make_env, placement)
+
+    def state_names(self) -> list[str]:
+        return [name for name, slot in self._blueprint.attributes.items() if slot.writable]
+
+    def _values_of(self, block: range) -> dict[str, np.ndarray]:
+        start = block.start - self._kwargs.first_row
+        return {
+            name: value[start : start + len(block)] if self._by_row(name) else value
+            for name, value in self._values.items()
+        }
+
+    def _by_row(self, name: str) -> bool:
+        return self._values[name].ndim > len(self._slots[name].shape)
+
+    def make_env(self, row: int) -> CompiledEnv:
+        env = self._cls(**self._kwargs.of(row))
+        if self._max_episode_steps is not None:
+            env.max_episode_steps = self._max_episode_steps
+        return env
+
+    def _first_values(self, env: CompiledEnv) -> dict[str, Any]:
+        values = {name: column_value(getattr(env, name, None)) for name in self._blueprint.attributes}
+        limit = env.max_episode_steps
+        if limit is not None and not (isinstance(limit, int | np.integer) and limit > 0):
+            raise ValueError(f"max_episode_steps must be a positive integer or None, got {limit!r}")
+        return values | {LIMIT: np.asarray(limit or NO_LIMIT, np.int64)}
+
+    def _add_row(self, row: int, num_envs: int) -> None:
+        """Take in the values of a row that has constructor arguments of its own."""
+        env, blueprint = self.make_env(row), self._blueprint
+        for layout in (blueprint.observation, blueprint.action):
+            space = getattr(env, f"{layout.name}_space")
+            if space is not layout.space:
+                layout.require_same(Layout(space, layout.name), 0, row)
+        for name, constant in blueprint.constants.items():
+            if fingerprint(constant_value(getattr(env, name))) != fingerprint(constant):
+                raise self._differs(name, row, "only numbers and arrays can")
+        for name, value in self._first_values(env).items():
+            slot = self._slots[name]
+            if value is None or value.shape != slot.shape or not np.can_cast(value.dtype, slot.dtype):
+                raise self._differs(name, row, f"each must be {slot.dtype} of shape {slot.shape}")
+            if not self._by_row(name):
+                if np.array_equal(value, self._values[name], equal_nan=True):
+                    continue
+                require_memory(num_envs, value.nbytes)
+                self._values[name] = np.repeat(self._values[name][None], num_envs, axis=0)
+            self._values[name][row] = value
+
+    def _differs(self, name: str, row: int, rule: str) -> CompileError:
+        return CompileError(
+            f"{self._cls.__name__}.{name} differs between env 0 and env {row}, but {rule}"
+        )
+
+
+def _info_count(blueprint: Blueprint) -> int:
+    return len(blueprint.info.leaves) if blueprint.info else 0

@@ -1,0 +1,1 @@
+"""Unchanged Python envs, one object a row."""

@@ -1,0 +1,144 @@
+"""Runs envs written for older conventions, or for none, as Gymnasium envs."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+from gymnasium import spaces
+from gymnasium.utils import seeding
+
+
+def as_gymnasium_env(env: Any) -> gymnasium.Env:
+    for name in ("reset", "step", "observation_space", "action_space"):
+        if not hasattr(env, name):
+            raise TypeError(f"the factory returned {env!r:.80}, which has no `{name}`")
+    if isinstance(env, gymnasium.Env) and _reset_takes(env, "seed") and _reset_takes(env, "options"):
+        return env
+    return LegacyEnv(env)
+
+
+def split_reset(result: Any, space: spaces.Space) -> tuple[Any, Any]:
+    """(observation, info) from a `reset` that may return the observation alone."""
+    if isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping):
+        # A bare observation looks the same if its space is a pair that ends in a Dict.
+        if isinstance(space, spaces.Tuple) and len(space) == 2:
+            last = space[1]
+            if isinstance(last, spaces.Dict) and last.keys() == result[1].keys():
+                return result, {}
+        return result
+    return result, {}
+
+
+def five_values(result: Any) -> tuple[Any, Any, Any, Any, Any]:
+    """A step's result, from a `step` that may return old Gym's four values."""
+    if not isinstance(result, tuple | list) or len(result) not in (4, 5):
+        raise TypeError(
+            "step() must return (observation, reward, terminated, truncated, info), "
+            f"got {result!r:.80}"
+        )
+    if len(result) == 5:
+        return tuple(result)
+    observation, reward, done, info = result
+    truncated = bool(done and info and info.get("TimeLimit.truncated", False))
+    return observation, reward, bool(done) and not truncated, truncated, info
+
+
+class LegacyEnv(gymnasium.Env):
+    """Any object with `reset`, `step` and spaces. Attributes are read and set on that object."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+        self._takes_seed = _reset_takes(env, "seed")
+        self._takes_options = _reset_takes(env, "options")
+        self.takes_seeds = self._takes_seed or callable(getattr(env, "seed", None))
+        self.observation_space = _gymnasium_space(env.observation_space)
+        self.action_space = _gymnasium_space(env.action_space)
+        self.metadata = dict(getattr(env, "metadata", None) or {"render_modes": []})
+        self.render_mode = getattr(env, "render_mode", None)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        arguments: dict[str, Any] = {}
+        if options:
+            if not self._takes_options:
+                raise TypeError(f"this env's reset() takes no options, got {options!r:.80}")
+            arguments["options"] = options
+        if seed is not None:
+            if self._takes_seed:
+                arguments["seed"] = seed
+            elif self.takes_seeds:
+                # Old envs pass it on to `RandomState`, which takes 32 bits.
+                self._env.seed(seed % 2**32)
+            elif isinstance(self._env, gymnasium.Env):
+                self._env.np_random, _ = seeding.np_random(seed)
+        return split_reset(self._env.reset(**arguments), self.observation_space)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        return five_values(self._env.step(action))
+
+    def close(self) -> None:
+        if hasattr(self._env, "close"):
+            self._env.close()
+
+    def render(self) -> Any:
+        return self._env.render()
+
+    def has_wrapper_attr(self, name: str) -> bool:
+        if isinstance(self._env, gymnasium.Env):
+            return self._env.has_wrapper_attr(name)
+        return hasattr(self._env, name)
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        if isinstance(self._env, gymnasium.Env):
+            return self._env.get_wrapper_attr(name)
+        return getattr(self._env, name)
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        if isinstance(self._env, gymnasium.Env):
+            return self._env.set_wrapper_attr(name, value, force=force)
+        if not (force or hasattr(self._env, name)):
+            return False
+        # Old wrappers forward reads but not writes, so write where the attribute lives.
+        holder = self._env
+        while name not in getattr(holder, "__dict__", (name,)) and hasattr(
+            getattr(holder, "env", None), name
+        ):
+            holder = holder.env
+        setattr(holder, name, value)
+        return True
+
+
+def _reset_takes(env: Any, name: str) -> bool:
+    """Whether `env.reset` takes this keyword, following `**kwargs` down through wrappers."""
+    try:
+        parameters = inspect.signature(env.reset).parameters
+    except (TypeError, ValueError):
+        return True
+    if name in parameters:
+        return True
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return False
+    inner = getattr(env, "env", None)
+    if inner is not env and hasattr(inner, "reset"):
+        return _reset_takes(inner, name)
+    return name != "seed" or not callable(getattr(env, "seed", None))
+
+
+def _gymnasium_space(space: Any) -> Any:
+    """The Gymnasium twin of a space from old Gym. Anything else is returned as it is."""
+    kinds = {kind.__name__ for kind in type(space).__mro__ if kind.__module__.startswith("gym.")}
+    if "Box" in kinds:
+        return spaces.Box(space.low, space.high, space.shape, space.dtype)
+    if "Discrete" in kinds:
+        return spaces.Discrete(space.n, start=getattr(space, "start", 0))
+    if "MultiDiscrete" in kinds:
+        return spaces.MultiDiscrete(space.nvec, space.dtype)
+    if "MultiBinary" in kinds:
+        return spaces.MultiBinary(space.n)
+    if "Tuple" in kinds:
+        return spaces.Tuple([_gymnasium_space(part) for part in space.spaces])
+    if "Dict" in kinds:
+        return spaces.Dict([(key, _gymnasium_space(part)) for key, part in space.spaces.items()])
+    return space

@@ -1,0 +1,51 @@
+"""The recipe for a pool of Python envs."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+
+from manyenv.core.recipe import RowKwargs
+from manyenv.core.shard import CAPABILITIES, Placement
+from manyenv.sources.python.legacy import as_gymnasium_env
+from manyenv.sources.python.registry import install_registry, pack_registry
+from manyenv.sources.python.shard import PythonShard
+
+
+@dataclass
+class PythonSource:
+    name: str
+    # One factory for all rows, or one for each.
+    factory: Callable[..., Any] | dict[int, Callable[..., Any]]
+    kwargs: RowKwargs
+    max_episode_steps: int | None = None
+    wrappers: Sequence[Callable[[gymnasium.Env], gymnasium.Env]] = ()
+    registry: dict[str, bytes] | None = None
+
+    kind: str = "Python"
+    capabilities: frozenset[str] = CAPABILITIES
+    native: bool = False
+    row_bytes: int = 512  # About what the smallest env object takes.
+
+    def for_block(self, block: range) -> "PythonSource":
+        factory = self.factory
+        if isinstance(factory, dict):
+            factory = {row: factory[row] for row in block}
+        kwargs = self.kwargs.for_block(block)
+        return dataclasses.replace(self, factory=factory, kwargs=kwargs, registry=pack_registry())
+
+    def build(self, placement: Placement) -> PythonShard:
+        if self.registry is not None:
+            install_registry(self.registry)
+        return PythonShard(self.make_env, placement)
+
+    def make_env(self, row: int) -> gymnasium.Env:
+        factory = self.factory[row] if isinstance(self.factory, dict) else self.factory
+        env = as_gymnasium_env(factory(**self.kwargs.of(row)))
+        if self.max_episode_steps is not None:
+            env = gymnasium.wrappers.TimeLimit(env, self.max_episode_steps)
+        for wrapper in self.wrappers:
+            env = wrapper(env)
+        return env
