@@ -84,20 +84,22 @@ class WorkerExecutor(ABC):
 
     def _ask(self, messages: dict[int, Any]) -> list[Any]:
         """Send each worker its message and wait for the answers, or for the first failure."""
-        answers = self._answers
-        answers.clear()
+        self._answers.clear()
         for worker, message in messages.items():
             self._send(worker, message)
             self._unanswered[worker] += 1
             self.broken = False
-        waiting = set(messages)
+        return self._await(list(messages))
+
+    def _await(self, workers: list[int]) -> list[Any]:
+        answers, waiting = self._answers, set(workers)
         while waiting:
             self._take_replies(wait=True)
             for worker in waiting & answers.keys():
                 waiting.remove(worker)
                 if isinstance(answers[worker], Failed):
                     raise answers.pop(worker).error
-        return [answers.pop(worker) for worker in messages]
+        return [answers.pop(worker) for worker in workers]
 
     def _take_replies(self, wait: bool) -> None:
         for worker, reply in self._receive(wait):

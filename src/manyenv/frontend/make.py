@@ -22,7 +22,7 @@ from manyenv.frontend.ids import find_spec
 from manyenv.frontend.kwargs import PerEnv, read_env_kwargs
 from manyenv.pool.pool import Pool
 
-_BACKENDS = ("auto", "inline", "threads", "processes")
+BACKENDS = ("auto", "inline", "threads", "processes")
 Factory = Callable[..., Any]
 
 
@@ -83,8 +83,8 @@ def make(
     num_workers = min(_positive("num_workers", num_workers) or usable_cores(), num_envs)
     mode = _read_mode(autoreset_mode)
     required = _read_require(require)
-    if backend not in _BACKENDS:
-        raise not_one_of("backend", backend, _BACKENDS)
+    if backend not in BACKENDS:
+        raise not_one_of("backend", backend, BACKENDS)
     if timeout is not None:
         raise ValueError("timeout is not supported: no backend can enforce a deadline")
     if on_error != "raise":

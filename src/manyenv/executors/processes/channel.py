@@ -1,23 +1,15 @@
-"""Framed messages over a socket, and waits that poll briefly and then sleep.
+"""Framed messages over a socket. A peer that dies shows at once, as the end of the stream."""
 
-The socket is the signal as well as the carrier: a system call orders the shared-memory writes
-before it on every processor, and a peer that dies shows at once as the end of the stream.
-"""
-
-import os
 import select
 import socket
-import time
 from collections.abc import Callable, Iterable
 
 _HEADER = 8
-_EMPTY_FRAME = bytes(_HEADER)
-_READ_SIZE = 1 << 16
-_yield_core: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))
+_SHORT_READ, _LONG_READ = 1 << 14, 1 << 18
 
 
 class Channel:
-    """Raises `EOFError` once the other side has gone. An empty message is the cheapest signal."""
+    """Raises `EOFError` once the other side has gone."""
 
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
@@ -25,7 +17,7 @@ class Channel:
         self._messages: list[bytes] = []
 
     def send(self, message: bytes) -> None:
-        """Send on a blocking socket."""
+        """Send on a blocking socket. An empty message only wakes the peer, and is not delivered."""
         try:
             self.socket.sendall(_frame(message))
         except ConnectionError:
@@ -44,31 +36,29 @@ class Channel:
             if sent == len(unsent):
                 return
             unsent = memoryview(unsent)[sent:]
-            if Waiter([self], writing=True).wait(0.0, 0.1):
+            if poller([self], writing=True)(100):
                 self.read()
             else:
                 idle()
 
     def read(self) -> None:
         """Take in what has arrived."""
+        inbox = self._inbox
         try:
-            data = self.socket.recv(_READ_SIZE)
+            data = self.socket.recv(_LONG_READ if inbox else _SHORT_READ)
         except BlockingIOError:
             return
         except ConnectionError:
             raise EOFError from None
         if not data:
             raise EOFError
-        inbox = self._inbox
-        if data == _EMPTY_FRAME and not inbox:
-            self._messages.append(b"")
-            return
         inbox += data
         while len(inbox) >= _HEADER:
             end = _HEADER + int.from_bytes(inbox[:_HEADER], "little")
             if len(inbox) < end:
                 break
-            self._messages.append(bytes(inbox[_HEADER:end]))
+            if end > _HEADER:
+                self._messages.append(bytes(inbox[_HEADER:end]))
             del inbox[:end]
 
     def take(self) -> list[bytes]:
@@ -78,35 +68,23 @@ class Channel:
 
 
 def _frame(message: bytes) -> bytes:
-    return len(message).to_bytes(_HEADER, "little") + message if message else _EMPTY_FRAME
+    return len(message).to_bytes(_HEADER, "little") + message
 
 
-class Waiter:
-    """Waits until one of some channels can be read (or, with `writing`, written)."""
-
-    def __init__(self, channels: Iterable[Channel], writing: bool = False) -> None:
-        descriptors = [channel.socket.fileno() for channel in channels]
-        self._poll: Callable[[float], list[tuple[int, int]]]
-        if hasattr(select, "poll"):
-            poller = select.poll()
-            for descriptor in descriptors:
-                poller.register(descriptor, select.POLLIN | (select.POLLOUT if writing else 0))
-            self._poll = poller.poll
-        else:
-            self._poll = lambda milliseconds: _select(descriptors, writing, milliseconds / 1000)
-
-    def wait(self, poll_seconds: float, sleep_seconds: float) -> list[tuple[int, int]]:
-        """The (descriptor, events) that are ready; none if the time runs out."""
-        poll = self._poll
-        if poll_seconds:
-            deadline = time.perf_counter() + poll_seconds
-            while time.perf_counter() < deadline:
-                if ready := poll(0):
-                    return ready
-                _yield_core()
-        return poll(sleep_seconds * 1000)
+Poll = Callable[[int], list[tuple[int, int]]]
 
 
-def _select(descriptors: list[int], writing: bool, seconds: float) -> list[tuple[int, int]]:
-    readable, writable, _ = select.select(descriptors, descriptors if writing else [], [], seconds)
-    return [(descriptor, 0) for descriptor in {*readable, *writable}]
+def poller(channels: Iterable[Channel], writing: bool = False) -> Poll:
+    """A function that waits some milliseconds for channels that can be read, or also written."""
+    descriptors = [channel.socket.fileno() for channel in channels]
+    if hasattr(select, "poll"):
+        poll = select.poll()
+        for descriptor in descriptors:
+            poll.register(descriptor, select.POLLIN | (select.POLLOUT if writing else 0))
+        return poll.poll
+
+    def by_select(milliseconds: int) -> list[tuple[int, int]]:
+        ready = select.select(descriptors, descriptors if writing else [], [], milliseconds / 1000)
+        return [(descriptor, 0) for descriptor in {*ready[0], *ready[1]}]
+
+    return by_select

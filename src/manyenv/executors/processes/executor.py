@@ -3,23 +3,32 @@
 import os
 import pickle
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from manyenv.core.buffers import Arrays, Column, Description, lay_out, memory_size
 from manyenv.core.errors import EnvError, env_failure
-from manyenv.core.machine import usable_cores
-from manyenv.core.shard import EVERY_ROW, Order, Source
+from manyenv.core.shard import EVERY_ROW, Order, Report, Source
 from manyenv.executors.messages import Stream
-from manyenv.executors.processes import wire
-from manyenv.executors.processes.channel import Waiter
+from manyenv.executors.processes import doorbell, wire
+from manyenv.executors.processes.channel import poller
+from manyenv.executors.processes.doorbell import (
+    ANSWERED,
+    ASKED,
+    CURSOR,
+    HAS_REPLY,
+    MAIL,
+    POLL_SECONDS,
+    POOL_ASLEEP,
+    WORKER_ASLEEP,
+    yield_core,
+)
 from manyenv.executors.processes.launch import WorkerProcess
 from manyenv.executors.processes.memory import SharedMemory
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
-_POLL_SECONDS = 0.001
 # An env's own children can hold a dead worker's socket open, so we also look at the process.
-_LIVENESS_SECONDS = 0.1
+_LIVENESS_MILLISECONDS = 100
 
 
 class ProcessExecutor(WorkerExecutor):
@@ -31,27 +40,28 @@ class ProcessExecutor(WorkerExecutor):
         self._owner = os.getpid()
         self._workers: list[WorkerProcess] = []
         self._memory = SharedMemory()
-        self._cursor_memory = SharedMemory()
-        self._cursors: list[memoryview] = []
+        self._doorbell_memory = SharedMemory()
+        self._doorbells: list[memoryview] = []
         self._inbound = self._outbound = wire.ObjectColumns({}, {}, inbound=True)
-        # With no core to spare, polling here would take time from a worker.
-        self._poll_seconds = _POLL_SECONDS if num_workers < usable_cores() else 0.0
+        self._fence = doorbell.make_fence()
+        self._steps = 0
+        self._ringing: set[int] = set()  # Workers yet to answer the doorbell.
         self._unread = False
         self._next_liveness_check = 0.0
 
     def start(self, source: Source) -> list[Description]:
-        cursors = self._cursor_memory.create(self.num_workers * wire.CURSOR_BYTES)
-        shared = self._memory.descriptors + self._cursor_memory.descriptors
+        doorbells = self._doorbell_memory.create(self.num_workers * doorbell.BYTES)
+        shared = self._memory.descriptors + self._doorbell_memory.descriptors
         for worker in range(self.num_workers):
-            self._cursors.append(wire.cursor_of(cursors, worker))
-            self._cursors[worker][0] = -1
+            self._doorbells.append(doorbell.words_of(doorbells, worker))
+            self._doorbells[worker][CURSOR] = -1
             self._workers.append(WorkerProcess(shared, self._variables))
-        self._waiter = Waiter(process.channel for process in self._workers)
+        self._poll = poller(process.channel for process in self._workers)
         self._by_descriptor = {p.channel.socket.fileno(): w for w, p in enumerate(self._workers)}
         setups = {}
         for worker, block in enumerate(self.blocks):
             recipe = wire.dumps_for_worker(source.for_block(block), f"the recipe for {source.name}")
-            setup = wire.Setup(worker, self.blocks, self._cursor_memory, self._memory, recipe)
+            setup = wire.Setup(worker, self.blocks, self._doorbell_memory, self._memory, recipe)
             setups[worker] = pickle.dumps(setup)
         return self._ask(setups)
 
@@ -63,21 +73,66 @@ class ProcessExecutor(WorkerExecutor):
         self._outbound = wire.ObjectColumns(columns, arrays, inbound=False)
         return arrays
 
+    def run(self, order: Order) -> Sequence[Report]:
+        if order is not EVERY_ROW or self._inbound or any(self._unanswered):
+            return super().run(order)
+        doorbells, fence = self._doorbells, self._fence
+        # An interrupt in the millisecond of polling closes the pool; one in a longer wait does not.
+        self.broken = True
+        self._steps = step = self._steps + 1
+        fence()
+        for words in doorbells:
+            words[ASKED] = step
+        fence()
+        for worker, words in enumerate(doorbells):
+            if words[WORKER_ASLEEP]:
+                self._post(worker, b"")
+        deadline = time.perf_counter() + POLL_SECONDS
+        for words in doorbells:
+            while words[ANSWERED] != step:
+                if time.perf_counter() > deadline:
+                    return self._finish_asleep()
+                yield_core()
+        fence()
+        for words in doorbells:
+            if words[HAS_REPLY]:
+                return self._finish_asleep()
+        self.broken = False
+        return ()
+
+    def _finish_asleep(self) -> list[Report]:
+        """The rest of a step that is slow, or that has more to say than "done"."""
+        self._answers.clear()
+        self._unanswered[:] = [1] * self.num_workers
+        self._ringing = set(range(self.num_workers))
+        self.broken = False
+        answers = self._await(list(range(self.num_workers)))
+        return [report for report in answers if report is not None]
+
+    def _silent_answers(self) -> list[tuple[int, None]]:
+        """The workers that have finished their step by doorbell alone."""
+        done = [w for w in self._ringing if self._doorbells[w][ANSWERED] == self._steps]
+        self._fence()
+        self._ringing.difference_update(done)
+        return [(worker, None) for worker in done if not self._doorbells[worker][HAS_REPLY]]
+
     def _send(self, worker: int, message: Any) -> None:
         data = message if isinstance(message, bytes) else self._encode(worker, message)
         self.broken = True
+        self._doorbells[worker][MAIL] += 1
+        self._post(worker, data)
+
+    def _post(self, worker: int, data: bytes) -> None:
         try:
             self._workers[worker].channel.send_while_reading(data, self._check_liveness)
         except EOFError:
             raise self._death_of(worker) from None
-        self._unread = self._unread or bool(data)
+        self._unread = True
 
     def _encode(self, worker: int, message: Any) -> bytes:
         objects, kind = None, wire.ASKED
         if isinstance(message, Order):
             objects = self._inbound.pack(self.blocks[worker])
-            if message is EVERY_ROW and objects is None:
-                return b""
         elif isinstance(message, Stream):
             assert message.order.rows is not None
             objects, kind = self._inbound.pack(message.order.rows.tolist()), wire.STREAMED
@@ -85,13 +140,36 @@ class ProcessExecutor(WorkerExecutor):
 
     def _receive(self, wait: bool) -> Iterable[tuple[int, Any]]:
         # A long send reads while it waits, so replies may be in hand already.
-        senders: Iterable[int] = range(self.num_workers) if self._unread else ()
-        if wait and not senders:
-            ready = self._waiter.wait(self._poll_seconds, _LIVENESS_SECONDS)
-        else:
-            ready = self._waiter.wait(0.0, 0.0)
+        ready = self._wait() if wait and not self._unread else self._poll(0)
         self.broken = True
+        readable = self._read(ready)
+        senders = range(self.num_workers) if self._unread else readable
         self._unread = False
+        replies: list[tuple[int, Any]] = [*self._silent_answers()] if self._ringing else []
+        for worker in senders:
+            replies += [(worker, self._decode(worker, d)) for d in self._workers[worker].channel.take()]
+        return replies
+
+    def _wait(self) -> list[tuple[int, int]]:
+        if not self._ringing:
+            deadline = time.perf_counter() + POLL_SECONDS
+            while time.perf_counter() < deadline:
+                if ready := self._poll(0):
+                    return ready
+                yield_core()
+            return self._poll(_LIVENESS_MILLISECONDS)
+        ringing = [self._doorbells[worker] for worker in self._ringing]
+        try:
+            for words in ringing:
+                words[POOL_ASLEEP] = 1
+            self._fence()
+            answered = any(words[ANSWERED] == self._steps for words in ringing)
+            return self._poll(0 if answered else _LIVENESS_MILLISECONDS)
+        finally:
+            for words in ringing:
+                words[POOL_ASLEEP] = 0
+
+    def _read(self, ready: list[tuple[int, int]]) -> list[int]:
         readable = [self._by_descriptor[descriptor] for descriptor, _ in ready]
         for worker in readable:
             try:
@@ -100,11 +178,7 @@ class ProcessExecutor(WorkerExecutor):
                 raise self._death_of(worker) from None
         if time.monotonic() > self._next_liveness_check:
             self._check_liveness()
-        return [
-            (worker, self._decode(worker, data) if data else None)
-            for worker in senders or readable
-            for data in self._workers[worker].channel.take()
-        ]
+        return readable
 
     def _decode(self, worker: int, data: bytes) -> Any:
         try:
@@ -115,13 +189,13 @@ class ProcessExecutor(WorkerExecutor):
         return reply
 
     def _check_liveness(self) -> None:
-        self._next_liveness_check = time.monotonic() + _LIVENESS_SECONDS
+        self._next_liveness_check = time.monotonic() + _LIVENESS_MILLISECONDS / 1000
         for worker, process in enumerate(self._workers):
             if process.has_exited():
                 raise self._death_of(worker)
 
     def _death_of(self, worker: int) -> EnvError:
-        block, row = self.blocks[worker], self._cursors[worker][0]
+        block, row = self.blocks[worker], self._doorbells[worker][CURSOR]
         when = "while running it" if row in block else "while no single env was running"
         row = row if row in block else block.start
         return EnvError(
@@ -145,7 +219,7 @@ class ProcessExecutor(WorkerExecutor):
         finally:
             for process in workers:
                 process.kill()
-            self._cursors.clear()
+            self._doorbells.clear()
             self._inbound = self._outbound = wire.ObjectColumns({}, {}, inbound=True)
             self._memory.close()
-            self._cursor_memory.close()
+            self._doorbell_memory.close()

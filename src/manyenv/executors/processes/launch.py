@@ -49,8 +49,9 @@ class WorkerProcess:
                     stdin=subprocess.PIPE,
                     env={**os.environ, **_THREAD_CAPS, **variables},
                     pass_fds=[] if sys.platform == "win32" else [theirs.fileno(), *shared],
-                    # Ctrl-C then reaches the pool alone, and an env's children can be found.
-                    start_new_session=True,
+                    # Ctrl-C then reaches the pool alone, and an env's children can be found. Not
+                    # a new session: Linux would then not let a polling worker yield to the pool.
+                    process_group=0,
                     creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
                 )
             except BaseException:

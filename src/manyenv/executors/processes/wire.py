@@ -12,10 +12,9 @@ import cloudpickle
 from manyenv.core.buffers import Arrays, Column
 from manyenv.executors.processes.memory import SharedMemory
 
-# Each worker's cursor has a cache line to itself.
-CURSOR_BYTES = 64
 # The first byte of a message says how a failure to load the rest must be reported.
 ASKED, STREAMED = b"a", b"s"
+SETUP_MESSAGES = 2  # `Setup`, then the columns.
 Rows = list[int] | range
 Objects = dict[str, list[Any]]
 
@@ -25,7 +24,7 @@ class Setup(NamedTuple):
 
     worker: int
     blocks: list[range]
-    cursors: SharedMemory
+    doorbells: SharedMemory
     memory: SharedMemory
     source: bytes
 
@@ -40,6 +39,9 @@ class ObjectColumns:
             if column.dtype == object and column.inbound == inbound
         }
 
+    def __bool__(self) -> bool:
+        return bool(self._arrays)
+
     def pack(self, rows: Rows) -> tuple[Rows, Objects] | None:
         if not self._arrays:
             return None
@@ -51,10 +53,6 @@ class ObjectColumns:
             for name, values in objects.items():
                 for row, value in zip(rows, values, strict=True):
                     self._arrays[name][row] = value
-
-
-def cursor_of(cursors: Any, worker: int) -> memoryview:
-    return memoryview(cursors)[worker * CURSOR_BYTES :][:8].cast("q")
 
 
 def dumps_for_worker(value: Any, what: str) -> bytes:

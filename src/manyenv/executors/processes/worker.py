@@ -9,21 +9,26 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
 from manyenv.core.buffers import block_of, lay_out, memory_size
 from manyenv.core.errors import EnvError, env_failure
 from manyenv.core.shard import EVERY_ROW, Call, Order, Placement, Report, Shard
-from manyenv.executors.messages import Failed, Finished, Stream, replies
-from manyenv.executors.processes import wire
-from manyenv.executors.processes.channel import Channel, Waiter
+from manyenv.executors.messages import Failed, Finished, replies
+from manyenv.executors.processes import doorbell, wire
+from manyenv.executors.processes.channel import Channel, poller
+from manyenv.executors.processes.doorbell import (
+    ANSWERED,
+    ASKED,
+    HAS_REPLY,
+    MAIL,
+    POOL_ASLEEP,
+    WORKER_ASLEEP,
+)
+from manyenv.executors.processes.placement import HomeCore
 
-# Long enough to span the caller's work between two steps of a cheap env, and short enough that
-# a learner gets the core back. Sleeping at once costs about half the speed.
-_POLL_SECONDS = 0.001
 _ORPHAN_GRACE_SECONDS = 1.0
 
 
@@ -40,76 +45,103 @@ def main(connection: socket.socket, parent: int) -> None:
 
 
 def _serve(channel: Channel) -> None:
-    inbox = _messages(channel)
-    setup: wire.Setup = pickle.loads(next(inbox))
-    for descriptor in setup.cursors.descriptors + setup.memory.descriptors:
+    def next_message() -> bytes:
+        # While it starts up, a worker is sent one message at a time.
+        while not (messages := channel.take()):
+            channel.read()
+        return messages[0]
+
+    setup: wire.Setup = pickle.loads(next_message())
+    for descriptor in setup.doorbells.descriptors + setup.memory.descriptors:
         os.set_inheritable(descriptor, False)
     block, num_envs = setup.blocks[setup.worker], setup.blocks[-1].stop
-    cursors = setup.cursors.map(len(setup.blocks) * wire.CURSOR_BYTES)
+    words = doorbell.words_of(setup.doorbells.map(len(setup.blocks) * doorbell.BYTES), setup.worker)
     try:
         try:
             source = pickle.loads(setup.source)
         except Exception as error:
             raise env_failure(error, block.start, "loading its recipe in a worker") from None
-        shard = source.build(Placement(block, num_envs, 1, wire.cursor_of(cursors, setup.worker)))
+        shard = source.build(Placement(block, num_envs, 1, words[doorbell.CURSOR :]))
     except Exception as error:
         channel.send(_encode(Failed(error), None, block))
         # Leaving now would look like a crash, and could hide this error.
-        next(inbox)
+        next_message()
         return
     try:
         channel.send(_encode(shard.description, None, block))
-        columns = pickle.loads(next(inbox))
+        columns = pickle.loads(next_message())
         arrays = lay_out(columns, num_envs, setup.memory.map(memory_size(columns, num_envs)))
         shard.attach(block_of(arrays, block))
-        channel.send(b"")
+        channel.send(_encode(None, None, block))
         inbound = wire.ObjectColumns(columns, arrays, inbound=True)
         outbound = wire.ObjectColumns(columns, arrays, inbound=False)
-        for data in inbox:
-            for encoded in _answer(shard, block, data, inbound, outbound):
-                channel.send(encoded)
+        _Server(channel, shard, block, inbound, outbound).run(words, HomeCore(setup.worker, len(setup.blocks)))
     finally:
         shard.close()
 
 
-def _messages(channel: Channel) -> Iterator[bytes]:
-    waiter = Waiter([channel])
-    while True:
-        if waiter.wait(_POLL_SECONDS, 3600):
-            channel.read()
-            yield from channel.take()
+class _Server(NamedTuple):
+    channel: Channel
+    shard: Shard
+    block: range
+    inbound: wire.ObjectColumns
+    outbound: wire.ObjectColumns
 
+    def run(self, words: memoryview, home: HomeCore) -> None:
+        channel, run, has_objects = self.channel, self.shard.run, bool(self.outbound)
+        poll, fence = poller([channel]), doorbell.make_fence()
+        yield_core, clock = doorbell.yield_core, time.perf_counter
+        steps, letters = 0, wire.SETUP_MESSAGES
+        while True:
+            deadline = clock() + doorbell.POLL_SECONDS
+            while words[ASKED] == steps and words[MAIL] <= letters and clock() < deadline:
+                yield_core()
+            if words[ASKED] == steps:
+                words[WORKER_ASLEEP] = 1
+                fence()
+                if words[ASKED] == steps and poll(3_600_000):
+                    channel.read()
+                words[WORKER_ASLEEP] = 0
+            fence()
+            home.visit()
+            # A step comes before any message: the pool rings only when all are answered.
+            if words[ASKED] != steps:
+                steps += 1
+                fence()
+                try:
+                    reply: Any = run(EVERY_ROW)
+                except Exception as error:
+                    reply = Failed(error)
+                words[HAS_REPLY] = has_reply = reply is not None or has_objects
+                fence()
+                words[ANSWERED] = steps
+                fence()
+                if has_reply:
+                    channel.send(_encode(reply, self.outbound.pack(self.block), self.block))
+                elif words[POOL_ASLEEP]:
+                    channel.send(b"")
+            for data in channel.take():
+                letters += 1
+                self._answer(data)
 
-def _answer(
-    shard: Shard,
-    block: range,
-    data: bytes,
-    inbound: wire.ObjectColumns,
-    outbound: wire.ObjectColumns,
-) -> Iterator[bytes]:
-    message: Any = EVERY_ROW
-    if data:
+    def _answer(self, data: bytes) -> None:
+        streamed = data.startswith(wire.STREAMED)
         try:
             message, objects = pickle.loads(data[1:])
         except Exception as error:
-            failure = env_failure(error, block.start, "loading a message in its worker")
-            yield _encode(Failed(failure, streamed=data.startswith(wire.STREAMED)), None, block)
+            failure = env_failure(error, self.block.start, "loading a message in its worker")
+            self.channel.send(_encode(Failed(failure, streamed), None, self.block))
             return
-        inbound.unpack(objects)
-    for reply in replies(shard, message):
-        rows: wire.Rows = message.rows if isinstance(message, Call) else block
-        objects = None
-        if isinstance(reply, Finished):
-            rows = reply.rows
-            objects = outbound.pack(rows)
-        elif isinstance(message, Order):
-            objects = outbound.pack(rows)
-        yield _encode(reply, objects, rows, isinstance(message, Stream))
+        self.inbound.unpack(objects)
+        for reply in replies(self.shard, message):
+            rows = reply.rows if isinstance(reply, Finished) else self.block
+            stepped = isinstance(reply, Finished) or isinstance(message, Order)
+            objects = self.outbound.pack(rows) if stepped else None
+            rows = message.rows if isinstance(message, Call) else rows
+            self.channel.send(_encode(reply, objects, rows, streamed))
 
 
 def _encode(reply: Any, objects: Any, rows: wire.Rows, streamed: bool = False) -> bytes:
-    if reply is None and objects is None:
-        return b""
     try:
         return wire.dumps_for_pool((reply, objects))
     except Exception as error:

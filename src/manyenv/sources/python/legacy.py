@@ -20,7 +20,7 @@ def as_gymnasium_env(env: Any) -> gymnasium.Env:
 
 def split_reset(result: Any, space: spaces.Space) -> tuple[Any, Any]:
     """(observation, info) from a `reset` that may return the observation alone."""
-    if isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping):
+    if isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict | Mapping):
         # A bare observation looks the same if its space is a pair that ends in a Dict.
         if isinstance(space, spaces.Tuple) and len(space) == 2:
             last = space[1]

@@ -1,6 +1,6 @@
 """A block of Python envs, stepped in a plain loop."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import gymnasium
@@ -19,6 +19,10 @@ from manyenv.sources.python.legacy import five_values, split_reset
 _REAL = (int, float, np.floating, np.integer, np.bool_)
 
 
+class _ResetFailed(Exception):
+    """Carries an error out of a reset, so that it is not reported as a step's."""
+
+
 class PythonShard:
     row_by_row = True
 
@@ -33,79 +37,102 @@ class PythonShard:
         self._store = _observation_writer(layout, buffers.observations)
         self._store_final = _observation_writer(layout, buffers.final_observations)
         # Setting one element of a memoryview takes half the time that an array needs.
-        self._outcomes: tuple[Any, ...] = tuple(
-            array.data for array in (buffers.rewards, buffers.terminated, buffers.truncated)
-        )
+        self._rewards: Any = buffers.rewards.data
+        self._terminations = buffers.terminated.data.cast("B")
+        self._truncations = buffers.truncated.data.cast("B")
+        self._no_flags = bytes(len(self._envs))
+        self._places = list(range(len(self._envs)))
+        self._report = Report()
+        self._views: list[Any] | None = None
+        if layout.is_array and len(layout.leaves[0].shape) == 1:
+            self._views = [row.data for row in buffers.observations[0]]
 
     def run(self, order: Order) -> Report | None:
-        envs, cursor, store, first = self._envs, self._cursor, self._store, self._block.start
-        rewards, terminations, truncations = self._outcomes
+        buffers, first = self._buffers, self._block.start
         work: Iterable[tuple[int, int, Any]]
         if order.rows is None:
-            commands = self._buffers.commands.tolist()
-            work = zip(range(len(envs)), commands, self._actions(None), strict=True)
+            work = zip(self._places, buffers.commands.tobytes(), self._actions(None))  # noqa: B905
+            self._terminations[:] = self._truncations[:] = self._no_flags
         else:
             rows = order.rows - first
-            commands = self._buffers.commands[rows].tolist()
-            work = zip(rows.tolist(), commands, self._actions(rows), strict=True)
-        infos: dict[int, Any] = {}
-        final_infos: dict[int, Any] = {}
-        i, resetting = 0, False
+            work = zip(rows.tolist(), buffers.commands[rows].tobytes(), self._actions(rows), strict=True)
+            buffers.terminated[rows] = buffers.truncated[rows] = False
+        envs, cursor, rewards = self._envs, self._cursor, self._rewards
+        views, report = self._views, self._report
+        i = 0
+        # Written for speed: a cheap env takes only a few microseconds itself.
         try:
             for i, command, action in work:
                 cursor[0] = first + i
-                if command == STEP or command == STEP_THEN_RESET:
-                    result = envs[i].step(action)
-                    try:
-                        observation, reward, terminated, truncated, info = result
-                    except (TypeError, ValueError):
-                        observation, reward, terminated, truncated, info = five_values(result)
-                    rewards[i] = reward if type(reward) is float else _number(reward, "reward")
-                    if type(terminated) is not bool or type(truncated) is not bool:
-                        terminated = bool(_number(terminated, "terminated"))
-                        truncated = bool(_number(truncated, "truncated"))
-                    terminations[i] = terminated
-                    truncations[i] = truncated
-                    if command == STEP or not (terminated or truncated):
-                        store(i, observation)
+                if command != STEP and command != STEP_THEN_RESET:
+                    rewards[i] = 0.0
+                    if command != REST:
+                        self._reset(i, command, order.options)
+                    continue
+                result = envs[i].step(action)
+                try:
+                    observation, rewards[i], terminated, truncated, info = result
+                except (TypeError, ValueError):
+                    observation, reward, terminated, truncated, info = five_values(result)
+                    rewards[i] = _number(reward, "reward")
+                if terminated is not False or truncated is not False:
+                    ended = self._set_flags(i, terminated, truncated)
+                    if ended and command == STEP_THEN_RESET:
+                        self._store_final(i, observation)
                         if info:
-                            infos[first + i] = _own_info(info)
+                            report.final_infos[first + i] = _own_info(info)
+                        self._reset(i, command, None)
                         continue
-                    self._store_final(i, observation)
-                    if info:
-                        final_infos[first + i] = _own_info(info)
+                if views is None:
+                    self._store(i, observation)
                 else:
-                    rewards[i], terminations[i], truncations[i] = 0.0, False, False
-                    if command == REST:
-                        continue
-                resetting = True
-                observation, info = self._reset(i, command, order.options)
-                store(i, observation)
+                    try:
+                        # A memoryview takes only its own shape and dtype, and checks them in C.
+                        views[i][:] = observation
+                    except (TypeError, ValueError, BufferError):
+                        self._store(i, observation)
                 if info:
-                    infos[first + i] = _own_info(info)
-                resetting = False
-        except Misfit as misfit:
-            during = "reset()" if resetting else "step()"
-            raise EnvError(f"env {first + i} in {during}: {misfit}", first + i) from None
+                    report.infos[first + i] = _own_info(info)
+        except _ResetFailed as failed:
+            raise self._failure(failed.args[0], first + i, "reset()") from failed.args[0]
         except (Exception, SystemExit) as error:
-            raise env_failure(error, first + i, "reset()" if resetting else "step()") from error
+            raise self._failure(error, first + i, "step()") from error
         finally:
             cursor[0] = -1
-        return Report(infos, final_infos) if infos or final_infos else None
+            has_infos = report.infos or report.final_infos
+            if has_infos:
+                self._report = Report()
+        return report if has_infos else None
 
-    def _actions(self, rows: np.ndarray | None) -> Sequence[Any]:
+    def _set_flags(self, i: int, terminated: Any, truncated: Any) -> bool:
+        self._terminations[i] = terminated = bool(_number(terminated, "terminated"))
+        self._truncations[i] = truncated = bool(_number(truncated, "truncated"))
+        return terminated or truncated
+
+    def _failure(self, error: BaseException, row: int, during: str) -> EnvError:
+        if isinstance(error, Misfit):
+            return EnvError(f"env {row} in {during}: {error}", row)
+        return env_failure(error, row, during)
+
+    def _actions(self, rows: np.ndarray | None) -> Iterable[Any]:
         """Each row's action, in memory of its own: an env may keep or change it."""
         layout = self.description.action
+        if layout.is_array and rows is None:
+            return self._buffers.actions[0].copy()
         leaves: list[Any] = [b.copy() if rows is None else b[rows] for b in self._buffers.actions]
-        if layout.is_array:
-            return leaves[0]
         count = len(self._envs) if rows is None else len(rows)
         return [layout.join([leaf[i] for leaf in leaves]) for i in range(count)]
 
-    def _reset(self, i: int, command: int, options: dict[str, Any] | None) -> tuple[Any, Any]:
+    def _reset(self, i: int, command: int, options: dict[str, Any] | None) -> None:
         seed = join_seed(self._buffers.seeds[i]) if command == SEEDED_RESET else None
-        result = self._envs[i].reset(seed=seed, options=own_copy(options))
-        return split_reset(result, self.description.observation.space)
+        try:
+            result = self._envs[i].reset(seed=seed, options=own_copy(options))
+            observation, info = split_reset(result, self.description.observation.space)
+            self._store(i, observation)
+            if info:
+                self._report.infos[self._block.start + i] = _own_info(info)
+        except (Exception, SystemExit) as error:
+            raise _ResetFailed(error) from None
 
     def call(self, request: Call) -> list[Any]:
         def call(env: gymnasium.Env, _: int) -> Any:

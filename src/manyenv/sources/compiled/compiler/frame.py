@@ -14,6 +14,7 @@ from numba.core import cgutils, types
 from numba.core.datamodel import models
 from numba.core.extending import intrinsic, register_model
 from numba.core.imputils import impl_ret_borrowed, lower_builtin, lower_getattr_generic
+from numba.core.runtime.context import NRTContext
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.np import numpy_support
 from numba.np.arrayobj import populate_array
@@ -243,7 +244,7 @@ def _rebind(
 
 
 def release(context: Any, builder: Any, owner: Any) -> None:
-    context.nrt.decref(builder, types.MemInfoPointer(types.voidptr), owner)
+    NRTContext(context, enabled=True).decref(builder, types.MemInfoPointer(types.voidptr), owner)
 
 
 @intrinsic

@@ -44,7 +44,7 @@ def _is_table(slot: Slot) -> bool:
 
 def _build_pass(module: ir.Module, name: str, frame: Frame, step: Pass) -> ir.Function:
     """`pass(count, faults, *columns, *strides of tables)`; nonzero if any row raised."""
-    context, slots = cpu_target.target_context, list(frame.slots.values())
+    slots = list(frame.slots.values())
     tables = [slot.name for slot in slots if _is_table(slot)]
     signature = ir.FunctionType(I64, [I64, WORDS, *[BYTES] * len(slots), *[I64] * len(tables)])
     function = ir.Function(module, signature, f"manyenv_{name}")
@@ -56,7 +56,7 @@ def _build_pass(module: ir.Module, name: str, frame: Frame, step: Pass) -> ir.Fu
     builder = ir.IRBuilder(function.append_basic_block())
     cells = builder.bitcast(builder.alloca(ir.ArrayType(I64, len(slots) * CELL_BYTES // 8)), BYTES)
     any_fault = cgutils.alloca_once_value(builder, I64(0))
-    callee = context.declare_function(module, step.compiled.fndesc)
+    row_function = _build_row_function(module, name, step.compiled)
 
     with cgutils.for_range(builder, count) as loop:
         afterwards: list[Callable[[], None]] = []
@@ -65,16 +65,32 @@ def _build_pass(module: ir.Module, name: str, frame: Frame, step: Pass) -> ir.Fu
             place = builder.gep(column, [builder.mul(loop.index, stride)], inbounds=True)
             enter = _enter_array if slot.shape else _enter_number
             afterwards += enter(builder, frame, cells, slot, place, slot.name in step.outputs)
-        returns, arguments = step.compiled.signature.return_type, step.compiled.signature.args
-        status, _ = context.call_conv.call_function(builder, callee, returns, arguments, [cells])
+        fault = builder.call(row_function, [cells])
         for finish in afterwards:
             finish()
-        record = builder.ptrtoint(status.excinfoptr, I64)
-        fault = builder.select(status.is_user_exc, record, I64(kernel.UNKNOWN_FAULT))
-        fault = builder.select(status.is_error, fault, I64(0))
         builder.store(fault, builder.gep(faults, [loop.index], inbounds=True))
         builder.store(builder.or_(builder.load(any_fault), fault), any_fault)
     builder.ret(builder.load(any_fault))
+    return function
+
+
+def _build_row_function(module: ir.Module, name: str, compiled: Any) -> ir.Function:
+    """`row(frame)`, which returns 0 or the address of the exception that the row raised.
+
+    It is a function so that the exception's slot starts afresh for each row: one carried around
+    the loop would tie every row to the one before.
+    """
+    context = cpu_target.target_context
+    function = ir.Function(module, ir.FunctionType(I64, [BYTES]), f"manyenv_{name}_row")
+    function.attributes.add("alwaysinline")
+    builder = ir.IRBuilder(function.append_basic_block())
+    callee, signature = context.declare_function(module, compiled.fndesc), compiled.signature
+    status, _ = context.call_conv.call_function(
+        builder, callee, signature.return_type, signature.args, function.args
+    )
+    record = builder.ptrtoint(status.excinfoptr, I64)
+    fault = builder.select(status.is_user_exc, record, I64(kernel.UNKNOWN_FAULT))
+    builder.ret(builder.select(status.is_error, fault, I64(0)))
     return function
 
 

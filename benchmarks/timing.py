@@ -1,0 +1,120 @@
+"""Times contenders in many short interleaved rounds, each in a process of its own.
+
+A contender is stopped between its rounds, so that one whose workers spin costs the next nothing.
+Run as a script, this file is that process.
+"""
+
+import contextlib
+import itertools
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import time
+
+import contenders
+import gymnasium
+import numpy as np
+
+WARM_UP_SECONDS = 0.03
+
+
+class Contender:
+    def __init__(self, builder, env_id, n, *, python=sys.executable, copies=1, **settings):
+        """`copies` processes run at once, and their speeds are added."""
+        self._command = [python, __file__, json.dumps([builder, env_id, n, settings])]
+        self._copies = copies
+        self._processes = []
+
+    def __enter__(self):
+        for _ in range(self._copies):
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            self._processes.append(subprocess.Popen(self._command, process_group=0, **pipes))
+        self.round(0.3)
+        return self
+
+    def round(self, seconds):
+        self._signal(signal.SIGCONT)
+        for process in self._processes:
+            print(seconds, file=process.stdin, flush=True)
+        speed = sum(float(process.stdout.readline()) for process in self._processes)
+        self._signal(signal.SIGSTOP)
+        return speed
+
+    def __exit__(self, *exception):
+        self._signal(signal.SIGCONT)
+        for process in self._processes:
+            process.stdin.close()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(10)
+        self._signal(signal.SIGKILL)
+
+    def _signal(self, number):
+        for process in self._processes:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, number)
+
+
+def race(field, rounds, seconds):
+    """Each contender's median speed, in env steps a second."""
+    speeds = {name: [] for name in field}
+    with contextlib.ExitStack() as stack:
+        for contender in field.values():
+            stack.enter_context(contender)
+        for _ in range(rounds):
+            for name, contender in field.items():
+                speeds[name].append(contender.round(seconds))
+    return {name: statistics.median(values) for name, values in speeds.items()}
+
+
+def random_actions(step, env_id, n):
+    choices = gymnasium.make(env_id).action_space.n
+    batches = itertools.cycle(list(np.random.default_rng(0).integers(choices, size=(61, n))))
+    return lambda: step(next(batches))
+
+
+def torch_policy(step, env_id, n):
+    import torch
+    from torch import nn
+
+    env = gymnasium.make(env_id)
+    (inputs,), outputs = env.observation_space.shape, int(env.action_space.n)
+    layers = [nn.Linear(inputs, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh()]
+    network = nn.Sequential(*layers, nn.Linear(64, outputs))
+    observations = np.zeros((n, inputs), np.float32)
+
+    def advance():
+        nonlocal observations
+        with torch.no_grad():
+            logits = network(torch.from_numpy(observations))
+            actions = torch.distributions.Categorical(logits=logits).sample()
+        observations = step(actions.numpy())[0]
+
+    return advance
+
+
+def speed(advance, n, seconds):
+    calls, started = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - started) < seconds:
+        advance()
+        calls += 1
+    return calls * n / elapsed
+
+
+def serve(builder, env_id, n, settings):
+    # The pipe is for speeds alone: what a peer prints goes to stderr.
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    drive = torch_policy if settings.pop("policy", False) else random_actions
+    step, close = getattr(contenders, builder)(env_id, n, **settings)
+    advance = drive(step, env_id, n)
+    for line in sys.stdin:
+        speed(advance, n, WARM_UP_SECONDS)
+        print(speed(advance, n, float(line)), file=replies, flush=True)
+    close()
+
+
+if __name__ == "__main__":
+    serve(*json.loads(sys.argv[1]))

@@ -1,0 +1,5 @@
+"""`python -m manyenv`."""
+
+from manyenv.cli import main
+
+main()

@@ -1,0 +1,83 @@
+"""`manyenv run`."""
+
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+from manyenv.cli.targets import find_env, find_function, read_assignments
+from manyenv.frontend.make import BACKENDS, make
+from manyenv.pool.pool import Pool
+
+_COUNT = click.IntRange(min=1)
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("env")
+@click.option("--num-envs", "-n", type=_COUNT, default=16, help="How many envs.")
+@click.option("--steps", type=_COUNT, default=1000, help="How many times to step each env.")
+@click.option(
+    "--policy",
+    metavar="MODULE:FUNCTION",
+    help="Maps a batch of observations to a batch of actions.  [default: random actions]",
+)
+@click.option("--backend", type=click.Choice(BACKENDS), default="auto", help="Where envs run.")
+@click.option("--num-workers", type=_COUNT, help="Threads or processes.  [default: the cores]")
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="For envs and random actions.")
+@click.option("--env-kwarg", "-k", multiple=True, metavar="NAME=VALUE", help="For the env.")
+def run(
+    env: str,
+    num_envs: int,
+    steps: int,
+    policy: str | None,
+    backend: str,
+    num_workers: int | None,
+    seed: int,
+    env_kwarg: tuple[str, ...],
+) -> None:
+    """Step ENV, and report its speed and returns.
+
+    ENV is a Gymnasium id, or MODULE:NAME for an env class or factory.
+    """
+    act = find_function(policy) if policy else None
+    with make(
+        find_env(env),
+        num_envs,
+        backend=backend,
+        num_workers=num_workers,
+        env_kwargs=read_assignments(env_kwarg),
+        episode_stats=True,
+    ) as envs:
+        if act is None:
+            envs.action_space.seed(seed)
+        for name, value in _play(envs, act, steps, seed).items():
+            click.echo(f"{name + ':':<13}{value}")
+
+
+def _play(envs: Pool, act: Callable[[Any], Any] | None, steps: int, seed: int) -> dict[str, str]:
+    observations, _ = envs.reset(seed=seed)
+    episodes, total_return, stepping = 0, 0.0, 0.0
+    began = time.perf_counter()
+    for _ in tqdm(range(steps), unit=" steps", unit_scale=envs.num_envs, leave=False):
+        try:
+            actions = envs.action_space.sample() if act is None else act(observations)
+        except Exception:
+            raise click.ClickException(f"the policy failed\n{traceback.format_exc()}") from None
+        started = time.perf_counter()
+        observations, _, _, _, info = envs.step(actions)
+        stepping += time.perf_counter() - started
+        if "episode" in info:
+            episodes += int(info["_episode"].sum())
+            total_return += float(info["episode"]["r"].sum())
+    count, elapsed = steps * envs.num_envs, time.perf_counter() - began
+    return {
+        "pool": repr(envs),
+        "backend": envs.backend,
+        "steps": f"{count:,}",
+        "steps/s": f"{count / stepping:,.0f} ({count / elapsed:,.0f} with choosing the actions)",
+        "episodes": f"{episodes:,}",
+        "mean return": f"{total_return / episodes:.2f}" if episodes else "none: no episode ended",
+    }

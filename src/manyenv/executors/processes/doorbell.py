@@ -1,0 +1,45 @@
+"""A few shared words for each worker, through which an ordinary step needs no system call.
+
+The pool raises `ASKED`, and the worker raises `ANSWERED` to match when the buffers are filled.
+Either side polls briefly and then sleeps on its socket, having said so, and the other then sends
+an empty message to wake it. Anything more than "step every row" and "done" is a real message.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+# Written by the worker, in one cache line; and by the pool, in the next.
+CURSOR, ANSWERED, HAS_REPLY, WORKER_ASLEEP = range(4)
+ASKED, MAIL, POOL_ASLEEP = range(8, 11)
+BYTES = 128
+
+# Long enough to span the caller's work between two steps of a cheap env, and short enough that
+# a learner soon has its cores back.
+POLL_SECONDS = 0.001
+
+yield_core: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))
+
+
+def words_of(memory: Any, worker: int) -> memoryview:
+    return memoryview(memory)[worker * BYTES :][:BYTES].cast("q")
+
+
+def make_fence() -> Callable[[], None]:
+    """A function that keeps this thread's reads and writes on their own side of the call.
+
+    Python has no such instruction, but releasing a lock and then taking it is one.
+    """
+    lock = threading.Lock()
+    release, acquire = lock.release, lock.acquire
+    acquire()
+
+    def fence() -> None:
+        try:
+            release()
+        finally:
+            acquire(False)
+
+    return fence
