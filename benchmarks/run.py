@@ -33,7 +33,9 @@ class Results:
         self.targets.append((f"{work}, against {peer}", wanted, f"{ratio:.2f}x", verdict))
 
     def limit(self, work, value, target, unit):
-        self.targets.append((work, f"≤ {target}{unit}", f"{value:.3g}{unit}", _met(value <= target)))
+        self.targets.append(
+            (work, f"≤ {target}{unit}", f"{value:.3g}{unit}", _met(value <= target))
+        )
 
 
 def compiled(results, arguments):
@@ -44,7 +46,9 @@ def compiled(results, arguments):
             "Gymnasium NumPy": Contender("gymnasium_numpy", CARTPOLE, n),
         }
         for threads in sorted({1, CORES}):
-            field[f"EnvPool ({threads} threads)"] = Contender("envpool", CARTPOLE, n, threads=threads)
+            field[f"EnvPool ({threads} threads)"] = Contender(
+                "envpool", CARTPOLE, n, threads=threads
+            )
         speeds = results.race(work, field)
         results.ratio(work, speeds, "EnvPool", "EnvPool", target)
         results.ratio(work, speeds, "Gymnasium's NumPy CartPole", "Gymnasium", 3 * (n == 4096))

@@ -1,7 +1,7 @@
 """Inventory control: a shop orders stock each morning, against demand that peaks at the weekend.
 
-    python examples/inventory.py
-    manyenv run examples.inventory:Inventory --num-envs 1024
+python examples/inventory.py
+manyenv run examples.inventory:Inventory --num-envs 1024
 """
 
 import numpy as np

@@ -96,5 +96,9 @@ class CartPole(CompiledEnv):
         if self.render_mode is None:
             return None
         painter = CartPoleEnv(render_mode=self.render_mode)
-        painter.state, painter.length, painter.x_threshold = self.state, self.length, self.x_threshold
+        painter.state, painter.length, painter.x_threshold = (
+            self.state,
+            self.length,
+            self.x_threshold,
+        )
         return painter.render()

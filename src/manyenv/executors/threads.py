@@ -27,7 +27,9 @@ class ThreadExecutor(WorkerExecutor):
         # One at a time: few envs' constructors, or the imports in them, are safe to overlap.
         for worker, block in enumerate(self.blocks):
             inbox: queue.SimpleQueue = queue.SimpleQueue()
-            placement = Placement(block, self.blocks[-1].stop, 1, memoryview(bytearray(8)).cast("q"))
+            placement = Placement(
+                block, self.blocks[-1].stop, 1, memoryview(bytearray(8)).cast("q")
+            )
             thread = threading.Thread(
                 target=_work,
                 args=(worker, placement, inbox, self._outbox, self._closing),

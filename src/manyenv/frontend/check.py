@@ -58,7 +58,9 @@ def check(
                     _check_python_form(first, python, source.state_names(), each, steps)
             record = list(_conforming(first, _play(first, each, steps)))
             for other, who in (second, "a second env"), (first, "the same env"):
-                for (when, expected), (_, got) in zip(record, _play(other, each, steps), strict=True):
+                for (when, expected), (_, got) in zip(
+                    record, _play(other, each, steps), strict=True
+                ):
                     if found := _difference(expected, got, exact=True):
                         raise EnvError(
                             f"the env is not deterministic: given the same seed and actions, {who} "
@@ -120,7 +122,9 @@ def _conforming(pool: Pool, moments: Iterator[Moment]) -> Iterator[Moment]:
         yield when, results
 
 
-def _check_python_form(compiled: Pool, python: Pool, state: list[str], seed: int, steps: int) -> None:
+def _check_python_form(
+    compiled: Pool, python: Pool, state: list[str], seed: int, steps: int
+) -> None:
     # A row's state outlives its episodes, so both must start from the same.
     for name in state:
         python.set_attr(name, compiled.get_attr(name))

@@ -34,7 +34,9 @@ def read_env_kwargs(env_kwargs: Any, render_mode: str | None, num_envs: int) -> 
     if not isinstance(given, PerEnv | Mapping) or not all(isinstance(row, Mapping) for row in own):
         raise TypeError(f"env_kwargs must be a dict, or a PerEnv of dicts; got {given!r:.80}")
     if render_mode is not None and shared.setdefault("render_mode", render_mode) != render_mode:
-        raise ValueError("render_mode is given twice, and differs: as an argument and in env_kwargs")
+        raise ValueError(
+            "render_mode is given twice, and differs: as an argument and in env_kwargs"
+        )
     return RowKwargs(shared, own)
 
 

@@ -196,4 +196,6 @@ def _read_require(require: Iterable[str]) -> set[str]:
 
 def _require_capabilities(name: str, offered: frozenset[str], required: set[str]) -> None:
     if missing := sorted(required - offered):
-        raise ValueError(f"{name} lacks {missing}, which require= asks for; it has {sorted(offered)}")
+        raise ValueError(
+            f"{name} lacks {missing}, which require= asks for; it has {sorted(offered)}"
+        )

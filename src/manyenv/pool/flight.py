@@ -36,7 +36,9 @@ class Flight:
         while len(self._ready) < count:
             self._collect(wait=True)
         landed = [self._ready.popleft() for _ in range(count)]
-        report = Report(_take(self._waiting.infos, landed), _take(self._waiting.final_infos, landed))
+        report = Report(
+            _take(self._waiting.infos, landed), _take(self._waiting.final_infos, landed)
+        )
         rows = np.array(landed)
         self._flying[rows] = False
         self.count -= count

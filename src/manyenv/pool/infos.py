@@ -88,7 +88,9 @@ def _stack(values: list[Any], kinds: set[type]) -> np.ndarray | None:
         mixed = len(dtypes) > 1
         if mixed and any(dtype.kind not in "biufc" for dtype in dtypes):
             return None
-    elif all(kind in (int, float, bool) or issubclass(kind, np.number | np.bool_) for kind in kinds):
+    elif all(
+        kind in (int, float, bool) or issubclass(kind, np.number | np.bool_) for kind in kinds
+    ):
         mixed = len(kinds) > 1 or int in kinds
     else:
         return None

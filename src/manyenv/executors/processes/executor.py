@@ -25,6 +25,7 @@ from manyenv.executors.processes.doorbell import (
 )
 from manyenv.executors.processes.launch import WorkerProcess
 from manyenv.executors.processes.memory import SharedMemory
+from manyenv.executors.processes.pickling import dumps_for_worker
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
 # An env's own children can hold a dead worker's socket open, so we also look at the process.
@@ -60,7 +61,7 @@ class ProcessExecutor(WorkerExecutor):
         self._by_descriptor = {p.channel.socket.fileno(): w for w, p in enumerate(self._workers)}
         setups = {}
         for worker, block in enumerate(self.blocks):
-            recipe = wire.dumps_for_worker(source.for_block(block), f"the recipe for {source.name}")
+            recipe = dumps_for_worker(source.for_block(block), f"the recipe for {source.name}")
             setup = wire.Setup(worker, self.blocks, self._doorbell_memory, self._memory, recipe)
             setups[worker] = pickle.dumps(setup)
         return self._ask(setups)
@@ -136,7 +137,7 @@ class ProcessExecutor(WorkerExecutor):
         elif isinstance(message, Stream):
             assert message.order.rows is not None
             objects, kind = self._inbound.pack(message.order.rows.tolist()), wire.STREAMED
-        return kind + wire.dumps_for_worker((message, objects), "an argument")
+        return kind + dumps_for_worker((message, objects), "an argument")
 
     def _receive(self, wait: bool) -> Iterable[tuple[int, Any]]:
         # A long send reads while it waits, so replies may be in hand already.
@@ -147,7 +148,9 @@ class ProcessExecutor(WorkerExecutor):
         self._unread = False
         replies: list[tuple[int, Any]] = [*self._silent_answers()] if self._ringing else []
         for worker in senders:
-            replies += [(worker, self._decode(worker, d)) for d in self._workers[worker].channel.take()]
+            replies += [
+                (worker, self._decode(worker, d)) for d in self._workers[worker].channel.take()
+            ]
         return replies
 
     def _wait(self) -> list[tuple[int, int]]:

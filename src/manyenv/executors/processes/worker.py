@@ -27,6 +27,7 @@ from manyenv.executors.processes.doorbell import (
     POOL_ASLEEP,
     WORKER_ASLEEP,
 )
+from manyenv.executors.processes.pickling import dumps_for_pool
 from manyenv.executors.processes.placement import HomeCore
 
 _ORPHAN_GRACE_SECONDS = 1.0
@@ -75,7 +76,9 @@ def _serve(channel: Channel) -> None:
         channel.send(_encode(None, None, block))
         inbound = wire.ObjectColumns(columns, arrays, inbound=True)
         outbound = wire.ObjectColumns(columns, arrays, inbound=False)
-        _Server(channel, shard, block, inbound, outbound).run(words, HomeCore(setup.worker, len(setup.blocks)))
+        _Server(channel, shard, block, inbound, outbound).run(
+            words, HomeCore(setup.worker, len(setup.blocks))
+        )
     finally:
         shard.close()
 
@@ -143,14 +146,14 @@ class _Server(NamedTuple):
 
 def _encode(reply: Any, objects: Any, rows: wire.Rows, streamed: bool = False) -> bytes:
     try:
-        return wire.dumps_for_pool((reply, objects))
+        return dumps_for_pool((reply, objects))
     except Exception as error:
         row, what = _find_unpicklable(reply, objects, rows)
         message = (
             f"env {row}: {what} cannot leave its worker process ({type(error).__name__}: {error})."
             " Use backend='inline' or 'threads' for values that cannot be pickled."
         )
-        return wire.dumps_for_pool((Failed(EnvError(message, row), streamed), None))
+        return dumps_for_pool((Failed(EnvError(message, row), streamed), None))
 
 
 def _find_unpicklable(reply: Any, objects: Any, rows: wire.Rows) -> tuple[int, str]:
@@ -165,7 +168,7 @@ def _find_unpicklable(reply: Any, objects: Any, rows: wire.Rows) -> tuple[int, s
         suspects += [(row, "the observation", v) for row, v in zip(rows, values, strict=True)]
     for row, what, value in suspects:
         try:
-            wire.dumps_for_pool(value)
+            dumps_for_pool(value)
         except Exception:
             return row, what
     return rows[0], "its spaces or metadata"

@@ -118,7 +118,9 @@ class Blueprint:
 
     def own_slots(self) -> list[Slot]:
         """The columns that a shard keeps for itself. The pool's buffers follow them."""
-        options = [Slot(OPTION + k, (), np.asarray(v).dtype, False) for k, v in self.options.items()]
+        options = [
+            Slot(OPTION + k, (), np.asarray(v).dtype, False) for k, v in self.options.items()
+        ]
         return [
             *self.attributes.values(),
             *options,
@@ -175,7 +177,9 @@ def _require_complete(env: CompiledEnv) -> None:
                 "code to start(), advance() or observe(), or pass a factory to run it in Python."
             )
     for name in env._fields.keys() & {"start", "advance", "observe", "info", "np_random"}:
-        raise CompileError(f"{cls.__name__} cannot name a field `{name}`: CompiledEnv uses that name")
+        raise CompileError(
+            f"{cls.__name__} cannot name a field `{name}`: CompiledEnv uses that name"
+        )
 
 
 def _fixed_layout(env: CompiledEnv, name: str) -> Layout:

@@ -102,7 +102,13 @@ class CompiledEnv(gymnasium.Env):
         self._elapsed_steps += 1
         limit = self.max_episode_steps
         truncated = limit is not None and self._elapsed_steps >= limit
-        return self._observation(), float(reward), bool(terminated), truncated, own_copy(self.info())
+        return (
+            self._observation(),
+            float(reward),
+            bool(terminated),
+            truncated,
+            own_copy(self.info()),
+        )
 
     def _observation(self) -> Any:
         layout = self._layouts[0]

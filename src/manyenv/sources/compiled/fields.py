@@ -107,7 +107,9 @@ def _read_fields(cls: type) -> dict[str, Field]:
     annotations: dict[str, Any] = {}
     for base in reversed(cls.__mro__):
         if not base.__module__.startswith(("gymnasium.", "manyenv.sources.")):
-            annotations |= {k: np.ndarray for k, v in vars(base).items() if isinstance(v, StateArray)}
+            annotations |= {
+                k: np.ndarray for k, v in vars(base).items() if isinstance(v, StateArray)
+            }
             annotations |= inspect.get_annotations(base)
     fields = {}
     for name, annotation in annotations.items():

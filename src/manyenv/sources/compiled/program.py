@@ -95,7 +95,9 @@ class Program:
                     self.names.add(name)
                     if instruction.opname == "STORE_ATTR":
                         self.assigned.add(name)
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
             with contextlib.suppress(ValueError):
                 if name != "__class__":
                     self._visit(name, cell.cell_contents)

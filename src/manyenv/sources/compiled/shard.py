@@ -42,7 +42,9 @@ class CompiledShard:
 
     def attach(self, arrays: Arrays) -> None:
         self._commands, self._seeds = arrays["commands"], arrays["seeds"]
-        self._columns.attach({f"buffer {name}": arrays[name] for name in self.description.columns()})
+        self._columns.attach(
+            {f"buffer {name}": arrays[name] for name in self.description.columns()}
+        )
         self._team = Team(lambda *span: self._job(span), self._count, self._threads)
         self._run_every_row = self._team.run
 

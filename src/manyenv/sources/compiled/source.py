@@ -91,7 +91,9 @@ class CompiledSource:
         return env
 
     def _first_values(self, env: CompiledEnv) -> dict[str, Any]:
-        values = {name: column_value(getattr(env, name, None)) for name in self._blueprint.attributes}
+        values = {
+            name: column_value(getattr(env, name, None)) for name in self._blueprint.attributes
+        }
         limit = env.max_episode_steps
         if limit is not None and not (isinstance(limit, int | np.integer) and limit > 0):
             raise ValueError(f"max_episode_steps must be a positive integer or None, got {limit!r}")
@@ -109,7 +111,11 @@ class CompiledSource:
                 raise self._differs(name, row, "only numbers and arrays can")
         for name, value in self._first_values(env).items():
             slot = self._slots[name]
-            if value is None or value.shape != slot.shape or not np.can_cast(value.dtype, slot.dtype):
+            if (
+                value is None
+                or value.shape != slot.shape
+                or not np.can_cast(value.dtype, slot.dtype)
+            ):
                 raise self._differs(name, row, f"each must be {slot.dtype} of shape {slot.shape}")
             if not self._by_row(name):
                 if np.array_equal(value, self._values[name], equal_nan=True):

@@ -23,6 +23,7 @@ def build_envs(
     """Closes what it has built if an env fails, differs from the first, or memory will run out."""
     envs: list[gymnasium.Env] = []
     block, usable = placement.block, usable_memory()
+    owners: dict[int, int] = {}
     first, capabilities, last_resident = None, CAPABILITIES, 0
     try:
         for row in block:
@@ -32,6 +33,11 @@ def build_envs(
                 description = _describe(envs[-1])
             except (Exception, SystemExit) as error:
                 raise env_failure(error, row, "its constructor") from error
+            if owners.setdefault(id(envs[-1].unwrapped), row) != row:
+                raise ValueError(
+                    f"env {row} is the same object as env {owners[id(envs[-1].unwrapped)]}: "
+                    "a factory must build a new env each time it is called"
+                )
             first = first or description
             first.require_same_spaces(description, block.start, row)
             capabilities &= description.capabilities

@@ -1,14 +1,26 @@
 """Factories for envs that the user named rather than built."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from manyenv.sources.python.legacy import as_gymnasium_env, is_modern
 
 
 def make_from_spec(spec: EnvSpec, limit: int | None, own_limit: bool, /, **kwargs: Any) -> Any:
     """`gymnasium.make`. With `own_limit`, the env has a time limit that `limit` must replace."""
+    creator = spec.entry_point
+    assert creator is not None
+    build = creator if callable(creator) else load_env_creator(creator)
+
+    if isinstance(build, type) and not is_modern(build):
+        # `gymnasium.make` would refuse it, or call its `reset` with a seed.
+        spec = dataclasses.replace(
+            spec, entry_point=lambda **given: as_gymnasium_env(build(**given))
+        )
     # The passive checker only repeats, for the first step, what the shard checks at every step.
     env = gymnasium.make(spec, max_episode_steps=limit, disable_env_checker=True, **kwargs)
     if own_limit and limit is not None:

@@ -13,9 +13,15 @@ def as_gymnasium_env(env: Any) -> gymnasium.Env:
     for name in ("reset", "step", "observation_space", "action_space"):
         if not hasattr(env, name):
             raise TypeError(f"the factory returned {env!r:.80}, which has no `{name}`")
-    if isinstance(env, gymnasium.Env) and _reset_takes(env, "seed") and _reset_takes(env, "options"):
-        return env
-    return LegacyEnv(env)
+    return env if is_modern(env) else LegacyEnv(env)
+
+
+def is_modern(env: Any) -> bool:
+    """Whether an env, or an env class, follows Gymnasium's conventions."""
+    kind = env if isinstance(env, type) else type(env)
+    return issubclass(kind, gymnasium.Env) and all(
+        _reset_takes(env, k) for k in ("seed", "options")
+    )
 
 
 def split_reset(result: Any, space: spaces.Space) -> tuple[Any, Any]:

@@ -55,7 +55,9 @@ class PythonShard:
             self._terminations[:] = self._truncations[:] = self._no_flags
         else:
             rows = order.rows - first
-            work = zip(rows.tolist(), buffers.commands[rows].tobytes(), self._actions(rows), strict=True)
+            work = zip(
+                rows.tolist(), buffers.commands[rows].tobytes(), self._actions(rows), strict=True
+            )
             buffers.terminated[rows] = buffers.truncated[rows] = False
         envs, cursor, rewards = self._envs, self._cursor, self._rewards
         views, report = self._views, self._report

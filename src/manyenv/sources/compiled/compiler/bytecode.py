@@ -1,4 +1,4 @@
-"""Resolves `super().method` before Numba reads a function, since Numba cannot."""
+"""Rewrites what Numba cannot read in a function: `super()`, and keyword-only parameters."""
 
 import dis
 import inspect
@@ -28,7 +28,9 @@ def resolve_super(function: types.FunctionType, cls: type) -> types.FunctionType
     for i, first in enumerate(instructions):
         if first.opname != "LOAD_GLOBAL" or first.argval != "super":
             continue
-        last = next(j for j in range(i, len(instructions)) if instructions[j].opname in _ATTRIBUTE_LOADS)
+        last = next(
+            j for j in range(i, len(instructions)) if instructions[j].opname in _ATTRIBUTE_LOADS
+        )
         name = instructions[last].argval
         member = next((vars(base)[name] for base in later if name in vars(base)), None)
         names.append(f"super().{name}")
@@ -42,6 +44,19 @@ def resolve_super(function: types.FunctionType, cls: type) -> types.FunctionType
     result = types.FunctionType(patched, scope, None, function.__defaults__, function.__closure__)
     result.__kwdefaults__ = function.__kwdefaults__
     return result
+
+
+def without_keyword_only(function: types.FunctionType) -> types.FunctionType:
+    """`function`, with its keyword-only parameters made ordinary ones."""
+    code = function.__code__
+    if not code.co_kwonlyargcount or code.co_flags & inspect.CO_VARARGS:
+        return function
+    count = code.co_argcount + code.co_kwonlyargcount
+    keywords = code.co_varnames[code.co_argcount : count]
+    # A required one gets None, which no valid call leaves in place.
+    defaults = (*(function.__defaults__ or ()), *map((function.__kwdefaults__ or {}).get, keywords))
+    plain = code.replace(co_argcount=count, co_kwonlyargcount=0)
+    return types.FunctionType(plain, function.__globals__, None, defaults, function.__closure__)
 
 
 def _load_for_call(index: int) -> bytes:

@@ -33,9 +33,7 @@ class Checker:
         value = getattr(statement, "value", None)
         if isinstance(statement, ir.SetItem | ir.StaticSetItem):
             return self._visit_store(statement)
-        if is_expression(value, "inplace_binop"):
-            self._check_write(self._type(value.lhs), self._type(value.rhs))
-        elif is_expression(value, "call"):
+        if is_expression(value, "call"):
             self._visit_call(value)
         elif is_expression(value, "getitem", "static_getitem"):
             index = value.index if value.op == "getitem" else value.index_var
@@ -65,22 +63,9 @@ class Checker:
         elif name in _WRITES_FIRST_ARGUMENT and not isinstance(callee, types.Dispatcher):
             if arguments and not hasattr(getattr(callee, "this", None), "blueprint"):
                 self._check_write(arguments[0])
-        elif len(arguments) > getattr(getattr(callee, "typing_key", None), "nin", len(arguments)):
-            # A ufunc's `out`.
-            self._check_write(arguments[-1])
 
     def _check_write(self, target: Any, value: Any = types.boolean) -> None:
-        if isinstance(target, types.Array) and not target.mutable:
-            raise refuse_write_to_table(self._editor.loc)
-        if not isinstance(target, types.Array | types.List):
-            return
-        floats = any(isinstance(kind, types.Float) for kind in element_types(value))
-        if floats and isinstance(target.dtype, types.Integer):
-            raise refuse(
-                f"this holds {target.dtype}, and the float would lose its fraction. "
-                "Convert it yourself (int(), round(), .astype()), or use a float type",
-                self._editor.loc,
-            )
+        _check_write(target, value, self._editor.loc)
 
     def _guard_index(self, container: Any, index: Any) -> None:
         """Numba checks an array's bounds, but not a list's or those of `array.flat`."""
@@ -91,12 +76,39 @@ class Checker:
             self._changed = True
 
 
+def _check_write(target: Any, value: Any, loc: Any) -> None:
+    if isinstance(target, types.Array) and not target.mutable:
+        raise refuse_write_to_table(loc)
+    floats = any(isinstance(kind, types.Float) for kind in element_types(value))
+    if (
+        floats
+        and isinstance(target, types.Array | types.List)
+        and target.dtype in types.integer_domain
+    ):
+        raise refuse(
+            f"this holds {target.dtype}, and the float would lose its fraction. "
+            "Convert it yourself (int(), round(), .astype()), or use a float type",
+            loc,
+        )
+
+
+@intrinsic
+def check_in_place(typing: Any, target: Any, value: Any) -> Any:
+    """Goes before each `target += value`, because Numba fails on a bad one without saying where."""
+    _check_write(target, value, None)
+    return types.none(
+        target, value
+    ), lambda context, builder, signature, args: context.get_dummy_value()
+
+
 @intrinsic
 def _require_index(typing: Any, index: Any, size: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         place, count = args
         below = builder.icmp_signed("<", place, builder.neg(count))
-        with builder.if_then(builder.or_(below, builder.icmp_signed(">=", place, count)), likely=False):
+        with builder.if_then(
+            builder.or_(below, builder.icmp_signed(">=", place, count)), likely=False
+        ):
             context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
         return context.get_dummy_value()
 

@@ -27,6 +27,12 @@ def refuse_write_to_table(loc: Any) -> Exception:
     return refuse(_READ_ONLY, loc)
 
 
+def refuse_foreign(function: Any) -> Exception:
+    """The user's call is the line to show, not one inside the library."""
+    name = f"{function.__module__}.{function.__name__}"
+    return refuse(f"`{name}` cannot be compiled. Compiled code can call `math` and most of NumPy")
+
+
 def locate(error: Exception, function: Any) -> Exception:
     """Put the failure of one user function into its final words, unless a callee's is in it."""
     text = _COLOUR.sub("", str(error))

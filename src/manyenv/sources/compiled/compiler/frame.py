@@ -219,7 +219,14 @@ def _assignable(frame: Any, name: str) -> Slot:
 
 
 def _rebind(
-    context: Any, builder: Any, frame: Frame, pointer: Any, slot: Slot, store: Any, value: Any, kind: Any
+    context: Any,
+    builder: Any,
+    frame: Frame,
+    pointer: Any,
+    slot: Slot,
+    store: Any,
+    value: Any,
+    kind: Any,
 ) -> None:
     """Point the field at a copy of `value`, so that names for its old array keep the old values.
 
@@ -250,7 +257,9 @@ def release(context: Any, builder: Any, owner: Any) -> None:
 @intrinsic
 def seed_generator(typing: Any, frame: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        words, seed = (frame.data(context, builder, args[0], n) for n in (GENERATOR, ENGINE + "seeds"))
+        words, seed = (
+            frame.data(context, builder, args[0], n) for n in (GENERATOR, ENGINE + "seeds")
+        )
         pcg.seed(builder, words, seed)
         return context.get_dummy_value()
 

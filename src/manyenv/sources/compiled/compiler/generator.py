@@ -64,9 +64,16 @@ def _omitted(argument: Any) -> bool:
 
 @overload_method(RowGenerator, "integers", strict=False)
 def _integers(
-    self: Any, low: Any, high: Any = None, size: Any = None, dtype: Any = None, endpoint: Any = False
+    self: Any,
+    low: Any,
+    high: Any = None,
+    size: Any = None,
+    dtype: Any = None,
+    endpoint: Any = False,
 ) -> Any:
-    if not all(isinstance(end, types.Integer | types.Boolean) or is_nonelike(end) for end in (low, high)):
+    if not all(
+        isinstance(end, types.Integer | types.Boolean) or is_nonelike(end) for end in (low, high)
+    ):
         raise refuse("np_random.integers() takes one integer for each end")
     from_zero = is_nonelike(high)
     ends = register_jitable((lambda low, _: (0, low)) if from_zero else (lambda *both: both))
@@ -139,9 +146,7 @@ def _choice(self: Any, a: Any, size: Any = None, replace: Any = True, p: Any = N
     numbered = isinstance(a, types.Integer)
     count = register_jitable((lambda a: a) if numbered else (lambda a: len(a)))
     pick = register_jitable((lambda a, i: i) if numbered else (lambda a, i: np.asarray(a)[i]))
-    draw = register_jitable(
-        (lambda self, n, p: self.integers(n)) if is_nonelike(p) else _weighted
-    )
+    draw = register_jitable((lambda self, n, p: self.integers(n)) if is_nonelike(p) else _weighted)
 
     def one(self, a, size=None, replace=True, p=None):  # type: ignore[no-untyped-def]
         return pick(a, draw(self, count(a), p))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.core import ir, types
 from numba.core.extending import intrinsic
+from numba.core.imputils import impl_ret_borrowed
 from numba.np import numpy_support
 
 from manyenv.sources.compiled.compiler.editing import Editor, is_expression
@@ -55,10 +56,23 @@ def narrower(dtype: np.dtype, checked: bool, name: str) -> Any:
             return context.cast(builder, args[0], kind, target)
 
         if isinstance(kind, types.Array):
-            return types.Array(target, kind.ndim, "F" if kind.layout == "F" else "C")(kind), generate
+            return types.Array(target, kind.ndim, "F" if kind.layout == "F" else "C")(
+                kind
+            ), generate
         return target(kind), generate
 
     return narrow
+
+
+@intrinsic
+def widen(typing: Any, kind: Any) -> Any:
+    """What `int()`, `float()` and `.item()` give in Python. In Numba they keep a small type."""
+    wide = {types.Integer: types.int64, types.Float: types.float64}.get(type(kind), kind)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return impl_ret_borrowed(context, builder, wide, context.cast(builder, args[0], kind, wide))
+
+    return wide(kind), generate
 
 
 class SmallIntegers:
@@ -113,7 +127,9 @@ class SmallIntegers:
         if is_expression(value, "unary"):
             return None if value.fn is operator.not_ else self._small.get(value.value.name)
         if is_expression(value, "binop", "inplace_binop"):
-            if value.op == "inplace_binop" and isinstance(self._typemap[value.lhs.name], types.Array):
+            if value.op == "inplace_binop" and isinstance(
+                self._typemap[value.lhs.name], types.Array
+            ):
                 return self._small.get(value.lhs.name)
             return self._combine([value.lhs, value.rhs], literals_adapt=True)
         if self._calls(value, sum):
@@ -134,5 +150,7 @@ class SmallIntegers:
             isinstance(getattr(kind, "dtype", kind), types.Boolean | types.IntegerLiteral)
             for kind in others
         )
-        certain = all(small.certain for small in smalls) and (not others or (literals_adapt and adapt))
+        certain = all(small.certain for small in smalls) and (
+            not others or (literals_adapt and adapt)
+        )
         return Small(dtype, certain)

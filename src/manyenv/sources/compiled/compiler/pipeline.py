@@ -1,5 +1,6 @@
 """Numba's pipeline, with our passes added, for every function that the user wrote."""
 
+import sysconfig
 import types as python_types
 from typing import Any
 
@@ -10,7 +11,7 @@ from numba.core.cpu import CPUContext
 from numba.core.registry import CPUDispatcher
 
 from manyenv.sources.compiled.compiler import diagnostics
-from manyenv.sources.compiled.compiler.bytecode import resolve_super
+from manyenv.sources.compiled.compiler.bytecode import resolve_super, without_keyword_only
 from manyenv.sources.compiled.compiler.checks import Checker
 from manyenv.sources.compiled.compiler.frame import Frame
 from manyenv.sources.compiled.compiler.rewrites import Rewriter
@@ -27,13 +28,20 @@ class Functions:
         self._dispatchers: dict[Any, Any] = {}
         self._pipeline = type("Pipeline", (_UserPipeline,), {"compiled": self})
 
+    def is_foreign(self, function: Any) -> bool:
+        """Whether this is from an installed package, other than one that the env is from."""
+        homes = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+        own = {base.__module__.partition(".")[0] for base in self._cls.__mro__} - {"gymnasium"}
+        installed = function.__code__.co_filename.startswith(homes)
+        return installed and function.__module__.partition(".")[0] not in own
+
     def __call__(self, value: Any) -> Any:
         """A dispatcher for a user's function; any other value as it is."""
         if not isinstance(value, python_types.FunctionType) or is_library(value):
             return value
         if value not in self._dispatchers:
             self._dispatchers[value] = CPUDispatcher(
-                resolve_super(value, self._cls),
+                without_keyword_only(resolve_super(value, self._cls)),
                 targetoptions={**_OPTIONS, "boundscheck": True},
                 pipeline_class=self._pipeline,
             )
@@ -59,12 +67,17 @@ class _UserPipeline(compiler.CompilerBase):
         except errors.ForceLiteralArg:
             raise
         except Exception as error:
+            if self.compiled.is_foreign(function):
+                raise diagnostics.refuse_foreign(function) from None
             raise diagnostics.locate(error, function) from None
 
     def define_pipelines(self) -> list[Any]:
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         manager.add_pass_after(_Rewrite, untyped_passes.InlineClosureLikes)
-        ours = {typed_passes.NopythonTypeInference: _InferAndCheck, typed_passes.NativeLowering: _Lower}
+        ours = {
+            typed_passes.NopythonTypeInference: _InferAndCheck,
+            typed_passes.NativeLowering: _Lower,
+        }
         manager.passes = [(ours.get(step, step), text) for step, text in manager.passes]
         manager.finalize()
         return [manager]
@@ -123,6 +136,7 @@ class _LocatingLower(lowering.Lower):
         # The context is this function's own copy.
         self.context.__class__ = _LocatingContext
         self.context.lower = self
+        self.context.error_model = type(self.context.error_model)(self.context.call_conv)
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)

@@ -54,11 +54,17 @@ def record_builder(keys: tuple[str, ...]) -> Any:
 
     @intrinsic
     def build(typing: Any, values: Any) -> Any:
-        record = Record({key: types.unliteral(kind) for key, kind in zip(keys, values, strict=True)})
+        record = Record(
+            {key: types.unliteral(kind) for key, kind in zip(keys, values, strict=True)}
+        )
 
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            items = {key: (builder.extract_value(args[0], i), values[i]) for i, key in enumerate(keys)}
-            return impl_ret_borrowed(context, builder, record, _pack(context, builder, record, items))
+            items = {
+                key: (builder.extract_value(args[0], i), values[i]) for i, key in enumerate(keys)
+            }
+            return impl_ret_borrowed(
+                context, builder, record, _pack(context, builder, record, items)
+            )
 
         return record(values), generate
 

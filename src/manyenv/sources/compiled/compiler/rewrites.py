@@ -7,9 +7,11 @@ import numpy as np
 from numba.core import ir
 
 from manyenv.sources.compiled.compiler.bytecode import Inherited
+from manyenv.sources.compiled.compiler.checks import check_in_place
 from manyenv.sources.compiled.compiler.diagnostics import refuse
 from manyenv.sources.compiled.compiler.editing import Editor, is_expression
 from manyenv.sources.compiled.compiler.frame import setter
+from manyenv.sources.compiled.compiler.integers import widen
 from manyenv.sources.compiled.compiler.records import record_builder
 from manyenv.sources.compiled.constants import Unusable, freeze, is_library
 from manyenv.sources.compiled.program import attribute_of, function_in, is_missing
@@ -70,6 +72,8 @@ class Rewriter:
             keys = [getattr(editor.definition(key), "value", None) for key, _ in value.items]
             if all(isinstance(key, str) for key in keys):
                 statement.value = self._record(keys, [item for _, item in value.items])
+        elif is_expression(value, "inplace_binop"):
+            editor.bind(editor.call(check_in_place, value.lhs, value.rhs))
         elif is_expression(value, "call"):
             statement.value = self._visit_call(value)
         return None
@@ -79,23 +83,19 @@ class Rewriter:
         if isinstance(callee, Inherited) and not isinstance(callee.member, staticmethod):
             own = next(s.target for s in self._statements if isinstance(s.value, ir.Arg))
             call.args = [own, *call.args]
+        elif callee is int or callee is float or _is_method(editor.definition(call.func), "item"):
+            return editor.call(widen, editor.bind(call))
         elif callee is dict and not call.args and id(call) not in self._filled:
             return self._record([key for key, _ in call.kws], [item for _, item in call.kws])
         elif callee is np.array and call.args and call.args[0].is_temp:
             # From a tuple, the array can often be optimised away; from a list, never.
-            items = editor.definition(call.args[0])
-            extended = any(
-                is_expression(getattr(s, "value", None), "getattr")
-                and editor.definition(s.value.value) is items
-                for s in self._statements
-            )
-            if is_expression(items, "build_list") and items.items and not extended:
-                if self._defined_directly(call.args[0], items):
+            (items, *others) = editor.function._definitions[call.args[0].name]
+            if is_expression(items, "build_list") and items.items and not others:
+                # A long literal is built as a list that is then extended.
+                methods = (getattr(statement, "value", None) for statement in self._statements)
+                if not any(_is_method(m, "extend") or _is_method(m, "append") for m in methods):
                     items.op = "build_tuple"
         return call
-
-    def _defined_directly(self, variable: Any, value: Any) -> bool:
-        return self._editor.function._definitions[variable.name] == [value]
 
     def _record(self, keys: list[Any], items: list[Any]) -> Any:
         editor = self._editor
@@ -128,6 +128,10 @@ class Rewriter:
             replacement = ir.Const(None, loc)
         self._outside[id(replacement)] = name, value
         return replacement
+
+
+def _is_method(value: Any, name: str) -> bool:
+    return is_expression(value, "getattr") and value.attr == name
 
 
 def _numba_knows(cls: type) -> bool:

@@ -93,7 +93,9 @@ class _RowCompiler:
 
     def compile(self) -> RowCode:
         blueprint, frame = self._blueprint, self._frame
-        options = [numpy_support.from_dtype(np.asarray(v).dtype) for v in blueprint.options.values()]
+        options = [
+            numpy_support.from_dtype(np.asarray(v).dtype) for v in blueprint.options.values()
+        ]
         self._returns("start", *options)
         self._check_advance()
         list(self._leaf_types("observe", blueprint.observation))
@@ -132,7 +134,9 @@ class _RowCompiler:
     def _returns(self, method: str, *arguments: Any) -> Any:
         function = self._frame.function(self._blueprint.methods[method])
         try:
-            signature = function.get_call_type(cpu_target.typing_context, (self._frame, *arguments), {})
+            signature = function.get_call_type(
+                cpu_target.typing_context, (self._frame, *arguments), {}
+            )
         except errors.TypingError as error:
             raise diagnostics.locate(error, self._blueprint.methods[method]) from None
         return signature.return_type
@@ -145,14 +149,18 @@ class _RowCompiler:
         kind = self._returns("advance", self._action_type(self._blueprint.action.tree))
         if stores.misfit(kind, (2,)) or not isinstance(kind, types.BaseTuple):
             got = f"({', '.join(map(str, kind))})" if isinstance(kind, types.BaseTuple) else None
-            cause = f"advance() must return (reward, terminated), got {got or stores.describe(kind)}"
+            cause = (
+                f"advance() must return (reward, terminated), got {got or stores.describe(kind)}"
+            )
             raise self._refuse("advance", cause)
 
     def _action_slot(self, leaf: int) -> Slot:
         """A lone number reaches the user as the int, float or bool that Python would give."""
         found = self._blueprint.action.leaves[leaf]
         wide = np.asarray(found.dtype.type(0).item()).dtype
-        return Slot(f"{ENGINE}actions_{leaf}", found.shape, found.dtype if found.shape else wide, True)
+        return Slot(
+            f"{ENGINE}actions_{leaf}", found.shape, found.dtype if found.shape else wide, True
+        )
 
     def _action_type(self, tree: Tree) -> Any:
         if isinstance(tree, dict):

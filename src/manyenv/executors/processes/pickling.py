@@ -1,0 +1,83 @@
+"""Pickling that carries code a worker could not import, and brings its objects back unharmed."""
+
+import functools
+import io
+import pickle
+import sys
+import types
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+
+# The classes that this process has sent to a worker.
+_sent: weakref.WeakSet[type] = weakref.WeakSet()
+
+
+def dumps_for_worker(value: Any, what: str) -> bytes:
+    file = io.BytesIO()
+    pickler = _OutwardPickler(file)
+    try:
+        pickler.dump(value)
+    except Exception as error:
+        raise TypeError(
+            f"{what} cannot be sent to a worker process ({type(error).__name__}: {error}). "
+            "Make what cannot be pickled inside the env, or use backend='inline' or 'threads'."
+        ) from error
+    finally:
+        for module in pickler.registered:
+            cloudpickle.unregister_pickle_by_value(module)
+    return file.getvalue()
+
+
+def dumps_for_pool(value: Any) -> bytes:
+    try:
+        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    except Exception:
+        file = io.BytesIO()
+        _HomewardPickler(file).dump(value)
+        return file.getvalue()
+
+
+class _OutwardPickler(cloudpickle.Pickler):
+    """Treats a module that was loaded from a path, as test runners do, like the user's script."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.registered: list[types.ModuleType] = []
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type):
+            _sent.add(value)
+        if isinstance(value, type | types.FunctionType):
+            name = value.__module__
+            by_path = name in sys.modules and not _can_be_found(name.partition(".")[0])
+            if by_path and name not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(sys.modules[name])
+                self.registered.append(sys.modules[name])
+        return super().reducer_override(value)
+
+
+def _can_be_found(package: str) -> bool:
+    return package == "__main__" or _found_on(package, tuple(sys.path))
+
+
+@functools.lru_cache(1024)
+def _found_on(package: str, path: tuple[str, ...]) -> bool:
+    return any(finder.find_spec(package, None) for finder in sys.meta_path)
+
+
+class _HomewardPickler(cloudpickle.Pickler):
+    """Cloudpickle would overwrite the methods of the user's class with the worker's copies."""
+
+    def reducer_override(self, value: Any) -> Any:
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and isinstance(reduced, tuple) and len(reduced) == 6:
+            return *reduced[:5], functools.partial(_fill_new_class, reduced[5])
+        return reduced
+
+
+def _fill_new_class(fill: Callable[[type, Any], Any], cls: type, state: Any) -> None:
+    if cls not in _sent:
+        fill(cls, state)

@@ -1,0 +1,113 @@
+"""The machine code: vector instructions, sine and cosine, and threads."""
+
+import math
+import re
+import threading
+
+import numpy as np
+import psutil
+import pytest
+from gymnasium import spaces
+from support.compare import assert_same, play
+from support.envs import Blank
+
+import manyenv
+from manyenv.envs import CartPole
+from manyenv.sources.compiled import kernel
+from manyenv.sources.compiled.blueprint import Blueprint
+from manyenv.sources.compiled.compiler import emit, loops, row_code
+
+
+class Circle(Blank):
+    observation_space = spaces.Box(-1, 1, (2,), np.float64)
+    action_space = spaces.Box(-np.inf, np.inf, (), np.float64)
+
+    def advance(self, action):
+        self.x = action
+        return 0.0, False
+
+    def observe(self):
+        return math.sin(self.x), np.cos(self.x)
+
+
+def test_cartpole_steps_several_rows_with_each_instruction():
+    rows = row_code.compile_rows(Blueprint(CartPole()))
+    module = emit.optimised(loops.build_kernel(rows), rows.libraries(), kernel.target_machine())
+    assert re.search(r"fdiv <\d+ x double>", str(module.get_function("manyenv_advance")))
+
+
+def test_sine_and_cosine_are_accurate_and_the_same_in_every_lane(make):
+    generator = np.random.default_rng(0)
+    angles = np.concatenate(
+        [
+            *(generator.uniform(-size, size, 2000) for size in (1e-3, 1, 10, 1e6, 1e9)),
+            np.arange(-50, 50) * (math.pi / 2),
+            [0.0, 2.0**20, 1e22, -1e300, 5e-324],
+        ]
+    )
+    generator.shuffle(angles)
+    envs = make(Circle, len(angles))
+    envs.reset()
+    got = envs.step(angles)[0]
+    expected = np.array([(math.sin(x), math.cos(x)) for x in angles])
+    assert (abs(got - expected) <= 2 * np.spacing(abs(expected))).all()
+    alone = make(Circle, 1, autoreset_mode="SameStep", max_episode_steps=10**6)
+    alone.reset()
+    assert_same(np.concatenate([alone.step([angle])[0] for angle in angles]), got)
+
+
+class Heavy(Blank):
+    def advance(self, action):
+        for _ in range(20_000):
+            self.x += self.np_random.random()
+        return 1 / (2 - action), False
+
+
+def helper_threads():
+    return [thread for thread in threading.enumerate() if thread.name.startswith("manyenv-kernel")]
+
+
+def test_long_steps_are_shared_among_threads_with_the_same_results(make):
+    def results(envs):
+        envs.reset(seed=0)
+        return [envs.step(np.ones(21, int))[:4] for _ in range(12)]
+
+    envs = make(Heavy, 21, num_workers=3)
+    assert_same(results(envs), results(make(Heavy, 21, backend="inline")))
+    assert helper_threads()
+    with pytest.raises(manyenv.EnvError, match=r"env 20 .*ZeroDivisionError"):
+        envs.step([0] * 20 + [2])
+    envs.close()
+    assert not helper_threads()
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_a_row_gives_the_same_bits_in_any_pool(make, mode):
+    def rows(count, **settings):
+        envs = make("CartPole-v1", count, autoreset_mode=mode, **settings)
+        envs.reset(seed=0)
+        for step in range(150):
+            envs.step((np.arange(count) + step) // 3 % 2)
+        return np.array(envs.get_attr("state", env_ids=range(min(count, 270))))
+
+    whole = rows(1000, backend="inline")
+    assert_same(rows(3), whole[:3])
+    assert_same(rows(271, backend="processes", num_workers=3), whole)
+    assert_same(rows(301, backend="threads", num_workers=2, batch_size=1), whole)
+
+
+def test_temporary_arrays_are_freed(make):
+
+    class Allocates(Blank):
+        cells: np.ndarray = manyenv.array(100)
+
+        def advance(self, action):
+            self.cells = self.cells + 1
+            self.cells = np.sort(self.cells * 0.5)
+            return len([0.0] * 100), False
+
+    envs = make(Allocates, 200)
+    play(envs, 20)
+    before = psutil.Process().memory_info().rss
+    play(envs, 500)
+    assert psutil.Process().memory_info().rss - before < 30 * 2**20

@@ -1,0 +1,227 @@
+"""Code that Numba alone would run differently from Python, without a word."""
+
+import random
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from numpy.random import rand
+from support.compare import assert_compiles_true
+from support.envs import Blank
+
+import manyenv
+
+SHARED_GENERATOR = np.random.default_rng(0)
+pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
+
+
+def first_reward(make, cls, action=1):
+    envs = make(cls, 1)
+    envs.reset(seed=0)
+    return envs.step([action])[1].item()
+
+
+class Aliased(Blank):
+    a: np.ndarray = manyenv.array(3)
+    b: np.ndarray = manyenv.array(3)
+
+    def grow(self):
+        self.a = self.a + 1
+
+    def advance(self, action):
+        old, part = self.a, self.a[1:]
+        self.grow()
+        middle = self.a
+        self.a = self.a + 10
+        same = self.a
+        self.a += 100
+        self.a, self.b = self.b, self.a
+        self.b = self.b[::-1]
+        self.x = old[0] + part[0] + middle[0] + same[0]
+        return self.b[0] - old[0], False
+
+
+def test_a_name_for_an_array_keeps_its_values_when_the_field_is_assigned(make):
+    envs = make(Aliased, 1)
+    envs.reset()
+    observation, reward, *_ = envs.step([0])
+    assert (observation.item(), reward.item()) == (0 + 0 + 1 + 111, 111)
+    assert_compiles_true(Aliased)
+
+
+class Bytes(Blank):
+    a: np.ndarray = manyenv.array(2, np.uint8)
+
+    def start(self):
+        self.a[:] = 200
+
+
+class Sum(Bytes):
+    def advance(self, action):
+        return self.a[0] + self.a[1], False
+
+
+class Chain(Bytes):
+    def advance(self, action):
+        return (self.a[0] // 2) * 3, False
+
+
+class Whole(Bytes):
+    def advance(self, action):
+        return (self.a + 100)[0], False
+
+
+class Negated(Bytes):
+    def advance(self, action):
+        return -self.a[0], False
+
+
+class Widened(Bytes):
+    def advance(self, action):
+        return int(self.a[0]) + self.a[1].item() + self.a[0] * 0.5, False
+
+
+class Summed(Bytes):
+    def advance(self, action):
+        return sum(self.a), False
+
+
+class Fits(Bytes):
+    def advance(self, action):
+        return self.a[0] + action, False
+
+
+@pytest.mark.parametrize(
+    ("cls", "expected"),
+    [
+        (Sum, 144),
+        (Chain, 44),
+        (Whole, 44),
+        (Negated, 56),
+        (Widened, 500),
+        (Summed, 144),
+        (Fits, 201),
+    ],
+)
+def test_small_integers_follow_numpy(make, cls, expected):
+    assert first_reward(make, cls) == expected
+    assert_compiles_true(cls, steps=3)
+
+
+class Accumulated(Bytes):
+    def advance(self, action):
+        total = 0
+        for value in self.a:
+            total += value
+        return total, False
+
+
+class Stored(Bytes):
+    def advance(self, action):
+        self.a[0] = 300 * action
+        return 0.0, False
+
+
+@pytest.mark.parametrize("cls", [Accumulated, Stored])
+def test_an_overflow_that_numpy_might_wrap_raises(make, cls):
+    with pytest.raises(manyenv.EnvError, match=r"OverflowError: .*must fit uint8"):
+        first_reward(make, cls)
+
+
+class Whole64(Blank):
+    n: int
+    counts: np.ndarray = manyenv.array(2, np.int64)
+
+
+class IntoField(Whole64):
+    def advance(self, action):
+        self.n += 0.5
+        return 0.0, False
+
+
+class IntoArray(Whole64):
+    def advance(self, action):
+        self.counts = self.counts * 0.5
+        return 0.0, False
+
+
+class IntoElement(Whole64):
+    def advance(self, action):
+        self.counts[0] = action / 2
+        return 0.0, False
+
+
+class InPlace(Whole64):
+    def advance(self, action):
+        self.counts += 0.5
+        return 0.0, False
+
+
+@pytest.mark.parametrize("cls", [IntoField, IntoArray, IntoElement, InPlace])
+def test_a_float_is_not_cut_to_an_integer(cls):
+    with pytest.raises(manyenv.CompileError, match="would lose its fraction"):
+        manyenv.make(cls)
+
+
+@pytest.mark.parametrize("cls", [IntoField, IntoArray])
+def test_the_python_form_refuses_the_float_too(cls):
+    env = cls()
+    env.reset()
+    with pytest.raises(TypeError, match=r"self\.\w+ holds"):
+        env.step(1)
+
+
+def noise():
+    return np.random.normal()
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [noise, lambda: rand(), lambda: random.random(), lambda: SHARED_GENERATOR.random()],
+)
+def test_a_generator_that_ignores_the_seed_is_refused(draw):
+    class Unseeded(Blank):
+        def start(self):
+            self.x = draw()
+
+    with pytest.raises(manyenv.CompileError, match=r"ignores the env's seed.*self\.np_random"):
+        manyenv.make(Unseeded)
+
+
+def by_element(table):
+    table[0] = 1.0
+
+
+def in_place(table):
+    table += 1.0
+
+
+def through_a_view(table):
+    table[1:].fill(1.0)
+
+
+@pytest.mark.parametrize("write", [by_element, in_place, through_a_view])
+def test_a_shared_table_cannot_be_written(write):
+    class Writes(Blank):
+        table = np.zeros(3)
+
+        def start(self):
+            write(self.table)
+
+    with pytest.raises(manyenv.CompileError, match=r"read-only table.*manyenv\.array"):
+        manyenv.make(Writes)
+
+
+def test_an_observation_is_not_cut_to_fit(make):
+    class Pixel(Blank):
+        observation_space = spaces.Box(0, 255, (1,), np.uint8)
+        level: float = 1.0
+
+        def observe(self):
+            return (self.level,)
+
+    assert make(Pixel, 1).reset()[0].tolist() == [[1]]
+    for level in 0.5, 256.0, -1.0, float("nan"):
+        envs = make(Pixel, 2, env_kwargs={"level": manyenv.PerEnv([1.0, level])})
+        with pytest.raises(manyenv.EnvError, match=r"env 1 .*observation must fit uint8"):
+            envs.reset()

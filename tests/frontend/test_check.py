@@ -1,0 +1,110 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+from inventory import Inventory
+from support.envs import NESTED, Blank, Echo, Scripted, Words
+
+import manyenv
+
+
+class Lorenz(Blank):
+    max_episode_steps = None
+
+    def start(self):
+        self.x = self.np_random.random()
+
+    def advance(self, action):
+        self.x = np.sin(1000 * self.x + action)
+        return self.x, False
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        "CartPole-v1",
+        "Pendulum-v1",
+        "Blackjack-v1",
+        Inventory,
+        Inventory(products=2),
+        Lorenz,
+        gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.make("FrozenLake-v1")),
+        lambda: Echo(spaces.Dict(a=NESTED, b=spaces.Text(3), c=Words())),
+        lambda: Echo(spaces.Graph(spaces.Box(0, 1, (2,)), spaces.Discrete(2))),
+    ],
+)
+def test_a_sound_env_passes(env):
+    assert manyenv.check(env, steps=60) is None
+
+
+class Walker(gymnasium.Env):
+    observation_space = spaces.Box(0, 1, (1,), np.float64)
+    action_space = spaces.Discrete(2)
+    position = 0.0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position = 0.0
+        return np.array([self.position]), {}
+
+    def step(self, action):
+        self.position += self.stride()
+        return np.array([self.position % 1]), 0.0, False, False, {}
+
+    def stride(self):
+        return self.np_random.random()
+
+
+class GlobalDraws(Walker):
+    def stride(self):
+        return np.random.random()
+
+
+class IgnoresSeed(Walker):
+    def reset(self, *, seed=None, options=None):
+        return super().reset()
+
+
+class KeepsState(Walker):
+    def reset(self, *, seed=None, options=None):
+        kept = self.position
+        super().reset(seed=seed)
+        self.position = kept
+        return np.array([kept % 1]), {}
+
+
+class Escapes(Walker):
+    def step(self, action):
+        return np.array([1.5]), 0.0, False, False, {}
+
+
+class CompiledEscapes(Blank):
+    observation_space = spaces.Box(0, 3, (1,))
+
+    def advance(self, action):
+        self.x += 1
+        return 0.0, False
+
+
+class Overflows(Blank):
+    def advance(self, action):
+        return (action + 2) ** 70 / 1e30, False
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        (GlobalDraws, "not deterministic.*at step 1 from seed 0"),
+        (IgnoresSeed, "not deterministic"),
+        (KeepsState, r"not deterministic.*the same env differs after reset\(seed=0\)"),
+        (Escapes, r"observation is outside Box.*at step 1 from seed 0: \[1.5\]"),
+        (CompiledEscapes, "outside Box.*at step 4"),
+        (lambda: Scripted(observation=2), "outside Discrete"),
+        (lambda: Scripted(observation=[0]), r"must have shape \(\)"),
+        (lambda: Scripted(reward=float("nan")), "the reward is nan"),
+        (Overflows, "the compiled env and its Python form differ at step 1 from seed 0: reward"),
+    ],
+)
+def test_a_fault_is_found_and_named(env, message):
+    with pytest.raises(manyenv.EnvError, match=message):
+        manyenv.check(env)

@@ -1,0 +1,103 @@
+"""Envs from before Gymnasium's conventions run unchanged."""
+
+import warnings
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import manyenv
+
+
+class OldGym:
+    observation_space = spaces.Box(0, 1, (1,), np.float64)
+    action_space = spaces.Discrete(2)
+    flavour = "old"
+
+    def seed(self, seed):
+        self.random = np.random.RandomState(seed)
+
+    def reset(self):
+        return self.random.rand(1)
+
+    def step(self, action):
+        return np.zeros(1), 1.0, True, {"TimeLimit.truncated": bool(action)}
+
+
+class OldWrapper:
+    def __init__(self):
+        self.env = OldGym()
+
+    def __getattr__(self, name):
+        return getattr(self.env, name)
+
+    def reset(self, **kwargs):
+        return self.env.reset(**kwargs)
+
+    def inner_flavour(self):
+        return self.env.flavour
+
+
+class NoSeed(gymnasium.Env):
+    observation_space = action_space = spaces.Discrete(2)
+
+    def reset(self):
+        return 1, {"fresh": True}
+
+    def step(self, action):
+        return 0, 0.0, False, False, {}
+
+
+@pytest.mark.parametrize("env", [OldGym, OldWrapper])
+def test_old_gym(make, backend, env):
+    envs = make(env, 2, backend=backend, require=["seed"], max_episode_steps=5)
+    with warnings.catch_warnings(action="error"):
+        observations, _ = envs.reset(seed=3)
+    assert observations.ravel().tolist() == [np.random.RandomState(s).rand() for s in (3, 4)]
+    _, _, terminated, truncated, _ = envs.step([0, 1])
+    assert (terminated.tolist(), truncated.tolist()) == ([True, False], [False, True])
+    assert envs.get_attr("flavour") == ("old", "old")
+
+
+def test_set_attr_reaches_the_env_under_an_old_wrapper(make):
+    envs = make(OldWrapper, backend="inline")
+    envs.set_attr("flavour", "new")
+    assert envs.call("inner_flavour") == ("new",)
+
+
+def test_an_old_env_registered_under_an_id(make, monkeypatch):
+    for name, env in ("OldGym-v0", OldGym), ("NoSeed-v0", NoSeed):
+        spec = gymnasium.envs.registration.EnvSpec(name, env, max_episode_steps=1)
+        monkeypatch.setitem(gymnasium.registry, name, spec)
+        envs = make(name, backend="inline")
+        with warnings.catch_warnings(action="ignore"):
+            envs.reset(seed=0)
+        assert envs.step([1])[3].tolist() == [True]
+
+
+def test_a_seed_that_cannot_reach_the_env_gets_a_warning(make, backend):
+    envs = make(NoSeed, 2, backend=backend)
+    assert "seed" not in envs.capabilities
+    with warnings.catch_warnings(action="error"):
+        assert envs.reset()[1]["fresh"].all()
+    with pytest.warns(UserWarning, match="seed may not reach NoSeed"):
+        assert envs.reset(seed=0)[0].tolist() == [1, 1]
+    with pytest.raises(ValueError, match=r"lacks \['seed'\]"):
+        make(NoSeed, backend=backend, require=["seed"])
+
+
+def test_options_that_cannot_reach_the_env_are_an_error(make):
+    with pytest.raises(manyenv.EnvError, match="takes no options"):
+        make(NoSeed, backend="inline").reset(options={"level": 1})
+
+
+def test_a_bare_observation_that_looks_like_a_pair_with_an_info(make):
+    class Pair(OldGym):
+        observation_space = spaces.Tuple((spaces.Discrete(2), spaces.Dict(a=spaces.Discrete(2))))
+
+        def reset(self):
+            return 1, {"a": 1}
+
+    (first, second), info = make(Pair, backend="inline").reset()
+    assert (first.tolist(), second["a"].tolist(), info) == ([1], [1], {})

@@ -1,0 +1,201 @@
+import ctypes
+import gc
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import warnings
+
+import psutil
+import pytest
+from support.envs import Counter, Scripted, explode, only_in, sleep_for
+
+import manyenv
+
+
+def gone(pids, seconds=5):
+    def running(pid):
+        try:
+            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    deadline = time.monotonic() + seconds
+    while any(map(running, pids)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return not any(map(running, pids))
+
+
+def traces():
+    gc.collect()
+    me = psutil.Process()
+    maps = [area.path for area in me.memory_maps() if "memfd:manyenv" in area.path]
+    return me.children(recursive=True), me.num_fds(), threading.active_count(), maps
+
+
+@pytest.mark.parametrize(
+    ("hook", "during"),
+    [("on_build", "its constructor"), ("on_reset", "reset"), ("on_step", "step")],
+)
+def test_an_exception_names_the_env_and_carries_its_traceback(make, backend, hook, during):
+    def run():
+        envs = make(Scripted, 4, backend=backend, env_kwargs=only_in(3, 4, **{hook: explode}))
+        envs.reset()
+        envs.step([0] * 4)
+
+    with pytest.raises(manyenv.EnvError, match=f"env 3 failed in {during}") as caught:
+        run()
+    assert caught.value.env_id == 3
+    assert 'in explode\n    raise KeyError("the widget is missing")' in str(caught.value)
+
+
+def test_after_an_exception_the_pool_asks_for_a_reset_and_then_goes_on(make, backend):
+    kwargs = manyenv.PerEnv([{"on_step": explode}, {"on_step": sleep_for(0.2), "reward": 5.0}])
+    envs = make(Scripted, 2, backend=backend, env_kwargs=kwargs)
+    envs.reset()
+    with pytest.raises(manyenv.EnvError):
+        envs.step([0, 0])
+    with pytest.raises(RuntimeError, match="lost a step to EnvError: call reset"):
+        envs.step([0, 0])
+    envs.reset()
+    assert envs.step([0, 0], mask=[False, True])[1].tolist() == [0.0, 5.0]
+
+
+def exit_leaving_a_child():
+    if not os.fork():
+        time.sleep(60)
+    os._exit(3)
+
+
+@pytest.mark.parametrize(
+    ("crash", "how"),
+    [
+        (lambda: os._exit(3), "exited with code 3"),
+        (lambda: ctypes.string_at(0), "SIGSEGV"),
+        (lambda: os.kill(os.getpid(), signal.SIGKILL), "SIGKILL"),
+        (exit_leaving_a_child, "exited with code 3"),
+    ],
+)
+@pytest.mark.parametrize("hook", ["on_build", "on_step"])
+def test_a_dead_worker_is_an_error_even_while_another_is_stuck(crash, how, hook):
+    def run():
+        kwargs = manyenv.PerEnv([{hook: sleep_for(1000)}, {}, {}, {hook: crash}])
+        envs = manyenv.make(Scripted, 4, num_workers=2, env_kwargs=kwargs)
+        envs.reset()
+        envs.step([0] * 4)
+
+    before = traces()
+    with pytest.raises(manyenv.EnvError, match=f"env 3 is lost.*{how}") as caught:
+        run()
+    assert caught.value.env_id == 3
+    del caught
+    assert traces() == before
+
+
+@pytest.mark.parametrize("use", ["step", "send", "call"])
+def test_a_worker_killed_while_idle(make, use):
+    envs = make(Scripted, 4, num_workers=2)
+    envs.reset()
+    (pid,) = envs.call("evaluate", os.getpid, env_ids=[2])
+    os.kill(pid, signal.SIGKILL)
+    calls = {
+        "step": lambda: envs.step([0] * 4),
+        "send": lambda: (envs.send([0] * 4), envs.recv()),
+        "call": lambda: envs.get_attr("result"),
+    }
+    with pytest.raises(manyenv.EnvError, match=r"envs 2 to 3 was killed by signal 9"):
+        calls[use]()
+    with pytest.raises(RuntimeError, match="closed"):
+        envs.reset()
+
+
+def test_sys_exit_in_an_env_is_an_error(make, backend):
+    with pytest.raises(manyenv.EnvError, match="SystemExit"):
+        make(Scripted, backend=backend, env_kwargs={"on_reset": sys.exit}).reset()
+
+
+@pytest.mark.parametrize("env", [Counter, "CartPole-v1"])
+@pytest.mark.parametrize("ending", ["close", "collect"])
+def test_nothing_is_left_behind(backend, env, ending):
+    before = traces()
+    envs = manyenv.make(env, 4, backend=backend)
+    envs.reset()
+    envs.send([0] * 4)
+    if ending == "close":
+        envs.close(), envs.close()
+    else:
+        del envs
+    assert traces() == before
+
+
+def test_close_closes_each_env(make, backend, tmp_path):
+    hooks = manyenv.PerEnv([explode, (tmp_path / "1").touch, (tmp_path / "2").touch])
+    envs = make(Scripted, 3, backend=backend, env_kwargs={"on_close": hooks})
+    with warnings.catch_warnings(action="ignore"):
+        envs.close()
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["1", "2"]
+
+
+def test_close_ends_a_stuck_env_and_every_child(make):
+    def spawn():
+        sleeper = [sys.executable, "-c", "import time; time.sleep(1000)"]
+        return [subprocess.Popen(sleeper, start_new_session=own).pid for own in (False, True)]
+
+    envs = make(Scripted, 2, env_kwargs=only_in(0, 2, on_step=sleep_for(1000)))
+    children = [pid for pids in envs.call("evaluate", spawn) for pid in pids]
+    workers = envs.call("evaluate", os.getpid)
+    envs.reset()
+    envs.send([0, 0])
+    envs.close()
+    assert gone([*children, *workers])
+
+
+STUCK_TRAINER = """
+import os, time
+import manyenv
+from support.envs import Scripted, only_in
+
+def stall():
+    print("stalling", flush=True)
+    time.sleep({seconds})
+
+envs = manyenv.make(Scripted, 2, num_workers=2, env_kwargs=only_in(0, 2, on_step=stall, reward=1.0))
+envs.reset()
+print(*envs.call("evaluate", os.getpid), flush=True)
+try:
+    envs.step([0, 0])
+except KeyboardInterrupt:
+    print("closed" if envs.closed else envs.reset() and envs.step([0, 0], [False, True])[1].tolist())
+"""
+
+
+def stuck_trainer(seconds):
+    trainer = subprocess.Popen(
+        [sys.executable, "-c", STUCK_TRAINER.format(seconds=seconds)],
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        process_group=0,
+    )
+    workers = list(map(int, trainer.stdout.readline().split()))
+    assert trainer.stdout.readline() == "stalling\n"
+    return trainer, workers
+
+
+def test_workers_end_when_the_trainer_is_killed():
+    trainer, workers = stuck_trainer(1000)
+    with trainer:
+        trainer.kill()
+    assert gone(workers)
+
+
+def test_ctrl_c_gives_one_interrupt_and_never_a_stale_result():
+    trainer, workers = stuck_trainer(1)
+    time.sleep(0.2)
+    os.killpg(trainer.pid, signal.SIGINT)
+    output, errors = trainer.communicate()
+    assert (output.strip(), errors) in [("[0.0, 0.0]", ""), ("closed", "")]
+    assert gone(workers)

@@ -1,0 +1,1 @@
+"""Small envs and comparisons that the tests share."""
