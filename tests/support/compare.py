@@ -7,6 +7,9 @@ POOL_KEYS = ("valid", "_valid")
 
 def assert_same(got, expected, where="result", atol=0.0):
     """The same nesting, types, dtypes and values."""
+    if type(expected) is int and isinstance(got, np.int64):
+        # Gymnasium passes on a `final_obs` as the env gave it; ours has the space's dtype.
+        got = int(got)
     assert type(got) is type(expected), f"{where}: {type(got)} is not {type(expected)}"
     if isinstance(expected, dict):
         assert got.keys() == expected.keys(), where

@@ -4,6 +4,7 @@ from typing import Any
 
 from numba.core import ir, types
 from numba.core.extending import intrinsic
+from numba.core.imputils import impl_ret_borrowed
 
 from manyenv.sources.compiled.compiler.diagnostics import refuse, refuse_write_to_table
 from manyenv.sources.compiled.compiler.editing import Editor, is_expression
@@ -94,11 +95,13 @@ def _check_write(target: Any, value: Any, loc: Any) -> None:
 
 @intrinsic
 def check_in_place(typing: Any, target: Any, value: Any) -> Any:
-    """Goes before each `target += value`, because Numba fails on a bad one without saying where."""
+    """Returns the target of `target += value`. Numba fails on a bad one without saying where."""
     _check_write(target, value, None)
-    return types.none(
-        target, value
-    ), lambda context, builder, signature, args: context.get_dummy_value()
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return impl_ret_borrowed(context, builder, target, args[0])
+
+    return target(target, value), generate
 
 
 @intrinsic

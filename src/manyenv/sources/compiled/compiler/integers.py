@@ -114,6 +114,10 @@ class SmallIntegers:
         key = getattr(self._typemap[value.func.name], "typing_key", None)
         return any(key is function for function in functions)
 
+    def _is_in_place_check(self, call: Any) -> bool:
+        callee = getattr(self._editor.definition(call.func), "value", None)
+        return getattr(callee, "__name__", None) == "check_in_place"
+
     def _result(self, assignment: Any) -> Small | None:
         """The small type that NumPy would give an integer value, if it might give one."""
         value, kind = assignment.value, self._typemap.get(assignment.target.name)
@@ -132,6 +136,8 @@ class SmallIntegers:
             ):
                 return self._small.get(value.lhs.name)
             return self._combine([value.lhs, value.rhs], literals_adapt=True)
+        if is_expression(value, "call") and self._is_in_place_check(value):
+            return self._small.get(value.args[0].name)
         if self._calls(value, sum):
             return self._combine(value.args, literals_adapt=True)
         if self._calls(value, *_SELECTIONS):

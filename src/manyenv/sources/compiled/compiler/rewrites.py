@@ -1,5 +1,6 @@
 """Rewrites a user's function before it is typed: outside names, `self` and dict literals."""
 
+import inspect
 import types
 from typing import Any
 
@@ -73,7 +74,7 @@ class Rewriter:
             if all(isinstance(key, str) for key in keys):
                 statement.value = self._record(keys, [item for _, item in value.items])
         elif is_expression(value, "inplace_binop"):
-            editor.bind(editor.call(check_in_place, value.lhs, value.rhs))
+            value.lhs = editor.bind(editor.call(check_in_place, value.lhs, value.rhs))
         elif is_expression(value, "call"):
             statement.value = self._visit_call(value)
         return None
@@ -117,6 +118,9 @@ class Rewriter:
             frozen = freeze(value)
         except Unusable as reason:
             raise refuse(f"`{name}` cannot be used: {reason}", loc) from None
+        own_code = isinstance(frozen, types.FunctionType) and not is_library(frozen)
+        if own_code and frozen.__code__.co_flags & inspect.CO_VARKEYWORDS:
+            raise refuse(f"`{name}` cannot be compiled: it takes **kwargs", loc)
         if is_library(frozen) and is_expression(original, "getattr"):
             # Numba's own rewrites look for these in their usual form.
             holder = self._known(original.value)
