@@ -93,7 +93,7 @@ def test_rows_need_the_same_sizes(make):
 
 
 def test_an_unknown_parameter_gets_the_nearest_match(make):
-    with pytest.raises(TypeError, match="no parameter 'prize'.*Did you mean 'price'"):
+    with pytest.raises(TypeError, match=r"no parameter 'prize'.*Did you mean 'price'"):
         make(Shop, 2, env_kwargs={"prize": 1.0})
 
 

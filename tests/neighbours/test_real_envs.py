@@ -9,7 +9,6 @@ from support.compare import assert_same, play
 
 import manyenv
 
-pytestmark = pytest.mark.neighbours
 IDS = [
     "LunarLander-v3",
     "minigrid:BabyAI-GoToLocal-v0",

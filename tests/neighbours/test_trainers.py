@@ -1,10 +1,7 @@
 """Pools inside programs that have torch, JAX or Jupyter running."""
 
 import numpy as np
-import pytest
 from support.compare import assert_same
-
-pytestmark = pytest.mark.neighbours
 
 
 def test_cpu_tensors_as_actions_masks_and_ids(make, backend):

@@ -77,7 +77,7 @@ def test_every_form_of_a_batch_gives_the_same(make, backend):
         [1, 0, 1],
         (1, 0, 1),
         strided,
-        *(plain.astype(t) for t in "i4 u1 ? f4 >i8".split()),
+        *(plain.astype(t) for t in ["i4", "u1", "?", "f4", ">i8"]),
     ):
         assert_same(result(actions), result(plain))
 

@@ -167,7 +167,11 @@ print(*envs.call("evaluate", os.getpid), flush=True)
 try:
     envs.step([0, 0])
 except KeyboardInterrupt:
-    print("closed" if envs.closed else envs.reset() and envs.step([0, 0], [False, True])[1].tolist())
+    if envs.closed:
+        print("closed")
+    else:
+        envs.reset()
+        print(envs.step([0, 0], [False, True])[1].tolist())
 """
 
 

@@ -36,7 +36,8 @@ def test_a_script_without_a_main_guard(run_script):
 
         gymnasium.register("ByClass-v0", Mine, kwargs={"first": 2})
         gymnasium.register("ByName-v0", "__main__:Mine", kwargs={"first": 3})
-        for env in Mine, "ByClass-v0", "ByName-v0", lambda: Mine(4), lambda: gymnasium.make("ByName-v0"):
+        factories = lambda: Mine(4), lambda: gymnasium.make("ByName-v0")
+        for env in Mine, "ByClass-v0", "ByName-v0", *factories:
             observations, info = manyenv.make(env, 2, backend="processes").reset()
             assert info["note"][1] == Note("hi")
             info["note"][1].mark()

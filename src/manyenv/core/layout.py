@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from manyenv.core.values import ARRAY_SPACES, Misfit, check_kind, conform
+from manyenv.core.values import ARRAY_SPACES, Misfit, check_kind, conform, defines_equality
 
 Path = tuple[Any, ...]
 # A tuple or dict of trees, or a leaf's position in `Layout.leaves`.
@@ -99,9 +99,9 @@ class Layout:
     def require_same(self, other: "Layout", row: int, other_row: int) -> None:
         """Refuse two envs whose spaces differ. One that defines no `==` need only share a type."""
         same = self.tree == other.tree and all(
-            type(ours.space) is type(theirs.space)
-            if type(ours.space).__eq__ is object.__eq__
-            else ours.space is theirs.space or ours.space == theirs.space
+            ours.space is theirs.space or ours.space == theirs.space
+            if defines_equality(ours.space)
+            else type(ours.space) is type(theirs.space)
             for ours, theirs in zip(self.leaves, other.leaves, strict=True)
         )
         if not same:

@@ -1,9 +1,11 @@
 """Whether a value fits a space, and its conversion without loss."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
 
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
@@ -50,6 +52,16 @@ def conform(value: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 def first_true(flags: np.ndarray) -> tuple[int, ...]:
     return tuple(int(i) for i in np.unravel_index(flags.argmax(), flags.shape))
+
+
+def batch_values(space: spaces.Space, values: Sequence[Any]) -> Any:
+    """Gymnasium's batched form, which a user may have registered for a space of their own."""
+    empty: Any = create_empty_array(space, len(values))
+    return concatenate(space, values, empty)
+
+
+def defines_equality(value: Any) -> bool:
+    return any("__eq__" in vars(kind) for kind in type(value).__mro__[:-1])
 
 
 def check_kind(space: spaces.Space, value: Any) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
-from gymnasium.vector.utils import concatenate, create_empty_array
 
 from manyenv.core.errors import EnvError
 from manyenv.core.layout import Layout, Path, path_name
+from manyenv.core.values import batch_values, defines_equality
 from manyenv.frontend.choose_source import choose_source
 from manyenv.frontend.ids import find_spec
 from manyenv.frontend.kwargs import read_env_kwargs
@@ -64,8 +64,8 @@ def check(
                     if found := _difference(expected, got, exact=True):
                         raise EnvError(
                             f"the env is not deterministic: given the same seed and actions, {who} "
-                            f"differs {when}, where {found}. Draw only from self.np_random, seed it "
-                            "in reset(), and set all state there.",
+                            f"differs {when}, where {found}. Draw only from self.np_random, seed "
+                            "it in reset(), and set all state there.",
                             0,
                         )
 
@@ -75,7 +75,7 @@ def _recipe_for(env: gymnasium.Env) -> Any:
 
         class AsBuilt(type(env)):  # type: ignore[misc]
             def __init__(self) -> None:
-                vars(self).update(copy.deepcopy(vars(env)))
+                self.__dict__.update(copy.deepcopy(vars(env)))
 
         AsBuilt.__name__ = type(env).__name__
         return AsBuilt
@@ -93,9 +93,9 @@ def _play(pool: Pool, seed: int, steps: int) -> Iterator[Moment]:
     observation, info = pool.reset(seed=seed)
     yield f"after reset(seed={seed})", {"observation": observation, "info": info}
     for step in range(1, steps + 1):
-        actions = concatenate(space, [space.sample()], create_empty_array(space, 1))
+        actions = batch_values(space, [space.sample()])
         names = ("observation", "reward", "terminated", "truncated", "info")
-        results = dict(zip(names, pool.step(actions), strict=True))
+        results: dict[str, Any] = dict(zip(names, pool.step(actions), strict=True))
         # The seconds that Gymnasium's episode statistics report are no part of the env.
         if isinstance(episode := results["info"].get("episode"), dict):
             episode.pop("t", None)
@@ -168,7 +168,7 @@ def _same(one: Any, other: Any, exact: bool) -> bool:
         if floats and not exact:
             return bool(np.allclose(one, other, rtol=1e-5, atol=1e-6, equal_nan=True))
         return bool(np.array_equal(one, other, equal_nan=floats))
-    if type(one) is type(other) and one is not None and type(one).__eq__ is object.__eq__:
+    if type(one) is type(other) and one is not None and not defines_equality(one):
         # Copies of an object that has no `==` cannot be compared.
         return True
     return bool(data_equivalence(one, other, exact=True))

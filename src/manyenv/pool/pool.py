@@ -82,7 +82,7 @@ class Pool(VectorEnv):
     def action_space(self) -> spaces.Space:  # type: ignore[override]
         return batch_space(self.single_action_space, self.num_envs)
 
-    def reset(  # type: ignore[override]
+    def reset(
         self, *, seed: Seed = None, options: dict[str, Any] | None = None, mask: Any = None
     ) -> tuple[Any, Info]:
         """Start new episodes, and return every row's observation.

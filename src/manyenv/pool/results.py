@@ -1,17 +1,18 @@
 """Reads what the shards wrote into the values that the caller gets to keep."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import concatenate, create_empty_array
+from gymnasium.vector.utils import concatenate
 
 from manyenv.core.buffers import Buffers, Description
 from manyenv.core.commands import REST
 from manyenv.core.copies import own_copy
 from manyenv.core.layout import Leaf
 from manyenv.core.shard import Report
+from manyenv.core.values import batch_values
 from manyenv.pool.infos import Info, batch_dense_infos, batch_infos, put
 
 
@@ -25,7 +26,7 @@ class Results:
         self._copy = copy
         self.has_dense_infos = description.info is not None
         # `all_observations()` is every step's path, so a space of one array skips the tree.
-        self.all_observations = self.observations
+        self.all_observations: Callable[[], Any] = self.observations
         if self._layout.is_array:
             buffer = buffers.observations[0]
             self.all_observations = buffer.copy if copy else buffer.view
@@ -90,4 +91,4 @@ def _batch_objects(leaf: Leaf, objects: np.ndarray) -> Any:
     if concatenate.dispatch(type(space)) is concatenate.dispatch(spaces.Space):
         return items
     # The user has taught Gymnasium a batched form of this space.
-    return concatenate(space, items, create_empty_array(space, len(items)))
+    return batch_values(space, items)

@@ -84,8 +84,8 @@ class Blueprint:
         if member is Unusable:
             if field is not None:
                 raise CompileError(
-                    f"{self.cls.__name__}.{name} has no shape: give it `manyenv.array(shape, dtype)`"
-                    " in the class body or in `__init__`"
+                    f"{self.cls.__name__}.{name} has no shape: give it "
+                    "`manyenv.array(shape, dtype)` in the class body or in `__init__`"
                 )
         elif (function := function_in(member)) is not None:
             if member is inspect.getattr_static(CompiledEnv, name, None):

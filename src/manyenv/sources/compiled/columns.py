@@ -13,7 +13,7 @@ class Columns:
     """A slot that is not writable is stored once for all rows, until some row's value differs."""
 
     def __init__(self, slots: list[Slot], rows: int, values: Mapping[str, np.ndarray]) -> None:
-        """`values` has each slot's first value: one for all rows, or with a leading axis of rows."""
+        """`values` has each slot's first value: for all rows, or with a leading axis of rows."""
         self._slots = {slot.name: slot for slot in slots}
         self._rows = rows
         self._entries: dict[str, int] = {}

@@ -84,7 +84,7 @@ class Field:
         return table
 
 
-def python_number(number: np.generic) -> Any:
+def python_number(number: Any) -> Any:
     """`int`, `float` and `bool` fields hold Python's own numbers; other dtypes hold NumPy's."""
     return number.item() if number.dtype.name in ("bool", "int64", "float64") else number
 

@@ -8,6 +8,7 @@ from numba.core.imputils import impl_ret_borrowed
 
 from manyenv.sources.compiled.compiler.diagnostics import refuse, refuse_write_to_table
 from manyenv.sources.compiled.compiler.editing import Editor, is_expression
+from manyenv.sources.compiled.compiler.frame import Frame
 from manyenv.sources.compiled.compiler.integers import SmallIntegers, narrower, small_dtype
 from manyenv.sources.compiled.compiler.stores import element_types
 
@@ -31,7 +32,7 @@ class Checker:
         return self._typemap[variable.name]
 
     def _visit(self, statement: Any) -> Any:
-        value = getattr(statement, "value", None)
+        value: Any = getattr(statement, "value", None)
         if isinstance(statement, ir.SetItem | ir.StaticSetItem):
             return self._visit_store(statement)
         if is_expression(value, "call"):
@@ -59,11 +60,12 @@ class Checker:
         callee, source = self._type(call.func), self._editor.definition(call.func)
         name = getattr(source, "attr", None) or getattr(source, "name", None)
         arguments = [self._type(argument) for argument in call.args]
-        if isinstance(callee, types.BoundFunction) and name in _WRITES_ITS_ARRAY:
-            self._check_write(callee.this, *arguments[:1])
-        elif name in _WRITES_FIRST_ARGUMENT and not isinstance(callee, types.Dispatcher):
-            if arguments and not hasattr(getattr(callee, "this", None), "blueprint"):
-                self._check_write(arguments[0])
+        owner = getattr(callee, "this", None)
+        is_users = isinstance(callee, types.Dispatcher) or isinstance(owner, Frame)
+        if isinstance(owner, types.Array) and name in _WRITES_ITS_ARRAY:
+            self._check_write(owner, *arguments[:1])
+        elif name in _WRITES_FIRST_ARGUMENT and not is_users and arguments:
+            self._check_write(arguments[0])
 
     def _check_write(self, target: Any, value: Any = types.boolean) -> None:
         _check_write(target, value, self._editor.loc)

@@ -40,7 +40,7 @@ def locate(error: Exception, function: Any) -> Exception:
         return errors.TypingError(found.group(0))
     code = function.__code__
     lines = {line for _, _, line in code.co_lines()}
-    loc = getattr(error, "loc", None)
+    loc: Any = getattr(error, "loc", None)
     mentioned = [int(n) for n in re.findall(rf"{re.escape(code.co_filename)} \((\d+)\)", text)]
     if getattr(loc, "filename", None) == code.co_filename and loc.line > 0:
         mentioned.insert(0, loc.line)

@@ -44,7 +44,7 @@ def _numbas(typing: Any, generator: Any) -> Any:
 
 
 @register_jitable
-def _up_to(generator: Any, most: int) -> Any:
+def _up_to(generator: Any, most: Any) -> Any:
     """An integer from 0 to `most`, drawn as NumPy does but with no array allocated."""
     bits, span = generator.bit_generator, np.uint64(most)
     if span == 0:
@@ -197,7 +197,11 @@ def _require_numbers(name: str, *arguments: Any) -> None:
 def _add_checked_methods() -> None:
     for name, (declared, rule) in _RULES.items():
         names = re.sub(r"=[\d.]+", "", declared)
-        scope = {"__name__": __name__, "numbas": _numbas, "require_numbers": _require_numbers}
+        scope: dict[str, Any] = {
+            "__name__": __name__,
+            "numbas": _numbas,
+            "require_numbers": _require_numbers,
+        }
         exec(_CHECKED_METHOD.format(name=name, declared=declared, names=names, rule=rule), scope)
         overload_method(RowGenerator, name)(scope["select"])
 

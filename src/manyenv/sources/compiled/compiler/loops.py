@@ -26,6 +26,7 @@ from manyenv.sources.compiled.compiler.row_code import Pass, RowCode
 
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 BYTES, WORDS = I8.as_pointer(), I64.as_pointer()
+_VECTORS_AT_ONCE = 2
 
 
 def build_kernel(rows: RowCode) -> ir.Module:
@@ -71,7 +72,24 @@ def _build_pass(module: ir.Module, name: str, frame: Frame, step: Pass) -> ir.Fu
         builder.store(fault, builder.gep(faults, [loop.index], inbounds=True))
         builder.store(builder.or_(builder.load(any_fault), fault), any_fault)
     builder.ret(builder.load(any_fault))
+    _interleave(function)
     return function
+
+
+def _interleave(function: ir.Function) -> None:
+    """Ask for several vectors of rows in each turn of the function's one loop.
+
+    A step is mostly one long chain of dependent operations, and too long for the processor to
+    overlap with the next by itself. LLVM's own estimate sees only the registers that this takes.
+    """
+    module, header = function.module, function.blocks[1]
+    hint = module.add_metadata(["llvm.loop.interleave.count", I32(_VECTORS_AT_ONCE)])
+    # A loop's metadata starts with a reference to itself.
+    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+    loop.operands = (loop, hint)
+    for block in function.blocks[2:]:
+        if header in block.terminator.operands:
+            block.terminator.set_metadata("llvm.loop", loop)
 
 
 def _build_row_function(module: ir.Module, name: str, compiled: Any) -> ir.Function:
@@ -183,13 +201,17 @@ class _Driver:
         strides = [self._columns[name][1] for name, slot in slots.items() if _is_table(slot)]
         failed = builder.call(step, [count, self._faults, *places, *strides])
         with builder.if_then(cgutils.is_not_null(builder, failed), likely=False):
-            with cgutils.for_range(builder, count) as loop:
-                fault = builder.load(builder.gep(self._faults, [loop.index]))
-                with builder.if_then(cgutils.is_not_null(builder, fault)):
-                    culprit = builder.add(row, loop.index)
-                    builder.store(culprit, self._word(self._job, kernel.JOB_FAULT_ROW))
-                    builder.store(fault, self._word(self._job, kernel.JOB_FAULT))
-                    builder.ret(I32(1))
+            self._return_first_fault(row, count)
+
+    def _return_first_fault(self, row: Any, count: Any) -> None:
+        builder = self._builder
+        with cgutils.for_range(builder, count) as loop:
+            fault = builder.load(builder.gep(self._faults, [loop.index]))
+            with builder.if_then(cgutils.is_not_null(builder, fault)):
+                culprit = builder.add(row, loop.index)
+                builder.store(culprit, self._word(self._job, kernel.JOB_FAULT_ROW))
+                builder.store(fault, self._word(self._job, kernel.JOB_FAULT))
+                builder.ret(I32(1))
 
     def _find(self, name: str, byte: int, start: Any, stop: Any) -> Any:
         """The first row from `start` whose entry in a column of bytes is `byte`, or else `stop`."""
