@@ -3,6 +3,7 @@
 import functools
 
 import gymnasium
+import numpy as np
 import pytest
 from gymnasium.vector import SyncVectorEnv
 from support.compare import assert_same, play
@@ -37,3 +38,20 @@ def test_a_factory_sees_ids_that_only_the_trainer_imported(make):
 
     envs = make(lambda: gymnasium.make("MiniGrid-Empty-5x5-v0"), 2)
     assert envs.reset()[0]["mission"] == ("get to the green goal square",) * 2
+
+
+@pytest.mark.parametrize("env_id", ["MountainCar-v0", "Blackjack-v1"])
+def test_an_env_from_old_gym(make, env_id):
+    import gym
+
+    envs = make(lambda: gym.make(env_id), 1, autoreset_mode="Disabled")
+    plain = gym.make(env_id)
+    assert envs.single_observation_space == gymnasium.make(env_id).observation_space
+    np.testing.assert_array_equal(np.ravel(envs.reset(seed=3)[0]), plain.reset(seed=3))
+    done = False
+    while not done:
+        expected, reward, done, info = plain.step(1)
+        observations, rewards, terminated, truncated, _ = envs.step([1])
+        np.testing.assert_array_equal(np.ravel(observations), expected)
+        assert (rewards[0], terminated[0] or truncated[0]) == (reward, done)
+    assert truncated[0] == (env_id == "MountainCar-v0") == ("TimeLimit.truncated" in info)
