@@ -70,6 +70,11 @@ def test_a_mistake_is_one_line(manyenv_run, arguments, message):
     assert message in line
 
 
+def test_false_is_not_a_string(manyenv_run):
+    _, report = manyenv_run("CartPole-v1 --steps 100 -k sutton_barto_reward=false")
+    assert float(report["mean return"]) > 1
+
+
 def test_a_failing_policy_shows_its_traceback(manyenv_run):
     result, _ = manyenv_run("CartPole-v1 --policy mine:broken")
     assert result.returncode == 1

@@ -63,6 +63,16 @@ def test_large_buffers_and_large_envs_count_too(backend):
             manyenv.make(env, 10**6, backend=backend)
 
 
+def test_memory_that_is_taken_once_is_not_counted_for_every_env(make):
+    cache = []
+
+    def fills_cache():
+        cache[:] = cache or [np.ones(20_000_000)]
+        return Counter()
+
+    assert make([Counter, fills_cache] * 5000, backend="inline").num_envs == 10_000
+
+
 def test_auto_picks_threads_for_compiled_envs_and_processes_for_the_rest(make):
     assert "backend='threads'" in repr(make("CartPole-v1", 2))
     assert "backend='processes'" in repr(make("Acrobot-v1", 2))

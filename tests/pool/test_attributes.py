@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from support.envs import CompiledCounter, Counter, lengths
 
@@ -64,3 +65,19 @@ def test_attributes_are_found_under_wrappers(make, backend):
     envs = make("Pendulum-v1", 2, backend=backend)
     envs.set_attr("g", [1.0, 2.0])
     assert envs.call("get_wrapper_attr", "g") == (1.0, 2.0)
+
+
+def test_each_env_gets_its_own_copy_of_an_argument(make, backend):
+    class Spends(Counter):
+        def __init__(self, purse):
+            super().__init__()
+            self.left = self.spend(purse)
+
+        def spend(self, purse):
+            purse["coins"] -= 1
+            return purse["coins"].item()
+
+    purse = {"coins": np.array([10])}
+    envs = make(Spends, 4, backend=backend, env_kwargs={"purse": purse})
+    assert envs.get_attr("left") == envs.call("spend", purse) == (9, 9, 9, 9)
+    assert purse["coins"].item() == 10

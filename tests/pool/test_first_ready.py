@@ -102,3 +102,18 @@ def test_large_messages_both_ways_do_not_deadlock(make):
     for row, text in enumerate(texts):
         envs.send([text], [row])
     assert envs.recv()[0] == tuple(texts)
+
+
+def test_large_messages_hold_up_neither_side(make, tmp_path):
+    class Talks(Scripted):
+        action_space = spaces.Text(3)
+
+    hooks = [{"on_step": wait_for(tmp_path / "go")}, {}, {"on_step": (tmp_path / "done").touch}]
+    kwargs = manyenv.PerEnv([{"info": {"load": np.ones(10**6)}, **hook} for hook in hooks])
+    envs = make(Talks, 3, num_workers=1, env_kwargs=kwargs)
+    envs.reset()
+    for row in range(3):
+        envs.send(["x" * 10**6], [row])
+    (tmp_path / "go").touch()
+    wait_for(tmp_path / "done")()
+    assert envs.recv()[4]["load"].shape == (3, 10**6)

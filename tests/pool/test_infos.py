@@ -53,6 +53,13 @@ def test_a_key_that_clashes_is_moved_aside(make, info):
     assert got == {"valid": True, "env_valid": "yes", "a": 1, "_a": True, "env__a": 2}
 
 
+def test_an_envs_own_episode_key_is_never_taken_for_statistics(make):
+    with pytest.warns(UserWarning, match="clashes"):
+        info = stepped_info(make, "inline", {"episode": 7}, episode_stats=True)
+    assert "_episode" not in info
+    assert info["env_episode"].tolist() == [7]
+
+
 def test_what_cannot_be_pickled_is_named(make):
     def factory(locked=False):
         return Scripted(info={"lock": threading.Lock()} if locked else {})

@@ -101,3 +101,37 @@ def test_a_bare_observation_that_looks_like_a_pair_with_an_info(make):
 
     (first, second), info = make(Pair, backend="inline").reset()
     assert (first.tolist(), second["a"].tolist(), info) == ([1], [1], {})
+
+
+def test_a_leftover_seed_method_does_not_swallow_the_seed(make):
+    class Leftover(NoSeed):
+        def seed(self, seed):
+            pass
+
+        def reset(self, **kwargs):
+            gymnasium.Env.reset(self, **kwargs)
+            return 0, {"draw": self.np_random.random()}
+
+    draw = make(Leftover, backend="inline").reset(seed=5)[1]["draw"].item()
+    assert draw == np.random.default_rng(5).random()
+
+
+def test_wrappers_reach_the_env_itself(make):
+    def flavoured(env):
+        env.unwrapped.flavour = "new"
+        return env
+
+    assert make(OldGym, backend="inline", wrappers=[flavoured]).get_attr("flavour") == ("new",)
+
+
+def test_four_values_under_a_time_limit(make):
+    class Halfway(NoSeed):
+        def reset(self, *, seed=None, options=None):
+            return 0, None
+
+        def step(self, action):
+            return 0, 0.0, False, {}
+
+    envs = make(Halfway, backend="inline", max_episode_steps=1)
+    envs.reset()
+    assert envs.step([0])[3].tolist() == [True]

@@ -158,3 +158,13 @@ def test_envs_with_different_spaces_are_refused(make, backend):
     factories = [lambda: Echo(BOX), lambda: Echo(BOX), lambda: Echo(PIXELS)]
     with pytest.raises(ValueError, match=r"same observation space: env 0 has.*env 2 has"):
         make(factories, backend=backend)
+
+
+def test_a_user_defined_space_inside_another(make, backend):
+    def factory():
+        return Echo(spaces.Tuple((spaces.Sequence(Words()), spaces.OneOf([Words(), BOX]))))
+
+    envs = make(factory, 3, backend=backend)
+    envs.reset(seed=0)
+    actions = ([(["a"],)] * 3, [(0, ["b"])] * 3)
+    assert envs.step(actions)[0] == tuple(map(tuple, actions))

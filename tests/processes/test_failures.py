@@ -1,3 +1,5 @@
+import asyncio
+import contextlib
 import ctypes
 import gc
 import os
@@ -8,6 +10,7 @@ import threading
 import time
 import warnings
 
+import numpy as np
 import psutil
 import pytest
 from support.envs import Counter, Scripted, explode, only_in, sleep_for
@@ -111,9 +114,40 @@ def test_a_worker_killed_while_idle(make, use):
         envs.reset()
 
 
-def test_sys_exit_in_an_env_is_an_error(make, backend):
-    with pytest.raises(manyenv.EnvError, match="SystemExit"):
-        make(Scripted, backend=backend, env_kwargs={"on_reset": sys.exit}).reset()
+@pytest.mark.parametrize("error", [SystemExit, asyncio.CancelledError])
+def test_what_is_not_an_exception_is_an_error_too(make, backend, error):
+    def fail():
+        raise error
+
+    with pytest.raises(manyenv.EnvError, match=error.__name__):
+        make(Scripted, backend=backend, env_kwargs={"on_reset": fail}).reset()
+
+
+class Unloadable(Exception):
+    def __init__(self, first, second):
+        super().__init__(first)
+
+
+def test_a_result_that_cannot_be_unpickled_leaves_the_pool_open(make):
+    envs = make(Scripted, 2, num_workers=2)
+    with pytest.raises(manyenv.EnvError, match="envs 1 to 1 gave a value that cannot be unpickled"):
+        envs.call("evaluate", lambda: Unloadable(1, 2), env_ids=[1])
+    assert envs.reset()[0].shape == (2,)
+
+
+def test_interrupts_at_any_moment_never_put_the_pool_out_of_step(make, backend):
+    envs = make(Counter, 4, backend=backend)
+    for delay in np.random.default_rng(0).uniform(0.001, 0.01, 40):
+        if envs.closed:
+            envs = make(Counter, 4, backend=backend)
+        envs.reset()
+        assert [envs.step([0] * 4)[1].tolist() for _ in range(2)] == [[10] * 4, [20] * 4]
+        timer = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT))
+        with contextlib.suppress(KeyboardInterrupt):
+            timer.start()
+            while True:
+                envs.step([1] * 4)
+        timer.join()
 
 
 @pytest.mark.parametrize("env", [Counter, "CartPole-v1"])
@@ -167,11 +201,8 @@ print(*envs.call("evaluate", os.getpid), flush=True)
 try:
     envs.step([0, 0])
 except KeyboardInterrupt:
-    if envs.closed:
-        print("closed")
-    else:
-        envs.reset()
-        print(envs.step([0, 0], [False, True])[1].tolist())
+    envs.reset()
+    print(envs.step([0, 0], [False, True])[1].tolist())
 """
 
 
@@ -201,5 +232,5 @@ def test_ctrl_c_gives_one_interrupt_and_never_a_stale_result():
     time.sleep(0.2)
     os.killpg(trainer.pid, signal.SIGINT)
     output, errors = trainer.communicate()
-    assert (output.strip(), errors) in [("[0.0, 0.0]", ""), ("closed", "")]
+    assert (output.strip(), errors) == ("[0.0, 0.0]", "")
     assert gone(workers)

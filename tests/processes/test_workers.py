@@ -111,11 +111,11 @@ def test_an_ordinary_step_pickles_nothing(make, monkeypatch):
     envs = make(lambda: gymnasium.make("CartPole-v1"), 4, autoreset_mode="SameStep")
     envs.reset()
     sent = []
-    send = Channel.send_while_reading
+    send = Channel.send
     monkeypatch.setattr(
         Channel,
-        "send_while_reading",
-        lambda self, data, idle: (sent.append(data), send(self, data, idle)),
+        "send",
+        lambda self, data: (sent.append(data), send(self, data)),
     )
     monkeypatch.setattr(pickle, "loads", sent.append)
     assert sum(envs.step(np.ones(4, int))[2].sum() for _ in range(50)) > 0
@@ -151,3 +151,17 @@ def test_a_recipe_that_cannot_be_pickled(make):
     with pytest.raises(TypeError, match="an argument cannot be sent"):
         envs.set_attr("lock", lock)
     assert envs.reset()[0].shape == (1,)
+
+
+def test_a_changed_spec_holds_for_every_env(run_script, tmp_path):
+    (tmp_path / "levels.py").write_text(
+        "import gymnasium\n"
+        "def build(g): return gymnasium.make('Pendulum-v1', g=g)\n"
+        "gymnasium.register('Levels-v0', 'levels:build', kwargs={'g': 1.0})\n"
+    )
+    output = run_script("""
+        import gymnasium, levels, manyenv
+        gymnasium.spec("Levels-v0").kwargs["g"] = 9.0
+        print(manyenv.make(lambda: gymnasium.make("Levels-v0"), 3, num_workers=1).get_attr("g"))
+    """)
+    assert output == "(9.0, 9.0, 9.0)"

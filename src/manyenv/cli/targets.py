@@ -5,12 +5,15 @@ import importlib
 import operator
 import os
 import sys
+import traceback
 from typing import Any
 
 import click
 import gymnasium
 
 from manyenv.core.errors import did_you_mean
+
+_WORDS = {"true": True, "false": False, "none": None}
 
 
 def find_env(target: str) -> Any:
@@ -42,7 +45,7 @@ def read_assignments(assignments: tuple[str, ...]) -> dict[str, Any]:
         try:
             values[name] = ast.literal_eval(text)
         except (ValueError, SyntaxError):
-            values[name] = text
+            values[name] = _WORDS.get(text.lower(), text)
     return values
 
 
@@ -51,7 +54,12 @@ def _import(target: str) -> tuple[Any, str]:
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
     module, _, name = target.partition(":")
-    return importlib.import_module(module), name
+    try:
+        return importlib.import_module(module), name
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+            raise
+        raise click.ClickException(f"importing {module} failed\n{traceback.format_exc()}") from None
 
 
 def _member(module: Any, name: str, other_names: list[str]) -> Any:

@@ -22,6 +22,20 @@ def own_copy(value: Any) -> Any:
         return value.copy()
     try:
         return copy.deepcopy(value)
-    except (TypeError, RuntimeError, copy.Error):
+    except Exception:
         # Locks, files, tensors in a graph: keep the handle, but copy what holds it.
         return kind(map(own_copy, value)) if kind in (list, tuple) else value
+
+
+def own_data(value: Any) -> Any:
+    """An argument for one env of many: its own lists, dicts, sets and writable arrays.
+
+    Other objects may be large or live (a data set, a client), and a read-only array is safe to
+    share, so those pass as they are.
+    """
+    kind = type(value)
+    if kind is dict:
+        return {key: own_data(part) for key, part in value.items()}
+    if kind in (list, tuple, set):
+        return kind(map(own_data, value))
+    return value.copy() if kind is np.ndarray and value.flags.writeable else value

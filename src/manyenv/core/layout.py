@@ -67,14 +67,17 @@ class Layout:
         return len(self.leaves) - 1
 
     def split(self, value: Any) -> list[Any]:
-        """The value at each leaf. Raises `Misfit` if the nesting differs from the space's."""
+        """The value at each leaf. Raises `Misfit` if the nesting differs from the space's.
+
+        As in Gymnasium, a dict may have keys beyond its space's, and they are left out.
+        """
         return list(self._walk(self.tree, value, ()))
 
     def _walk(self, tree: Tree, value: Any, path: Path) -> Iterator[Any]:
         if isinstance(tree, int):
             yield value
         elif isinstance(tree, dict):
-            if not isinstance(value, Mapping) or set(value.keys()) != tree.keys():
+            if not isinstance(value, Mapping) or not all(key in value for key in tree):
                 got = f"keys {list(value.keys())}" if isinstance(value, Mapping) else _kind(value)
                 name = path_name(self.name, path)
                 raise Misfit(f"{name} must be a dict with keys {list(tree)}, got {got}")
@@ -97,14 +100,8 @@ class Layout:
         return [leaf.conform(part) for leaf, part in zip(self.leaves, parts, strict=True)]
 
     def require_same(self, other: "Layout", row: int, other_row: int) -> None:
-        """Refuse two envs whose spaces differ. One that defines no `==` need only share a type."""
-        same = self.tree == other.tree and all(
-            ours.space is theirs.space or ours.space == theirs.space
-            if defines_equality(ours.space)
-            else type(ours.space) is type(theirs.space)
-            for ours, theirs in zip(self.leaves, other.leaves, strict=True)
-        )
-        if not same:
+        """Refuse two envs whose spaces differ."""
+        if not _same_space(self.space, other.space) or self.tree != other.tree:
             raise ValueError(
                 f"every env in a pool needs the same {self.name} space: env {row} has "
                 f"{self.space}, and env {other_row} has {other.space}"
@@ -117,6 +114,21 @@ def fill(tree: Tree, values: Sequence[Any]) -> Any:
     if isinstance(tree, dict):
         return {key: fill(branch, values) for key, branch in tree.items()}
     return tuple([fill(branch, values) for branch in tree])
+
+
+def _same_space(one: Any, other: Any) -> bool:
+    """`==`, except that a space which defines none need only share its type, at any depth."""
+    if one is other:
+        return True
+    if not defines_equality(one) or type(one) is not type(other):
+        return type(one) is type(other) or bool(one == other)
+    if isinstance(one, spaces.Dict):
+        return one.keys() == other.keys() and all(_same_space(one[key], other[key]) for key in one)
+    if isinstance(one, spaces.Tuple | spaces.OneOf):
+        return len(one) == len(other) and all(map(_same_space, one.spaces, other.spaces))
+    if isinstance(one, spaces.Sequence):
+        return one.stack == other.stack and _same_space(one.feature_space, other.feature_space)
+    return bool(one == other)
 
 
 def _has_items(value: Any) -> bool:

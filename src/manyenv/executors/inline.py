@@ -6,7 +6,7 @@ from typing import Any
 
 from manyenv.core.buffers import Arrays, Column, Description, lay_out
 from manyenv.core.shard import Assign, Call, Order, Placement, Report, Shard, Source
-from manyenv.executors.messages import Failed, Finished, answer, finish, pieces
+from manyenv.executors.messages import Failed, Finished, answer, finish, pieces, take_finished
 
 
 class InlineExecutor:
@@ -44,13 +44,7 @@ class InlineExecutor:
             self._finished.append(Failed(error))
 
     def collect(self, wait: bool) -> list[tuple[list[int], Report | None]]:
-        finished: list[tuple[list[int], Report | None]] = []
-        while self._finished:
-            reply = self._finished.popleft()
-            if isinstance(reply, Failed):
-                raise reply.error
-            finished.append(reply)
-        return finished
+        return take_finished(self._finished)
 
     def access(self, request: Call | Assign) -> list[Any]:
         return answer(self._shard, request)

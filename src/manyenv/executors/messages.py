@@ -1,6 +1,7 @@
 """What an executor asks of a shard, and how the shard's side answers on any transport."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from manyenv.core.shard import Assign, Call, Order, Report, Shard
@@ -48,14 +49,28 @@ def finish(shard: Shard, piece: Order) -> Finished:
 def replies(shard: Shard, message: Stream | Order | Call | Assign) -> Iterator[Any]:
     """Carry out a message. Each gets one reply, but a `Stream` one for each piece."""
     if isinstance(message, Stream):
-        try:
-            for piece in pieces(shard, message.order):
-                yield finish(shard, piece)
-        except Exception as error:
-            yield Failed(error, streamed=True)
-        return
+        for piece in pieces(shard, message.order):
+            reply = _attempt(finish, shard, piece, streamed=True)
+            yield reply
+            if isinstance(reply, Failed):
+                return
+    else:
+        yield _attempt(answer, shard, message, streamed=False)
+
+
+def _attempt(work: Callable[[Shard, Any], Any], shard: Shard, message: Any, streamed: bool) -> Any:
     try:
-        reply = answer(shard, message)
-    except Exception as error:
-        reply = Failed(error)
-    yield reply
+        return work(shard, message)
+    except BaseException as error:
+        return Failed(error, streamed)
+
+
+def take_finished(replies: deque[Finished | Failed]) -> list[tuple[list[int], Report | None]]:
+    """Empty a queue of streamed replies, raising at a failure."""
+    finished: list[tuple[list[int], Report | None]] = []
+    while replies:
+        reply = replies.popleft()
+        if isinstance(reply, Failed):
+            raise reply.error
+        finished.append(reply)
+    return finished

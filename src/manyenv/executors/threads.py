@@ -3,6 +3,7 @@
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,6 +13,19 @@ from manyenv.executors.messages import Failed, replies
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
 
+class _Outbox:
+    """The wait is apart from the replies, so that an interrupt in it cannot lose one."""
+
+    def __init__(self) -> None:
+        self.replies: deque[tuple[int, Any]] = deque()
+        self.arrivals: queue.SimpleQueue = queue.SimpleQueue()
+
+    def put(self, reply: tuple[int, Any]) -> None:
+        self.replies.append(reply)
+        if self.arrivals.empty():
+            self.arrivals.put(None)
+
+
 class ThreadExecutor(WorkerExecutor):
     backend = "threads"
 
@@ -19,7 +33,7 @@ class ThreadExecutor(WorkerExecutor):
         super().__init__(num_envs, num_workers)
         self._threads: list[threading.Thread] = []
         self._inboxes: list[queue.SimpleQueue] = []
-        self._outbox: queue.SimpleQueue = queue.SimpleQueue()
+        self._outbox = _Outbox()
         self._closing = threading.Event()
 
     def start(self, source: Source) -> list[Description]:
@@ -52,12 +66,11 @@ class ThreadExecutor(WorkerExecutor):
         self._inboxes[worker].put(message)
 
     def _receive(self, wait: bool) -> Iterable[tuple[int, Any]]:
-        # An interrupt can land between a reply leaving the queue and our holding it.
+        replies = self._outbox.replies
+        while wait and not replies:
+            self._outbox.arrivals.get()
         self.broken = True
-        taken = [self._outbox.get()] if wait else []
-        while not self._outbox.empty():
-            taken.append(self._outbox.get())
-        return taken
+        return [replies.popleft() for _ in range(len(replies))]
 
     def close(self) -> None:
         self._closing.set()
@@ -74,7 +87,7 @@ def _work(
     worker: int,
     placement: Placement,
     inbox: queue.SimpleQueue,
-    outbox: queue.SimpleQueue,
+    outbox: _Outbox,
     closing: threading.Event,
 ) -> None:
     if (source := inbox.get()) is None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.shard import Assign, Call, Order, Report
-from manyenv.executors.messages import Failed, Finished, Stream
+from manyenv.executors.messages import Failed, Finished, Stream, take_finished
 
 CLOSE_SECONDS = 3.0
 
@@ -50,13 +50,7 @@ class WorkerExecutor(ABC):
         self._take_replies(wait=False)
         while wait and not self._streamed:
             self._take_replies(wait=True)
-        finished: list[tuple[list[int], Report | None]] = []
-        while self._streamed:
-            reply = self._streamed.popleft()
-            if isinstance(reply, Failed):
-                raise reply.error
-            finished.append(reply)
-        return finished
+        return take_finished(self._streamed)
 
     def access(self, request: Call | Assign) -> list[Any]:
         owners = {w: places.tolist() for w, places in self._owners(np.array(request.rows, int))}

@@ -111,7 +111,7 @@ def make(
             label=f"{source.name}, {source.kind}",
             batch_size=batch_size,
             autoreset_mode=mode,
-            episode_stats=episode_stats,
+            episode_stats=bool(episode_stats),
             copy=copy,
         )
     except BaseException:

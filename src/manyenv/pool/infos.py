@@ -41,14 +41,19 @@ def batch_dense_infos(infos: Info, has: np.ndarray) -> Info:
 def put(batch: Info, key: Any, value: Any, has: np.ndarray) -> None:
     """Add an entry and its mask. An env's entry that is in the way moves to `env_<key>`."""
     mask_key = f"_{key}"
-    if key in batch and mask_key in batch and not _is_mask(batch, key):
-        _move_aside(key, batch, batch.pop(key), batch.pop(mask_key))
-    elif key in batch:
-        return _move_aside(key, batch, value, has)
-    elif mask_key in batch and f"_{mask_key}" in batch:
-        _move_aside(mask_key, batch, batch.pop(mask_key), batch.pop(f"_{mask_key}"))
+    if key in batch or mask_key in batch:
+        if _is_mask(batch, key):
+            return _move_aside(key, batch, value, has)
+        vacate(batch, key)
     batch[key] = value
     batch[mask_key] = has
+
+
+def vacate(batch: Info, key: Any) -> None:
+    """Move aside any entry of an env's that has the name `key`, or that of its mask."""
+    for taken in (key, f"_{key}"):
+        if taken in batch and f"_{taken}" in batch:
+            _move_aside(taken, batch, batch.pop(taken), batch.pop(f"_{taken}"))
 
 
 def _is_mask(batch: Info, key: Any) -> bool:

@@ -18,7 +18,7 @@ from manyenv.pool.actions import ActionWriter
 from manyenv.pool.arguments import Seed, read_env_ids, read_mask, read_seeds
 from manyenv.pool.episodes import Episodes
 from manyenv.pool.flight import Flight
-from manyenv.pool.infos import Info, put
+from manyenv.pool.infos import Info, put, vacate
 from manyenv.pool.results import Results
 from manyenv.pool.statistics import EpisodeStatistics
 
@@ -69,6 +69,11 @@ class Pool(VectorEnv):
         self._flight = Flight(executor, self.num_envs)
         self._statistics = EpisodeStatistics(self.num_envs) if episode_stats else None
         self._same_step = autoreset_mode is AutoresetMode.SAME_STEP
+        # Ours on the steps where an episode ends, so an env's own must never be mistaken for them.
+        self._occasional_keys = ["episode"] * episode_stats + [
+            "final_obs",
+            "final_info",
+        ] * self._same_step
         self._everyone = np.ones(self.num_envs, np.bool_)
         # After an error, workers may still be busy with the rest of the failed order.
         self._unsettled = False
@@ -271,6 +276,8 @@ class Pool(VectorEnv):
         everyone = self._everyone.copy() if rows is None else np.ones(len(rows), np.bool_)
         if reports or results.has_dense_infos:
             info = results.infos(reports, rows)
+            for key in self._occasional_keys:
+                vacate(info, key)
             put(info, "valid", valid, everyone)
         else:
             info = {"valid": valid, "_valid": everyone}

@@ -1,10 +1,13 @@
 """Framed messages over a socket. A peer that dies shows at once, as the end of the stream."""
 
+import contextlib
 import select
 import socket
+import threading
 from collections.abc import Callable, Iterable
 
 _HEADER = 8
+_DONT_WAIT: int = getattr(socket, "MSG_DONTWAIT", 0)
 _SHORT_READ, _LONG_READ = 1 << 14, 1 << 18
 
 
@@ -12,42 +15,60 @@ class Channel:
     """Raises `EOFError` once the other side has gone."""
 
     def __init__(self, connection: socket.socket) -> None:
+        connection.setblocking(True)
         self.socket = connection
         self._inbox = bytearray()
         self._messages: list[bytes] = []
+        self._lock = threading.Lock()
+        self._backlog: list[bytes] | None = None  # A list while the sender thread runs.
+        self._sender: threading.Thread | None = None
 
     def send(self, message: bytes) -> None:
-        """Send on a blocking socket. An empty message only wakes the peer, and is not delivered."""
-        try:
-            self.socket.sendall(_frame(message))
-        except ConnectionError:
-            raise EOFError from None
+        """Never waits: what the socket cannot take yet is left to a thread, as the peer is busy.
 
-    def send_while_reading(self, message: bytes, idle: Callable[[], None]) -> None:
-        """Send on a non-blocking socket, reading meanwhile: the peer may be stuck sending too."""
-        unsent: bytes | memoryview = _frame(message)
-        while True:
+        An empty message only wakes the peer, and is not delivered.
+        """
+        frame = len(message).to_bytes(_HEADER, "little") + message
+        with self._lock:
+            if self._backlog is not None:
+                self._backlog.append(frame)
+                return
             try:
-                sent = self.socket.send(unsent)
+                sent = self.socket.send(frame, _DONT_WAIT) if _DONT_WAIT else 0
             except BlockingIOError:
                 sent = 0
             except ConnectionError:
                 raise EOFError from None
-            if sent == len(unsent):
-                return
-            unsent = memoryview(unsent)[sent:]
-            if poller([self], writing=True)(100):
-                self.read()
-            else:
-                idle()
+            if sent < len(frame):
+                self._backlog = [frame[sent:]]
+                self._sender = threading.Thread(
+                    target=self._drain, name="manyenv-send", daemon=True
+                )
+                self._sender.start()
+
+    def _drain(self) -> None:
+        # If the peer has gone, the reader will see it.
+        with contextlib.suppress(OSError):
+            while True:
+                with self._lock:
+                    frames, self._backlog = self._backlog, [] if self._backlog else None
+                if not frames:
+                    return
+                self.socket.sendall(b"".join(frames))
+
+    def close(self) -> None:
+        # `shutdown` ends the stream even if a fork of this process holds the socket too.
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+        if self._sender is not None and self._sender is not threading.current_thread():
+            self._sender.join(1.0)
+        self.socket.close()
 
     def read(self) -> None:
-        """Take in what has arrived."""
+        """Take in what has arrived, waiting if nothing has."""
         inbox = self._inbox
         try:
             data = self.socket.recv(_LONG_READ if inbox else _SHORT_READ)
-        except BlockingIOError:
-            return
         except ConnectionError:
             raise EOFError from None
         if not data:
@@ -67,24 +88,20 @@ class Channel:
         return messages
 
 
-def _frame(message: bytes) -> bytes:
-    return len(message).to_bytes(_HEADER, "little") + message
-
-
 Poll = Callable[[int], list[tuple[int, int]]]
 
 
-def poller(channels: Iterable[Channel], writing: bool = False) -> Poll:
-    """A function that waits some milliseconds for channels that can be read, or also written."""
+def poller(channels: Iterable[Channel]) -> Poll:
+    """A function that waits some milliseconds for channels that can be read."""
     descriptors = [channel.socket.fileno() for channel in channels]
     if hasattr(select, "poll"):
         poll = select.poll()
         for descriptor in descriptors:
-            poll.register(descriptor, select.POLLIN | (select.POLLOUT if writing else 0))
+            poll.register(descriptor, select.POLLIN)
         return poll.poll
 
     def by_select(milliseconds: int) -> list[tuple[int, int]]:
-        ready = select.select(descriptors, descriptors if writing else [], [], milliseconds / 1000)
-        return [(descriptor, 0) for descriptor in {*ready[0], *ready[1]}]
+        ready, _, _ = select.select(descriptors, [], [], milliseconds / 1000)
+        return [(descriptor, 0) for descriptor in ready]
 
     return by_select

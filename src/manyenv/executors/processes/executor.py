@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from manyenv.core.buffers import Arrays, Column, Description, lay_out, memory_size
-from manyenv.core.errors import EnvError, env_failure
+from manyenv.core.errors import EnvError
 from manyenv.core.shard import EVERY_ROW, Order, Report, Source
-from manyenv.executors.messages import Stream
+from manyenv.executors.messages import Failed, Stream
 from manyenv.executors.processes import doorbell, wire
 from manyenv.executors.processes.channel import poller
 from manyenv.executors.processes.doorbell import (
@@ -47,7 +47,6 @@ class ProcessExecutor(WorkerExecutor):
         self._fence = doorbell.make_fence()
         self._steps = 0
         self._ringing: set[int] = set()  # Workers yet to answer the doorbell.
-        self._unread = False
         self._next_liveness_check = 0.0
 
     def start(self, source: Source) -> list[Description]:
@@ -78,7 +77,6 @@ class ProcessExecutor(WorkerExecutor):
         if order is not EVERY_ROW or self._inbound or any(self._unanswered):
             return super().run(order)
         doorbells, fence = self._doorbells, self._fence
-        # An interrupt in the millisecond of polling closes the pool; one in a longer wait does not.
         self.broken = True
         self._steps = step = self._steps + 1
         fence()
@@ -88,27 +86,37 @@ class ProcessExecutor(WorkerExecutor):
         for worker, words in enumerate(doorbells):
             if words[WORKER_ASLEEP]:
                 self._post(worker, b"")
+        try:
+            self.broken = False
+            if self._answered_silently(step):
+                return ()
+        except BaseException:
+            self._expect_answers()
+            raise
+        self._expect_answers()
+        answers = self._await(list(range(self.num_workers)))
+        return [report for report in answers if report is not None]
+
+    def _answered_silently(self, step: int) -> bool:
+        """Poll briefly. False if the step is slow, or a worker has more to say than "done"."""
         deadline = time.perf_counter() + POLL_SECONDS
-        for words in doorbells:
+        for words in self._doorbells:
             while words[ANSWERED] != step:
                 if time.perf_counter() > deadline:
-                    return self._finish_asleep()
+                    return False
                 yield_core()
-        fence()
-        for words in doorbells:
+            self._fence()
             if words[HAS_REPLY]:
-                return self._finish_asleep()
-        self.broken = False
-        return ()
+                return False
+        return True
 
-    def _finish_asleep(self) -> list[Report]:
-        """The rest of a step that is slow, or that has more to say than "done"."""
+    def _expect_answers(self) -> None:
+        """Hand a step that was rung for over to the general bookkeeping."""
+        self.broken = True
         self._answers.clear()
         self._unanswered[:] = [1] * self.num_workers
         self._ringing = set(range(self.num_workers))
         self.broken = False
-        answers = self._await(list(range(self.num_workers)))
-        return [report for report in answers if report is not None]
 
     def _silent_answers(self) -> list[tuple[int, None]]:
         """The workers that have finished their step by doorbell alone."""
@@ -125,10 +133,9 @@ class ProcessExecutor(WorkerExecutor):
 
     def _post(self, worker: int, data: bytes) -> None:
         try:
-            self._workers[worker].channel.send_while_reading(data, self._check_liveness)
+            self._workers[worker].channel.send(data)
         except EOFError:
             raise self._death_of(worker) from None
-        self._unread = True
 
     def _encode(self, worker: int, message: Any) -> bytes:
         objects, kind = None, wire.ASKED
@@ -140,18 +147,21 @@ class ProcessExecutor(WorkerExecutor):
         return kind + dumps_for_worker((message, objects), "an argument")
 
     def _receive(self, wait: bool) -> Iterable[tuple[int, Any]]:
-        # A long send reads while it waits, so replies may be in hand already.
-        ready = self._wait() if wait and not self._unread else self._poll(0)
+        ready = self._wait() if wait else self._poll(0)
         self.broken = True
-        readable = self._read(ready)
-        senders = range(self.num_workers) if self._unread else readable
-        self._unread = False
-        replies: list[tuple[int, Any]] = [*self._silent_answers()] if self._ringing else []
-        for worker in senders:
-            replies += [
-                (worker, self._decode(worker, d)) for d in self._workers[worker].channel.take()
-            ]
-        return replies
+        replies = []
+        for descriptor, _ in ready:
+            worker = self._by_descriptor[descriptor]
+            channel = self._workers[worker].channel
+            try:
+                channel.read()
+            except EOFError:
+                raise self._death_of(worker) from None
+            replies += [(worker, self._decode(worker, data)) for data in channel.take()]
+        if time.monotonic() > self._next_liveness_check:
+            self._check_liveness()
+        # A worker answers a step before any later message, so these go first.
+        return [*self._silent_answers(), *replies] if self._ringing else replies
 
     def _wait(self) -> list[tuple[int, int]]:
         if not self._ringing:
@@ -172,22 +182,16 @@ class ProcessExecutor(WorkerExecutor):
             for words in ringing:
                 words[POOL_ASLEEP] = 0
 
-    def _read(self, ready: list[tuple[int, int]]) -> list[int]:
-        readable = [self._by_descriptor[descriptor] for descriptor, _ in ready]
-        for worker in readable:
-            try:
-                self._workers[worker].channel.read()
-            except EOFError:
-                raise self._death_of(worker) from None
-        if time.monotonic() > self._next_liveness_check:
-            self._check_liveness()
-        return readable
-
     def _decode(self, worker: int, data: bytes) -> Any:
         try:
-            reply, objects = pickle.loads(data)
+            reply, objects = pickle.loads(memoryview(data)[1:])
         except Exception as error:
-            raise env_failure(error, self.blocks[worker].start, "loading its reply") from error
+            block = self.blocks[worker]
+            message = (
+                f"one of envs {block.start} to {block.stop - 1} gave a value that cannot be "
+                f"unpickled ({type(error).__name__}: {error})"
+            )
+            return Failed(EnvError(message, block.start), data.startswith(wire.STREAMED))
         self._outbound.unpack(objects)
         return reply
 

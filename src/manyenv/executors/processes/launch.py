@@ -63,7 +63,6 @@ class WorkerProcess:
             assert self._process.stdin is not None
             with contextlib.suppress(BrokenPipeError), self._process.stdin as pipe:
                 pickle.dump((sys.path, sys.argv, handle, os.getpid()), pipe)
-        ours.setblocking(False)
         self.channel = Channel(ours)
         self._children: list[psutil.Process] = []
 
@@ -85,10 +84,7 @@ class WorkerProcess:
         if not self.has_exited():
             with contextlib.suppress(psutil.Error):
                 self._children = psutil.Process(self._process.pid).children(recursive=True)
-        # `shutdown` ends the stream even if a fork of this process holds the socket too.
-        with contextlib.suppress(OSError):
-            self.channel.socket.shutdown(socket.SHUT_RDWR)
-        self.channel.socket.close()
+        self.channel.close()
 
     def wait(self, seconds: float) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):

@@ -36,7 +36,6 @@ _ORPHAN_GRACE_SECONDS = 1.0
 def main(connection: socket.socket, parent: int) -> None:
     faulthandler.enable()
     connection.set_inheritable(False)
-    connection.setblocking(True)
     threading.Thread(target=_watch, args=(parent,), name="manyenv-watch", daemon=True).start()
     channel = Channel(connection)
     with contextlib.suppress(EOFError):
@@ -133,7 +132,7 @@ class _Server(NamedTuple):
             message, objects = pickle.loads(data[1:])
         except Exception as error:
             failure = env_failure(error, self.block.start, "loading a message in its worker")
-            self.channel.send(_encode(Failed(failure, streamed), None, self.block))
+            self.channel.send(_encode(Failed(failure, streamed), None, self.block, streamed))
             return
         self.inbound.unpack(objects)
         for reply in replies(self.shard, message):
@@ -145,15 +144,16 @@ class _Server(NamedTuple):
 
 
 def _encode(reply: Any, objects: Any, rows: wire.Rows, streamed: bool = False) -> bytes:
+    kind = wire.STREAMED if streamed else wire.ASKED
     try:
-        return dumps_for_pool((reply, objects))
+        return kind + dumps_for_pool((reply, objects))
     except Exception as error:
         row, what = _find_unpicklable(reply, objects, rows)
         message = (
             f"env {row}: {what} cannot leave its worker process ({type(error).__name__}: {error})."
             " Use backend='inline' or 'threads' for values that cannot be pickled."
         )
-        return dumps_for_pool((Failed(EnvError(message, row), streamed), None))
+        return kind + dumps_for_pool((Failed(EnvError(message, row), streamed), None))
 
 
 def _find_unpicklable(reply: Any, objects: Any, rows: wire.Rows) -> tuple[int, str]:

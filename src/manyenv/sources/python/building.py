@@ -11,7 +11,7 @@ from manyenv.core.errors import env_failure
 from manyenv.core.layout import Layout
 from manyenv.core.machine import require_memory, resident_memory, usable_memory
 from manyenv.core.shard import CAPABILITIES, Placement
-from manyenv.sources.python.legacy import LegacyEnv
+from manyenv.sources.python.legacy import takes_seeds
 
 # Below this, growth in memory says more about caches and the allocator than about the envs.
 _MEASURABLE_BYTES = 16 * 2**20
@@ -22,16 +22,18 @@ def build_envs(
 ) -> tuple[list[gymnasium.Env], Description]:
     """Closes what it has built if an env fails, differs from the first, or memory will run out."""
     envs: list[gymnasium.Env] = []
-    block, usable = placement.block, usable_memory()
+    block, forecast = placement.block, _MemoryForecast(placement)
     owners: dict[int, int] = {}
-    first, capabilities, last_resident = None, CAPABILITIES, 0
+    first, capabilities = None, CAPABILITIES
     try:
         for row in block:
             placement.cursor[0] = row
             try:
                 envs.append(make_env(row))
                 description = _describe(envs[-1])
-            except (Exception, SystemExit) as error:
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
                 raise env_failure(error, row, "its constructor") from error
             if owners.setdefault(id(envs[-1].unwrapped), row) != row:
                 raise ValueError(
@@ -41,20 +43,36 @@ def build_envs(
             first = first or description
             first.require_same_spaces(description, block.start, row)
             capabilities &= description.capabilities
-            count = len(envs)
-            if count & (count - 1) == 0:
-                # The later half of the envs so far: the first ones also pay for imports.
-                resident = resident_memory()
-                growth = resident - last_resident if count > 1 else 0
-                each = growth / (count / 2) if growth > _MEASURABLE_BYTES else 0
-                require_memory(placement.num_envs, each + first.row_bytes(), usable)
-                last_resident = resident
+            forecast.note(len(envs), first)
     except BaseException:
         close_envs(envs, block)
         raise
     placement.cursor[0] = -1
     assert first is not None
     return envs, dataclasses.replace(first, capabilities=capabilities)
+
+
+class _MemoryForecast:
+    """Extends the memory that the first envs took to the whole pool, each time they double."""
+
+    def __init__(self, placement: Placement) -> None:
+        # Earlier blocks may be built already, and so be missing from what is usable.
+        self._num_envs, self._built_before = placement.num_envs, placement.block.start
+        self._usable = usable_memory()
+        self._resident = 0
+        self._each = 0.0
+
+    def note(self, count: int, description: Description) -> None:
+        if count & (count - 1):
+            return
+        resident = resident_memory()
+        growth = resident - self._resident if count > 1 else 0
+        each = growth / (count / 2) if growth > _MEASURABLE_BYTES else 0.0
+        # The lesser of two estimates: an import or a shared cache is paid for only once.
+        steady = min(each, self._each)
+        self._resident, self._each = resident, each
+        spent = int(steady * self._built_before)
+        require_memory(self._num_envs, steady + description.row_bytes(), self._usable + spent)
 
 
 def close_envs(envs: list[gymnasium.Env], block: range) -> None:
@@ -67,11 +85,10 @@ def close_envs(envs: list[gymnasium.Env], block: range) -> None:
 
 
 def _describe(env: gymnasium.Env) -> Description:
-    takes_seeds = not isinstance(env.unwrapped, LegacyEnv) or env.unwrapped.takes_seeds
     return Description(
         Layout(env.observation_space, "observation"),
         Layout(env.action_space, "action"),
         dict(env.metadata),
         env.render_mode,
-        CAPABILITIES if takes_seeds else CAPABILITIES - {"seed"},
+        CAPABILITIES if takes_seeds(env) else CAPABILITIES - {"seed"},
     )

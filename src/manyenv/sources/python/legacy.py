@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import seeding
 
 
@@ -26,7 +27,11 @@ def is_modern(env: Any) -> bool:
 
 def split_reset(result: Any, space: spaces.Space) -> tuple[Any, Any]:
     """(observation, info) from a `reset` that may return the observation alone."""
-    if isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict | Mapping):
+    if not (isinstance(result, tuple) and len(result) == 2):
+        return result, {}
+    if result[1] is None:
+        return result[0], {}
+    if isinstance(result[1], dict | Mapping):
         # A bare observation looks the same if its space is a pair that ends in a Dict.
         if isinstance(space, spaces.Tuple) and len(space) == 2:
             last = space[1]
@@ -50,6 +55,23 @@ def five_values(result: Any) -> tuple[Any, Any, Any, Any, Any]:
     return observation, reward, bool(done) and not truncated, truncated, info
 
 
+def takes_seeds(env: gymnasium.Env) -> bool:
+    while isinstance(env, gymnasium.Wrapper):
+        env = env.env
+    return not isinstance(env, LegacyEnv) or env.takes_seeds
+
+
+class FiveValues(gymnasium.Wrapper):
+    """For under a wrapper that unpacks a step: only a call shows how many values it returns."""
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        return five_values(self.env.step(action))
+
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        return self.env.spec
+
+
 class LegacyEnv(gymnasium.Env):
     """Any object with `reset`, `step` and spaces. Attributes are read and set on that object."""
 
@@ -63,6 +85,15 @@ class LegacyEnv(gymnasium.Env):
         self.metadata = dict(getattr(env, "metadata", None) or {"render_modes": []})
         self.render_mode = getattr(env, "render_mode", None)
 
+    @property
+    def unwrapped(self) -> Any:
+        return getattr(self._env, "unwrapped", self._env)
+
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        spec = getattr(self.unwrapped, "spec", None)
+        return spec if isinstance(spec, EnvSpec) else None
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
@@ -74,11 +105,13 @@ class LegacyEnv(gymnasium.Env):
         if seed is not None:
             if self._takes_seed:
                 arguments["seed"] = seed
-            elif self.takes_seeds:
-                # Old envs pass it on to `RandomState`, which takes 32 bits.
-                self._env.seed(seed % 2**32)
-            elif isinstance(self._env, gymnasium.Env):
-                self._env.np_random, _ = seeding.np_random(seed)
+            else:
+                if isinstance(self._env, gymnasium.Env):
+                    # What `super().reset(seed=seed)` would have done.
+                    self._env.np_random, _ = seeding.np_random(seed)
+                if self.takes_seeds:
+                    # Old envs pass it on to `RandomState`, which takes 32 bits.
+                    self._env.seed(seed % 2**32)
         return split_reset(self._env.reset(**arguments), self.observation_space)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:

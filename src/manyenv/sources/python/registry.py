@@ -21,11 +21,10 @@ def pack_registry() -> dict[str, bytes]:
     return packed
 
 
-def install_registry(packed: dict[str, bytes]) -> None:
+def unpack_registry(packed: dict[str, bytes]) -> dict[str, EnvSpec]:
     # A package that the worker imports later registers its ids a second time.
     warnings.filterwarnings("ignore", message=".*Overriding environment")
-    for env_id, data in packed.items():
-        gymnasium.registry[env_id] = pickle.loads(data)
+    return {env_id: pickle.loads(data) for env_id, data in packed.items()}
 
 
 def _portable(spec: EnvSpec) -> EnvSpec:

@@ -8,7 +8,7 @@ import numpy as np
 
 from manyenv.core.buffers import Arrays, Buffers, join_seed
 from manyenv.core.commands import REST, SEEDED_RESET, STEP, STEP_THEN_RESET
-from manyenv.core.copies import own_copy
+from manyenv.core.copies import own_copy, own_data
 from manyenv.core.errors import EnvError, env_failure
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call, Order, Placement, Report
@@ -97,7 +97,9 @@ class PythonShard:
                     report.infos[first + i] = _own_info(info)
         except _ResetFailed as failed:
             raise self._failure(failed.args[0], first + i, "reset()") from failed.args[0]
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             raise self._failure(error, first + i, "step()") from error
         finally:
             cursor[0] = -1
@@ -133,13 +135,19 @@ class PythonShard:
             self._store(i, observation)
             if info:
                 self._report.infos[self._block.start + i] = _own_info(info)
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             raise _ResetFailed(error) from None
 
     def call(self, request: Call) -> list[Any]:
         def call(env: gymnasium.Env, _: int) -> Any:
             found = env.get_wrapper_attr(request.name)
-            return own_copy(found(*request.args, **request.kwargs) if callable(found) else found)
+            return own_copy(
+                found(*own_data(request.args), **own_data(request.kwargs))
+                if callable(found)
+                else found
+            )
 
         return self._each(request.rows, call, f"call({request.name!r})")
 
@@ -157,7 +165,9 @@ class PythonShard:
             self._cursor[0] = row
             try:
                 results.append(action(self._envs[row - self._block.start], place))
-            except (Exception, SystemExit) as error:
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
                 raise env_failure(error, row, during) from error
             finally:
                 self._cursor[0] = -1

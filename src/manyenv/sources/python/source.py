@@ -7,10 +7,11 @@ from typing import Any
 
 import gymnasium
 
+from manyenv.core.copies import own_data
 from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import CAPABILITIES, Placement
-from manyenv.sources.python.legacy import as_gymnasium_env
-from manyenv.sources.python.registry import install_registry, pack_registry
+from manyenv.sources.python.legacy import FiveValues, as_gymnasium_env
+from manyenv.sources.python.registry import pack_registry, unpack_registry
 from manyenv.sources.python.shard import PythonShard
 
 
@@ -37,15 +38,22 @@ class PythonSource:
         return dataclasses.replace(self, factory=factory, kwargs=kwargs, registry=pack_registry())
 
     def build(self, placement: Placement) -> PythonShard:
-        if self.registry is not None:
-            install_registry(self.registry)
-        return PythonShard(self.make_env, placement)
+        if self.registry is None:
+            return PythonShard(self.make_env, placement)
+        specs = unpack_registry(self.registry)
+
+        def make_env(row: int) -> gymnasium.Env:
+            # Each time, because a package that one env imports registers its own ids over these.
+            gymnasium.registry.update(specs)
+            return self.make_env(row)
+
+        return PythonShard(make_env, placement)
 
     def make_env(self, row: int) -> gymnasium.Env:
         factory = self.factory[row] if isinstance(self.factory, dict) else self.factory
-        env = as_gymnasium_env(factory(**self.kwargs.of(row)))
+        env = as_gymnasium_env(factory(**own_data(self.kwargs.of(row))))
         if self.max_episode_steps is not None:
-            env = gymnasium.wrappers.TimeLimit(env, self.max_episode_steps)
+            env = gymnasium.wrappers.TimeLimit(FiveValues(env), self.max_episode_steps)
         for wrapper in self.wrappers:
             env = wrapper(env)
         return env
