@@ -272,3 +272,44 @@ def test_the_limit_can_be_replaced_with_or_without_wrappers(make):
         envs = make(Blank, 1, max_episode_steps=9, wrappers=wrappers, backend="inline")
         envs.reset()
         assert [envs.step([0])[3].item() for _ in range(9)] == [False] * 8 + [True]
+
+
+WALLS = {(0, 1), (2, 2)}
+
+
+class Everyday(Blank):
+    """Idioms from Gymnasium's own envs and tutorials, which Numba alone refuses."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (9,), np.float64)
+    action_space = spaces.Box(-2, 2, (2,))
+    mix = np.array([[1.0, 0.5], [0.0, 2.0]])
+    high = np.array([np.pi, 1.0])
+    goal: float | None = None
+    state: np.ndarray = manyenv.array(2)
+    cell: np.ndarray = manyenv.array(2, np.int64)
+    pixels: np.ndarray = manyenv.array(3, np.uint8)
+
+    def start(self):
+        self.state = self.np_random.uniform(-self.high, self.high)
+        self.cell = self.np_random.integers(0, 3, size=2, dtype=int)
+        self.pixels[:] = self.np_random.poisson(np.array([1.0, 5.0, 30.0]))
+
+    def advance(self, action):
+        self.state = self.mix @ action + self.np_random.normal(self.state, 0.1, size=2)
+        self.state += (self.mix @ self.mix)[0] + np.dot(self.state, self.mix) / 9
+        self.pixels += 100
+        try:
+            self.x = 1 / int(action[0])
+        except Exception:
+            self.x = np.clip(float(action[1]), -0.5, 0.5)
+        if self.goal is not None:
+            return self.goal, True
+        hit = (self.cell[0], self.cell[1]) in WALLS
+        return float(hit) + np.linalg.norm(self.state), self.max_episode_steps is None
+
+    def observe(self):
+        return np.concatenate([self.state, self.cell, self.pixels, np.array([self.x, 1.0])])
+
+
+def test_everyday_idioms():
+    assert_compiles_true(Everyday, atol=1e-9)

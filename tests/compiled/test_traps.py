@@ -86,6 +86,11 @@ class Summed(Bytes):
         return sum(self.a), False
 
 
+class ByName(Bytes):
+    def advance(self, action):
+        return np.multiply(self.a, 2)[0], False
+
+
 class Fits(Bytes):
     def advance(self, action):
         return self.a[0] + action, False
@@ -100,6 +105,7 @@ class Fits(Bytes):
         (Negated, 56),
         (Widened, 500),
         (Summed, 144),
+        (ByName, 144),
         (Fits, 201),
     ],
 )
@@ -225,3 +231,70 @@ def test_an_observation_is_not_cut_to_fit(make):
         envs = make(Pixel, 2, env_kwargs={"level": manyenv.PerEnv([1.0, level])})
         with pytest.raises(manyenv.EnvError, match=r"env 1 .*observation must fit uint8"):
             envs.reset()
+
+
+def test_an_operand_that_overlaps_its_target_is_read_first(make):
+    class Overlaps(Blank):
+        observation_space = spaces.Box(-9, 9, (2, 4))
+        rows: np.ndarray = manyenv.array((2, 4))
+
+        def start(self):
+            self.rows[:] = np.arange(1.0, 5.0)
+            self.rows[1, 1:] += self.rows[1, :-1]
+            self.rows -= self.rows[0]
+
+        def observe(self):
+            return self.rows
+
+    assert make(Overlaps).reset()[0].tolist() == [[[0, 0, 0, 0], [0, 1, 2, 3]]]
+
+
+def test_an_if_chain_without_an_else_raises_only_when_it_falls_through(make):
+    class Chained(Blank):
+        def advance(self, action):
+            if action == 0:
+                reward = 1.0
+            elif action == 1:
+                reward = 2.0
+            return reward, False
+
+    assert first_reward(make, Chained, action=1) == 2.0
+    with pytest.raises(manyenv.EnvError, match="`reward` is read before it is assigned"):
+        first_reward(make, Chained, action=2)
+
+
+@pytest.mark.parametrize(
+    ("compute", "message"),
+    [
+        (lambda a, n: 2**-n, "negative power"),
+        (lambda a, n: int(np.nan * n), "NaN"),
+        (lambda a, n: a.fill(299 + n), "must fit uint8"),
+        (lambda a, n: np.take(a.reshape(1, 2), n * 10**11, axis=1), "IndexError"),
+        (lambda a, n: np.take_along_axis(a, np.array([n * 10**11]), 0), "IndexError"),
+    ],
+)
+def test_what_numba_would_get_wrong_raises(make, compute, message):
+    class Computes(Bytes):
+        def advance(self, action):
+            compute(self.a, action)
+            return 0.0, False
+
+    with pytest.raises(manyenv.EnvError, match=message):
+        first_reward(make, Computes)
+
+
+def test_closures_that_differ_are_not_taken_for_one(make):
+    class Shaped(Blank):
+        def __init__(self, k=1.0):
+            self.shaping = lambda x: k * x
+
+        def advance(self, action):
+            return self.shaping(action), False
+
+    envs = make(Shaped, 2, env_kwargs={"k": manyenv.PerEnv([3.0, 3.0])})
+    envs.reset()
+    assert envs.step([1, 2])[1].tolist() == [3.0, 6.0]
+    with pytest.raises(manyenv.EnvError, match="compiled in"):
+        envs.set_attr("shaping", Shaped(5.0).shaping)
+    with pytest.raises(manyenv.CompileError, match="shaping differs"):
+        make(Shaped, 2, env_kwargs={"k": manyenv.PerEnv([1.0, 5.0])})

@@ -108,3 +108,8 @@ class Overflows(Blank):
 def test_a_fault_is_found_and_named(env, message):
     with pytest.raises(manyenv.EnvError, match=message):
         manyenv.check(env)
+
+
+def test_a_dtype_that_a_pool_would_convert_gets_a_warning():
+    with pytest.warns(UserWarning, match="observation is float64, but its space is float32"):
+        manyenv.check(type("Wide", (Walker,), {"observation_space": spaces.Box(0, 1, (1,))}))

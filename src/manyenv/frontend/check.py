@@ -1,6 +1,7 @@
 """`manyenv.check`: finds the faults in an env that would otherwise spoil data silently."""
 
 import copy
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -48,26 +49,50 @@ def check(
     recipe = find_spec(env) if isinstance(env, str) else env
     source = choose_source(recipe, 1, read_env_kwargs(env_kwargs, None, 1), None, ())
 
-    def pool(of: Any, kwargs: Mapping[str, Any] | None) -> Pool:
-        return make(of, backend="inline", autoreset_mode="Disabled", env_kwargs=kwargs)
+    def pool(of: Any = recipe, kwargs: Any = env_kwargs, wrappers: Any = ()) -> Pool:
+        return make(
+            of, backend="inline", autoreset_mode="Disabled", env_kwargs=kwargs, wrappers=wrappers
+        )
 
-    with pool(recipe, env_kwargs) as first, pool(recipe, env_kwargs) as second:
-        for each in range(seed, seed + _SEEDS):
-            if isinstance(source, CompiledSource):
-                with pool(lambda: source.make_env(0), None) as python:
-                    _check_python_form(first, python, source.state_names(), each, steps)
+    seeds = range(seed, seed + _SEEDS)
+    if isinstance(source, CompiledSource):
+        with pool() as compiled, pool(lambda: source.make_env(0), None) as python:
+            for each in seeds:
+                _check_python_form(compiled, python, source.state_names(), each, steps)
+    watchers = [] if isinstance(source, CompiledSource) else [_WarnsOfConversions]
+    with pool(wrappers=watchers) as first, pool() as second:
+        for each in seeds:
             record = list(_conforming(first, _play(first, each, steps)))
-            for other, who in (second, "a second env"), (first, "the same env"):
-                for (when, expected), (_, got) in zip(
-                    record, _play(other, each, steps), strict=True
-                ):
-                    if found := _difference(expected, got, exact=True):
-                        raise EnvError(
-                            f"the env is not deterministic: given the same seed and actions, {who} "
-                            f"differs {when}, where {found}. Draw only from self.np_random, seed "
-                            "it in reset(), and set all state there.",
-                            0,
-                        )
+            _check_replay(record, _play(second, each, steps), "a second env")
+            _check_replay(record, _play(first, each, steps), "the same env")
+
+
+class _WarnsOfConversions(gymnasium.ObservationWrapper):
+    """A pool converts float64 to float32 and the like, but other libraries may not."""
+
+    warned = False
+
+    def observation(self, observation: Any) -> Any:
+        layout = Layout(self.observation_space, "observation")
+        for leaf, value in zip(layout.leaves, layout.split(observation), strict=True):
+            given = getattr(value, "dtype", np.dtype(float) if type(value) is float else leaf.dtype)
+            if leaf.fixed and given != leaf.dtype and not self.warned:
+                self.warned = True
+                warnings.warn(
+                    f"{leaf.name} is {given}, but its space is {leaf.dtype}", stacklevel=1
+                )
+        return observation
+
+
+def _check_replay(record: list[Moment], replay: Iterator[Moment], who: str) -> None:
+    for (when, expected), (_, got) in zip(record, replay, strict=True):
+        if found := _difference(expected, got, ("at first", "in the replay"), exact=True):
+            raise EnvError(
+                f"the env is not deterministic: given the same seed and actions, {who} differs "
+                f"{when}, where {found}. Draw only from self.np_random, seed it in reset(), and "
+                "set all state there.",
+                0,
+            )
 
 
 def _recipe_for(env: gymnasium.Env) -> Any:
@@ -132,27 +157,29 @@ def _check_python_form(
     for (when, ours), (_, theirs) in plays:
         for results, pool in (ours, compiled), (theirs, python):
             results |= {f"self.{name}": np.array(pool.get_attr(name)) for name in state}
-        if found := _difference(ours, theirs, exact=False):
+        if found := _difference(ours, theirs, ("compiled", "in Python"), exact=False):
             raise EnvError(f"the compiled env and its Python form differ {when}: {found}", 0)
         # Rounding would otherwise grow, in a chaotic env, until it looked like a fault.
         for name in state:
             python.set_attr(name, list(ours[f"self.{name}"]))
 
 
-def _difference(one: Any, other: Any, exact: bool, path: Path = ()) -> str | None:
+def _difference(
+    one: Any, other: Any, sides: tuple[str, str], exact: bool, path: Path = ()
+) -> str | None:
     """Where two results first differ, and how."""
     name = path_name(path[0], path[1:]) if path else ""
     if isinstance(one, dict) and isinstance(other, dict):
         if one.keys() != other.keys():
-            return f"{name} has the keys {list(one)} in one and {list(other)} in the other"
+            return f"{name} has the keys {list(one)} {sides[0]}, {list(other)} {sides[1]}"
         parts = [(key, one[key], other[key]) for key in one]
     elif _is_container(one) and _is_container(other) and len(one) == len(other):
         parts = [(i, *pair) for i, pair in enumerate(zip(one, other, strict=True))]
     elif _same(one, other, exact):
         return None
     else:
-        return f"{name} is {one!s:.120} in one and {other!s:.120} in the other"
-    found = (_difference(ours, theirs, exact, (*path, key)) for key, ours, theirs in parts)
+        return f"{name} is {one!s:.120} {sides[0]} and {other!s:.120} {sides[1]}"
+    found = (_difference(ours, theirs, sides, exact, (*path, key)) for key, ours, theirs in parts)
     return next(filter(None, found), None)
 
 

@@ -58,7 +58,7 @@ def _from_spec(
         modes = {row.get("render_mode") for row in (full.shared, *full.own)} - {None}
         # Gymnasium draws a "human" env at every step, which only Python can do.
         if not wrappers and modes <= set(fast.metadata["render_modes"]) - {"human"}:
-            return CompiledSource(spec.id, fast, full, num_envs, limit)
+            return CompiledSource(spec.id, fast, full, num_envs, limit, spec)
     own_limit = fast is creator
     factory = functools.partial(make_from_spec, ids.spec_by_value(spec, creator), limit, own_limit)
     return PythonSource(spec.id, factory, kwargs, None, wrappers)

@@ -17,7 +17,7 @@ from manyenv.core.layout import Layout
 from manyenv.core.shard import CAPABILITIES
 from manyenv.sources.compiled.constants import Unusable, fingerprint, freeze, is_library
 from manyenv.sources.compiled.env import CompiledEnv, option_defaults
-from manyenv.sources.compiled.program import Program, function_in
+from manyenv.sources.compiled.program import Program, function_in, program_of
 
 # The kernel works through rows in runs of at most this many, which keeps a run's passes in cache.
 # A number that all rows share is stored this many times, and read by every run as if its own.
@@ -44,7 +44,8 @@ class Slot:
 
 
 class Blueprint:
-    """
+    """How each name that an env's code mentions is to be compiled.
+
     Attributes:
         attributes: The env's numbers and arrays, which live in columns.
         constants: Its other values that the code reads, which are compiled in.
@@ -71,7 +72,7 @@ class Blueprint:
         self.methods: dict[str, types.FunctionType] = {}
         self.properties: dict[str, types.FunctionType] = {}
         self.unusable: dict[str, str] = {}
-        program = Program(env)
+        program = program_of(env)
         for name in sorted(program.names | env._fields.keys()):
             self._classify(env, name, program)
         self._program_digest = program.digest
@@ -103,7 +104,7 @@ class Blueprint:
             self.attributes[name] = Slot(name, value.shape, value.dtype, is_state or varies)
         elif name in program.names:
             try:
-                self.constants[name] = constant_value(member)
+                self.constants[name] = _constant_value(member)
             except Unusable as reason:
                 self.unusable[name] = str(reason)
 
@@ -155,7 +156,7 @@ def column_value(value: Any) -> np.ndarray | None:
     return None
 
 
-def constant_value(member: Any) -> Any:
+def _constant_value(member: Any) -> Any:
     frozen = freeze(member)
     if isinstance(frozen, types.ModuleType | type) and not is_library(frozen):
         raise Unusable("it is a class or module. Refer to that by its own name")

@@ -22,7 +22,7 @@ class Image(NamedTuple):
     object_code: bytes
     imports: list[str]  # The symbols that it needs from outside.
     info_dtypes: list[str]
-    portable: bool  # False if it holds addresses that mean nothing in another process.
+    portable: bool  # False if it holds addresses or extensions of this process's own.
 
 
 _in_memory: dict[str, Image] = {}
@@ -59,7 +59,6 @@ def _toolchain() -> str:
             llvm.get_host_cpu_features().flatten(),
             sys.version,
             [importlib.metadata.version(name) for name in ("numpy", "numba", "llvmlite")],
-            os.environ.get("NUMBA_BOUNDSCHECK"),
             hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest(),
         )
     )

@@ -34,7 +34,7 @@ def freeze(value: Any) -> Any:
         if value.dtype.kind not in "biufc":
             raise Unusable(f"it is an array of {value.dtype}")
         return np.array(value, order="C")
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list | set | frozenset):
         items = [freeze(item) for item in value]
         if not all(isinstance(item, (*_PLAIN, tuple, np.ndarray)) for item in items):
             raise Unusable("it holds something other than numbers, strings and arrays")
@@ -55,6 +55,8 @@ def freeze(value: Any) -> Any:
         return value.py_func
     if isinstance(value, types.FunctionType | types.ModuleType | type) or is_library(value):
         return value
+    if isinstance(value, dict):
+        raise Unusable("it is a dict. Look values up in a tuple or an array instead")
     raise Unusable(
         f"it is a {type(value).__name__}. Use numbers, strings, tuples, arrays and functions"
     )
@@ -69,7 +71,7 @@ def is_library(value: Any) -> bool:
     # What `numba.vectorize` and the like return holds user code, and has no `__name__` of Numba's.
     module = getattr(value, "__module__", None) if callable(value) else None
     if isinstance(module, str) and module.startswith("numba."):
-        return module.startswith(("numba.core.types", "numba.misc.special"))
+        return module.startswith(("numba.core.types", "numba.core.unsafe", "numba.misc.special"))
     return isinstance(module, str) and module.partition(".")[0] in _LIBRARIES
 
 

@@ -10,7 +10,7 @@ import dis
 import hashlib
 import inspect
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from manyenv.sources.compiled.constants import Unusable, fingerprint, freeze, is_library
@@ -21,26 +21,25 @@ _MISSING = object()
 
 
 class Program:
-    """
+    """What can be reached from the entry points in some namespaces: an env's and its classes'.
+
     Attributes:
         names: The attribute names that the code mentions.
         assigned: Those it assigns to.
         digest: Changes if any reachable code or outside constant does.
     """
 
-    def __init__(self, env: CompiledEnv) -> None:
+    def __init__(self, namespaces: list[Mapping[str, Any]]) -> None:
         self.names: set[str] = set(ENTRY_POINTS)
         self.assigned: set[str] = set()
         self._hash = hashlib.sha256()
         self._functions: dict[types.FunctionType, int] = {}
         self._holders: list[Any] = []
-        own = [base for base in type(env).__mro__ if base not in CompiledEnv.__mro__]
         seen: set[tuple[int, str]] = set()
         while True:
-            spaces = [vars(env), *map(vars, own)]
             pending = [
                 (i, name)
-                for i in range(len(spaces) + len(self._holders))
+                for i in range(len(namespaces) + len(self._holders))
                 for name in sorted(self.names)
                 if (i, name) not in seen
             ]
@@ -48,11 +47,13 @@ class Program:
                 break
             for i, name in pending:
                 seen.add((i, name))
-                if i >= len(spaces):
-                    self._visit(f"{i}.{name}", attribute_of(self._holders[i - len(spaces)], name))
-                elif (function := function_in(spaces[i].get(name))) is not None:
+                if i >= len(namespaces):
+                    self._visit(
+                        f"{i}.{name}", attribute_of(self._holders[i - len(namespaces)], name)
+                    )
+                elif (function := function_in(namespaces[i].get(name))) is not None:
                     # The env's data is left to the blueprint, which knows what becomes a column.
-                    self._visit(f"{i}.{name}:{type(spaces[i][name]).__name__}", function)
+                    self._visit(f"{i}.{name}:{type(namespaces[i][name]).__name__}", function)
         self.digest = self._hash.hexdigest()
 
     def _note(self, *parts: object) -> None:
@@ -103,6 +104,20 @@ class Program:
                     self._visit(name, cell.cell_contents)
         for default in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
             self._visit("default", default)
+
+
+def program_of(env: CompiledEnv) -> Program:
+    own = [base for base in type(env).__mro__ if base not in CompiledEnv.__mro__]
+    return Program([vars(env), *map(vars, own)])
+
+
+def same_constant(frozen: Any, member: Any) -> bool:
+    """Whether an env's attribute would compile to what `frozen` did."""
+    other = freeze(member)
+    if isinstance(frozen, types.FunctionType) and other is not frozen:
+        # Closures of one function share its name, so their code and captured values must agree.
+        return len({Program([{ENTRY_POINTS[0]: f}]).digest for f in (frozen, other)}) == 1
+    return fingerprint(other) == fingerprint(frozen)
 
 
 def attribute_of(holder: Any, name: str) -> Any:

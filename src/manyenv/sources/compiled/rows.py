@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.copies import own_copy
+from manyenv.core.copies import own_copy, own_data
 from manyenv.core.errors import did_you_mean
 from manyenv.core.values import Misfit, conform
 from manyenv.sources.compiled.blueprint import (
@@ -15,12 +15,11 @@ from manyenv.sources.compiled.blueprint import (
     LIMIT,
     NO_LIMIT,
     Blueprint,
-    constant_value,
 )
 from manyenv.sources.compiled.columns import Columns
-from manyenv.sources.compiled.constants import fingerprint
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.fields import Field, python_number
+from manyenv.sources.compiled.program import same_constant
 
 _WORD = 2**64
 
@@ -47,7 +46,7 @@ class PythonRows:
         self._require_attribute(row, name)
         env = self._lend(row)
         found = getattr(env, name)
-        result = own_copy(found(*args, **kwargs) if callable(found) else found)
+        result = own_copy(found(*own_data(args), **own_data(kwargs)) if callable(found) else found)
         self._take_back(row, env)
         return result
 
@@ -115,7 +114,7 @@ class PythonRows:
             if generator["bit_generator"] != "PCG64":
                 raise TypeError("a compiled env's np_random must be a PCG64 generator")
             for name, constant in self._blueprint.constants.items():
-                if fingerprint(constant_value(getattr(env, name))) != fingerprint(constant):
+                if not same_constant(constant, getattr(env, name)):
                     raise TypeError(
                         f"self.{name} is compiled in, as it is not a number or an array, so it "
                         "cannot change. Pass it in env_kwargs instead."

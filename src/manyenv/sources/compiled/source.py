@@ -5,7 +5,9 @@ import math
 from typing import Any
 
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
+from manyenv.core.copies import own_data
 from manyenv.core.errors import CompileError
 from manyenv.core.layout import Layout
 from manyenv.core.machine import require_memory
@@ -17,11 +19,10 @@ from manyenv.sources.compiled.blueprint import (
     OPTION,
     Blueprint,
     column_value,
-    constant_value,
 )
 from manyenv.sources.compiled.cache import Image, image_for
-from manyenv.sources.compiled.constants import fingerprint
 from manyenv.sources.compiled.env import CompiledEnv
+from manyenv.sources.compiled.program import same_constant
 from manyenv.sources.compiled.shard import CompiledShard
 
 
@@ -37,7 +38,9 @@ class CompiledSource:
         kwargs: RowKwargs,
         num_envs: int,
         max_episode_steps: int | None,
+        spec: EnvSpec | None = None,
     ) -> None:
+        self._spec = spec
         self.name = name
         self._cls = cls
         self._kwargs = kwargs
@@ -85,7 +88,8 @@ class CompiledSource:
         return self._values[name].ndim > len(self._slots[name].shape)
 
     def make_env(self, row: int) -> CompiledEnv:
-        env = self._cls(**self._kwargs.of(row))
+        env = self._cls(**own_data(self._kwargs.of(row)))
+        env.spec = self._spec
         if self._max_episode_steps is not None:
             env.max_episode_steps = self._max_episode_steps
         return env
@@ -107,7 +111,7 @@ class CompiledSource:
             if space is not layout.space:
                 layout.require_same(Layout(space, layout.name), 0, row)
         for name, constant in blueprint.constants.items():
-            if fingerprint(constant_value(getattr(env, name))) != fingerprint(constant):
+            if not same_constant(constant, getattr(env, name)):
                 raise self._differs(name, row, "only numbers and arrays can")
         for name, value in self._first_values(env).items():
             slot = self._slots[name]
@@ -116,7 +120,9 @@ class CompiledSource:
                 or value.shape != slot.shape
                 or not np.can_cast(value.dtype, slot.dtype)
             ):
-                raise self._differs(name, row, f"each must be {slot.dtype} of shape {slot.shape}")
+                raise self._differs(
+                    name, row, f"each must be like the first, {slot.dtype} of shape {slot.shape}"
+                )
             if not self._by_row(name):
                 if np.array_equal(value, self._values[name], equal_nan=True):
                     continue

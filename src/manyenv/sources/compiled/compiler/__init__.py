@@ -5,10 +5,12 @@ fields (`frame`). `row_code` joins them into three passes, `loops` runs each pas
 and `emit` optimises the whole and writes it out as an object file.
 """
 
+from numba.core import config
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
+from manyenv.core.errors import CompileError
 from manyenv.sources.compiled.blueprint import Blueprint
 from manyenv.sources.compiled.cache import Image
 
@@ -16,10 +18,19 @@ from manyenv.sources.compiled.cache import Image
 def compile_kernel(blueprint: Blueprint) -> Image:
     from manyenv.sources.compiled.compiler import emit, loops, row_code
 
+    if config.DISABLE_JIT:
+        raise CompileError("NUMBA_DISABLE_JIT is set. To run in Python, pass `lambda: Env()`.")
     with global_compiler_lock:
-        rows = row_code.compile_rows(blueprint)
-        object_code, imports, portable = emit.emit(loops.build_kernel(rows), rows.libraries())
-    return Image(object_code, imports, rows.info_dtypes, portable)
+        # Globally, so that it holds inside Numba's own functions, such as `np.take`, too.
+        setting, config.BOUNDSCHECK = config.BOUNDSCHECK, 1
+        try:
+            rows = row_code.compile_rows(blueprint)
+            object_code, imports, portable = emit.emit(loops.build_kernel(rows), rows.libraries())
+        finally:
+            config.BOUNDSCHECK = setting
+    return Image(
+        object_code, imports, rows.info_dtypes, portable and not rows.frame.compiled.extended
+    )
 
 
 def install_numba_runtime() -> None:

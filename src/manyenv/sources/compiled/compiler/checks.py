@@ -1,17 +1,17 @@
 """Closes the gaps between NumPy and Numba that show only once a function is typed."""
 
+import operator
 from typing import Any
 
 from numba.core import ir, types
-from numba.core.extending import intrinsic
-from numba.core.imputils import impl_ret_borrowed
 
-from manyenv.sources.compiled.compiler.diagnostics import refuse, refuse_write_to_table
 from manyenv.sources.compiled.compiler.editing import Editor, is_expression
 from manyenv.sources.compiled.compiler.frame import Frame
+from manyenv.sources.compiled.compiler.guards import require_index, require_whole_power
 from manyenv.sources.compiled.compiler.integers import SmallIntegers, narrower, small_dtype
-from manyenv.sources.compiled.compiler.stores import element_types
+from manyenv.sources.compiled.compiler.stores import check_write
 
+_POWERS = (operator.pow, operator.ipow)
 _WRITES_ITS_ARRAY = ("fill", "sort")
 _WRITES_FIRST_ARGUMENT = ("shuffle", "fill_diagonal", "put", "putmask", "copyto")
 
@@ -31,90 +31,58 @@ class Checker:
     def _type(self, variable: Any) -> Any:
         return self._typemap[variable.name]
 
-    def _visit(self, statement: Any) -> Any:
+    def _add(self, function: Any, *arguments: Any) -> Any:
+        self._changed = True
+        return self._editor.bind(self._editor.call(function, *arguments))
+
+    def _visit(self, statement: Any) -> None:
         value: Any = getattr(statement, "value", None)
         if isinstance(statement, ir.SetItem | ir.StaticSetItem):
-            return self._visit_store(statement)
-        if is_expression(value, "call"):
+            self._guard_index(statement.target, getattr(statement, "index_var", statement.index))
+            statement.value = self._written(self._type(statement.target), value)
+        elif is_expression(value, "call"):
             self._visit_call(value)
         elif is_expression(value, "getitem", "static_getitem"):
-            index = value.index if value.op == "getitem" else value.index_var
-            self._guard_index(value.value, index)
+            self._guard_index(
+                value.value, value.index if value.op == "getitem" else value.index_var
+            )
+        elif is_expression(value, "binop", "inplace_binop") and value.fn in _POWERS:
+            self._guard_power(value.lhs, value.rhs)
         self._changed |= self._integers.patch(statement)
-        return None
-
-    def _visit_store(self, store: Any) -> None:
-        target, value = self._type(store.target), self._type(store.value)
-        self._guard_index(store.target, getattr(store, "index_var", store.index))
-        if isinstance(target, types.NumpyFlatType):
-            target = target.array_type
-        self._check_write(target, value)
-        if isinstance(target, types.Array) and isinstance(value, types.Integer):
-            dtype = small_dtype(target)
-            if dtype is not None and small_dtype(value) is None:
-                narrow = narrower(dtype, True, "an element of this array")
-                store.value = self._editor.bind(self._editor.call(narrow, store.value))
-                self._changed = True
 
     def _visit_call(self, call: Any) -> None:
         callee, source = self._type(call.func), self._editor.definition(call.func)
         name = getattr(source, "attr", None) or getattr(source, "name", None)
-        arguments = [self._type(argument) for argument in call.args]
         owner = getattr(callee, "this", None)
-        is_users = isinstance(callee, types.Dispatcher) or isinstance(owner, Frame)
+        if isinstance(callee, types.Dispatcher) or isinstance(owner, Frame):
+            return
         if isinstance(owner, types.Array) and name in _WRITES_ITS_ARRAY:
-            self._check_write(owner, *arguments[:1])
-        elif name in _WRITES_FIRST_ARGUMENT and not is_users and arguments:
-            self._check_write(arguments[0])
+            check_write(owner, types.boolean, self._editor.loc)
+            if name == "fill":
+                call.args = [self._written(owner, value) for value in call.args]
+        elif name in _WRITES_FIRST_ARGUMENT and call.args:
+            check_write(self._type(call.args[0]), types.boolean, self._editor.loc)
+        elif name == "pow" and getattr(source, "value", None) is pow and len(call.args) == 2:
+            self._guard_power(*call.args)
 
-    def _check_write(self, target: Any, value: Any = types.boolean) -> None:
-        _check_write(target, value, self._editor.loc)
+    def _written(self, target: Any, value: Any) -> Any:
+        """`value`, checked for a write into an array or list."""
+        target, kind = getattr(target, "array_type", target), self._type(value)
+        check_write(target, kind, self._editor.loc)
+        dtype = small_dtype(target) if isinstance(target, types.Array) else None
+        parts = kind if isinstance(kind, types.BaseTuple) else [kind]
+        if dtype is None or not all(types.unliteral(part) == types.int64 for part in parts):
+            return value
+        return self._add(narrower(dtype, True, "an element of this array"), value)
 
     def _guard_index(self, container: Any, index: Any) -> None:
         """Numba checks an array's bounds, but not a list's or those of `array.flat`."""
         unchecked = isinstance(self._type(container), types.List | types.NumpyFlatType)
         if unchecked and isinstance(index, ir.Var) and isinstance(self._type(index), types.Integer):
-            size = self._editor.bind(self._editor.call(len, container))
-            self._editor.bind(self._editor.call(_require_index, index, size))
-            self._changed = True
+            self._add(require_index, index, self._add(len, container))
 
-
-def _check_write(target: Any, value: Any, loc: Any) -> None:
-    if isinstance(target, types.Array) and not target.mutable:
-        raise refuse_write_to_table(loc)
-    floats = any(isinstance(kind, types.Float) for kind in element_types(value))
-    if (
-        floats
-        and isinstance(target, types.Array | types.List)
-        and target.dtype in types.integer_domain
-    ):
-        raise refuse(
-            f"this holds {target.dtype}, and the float would lose its fraction. "
-            "Convert it yourself (int(), round(), .astype()), or use a float type",
-            loc,
-        )
-
-
-@intrinsic
-def check_in_place(typing: Any, target: Any, value: Any) -> Any:
-    """Returns the target of `target += value`. Numba fails on a bad one without saying where."""
-    _check_write(target, value, None)
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return impl_ret_borrowed(context, builder, target, args[0])
-
-    return target(target, value), generate
-
-
-@intrinsic
-def _require_index(typing: Any, index: Any, size: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place, count = args
-        below = builder.icmp_signed("<", place, builder.neg(count))
-        with builder.if_then(
-            builder.or_(below, builder.icmp_signed(">=", place, count)), likely=False
-        ):
-            context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
-        return context.get_dummy_value()
-
-    return types.none(types.intp, types.intp), generate
+    def _guard_power(self, base: Any, exponent: Any) -> None:
+        kinds = [self._type(base), self._type(exponent)]
+        known = getattr(kinds[1], "literal_value", -1) >= 0
+        if not known and all(isinstance(kind, types.Integer) for kind in kinds):
+            self._add(require_whole_power, exponent)

@@ -16,6 +16,13 @@ _READ_ONLY = (
     "this array is a read-only table that envs share. To make it each env's own state, "
     "declare it with `manyenv.array(shape, dtype)`"
 )
+_ADVICE = {
+    "yield in a closure": "a generator expression is not supported; put it in [brackets]",
+    ">>> tuple(array": "`tuple(array)` is not supported; write it out, as in `grid[p[0], p[1]]`",
+    "compiler re-entrant": "a method cannot call itself; a plain function can",
+    "of type Constants(": "a space or dataclass offers only its numbers here, and no methods",
+    "is required for linear algebra": "this linear algebra needs SciPy: `pip install scipy`",
+}
 
 
 def refuse(cause: str, loc: Any = None) -> Exception:
@@ -71,6 +78,9 @@ def _cause(error: Exception, text: str) -> str:
         return " ".join(found.group(1).split())
     if re.search(r"setitem\(readonly|modify readonly", text):
         return _READ_ONLY
+    for symptom, advice in _ADVICE.items():
+        if symptom in text:
+            return advice
     if found := re.search(r">>> (.*)", text):
         call = re.sub(r"Literal\[(\w+)\]\(.*?\)", r"\1", found.group(1))
         return f"compiled code has no `{call:.200}`".replace("unicode_type", "str")

@@ -33,8 +33,8 @@ class Editor:
     def variable(self) -> Any:
         return self._scope.redefine("$manyenv", self.loc)
 
-    def bind(self, expression: Any) -> Any:
-        target = self.variable()
+    def bind(self, expression: Any, target: Any = None) -> Any:
+        target = target or self.variable()
         self._body.append(ir.Assign(expression, target, self.loc))
         return target
 

@@ -20,7 +20,7 @@ from numba.np import numpy_support
 from numba.np.arrayobj import populate_array
 
 from manyenv.core.errors import did_you_mean
-from manyenv.sources.compiled.blueprint import ENGINE, GENERATOR, LIMIT, Blueprint, Slot
+from manyenv.sources.compiled.blueprint import ENGINE, GENERATOR, LIMIT, NO_LIMIT, Blueprint, Slot
 from manyenv.sources.compiled.compiler import pcg, stores
 from manyenv.sources.compiled.compiler.diagnostics import refuse, refuse_write_to_table
 from manyenv.sources.compiled.compiler.generator import ROW_GENERATOR, make_generator
@@ -89,10 +89,6 @@ def _value_type(slot: Slot) -> Any:
     return types.Array(number, len(slot.shape), "C", readonly=not slot.writable)
 
 
-def _slot_name(name: str) -> str:
-    return LIMIT if name == "max_episode_steps" else name
-
-
 @infer_getattr
 class _FrameAttributes(AttributeTemplate):
     key = Frame
@@ -101,8 +97,10 @@ class _FrameAttributes(AttributeTemplate):
         blueprint = frame.blueprint
         if name == "np_random":
             return ROW_GENERATOR
-        if _slot_name(name) in frame.slots:
-            return _value_type(frame.slots[_slot_name(name)])
+        if name == "max_episode_steps":
+            return types.Optional(types.int64)
+        if name in frame.slots:
+            return _value_type(frame.slots[name])
         if name in blueprint.constants:
             return self.context.resolve_value_type(frame.compiled(blueprint.constants[name]))
         if name in blueprint.properties:
@@ -144,7 +142,12 @@ def _call(context: Any, builder: Any, function: Any, signature: Any, args: Any) 
 
 @lower_getattr_generic(Frame)
 def _get(context: Any, builder: Any, frame: Frame, pointer: Any, name: str) -> Any:
-    blueprint, name = frame.blueprint, _slot_name(name)
+    blueprint = frame.blueprint
+    if name == "max_episode_steps":
+        limit = context.make_helper(builder, types.Optional(types.int64))
+        limit.data = builder.load(frame.data(context, builder, pointer, LIMIT))
+        limit.valid = builder.icmp_signed("!=", limit.data, limit.data.type(NO_LIMIT))
+        return limit._getvalue()
     if name == "np_random":
         return make_generator(context, builder, frame.data(context, builder, pointer, GENERATOR))
     if name in blueprint.properties:
@@ -213,8 +216,9 @@ def _assignable(frame: Any, name: str) -> Slot:
     if slot is not None and slot.shape:
         raise refuse_write_to_table(None)
     raise refuse(
-        f"`self.{name}` is assigned but is not declared as state. Annotate it in the class body, "
-        f"as in `{name}: float`.{did_you_mean(name, set(frame.blueprint.attributes) - {name})}"
+        f"`self.{name}` is assigned but is not declared as state. Annotate it in the class body "
+        f"as an int, float or bool, or give it `manyenv.array(shape, dtype)`."
+        f"{did_you_mean(name, set(frame.blueprint.attributes) - {name})}"
     )
 
 

@@ -10,15 +10,20 @@ import operator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.core import ir, types
+from numba.core import cgutils, ir, types
 from numba.core.extending import intrinsic
 from numba.core.imputils import impl_ret_borrowed
 from numba.np import numpy_support
 
 from manyenv.sources.compiled.compiler.editing import Editor, is_expression
+from manyenv.sources.compiled.compiler.idioms import clip
 from manyenv.sources.compiled.compiler.stores import Store
 
-_SELECTIONS = (min, max, abs, np.minimum, np.maximum, np.clip, np.where)
+_SELECTIONS = (min, max, abs, clip, np.abs, np.minimum, np.maximum, np.clip, np.where)
+_ARITHMETIC = (
+    *(sum, np.add, np.subtract, np.multiply, np.floor_divide, np.mod, np.power),
+    *(np.left_shift, np.right_shift, np.bitwise_and, np.bitwise_or, np.bitwise_xor),
+)
 
 
 class Small(NamedTuple):
@@ -34,7 +39,7 @@ def small_dtype(kind: Any) -> np.dtype | None:
 
 
 def narrower(dtype: np.dtype, checked: bool, name: str) -> Any:
-    """A compiled function that casts an integer, or an array of them, to `dtype`."""
+    """A compiled function that casts an integer, or an array or tuple of them, to `dtype`."""
     target = numpy_support.from_dtype(dtype)
     low, high = max(np.iinfo(dtype).min, -(2**63)), min(np.iinfo(dtype).max, 2**63 - 1)
     message = f"{name} must fit {dtype}"
@@ -51,14 +56,21 @@ def narrower(dtype: np.dtype, checked: bool, name: str) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             if isinstance(kind, types.Array):
                 return context.compile_internal(builder, narrow_array, signature, args)
+            store = Store(context, builder, dtype, name)
+            if isinstance(kind, types.BaseTuple):
+                parts = zip(cgutils.unpack_tuple(builder, args[0]), kind, strict=True)
+                items = [store.convert(*part, OverflowError) for part in parts]
+                return context.make_tuple(builder, signature.return_type, items)
             if checked:
-                return Store(context, builder, dtype, name).convert(args[0], kind, OverflowError)
+                return store.convert(args[0], kind, OverflowError)
             return context.cast(builder, args[0], kind, target)
 
         if isinstance(kind, types.Array):
             return types.Array(target, kind.ndim, "F" if kind.layout == "F" else "C")(
                 kind
             ), generate
+        if isinstance(kind, types.BaseTuple):
+            return types.UniTuple(target, len(kind))(kind), generate
         return target(kind), generate
 
     return narrow
@@ -66,7 +78,7 @@ def narrower(dtype: np.dtype, checked: bool, name: str) -> Any:
 
 @intrinsic
 def widen(typing: Any, kind: Any) -> Any:
-    """What `int()`, `float()` and `.item()` give in Python. In Numba they keep a small type."""
+    """What `.item()` gives in Python. In Numba it keeps a small type."""
     wide = {types.Integer: types.int64, types.Float: types.float64}.get(type(kind), kind)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -99,7 +111,10 @@ class SmallIntegers:
         if not isinstance(statement, ir.Assign) or (small := self._result(statement)) is None:
             return False
         value = statement.value
-        if not (is_expression(value, "binop", "inplace_binop", "unary") or self._calls(value, sum)):
+        if not (
+            is_expression(value, "binop", "inplace_binop", "unary")
+            or self._calls(value, *_ARITHMETIC)
+        ):
             return False
         if small_dtype(self._typemap[statement.target.name]) == small.dtype:
             return False
@@ -114,9 +129,9 @@ class SmallIntegers:
         key = getattr(self._typemap[value.func.name], "typing_key", None)
         return any(key is function for function in functions)
 
-    def _is_in_place_check(self, call: Any) -> bool:
+    def _is_in_place_operand(self, call: Any) -> bool:
         callee = getattr(self._editor.definition(call.func), "value", None)
-        return getattr(callee, "__name__", None) == "check_in_place"
+        return getattr(callee, "__name__", None) == "in_place_operand"
 
     def _result(self, assignment: Any) -> Small | None:
         """The small type that NumPy would give an integer value, if it might give one."""
@@ -136,9 +151,9 @@ class SmallIntegers:
             ):
                 return self._small.get(value.lhs.name)
             return self._combine([value.lhs, value.rhs], literals_adapt=True)
-        if is_expression(value, "call") and self._is_in_place_check(value):
-            return self._small.get(value.args[0].name)
-        if self._calls(value, sum):
+        if is_expression(value, "call") and self._is_in_place_operand(value):
+            return self._small.get(value.args[1].name)
+        if self._calls(value, *_ARITHMETIC):
             return self._combine(value.args, literals_adapt=True)
         if self._calls(value, *_SELECTIONS):
             return self._combine(value.args, literals_adapt=False)

@@ -15,6 +15,7 @@ from manyenv.sources.compiled.compiler.bytecode import resolve_super, without_ke
 from manyenv.sources.compiled.compiler.checks import Checker
 from manyenv.sources.compiled.compiler.frame import Frame
 from manyenv.sources.compiled.compiler.rewrites import Rewriter
+from manyenv.sources.compiled.compiler.unbound import guard_unbound_locals
 from manyenv.sources.compiled.constants import is_library
 
 _OPTIONS = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -25,6 +26,8 @@ class Functions:
 
     def __init__(self, cls: type) -> None:
         self._cls = cls
+        # Whether any calls what was taught to Numba from outside, which the cache key cannot see.
+        self.extended = False
         self._dispatchers: dict[Any, Any] = {}
         self._pipeline = type("Pipeline", (_UserPipeline,), {"compiled": self})
 
@@ -42,7 +45,7 @@ class Functions:
         if value not in self._dispatchers:
             self._dispatchers[value] = CPUDispatcher(
                 without_keyword_only(resolve_super(value, self._cls)),
-                targetoptions={**_OPTIONS, "boundscheck": True},
+                targetoptions=dict(_OPTIONS),
                 pipeline_class=self._pipeline,
             )
         return self._dispatchers[value]
@@ -92,6 +95,7 @@ class _Rewrite(FunctionPass):
 
     def run_pass(self, state: Any) -> bool:
         Rewriter(state.func_ir, state.compiled).run()
+        guard_unbound_locals(state.func_ir)
         # Takes in the compiled functions that the rewrite has just made.
         state.typingctx.refresh()
         return True
@@ -104,11 +108,18 @@ class _InferAndCheck(typed_passes.NopythonTypeInference):
     def run_pass(self, state: Any) -> bool:
         declared = state.return_type
         super().run_pass(state)
+        state.compiled.extended |= any(map(_is_extended, state.typemap.values()))
         if Checker(state.func_ir, state.typemap).run():
             state.typingctx.refresh()
             state.return_type = declared
             super().run_pass(state)
         return True
+
+
+def _is_extended(kind: Any) -> bool:
+    templates = getattr(kind, "templates", None) or [getattr(kind, "template", None)]
+    overloads = filter(None, (getattr(t, "_overload_func", None) for t in templates))
+    return any(not str(f.__module__).startswith(("numba.", "manyenv.")) for f in overloads)
 
 
 class _LocatingCalls(CPUCallConv):

@@ -1,6 +1,7 @@
 """Rewrites a user's function before it is typed: outside names, `self` and dict literals."""
 
 import inspect
+import operator
 import types
 from typing import Any
 
@@ -8,16 +9,18 @@ import numpy as np
 from numba.core import ir
 
 from manyenv.sources.compiled.compiler.bytecode import Inherited
-from manyenv.sources.compiled.compiler.checks import check_in_place
 from manyenv.sources.compiled.compiler.diagnostics import refuse
 from manyenv.sources.compiled.compiler.editing import Editor, is_expression
 from manyenv.sources.compiled.compiler.frame import setter
+from manyenv.sources.compiled.compiler.idioms import matmul, stand_in_for
+from manyenv.sources.compiled.compiler.in_place import operand_for
 from manyenv.sources.compiled.compiler.integers import widen
 from manyenv.sources.compiled.compiler.records import record_builder
 from manyenv.sources.compiled.constants import Unusable, freeze, is_library
 from manyenv.sources.compiled.program import attribute_of, function_in, is_missing
 
 _UNKNOWN = object()
+_TAKE_TUPLES = (np.array, np.concatenate, np.stack, np.hstack, np.vstack)
 
 
 class Rewriter:
@@ -74,7 +77,9 @@ class Rewriter:
             if all(isinstance(key, str) for key in keys):
                 statement.value = self._record(keys, [item for _, item in value.items])
         elif is_expression(value, "inplace_binop"):
-            value.lhs = editor.bind(editor.call(check_in_place, value.lhs, value.rhs))
+            value.rhs = editor.bind(editor.call(operand_for(value.fn), value.lhs, value.rhs))
+        elif is_expression(value, "binop") and value.fn is operator.matmul:
+            statement.value = editor.call(matmul, value.lhs, value.rhs)
         elif is_expression(value, "call"):
             statement.value = self._visit_call(value)
         return None
@@ -84,12 +89,16 @@ class Rewriter:
         if isinstance(callee, Inherited) and not isinstance(callee.member, staticmethod):
             own = next(s.target for s in self._statements if isinstance(s.value, ir.Arg))
             call.args = [own, *call.args]
-        elif callee is int or callee is float or _is_method(editor.definition(call.func), "item"):
+        elif not (call.kws or call.vararg) and (ours := stand_in_for(callee, len(call.args))):
+            return editor.call(ours, *call.args)
+        elif isinstance(callee, type) and not is_library(callee) and not _numba_knows(callee):
+            raise refuse(f"a `{callee.__name__}` cannot be made here; use a NamedTuple", call.loc)
+        elif _is_method(editor.definition(call.func), "item"):
             return editor.call(widen, editor.bind(call))
         elif callee is dict and not call.args and id(call) not in self._filled:
             return self._record([key for key, _ in call.kws], [item for _, item in call.kws])
-        elif callee is np.array and call.args and call.args[0].is_temp:
-            # From a tuple, the array can often be optimised away; from a list, never.
+        elif any(callee is f for f in _TAKE_TUPLES) and call.args and call.args[0].is_temp:
+            # Numba wants a tuple for most of these, and can then often optimise the array away.
             (items, *others) = editor.function._definitions[call.args[0].name]
             if is_expression(items, "build_list") and items.items and not others:
                 # A long literal is built as a list that is then extended.

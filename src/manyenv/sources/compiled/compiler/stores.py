@@ -9,6 +9,8 @@ from numba.cpython.listobj import ListInstance
 from numba.np import numpy_support
 from numba.np.arrayobj import load_item
 
+from manyenv.sources.compiled.compiler.diagnostics import refuse, refuse_write_to_table
+
 _NUMBERS = (types.Boolean, types.Integer, types.Float, types.IntEnumMember)
 
 
@@ -17,6 +19,8 @@ def element_types(kind: Any) -> list[Any]:
         return [element for part in kind for element in element_types(part)]
     if isinstance(kind, types.Array | types.List):
         return element_types(kind.dtype)
+    if isinstance(kind, types.Optional):
+        return element_types(kind.type)
     return [kind.dtype if isinstance(kind, types.IntEnumMember) else types.unliteral(kind)]
 
 
@@ -29,7 +33,8 @@ def misfit(kind: Any, shape: tuple[int, ...]) -> str | None:
     elif isinstance(kind, types.List):
         fits = bool(shape) and not misfit(kind.dtype, shape[1:])
     else:
-        fits = not shape and isinstance(kind, _NUMBERS)
+        # A number that may be None is checked at run time.
+        fits = not shape and isinstance(getattr(kind, "type", kind), _NUMBERS)
     wanted = f"have shape {shape}" if shape else "be one number"
     return None if fits else f"must {wanted}, got {describe(kind)}"
 
@@ -42,6 +47,21 @@ def describe(kind: Any) -> str:
     if isinstance(kind, types.Optional):
         return f"{describe(kind.type)}, or None on some path"
     return f"a scalar {types.unliteral(kind)}" if isinstance(kind, _NUMBERS) else f"{kind}"
+
+
+def check_write(target: Any, value: Any, loc: Any) -> None:
+    """Refuse a write into a table, or of a float into an array or list of integers."""
+    if not isinstance(target, types.Array | types.List):
+        return
+    if isinstance(target, types.Array) and not target.mutable:
+        raise refuse_write_to_table(loc)
+    floats = any(isinstance(kind, types.Float) for kind in element_types(value))
+    if floats and isinstance(target.dtype, types.Integer):
+        raise refuse(
+            f"this holds {target.dtype}, and the float would lose its fraction. "
+            "Convert it yourself (int(), round(), .astype()), or use a float type",
+            loc,
+        )
 
 
 class Store:
