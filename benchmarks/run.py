@@ -128,8 +128,8 @@ def main():
     groups = {group.__name__: group for group in (compiled, python, small, size)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(groups), default=list(groups))
-    parser.add_argument("--rounds", type=int, default=21)
-    parser.add_argument("--seconds", type=float, default=0.2, help="the length of a round")
+    parser.add_argument("--rounds", type=int, default=41)
+    parser.add_argument("--seconds", type=float, default=0.1, help="the length of a round")
     parser.add_argument("--puffer-python", help="an interpreter that has pufferlib-core")
     arguments = parser.parse_args()
     results = Results(arguments.rounds, arguments.seconds)

@@ -152,7 +152,7 @@ class _RowCompiler:
             cause = (
                 f"advance() must return (reward, terminated), got {got or stores.describe(kind)}"
             )
-            raise self._refuse("advance", cause)
+            raise self._refuse("advance", f"{cause}. An info comes from the method info()")
 
     def _action_slot(self, leaf: int) -> Slot:
         """A lone number reaches the user as the int, float or bool that Python would give."""
