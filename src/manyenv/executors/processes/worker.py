@@ -23,12 +23,11 @@ from manyenv.executors.processes.doorbell import (
     ANSWERED,
     ASKED,
     HAS_REPLY,
-    MAIL,
     POOL_ASLEEP,
     WORKER_ASLEEP,
 )
 from manyenv.executors.processes.pickling import dumps_for_pool
-from manyenv.executors.processes.placement import HomeCore
+from manyenv.executors.processes.scheduling import HomeCore, Polling
 
 _ORPHAN_GRACE_SECONDS = 1.0
 
@@ -92,12 +91,10 @@ class _Server(NamedTuple):
     def run(self, words: memoryview, home: HomeCore) -> None:
         channel, run, has_objects = self.channel, self.shard.run, bool(self.outbound)
         poll, fence = poller([channel]), doorbell.make_fence()
-        yield_core, clock = doorbell.yield_core, time.perf_counter
+        polling = Polling(words)
         steps, letters = 0, wire.SETUP_MESSAGES
         while True:
-            deadline = clock() + doorbell.POLL_SECONDS
-            while words[ASKED] == steps and words[MAIL] <= letters and clock() < deadline:
-                yield_core()
+            polling.wait(steps, letters)
             if words[ASKED] == steps:
                 words[WORKER_ASLEEP] = 1
                 fence()

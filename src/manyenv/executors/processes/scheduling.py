@@ -1,0 +1,65 @@
+"""How a worker shares the cores with the other workers and with the learner."""
+
+import contextlib
+import os
+import time
+
+from manyenv.executors.processes.doorbell import ASKED, MAIL, POLL_SECONDS, yield_core
+
+_INTERVAL_SECONDS = 0.005
+# A yield that takes this long went to a thread with real work, not to another poller.
+_CONTESTED_SECONDS = 0.0002
+_SHORTEST_REST, _LONGEST_REST = 0.002, 0.5
+
+
+class Polling:
+    """Polls for the next order, unless the core is wanted.
+
+    A poller that yields to a busy thread, such as one of torch's, waits out that thread's whole
+    time slice, whereas a sleeper is run as soon as it is woken. So after a slow yield the worker
+    gives up polling for a while, and for longer each time that it recurs.
+    """
+
+    def __init__(self, words: memoryview) -> None:
+        self._words = words
+        self._rest = _SHORTEST_REST
+        self._resume_at = 0.0
+
+    def wait(self, steps: int, letters: int) -> None:
+        """Return when more steps or letters than these have come, or it is time to sleep."""
+        words, now = self._words, time.perf_counter()
+        if now < self._resume_at:
+            return
+        deadline = now + POLL_SECONDS
+        while words[ASKED] == steps and words[MAIL] <= letters and now < deadline:
+            yield_core()
+            before, now = now, time.perf_counter()
+            if now - before > _CONTESTED_SECONDS:
+                recurs = before - self._resume_at < max(self._rest / 4, 2 * _SHORTEST_REST)
+                self._rest = min(2 * self._rest, _LONGEST_REST) if recurs else _SHORTEST_REST
+                self._resume_at = now + self._rest
+                return
+
+
+class HomeCore:
+    """Keeps workers on different cores, when there is exactly one core for each.
+
+    With the pool's process running too, Linux sees two workers on one core as a fair balance. So
+    each worker moves back to a core of its own now and then. It is not pinned there, since an
+    env's threads and children would inherit the pin.
+    """
+
+    def __init__(self, worker: int, num_workers: int) -> None:
+        cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+        self._home = cores[worker] if 1 < len(cores) == num_workers else None
+        self._next_visit = 0.0
+
+    def visit(self) -> None:
+        if self._home is None or (now := time.perf_counter()) < self._next_visit:
+            return
+        self._next_visit = now + _INTERVAL_SECONDS
+        with contextlib.suppress(OSError):
+            allowed = os.sched_getaffinity(0)
+            if self._home in allowed:
+                os.sched_setaffinity(0, (self._home,))
+                os.sched_setaffinity(0, allowed)
