@@ -80,6 +80,36 @@ def counts(g):
     )
 
 
+def rare(g):
+    return (
+        g.pareto(3.0),
+        g.power(2.5),
+        g.rayleigh(2.0),
+        g.wald(1.0, 2.0),
+        g.zipf(1.1),
+        g.logseries(0.6),
+        g.f(3.0, 4.0),
+        g.noncentral_chisquare(3.0, 1.5),
+        g.noncentral_f(3.0, 4.0, 1.0),
+    )
+
+
+def standard(g):
+    deck = np.arange(7)
+    g.shuffle(deck)
+    return (
+        deck[3],
+        g.standard_cauchy(),
+        g.standard_exponential(),
+        g.standard_gamma(2.0),
+        g.random(dtype=np.float32),
+        g.standard_normal(dtype=np.float32),
+        g.uniform(np.zeros(2), (1.0, 2.0))[1],
+        g.binomial(np.array([3, 9]), 0.5)[1],
+        g.normal(np.arange(2.0), size=(3, 2))[2, 1],
+    )
+
+
 def drawing(draw):
     class Draws(Blank):
         observation_space = spaces.Box(-np.inf, np.inf, (9,), np.float64)
@@ -90,13 +120,17 @@ def drawing(draw):
     return Draws
 
 
-@pytest.mark.parametrize("draw", [integers, choices, continuous, more_continuous, counts])
+@pytest.mark.parametrize(
+    "draw", [integers, choices, continuous, more_continuous, counts, rare, standard]
+)
 def test_draws_equal_numpys(make, draw):
     envs = make(drawing(draw), 20)
     generators = [np.random.default_rng(3 + row) for row in range(20)]
     for seed in [3] + [None] * 40:
         expected = np.array([draw(generator) for generator in generators], np.float64)
-        np.testing.assert_array_equal(envs.reset(seed=seed)[0], expected)
+        # Numba's formula for `wald` rounds differently.
+        rounding = 1e-13 if draw is rare else 0
+        np.testing.assert_allclose(envs.reset(seed=seed)[0], expected, rtol=rounding, atol=0)
 
 
 @pytest.fixture(scope="module")

@@ -145,8 +145,9 @@ def test_interrupts_at_any_moment_never_put_the_pool_out_of_step(make, backend):
         timer = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT))
         with contextlib.suppress(KeyboardInterrupt):
             timer.start()
-            while True:
+            while timer.is_alive():
                 envs.step([1] * 4)
+            time.sleep(1)
         timer.join()
 
 

@@ -14,6 +14,7 @@ Arrays = dict[str, np.ndarray]
 # A seed is two 64-bit words, low first, which is all the entropy that NumPy's seeding keeps.
 SEED_LIMIT = 2**128
 _CACHE_LINE = 64
+_BOOKKEEPING_BYTES = 96
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,10 @@ class Description:
         }
 
     def row_bytes(self) -> int:
-        return sum(column.row_bytes for column in self.columns().values())
+        """The memory for one row: its buffers, a result in the caller's hands, and bookkeeping."""
+        columns = self.columns()
+        result = sum(c.row_bytes for name, c in columns.items() if name.startswith("observations"))
+        return sum(column.row_bytes for column in columns.values()) + result + _BOOKKEEPING_BYTES
 
     def require_same_spaces(self, other: "Description", row: int, other_row: int) -> None:
         self.observation.require_same(other.observation, row, other_row)

@@ -4,20 +4,14 @@ import contextlib
 import faulthandler
 import os
 import pickle
-import signal
 import socket
-import sys
-import threading
-import time
 from typing import Any, NamedTuple
 
-import psutil
-
 from manyenv.core.buffers import block_of, lay_out, memory_size
-from manyenv.core.errors import EnvError, env_failure
-from manyenv.core.shard import EVERY_ROW, Call, Order, Placement, Report, Shard
+from manyenv.core.errors import env_failure
+from manyenv.core.shard import EVERY_ROW, Call, Order, Placement, Shard
 from manyenv.executors.messages import Failed, Finished, replies
-from manyenv.executors.processes import doorbell, wire
+from manyenv.executors.processes import doorbell, orphan, wire
 from manyenv.executors.processes.channel import Channel, poller
 from manyenv.executors.processes.doorbell import (
     ANSWERED,
@@ -26,21 +20,18 @@ from manyenv.executors.processes.doorbell import (
     POOL_ASLEEP,
     WORKER_ASLEEP,
 )
-from manyenv.executors.processes.pickling import dumps_for_pool
+from manyenv.executors.processes.encoding import encode_reply
 from manyenv.executors.processes.scheduling import HomeCore, Polling
-
-_ORPHAN_GRACE_SECONDS = 1.0
 
 
 def main(connection: socket.socket, parent: int) -> None:
     faulthandler.enable()
     connection.set_inheritable(False)
-    threading.Thread(target=_watch, args=(parent,), name="manyenv-watch", daemon=True).start()
+    orphan.watch(parent)
     channel = Channel(connection)
     with contextlib.suppress(EOFError):
         _serve(channel)
-    if not _alive(parent):
-        _end_family()
+    orphan.end_if_orphaned(parent)
 
 
 def _serve(channel: Channel) -> None:
@@ -62,16 +53,16 @@ def _serve(channel: Channel) -> None:
             raise env_failure(error, block.start, "loading its recipe in a worker") from None
         shard = source.build(Placement(block, num_envs, 1, words[doorbell.CURSOR :]))
     except Exception as error:
-        channel.send(_encode(Failed(error), None, block))
+        channel.send(encode_reply(Failed(error), None, block))
         # Leaving now would look like a crash, and could hide this error.
         next_message()
         return
     try:
-        channel.send(_encode(shard.description, None, block))
+        channel.send(encode_reply(shard.description, None, block))
         columns = pickle.loads(next_message())
         arrays = lay_out(columns, num_envs, setup.memory.map(memory_size(columns, num_envs)))
         shard.attach(block_of(arrays, block))
-        channel.send(_encode(None, None, block))
+        channel.send(encode_reply(None, None, block))
         inbound = wire.ObjectColumns(columns, arrays, inbound=True)
         outbound = wire.ObjectColumns(columns, arrays, inbound=False)
         _Server(channel, shard, block, inbound, outbound).run(
@@ -116,7 +107,7 @@ class _Server(NamedTuple):
                 words[ANSWERED] = steps
                 fence()
                 if has_reply:
-                    channel.send(_encode(reply, self.outbound.pack(self.block), self.block))
+                    channel.send(encode_reply(reply, self.outbound.pack(self.block), self.block))
                 elif words[POOL_ASLEEP]:
                     channel.send(b"")
             for data in channel.take():
@@ -129,7 +120,7 @@ class _Server(NamedTuple):
             message, objects = pickle.loads(data[1:])
         except Exception as error:
             failure = env_failure(error, self.block.start, "loading a message in its worker")
-            self.channel.send(_encode(Failed(failure, streamed), None, self.block, streamed))
+            self.channel.send(encode_reply(Failed(failure, streamed), None, self.block, streamed))
             return
         self.inbound.unpack(objects)
         for reply in replies(self.shard, message):
@@ -137,57 +128,4 @@ class _Server(NamedTuple):
             stepped = isinstance(reply, Finished) or isinstance(message, Order)
             objects = self.outbound.pack(rows) if stepped else None
             rows = message.rows if isinstance(message, Call) else rows
-            self.channel.send(_encode(reply, objects, rows, streamed))
-
-
-def _encode(reply: Any, objects: Any, rows: wire.Rows, streamed: bool = False) -> bytes:
-    kind = wire.STREAMED if streamed else wire.ASKED
-    try:
-        return kind + dumps_for_pool((reply, objects))
-    except Exception as error:
-        row, what = _find_unpicklable(reply, objects, rows)
-        message = (
-            f"env {row}: {what} cannot leave its worker process ({type(error).__name__}: {error})."
-            " Use backend='inline' or 'threads' for values that cannot be pickled."
-        )
-        return kind + dumps_for_pool((Failed(EnvError(message, row), streamed), None))
-
-
-def _find_unpicklable(reply: Any, objects: Any, rows: wire.Rows) -> tuple[int, str]:
-    suspects: list[tuple[int, str, Any]] = []
-    report = reply.report if isinstance(reply, Finished) else reply
-    if isinstance(report, Report):
-        for row, info in (*report.infos.items(), *report.final_infos.items()):
-            suspects += [(row, f"info[{key!r}]", value) for key, value in info.items()]
-    if isinstance(reply, list):
-        suspects += [(row, "the result", value) for row, value in zip(rows, reply, strict=True)]
-    for values in objects[1].values() if objects else ():
-        suspects += [(row, "the observation", v) for row, v in zip(rows, values, strict=True)]
-    for row, what, value in suspects:
-        try:
-            dumps_for_pool(value)
-        except Exception:
-            return row, what
-    return rows[0], "its spaces or metadata"
-
-
-def _watch(parent: int) -> None:
-    """End this worker if the pool's process dies, even while an env is stuck."""
-    while _alive(parent):
-        time.sleep(0.25)
-    time.sleep(_ORPHAN_GRACE_SECONDS)
-    _end_family()
-
-
-def _alive(parent: int) -> bool:
-    return psutil.pid_exists(parent) if sys.platform == "win32" else os.getppid() == parent
-
-
-def _end_family() -> None:
-    for child in psutil.Process().children(recursive=True):
-        with contextlib.suppress(psutil.Error):
-            child.kill()
-    if sys.platform != "win32":
-        # A worker leads a process group of its own.
-        os.killpg(os.getpid(), signal.SIGKILL)
-    os._exit(1)
+            self.channel.send(encode_reply(reply, objects, rows, streamed))

@@ -1,6 +1,6 @@
 """A block of Python envs, stepped in a plain loop."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import gymnasium
@@ -10,13 +10,11 @@ from manyenv.core.buffers import Arrays, Buffers, join_seed
 from manyenv.core.commands import REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.copies import own_copy, own_data
 from manyenv.core.errors import EnvError, env_failure
-from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call, Order, Placement, Report
-from manyenv.core.values import Misfit, as_numbers
+from manyenv.core.values import Misfit
 from manyenv.sources.python.building import build_envs, close_envs
 from manyenv.sources.python.legacy import five_values, split_reset
-
-_REAL = (int, float, np.floating, np.integer, np.bool_)
+from manyenv.sources.python.outputs import observation_writer, own_info, read_number
 
 
 class _ResetFailed(Exception):
@@ -34,8 +32,8 @@ class PythonShard:
     def attach(self, arrays: Arrays) -> None:
         self._buffers = buffers = Buffers(self.description, arrays)
         layout = self.description.observation
-        self._store = _observation_writer(layout, buffers.observations)
-        self._store_final = _observation_writer(layout, buffers.final_observations)
+        self._store = observation_writer(layout, buffers.observations)
+        self._store_final = observation_writer(layout, buffers.final_observations)
         # Setting one element of a memoryview takes half the time that an array needs.
         self._rewards: Any = buffers.rewards.data
         self._terminations = buffers.terminated.data.cast("B")
@@ -76,13 +74,13 @@ class PythonShard:
                     observation, rewards[i], terminated, truncated, info = result
                 except (TypeError, ValueError):
                     observation, reward, terminated, truncated, info = five_values(result)
-                    rewards[i] = _number(reward, "reward")
+                    rewards[i] = read_number(reward, "reward")
                 if terminated is not False or truncated is not False:
                     ended = self._set_flags(i, terminated, truncated)
                     if ended and command == STEP_THEN_RESET:
                         self._store_final(i, observation)
                         if info:
-                            report.final_infos[first + i] = _own_info(info)
+                            report.final_infos[first + i] = own_info(info)
                         self._reset(i, command, None)
                         continue
                 if views is None:
@@ -94,7 +92,7 @@ class PythonShard:
                     except (TypeError, ValueError, BufferError):
                         self._store(i, observation)
                 if info:
-                    report.infos[first + i] = _own_info(info)
+                    report.infos[first + i] = own_info(info)
         except _ResetFailed as failed:
             raise self._failure(failed.args[0], first + i, "reset()") from failed.args[0]
         except KeyboardInterrupt:
@@ -109,8 +107,8 @@ class PythonShard:
         return report if has_infos else None
 
     def _set_flags(self, i: int, terminated: Any, truncated: Any) -> bool:
-        self._terminations[i] = terminated = bool(_number(terminated, "terminated"))
-        self._truncations[i] = truncated = bool(_number(truncated, "truncated"))
+        self._terminations[i] = terminated = bool(read_number(terminated, "terminated"))
+        self._truncations[i] = truncated = bool(read_number(truncated, "truncated"))
         return terminated or truncated
 
     def _failure(self, error: BaseException, row: int, during: str) -> EnvError:
@@ -134,7 +132,7 @@ class PythonShard:
             observation, info = split_reset(result, self.description.observation.space)
             self._store(i, observation)
             if info:
-                self._report.infos[self._block.start + i] = _own_info(info)
+                self._report.infos[self._block.start + i] = own_info(info)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -175,52 +173,3 @@ class PythonShard:
 
     def close(self) -> None:
         close_envs(self._envs, self._block)
-
-
-def _observation_writer(layout: Layout, buffers: list[np.ndarray]) -> Callable[[int, Any], None]:
-    """A function that checks one env's observation and copies it to its row."""
-
-    def write(i: int, observation: Any) -> None:
-        for buffer, value in zip(buffers, layout.conform(observation), strict=True):
-            buffer[i] = own_copy(value) if buffer.dtype == object else value
-
-    if not layout.is_array:
-        return write
-    (buffer,), (leaf,) = buffers, layout.leaves
-    shape, dtype = leaf.shape, leaf.dtype
-    # NumPy refuses a Python int that an integer array cannot hold.
-    takes_any_int = dtype.kind in "iu"
-
-    def write_array(i: int, observation: Any) -> None:
-        kind = type(observation)
-        if kind is np.ndarray and observation.dtype == dtype and observation.shape == shape:
-            buffer[i] = observation
-        else:
-            buffer[i] = leaf.conform(observation)
-
-    def write_scalar(i: int, observation: Any) -> None:
-        kind = type(observation)
-        exact = kind is dtype.type or (kind is int and takes_any_int)
-        buffer[i] = observation if exact else leaf.conform(observation)
-
-    return write_array if shape else write_scalar
-
-
-def _number(value: Any, name: str) -> float:
-    if isinstance(value, _REAL):
-        return float(value)
-    try:
-        array = as_numbers(value)
-    except Misfit as misfit:
-        raise Misfit(f"{name} {misfit}") from None
-    if array.size != 1:
-        raise Misfit(f"{name} must be one number, got shape {array.shape}")
-    return float(array.item())
-
-
-def _own_info(info: Any) -> dict[Any, Any]:
-    if type(info) is dict:
-        return own_copy(info)
-    if not isinstance(info, Mapping):
-        raise Misfit(f"info must be a dict, got {info!r:.80}")
-    return own_copy(dict(info))

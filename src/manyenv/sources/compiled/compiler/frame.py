@@ -21,7 +21,7 @@ from numba.np.arrayobj import populate_array
 
 from manyenv.core.errors import did_you_mean
 from manyenv.sources.compiled.blueprint import ENGINE, GENERATOR, LIMIT, NO_LIMIT, Blueprint, Slot
-from manyenv.sources.compiled.compiler import pcg, stores
+from manyenv.sources.compiled.compiler import distributions, pcg, stores  # noqa: F401
 from manyenv.sources.compiled.compiler.diagnostics import refuse, refuse_write_to_table
 from manyenv.sources.compiled.compiler.generator import ROW_GENERATOR, make_generator
 from manyenv.sources.compiled.fields import type_name

@@ -1,16 +1,14 @@
 """`self.np_random` in compiled code: Numba's `Generator`, aimed at a row's own PCG64 state.
 
-Numba supplies the distributions. This adds what it lacks, and NumPy's checks of the arguments.
+Numba supplies the distributions. This adds `choice`, and a quicker and fuller `integers`.
 """
 
-import re
 from typing import Any
 
 import numpy as np
 from numba.core import cgutils, types
 from numba.core.extending import (
     intrinsic,
-    overload,
     overload_method,
     register_jitable,
     register_model,
@@ -43,7 +41,7 @@ def make_generator(context: Any, builder: Any, words: Any) -> Any:
 
 
 @intrinsic
-def _numbas(typing: Any, generator: Any) -> Any:
+def plain_generator(typing: Any, generator: Any) -> Any:
     """The same generator with Numba's methods, past the ones defined here."""
     plain = types.NumPyRandomGeneratorType("generator")
     return plain(generator), lambda context, builder, signature, args: args[0]
@@ -92,11 +90,11 @@ def _integers(
 
     def many(self, low, high=None, size=None, dtype=None, endpoint=False):  # type: ignore[no-untyped-def]
         first, last = ends(low, high)
-        return _numbas(self).integers(first, last, size, np.int64, endpoint)
+        return plain_generator(self).integers(first, last, size, np.int64, endpoint)
 
     def typed(self, low, high=None, size=None, dtype=None, endpoint=False):  # type: ignore[no-untyped-def]
         first, last = ends(low, high)
-        return _numbas(self).integers(first, last, size, dtype, endpoint)
+        return plain_generator(self).integers(first, last, size, dtype, endpoint)
 
     if not is_nonelike(dtype) and getattr(dtype, "typing_key", None) is not int:
         return typed
@@ -166,87 +164,3 @@ def _choice(self: Any, a: Any, size: Any = None, replace: Any = True, p: Any = N
         return pick(a, picks)
 
     return one if is_nonelike(size) else many
-
-
-# Numba draws something for arguments that NumPy refuses, and takes no arrays for them.
-_CHECKED_METHOD = """
-def select(self, {declared}, size=None):
-    def checked(self, {declared}, size=None):
-        if not ({rule}):
-            raise ValueError("np_random.{name}() needs {rule}")
-        return numbas(self).{name}({names}, size)
-    draw = register_jitable(checked)
-    def each(self, {declared}, size=None):
-        shape = shape_of(size, {arrays})
-        {each_name}, = {flattened},
-        out = np.empty(shape, {dtype})
-        flat = out.reshape(-1)
-        for i in range(len(flat)):
-            flat[i] = draw(self, {elements})
-        return out
-    return each if has_arrays({names}) else checked
-"""
-_RULES = {
-    "uniform": ("low=0.0, high=1.0", "low <= high"),
-    "normal": ("loc=0.0, scale=1.0", "scale >= 0"),
-    "laplace": ("loc=0.0, scale=1.0", "scale >= 0"),
-    "logistic": ("loc=0.0, scale=1.0", "scale >= 0"),
-    "lognormal": ("mean=0.0, sigma=1.0", "sigma >= 0"),
-    "exponential": ("scale=1.0", "scale >= 0"),
-    "gamma": ("shape, scale=1.0", "shape >= 0 and scale >= 0"),
-    "beta": ("a, b", "a > 0 and b > 0"),
-    "poisson": ("lam=1.0", "lam >= 0"),
-    "binomial": ("n, p", "n >= 0 and 0 <= p <= 1"),
-    "geometric": ("p", "0 < p <= 1"),
-    "negative_binomial": ("n, p", "n > 0 and 0 < p <= 1"),
-    "weibull": ("a", "a >= 0"),
-    "pareto": ("a", "a > 0"),
-    "power": ("a", "a > 0"),
-    "zipf": ("a", "a > 1"),
-    "rayleigh": ("scale=1.0", "scale >= 0"),
-    "chisquare": ("df", "df > 0"),
-    "standard_t": ("df", "df > 0"),
-    "wald": ("mean, scale", "mean > 0 and scale > 0"),
-    "triangular": ("left, mode, right", "left <= mode <= right"),
-}
-
-
-_COUNTS = ("poisson", "binomial", "geometric", "negative_binomial", "zipf")
-
-
-def _has_arrays(*arguments: Any) -> bool:
-    return any(isinstance(a, types.Array | types.Sequence | types.BaseTuple) for a in arguments)
-
-
-def _shape_of(size: Any, together: Any) -> Any:
-    return together.shape if size is None else size
-
-
-@overload(_shape_of, strict=False)
-def _select_shape_of(size: Any, together: Any) -> Any:
-    return (lambda _, together: together.shape) if is_nonelike(size) else lambda size, _: size
-
-
-def _add_checked_methods() -> None:
-    for name, (declared, rule) in _RULES.items():
-        names = re.sub(r"=[\d.]+", "", declared).split(", ")
-        source = _CHECKED_METHOD.format(
-            name=name,
-            declared=declared,
-            rule=rule,
-            names=", ".join(names),
-            arrays=" + ".join(f"np.asarray({n})" for n in names),
-            flattened=", ".join(
-                f"np.broadcast_to(np.asarray({n}), shape).flatten()" for n in names
-            ),
-            elements=", ".join(f"{n}_[i]" for n in names),
-            each_name=", ".join(f"{n}_" for n in names),
-            dtype="np.int64" if name in _COUNTS else "np.float64",
-        )
-        scope: dict[str, Any] = {"__name__": __name__, "np": np, "numbas": _numbas}
-        scope |= {"register_jitable": register_jitable}
-        exec(source, scope | {"has_arrays": _has_arrays, "shape_of": _shape_of}, scope)
-        overload_method(RowGenerator, name)(scope["select"])
-
-
-_add_checked_methods()

@@ -1,0 +1,40 @@
+"""A worker's reply as bytes; or, if it cannot be pickled, an error that names the culprit."""
+
+from typing import Any
+
+from manyenv.core.errors import EnvError
+from manyenv.core.shard import Report
+from manyenv.executors.messages import Failed, Finished
+from manyenv.executors.processes import wire
+from manyenv.executors.processes.pickling import dumps_for_pool
+
+
+def encode_reply(reply: Any, objects: Any, rows: wire.Rows, streamed: bool = False) -> bytes:
+    kind = wire.STREAMED if streamed else wire.ASKED
+    try:
+        return kind + dumps_for_pool((reply, objects))
+    except Exception as error:
+        row, what = _find_unpicklable(reply, objects, rows)
+        message = (
+            f"env {row}: {what} cannot leave its worker process ({type(error).__name__}: {error})."
+            " Use backend='inline' or 'threads' for values that cannot be pickled."
+        )
+        return kind + dumps_for_pool((Failed(EnvError(message, row), streamed), None))
+
+
+def _find_unpicklable(reply: Any, objects: Any, rows: wire.Rows) -> tuple[int, str]:
+    suspects: list[tuple[int, str, Any]] = []
+    report = reply.report if isinstance(reply, Finished) else reply
+    if isinstance(report, Report):
+        for row, info in (*report.infos.items(), *report.final_infos.items()):
+            suspects += [(row, f"info[{key!r}]", value) for key, value in info.items()]
+    if isinstance(reply, list):
+        suspects += [(row, "the result", value) for row, value in zip(rows, reply, strict=True)]
+    for values in objects[1].values() if objects else ():
+        suspects += [(row, "the observation", v) for row, v in zip(rows, values, strict=True)]
+    for row, what, value in suspects:
+        try:
+            dumps_for_pool(value)
+        except Exception:
+            return row, what
+    return rows[0], "its spaces or metadata"
