@@ -13,8 +13,8 @@ from manyenv.core.machine import require_memory, resident_memory, usable_memory
 from manyenv.core.shard import CAPABILITIES, Placement
 from manyenv.sources.python.legacy import takes_seeds
 
-# Below this, growth in memory says more about caches and the allocator than about the envs.
-_MEASURABLE_BYTES = 16 * 2**20
+# Below both of these, growth in memory says more about caches and the allocator than about envs.
+_MEASURABLE_BYTES, _MEASURABLE_COUNT = 16 * 2**20, 1024
 
 
 def build_envs(
@@ -67,7 +67,8 @@ class _MemoryForecast:
             return
         resident = resident_memory()
         growth = resident - self._resident if count > 1 else 0
-        each = growth / (count / 2) if growth > _MEASURABLE_BYTES else 0.0
+        measurable = growth > _MEASURABLE_BYTES or count >= _MEASURABLE_COUNT
+        each = max(growth, 0) / (count / 2) if measurable else 0.0
         # The lesser of two estimates: an import or a shared cache is paid for only once.
         steady = min(each, self._each)
         self._resident, self._each = resident, each

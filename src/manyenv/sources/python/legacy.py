@@ -1,5 +1,6 @@
 """Runs envs written for older conventions, or for none, as Gymnasium envs."""
 
+import functools
 import inspect
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +9,9 @@ import gymnasium
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import seeding
+
+# Reading a signature takes longer than building a small env.
+_signature = functools.lru_cache(64)(inspect.signature)
 
 
 def as_gymnasium_env(env: Any) -> gymnasium.Env:
@@ -152,7 +156,7 @@ class LegacyEnv(gymnasium.Env):
 def _reset_takes(env: Any, name: str) -> bool:
     """Whether `env.reset` takes this keyword, following `**kwargs` down through wrappers."""
     try:
-        parameters = inspect.signature(env.reset).parameters
+        parameters = _signature(getattr(env.reset, "__func__", env.reset)).parameters
     except (TypeError, ValueError):
         return True
     if name in parameters:
