@@ -57,7 +57,8 @@ class _MemoryForecast:
 
     def __init__(self, placement: Placement) -> None:
         # Earlier blocks may be built already, and so be missing from what is usable.
-        self._num_envs, self._built_before = placement.num_envs, placement.block.start
+        self._num_envs = placement.num_envs
+        self._share_to_build = 1 - placement.block.start / placement.num_envs
         self._usable = usable_memory()
         self._resident = 0
         self._each = 0.0
@@ -72,8 +73,8 @@ class _MemoryForecast:
         # The lesser of two estimates: an import or a shared cache is paid for only once.
         steady = min(each, self._each)
         self._resident, self._each = resident, each
-        spent = int(steady * self._built_before)
-        require_memory(self._num_envs, steady + description.row_bytes(), self._usable + spent)
+        row_bytes = steady * self._share_to_build + description.row_bytes()
+        require_memory(self._num_envs, row_bytes, self._usable)
 
 
 def close_envs(envs: list[gymnasium.Env], block: range) -> None:
