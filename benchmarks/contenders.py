@@ -46,8 +46,8 @@ def gymnasium_numpy(env_id, n):
 def envpool(env_id, n, threads):
     import envpool
 
-    with warnings.catch_warnings(action="ignore"):
-        envs = envpool.make(env_id, env_type="gymnasium", num_envs=n, num_threads=threads)
+    warnings.filterwarnings("ignore", message=".*precision lowered")
+    envs = envpool.make(env_id, env_type="gymnasium", num_envs=n, num_threads=threads)
     envs.reset()
     return envs.step, envs.close
 

@@ -51,6 +51,12 @@ def test_any_change_in_another_file_compiles_again(run):
     assert run() == "1.0 loaded"
 
 
+def test_cartpole_starts_without_numba_the_second_time(run_script, tmp_path):
+    script = "import sys, manyenv; manyenv.make('CartPole-v1'); print('numba' in sys.modules)"
+    runs = [run_script(script, MANYENV_CACHE_DIR=str(tmp_path)) for _ in range(2)]
+    assert runs == ["True", "False"]
+
+
 def test_the_code_that_is_loaded_counts_and_not_the_file(run):
     assert run(before="open('helpers.py', 'w').write('def reward(): return 9')") == "1.0 compiled"
 

@@ -9,7 +9,8 @@ from manyenv.executors.processes.doorbell import ASKED, MAIL, POLL_SECONDS, yiel
 _INTERVAL_SECONDS = 0.005
 # A yield that takes this long went to a thread with real work, not to another poller.
 _CONTESTED_SECONDS = 0.0002
-_SHORTEST_REST, _LONGEST_REST = 0.002, 0.5
+# These count waits, not seconds, so that what was learnt outlasts a pause for learning.
+_SHORTEST_REST, _LONGEST_REST, _CALM_WAITS = 16, 4096, 100
 
 
 class Polling:
@@ -23,21 +24,22 @@ class Polling:
     def __init__(self, words: memoryview) -> None:
         self._words = words
         self._rest = _SHORTEST_REST
-        self._resume_at = 0.0
+        self._waits = 0  # Since polling resumed; below zero while it is given up.
 
     def wait(self, steps: int, letters: int) -> None:
         """Return when more steps or letters than these have come, or it is time to sleep."""
-        words, now = self._words, time.perf_counter()
-        if now < self._resume_at:
+        self._waits += 1
+        if self._waits < 0:
             return
+        words, now = self._words, time.perf_counter()
         deadline = now + POLL_SECONDS
         while words[ASKED] == steps and words[MAIL] <= letters and now < deadline:
             yield_core()
             before, now = now, time.perf_counter()
             if now - before > _CONTESTED_SECONDS:
-                recurs = before - self._resume_at < max(self._rest / 4, 2 * _SHORTEST_REST)
+                recurs = self._waits < _CALM_WAITS
                 self._rest = min(2 * self._rest, _LONGEST_REST) if recurs else _SHORTEST_REST
-                self._resume_at = now + self._rest
+                self._waits = -self._rest
                 return
 
 

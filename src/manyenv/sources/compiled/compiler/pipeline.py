@@ -119,7 +119,10 @@ class _InferAndCheck(typed_passes.NopythonTypeInference):
 def _is_extended(kind: Any) -> bool:
     templates = getattr(kind, "templates", None) or [getattr(kind, "template", None)]
     overloads = filter(None, (getattr(t, "_overload_func", None) for t in templates))
-    return any(not str(f.__module__).startswith(("numba.", "manyenv.")) for f in overloads)
+    # Those that Numba generates have no module.
+    return any(
+        f.__module__ and not f.__module__.startswith(("numba.", "manyenv.")) for f in overloads
+    )
 
 
 class _LocatingCalls(CPUCallConv):
