@@ -113,3 +113,12 @@ def test_a_fault_is_found_and_named(env, message):
 def test_a_dtype_that_a_pool_would_convert_gets_a_warning():
     with pytest.warns(UserWarning, match="observation is float64, but its space is float32"):
         manyenv.check(type("Wide", (Walker,), {"observation_space": spaces.Box(0, 1, (1,))}))
+
+
+def test_an_env_whose_step_returns_four_values_can_be_checked():
+    class Halfway(Walker):
+        def step(self, action):
+            observation, reward, terminated, _, info = super().step(action)
+            return observation, reward, terminated, info
+
+    assert manyenv.check(Halfway, steps=5) is None

@@ -19,6 +19,7 @@ from manyenv.frontend.make import make
 from manyenv.pool.pool import Pool
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.source import CompiledSource
+from manyenv.sources.python.legacy import FiveValues
 
 _SEEDS = 3
 # When something happened, and the results then, each as a batch of one.
@@ -59,7 +60,7 @@ def check(
         with pool() as compiled, pool(lambda: source.make_env(0), None) as python:
             for each in seeds:
                 _check_python_form(compiled, python, source.state_names(), each, steps)
-    watchers = [] if isinstance(source, CompiledSource) else [_WarnsOfConversions]
+    watchers = [] if isinstance(source, CompiledSource) else [FiveValues, _WarnsOfConversions]
     with pool(wrappers=watchers) as first, pool() as second:
         for each in seeds:
             record = list(_conforming(first, _play(first, each, steps)))
