@@ -5,6 +5,7 @@ Run as a script, this file is that process.
 """
 
 import contextlib
+import importlib
 import itertools
 import json
 import os
@@ -14,16 +15,19 @@ import subprocess
 import sys
 import time
 
-import contenders
 import gymnasium
 import numpy as np
 
 WARM_UP_SECONDS = 0.03
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
 class Contender:
     def __init__(self, builder, env_id, n, *, python=sys.executable, copies=1, **settings):
-        """`copies` processes run at once, and their speeds are added."""
+        """`builder` is a function in `contenders`, or `module.function`.
+
+        `copies` processes run at once, and their speeds are added.
+        """
         self._command = [python, __file__, json.dumps([builder, env_id, n, settings])]
         self._copies = copies
         self._processes = []
@@ -70,8 +74,11 @@ def race(field, rounds, seconds):
 
 
 def random_actions(step, env_id, n):
-    choices = gymnasium.make(env_id).action_space.n
-    batches = itertools.cycle(list(np.random.default_rng(0).integers(choices, size=(61, n))))
+    # A builder whose env Gymnasium does not know gives its `step` the action space.
+    space = getattr(step, "action_space", None) or gymnasium.make(env_id).action_space
+    space = gymnasium.vector.utils.batch_space(space, n)
+    space.seed(0)
+    batches = itertools.cycle([space.sample() for _ in range(61)])
     return lambda: step(next(batches))
 
 
@@ -108,7 +115,10 @@ def serve(builder, env_id, n, settings):
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     drive = torch_policy if settings.pop("policy", False) else random_actions
-    step, close = getattr(contenders, builder)(env_id, n, **settings)
+    module, _, name = builder.rpartition(".")
+    step, close = getattr(importlib.import_module(module or "contenders"), name)(
+        env_id, n, **settings
+    )
     advance = drive(step, env_id, n)
     for line in sys.stdin:
         speed(advance, n, WARM_UP_SECONDS)

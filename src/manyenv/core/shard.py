@@ -9,7 +9,16 @@ import numpy as np
 from manyenv.core.buffers import Arrays, Column, Description
 
 # What a source may be able to do; `make(require=...)` takes these names.
-CAPABILITIES = frozenset({"rest", "seed", "call", "first_ready"})
+CAPABILITIES = frozenset(
+    {
+        "rest",  # Step some rows while others stand still.
+        "masked_reset",  # Reset some rows while others stand still.
+        "seed",  # Start any row's episode from a seed.
+        "call",  # Reach the attributes and methods of one row's env.
+        "first_ready",  # Hand back some rows while others are still stepping.
+        "snapshot",  # Save and load a row exactly.
+    }
+)
 
 
 class Order(NamedTuple):
@@ -22,12 +31,27 @@ class Order(NamedTuple):
 EVERY_ROW = Order()
 
 
+class InfoBlock(NamedTuple):
+    """The infos of several rows at once. The pool hands these arrays on, so they must be fresh.
+
+    `values` is in Gymnasium's batched form: an array for each key, with one entry for each of
+    `rows`, in nested dicts. A mask `_key` is optional. Of two blocks, the later wins a clash.
+    """
+
+    rows: np.ndarray  # Ascending.
+    values: dict[Any, Any]
+
+
+# By row, with empty infos left out; or in blocks, from a shard that has them batched already.
+Infos = dict[int, dict[Any, Any]] | list[InfoBlock]
+
+
 @dataclass
 class Report:
-    """The results of an order that do not sit in buffers. Rows with an empty info are left out."""
+    """The results of an order that do not sit in buffers."""
 
-    infos: dict[int, dict[Any, Any]] = field(default_factory=dict)
-    final_infos: dict[int, dict[Any, Any]] = field(default_factory=dict)
+    infos: Any = field(default_factory=dict)  # `Infos`
+    final_infos: Any = field(default_factory=dict)  # `Infos`, from before a same-step reset.
 
 
 class Call(NamedTuple):
@@ -45,6 +69,19 @@ class Assign(NamedTuple):
     rows: list[int]
     name: str
     values: list[Any]
+
+
+class Save(NamedTuple):
+    """Copy out everything in the shard that decides these rows' futures."""
+
+    rows: list[int]
+
+
+class Load(NamedTuple):
+    """Put saved state into these rows, which need not be the ones that it came from."""
+
+    rows: list[int]
+    state: Arrays
 
 
 class Placement(NamedTuple):
@@ -73,6 +110,15 @@ class Shard(Protocol):
 
     def assign(self, request: Assign) -> None: ...
 
+    def save(self, request: Save) -> Arrays:
+        """Named arrays with one entry for each row: numbers, or `bytes` in an array of objects.
+
+        The pool saves the buffers itself. Needs the capability "snapshot".
+        """
+
+    def load(self, request: Load) -> None:
+        """Raises `ValueError`, with no row changed, if the state does not fit."""
+
     def close(self) -> None: ...
 
 
@@ -82,6 +128,8 @@ class Source(Protocol):
     name: str
     kind: str
     capabilities: frozenset[str]
+    # Where its shards can run. "auto" takes the first.
+    backends: tuple[str, ...]
     # Shards run without the GIL and spread a step over threads by themselves.
     native: bool
     # At least this much memory for each row, beside the buffers.

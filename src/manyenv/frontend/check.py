@@ -12,10 +12,10 @@ from gymnasium.utils.env_checker import data_equivalence
 from manyenv.core.errors import EnvError
 from manyenv.core.layout import Layout, Path, path_name
 from manyenv.core.values import batch_values, defines_equality
-from manyenv.frontend.choose_source import choose_source
-from manyenv.frontend.ids import find_spec
+from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.kwargs import read_env_kwargs
 from manyenv.frontend.make import make
+from manyenv.frontend.request import Request
 from manyenv.pool.pool import Pool
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.source import CompiledSource
@@ -47,8 +47,8 @@ def check(
         if env_kwargs:
             raise ValueError("env_kwargs cannot be given with an env that is already built")
         env = _recipe_for(env)
-    recipe = find_spec(env) if isinstance(env, str) else env
-    source = choose_source(recipe, 1, read_env_kwargs(env_kwargs, None, 1), None, ())
+    recipe = resolve(env)
+    source = choose_source(Request(recipe, 1, read_env_kwargs(env_kwargs, None, 1)))
 
     def pool(of: Any = recipe, kwargs: Any = env_kwargs, wrappers: Any = ()) -> Pool:
         return make(

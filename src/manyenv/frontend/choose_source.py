@@ -1,31 +1,36 @@
 """Picks the fastest source that means what the user's `env` means."""
 
 import functools
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import Source
 from manyenv.frontend import ids
+from manyenv.frontend.families import FAMILIES
 from manyenv.frontend.kwargs import require_accepted
+from manyenv.frontend.request import Request
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.source import CompiledSource
 from manyenv.sources.python.factories import make_from_spec, make_with_limit
 from manyenv.sources.python.source import PythonSource
 
 
-def choose_source(
-    env: Any,
-    num_envs: int,
-    kwargs: RowKwargs,
-    limit: int | None,
-    wrappers: Sequence[Callable[..., Any]],
-) -> Source:
+def resolve(env: Any) -> Any:
+    """An id's `EnvSpec`. Anything else is returned as it is."""
+    if not isinstance(env, str):
+        return env
+    for family in FAMILIES:
+        family.prepare(env.rpartition(":")[2])
+    return ids.find_spec(env)
+
+
+def choose_source(request: Request) -> Source:
+    env, kwargs, wrappers = request.env, request.kwargs, request.wrappers
+    limit = request.max_episode_steps
     if isinstance(env, EnvSpec):
-        return _from_spec(env, num_envs, kwargs, limit, wrappers)
+        return _from_spec(request)
     if isinstance(env, list | tuple):
         for row, factory in enumerate(env):
             _require_factory(factory, f"env[{row}]")
@@ -33,35 +38,31 @@ def choose_source(
         return PythonSource(_name(env[0]), dict(enumerate(env)), kwargs, limit, wrappers)
     _require_factory(env, "env")
     require_accepted(env, kwargs.names(), _name(env))
-    if not (isinstance(env, type) and issubclass(env, CompiledEnv)):
+    if not _is_subclass(env, CompiledEnv):
         return PythonSource(_name(env), env, kwargs, limit, wrappers)
     if not wrappers:
-        return CompiledSource(_name(env), env, kwargs, num_envs, limit)
+        return CompiledSource(_name(env), env, kwargs, request.num_envs, limit)
     factory = functools.partial(make_with_limit, env, limit)
     return PythonSource(_name(env), factory, kwargs, None, wrappers)
 
 
-def _from_spec(
-    spec: EnvSpec,
-    num_envs: int,
-    kwargs: RowKwargs,
-    limit: int | None,
-    wrappers: Sequence[Callable[..., Any]],
-) -> Source:
+def _from_spec(request: Request) -> Source:
+    for family in FAMILIES:
+        if (source := family.choose(request)) is not None:
+            return source
+    spec = request.spec
     creator = ids.creator_of(spec)
-    # Against the class that the id names, so that a fast version takes nothing more.
-    require_accepted(creator, kwargs.names(), spec.id)
-    limit = limit or spec.max_episode_steps
-    fast = ids.compiled_version(spec, creator)
-    if fast is not None:
-        full = RowKwargs({**spec.kwargs, **kwargs.shared}, kwargs.own)
-        modes = {row.get("render_mode") for row in (full.shared, *full.own)} - {None}
-        # Gymnasium draws a "human" env at every step, which only Python can do.
-        if not wrappers and modes <= set(fast.metadata["render_modes"]) - {"human"}:
-            return CompiledSource(spec.id, fast, full, num_envs, limit, spec)
-    own_limit = fast is creator
-    factory = functools.partial(make_from_spec, ids.spec_by_value(spec, creator), limit, own_limit)
-    return PythonSource(spec.id, factory, kwargs, None, wrappers)
+    require_accepted(creator, request.kwargs.names(), spec.id)
+    compiled = _is_subclass(creator, CompiledEnv)
+    if compiled and (source := ids.compiled_source(creator, request)) is not None:
+        return source
+    portable = ids.spec_by_value(spec, creator)
+    factory = functools.partial(make_from_spec, portable, request.limit, compiled)
+    return PythonSource(spec.id, factory, request.kwargs, None, request.wrappers)
+
+
+def _is_subclass(env: Any, base: type) -> bool:
+    return isinstance(env, type) and issubclass(env, base)
 
 
 def _require_factory(factory: Any, where: str) -> None:

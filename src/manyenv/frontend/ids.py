@@ -1,4 +1,4 @@
-"""What a Gymnasium id stands for, and which ids have a fast version."""
+"""What a Gymnasium id stands for."""
 
 import copy
 import importlib
@@ -14,13 +14,9 @@ from gymnasium.envs.registration import (
 )
 
 from manyenv.core.errors import did_you_mean
-from manyenv.envs import CartPole
+from manyenv.frontend.request import Request
 from manyenv.sources.compiled.env import CompiledEnv
-
-# By the class that an id points at, so that an id registered again for another class is its own.
-_FAST_VERSIONS: dict[str, type[CompiledEnv]] = {
-    "gymnasium.envs.classic_control.cartpole:CartPoleEnv": CartPole,
-}
+from manyenv.sources.compiled.source import CompiledSource
 
 
 class UnknownId(gymnasium.error.NameNotFound, ValueError):
@@ -55,12 +51,13 @@ def creator_of(spec: EnvSpec) -> Any:
     return spec.entry_point if callable(spec.entry_point) else load_env_creator(spec.entry_point)
 
 
-def compiled_version(spec: EnvSpec, creator: Any) -> type[CompiledEnv] | None:
-    if spec.additional_wrappers or not isinstance(creator, type):
+def compiled_source(cls: type[CompiledEnv], request: Request) -> CompiledSource | None:
+    """`cls` in place of an id, unless the request needs Python."""
+    spec, kwargs = request.spec, request.full_kwargs
+    modes = {row.get("render_mode") for row in (kwargs.shared, *kwargs.own)} - {None}
+    if request.needs_python or not modes <= set(cls.metadata["render_modes"]):
         return None
-    if issubclass(creator, CompiledEnv):
-        return creator
-    return _FAST_VERSIONS.get(f"{creator.__module__}:{creator.__qualname__}")
+    return CompiledSource(spec.id, cls, kwargs, request.num_envs, request.limit, spec)
 
 
 def spec_by_value(spec: EnvSpec, creator: Any) -> EnvSpec:

@@ -17,9 +17,9 @@ from manyenv.core.shard import CAPABILITIES, Executor, Source
 from manyenv.executors.inline import InlineExecutor
 from manyenv.executors.processes.executor import ProcessExecutor
 from manyenv.executors.threads import ThreadExecutor
-from manyenv.frontend.choose_source import choose_source
-from manyenv.frontend.ids import find_spec
+from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.kwargs import PerEnv, read_env_kwargs
+from manyenv.frontend.request import Request
 from manyenv.pool.pool import Pool
 
 BACKENDS = ("auto", "inline", "threads", "processes")
@@ -92,11 +92,13 @@ def make(
     if not isinstance(wrappers, list | tuple) or not all(map(callable, wrappers)):
         raise TypeError(f"wrappers must be a list of functions of an env, got {wrappers!r:.80}")
 
-    if isinstance(env, str):
-        env = find_spec(env)
+    if batch_size < num_envs:
+        required |= {"first_ready"}
+
+    env = resolve(env)
     kwargs = read_env_kwargs(env_kwargs, render_mode, num_envs)
     limit = _positive("max_episode_steps", max_episode_steps)
-    source = choose_source(env, num_envs, kwargs, limit, tuple(wrappers))
+    source = choose_source(Request(env, num_envs, kwargs, limit, tuple(wrappers), required, mode))
     require_memory(num_envs, source.row_bytes)
     _require_capabilities(source.name, source.capabilities, required)
     executor = _choose_executor(
@@ -131,7 +133,12 @@ def _choose_executor(
     options: Mapping[str, Any],
 ) -> Executor:
     if backend == "auto":
-        backend = "threads" if source.native else "processes"
+        backend = source.backends[0]
+    elif backend not in source.backends:
+        raise ValueError(
+            f"{source.name} ({source.kind}) cannot run on backend {backend!r}; "
+            f"choose from {list(source.backends)}"
+        )
     for name in options:
         if backend != "processes":
             raise ValueError(f"backend {backend!r} takes no backend_options, got {name!r}")
@@ -187,15 +194,16 @@ def _read_mode(mode: Any) -> AutoresetMode:
         raise not_one_of("autoreset_mode", mode, [m.value for m in AutoresetMode]) from None
 
 
-def _read_require(require: Iterable[str]) -> set[str]:
+def _read_require(require: Iterable[str]) -> frozenset[str]:
     required = {require} if isinstance(require, str) else set(require)
     for name in required - CAPABILITIES:
         raise not_one_of("capability", name, sorted(CAPABILITIES))
-    return required
+    return frozenset(required)
 
 
-def _require_capabilities(name: str, offered: frozenset[str], required: set[str]) -> None:
+def _require_capabilities(name: str, offered: frozenset[str], required: frozenset[str]) -> None:
     if missing := sorted(required - offered):
         raise ValueError(
-            f"{name} lacks {missing}, which require= asks for; it has {sorted(offered)}"
+            f"{name} lacks {missing}, which require= or batch_size= asks for; "
+            f"it has {sorted(offered)}"
         )

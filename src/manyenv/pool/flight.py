@@ -4,7 +4,8 @@ from collections import deque
 
 import numpy as np
 
-from manyenv.core.shard import Executor, Order, Report
+from manyenv.core.shard import Executor, Infos, Order, Report
+from manyenv.pool.infos import split_blocks
 
 
 class Flight:
@@ -54,8 +55,12 @@ class Flight:
         for rows, report in self._executor.collect(wait):
             self._ready.extend(rows)
             if report is not None:
-                self._waiting.infos.update(report.infos)
-                self._waiting.final_infos.update(report.final_infos)
+                self._waiting.infos.update(_by_row(report.infos))
+                self._waiting.final_infos.update(_by_row(report.final_infos))
+
+
+def _by_row(infos: Infos) -> dict[int, dict]:
+    return split_blocks(infos) if isinstance(infos, list) else infos
 
 
 def _take(infos: dict[int, dict], rows: list[int]) -> dict[int, dict]:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.shard import InfoBlock
+
 Info = dict[Any, Any]
 
 
@@ -36,6 +38,66 @@ def batch_dense_infos(infos: Info, has: np.ndarray) -> Info:
             value[~has] = 0
         put(batch, key, value, has.copy())
     return batch
+
+
+def batch_blocks(blocks: list[InfoBlock], count: int) -> Info:
+    """The same form from blocks whose rows are places in a batch of `count` rows."""
+    columns: dict[Any, list[tuple[np.ndarray, Any, np.ndarray | None]]] = {}
+    for rows, values in blocks:
+        for key, value in values.items():
+            if not _is_mask(values, key):
+                columns.setdefault(key, []).append((rows, value, values.get(f"_{key}")))
+    batch: Info = {}
+    everyone = np.ones(count, np.bool_)
+    for key, parts in columns.items():
+        rows, value, mask = parts[0]
+        if len(parts) == 1 and len(rows) == count and type(value) is np.ndarray:
+            put(batch, key, value, everyone.copy() if mask is None else mask)
+        else:
+            put(batch, key, *_merge_parts(parts, count))
+    return batch
+
+
+def split_blocks(blocks: list[InfoBlock]) -> dict[int, Info]:
+    """Each row's own info."""
+    infos: dict[int, Info] = {}
+    for rows, values in blocks:
+        for i, row in enumerate(rows.tolist()):
+            if info := info_of_row(values, i):
+                infos.setdefault(row, {}).update(info)
+    return infos
+
+
+def info_of_row(batch: Info, place: int) -> Info:
+    return {
+        key: info_of_row(value, place) if isinstance(value, dict) else value[place]
+        for key, value in batch.items()
+        if not _is_mask(batch, key) and (f"_{key}" not in batch or batch[f"_{key}"][place])
+    }
+
+
+def _merge_parts(parts: list[tuple[np.ndarray, Any, Any]], count: int) -> tuple[Any, np.ndarray]:
+    has = np.zeros(count, np.bool_)
+    for rows, _, mask in parts:
+        has[rows if mask is None else rows[mask]] = True
+    values = [value for _, value, _ in parts]
+    if all(isinstance(value, dict) for value in values):
+        return batch_blocks([InfoBlock(rows, value) for rows, value, _ in parts], count), has
+    first = values[0]
+    if all(type(v) is np.ndarray and v.dtype == first.dtype != object for v in values) and all(
+        value.shape[1:] == first.shape[1:] for value in values
+    ):
+        merged = np.zeros((count, *first.shape[1:]), first.dtype)
+        for rows, value, mask in parts:
+            merged[rows if mask is None else rows[mask]] = value if mask is None else value[mask]
+        return merged, has
+    column = {
+        row: info_of_row(value, i) if isinstance(value, dict) else value[i]
+        for rows, value, mask in parts
+        for i, row in enumerate(rows.tolist())
+        if mask is None or mask[i]
+    }
+    return _batch_column(column, count) if column else np.full(count, None, object), has
 
 
 def put(batch: Info, key: Any, value: Any, has: np.ndarray) -> None:

@@ -11,9 +11,9 @@ from manyenv.core.buffers import Buffers, Description
 from manyenv.core.commands import REST
 from manyenv.core.copies import own_copy
 from manyenv.core.layout import Leaf
-from manyenv.core.shard import Report
+from manyenv.core.shard import Infos, Report
 from manyenv.core.values import batch_values
-from manyenv.pool.infos import Info, batch_dense_infos, batch_infos, put
+from manyenv.pool.infos import Info, batch_blocks, batch_dense_infos, batch_infos, put, split_blocks
 
 
 class Results:
@@ -74,8 +74,13 @@ class Results:
         leaves = buffers if rows is None else [buffer[rows] for buffer in buffers]
         return batch_dense_infos(self._info_layout.join(leaves), has)
 
-    def _sparse(self, parts: list[dict[int, Info]], rows: np.ndarray | None) -> Info:
-        by_row = {row: info for part in parts for row, info in part.items()}
+    def _sparse(self, parts: list[Infos], rows: np.ndarray | None) -> Info:
+        blocks = [block for part in parts if isinstance(part, list) for block in part]
+        by_row = {k: info for part in parts if isinstance(part, dict) for k, info in part.items()}
+        if blocks:
+            if rows is None and not by_row:
+                return batch_blocks(blocks, len(self._buffers.commands))
+            by_row |= split_blocks(blocks)
         if not by_row:
             return {}
         if rows is None:

@@ -29,6 +29,7 @@ from manyenv.sources.compiled.shard import CompiledShard
 class CompiledSource:
     kind = "compiled"
     capabilities = CAPABILITIES
+    backends: tuple[str, ...] = ("threads", "inline", "processes")
     native = True
 
     def __init__(

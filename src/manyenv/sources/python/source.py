@@ -27,6 +27,7 @@ class PythonSource:
 
     kind: str = "Python"
     capabilities: frozenset[str] = CAPABILITIES
+    backends: tuple[str, ...] = ("processes", "threads", "inline")
     native: bool = False
     row_bytes: int = 512  # About what the smallest env object takes.
 

@@ -1,0 +1,26 @@
+"""The families of Gymnasium ids that have a fast path, one module each."""
+
+from typing import Protocol
+
+from manyenv.core.shard import Source
+from manyenv.frontend.families import atari, classic, mujoco
+from manyenv.frontend.request import Request
+
+
+class Family(Protocol):
+    NAME: str
+    # The extra that the family needs, with the modules that it brings.
+    EXTRA: str | None
+    MODULES: tuple[str, ...]
+
+    def ids(self) -> list[str]:
+        """For `manyenv list`. Works without the extra."""
+
+    def prepare(self, env_id: str) -> None:
+        """Before an id is looked up: register it, or name the extra that it lacks."""
+
+    def choose(self, request: Request) -> Source | None:
+        """The source for an id of this family, or None to leave it to `gymnasium.make`."""
+
+
+FAMILIES: tuple[Family, ...] = (classic, mujoco, atari)
