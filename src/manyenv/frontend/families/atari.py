@@ -1,17 +1,78 @@
+"""Atari: on ale-py's native vector env, or as Python envs with the same preprocessing."""
+
+import functools
+import importlib.util
+import re
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import WrapperSpec, load_env_creator
+
+from manyenv.core.extras import import_extra, is_installed
 from manyenv.core.shard import Source
 from manyenv.frontend.request import Request
+from manyenv.sources.python.source import PythonSource
 
 NAME = "Atari"
-EXTRA: str | None = "atari"
-MODULES: tuple[str, ...] = ()
+_EXTRA = "atari"
+EXTRA: str | None = _EXTRA
+MODULES: tuple[str, ...] = ("ale_py", "cv2")
+
+_ENTRY_POINTS = "ale_py.env:AtariEnv", "ale_py.vector_env:AtariVectorEnv"
+_BARE_ID = re.compile(r"(\w+?)(NoFrameskip)?-v\d+")
 
 
 def ids() -> list[str]:
-    return []
+    if not is_installed("ale_py"):
+        return ["ALE/<Game>-v5"]
+    importlib.import_module("ale_py")
+    return sorted(env_id for env_id in gymnasium.registry if env_id.startswith("ALE/"))
 
 
-def prepare(env_id: str) -> None: ...
+def prepare(env_id: str) -> None:
+    """Importing ale-py registers its ids, with old ones such as `PongNoFrameskip-v4`."""
+    if env_id in gymnasium.registry:
+        return
+    bare = _BARE_ID.fullmatch(env_id)
+    if env_id.upper().startswith("ALE/") or (bare and (bare[2] or _is_game(bare[1]))):
+        import_extra("ale_py", _EXTRA, env_id)
+
+
+def _is_game(name: str) -> bool:
+    """Without importing ale-py, since most ids that come here are not its own."""
+    package = importlib.util.find_spec("ale_py")
+    folders = (package and package.submodule_search_locations) or ()
+    roms = (rom for folder in folders for rom in Path(folder).glob("roms/*.bin"))
+    return any(rom.stem.replace("_", "") == name.lower() for rom in roms)
 
 
 def choose(request: Request) -> Source | None:
-    return None
+    spec = request.spec
+    # The old ids have no vector env, so `gymnasium.make_vec` too runs them raw.
+    if (request.entry_point, spec.vector_entry_point) != _ENTRY_POINTS:
+        return None
+    import_extra("ale_py", _EXTRA, spec.id)
+    from manyenv.sources.atari.settings import read_settings
+    from manyenv.sources.atari.source import AtariSource, game_bytes
+
+    kwargs = request.full_kwargs
+    rows = [read_settings(kwargs.of(row), spec.id) for row in range(len(kwargs.own) or 1)]
+    row_bytes = game_bytes(max(settings.observation_bytes for settings in rows))
+    native = AtariSource(spec.id, kwargs, request.limit, row_bytes)
+    if (
+        request.require <= native.capabilities
+        and not request.needs_python
+        and all(settings.runs_natively for settings in rows)
+    ):
+        return native
+    import_extra("cv2", _EXTRA, f"{spec.id}, as a Python env,")
+    from manyenv.sources.atari.env import AtariEnv
+
+    factory = functools.partial(AtariEnv, request.limit)
+    wrappers = *(functools.partial(_wrap, w) for w in spec.additional_wrappers), *request.wrappers
+    return PythonSource(spec.id, factory, kwargs, None, wrappers, row_bytes=row_bytes)
+
+
+def _wrap(wrapper: WrapperSpec, env: gymnasium.Env) -> Any:
+    return load_env_creator(wrapper.entry_point)(env=env, **(wrapper.kwargs or {}))

@@ -1,0 +1,137 @@
+"""A block of games, each emulated and preprocessed on a thread of ale-py's, without the GIL."""
+
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from manyenv.core.buffers import Arrays, Buffers, Description, join_seed
+from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
+from manyenv.core.errors import env_failure
+from manyenv.core.layout import Layout
+from manyenv.core.machine import usable_cores
+from manyenv.core.shard import Assign, Call, InfoBlock, Load, Order, Placement, Report, Save
+from manyenv.sources.atari.console import INFO_KEYS, Console
+from manyenv.sources.atari.settings import Settings
+
+NATIVE_CAPABILITIES = frozenset({"rest", "masked_reset", "seed", "first_ready"})
+# With every core ours, this many games for each are set going at once, so that none falls idle.
+_BACKLOG = 16
+
+
+class AtariShard:
+    row_by_row = True
+
+    def __init__(self, rows: Sequence[Settings], limit: int | None, placement: Placement) -> None:
+        self._first, self._cursor = placement.block.start, placement.cursor
+        self._consoles: list[Console] = []
+        for row, settings in zip(placement.block, rows, strict=True):
+            self._cursor[0] = row
+            try:
+                self._consoles.append(Console(settings, limit))
+            except Exception as error:
+                raise env_failure(error, row, "its constructor") from error
+            description = Description(
+                Layout(settings.observation_space(), "observation"),
+                Layout(self._consoles[-1].controls.space, "action"),
+                settings.metadata(),
+                None,
+                NATIVE_CAPABILITIES,
+            )
+            if row == self._first:
+                self.description = description
+            self.description.require_same_spaces(description, self._first, row)
+        self._cursor[0] = -1
+        threads = placement.threads
+        self._most_running = threads * _BACKLOG if threads >= usable_cores() else threads
+        # ale-py's `reset` blocks, so these wait on it for the rows that reset side by side.
+        self._helpers = ThreadPoolExecutor(threads, "manyenv-atari")
+
+    def attach(self, arrays: Arrays) -> None:
+        self._buffers = Buffers(self.description, arrays)
+
+    def run(self, order: Order) -> Report:
+        buffers, consoles = self._buffers, self._consoles
+        commands, actions = buffers.commands.tobytes(), buffers.actions[0]
+        rows = range(len(consoles)) if order.rows is None else (order.rows - self._first).tolist()
+        waiting = deque((i, commands[i]) for i in rows)
+        running: deque[tuple[int, int]] = deque()
+        infos: dict[int, list[int]] = {}
+        final_infos: dict[int, list[int]] = {}
+        i, command = 0, STEP
+        try:
+            while waiting or running:
+                if waiting and len(running) < self._most_running:
+                    i, command = waiting.popleft()
+                    self._cursor[0] = self._first + i
+                    if command == STEP or command == STEP_THEN_RESET:
+                        consoles[i].begin_step(actions[i])
+                    else:
+                        if i not in final_infos:
+                            self._write(i, 0, False, False)
+                        if command == REST:
+                            continue
+                        seed = join_seed(buffers.seeds[i]) if command == SEEDED_RESET else None
+                        consoles[i].begin_reset(seed, self._helpers)
+                    running.append((i, command))
+                    continue
+                i, command = running.popleft()
+                self._cursor[0] = self._first + i
+                console = consoles[i]
+                if command == RESET or command == SEEDED_RESET:
+                    console.finish_reset()
+                elif self._write(i, *console.finish_step()) and command == STEP_THEN_RESET:
+                    buffers.final_observations[0][i] = console.frames
+                    final_infos[i] = console.info
+                    waiting.appendleft((i, RESET))
+                    continue
+                buffers.observations[0][i] = console.frames
+                infos[i] = console.info
+        except Exception as error:
+            during = "reset()" if command in (RESET, SEEDED_RESET) else "step()"
+            raise env_failure(error, self._first + i, during) from error
+        finally:
+            self._cursor[0] = -1
+        return Report(self._blocks(infos), self._blocks(final_infos))
+
+    def _write(self, i: int, reward: int, terminated: bool, truncated: bool) -> bool:
+        """Returns whether the episode has ended."""
+        buffers = self._buffers
+        buffers.rewards[i] = reward
+        buffers.terminated[i] = terminated
+        buffers.truncated[i] = truncated
+        return terminated or truncated
+
+    def _blocks(self, infos: dict[int, list[int]]) -> list[InfoBlock]:
+        if not infos:
+            return []
+        rows = sorted(infos)
+        columns = np.array([infos[i] for i in rows], np.int32).T.copy()
+        return [InfoBlock(np.add(rows, self._first), dict(zip(INFO_KEYS, columns, strict=True)))]
+
+    def call(self, request: Call) -> list[Any]:
+        if request.rows and request.name == "render":
+            raise ValueError("render() needs a pool made with render_mode='rgb_array'")
+        if request.rows:
+            raise _refusal("call")
+        return []
+
+    def assign(self, request: Assign) -> None:
+        raise _refusal("call")
+
+    def save(self, request: Save) -> Arrays:
+        raise _refusal("snapshot")
+
+    def load(self, request: Load) -> None:
+        raise _refusal("snapshot")
+
+    def close(self) -> None:
+        self._helpers.shutdown(wait=False, cancel_futures=True)
+        # ale-py ends a game's thread when the last reference to it goes.
+        self._consoles.clear()
+
+
+def _refusal(capability: str) -> ValueError:
+    return ValueError(f"native Atari lacks {capability!r}: make it with require=[{capability!r}]")
