@@ -36,9 +36,9 @@ def test_cgroup_limits_count(tmp_path, membership, files, cores, memory):
 
 def test_affinity_counts(run_script):
     output = run_script("""
-        import os, manyenv
+        import os, gymnasium, manyenv
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        envs = manyenv.make("Acrobot-v1", 4)
+        envs = manyenv.make(lambda: gymnasium.make("Acrobot-v1"), 4)
         envs.reset()
         print(envs.num_workers, envs.step([0] * 4)[1].sum())
     """)

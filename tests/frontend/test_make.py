@@ -47,7 +47,7 @@ def test_one_env_object_cannot_be_two_rows(backend):
         manyenv.make(lambda: env, 4, backend=backend, num_workers=2)
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "Acrobot-v1", Counter])
+@pytest.mark.parametrize("env", ["CartPole-v1", lambda: gymnasium.make("Acrobot-v1"), Counter])
 def test_a_pool_that_cannot_fit_in_memory_is_refused(env):
     with pytest.raises(MemoryError, match="num_envs=1,000,000,000,000 needs at least"):
         manyenv.make(env, 10**12)
@@ -75,7 +75,7 @@ def test_memory_that_is_taken_once_is_not_counted_for_every_env(make):
 
 def test_auto_picks_threads_for_compiled_envs_and_processes_for_the_rest(make):
     assert "backend='threads'" in repr(make("CartPole-v1", 2))
-    assert "backend='processes'" in repr(make("Acrobot-v1", 2))
+    assert "backend='processes'" in repr(make(Counter, 2))
     assert make(Counter, 2, num_workers=9, backend="threads").num_workers == 2
 
 
@@ -98,5 +98,15 @@ def test_an_id_registered_for_a_compiled_env_is_compiled(make, monkeypatch):
 
 
 def test_the_public_names():
-    names = ["CompileError", "CompiledEnv", "EnvError", "PerEnv", "Pool", "array", "check", "make"]
+    names = [
+        "BatchedEnv",
+        "CompileError",
+        "CompiledEnv",
+        "EnvError",
+        "PerEnv",
+        "Pool",
+        "array",
+        "check",
+        "make",
+    ]
     assert manyenv.__all__ == names

@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 from support.envs import CompiledCounter, Counter, lengths
@@ -62,7 +63,7 @@ def test_bad_env_ids(make, env_ids, message):
 
 
 def test_attributes_are_found_under_wrappers(make, backend):
-    envs = make("Pendulum-v1", 2, backend=backend)
+    envs = make(lambda: gymnasium.make("Pendulum-v1"), 2, backend=backend)
     envs.set_attr("g", [1.0, 2.0])
     assert envs.call("get_wrapper_attr", "g") == (1.0, 2.0)
 

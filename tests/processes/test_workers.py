@@ -97,8 +97,8 @@ def test_an_env_may_have_children(make, method):
 
 def test_a_fork_of_the_trainer_leaves_the_workers_alone(run_script):
     output = run_script("""
-        import os, sys, manyenv
-        envs = manyenv.make("Acrobot-v1", 2)
+        import os, sys, gymnasium, manyenv
+        envs = manyenv.make(lambda: gymnasium.make("Acrobot-v1"), 2)
         if not os.fork():
             sys.exit()
         os.wait()

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from manyenv.envs.common import paint
 from manyenv.sources.compiled.env import CompiledEnv
 
 
@@ -90,15 +91,6 @@ class CartPole(CompiledEnv):
         self.semi_implicit = name != "euler"
 
     def render(self) -> Any:
-        """Gymnasium's own picture, so that what is learnt from pixels carries over."""
-        from gymnasium.envs.classic_control.cartpole import CartPoleEnv
+        from gymnasium.envs.classic_control import CartPoleEnv
 
-        if self.render_mode is None:
-            return None
-        painter = CartPoleEnv(render_mode=self.render_mode)
-        painter.state, painter.length, painter.x_threshold = (
-            self.state,
-            self.length,
-            self.x_threshold,
-        )
-        return painter.render()
+        return paint(CartPoleEnv(), self, "state", "length", "x_threshold")

@@ -30,12 +30,14 @@ def batch_infos(infos: dict[int, Info], count: int) -> Info:
 def batch_dense_infos(infos: Info, has: np.ndarray) -> Info:
     """The same form from nested dicts of whole arrays, of which the rows in `has` count."""
     batch: Info = {}
+    everyone = np.count_nonzero(has) == len(has)
     for key, value in infos.items():
         if isinstance(value, dict):
             value = batch_dense_infos(value, has)
         else:
             value = value.copy()
-            value[~has] = 0
+            if not everyone:
+                value[~has] = 0
         put(batch, key, value, has.copy())
     return batch
 

@@ -29,7 +29,7 @@ def select(self, {declared}, size=None):
     return each if has_arrays({names}) else checked
 """
 _RULES = {
-    "uniform": ("low=0.0, high=1.0", "low <= high"),
+    "uniform": ("low=0.0, high=1.0", "low <= high and np.isfinite(high - low)"),
     "normal": ("loc=0.0, scale=1.0", "scale >= 0"),
     "laplace": ("loc=0.0, scale=1.0", "scale >= 0"),
     "logistic": ("loc=0.0, scale=1.0", "scale >= 0"),
