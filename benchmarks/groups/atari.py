@@ -44,6 +44,7 @@ def measure(results, arguments):
         work = f"{game}, {n} envs"
         field = {
             "manyenv": Contender("groups.atari.ours", game, n),
+            "with rest": Contender("groups.atari.ours", game, n, require=["rest"]),
             "as Python envs": Contender("groups.atari.ours", game, n, require=["snapshot"]),
             "ale-py": Contender("groups.atari.ale_py", game, n, threads=CORES),
         }

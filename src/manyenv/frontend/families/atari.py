@@ -53,25 +53,18 @@ def choose(request: Request) -> Source | None:
     if (request.entry_point, spec.vector_entry_point) != _ENTRY_POINTS:
         return None
     import_extra("ale_py", _EXTRA, spec.id)
-    from manyenv.sources.atari.settings import read_settings
-    from manyenv.sources.atari.source import AtariSource, game_bytes
+    from manyenv.sources.atari.source import AtariSource
 
     kwargs = request.full_kwargs
-    rows = [read_settings(kwargs.of(row), spec.id) for row in range(len(kwargs.own) or 1)]
-    row_bytes = game_bytes(max(settings.observation_bytes for settings in rows))
-    native = AtariSource(spec.id, kwargs, request.limit, row_bytes)
-    if (
-        request.require <= native.capabilities
-        and not request.needs_python
-        and all(settings.runs_natively for settings in rows)
-    ):
+    native = AtariSource(spec.id, kwargs, request.limit, request.require)
+    if native.suffices and not request.needs_python:
         return native
     import_extra("cv2", _EXTRA, f"{spec.id}, as a Python env,")
     from manyenv.sources.atari.env import AtariEnv
 
     factory = functools.partial(AtariEnv, request.limit)
     wrappers = *(functools.partial(_wrap, w) for w in spec.additional_wrappers), *request.wrappers
-    return PythonSource(spec.id, factory, kwargs, None, wrappers, row_bytes=row_bytes)
+    return PythonSource(spec.id, factory, kwargs, None, wrappers, row_bytes=native.row_bytes)
 
 
 def _wrap(wrapper: WrapperSpec, env: gymnasium.Env) -> Any:

@@ -1,22 +1,17 @@
-"""One row on ale-py's native vector env.
-
-ale-py steps all the envs of a vector env at once and resets them when it sees fit. So each row has
-a vector env to itself: it can then rest, finish first, or reset at the pool's time limit.
-"""
+"""One game in a vector env of its own, which can rest or reset whatever the others do."""
 
 from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any
 
-import ale_py
 import numpy as np
 
 from manyenv.sources.atari.controls import Controls
 from manyenv.sources.atari.episode import Episode, ale_seed
-from manyenv.sources.atari.settings import Settings, rom_path
+from manyenv.sources.atari.native import INFO_KEYS, NO_SEED, open_vector_env
+from manyenv.sources.atari.settings import Settings
 
-INFO_KEYS = ("lives", "frame_number", "episode_frame_number")
-_ONLY_ENV, _NO_SEED = [0], -1
+_ONLY_ENV = [0]
 
 
 class Console:
@@ -32,30 +27,7 @@ class Console:
         self.controls = Controls(settings, self._ale.get_action_set())
 
     def _power_on(self) -> None:
-        settings = self._settings
-        self._ale: Any = ale_py.ALEVectorInterface(
-            rom_path=rom_path(settings.game),
-            num_envs=1,
-            frame_skip=settings.frameskip,
-            stack_num=settings.stack_num,
-            img_height=settings.img_height,
-            img_width=settings.img_width,
-            grayscale=settings.grayscale,
-            maxpool=settings.maxpool,
-            noop_max=settings.noop_max,
-            use_fire_reset=settings.use_fire_reset,
-            episodic_life=settings.episodic_life,
-            # `Episode` adds this, so that ale-py's flags say whether its next step is a reset.
-            life_loss_info=False,
-            reward_clipping=settings.reward_clipping,
-            max_episode_steps=settings.frame_limit,
-            repeat_action_probability=settings.repeat_action_probability,
-            full_action_space=settings.full_action_space or settings.continuous,
-            batch_size=1,
-            num_threads=1,
-            thread_affinity_offset=-1,
-            autoreset_mode="NextStep",
-        )
+        self._ale = open_vector_env(self._settings, 1, 1)
         self._seeded = self._resets_itself = self._busy = False
         self._await_reset: Callable[[], Any] | None = None
 
@@ -76,8 +48,7 @@ class Console:
 
     def begin_reset(self, seed: int | None, helpers: Executor) -> None:
         if self._busy:
-            # After an interrupt there is no telling whether a result is due, and to guess wrong
-            # is to wait for ever or to take the last step's result for this one.
+            # After an interrupt there is no telling whether a result is still due.
             self._power_on()
         self._busy = True
         if seed is not None or not self._seeded:
@@ -86,7 +57,7 @@ class Console:
             self._ale.send((0,), (1.0,))
             self._await_reset = self._ale.recv
         elif not self._episode.game_goes_on:
-            self._await_reset = helpers.submit(self._ale.reset, _ONLY_ENV, [_NO_SEED]).result
+            self._await_reset = helpers.submit(self._ale.reset, _ONLY_ENV, [NO_SEED]).result
 
     def finish_reset(self) -> None:
         if self._await_reset is not None:

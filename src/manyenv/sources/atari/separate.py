@@ -1,27 +1,26 @@
-"""A block of games, each emulated and preprocessed on a thread of ale-py's, without the GIL."""
+"""A block of games that move independently, each on a thread of ale-py's, without the GIL."""
 
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 
-from manyenv.core.buffers import Arrays, Buffers, Description, join_seed
+from manyenv.core.buffers import join_seed
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.errors import env_failure
-from manyenv.core.layout import Layout
 from manyenv.core.machine import usable_cores
-from manyenv.core.shard import Assign, Call, InfoBlock, Load, Order, Placement, Report, Save
-from manyenv.sources.atari.console import INFO_KEYS, Console
+from manyenv.core.shard import InfoBlock, Order, Placement, Report
+from manyenv.sources.atari.console import Console
+from manyenv.sources.atari.native import INFO_KEYS, NativeShard, describe
 from manyenv.sources.atari.settings import Settings
 
-NATIVE_CAPABILITIES = frozenset({"rest", "masked_reset", "seed", "first_ready"})
 # With every core ours, this many games for each are set going at once, so that none falls idle.
 _BACKLOG = 16
 
 
-class AtariShard:
+class SeparateShard(NativeShard):
+    capabilities = frozenset({"rest", "masked_reset", "seed", "first_ready"})
     row_by_row = True
 
     def __init__(self, rows: Sequence[Settings], limit: int | None, placement: Placement) -> None:
@@ -33,13 +32,7 @@ class AtariShard:
                 self._consoles.append(Console(settings, limit))
             except Exception as error:
                 raise env_failure(error, row, "its constructor") from error
-            description = Description(
-                Layout(settings.observation_space(), "observation"),
-                Layout(self._consoles[-1].controls.space, "action"),
-                settings.metadata(),
-                None,
-                NATIVE_CAPABILITIES,
-            )
+            description = describe(settings, self._consoles[-1].controls, self.capabilities)
             if row == self._first:
                 self.description = description
             self.description.require_same_spaces(description, self._first, row)
@@ -48,9 +41,6 @@ class AtariShard:
         self._most_running = threads * _BACKLOG if threads >= usable_cores() else threads
         # ale-py's `reset` blocks, so these wait on it for the rows that reset side by side.
         self._helpers = ThreadPoolExecutor(threads, "manyenv-atari")
-
-    def attach(self, arrays: Arrays) -> None:
-        self._buffers = Buffers(self.description, arrays)
 
     def run(self, order: Order) -> Report:
         buffers, consoles = self._buffers, self._consoles
@@ -66,7 +56,7 @@ class AtariShard:
                 if waiting and len(running) < self._most_running:
                     i, command = waiting.popleft()
                     self._cursor[0] = self._first + i
-                    if command == STEP or command == STEP_THEN_RESET:
+                    if command in (STEP, STEP_THEN_RESET):
                         consoles[i].begin_step(actions[i])
                     else:
                         if i not in final_infos:
@@ -80,7 +70,7 @@ class AtariShard:
                 i, command = running.popleft()
                 self._cursor[0] = self._first + i
                 console = consoles[i]
-                if command == RESET or command == SEEDED_RESET:
+                if command in (RESET, SEEDED_RESET):
                     console.finish_reset()
                 elif self._write(i, *console.finish_step()) and command == STEP_THEN_RESET:
                     buffers.final_observations[0][i] = console.frames
@@ -111,27 +101,7 @@ class AtariShard:
         columns = np.array([infos[i] for i in rows], np.int32).T.copy()
         return [InfoBlock(np.add(rows, self._first), dict(zip(INFO_KEYS, columns, strict=True)))]
 
-    def call(self, request: Call) -> list[Any]:
-        if request.rows and request.name == "render":
-            raise ValueError("render() needs a pool made with render_mode='rgb_array'")
-        if request.rows:
-            raise _refusal("call")
-        return []
-
-    def assign(self, request: Assign) -> None:
-        raise _refusal("call")
-
-    def save(self, request: Save) -> Arrays:
-        raise _refusal("snapshot")
-
-    def load(self, request: Load) -> None:
-        raise _refusal("snapshot")
-
     def close(self) -> None:
         self._helpers.shutdown(wait=False, cancel_futures=True)
         # ale-py ends a game's thread when the last reference to it goes.
         self._consoles.clear()
-
-
-def _refusal(capability: str) -> ValueError:
-    return ValueError(f"native Atari lacks {capability!r}: make it with require=[{capability!r}]")

@@ -1,0 +1,113 @@
+"""A block of games in one of ale-py's vector envs: the fastest way, but all must step together."""
+
+from typing import Any
+
+import numpy as np
+
+from manyenv.core.buffers import join_seed
+from manyenv.core.commands import REST, SEEDED_RESET, STEP, STEP_THEN_RESET
+from manyenv.core.errors import env_failure
+from manyenv.core.shard import InfoBlock, Order, Placement, Report
+from manyenv.sources.atari.controls import Controls
+from manyenv.sources.atari.episode import ale_seed
+from manyenv.sources.atari.native import (
+    INFO_KEYS,
+    NO_SEED,
+    NativeShard,
+    describe,
+    open_vector_env,
+    refusal,
+)
+from manyenv.sources.atari.settings import Settings
+
+
+class LockstepShard(NativeShard):
+    capabilities = frozenset({"masked_reset", "seed"})
+    row_by_row = False
+
+    def __init__(self, settings: Settings, placement: Placement) -> None:
+        self._settings, self._threads = settings, placement.threads
+        self._first, self._count = placement.block.start, len(placement.block)
+        self._rows = np.array(placement.block)
+        self._full_strength = [1.0] * self._count
+        try:
+            self._power_on()
+        except Exception as error:
+            raise env_failure(error, self._first, "its constructor") from error
+        self._controls = Controls(settings, self._ale.get_action_set())
+        self.description = describe(settings, self._controls, self.capabilities)
+
+    def _power_on(self) -> None:
+        self._ale: Any = open_vector_env(self._settings, self._count, self._threads)
+        self._ended = np.zeros(self._count, np.bool_)
+        self._seeded = self._busy = False
+
+    def run(self, order: Order) -> Report | None:
+        commands = self._buffers.commands
+        if order.rows is not None:
+            named = np.isin(self._rows, order.rows)
+            commands = np.where(named, commands, np.uint8(REST))
+        else:
+            named = np.ones(self._count, np.bool_)
+        listed = commands.tobytes()
+        if STEP in listed or STEP_THEN_RESET in listed:
+            # ale-py steps every game but those which have ended, and RESET is 1 as True is.
+            if listed.replace(bytes([STEP_THEN_RESET]), bytes([STEP])) != self._ended.tobytes():
+                raise refusal("rest")
+            return self._step(commands if STEP_THEN_RESET in listed else None)
+        buffers = self._buffers
+        buffers.rewards[named] = buffers.terminated[named] = buffers.truncated[named] = 0
+        (places,) = (commands != REST).nonzero()
+        if not len(places):
+            return None
+        seeds = [join_seed(buffers.seeds[i]) if listed[i] == SEEDED_RESET else None for i in places]
+        return Report([self._reset(places, seeds)])
+
+    def _step(self, same_step_commands: np.ndarray | None) -> Report:
+        buffers = self._buffers
+        if self._settings.continuous:
+            actions = tuple(zip(*map(self._controls.read, buffers.actions[0]), strict=True))
+        else:
+            actions = buffers.actions[0].tolist(), self._full_strength
+        self._busy = True
+        self._ale.send(*actions)
+        frames, rewards, terminated, truncated, info = self._ale.recv()
+        self._ended = terminated | truncated
+        self._busy = False
+        buffers.observations[0][:] = frames
+        buffers.rewards[:] = rewards
+        buffers.terminated[:] = terminated
+        buffers.truncated[:] = truncated
+        report = Report([InfoBlock(self._rows, {key: info[key] for key in INFO_KEYS})])
+        if same_step_commands is not None and self._ended.any():
+            (places,) = (self._ended & (same_step_commands == STEP_THEN_RESET)).nonzero()
+            if len(places):
+                buffers.final_observations[0][places] = frames[places]
+                report.final_infos = [self._infos_of(places, info)]
+                report.infos.append(self._reset(places, [None] * len(places)))
+        return report
+
+    def _reset(self, places: np.ndarray, seeds: list[int | None]) -> InfoBlock:
+        if self._busy:
+            # After an interrupt there is no telling whether a result is due, and to guess wrong
+            # is to wait for ever or to take the last step's result for this one.
+            self._power_on()
+        wanted = dict(zip(places.tolist(), seeds, strict=True))
+        if self._seeded:
+            chosen = {i: NO_SEED if seed is None else ale_seed(seed) for i, seed in wanted.items()}
+        else:
+            # ale-py's first reset must be of every game.
+            chosen = {i: ale_seed(wanted.get(i)) for i in range(self._count)}
+        self._busy = True
+        frames, info = self._ale.reset(list(chosen), list(chosen.values()))
+        self._ended[places] = False
+        self._seeded, self._busy = True, False
+        self._buffers.observations[0][places] = frames[places]
+        return self._infos_of(places, info)
+
+    def _infos_of(self, places: np.ndarray, info: dict[str, np.ndarray]) -> InfoBlock:
+        return InfoBlock(self._rows[places], {key: info[key][places] for key in INFO_KEYS})
+
+    def close(self) -> None:
+        # ale-py ends its threads when the last reference goes.
+        self._ale = None
