@@ -16,8 +16,8 @@ class Results:
         self.speeds = []
         self.targets = []
 
-    def race(self, work, field):
-        speeds = race(field, *self._timing)
+    def race(self, work, field, rounds=None):
+        speeds = race(field, rounds or self._timing[0], self._timing[1])
         self.speeds.append((work, "; ".join(f"{k} {_short(v)}" for k, v in speeds.items())))
         return speeds
 
