@@ -8,11 +8,11 @@ import numpy as np
 import psutil
 import pytest
 from gymnasium import spaces
-from support.compare import assert_same, play
+from support.compare import assert_compiles_true, assert_same, play
 from support.envs import Blank
 
 import manyenv
-from manyenv.envs import CartPole
+from manyenv.envs import Acrobot, CartPole
 from manyenv.sources.compiled import kernel
 from manyenv.sources.compiled.blueprint import Blueprint
 from manyenv.sources.compiled.compiler import emit, loops, row_code
@@ -30,8 +30,9 @@ class Circle(Blank):
         return math.sin(self.x), np.cos(self.x)
 
 
-def test_cartpole_steps_several_rows_with_each_instruction():
-    rows = row_code.compile_rows(Blueprint(CartPole()))
+@pytest.mark.parametrize("cls", [CartPole, Acrobot])  # Acrobot has a table and a random draw.
+def test_several_rows_step_with_each_instruction(cls):
+    rows = row_code.compile_rows(Blueprint(cls()))
     module = emit.optimised(loops.build_kernel(rows), rows.libraries(), kernel.target_machine())
     assert re.search(r"fdiv <\d+ x double>", str(module.get_function("manyenv_advance")))
 
@@ -111,3 +112,28 @@ def test_temporary_arrays_are_freed(make):
     before = psutil.Process().memory_info().rss
     play(envs, 500)
     assert psutil.Process().memory_info().rss - before < 30 * 2**20
+
+
+class Dice(Blank):
+    odds: np.ndarray = np.array([0.0, 0.5, 0.9])
+    broken: bool = False
+
+    def start(self):
+        self.x = self.np_random.random() / (1 - self.broken)
+
+    def advance(self, action):
+        if action:
+            self.x += self.np_random.uniform(-1, 1)
+        return self.x, self.np_random.random() < self.odds[action]
+
+
+def test_rows_that_step_together_keep_their_own_draws():
+    assert_compiles_true(Dice, num_envs=300, steps=12)
+
+
+def test_a_fault_among_scattered_resets_names_its_row(make):
+    envs = make(Dice, 300)
+    envs.reset(seed=0)
+    envs.set_attr("broken", True, env_ids=[279])
+    with pytest.raises(manyenv.EnvError, match=r"env 279 .*ZeroDivisionError"):
+        envs.reset(mask=np.arange(300) % 3 == 0)

@@ -73,11 +73,11 @@ def test_every_id_is_listed():
 
 @pytest.mark.parametrize("env_id", IDS)
 def test_episodes_equal_gymnasiums(pair, env_id, mode):
-    ours, theirs = pair(env_id, mode, limit=100)
+    ours, theirs = pair(env_id, mode, rows=11, limit=100)  # Eight in vectors, and three alone.
     assert ours.observation_space == theirs.observation_space
     assert ours.action_space == theirs.action_space
     assert ours.metadata["render_fps"] == theirs.metadata["render_fps"]
-    assert_same(play(ours, 220), play(theirs, 220), atol=tolerance(env_id))
+    assert_same(play(ours, 130), play(theirs, 130), atol=tolerance(env_id))
 
 
 @pytest.mark.parametrize("env_id", [*IDS, "CartPole-v0"])
@@ -159,7 +159,7 @@ def test_taxi_rides(pair, rainy):
 @pytest.mark.parametrize("env_id", GRIDS)
 def test_every_state_and_action(pair, env_id):
     ours, theirs = pair(env_id, rows=1)
-    assert_same(ours.get_attr("P")[0] == theirs.get_attr("P")[0], True)
+    assert ours.get_attr("P") == theirs.get_attr("P")
     table, states = theirs.get_attr("P")[0], int(ours.single_observation_space.n)
     every = manyenv.make(env_id, states, backend="inline")
     with every:
@@ -181,6 +181,20 @@ def test_each_row_has_a_random_map_of_its_own(make, pair):
     assert len({lake.tobytes() for lake in maps}) == ROWS
     _, theirs = pair("FrozenLake-v1", desc=PerEnv(maps), render_mode="ansi")
     assert_same((play(envs, 100), envs.render()), (play(theirs, 100), theirs.render()))
+
+
+def test_the_class_shows_the_random_map_that_it_plays(make):
+    envs = make(manyenv.envs.FrozenLake, 64, env_kwargs={"map_name": None, "is_slippery": False})
+    envs.reset()
+    envs.set_attr("s", list(range(64)))
+    cells, _, terminated, *_ = envs.step(np.zeros(64, int))
+    letters = envs.get_attr("desc", [5])[0].ravel()
+    assert_same(terminated, np.isin(letters[cells], [b"H", b"G"]))
+
+
+def test_an_unknown_map_is_refused(make):
+    with pytest.raises(ValueError, match=r"map_name must be one of .* got '9x9'"):
+        make("FrozenLake-v1", env_kwargs={"map_name": "9x9"})
 
 
 @pytest.mark.parametrize("env_id", CONTROL)

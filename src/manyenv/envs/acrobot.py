@@ -86,8 +86,9 @@ class Acrobot(CompiledEnv):
         whole = m1 * c1**2 + m2 * length**2 + self.LINK_MOI + outer + 2 * coupling * cos
 
         # The torques on each joint: of weight, of the links' own motion, and of the motor.
-        outer_weight = m2 * c2 * GRAVITY * math.sin(shoulder + elbow)
-        weight = (m1 * c1 + m2 * length) * GRAVITY * math.sin(shoulder) + outer_weight
+        out, down = math.sin(shoulder), math.cos(shoulder)
+        outer_weight = m2 * c2 * GRAVITY * (out * cos + down * sin)
+        weight = (m1 * c1 + m2 * length) * GRAVITY * out + outer_weight
         on_shoulder = coupling * sin * elbow_speed * (elbow_speed + 2 * shoulder_speed) - weight
         fling = 0.0 if self.nips else coupling * sin * shoulder_speed**2
         on_elbow = torque - fling - outer_weight

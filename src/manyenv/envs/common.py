@@ -30,6 +30,12 @@ def walk(cell: int, down: int, right: int, rows: int, columns: int) -> int:
     return min(max(row + down, 0), rows - 1) * columns + min(max(column + right, 0), columns - 1)
 
 
+def moves_on_grid(rows: int, columns: int, ways: Any) -> np.ndarray:
+    """`walk` as a table, by cell and by way. A way is (down, right)."""
+    cells = range(rows * columns)
+    return np.array([[walk(cell, y, x, rows, columns) for y, x in ways] for cell in cells])
+
+
 def paint(painter: Any, env: Any, *names: str) -> Any:
     """The picture that a Gymnasium env draws once it has these attributes of `env`.
 

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from manyenv.envs.common import paint, pick, pick_of_three, walk
+from manyenv.envs.common import moves_on_grid, paint, pick, pick_of_three
 from manyenv.sources.compiled.env import CompiledEnv
 
-LEFT, DOWN, RIGHT, UP = range(4)
+WAYS = ((0, -1), (1, 0), (0, 1), (-1, 0))  # The actions: left, down, right and up.
 START, HOLE, GOAL = b"SHG"
+ICE = 2  # The kinds of tile are numbered as in `reward_schedule`.
 
 
 class FrozenLake(CompiledEnv):
@@ -24,6 +25,8 @@ class FrozenLake(CompiledEnv):
     is_slippery: bool = True
     success_rate: float = 1 / 3  # Of going the chosen way on slippery ice, and not to one side.
     reward_schedule: np.ndarray = np.array([1.0, 0.0, 0.0])  # For the goal, a hole, other tiles.
+    # Declared, so that the pool keeps each row's letters although only the picture needs them.
+    _tiles: np.ndarray = np.zeros(0, np.uint8)
 
     s: int  # The tile, counted row by row.
     prob: float  # Of the last move.
@@ -36,11 +39,16 @@ class FrozenLake(CompiledEnv):
 
         super().__init__(**parameters)
         if desc is None:
+            if map_name not in (None, *MAPS):
+                raise ValueError(f"map_name must be one of {list(MAPS)} or None, got {map_name!r}")
             desc = generate_random_map() if map_name is None else MAPS[map_name]
         letters = np.array(desc, "c")
         self.nrow, self.ncol = letters.shape
-        self.tiles = letters.ravel().view(np.uint8)
-        self.initial_state_distrib = (self.tiles == START) / np.sum(self.tiles == START)
+        self._tiles = letters.ravel().view(np.uint8)
+        # Tables are worked out once, in Python, and spare compiled code its branches.
+        self.moves = moves_on_grid(self.nrow, self.ncol, WAYS)
+        self.kinds = np.select([self._tiles == GOAL, self._tiles == HOLE], [0, 1], ICE)
+        self.initial_state_distrib = (self._tiles == START) / np.sum(self._tiles == START)
         self.observation_space = spaces.Discrete(letters.size)
 
     def start(self) -> None:
@@ -54,14 +62,14 @@ class FrozenLake(CompiledEnv):
             aside = (1 - self.success_rate) / 2
             turn = pick_of_three(aside, self.success_rate, aside, draw) - 1
             way, self.prob = (action + turn) % 4, aside if turn else self.success_rate
-        down, right = int(way == DOWN) - int(way == UP), int(way == RIGHT) - int(way == LEFT)
-        target = walk(self.s, down, right, self.nrow, self.ncol)
-        if self.tiles[self.s] == GOAL or self.tiles[self.s] == HOLE:  # Someone set `s` to an end.
+        if not 0 <= self.s < len(self.kinds):
+            raise ValueError("the state is not a tile of the map")
+        if self.kinds[self.s] != ICE:  # Someone has set `s` to an end.
             self.prob = 1.0
             return 0.0, True
-        self.s = target
-        won, fell = self.tiles[target] == GOAL, self.tiles[target] == HOLE
-        return self.reward_schedule[0 if won else 1 if fell else 2], won | fell
+        self.s = self.moves[self.s, way]
+        kind = self.kinds[self.s]
+        return self.reward_schedule[kind], kind != ICE
 
     def observe(self) -> int:
         return self.s
@@ -73,7 +81,7 @@ class FrozenLake(CompiledEnv):
 
     @property
     def desc(self) -> np.ndarray:
-        return self.tiles.view("S1").reshape(self.nrow, self.ncol)
+        return self._tiles.view("S1").reshape(self.nrow, self.ncol)
 
     @property
     def lastaction(self) -> int | None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from manyenv.envs.common import paint, pick, pick_of_three, walk
+from manyenv.envs.common import moves_on_grid, paint, pick, pick_of_three
 from manyenv.sources.compiled.env import CompiledEnv
 
 SOUTH, NORTH, EAST, WEST, PICK_UP, DROP_OFF = range(6)
@@ -18,14 +18,10 @@ STANDS = (0, 4, 20, 23)  # Cells are counted row by row.
 WALLS = ({1, 2}, {6, 7}, {15, 16}, {17, 18}, {20, 21}, {22, 23})
 ABOARD = 4  # The passenger's place, when it is not a stand.
 
-
-def _roads(cell: int) -> list[int]:
-    ends = [walk(cell, down, right, 5, 5) for down, right in ((1, 0), (-1, 0), (0, 1), (0, -1))]
-    return [cell if {cell, end} in WALLS else end for end in ends]
-
-
 # Tables are worked out once, in Python, and spare compiled code its branches.
-ROADS = np.array([[*_roads(cell), cell, cell] for cell in range(25)])  # By cell and action.
+_OPEN = moves_on_grid(5, 5, ((1, 0), (-1, 0), (0, 1), (0, -1), (0, 0), (0, 0)))
+# Where the taxi ends up, by cell and action.
+ROADS = np.array([[a if {a, b} in WALLS else b for b in ends] for a, ends in enumerate(_OPEN)])
 STAND_AT = np.array([STANDS.index(cell) if cell in STANDS else -1 for cell in range(25)])
 # Where a move may really go in the rain: ahead, to the left, to the right.
 SKIDS = np.array(
@@ -38,6 +34,7 @@ _MASKS = [
     (STAND_AT[_CELL] >= 0) & (_PLACE == ABOARD),
 ]
 MASKS = np.column_stack(_MASKS).astype(np.int8)  # The actions that would change each state.
+MASKS.flags.writeable = False
 
 
 class Taxi(CompiledEnv):
@@ -85,7 +82,8 @@ class Taxi(CompiledEnv):
             place = ABOARD if action == PICK_UP else STAND_AT[cell]
         self.s = 20 * target + 4 * place + goal
         delivered = served & (place == goal)
-        return (20.0 if delivered else -1.0 if driving | served else -10.0), delivered
+        # 20 for a delivery, -10 for a pick-up or drop-off that cannot be, and otherwise -1.
+        return float(21 * int(delivered) - 9 * int(not (driving | served)) - 1), delivered
 
     def observe(self) -> int:
         return self.s

@@ -43,7 +43,8 @@ def _is_flag(value: Any) -> bool:
 
 def _is_number(value: Any) -> bool:
     # Not float32, which would make Gymnasium's arithmetic coarser than ours.
-    return isinstance(value, float) or (isinstance(value, int | np.integer) and abs(value) < 2**53)
+    is_whole = isinstance(value, int | np.integer) and abs(int(value)) < 2**53
+    return is_whole or isinstance(value, float)
 
 
 def _is_schedule(value: Any) -> bool:
@@ -112,7 +113,7 @@ def _is_altered(original: Any, fast: type[CompiledEnv], entry_point: str) -> boo
         return True
     shared = [name for name in fields_of(fast) if hasattr(original, name)]
     return getattr(original, "book_or_nips", "book") != "book" or not all(
-        np.array_equal(getattr(original, name), getattr(fast, name, None)) for name in shared
+        np.array_equal(getattr(original, name), getattr(fast, name, ())) for name in shared
     )
 
 

@@ -14,7 +14,7 @@ from numba.core.registry import cpu_target
 
 from manyenv.core.commands import REST
 from manyenv.sources.compiled import kernel
-from manyenv.sources.compiled.blueprint import ENGINE, RESTART, TILE, Slot
+from manyenv.sources.compiled.blueprint import ENGINE, GENERATOR, RESTART, TILE, Slot
 from manyenv.sources.compiled.compiler.frame import (
     CELL_BYTES,
     Frame,
@@ -26,7 +26,7 @@ from manyenv.sources.compiled.compiler.row_code import Pass, RowCode
 
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 BYTES, WORDS = I8.as_pointer(), I64.as_pointer()
-_VECTORS_AT_ONCE = 2
+_LANES, _VECTORS_AT_ONCE = 4, 2
 
 
 def build_kernel(rows: RowCode) -> ir.Module:
@@ -44,14 +44,17 @@ def _is_table(slot: Slot) -> bool:
 
 
 def _build_pass(module: ir.Module, name: str, frame: Frame, step: Pass) -> ir.Function:
-    """`pass(count, faults, *columns, *strides of tables)`; nonzero if any row raised."""
+    """`pass(count, chosen, faults, *columns, *strides of tables)`; nonzero if any row raised.
+
+    A sparse pass visits the `count` rows listed in `chosen`. Others visit the first `count`.
+    """
     slots = list(frame.slots.values())
     tables = [slot.name for slot in slots if _is_table(slot)]
-    signature = ir.FunctionType(I64, [I64, WORDS, *[BYTES] * len(slots), *[I64] * len(tables)])
-    function = ir.Function(module, signature, f"manyenv_{name}")
+    arguments = [I64, WORDS, WORDS, *[BYTES] * len(slots), *[I64] * len(tables)]
+    function = ir.Function(module, ir.FunctionType(I64, arguments), f"manyenv_{name}")
     function.attributes.add("noinline")
-    count, faults, *rest = function.args
-    for pointer in (faults, *rest[: len(slots)]):
+    count, chosen, faults, *rest = function.args
+    for pointer in (chosen, faults, *rest[: len(slots)]):
         pointer.add_attribute("noalias")
     strides = dict(zip(tables, rest[len(slots) :], strict=True))
     builder = ir.IRBuilder(function.append_basic_block())
@@ -60,11 +63,13 @@ def _build_pass(module: ir.Module, name: str, frame: Frame, step: Pass) -> ir.Fu
     row_function = _build_row_function(module, name, step.compiled)
 
     with cgutils.for_range(builder, count) as loop:
+        row = builder.load(builder.gep(chosen, [loop.index])) if step.sparse else loop.index
         afterwards: list[Callable[[], None]] = []
         for slot, column in zip(slots, rest, strict=False):
             stride = strides.get(slot.name, I64(row_bytes(slot)))
-            place = builder.gep(column, [builder.mul(loop.index, stride)], inbounds=True)
+            place = builder.gep(column, [builder.mul(row, stride)], inbounds=True)
             enter = _enter_array if slot.shape else _enter_number
+            enter = _enter_generator if slot.name == GENERATOR else enter
             afterwards += enter(builder, frame, cells, slot, place, slot.name in step.outputs)
         fault = builder.call(row_function, [cells])
         for finish in afterwards:
@@ -72,21 +77,26 @@ def _build_pass(module: ir.Module, name: str, frame: Frame, step: Pass) -> ir.Fu
         builder.store(fault, builder.gep(faults, [loop.index], inbounds=True))
         builder.store(builder.or_(builder.load(any_fault), fault), any_fault)
     builder.ret(builder.load(any_fault))
-    _interleave(function)
+    if not step.sparse:
+        state = [slot for slot in frame.blueprint.attributes.values() if slot.writable]
+        _hint(function, insist=name == "advance" and not any(slot.shape for slot in state))
     return function
 
 
-def _interleave(function: ir.Function) -> None:
+def _hint(function: ir.Function, insist: bool) -> None:
     """Ask for several vectors of rows in each turn of the function's one loop.
 
     A step is mostly one long chain of dependent operations, and too long for the processor to
     overlap with the next by itself. LLVM's own estimate sees only the registers that this takes.
+    Nor does it count wrongly guessed branches, so it would not use vectors at all around a random
+    draw or a look-up in a table, unless we `insist`.
     """
     module, header = function.module, function.blocks[1]
-    hint = module.add_metadata(["llvm.loop.interleave.count", I32(_VECTORS_AT_ONCE)])
+    hints = {"interleave.count": _VECTORS_AT_ONCE} | ({"vectorize.width": _LANES} if insist else {})
+    nodes = [module.add_metadata([f"llvm.loop.{name}", I32(n)]) for name, n in hints.items()]
     # A loop's metadata starts with a reference to itself.
     loop = ir.MDValue(module, [], name=str(len(module.metadata)))
-    loop.operands = (loop, hint)
+    loop.operands = (loop, *nodes)
     for block in function.blocks[2:]:
         if header in block.terminator.operands:
             block.terminator.set_metadata("llvm.loop", loop)
@@ -142,6 +152,23 @@ def _enter_array(
     return [move_back] if slot.writable and not slot.name.startswith(ENGINE) else []
 
 
+def _enter_generator(
+    builder: ir.IRBuilder, frame: Frame, cells: Any, slot: Slot, place: Any, is_output: bool
+) -> list[Callable[[], None]]:
+    """Draw from a copy, so that a draw in a branch touches no memory either."""
+    (count,) = slot.shape
+    kept, copy = builder.bitcast(place, WORDS), cgutils.alloca_once(builder, I64, count)
+
+    def move(source: Any, target: Any) -> None:
+        for word in map(I64, range(count)):
+            value = builder.load(builder.gep(source, [word], inbounds=True))
+            builder.store(value, builder.gep(target, [word], inbounds=True))
+
+    move(kept, copy)
+    _enter_array(builder, frame, cells, slot, builder.bitcast(copy, BYTES), is_output)
+    return [lambda: move(copy, kept)]
+
+
 class _Driver:
     """The entry point: cuts each span into runs of rows that do not rest, and runs the passes."""
 
@@ -151,6 +178,7 @@ class _Driver:
         self._job = function.args[0]
         self._frame = frame
         self._faults = builder.alloca(I64, TILE)
+        self._chosen = builder.alloca(I64, TILE)
         self._memchr = ir.Function(module, ir.FunctionType(BYTES, [BYTES, I32, I64]), "memchr")
         table = builder.inttoptr(builder.load(self._word(self._job, kernel.JOB_TABLE)), WORDS)
         self._columns = {
@@ -183,32 +211,38 @@ class _Driver:
         builder.ret(I32(0))
 
     def _run_restarts(self, restart: ir.Function, start: Any, stop: Any) -> None:
+        """List the rows with no branch for each, which short episodes would make a guess."""
         builder = self._builder
-        with self._walk(start, stop) as (row, move_to):
-            found = self._find(RESTART, 1, row, stop)
-            with builder.if_then(builder.icmp_signed("<", found, stop)):
-                self._run(restart, found, I64(1))
-            move_to(builder.add(found, I64(1)))
+        first = self._find(RESTART, 1, start, stop)
+        with builder.if_then(builder.icmp_signed("<", first, stop)):
+            flags, listed = self._place(RESTART, first), cgutils.alloca_once_value(builder, I64(0))
+            with cgutils.for_range(builder, builder.sub(stop, first)) as loop:
+                count = builder.load(listed)
+                builder.store(loop.index, builder.gep(self._chosen, [count]))
+                flag = builder.zext(builder.load(builder.gep(flags, [loop.index])), I64)
+                builder.store(builder.add(count, flag), listed)
+            self._run(restart, first, builder.load(listed), sparse=True)
 
     def _rest(self, row: Any) -> None:
         for name in ("rewards", "terminated", "truncated"):
             size = row_bytes(self._frame.slots[ENGINE + name])
             cgutils.memset(self._builder, self._place(ENGINE + name, row), I64(size), 0)
 
-    def _run(self, step: ir.Function, row: Any, count: Any) -> None:
+    def _run(self, step: ir.Function, row: Any, count: Any, sparse: bool = False) -> None:
         builder, slots = self._builder, self._frame.slots
         places = [self._place(name, row) for name in slots]
         strides = [self._columns[name][1] for name, slot in slots.items() if _is_table(slot)]
-        failed = builder.call(step, [count, self._faults, *places, *strides])
+        failed = builder.call(step, [count, self._chosen, self._faults, *places, *strides])
         with builder.if_then(cgutils.is_not_null(builder, failed), likely=False):
-            self._return_first_fault(row, count)
+            self._return_first_fault(row, count, sparse)
 
-    def _return_first_fault(self, row: Any, count: Any) -> None:
+    def _return_first_fault(self, row: Any, count: Any, sparse: bool) -> None:
         builder = self._builder
         with cgutils.for_range(builder, count) as loop:
             fault = builder.load(builder.gep(self._faults, [loop.index]))
             with builder.if_then(cgutils.is_not_null(builder, fault)):
-                culprit = builder.add(row, loop.index)
+                listed = builder.gep(self._chosen, [loop.index])
+                culprit = builder.add(row, builder.load(listed) if sparse else loop.index)
                 builder.store(culprit, self._word(self._job, kernel.JOB_FAULT_ROW))
                 builder.store(fault, self._word(self._job, kernel.JOB_FAULT))
                 builder.ret(I32(1))

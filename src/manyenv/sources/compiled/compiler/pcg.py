@@ -88,13 +88,15 @@ def _next_uint64(builder: ir.IRBuilder, words: Any) -> Any:
 def _next_uint32(builder: ir.IRBuilder, words: Any) -> Any:
     """The low half of a draw, then its high half, which waits in the spare word under a flag."""
     slot = _word(builder, words, _SPARE)
-    spare = builder.load(slot)
-    with builder.if_then(builder.icmp_unsigned(">=", spare, I64(2**32))):
-        builder.store(builder.and_(spare, I64(2**32 - 1)), slot)
-        builder.ret(builder.trunc(spare, I32))
+    spare, before = builder.load(slot), _load_wide(builder, words, _STATE)
+    waiting = builder.icmp_unsigned(">=", spare, I64(2**32))
+    # Drawing anyway, and undoing it, costs less than a branch that goes each way half the time.
     draw = _next_uint64(builder, words)
-    builder.store(builder.or_(builder.lshr(draw, I64(32)), I64(2**32)), slot)
-    return builder.trunc(draw, I32)
+    after = _load_wide(builder, words, _STATE)
+    _store_wide(builder, words, _STATE, builder.select(waiting, before, after))
+    kept = builder.or_(builder.lshr(draw, I64(32)), I64(2**32))
+    builder.store(builder.select(waiting, builder.and_(spare, I64(2**32 - 1)), kept), slot)
+    return builder.trunc(builder.select(waiting, spare, draw), I32)
 
 
 def _next_double(builder: ir.IRBuilder, words: Any) -> Any:

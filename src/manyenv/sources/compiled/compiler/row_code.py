@@ -62,6 +62,7 @@ def observe_row(self):
 class Pass(NamedTuple):
     compiled: Any  # Numba's result for the function of one row.
     outputs: set[str]  # The numbers that it sets for every row. They start as zero.
+    sparse: bool = False  # Whether it is for a list of rows, and not for a run of them.
 
 
 @dataclass
@@ -127,7 +128,7 @@ class _RowCompiler:
             frame,
             info_dtypes,
             step("advance_row", *flags),
-            step("restart_row", ENGINE + "final_"),
+            step("restart_row", ENGINE + "final_")._replace(sparse=True),
             step("observe_row", ENGINE + "observations", ENGINE + "infos"),
         )
 
