@@ -11,6 +11,7 @@ from gymnasium.envs.registration import WrapperSpec, load_env_creator
 
 from manyenv.core.extras import import_extra, is_installed
 from manyenv.core.shard import Source
+from manyenv.frontend.ids import UnknownId
 from manyenv.frontend.request import Request
 from manyenv.sources.python.source import PythonSource
 
@@ -37,6 +38,9 @@ def prepare(env_id: str) -> None:
     bare = _BARE_ID.fullmatch(env_id)
     if env_id.upper().startswith("ALE/") or (bare and (bare[2] or _is_game(bare[1]))):
         import_extra("ale_py", _EXTRA, env_id)
+        # EnvPool's name for it. The nearest by spelling would be the raw `-v4` or `-v0`.
+        if f"ALE/{env_id}" in gymnasium.registry:
+            raise UnknownId(f"no env is registered as {env_id!r}. Did you mean 'ALE/{env_id}'?")
 
 
 def _is_game(name: str) -> bool:
@@ -63,7 +67,8 @@ def choose(request: Request) -> Source | None:
     from manyenv.sources.atari.env import AtariEnv
 
     factory = functools.partial(AtariEnv, request.limit)
-    wrappers = *(functools.partial(_wrap, w) for w in spec.additional_wrappers), *request.wrappers
+    wrappers: list[Any] = [functools.partial(_wrap, w) for w in spec.additional_wrappers]
+    wrappers += request.wrappers
     return PythonSource(spec.id, factory, kwargs, None, wrappers, row_bytes=native.row_bytes)
 
 

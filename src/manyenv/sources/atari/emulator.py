@@ -21,6 +21,9 @@ class Emulator:
     So a copy of ALE's generator follows every draw, and tells which action that is.
     """
 
+    _held: tuple[Action, float]
+    _restored_screen: np.ndarray | None
+
     def __init__(self, settings: Settings) -> None:
         ALEInterface.setLoggerMode(LoggerMode.Error)
         self.ale = ALEInterface()
@@ -89,8 +92,7 @@ class Emulator:
 
     def _follow(self) -> None:
         self._draws = _generator_in(self._serialize())
-        self._held: tuple[Action, float] = _RELEASED
-        self._restored_screen: np.ndarray | None = None
+        self._held, self._restored_screen = _RELEASED, None
 
     def _serialize(self) -> bytes:
         return self.ale.cloneState(include_rng=True).serialize()

@@ -20,6 +20,8 @@ from manyenv.sources.atari.native import (
 )
 from manyenv.sources.atari.settings import Settings
 
+_ANY_STEP = bytes([STEP_THEN_RESET]), bytes([STEP])
+
 
 class LockstepShard(NativeShard):
     capabilities = frozenset({"masked_reset", "seed"})
@@ -44,15 +46,14 @@ class LockstepShard(NativeShard):
 
     def run(self, order: Order) -> Report | None:
         commands = self._buffers.commands
+        named: Any = slice(None)
         if order.rows is not None:
             named = np.isin(self._rows, order.rows)
             commands = np.where(named, commands, np.uint8(REST))
-        else:
-            named = np.ones(self._count, np.bool_)
         listed = commands.tobytes()
         if STEP in listed or STEP_THEN_RESET in listed:
             # ale-py steps every game but those which have ended, and RESET is 1 as True is.
-            if listed.replace(bytes([STEP_THEN_RESET]), bytes([STEP])) != self._ended.tobytes():
+            if listed.replace(*_ANY_STEP) != self._ended.tobytes():
                 raise refusal("rest")
             return self._step(commands if STEP_THEN_RESET in listed else None)
         buffers = self._buffers
@@ -65,6 +66,7 @@ class LockstepShard(NativeShard):
 
     def _step(self, same_step_commands: np.ndarray | None) -> Report:
         buffers = self._buffers
+        actions: tuple[Any, ...]
         if self._settings.continuous:
             actions = tuple(zip(*map(self._controls.read, buffers.actions[0]), strict=True))
         else:

@@ -5,6 +5,7 @@ from typing import Any
 import ale_py
 
 from manyenv.core.buffers import Arrays, Buffers, Description
+from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call, Load, Save
 from manyenv.sources.atari.controls import Controls
@@ -75,5 +76,5 @@ class NativeShard:
         raise refusal("snapshot")
 
 
-def refusal(capability: str) -> ValueError:
-    return ValueError(f"these games lack {capability!r}: make them with require=[{capability!r}]")
+def refusal(capability: str) -> Unsupported:
+    return Unsupported(f"these games lack {capability!r}: make them with require=[{capability!r}]")
