@@ -7,14 +7,12 @@ from gymnasium.utils import seeding
 
 from manyenv.sources.mujoco.physics import Physics
 from manyenv.sources.mujoco.settings import Settings
-from manyenv.sources.mujoco.task import Info, Sims, Task
+from manyenv.sources.mujoco.task import Index, Sims, Task
 
 NO_LIMIT = np.iinfo(np.int64).max
 
 
 class Rows:
-    """Rows are ascending int32 places in the block."""
-
     def __init__(
         self, task: type[Task], env: Any, limit: int | None, block: range, threads: int
     ) -> None:
@@ -42,28 +40,23 @@ class Rows:
             found = self.generators[row] = seeding.np_random(seed)
         return found
 
-    def step(self, rows: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, Any, Any, Any, Info]:
-        physics, task = self.physics, self.settings.task(rows)
-        before = task.position(Sims(self._fields, rows))
+    def sims(self, rows: Index) -> Sims:
+        return Sims(self._fields, rows)
+
+    def step(self, rows: Index, actions: np.ndarray) -> None:
+        physics = self.physics
         physics.fields["ctrl"][rows] = actions
         self.last_state[rows] = physics.state[rows]
         for group, frames in self.settings.frame_skips(rows):
             self.last_frames[group] = frames
             physics.step(group, frames)
-        self.elapsed[rows] = elapsed = self.elapsed[rows] + 1
-        sims = Sims(self._fields, rows)
-        rewards, terminated, info = task.score(sims, before, actions)
-        observations = np.concatenate(task.observe(sims), axis=1)
-        truncated = elapsed >= self.limit[rows]
-        return observations, rewards, terminated, truncated, task.info(sims) | info
+        self.elapsed[rows] += 1
 
-    def reset(self, rows: np.ndarray, seeds: list[int | None]) -> tuple[np.ndarray, Info]:
-        qpos, qvel = self.init_qpos[rows], self.init_qvel[rows]
+    def reset(self, rows: np.ndarray, seeds: list[int | None]) -> None:
+        qpos, qvel = self.init_qpos.take(rows, 0), self.init_qvel.take(rows, 0)
         for i, (row, seed) in enumerate(zip(rows.tolist(), seeds, strict=True)):
             self.settings.task(row).start(self.generator(row, seed)[0], qpos[i], qvel[i])
         self.first_qpos[rows] = qpos
         self.elapsed[rows] = self.last_frames[rows] = 0
         self.started[rows] = True
         self.physics.reset(rows, qpos, qvel)
-        task, sims = self.settings.task(rows), Sims(self._fields, rows)
-        return np.concatenate(task.observe(sims), axis=1), task.info(sims)

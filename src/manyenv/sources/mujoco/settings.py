@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.sources.mujoco.task import Task
+from manyenv.sources.mujoco.task import Index, Task
 
 # A value's type is kept beside it, because NumPy's arithmetic depends on it.
 KINDS = (bool, int, float, np.bool_, np.int32, np.int64, np.float32, np.float64)
@@ -64,7 +64,7 @@ class Settings:
         numbers = [KINDS[kind](value) for kind, value in pairs]
         return {name: _one_or_pair(numbers[place]) for name, place in self._places.items()}
 
-    def task(self, rows: np.ndarray | int) -> Task:
+    def task(self, rows: Index | int) -> Task:
         """The task with the settings of these rows, or of this one."""
         if self._varied is None:
             differs = ((self.values != self.values[0]) | (self.kinds != self.kinds[0])).any(axis=0)
@@ -80,12 +80,13 @@ class Settings:
             wide[name] = _WIDE[self.kinds[rows, place.start]]
         return self._class(self._model, values, wide)
 
-    def frame_skips(self, rows: np.ndarray) -> list[tuple[np.ndarray, int]]:
+    def frame_skips(self, rows: Index) -> list[tuple[Index, int]]:
         """The rows in groups that skip the same number of frames."""
         skips = self.task(rows).frame_skip
         if not isinstance(skips, np.ndarray):
             return [(rows, int(skips))]
-        return [(rows[skips == skip], int(skip)) for skip in np.unique(skips)]
+        places = np.arange(len(self.values))[rows]
+        return [(places[skips == skip], int(skip)) for skip in np.unique(skips)]
 
 
 def _one_or_pair(numbers: list[Any]) -> Any:

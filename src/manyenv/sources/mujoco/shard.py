@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.buffers import Arrays, Buffers, Description, join_seed
-from manyenv.core.commands import REST, SEEDED_RESET, STEP, STEP_THEN_RESET
+from manyenv.core.buffers import Arrays, Buffers, Description
 from manyenv.core.errors import env_failure
 from manyenv.core.layout import Layout
 from manyenv.core.recipe import RowKwargs
@@ -16,7 +15,6 @@ from manyenv.core.shard import (
     CAPABILITIES,
     Assign,
     Call,
-    InfoBlock,
     Load,
     Order,
     Placement,
@@ -27,10 +25,8 @@ from manyenv.sources.mujoco import snapshot
 from manyenv.sources.mujoco.log_file import no_log_file
 from manyenv.sources.mujoco.rows import Rows
 from manyenv.sources.mujoco.stand_in import StandIn
-from manyenv.sources.mujoco.task import Info, Task
-
-# Indexed by command.
-_STEPS = np.isin(np.arange(REST + 1), [STEP, STEP_THEN_RESET])
+from manyenv.sources.mujoco.task import Task
+from manyenv.sources.mujoco.turns import Turns
 
 
 class MujocoShard:
@@ -47,7 +43,6 @@ class MujocoShard:
         block = placement.block
         self._task = task
         self._first = block.start
-        self._everyone = np.arange(len(block), dtype=np.int32)
         with contextlib.ExitStack() as stack:
             stack.enter_context(no_log_file)
             env = make_env()
@@ -69,60 +64,10 @@ class MujocoShard:
             self._resources = stack.pop_all()
 
     def attach(self, arrays: Arrays) -> None:
-        self._buffers = Buffers(self.description, arrays)
+        self._turns = Turns(self._rows, Buffers(self.description, arrays), self._first)
 
     def run(self, order: Order) -> Report | None:
-        buffers, report = self._buffers, Report([], [])
-        rows = self._everyone
-        if order.rows is not None:
-            rows = np.sort(order.rows - self._first).astype(np.int32)
-        commands = buffers.commands[rows]
-        steps = _STEPS[commands]
-        if np.count_nonzero(steps) == len(rows):
-            resetting = rows[:0]
-        else:
-            others = rows[~steps]
-            buffers.rewards[others] = buffers.terminated[others] = buffers.truncated[others] = 0
-            resetting = others[buffers.commands[others] != REST]
-            rows = rows[steps]
-        if len(rows) and len(ended := self._step(rows, report)):
-            resetting = np.union1d(resetting, ended) if len(resetting) else ended
-        if len(resetting):
-            self._reset(resetting, report)
-        return report if report.infos or report.final_infos else None
-
-    def _step(self, rows: np.ndarray, report: Report) -> np.ndarray:
-        """Returns the rows that must reset at once."""
-        buffers = self._buffers
-        observations, rewards, terminated, truncated, info = self._rows.step(
-            rows, buffers.actions[0][rows]
-        )
-        buffers.observations[0][rows] = observations
-        buffers.rewards[rows] = rewards
-        buffers.terminated[rows] = terminated
-        buffers.truncated[rows] = truncated
-        final = (truncated | terminated) & (buffers.commands[rows] == STEP_THEN_RESET)
-        if not np.count_nonzero(final):
-            self._add(report.infos, rows, info)
-            return rows[:0]
-        buffers.final_observations[0][rows[final]] = observations[final]
-        for blocks, part in (report.final_infos, final), (report.infos, ~final):
-            self._add(blocks, rows[part], {key: value[part] for key, value in info.items()})
-        return rows[final]
-
-    def _reset(self, rows: np.ndarray, report: Report) -> None:
-        buffers = self._buffers
-        seeds = [
-            join_seed(buffers.seeds[row]) if buffers.commands[row] == SEEDED_RESET else None
-            for row in rows.tolist()
-        ]
-        buffers.observations[0][rows], info = self._rows.reset(rows, seeds)
-        self._add(report.infos, rows, info)
-
-    def _add(self, blocks: list[InfoBlock], rows: np.ndarray, info: Info) -> None:
-        if info and len(rows):
-            values = {key: np.ascontiguousarray(value) for key, value in info.items()}
-            blocks.append(InfoBlock(np.add(rows, self._first, dtype=np.int64), values))
+        return self._turns.run(order)
 
     def call(self, request: Call) -> list[Any]:
         results, (rows, name, args, kwargs) = [], request

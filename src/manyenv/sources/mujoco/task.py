@@ -9,17 +9,21 @@ Info = dict[str, np.ndarray]
 # A setting that all rows share is a scalar. One that differs has an entry for each row.
 Number = Any
 Range = tuple[Number, Number]
+# Ascending places in a block. A slice, which is quicker, stands for all of them.
+Index = np.ndarray | slice
+ALL = slice(None)
 
 
 class Sims:
     """Fields of `MjData`, with `init_qpos`, for some rows: copies, made on first use."""
 
-    def __init__(self, fields: Mapping[str, np.ndarray], rows: np.ndarray) -> None:
+    def __init__(self, fields: Mapping[str, np.ndarray], rows: Index) -> None:
         self._fields = fields
         self._rows = rows
 
     def __getattr__(self, name: str) -> np.ndarray:
-        value = vars(self)[name] = self._fields[name][self._rows]
+        field = self._fields[name]
+        value = vars(self)[name] = field.copy() if self._rows is ALL else field[self._rows]
         return value
 
 

@@ -13,6 +13,7 @@ from manyenv.sources.mujoco.physics import has_callbacks, has_hidden_state
 from manyenv.sources.mujoco.rows import Rows
 from manyenv.sources.mujoco.settings import read_setting, setting_names
 from manyenv.sources.mujoco.source import MujocoSource
+from manyenv.sources.mujoco.task import ALL
 
 _STEPS = 3
 
@@ -35,14 +36,25 @@ def is_faithful(source: MujocoSource) -> bool:
 
 def _plays_alike(source: MujocoSource, env: Any) -> bool:
     rows = Rows(source.task, env.unwrapped, source.limit, range(1), 1)
-    row = np.zeros(1, np.int32)
-    ours: Any = rows.reset(row, [0])
-    if ours[0].shape[1:] != env.observation_space.shape or not _alike(ours, env.reset(seed=0)):
+    task = rows.settings.task(ALL)
+    rows.reset(np.zeros(1, int), [0])
+    sims = rows.sims(ALL)
+    observations = np.concatenate(task.observe(sims), axis=1)
+    if observations.shape[1:] != env.observation_space.shape:
+        return False
+    if not _alike((observations, task.info(sims)), env.reset(seed=0)):
         return False
     env.action_space.seed(0)
     for _ in range(_STEPS):
-        action = env.action_space.sample()
-        if not _alike(rows.step(row, action[None]), env.step(action)):
+        actions, before = env.action_space.sample()[None], task.position(sims)
+        rows.step(ALL, actions)
+        sims = rows.sims(ALL)
+        reward, terminated, info = task.score(sims, before, actions)
+        observations = np.concatenate(task.observe(sims), axis=1)
+        *theirs, _, their_info = env.step(actions[0])
+        if not _alike(
+            (observations, reward, terminated, task.info(sims) | info), (*theirs, their_info)
+        ):
             return False
     return True
 
