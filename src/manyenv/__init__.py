@@ -8,7 +8,22 @@ from manyenv.frontend.check import check
 from manyenv.frontend.kwargs import PerEnv
 from manyenv.frontend.make import make
 from manyenv.pool.pool import Pool
+from manyenv.rollouts.collect import collect
+from manyenv.rollouts.evaluate import evaluate
+from manyenv.sources.batched.env import BatchedEnv
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.fields import array
 
-__all__ = ["CompileError", "CompiledEnv", "EnvError", "PerEnv", "Pool", "array", "check", "make"]
+__all__ = [
+    "BatchedEnv",
+    "CompileError",
+    "CompiledEnv",
+    "EnvError",
+    "PerEnv",
+    "Pool",
+    "array",
+    "check",
+    "collect",
+    "evaluate",
+    "make",
+]

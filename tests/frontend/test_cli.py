@@ -2,6 +2,9 @@ import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
+
+from manyenv.cli import main
 
 MODULE = """
 import gymnasium
@@ -79,3 +82,21 @@ def test_a_failing_policy_shows_its_traceback(manyenv_run):
     result, _ = manyenv_run("CartPole-v1 --policy mine:broken")
     assert result.returncode == 1
     assert "return 1 / 0" in result.stderr
+
+
+def test_episodes_are_counted_exactly(manyenv_run):
+    _, report = manyenv_run(
+        "CartPole-v1 --episodes 21 --policy mine:balance --max-episode-steps 30"
+    )
+    assert (report["episodes"], report["steps"]) == ("21", "630")
+    assert report["mean return"].startswith("30.00")
+
+
+def test_list_shows_fast_ids_and_their_extras():
+    lines = CliRunner().invoke(main, ["list"]).output.splitlines()
+    rows = {line.split()[0]: line for line in lines}
+    assert "none needed" in rows["Pendulum-v1"]
+    assert "mujoco: " in rows["Hopper-v5"]
+    assert "atari: " in lines[-1]
+    assert "LunarLander-v3" not in rows
+    assert len(CliRunner().invoke(main, ["list", "cartpole"]).output.splitlines()) == 3

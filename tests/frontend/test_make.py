@@ -107,6 +107,8 @@ def test_the_public_names():
         "Pool",
         "array",
         "check",
+        "collect",
+        "evaluate",
         "make",
     ]
     assert manyenv.__all__ == names

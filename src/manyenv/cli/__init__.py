@@ -5,6 +5,7 @@ from typing import Any
 import click
 import gymnasium
 
+from manyenv.cli.listing import list_ids
 from manyenv.cli.run import run
 from manyenv.core.errors import EnvError
 
@@ -27,3 +28,4 @@ def main() -> None:
 
 
 main.add_command(run)
+main.add_command(list_ids)

@@ -11,14 +11,18 @@ from tqdm import tqdm
 from manyenv.cli.targets import find_env, find_function, read_assignments
 from manyenv.frontend.make import BACKENDS, make
 from manyenv.pool.pool import Pool
+from manyenv.rollouts.evaluate import evaluate
 
+Policy = Callable[[Any], Any]
 _COUNT = click.IntRange(min=1)
 
 
 @click.command(context_settings={"show_default": True})
 @click.argument("env")
 @click.option("--num-envs", "-n", type=_COUNT, default=16, help="How many envs.")
-@click.option("--steps", type=_COUNT, default=1000, help="How many times to step each env.")
+@click.option("--steps", type=_COUNT, help="How many times to step each env.  [default: 1000]")
+@click.option("--episodes", type=_COUNT, help="Instead, play exactly this many, each to its end.")
+@click.option("--max-episode-steps", type=_COUNT, help="A time limit for each episode.")
 @click.option(
     "--policy",
     metavar="MODULE:FUNCTION",
@@ -31,7 +35,9 @@ _COUNT = click.IntRange(min=1)
 def run(
     env: str,
     num_envs: int,
-    steps: int,
+    steps: int | None,
+    episodes: int | None,
+    max_episode_steps: int | None,
     policy: str | None,
     backend: str,
     num_workers: int | None,
@@ -42,30 +48,58 @@ def run(
 
     ENV is a Gymnasium id, or MODULE:NAME for an env class or factory.
     """
-    act = find_function(policy) if policy else None
+    if steps and episodes:
+        raise click.UsageError("give either --steps or --episodes, not both")
+    function = find_function(policy) if policy else None
     with make(
         find_env(env),
         num_envs,
         backend=backend,
         num_workers=num_workers,
         env_kwargs=read_assignments(env_kwarg),
-        episode_stats=True,
+        max_episode_steps=max_episode_steps,
+        episode_stats=not episodes,
     ) as envs:
-        if act is None:
-            envs.action_space.seed(seed)
-        for name, value in _play(envs, act, steps, seed).items():
+        act = _actor(envs, function, seed)
+        found = (
+            _score(envs, act, episodes, seed) if episodes else _play(envs, act, steps or 1000, seed)
+        )
+        for name, value in {"pool": repr(envs), "backend": envs.backend, **found}.items():
             click.echo(f"{name + ':':<13}{value}")
 
 
-def _play(envs: Pool, act: Callable[[Any], Any] | None, steps: int, seed: int) -> dict[str, str]:
+def _actor(envs: Pool, function: Policy | None, seed: int) -> Policy:
+    if function is None:
+        envs.action_space.seed(seed)
+        return lambda observations: envs.action_space.sample()
+
+    def act(observations: Any) -> Any:
+        try:
+            return function(observations)
+        except Exception:
+            raise click.ClickException(f"the policy failed\n{traceback.format_exc()}") from None
+
+    return act
+
+
+def _score(envs: Pool, act: Policy, episodes: int, seed: int) -> dict[str, str]:
+    began = time.perf_counter()
+    result = evaluate(envs, act, episodes, seed)
+    count, (low, high) = int(result.lengths.sum()), result.confidence_interval
+    return {
+        "steps": f"{count:,}",
+        "steps/s": f"{count / (time.perf_counter() - began):,.0f} with choosing the actions",
+        "episodes": f"{episodes:,}",
+        "mean return": f"{result.mean:.2f} (95% interval {low:.2f} to {high:.2f})",
+    }
+
+
+def _play(envs: Pool, act: Policy, steps: int, seed: int) -> dict[str, str]:
     observations, _ = envs.reset(seed=seed)
     episodes, total_return, stepping = 0, 0.0, 0.0
     began = time.perf_counter()
     for _ in tqdm(range(steps), unit=" steps", unit_scale=envs.num_envs, leave=False):
-        try:
-            actions = envs.action_space.sample() if act is None else act(observations)
-        except Exception:
-            raise click.ClickException(f"the policy failed\n{traceback.format_exc()}") from None
+        actions = act(observations)
         started = time.perf_counter()
         observations, _, _, _, info = envs.step(actions)
         stepping += time.perf_counter() - started
@@ -74,8 +108,6 @@ def _play(envs: Pool, act: Callable[[Any], Any] | None, steps: int, seed: int) -
             total_return += float(info["episode"]["r"].sum())
     count, elapsed = steps * envs.num_envs, time.perf_counter() - began
     return {
-        "pool": repr(envs),
-        "backend": envs.backend,
         "steps": f"{count:,}",
         "steps/s": f"{count / stepping:,.0f} ({count / elapsed:,.0f} with choosing the actions)",
         "episodes": f"{episodes:,}",

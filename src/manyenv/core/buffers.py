@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from manyenv.core.device import Device
 from manyenv.core.layout import Layout
 
 Arrays = dict[str, np.ndarray]
@@ -28,6 +29,8 @@ class Column:
     shape: tuple[int, ...]
     dtype: np.dtype
     inbound: bool = False
+    # If given, the column is a tensor there, and so only for a shard that runs inline.
+    device: Device | None = None
 
     @property
     def row_bytes(self) -> int:
@@ -45,6 +48,10 @@ class Description:
     capabilities: frozenset[str]
     # Infos that every row gives on every call, and so sit in buffers.
     info: Layout | None = None
+    # Where the envs keep their tensors, if they use them.
+    device: Device | None = None
+    # One seed for the whole batch works, even without the capability "seed".
+    takes_batch_seed: bool = False
 
     def columns(self) -> dict[str, Column]:
         columns = {
@@ -57,6 +64,9 @@ class Description:
         for group, layout in self.groups().items():
             for i, leaf in enumerate(layout.leaves if layout else ()):
                 columns[f"{group}_{i}"] = Column(leaf.shape, leaf.dtype, group == "actions")
+        if self.device is not None:
+            on_device = columns.keys() - {"seeds"}
+            columns |= {name: replace(columns[name], device=self.device) for name in on_device}
         return columns
 
     def groups(self) -> dict[str, Layout | None]:
@@ -73,6 +83,12 @@ class Description:
         columns = self.columns()
         result = sum(c.row_bytes for name, c in columns.items() if name.startswith("observations"))
         return sum(column.row_bytes for column in columns.values()) + result + _BOOKKEEPING_BYTES
+
+    def transition_bytes(self) -> int:
+        """The host memory for an observation, an action, their outcome and the next observation."""
+        if self.device is not None:
+            return 0
+        return sum(c.row_bytes for name, c in self.columns().items() if "infos" not in name)
 
     def require_same_spaces(self, other: "Description", row: int, other_row: int) -> None:
         self.observation.require_same(other.observation, row, other_row)
@@ -108,7 +124,7 @@ def join_seed(words: np.ndarray) -> int:
 def _offsets(columns: Mapping[str, Column], rows: int) -> tuple[dict[str, int], int]:
     offsets, size = {}, 0
     for name, column in columns.items():
-        if column.dtype != object:
+        if column.dtype != object and column.device is None:
             offsets[name] = size
             # The spare lines keep columns of a power-of-two size off the same cache sets.
             size += (-(-rows * column.row_bytes // _CACHE_LINE) + 5) * _CACHE_LINE
@@ -124,12 +140,16 @@ def lay_out(columns: Mapping[str, Column], rows: int, memory: Any = None) -> Arr
     offsets, size = _offsets(columns, rows)
     raw = np.zeros(size, np.uint8) if memory is None else np.frombuffer(memory, np.uint8)
     start = -raw.ctypes.data % _CACHE_LINE
-    return {
-        name: np.ndarray((rows, *column.shape), column.dtype, raw, start + offsets[name])
-        if name in offsets
-        else np.full(rows, None, object)
-        for name, column in columns.items()
-    }
+    arrays = {}
+    for name, column in columns.items():
+        shape = (rows, *column.shape)
+        if name in offsets:
+            arrays[name] = np.ndarray(shape, column.dtype, raw, start + offsets[name])
+        elif column.device is not None:
+            arrays[name] = column.device.zeros(shape, column.dtype)
+        else:
+            arrays[name] = np.full(rows, None, object)
+    return arrays
 
 
 def block_of(arrays: Arrays, block: range) -> Arrays:

@@ -1,6 +1,7 @@
 """The errors that manyenv raises beside Python's own."""
 
 import difflib
+import operator
 import traceback
 from collections.abc import Iterable
 from typing import Any
@@ -31,6 +32,10 @@ class ResetNeeded(gymnasium.error.ResetNeeded, RuntimeError):
     """A row was stepped that has no episode under way."""
 
 
+class Unsupported(ValueError):
+    """The envs lack a capability that a call needs."""
+
+
 def env_failure(error: BaseException, env_id: int, during: str) -> EnvError:
     """Wrap what an env raised. The traceback goes in the text, so that it crosses processes."""
     trace = "".join(traceback.format_exception(error)).rstrip()
@@ -43,6 +48,14 @@ def did_you_mean(name: object, known: Iterable[str]) -> str:
     by_lower = {candidate.lower(): candidate for candidate in known}
     nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=1)
     return f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
+
+
+def positive(argument: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{argument} must be an integer, got {value!r:.80}")
+    if operator.index(value) < 1:
+        raise ValueError(f"{argument} must be at least 1, got {value}")
+    return operator.index(value)
 
 
 def not_one_of(argument: str, value: object, known: Iterable[str]) -> ValueError:

@@ -26,6 +26,8 @@ class Order(NamedTuple):
 
     rows: np.ndarray | None = None  # None: every row. Other rows' buffers are left untouched.
     options: dict[str, Any] | None = None  # For the rows that are told to reset.
+    # No other commands occur. It spares a shard on a device from reading them to find out.
+    only: frozenset[int] | None = None
 
 
 EVERY_ROW = Order()
@@ -40,6 +42,11 @@ class InfoBlock(NamedTuple):
 
     rows: np.ndarray  # Ascending.
     values: dict[Any, Any]
+
+
+def is_mask(info: Mapping[Any, Any], key: Any) -> bool:
+    """Whether `key` of a batched info is the mask of another of its keys."""
+    return type(key) is str and key[:1] == "_" and key[1:] in info
 
 
 # By row, with empty infos left out; or in blocks, from a shard that has them batched already.
@@ -165,6 +172,12 @@ class Executor(Protocol):
 
     def access(self, request: Call | Assign) -> list[Any]:
         """Pass a request on to the shards that own its rows, and answer in its order."""
+
+    def save(self, request: Save) -> list[Arrays]:
+        """One answer from each shard that owns some of the rows, which must ascend."""
+
+    def load(self, request: Load) -> None:
+        """Each shard gets its own rows, with their entries of the state."""
 
     def settle(self) -> None:
         """Wait for all work under way, and drop its results."""

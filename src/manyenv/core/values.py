@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import concatenate, create_empty_array
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
@@ -58,6 +58,13 @@ def batch_values(space: spaces.Space, values: Sequence[Any]) -> Any:
     """Gymnasium's batched form, which a user may have registered for a space of their own."""
     empty: Any = create_empty_array(space, len(values))
     return concatenate(space, values, empty)
+
+
+def unbatch_values(space: spaces.Space, batch: Any, count: int) -> list[Any]:
+    """The inverse of `batch_values`."""
+    if batch_space.dispatch(type(space)) is batch_space.dispatch(spaces.Space):
+        return list(batch)
+    return list(iterate(batch_space(space, count), batch))
 
 
 def defines_equality(value: Any) -> bool:

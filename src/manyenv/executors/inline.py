@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from manyenv.core.buffers import Arrays, Column, Description, lay_out
-from manyenv.core.shard import Assign, Call, Order, Placement, Report, Shard, Source
+from manyenv.core.shard import Assign, Call, Load, Order, Placement, Report, Save, Shard, Source
 from manyenv.executors.messages import Failed, Finished, answer, finish, pieces, take_finished
 
 
@@ -48,6 +48,12 @@ class InlineExecutor:
 
     def access(self, request: Call | Assign) -> list[Any]:
         return answer(self._shard, request)
+
+    def save(self, request: Save) -> list[Arrays]:
+        return [self._shard.save(request)]
+
+    def load(self, request: Load) -> None:
+        self._shard.load(request)
 
     def settle(self) -> None:
         self._finished.clear()

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from manyenv.core.shard import Assign, Call, Order, Report, Shard
+from manyenv.core.shard import Assign, Call, Load, Order, Report, Save, Shard
 
 
 class Stream(NamedTuple):
@@ -23,11 +23,15 @@ class Failed(NamedTuple):
     streamed: bool = False
 
 
-def answer(shard: Shard, message: Order | Call | Assign) -> Any:
+def answer(shard: Shard, message: Order | Call | Assign | Save | Load) -> Any:
     if isinstance(message, Order):
         return shard.run(message)
     if isinstance(message, Call):
         return shard.call(message)
+    if isinstance(message, Save):
+        return shard.save(message)
+    if isinstance(message, Load):
+        return shard.load(message)
     shard.assign(message)
     return [None] * len(message.rows)
 
@@ -46,7 +50,7 @@ def finish(shard: Shard, piece: Order) -> Finished:
     return Finished(piece.rows.tolist(), shard.run(piece))
 
 
-def replies(shard: Shard, message: Stream | Order | Call | Assign) -> Iterator[Any]:
+def replies(shard: Shard, message: Any) -> Iterator[Any]:
     """Carry out a message. Each gets one reply, but a `Stream` one for each piece."""
     if isinstance(message, Stream):
         for piece in pieces(shard, message.order):

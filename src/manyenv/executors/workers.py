@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.shard import Assign, Call, Order, Report
+from manyenv.core.buffers import Arrays
+from manyenv.core.shard import Assign, Call, Load, Order, Report, Save
 from manyenv.executors.messages import Failed, Finished, Stream, take_finished
 
 CLOSE_SECONDS = 3.0
@@ -65,6 +66,17 @@ class WorkerExecutor(ABC):
             for place, result in zip(places, answers, strict=True):
                 results[place] = result
         return results
+
+    def save(self, request: Save) -> list[Arrays]:
+        rows = np.array(request.rows, int)
+        return self._ask({w: Save(rows[places].tolist()) for w, places in self._owners(rows)})
+
+    def load(self, request: Load) -> None:
+        rows, parts = np.array(request.rows, int), {}
+        for worker, places in self._owners(rows):
+            state = {name: array[places] for name, array in request.state.items()}
+            parts[worker] = Load(rows[places].tolist(), state)
+        self._ask(parts)
 
     def settle(self) -> None:
         # A request for no rows is answered only after everything sent before it.

@@ -5,12 +5,17 @@ from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
 
+from manyenv.core.errors import Unsupported
+from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import Source
 from manyenv.frontend import ids
 from manyenv.frontend.families import FAMILIES
 from manyenv.frontend.kwargs import require_accepted
 from manyenv.frontend.request import Request
+from manyenv.sources.batched.env import BatchedEnv
+from manyenv.sources.batched.source import BatchedSource, VectorSource
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.source import CompiledSource
 from manyenv.sources.python.factories import make_from_spec, make_with_limit
@@ -36,6 +41,16 @@ def choose_source(request: Request) -> Source:
             _require_factory(factory, f"env[{row}]")
             require_accepted(factory, kwargs.of(row), _name(factory))
         return PythonSource(_name(env[0]), dict(enumerate(env)), kwargs, limit, wrappers)
+    if isinstance(env, VectorEnv):
+        _refuse_wrappers(request, "a vector env")
+        if kwargs.names():
+            raise ValueError("a vector env is already built, so it takes no arguments")
+        return VectorSource(env, limit, request.autoreset_mode)
+    if isinstance(env, functools.partial) and _is_subclass(env.func, BatchedEnv) and not env.args:
+        kwargs = RowKwargs({**env.keywords, **kwargs.shared}, kwargs.own)
+        env = env.func
+    if _is_subclass(env, BatchedEnv):
+        return _batched(env.__name__, env, kwargs, limit, request)
     _require_factory(env, "env")
     require_accepted(env, kwargs.names(), _name(env))
     if not _is_subclass(env, CompiledEnv):
@@ -52,6 +67,8 @@ def _from_spec(request: Request) -> Source:
             return source
     spec = request.spec
     creator = ids.creator_of(spec)
+    if _is_subclass(creator, BatchedEnv):
+        return _batched(spec.id, creator, request.full_kwargs, request.limit, request)
     require_accepted(creator, request.kwargs.names(), spec.id)
     compiled = _is_subclass(creator, CompiledEnv)
     if compiled and (source := ids.compiled_source(creator, request)) is not None:
@@ -61,12 +78,28 @@ def _from_spec(request: Request) -> Source:
     return PythonSource(spec.id, factory, request.kwargs, None, request.wrappers)
 
 
+def _batched(
+    name: str, cls: type[BatchedEnv], kwargs: RowKwargs, limit: int | None, request: Request
+) -> Source:
+    _refuse_wrappers(request, "a BatchedEnv")
+    require_accepted(cls, kwargs.names() - {"render_mode"}, name)
+    return BatchedSource(name, cls, kwargs, limit)
+
+
+def _refuse_wrappers(request: Request, what: str) -> None:
+    if request.wrappers:
+        raise Unsupported(
+            f"wrappers go around single envs, and {what} has none. Put a vector wrapper around "
+            "the pool instead"
+        )
+
+
 def _is_subclass(env: Any, base: type) -> bool:
     return isinstance(env, type) and issubclass(env, base)
 
 
 def _require_factory(factory: Any, where: str) -> None:
-    if isinstance(factory, gymnasium.Env):
+    if isinstance(factory, gymnasium.Env | BatchedEnv):
         raise TypeError(
             f"{where} is an env that is already built. Pass what builds it: its id, its class, "
             "or a function such as `lambda: gymnasium.make(...)`"

@@ -2,16 +2,15 @@
 
 import dataclasses
 import inspect
-import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from manyenv.core.buffers import Description
-from manyenv.core.errors import did_you_mean, not_one_of
+from manyenv.core.errors import Unsupported, did_you_mean, not_one_of, positive
 from manyenv.core.machine import require_memory, usable_cores
 from manyenv.core.shard import CAPABILITIES, Executor, Source
 from manyenv.executors.inline import InlineExecutor
@@ -21,13 +20,14 @@ from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.kwargs import PerEnv, read_env_kwargs
 from manyenv.frontend.request import Request
 from manyenv.pool.pool import Pool
+from manyenv.pool.tensors import TensorPool
 
 BACKENDS = ("auto", "inline", "threads", "processes")
 Factory = Callable[..., Any]
 
 
 def make(
-    env: str | EnvSpec | Factory | Sequence[Factory],
+    env: str | EnvSpec | Factory | Sequence[Factory] | VectorEnv,
     num_envs: int = 1,
     *,
     backend: str = "auto",
@@ -49,12 +49,12 @@ def make(
     """Build a pool of `num_envs` envs.
 
     Args:
-        env: A Gymnasium id, a `CompiledEnv` subclass, a factory (an env class is one), or a list
-            of factories, whose length is then `num_envs`. An id runs on a compiled version where
-            there is one that means the same; a factory always runs as written.
+        env: A Gymnasium id, a `CompiledEnv` or `BatchedEnv` subclass, a factory (an env class is
+            one), a list of factories, or a vector env. The last two set `num_envs`. An id runs on
+            a fast version where there is one that means the same; a factory runs as written.
         num_envs: How many rows.
-        backend: "inline", "threads" or "processes". "auto" puts compiled envs on threads and
-            Python envs on processes.
+        backend: "inline", "threads" or "processes". "auto" puts native envs on threads,
+            Python envs on processes, and batched envs inline.
         num_workers: At most this many threads or processes; by default, the usable cores.
         batch_size: How many rows `recv` waits for; by default, all.
         autoreset_mode: "NextStep", "SameStep" or "Disabled", as in Gymnasium.
@@ -107,10 +107,12 @@ def make(
     try:
         description = _agree(executor.start(source), executor.blocks)
         _require_capabilities(source.name, description.capabilities, required)
-        pool = Pool(
+        if description.device is not None and executor.backend != "inline":
+            raise Unsupported(f"{source.name} keeps torch tensors, so it needs backend='inline'")
+        pool = (Pool if description.device is None else TensorPool)(
             executor,
             description,
-            label=f"{source.name}, {source.kind}",
+            source=source,
             batch_size=batch_size,
             autoreset_mode=mode,
             episode_stats=bool(episode_stats),
@@ -169,17 +171,15 @@ def _spec_as_made(spec: EnvSpec, kwargs: Mapping[str, Any], limit: int | None) -
 
 
 def _positive(name: str, value: Any) -> int | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, got {value!r:.80}")
-    if operator.index(value) < 1:
-        raise ValueError(f"{name} must be at least 1, got {value}")
-    return operator.index(value)
+    return None if value is None else positive(name, value)
 
 
 def _read_num_envs(env: Any, num_envs: Any) -> int:
     count = _positive("num_envs", num_envs) or 1
+    if isinstance(env, VectorEnv):
+        if count not in (1, env.num_envs):
+            raise ValueError(f"num_envs={count}, but the vector env has {env.num_envs}")
+        return env.num_envs
     if not isinstance(env, list | tuple):
         return count
     if not env or count not in (1, len(env)):

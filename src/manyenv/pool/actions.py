@@ -83,7 +83,7 @@ class _ArrayLeaf(_Leaf):
         super().__init__(leaf, buffer)
         self._shape = buffer.shape
         self._dtype = buffer.dtype
-        self._limits = _integer_limits(leaf.space)
+        self._limits = integer_limits(leaf.space)
         # The quick test is `lowest <= element <= highest` for the extreme elements, which
         # `argmax` finds several times sooner than `max` on a small array. It stops at a NaN.
         self._flat = buffer.reshape(-1)
@@ -152,7 +152,7 @@ class _ArrayLeaf(_Leaf):
             raise self._refuse(rows[index[0]], problem)
 
 
-def _integer_limits(space: spaces.Space) -> tuple[np.ndarray, np.ndarray] | None:
+def integer_limits(space: spaces.Space) -> tuple[np.ndarray, np.ndarray] | None:
     """The least and greatest action allowed. A Box has none: policies overshoot its bounds."""
     if isinstance(space, spaces.Discrete):
         return np.asarray(space.start), np.asarray(space.start + (space.n - 1))

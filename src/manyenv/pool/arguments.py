@@ -55,6 +55,10 @@ def read_seeds(seed: Seed, num_envs: int) -> tuple[np.ndarray, np.ndarray]:
         seeds: Any = seed
         if len(seeds) != num_envs:
             raise ValueError(f"a list of seeds needs {num_envs}, one an env; got {len(seeds)}")
+        if isinstance(seed, np.ndarray) and seed.ndim == 1 and seed.dtype.kind in "iu":
+            _read_seed(seed.min())
+            words[:, 0] = seed
+            return words, seeded
         for row, one in enumerate(seeds):
             seeded[row] = one is not None
             if one is not None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.shard import InfoBlock
+from manyenv.core.shard import InfoBlock, is_mask
 
 Info = dict[Any, Any]
 
@@ -44,10 +44,12 @@ def batch_dense_infos(infos: Info, has: np.ndarray) -> Info:
 
 def batch_blocks(blocks: list[InfoBlock], count: int) -> Info:
     """The same form from blocks whose rows are places in a batch of `count` rows."""
+    if len(blocks) == 1 and len(blocks[0].rows) == count and _is_complete(blocks[0].values):
+        return blocks[0].values
     columns: dict[Any, list[tuple[np.ndarray, Any, np.ndarray | None]]] = {}
     for rows, values in blocks:
         for key, value in values.items():
-            if not _is_mask(values, key):
+            if not is_mask(values, key):
                 columns.setdefault(key, []).append((rows, value, values.get(f"_{key}")))
     batch: Info = {}
     everyone = np.ones(count, np.bool_)
@@ -58,6 +60,12 @@ def batch_blocks(blocks: list[InfoBlock], count: int) -> Info:
         else:
             put(batch, key, *_merge_parts(parts, count))
     return batch
+
+
+def _is_complete(values: Info) -> bool:
+    """Whether it is a flat batch whose every key has its mask, with no clash among them."""
+    keys = [key for key, value in values.items() if f"_{key}" in values and type(value) is not dict]
+    return 2 * len(keys) == len(values) and not any(is_mask(values, key) for key in keys)
 
 
 def split_blocks(blocks: list[InfoBlock]) -> dict[int, Info]:
@@ -74,7 +82,7 @@ def info_of_row(batch: Info, place: int) -> Info:
     return {
         key: info_of_row(value, place) if isinstance(value, dict) else value[place]
         for key, value in batch.items()
-        if not _is_mask(batch, key) and (f"_{key}" not in batch or batch[f"_{key}"][place])
+        if not is_mask(batch, key) and (f"_{key}" not in batch or batch[f"_{key}"][place])
     }
 
 
@@ -106,7 +114,7 @@ def put(batch: Info, key: Any, value: Any, has: np.ndarray) -> None:
     """Add an entry and its mask. An env's entry that is in the way moves to `env_<key>`."""
     mask_key = f"_{key}"
     if key in batch or mask_key in batch:
-        if _is_mask(batch, key):
+        if is_mask(batch, key):
             return _move_aside(key, batch, value, has)
         vacate(batch, key)
     batch[key] = value
@@ -118,10 +126,6 @@ def vacate(batch: Info, key: Any) -> None:
     for taken in (key, f"_{key}"):
         if taken in batch and f"_{taken}" in batch:
             _move_aside(taken, batch, batch.pop(taken), batch.pop(f"_{taken}"))
-
-
-def _is_mask(batch: Info, key: Any) -> bool:
-    return isinstance(key, str) and key.startswith("_") and key[1:] in batch
 
 
 def _move_aside(key: Any, batch: Info, value: Any, has: np.ndarray) -> None:

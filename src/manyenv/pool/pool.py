@@ -13,13 +13,17 @@ from gymnasium.vector.utils import batch_space
 
 from manyenv.core.buffers import Buffers, Description
 from manyenv.core.copies import own_copy
-from manyenv.core.shard import EVERY_ROW, Assign, Call, Executor, Order, Report
+from manyenv.core.device import HOST
+from manyenv.core.shard import EVERY_ROW, Assign, Call, Executor, Order, Report, Source
 from manyenv.pool.actions import ActionWriter
 from manyenv.pool.arguments import Seed, read_env_ids, read_mask, read_seeds
+from manyenv.pool.capabilities import lacking
 from manyenv.pool.episodes import Episodes
 from manyenv.pool.flight import Flight
 from manyenv.pool.infos import Info, put, vacate
 from manyenv.pool.results import Results
+from manyenv.pool.snapshots import capture
+from manyenv.pool.snapshots.snapshot import Snapshot
 from manyenv.pool.statistics import EpisodeStatistics
 
 Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]
@@ -42,7 +46,7 @@ class Pool(VectorEnv):
         executor: Executor,
         description: Description,
         *,
-        label: str,
+        source: Source,
         batch_size: int,
         autoreset_mode: AutoresetMode,
         episode_stats: bool,
@@ -51,32 +55,51 @@ class Pool(VectorEnv):
         self.num_envs = executor.blocks[-1].stop
         self.single_observation_space = description.observation.space
         self.single_action_space = description.action.space
-        self.autoreset_mode = autoreset_mode
-        self.metadata = {**description.metadata, "autoreset_mode": autoreset_mode}
+        self.metadata = dict(description.metadata)
         self.render_mode = description.render_mode
         self.capabilities = description.capabilities
         self.backend = executor.backend
         self.num_workers = executor.num_workers
         self.batch_size = batch_size
 
-        self._label = label
+        self._source = source
+        self._label = f"{source.name}, {source.kind}"
+        self._description = description
         self._executor = executor
         self._shut_down = weakref.finalize(self, executor.close)
         self._buffers = buffers = Buffers(description, executor.share(description.columns()))
-        self._actions = ActionWriter(description.action, buffers.actions)
-        self._results = Results(description, buffers, copy)
-        self._episodes = Episodes(autoreset_mode, buffers.commands)
+        self._episodes = Episodes(autoreset_mode, buffers.commands, description.device or HOST)
         self._flight = Flight(executor, self.num_envs)
-        self._statistics = EpisodeStatistics(self.num_envs) if episode_stats else None
-        self._same_step = autoreset_mode is AutoresetMode.SAME_STEP
-        # Ours on the steps where an episode ends, so an env's own must never be mistaken for them.
-        self._occasional_keys = ["episode"] * episode_stats + [
-            "final_obs",
-            "final_info",
-        ] * self._same_step
         self._everyone = np.ones(self.num_envs, np.bool_)
         # After an error, workers may still be busy with the rest of the failed order.
         self._unsettled = False
+        self._restarts = None
+        self._statistics: EpisodeStatistics | None = None
+        if episode_stats:
+            self._statistics = self._new_statistics()
+        self._equip(copy)
+        self._set_mode(autoreset_mode)
+
+    def _equip(self, copy: bool) -> None:
+        self._actions = ActionWriter(self._description.action, self._buffers.actions)
+        self._results = Results(self._description, self._buffers, copy)
+
+    def _observations(self) -> Any:
+        return self._results.all_observations()
+
+    def _new_statistics(self) -> EpisodeStatistics:
+        return EpisodeStatistics(self.num_envs)
+
+    def _set_mode(self, mode: AutoresetMode, dense_finals: bool = False) -> None:
+        """With `dense_finals`, SameStep's `final_obs` is a whole batch, given at every step."""
+        self.autoreset_mode = self.metadata["autoreset_mode"] = mode
+        self._episodes.set_mode(mode)
+        self._same_step = mode is AutoresetMode.SAME_STEP
+        self._dense_finals = dense_finals
+        # Ours on the steps where an episode ends, so an env's own must never be mistaken for them.
+        self._occasional_keys = ["final_obs", "final_info"] if self._same_step else []
+        if self._statistics:
+            self._occasional_keys.append("episode")
 
     # Built on first use: for a million envs, or for Text, the batched spaces are large.
     @cached_property
@@ -124,6 +147,8 @@ class Pool(VectorEnv):
             self._actions.write_all(actions)
         else:
             mask = read_mask(mask, self.num_envs)
+            if not mask.all():
+                self._require("rest", "step() with a mask")
             self._settle()
             valid = self._episodes.plan_step(mask)
             self._actions.write(actions, np.arange(self.num_envs), mask)
@@ -149,6 +174,8 @@ class Pool(VectorEnv):
         (env_ids,) = rows.nonzero()
         if rows is not self._everyone:
             self._flight.refuse_flying(env_ids)
+            if len(env_ids) < self.num_envs:
+                self._require("first_ready", "async_reset() with a mask")
         self._plan_reset(seed, rows, others_rest=False)
         self._launch(Order(env_ids, own_copy(options)), False)
 
@@ -157,6 +184,8 @@ class Pool(VectorEnv):
         self._require_open()
         rows = read_env_ids(env_ids, self.num_envs)
         self._flight.refuse_flying(rows)
+        if len(rows) < self.num_envs:
+            self._require("first_ready", "send() to some of the rows")
         self._settle()
         valid = self._episodes.plan_step(self._mask_of(rows), others_rest=False)
         self._actions.write(actions, rows)
@@ -188,6 +217,8 @@ class Pool(VectorEnv):
     def call(self, name: str, /, *args: Any, env_ids: Any = None, **kwargs: Any) -> tuple[Any, ...]:
         """Call a method of each env in `env_ids` (default: all), or read it if not callable."""
         rows = read_env_ids(env_ids, self.num_envs).tolist()
+        if name != "render":
+            self._require("call", f"reaching each env's {name!r}")
         return tuple(self._access(Call(rows, name, args, kwargs)))
 
     def get_attr(self, name: str, env_ids: Any = None) -> tuple[Any, ...]:
@@ -197,6 +228,7 @@ class Pool(VectorEnv):
     def set_attr(self, name: str, values: Any, env_ids: Any = None) -> None:
         """Set an attribute: a list or tuple gives one value for each env, else all get the same."""
         rows = read_env_ids(env_ids, self.num_envs).tolist()
+        self._require("call", f"setting each env's {name!r}")
         if not isinstance(values, list | tuple):
             values = [values] * len(rows)
         if len(values) != len(rows):
@@ -209,6 +241,17 @@ class Pool(VectorEnv):
     def render(self, env_ids: Any = None) -> tuple[Any, ...]:
         """One frame from each env in `env_ids` (default: all). No other env renders."""
         return self.call("render", env_ids=env_ids)
+
+    def snapshot(self, env_ids: Any = None) -> Snapshot:
+        """Everything that decides the future of the rows `env_ids` (default: all)."""
+        return capture.take(self, env_ids)
+
+    def restore(self, snapshot: Snapshot, env_ids: Any = None) -> Any:
+        """Put a snapshot's rows into the rows `env_ids`, and return every row's observation.
+
+        A snapshot of one row is copied onto each of them. If it is refused, nothing changes.
+        """
+        return capture.restore(self, snapshot, env_ids)
 
     @property  # type: ignore[misc]
     def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
@@ -246,11 +289,17 @@ class Pool(VectorEnv):
                 raise ValueError("give either mask= or options['reset_mask'], not both")
             options = dict(options)
             mask = options.pop("reset_mask")
-        return self._everyone if mask is None else read_mask(mask, self.num_envs), options
+        return self._everyone if mask is None else self._read_reset_mask(mask), options
+
+    def _read_reset_mask(self, mask: Any) -> np.ndarray:
+        rows = read_mask(mask, self.num_envs)
+        if "masked_reset" not in self.capabilities and rows.any() and not rows.all():
+            self._require("masked_reset", "a reset with a mask")
+        return rows
 
     def _plan_reset(self, seed: Seed, rows: np.ndarray, others_rest: bool) -> None:
         words, seeded = read_seeds(seed, self.num_envs)
-        if seed is not None and "seed" not in self.capabilities:
+        if not (seed is None or "seed" in self.capabilities or self._description.takes_batch_seed):
             warnings.warn(
                 f"the seed may not reach {self._label}: its reset() takes no seed and it has no "
                 "seed() method, so its episodes may not be reproducible",
@@ -282,7 +331,7 @@ class Pool(VectorEnv):
         else:
             info = {"valid": valid, "_valid": everyone}
         if self._same_step:
-            results.add_finals(info, reports, rows, ended)
+            results.add_finals(info, reports, rows, ended, self._dense_finals)
         if self._statistics and (episode := self._statistics.add(rows, rewards, valid, ended)):
             put(info, "episode", episode, ended.copy())
         return info
@@ -327,6 +376,10 @@ class Pool(VectorEnv):
                 self._recover(error)
                 raise
             self._unsettled = False
+
+    def _require(self, capability: str, what: str) -> None:
+        if capability not in self.capabilities:
+            raise lacking(self._label, capability, what)
 
     def _require_open(self) -> None:
         if self.closed:

@@ -49,25 +49,51 @@ class Results:
         return self._sparse([report.infos for report in reports], rows)
 
     def add_finals(
-        self, info: Info, reports: Sequence[Report], rows: np.ndarray | None, ended: np.ndarray
+        self,
+        info: Info,
+        reports: Sequence[Report],
+        rows: np.ndarray | None,
+        ended: np.ndarray,
+        dense: bool,
     ) -> None:
-        """Add SameStep's `final_obs` and `final_info`, for the rows that ended."""
+        """Add SameStep's `final_obs` and `final_info`, for the rows that ended.
+
+        If `dense`, `final_obs` is a batch in which the other rows have their observation.
+        """
         (places,) = ended.nonzero()
+        finished = places if rows is None else rows[places]
+        if dense:
+            put(info, "final_obs", self._next_observations(rows, places, finished), ended.copy())
         if not len(places):
             return
-        finished = places if rows is None else rows[places]
-        leaves = [buffer[finished] for buffer in self._buffers.final_observations]
-        each: Any = leaves[0] if self._layout.is_array else None
-        if each is None:
-            each = (self._layout.join([leaf[i] for leaf in leaves]) for i in range(len(places)))
-        final_observations = np.empty(len(ended), object)
-        final_observations[places] = np.fromiter(each, object, len(places))
-        put(info, "final_obs", final_observations, ended.copy())
+        if not dense:
+            put(info, "final_obs", self._final_objects(len(ended), places, finished), ended.copy())
         if self.has_dense_infos:
             final_info = self._dense(self._buffers.final_infos, rows, ended)
         else:
             final_info = self._sparse([report.final_infos for report in reports], rows)
         put(info, "final_info", final_info, ended.copy())
+
+    def _final_objects(self, count: int, places: np.ndarray, finished: np.ndarray) -> np.ndarray:
+        leaves = [buffer[finished] for buffer in self._buffers.final_observations]
+        each: Any = leaves[0] if self._layout.is_array else None
+        if each is None:
+            each = (self._layout.join([leaf[i] for leaf in leaves]) for i in range(len(places)))
+        objects = np.empty(count, object)
+        objects[places] = np.fromiter(each, object, len(places))
+        return objects
+
+    def _next_observations(
+        self, rows: np.ndarray | None, places: np.ndarray, finished: np.ndarray
+    ) -> Any:
+        buffers, batches = self._buffers, []
+        for leaf, current, final in zip(
+            self._layout.leaves, buffers.observations, buffers.final_observations, strict=True
+        ):
+            batch = current.copy() if rows is None else current[rows]
+            batch[places] = final.take(finished, 0)
+            batches.append(batch if leaf.fixed else _batch_objects(leaf, batch))
+        return self._layout.join(batches)
 
     def _dense(self, buffers: list[np.ndarray], rows: np.ndarray | None, has: np.ndarray) -> Info:
         assert self._info_layout is not None
@@ -75,6 +101,8 @@ class Results:
         return batch_dense_infos(self._info_layout.join(leaves), has)
 
     def _sparse(self, parts: list[Infos], rows: np.ndarray | None) -> Info:
+        if rows is None and len(parts) == 1 and parts[0] and isinstance(parts[0], list):
+            return batch_blocks(parts[0], len(self._buffers.commands))
         blocks = [block for part in parts if isinstance(part, list) for block in part]
         by_row = {k: info for part in parts if isinstance(part, dict) for k, info in part.items()}
         if blocks:

@@ -5,9 +5,13 @@ import faulthandler
 import os
 import pickle
 import socket
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from manyenv.core.buffers import block_of, lay_out, memory_size
+from manyenv.core.commands import REST
 from manyenv.core.errors import env_failure
 from manyenv.core.shard import EVERY_ROW, Call, Order, Placement, Shard
 from manyenv.executors.messages import Failed, Finished, replies
@@ -65,7 +69,7 @@ def _serve(channel: Channel) -> None:
         channel.send(encode_reply(None, None, block))
         inbound = wire.ObjectColumns(columns, arrays, inbound=True)
         outbound = wire.ObjectColumns(columns, arrays, inbound=False)
-        _Server(channel, shard, block, inbound, outbound).run(
+        _Server(channel, shard, block, inbound, outbound, arrays["commands"]).run(
             words, HomeCore(setup.worker, len(setup.blocks))
         )
     finally:
@@ -78,6 +82,7 @@ class _Server(NamedTuple):
     block: range
     inbound: wire.ObjectColumns
     outbound: wire.ObjectColumns
+    commands: np.ndarray
 
     def run(self, words: memoryview, home: HomeCore) -> None:
         channel, run, has_objects = self.channel, self.shard.run, bool(self.outbound)
@@ -107,12 +112,18 @@ class _Server(NamedTuple):
                 words[ANSWERED] = steps
                 fence()
                 if has_reply:
-                    channel.send(encode_reply(reply, self.outbound.pack(self.block), self.block))
+                    channel.send(encode_reply(reply, self._objects(self.block), self.block))
                 elif words[POOL_ASLEEP]:
                     channel.send(b"")
             for data in channel.take():
                 letters += 1
                 self._answer(data)
+
+    def _objects(self, rows: Iterable[int]) -> Any:
+        """Not those of rows that rest, for which the pool may hold something newer."""
+        if not self.outbound:
+            return None
+        return self.outbound.pack([row for row in rows if self.commands[row] != REST])
 
     def _answer(self, data: bytes) -> None:
         streamed = data.startswith(wire.STREAMED)
@@ -126,6 +137,6 @@ class _Server(NamedTuple):
         for reply in replies(self.shard, message):
             rows = reply.rows if isinstance(reply, Finished) else self.block
             stepped = isinstance(reply, Finished) or isinstance(message, Order)
-            objects = self.outbound.pack(rows) if stepped else None
+            objects = self._objects(rows) if stepped else None
             rows = message.rows if isinstance(message, Call) else rows
             self.channel.send(encode_reply(reply, objects, rows, streamed))

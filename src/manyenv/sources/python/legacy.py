@@ -15,6 +15,11 @@ _signature = functools.lru_cache(64)(inspect.signature)
 
 
 def as_gymnasium_env(env: Any) -> gymnasium.Env:
+    if isinstance(env, gymnasium.vector.VectorEnv) or hasattr(type(env), "render_at"):
+        raise TypeError(
+            f"the factory returned a {type(env).__name__}, which is a whole batch. Give make() "
+            "the vector env itself, or the BatchedEnv's class"
+        )
     for name in ("reset", "step", "observation_space", "action_space"):
         if not hasattr(env, name):
             raise TypeError(f"the factory returned {env!r:.80}, which has no `{name}`")

@@ -1,0 +1,1 @@
+"""A pool in the form that another library wants. Each imports its library only when called."""

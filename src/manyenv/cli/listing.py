@@ -1,0 +1,29 @@
+"""`manyenv list`."""
+
+import click
+
+from manyenv.core.extras import install_command, is_installed
+from manyenv.frontend.families import FAMILIES
+
+
+@click.command("list")
+@click.argument("text", default="")
+def list_ids(text: str) -> None:
+    """Show the ids that have a fast path, or those that contain TEXT.
+
+    Any other Gymnasium id runs too, as Python envs on processes.
+    """
+    rows = [("ID", "PATH", "EXTRA")]
+    for family in FAMILIES:
+        if family.EXTRA is None:
+            extra = "none needed"
+        elif is_installed(*family.MODULES):
+            extra = f"{family.EXTRA}: installed"
+        else:
+            extra = f"{family.EXTRA}: not installed ({install_command(family.EXTRA)})"
+        rows += [(i, family.NAME, extra) for i in family.ids() if text.lower() in i.lower()]
+    if len(rows) == 1:
+        raise ValueError(f"no id with a fast path contains {text!r}")
+    widths = [max(len(row[i]) for row in rows) + 2 for i in (0, 1)]
+    for env_id, path, extra in rows:
+        click.echo(f"{env_id:<{widths[0]}}{path:<{widths[1]}}{extra}")

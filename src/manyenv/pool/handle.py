@@ -1,0 +1,95 @@
+"""What adapters and rollouts may do with a pool, beyond its public interface."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorWrapper
+
+from manyenv.core.device import HOST
+from manyenv.core.layout import Layout
+from manyenv.pool.pool import Pool
+
+
+class Handle:
+    """They step through the pool's own methods, so statistics and restarts hold under them too.
+
+    Attributes:
+        pool: The pool.
+        description: Its layouts, and its device if it keeps tensors.
+        observation_layout: That of the observations as the pool returns them.
+        source: The recipe that it was built from.
+        place: Array operations for its arrays or tensors.
+    """
+
+    def __init__(self, envs: Any, user: str) -> None:
+        """`user`, such as "to_sb3()", is named in errors."""
+        if not isinstance(envs, Pool):
+            hint = " Leave out the vector wrappers." if isinstance(envs, VectorWrapper) else ""
+            raise TypeError(f"{user} takes a pool from manyenv.make, got {envs!r:.80}.{hint}")
+        envs._require_open()
+        self.pool = envs
+        self.description = envs._description
+        self.observation_layout = Layout(envs.single_observation_space, "observation")
+        self.source = envs._source
+        self.place = self.description.device or HOST
+        self._user = user
+
+    def require(self, *capabilities: str) -> None:
+        for capability in capabilities:
+            self.pool._require(capability, self._user)
+
+    def set_mode(self, mode: AutoresetMode, dense_finals: bool = False) -> None:
+        """Change how the pool resets. Under SameStep, rows that wait for a reset get it now.
+
+        With `dense_finals`, SameStep's `info["final_obs"]` comes at every step as a whole batch:
+        the last observation of each row that ended, and the current one of every other row.
+        """
+        pool = self.pool
+        pool._require_idle(self._user)
+        if mode is not pool.autoreset_mode:
+            self.require("masked_reset")
+            if mode is AutoresetMode.SAME_STEP and self.place.may_have(pool._episodes.ended):
+                pool.reset(mask=pool._episodes.ended)
+        pool._set_mode(mode, dense_finals)
+
+    @contextmanager
+    def borrowed(self, mode: AutoresetMode, dense_finals: bool = False) -> Iterator[None]:
+        """`set_mode`, for the length of a block."""
+        pool = self.pool
+        before = pool.autoreset_mode, pool._dense_finals
+        self.set_mode(mode, dense_finals)
+        try:
+            yield
+        finally:
+            if not pool.closed:
+                pool._set_mode(*before)
+
+    @property
+    def is_new(self) -> bool:
+        """Whether the pool has never been reset."""
+        return self.pool._episodes.is_new
+
+    @property
+    def restarts(self) -> bool:
+        """Whether the pool has `on_error="restart"`, so that a step may be lost to a fault."""
+        return self.pool._restarts is not None
+
+    def observations(self) -> Any:
+        """What every row last showed. Raises if some row has no episode."""
+        self.pool._episodes.require_started()
+        return self.pool._observations()
+
+    def last_actions(self) -> list[Any]:
+        """Each leaf of the latest step's actions, as the envs got it. These are views."""
+        return self.pool._buffers.actions
+
+    def last_rewards(self) -> np.ndarray:
+        """The latest step's rewards, as the envs gave them. This may be a view."""
+        return self.place.fetch(self.pool._buffers.rewards)
+
+    def end_episodes(self, reason: str) -> None:
+        """Every row will need a reset. `reason` follows "env 0" in the error if it has none."""
+        if not self.pool.closed:
+            self.pool._drop_work(reason)

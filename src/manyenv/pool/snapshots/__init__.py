@@ -1,0 +1,1 @@
+"""Exact copies of a pool's rows, in memory and on disk."""

@@ -1,0 +1,1 @@
+"""Loops that play a policy on a pool."""

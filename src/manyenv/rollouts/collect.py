@@ -1,0 +1,91 @@
+"""`manyenv.collect`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from manyenv.core.copies import own_copy
+from manyenv.core.device import Host
+from manyenv.core.errors import positive
+from manyenv.core.layout import Layout
+from manyenv.core.machine import require_memory
+from manyenv.core.values import unbatch_values
+from manyenv.pool.handle import Handle
+from manyenv.pool.pool import Pool
+
+
+@dataclass(frozen=True, eq=False)
+class Rollout:
+    """Arrays that lead with `(steps, num_envs)`, nested as the spaces are.
+
+    `next_obs` is what the action led to, even where the episode then ended. `valid` is false
+    only for a step lost to a fault.
+    """
+
+    obs: Any
+    action: Any
+    reward: Any
+    next_obs: Any
+    terminated: Any
+    truncated: Any
+    valid: Any
+
+
+def collect(envs: Pool, policy: Callable[[Any], Any], steps: int) -> Rollout:
+    """Step every row `steps` times, and return the transitions, whatever the pool's mode.
+
+    It goes on from where the pool is. A pool that has never been reset is reset first, unseeded.
+
+    Args:
+        envs: A pool with the capability "masked_reset", or in SameStep mode.
+        policy: `policy(obs) -> actions`, on a batch of all the pool's rows.
+        steps: How many steps each row takes.
+    """
+    handle = Handle(envs, "collect()")
+    description, place = handle.description, handle.place
+    shape = positive("steps", steps), envs.num_envs
+    require_memory(envs.num_envs, shape[0] * description.transition_bytes())
+    obs, next_obs = (_Track(handle.observation_layout, shape, place) for _ in range(2))
+    action = _Track(description.action, shape, place)
+    reward = place.zeros(shape, np.float64)
+    terminated, truncated, valid = (place.zeros(shape, np.bool_) for _ in range(3))
+    with handle.borrowed(AutoresetMode.SAME_STEP, dense_finals=True):
+        current = envs.reset()[0] if handle.is_new else handle.observations()
+        for t in range(shape[0]):
+            obs.write(t, current)
+            current, reward[t], terminated[t], truncated[t], info = envs.step(policy(current))
+            action.write_leaves(t, handle.last_actions())
+            next_obs.write(t, info["final_obs"])
+            valid[t] = info["valid"]
+    return Rollout(obs.join(), action.join(), reward, next_obs.join(), terminated, truncated, valid)
+
+
+class _Track:
+    """A batch for each step. A leaf of variable size is an array of objects."""
+
+    def __init__(self, layout: Layout, shape: tuple[int, int], place: Host) -> None:
+        self._layout = layout
+        self._arrays = [place.zeros((*shape, *leaf.shape), leaf.dtype) for leaf in layout.leaves]
+
+    def write(self, t: int, batch: Any) -> None:
+        if self._layout.is_array:
+            self._arrays[0][t] = batch
+            return
+        count, parts = self._arrays[0].shape[1], self._layout.split(batch)
+        self.write_leaves(
+            t,
+            [
+                part if leaf.fixed else unbatch_values(leaf.space, part, count)
+                for leaf, part in zip(self._layout.leaves, parts, strict=True)
+            ],
+        )
+
+    def write_leaves(self, t: int, parts: list[Any]) -> None:
+        for leaf, array, part in zip(self._layout.leaves, self._arrays, parts, strict=True):
+            array[t] = part if leaf.fixed else np.fromiter(map(own_copy, part), object, len(part))
+
+    def join(self) -> Any:
+        return self._layout.join(self._arrays)

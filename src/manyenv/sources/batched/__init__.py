@@ -1,0 +1,1 @@
+"""Envs that step a whole batch themselves: a `BatchedEnv`, or a Gymnasium `VectorEnv`."""

@@ -1,0 +1,39 @@
+"""What the shard needs of a batch, whichever class it was written as."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from manyenv.core.buffers import Description
+from manyenv.core.shard import Assign, Call
+
+
+class Seeds(NamedTuple):
+    """The seeds that the caller gave, on the host."""
+
+    rows: np.ndarray  # A mask.
+    words: np.ndarray
+
+
+class Batch(Protocol):
+    """Rows are numbered from 0, and masks are on the batch's device."""
+
+    description: Description
+    max_episode_steps: int | None
+
+    def reset(
+        self, mask: Any, choice: Any, seeds: Seeds | None, options: dict[str, Any] | None
+    ) -> tuple[Any, Any]:
+        """Batched (observation, info), of which the rows in `mask`, or `choice`, count."""
+
+    def step(self, actions: Any, mask: Any) -> Any:
+        """Gymnasium's five values, with no resetting, of which the rows in `mask` count.
+
+        The other rows stand still only with the capability "rest".
+        """
+
+    def call(self, request: Call) -> list[Any]: ...
+
+    def assign(self, request: Assign) -> None: ...
+
+    def close(self) -> None: ...

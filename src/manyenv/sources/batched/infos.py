@@ -1,0 +1,90 @@
+"""The infos of a batch, which come batched already."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from manyenv.core.copies import own_copy
+from manyenv.core.device import Host
+from manyenv.core.shard import is_mask
+from manyenv.core.values import Misfit
+
+Info = dict[Any, Any]
+
+
+def restrict(info: Any, rows: Any, place: Host, gaps: Any = None) -> Info:
+    """A copy in Gymnasium's form, in which only the rows of the mask `rows` have entries.
+
+    `gaps` is the choice of the other rows, if the caller has it at hand.
+    """
+    if type(info) is not dict and not isinstance(info, Mapping):
+        raise Misfit(f"info must be a dict of batches, got {info!r:.80}")
+    kept: Info = {}
+    if not (info and place.may_have(rows)):
+        return kept
+    gaps = place.choose(~rows) if gaps is None else gaps
+    for key, value in _entries(info):
+        has, own_gaps, own_mask = place.copy(rows), gaps, info.get(f"_{key}")
+        if own_mask is not None:
+            has &= place.conform(own_mask, tuple(rows.shape), np.bool_, f"info['_{key}']")
+            if not place.may_have(has):
+                continue
+            own_gaps = place.choose(~has)
+        if type(value) is not np.ndarray and isinstance(value, Mapping):
+            value = restrict(value, has, place, own_gaps)
+        else:
+            value = _column(value, len(rows), place)
+            if type(value) is not np.ndarray:
+                place.put(value, 0, own_gaps)
+            elif place.readable:
+                value[place.fetch(own_gaps)] = _gap(value.dtype)
+        kept[key], kept[f"_{key}"] = value, has
+    return kept
+
+
+def overlay(under: Info, over: Info | None, rows: np.ndarray) -> Info:
+    """`under`, but with the entries of `over` for the rows of the mask `rows`."""
+    lower, upper = restrict(under, ~rows, Host()), restrict(over or {}, rows, Host())
+    return _union(lower, upper)
+
+
+def _union(lower: Info, upper: Info) -> Info:
+    merged = lower | upper
+    for key, above in _entries(upper):
+        if key in lower:
+            below, has = lower[key], upper[f"_{key}"]
+            merged[f"_{key}"] = has | lower[f"_{key}"]
+            if isinstance(above, dict):
+                merged[key] = _union(below, above)
+            elif above.shape == below.shape:
+                merged[key] = np.where(has.reshape(-1, *[1] * (above.ndim - 1)), above, below)
+            else:
+                picks = (above[i] if has[i] else below[i] for i in range(len(has)))
+                merged[key] = np.fromiter(picks, object, len(has))
+    return merged
+
+
+def _entries(info: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
+    return [(key, value) for key, value in info.items() if not is_mask(info, key)]
+
+
+def _column(value: Any, count: int, place: Host) -> Any:
+    """A copy with one entry for each row. A lone value is every row's."""
+    if type(value) is np.ndarray and value.shape[:1] == (count,):
+        return own_copy(value)
+    if hasattr(value, "detach"):
+        if place.xp is np:
+            return _column(value.detach().cpu().numpy(), count, place)
+        value = place.send(value)
+        return (value if value.shape[:1] == (count,) else value.expand(count, *value.shape)).clone()
+    if isinstance(value, list | tuple) and len(value) == count:
+        numbers = all(isinstance(item, int | float | np.number | np.bool_) for item in value)
+        return np.array(value) if numbers else np.fromiter(map(own_copy, value), object, count)
+    if isinstance(value, np.ndarray | int | float | np.number | np.bool_):
+        return np.repeat(np.asarray(value)[None], count, axis=0)
+    return np.fromiter((own_copy(value) for _ in range(count)), object, count)
+
+
+def _gap(dtype: np.dtype) -> Any:
+    return {"O": None, "U": "", "S": b""}.get(dtype.kind, 0)

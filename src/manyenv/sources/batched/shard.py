@@ -1,0 +1,205 @@
+"""Turns each row's command into at most one step and one reset of a whole batch."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from manyenv.core.buffers import Arrays, Buffers
+from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
+from manyenv.core.copies import own_copy
+from manyenv.core.device import HOST
+from manyenv.core.errors import EnvError, Unsupported, env_failure
+from manyenv.core.layout import Leaf
+from manyenv.core.shard import Assign, Call, InfoBlock, Order, Placement, Report
+from manyenv.core.values import Misfit, batch_values, unbatch_values
+from manyenv.sources.batched.batch import Batch, Seeds
+from manyenv.sources.batched.infos import restrict
+
+_BOOL, _FLOAT = np.dtype(np.bool_), np.dtype(np.float64)
+
+
+class BatchedShard:
+    """The same code runs on NumPy arrays and on tensors, and never waits for a device."""
+
+    row_by_row = False
+
+    def __init__(self, batch: Batch, max_episode_steps: int | None, placement: Placement) -> None:
+        self._batch = batch
+        self.description = batch.description
+        self._place = batch.description.device or HOST
+        self._block = placement.block
+        self._count = len(placement.block)
+        self._rows = np.arange(placement.block.start, placement.block.stop)
+        self._limit = max_episode_steps or batch.max_episode_steps
+        self._elapsed = self._place.zeros((self._count,), np.int64)
+
+    def attach(self, arrays: Arrays) -> None:
+        self._buffers = Buffers(self.description, arrays)
+
+    def run(self, order: Order) -> Report | None:
+        place, buffers = self._place, self._buffers
+        commands, named = buffers.commands, None
+        if order.rows is not None:
+            named = order.rows - self._block.start
+            commands = np.full(self._count, REST, np.uint8)
+            commands[named] = buffers.commands[named]
+        # Which commands occur: bytes answer `in` sooner than any array does.
+        held: Any = place.fetch(commands).tobytes() if place.readable else order.only
+        resetting = self._told(commands, held, RESET, SEEDED_RESET)
+        stepping = self._told(commands, held, STEP, STEP_THEN_RESET)
+        resets = None if resetting is None else place.choose(resetting)
+        report, during = Report([], []), "step()"
+        try:
+            if stepping is None:
+                for buffer in (buffers.rewards, buffers.terminated, buffers.truncated):
+                    buffer[... if named is None else named] = 0
+            elif REST in held:
+                info = self._step_some(stepping, named)
+                gaps = place.choose(~stepping)
+            else:
+                info = self._step_all(stepping, resets)
+                gaps = resets
+            if STEP_THEN_RESET in held:
+                ended = stepping & (buffers.terminated | buffers.truncated)
+                if place.may_have(ended):
+                    resetting = ended if resetting is None else resetting | ended
+                    resets, stepping = place.choose(resetting), stepping & ~ended
+                    gaps = place.choose(~stepping)
+                    self._keep_finals(place.choose(ended))
+                    self._report(report.final_infos, info, ended)
+            if stepping is not None:
+                self._report(report.infos, info, stepping, gaps)
+            if resetting is not None:
+                seeds, during = None, "reset()"
+                if SEEDED_RESET in held:
+                    seeds = Seeds(place.fetch(commands == SEEDED_RESET), buffers.seeds.copy())
+                observations, info = self._batch.reset(resetting, resets, seeds, order.options)
+                self._store(observations, resets)
+                place.put(self._elapsed, 0, resets)
+                self._report(report.infos, info, resetting)
+        except BaseException as error:
+            self._fail(error, during)
+        return report if report.infos or report.final_infos else None
+
+    @staticmethod
+    def _told(commands: Any, held: Any, one: int, other: int) -> Any:
+        """The mask of the rows with either command, or None if there are none."""
+        if one not in held:
+            return commands == other if other in held else None
+        return (commands == one) | (commands == other) if other in held else commands == one
+
+    def _step_all(self, stepping: Any, resets: Any) -> Any:
+        """No row rests: whole arrays are copied, and the few rows that reset are then mended."""
+        buffers = self._buffers
+        observations, buffers.rewards[...], terminated, truncated, info = self._step(stepping, 1)
+        self._store(observations, None)
+        buffers.terminated[...], buffers.truncated[...] = terminated, truncated
+        if resets is not None:
+            for buffer in (buffers.rewards, buffers.terminated, buffers.truncated):
+                self._place.put(buffer, 0, resets)
+        return info
+
+    def _step_some(self, stepping: Any, named: np.ndarray | None) -> Any:
+        place, buffers, rows = self._place, self._buffers, ... if named is None else named
+        observations, rewards, terminated, truncated, info = self._step(stepping, stepping)
+        self._store(observations, place.choose(stepping))
+        buffers.rewards[rows] = place.xp.where(stepping, rewards, 0.0)[rows]
+        buffers.terminated[rows] = (terminated & stepping)[rows]
+        buffers.truncated[rows] = (truncated & stepping)[rows]
+        return info
+
+    def _step(self, stepping: Any, ticks: Any) -> tuple[Any, Any, Any, Any, Any]:
+        conform, shape = self._place.conform, (self._count,)
+        result = self._batch.step(self._actions(), stepping)
+        if type(result) not in (tuple, list) or len(result) != 5:
+            raise Misfit(
+                "step() must return (observation, reward, terminated, truncated, info), "
+                f"got {result!r:.80}"
+            )
+        observations, rewards, terminated, truncated, info = result
+        rewards = conform(rewards, shape, _FLOAT, "reward")
+        terminated = conform(terminated, shape, _BOOL, "terminated")
+        truncated = conform(truncated, shape, _BOOL, "truncated")
+        if self._limit is not None:
+            self._elapsed += ticks
+            truncated = truncated | (self._elapsed >= self._limit)
+        return observations, rewards, terminated, truncated, info
+
+    def _actions(self) -> Any:
+        """A copy: the env may keep or change it."""
+        layout = self.description.action
+        if layout.is_array:
+            return self._place.copy(self._buffers.actions[0])
+        return layout.join(
+            [
+                self._place.copy(buffer) if leaf.fixed else batch_values(leaf.space, list(buffer))
+                for leaf, buffer in zip(layout.leaves, self._buffers.actions, strict=True)
+            ]
+        )
+
+    def _store(self, observations: Any, choice: Any) -> None:
+        place, layout = self._place, self.description.observation
+        parts = [observations] if layout.is_array else layout.split(observations)
+        for leaf, buffer, part in zip(
+            layout.leaves, self._buffers.observations, parts, strict=True
+        ):
+            if not leaf.fixed:
+                self._store_objects(leaf, buffer, part, choice)
+                continue
+            batch = place.conform(part, buffer.shape, leaf.dtype, leaf.name)
+            if choice is None:
+                buffer[...] = batch
+            else:
+                place.put(buffer, batch, choice)
+
+    def _store_objects(self, leaf: Leaf, buffer: np.ndarray, batch: Any, choice: Any) -> None:
+        items = unbatch_values(leaf.space, batch, self._count)
+        if len(items) != self._count:
+            raise Misfit(f"{leaf.name} must hold {self._count} values, got {len(items)}")
+        for i in range(self._count) if choice is None else choice:
+            buffer[i] = own_copy(leaf.conform(items[i]))
+
+    def _keep_finals(self, choice: Any) -> None:
+        buffers = self._buffers
+        for final, last in zip(buffers.final_observations, buffers.observations, strict=True):
+            self._place.put(final, last, choice)
+
+    def _report(self, blocks: list[InfoBlock], info: Any, rows: Any, gaps: Any = None) -> None:
+        if info is not None and (values := restrict(info, rows, self._place, gaps)):
+            blocks.append(InfoBlock(self._rows, values))
+
+    def call(self, request: Call) -> list[Any]:
+        try:
+            return self._batch.call(request._replace(rows=self._local(request.rows)))
+        except BaseException as error:
+            self._fail(error, f"call({request.name!r})")
+
+    def assign(self, request: Assign) -> None:
+        try:
+            self._batch.assign(request._replace(rows=self._local(request.rows)))
+        except BaseException as error:
+            self._fail(error, f"set_attr({request.name!r})")
+
+    def _local(self, rows: list[int]) -> list[int]:
+        return [row - self._block.start for row in rows]
+
+    def _fail(self, error: BaseException, during: str) -> NoReturn:
+        if isinstance(error, KeyboardInterrupt | Unsupported):
+            raise error
+        if isinstance(error, Misfit):
+            row = self._block[error.index[0] if error.index else 0]
+            who = f"env {row}" if error.index else describe(self._block)
+            raise EnvError(f"{who} in {during}: {error}", row) from None
+        raise batch_failure(error, self._block, during) from error
+
+    def close(self) -> None:
+        self._batch.close()
+
+
+def describe(block: range) -> str:
+    return f"the batch of envs {block.start} to {block.stop - 1}"
+
+
+def batch_failure(error: BaseException, block: range, during: str) -> EnvError:
+    """No single row is to blame, so the error carries the block's first."""
+    return env_failure(error, block.start, f"{during}, with {describe(block)}")

@@ -1,0 +1,130 @@
+"""Drives a `BatchedEnv`: gives it seeds, and finds out what it can do."""
+
+import inspect
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from manyenv.core.buffers import Description
+from manyenv.core.copies import own_copy
+from manyenv.core.device import HOST, Device
+from manyenv.core.layout import Layout
+from manyenv.core.shard import Assign, Call
+from manyenv.core.values import Misfit
+from manyenv.sources.batched.batch import Seeds
+from manyenv.sources.batched.env import BatchedEnv
+
+_SEED_BITS = 2**63 - 1
+# Knuth's constants for a 64-bit linear congruential generator (MMIX).
+_MULTIPLIER, _INCREMENT = 6364136223846793005, 1442695040888963407
+
+
+def takes(function: Any, name: str) -> bool:
+    return name in inspect.signature(function).parameters
+
+
+def capabilities_of(cls: type[BatchedEnv]) -> frozenset[str]:
+    resting = {"rest", "first_ready"} if takes(cls.step, "mask") else set()
+    return frozenset({"seed", "masked_reset"} | resting)
+
+
+class UserBatch:
+    def __init__(self, env: BatchedEnv, count: int) -> None:
+        self._env = env
+        for name in ("observation_space", "action_space"):
+            if not hasattr(env, name):
+                raise TypeError(f"{type(env).__name__} must set `{name}`, that of one env")
+        device = _device_of(env)
+        self._place = device or HOST
+        self.max_episode_steps = env.max_episode_steps
+        self.description = Description(
+            Layout(env.observation_space, "observation"),
+            Layout(env.action_space, "action"),
+            dict(env.metadata),
+            env.render_mode,
+            capabilities_of(type(env)) - ({"first_ready"} if device else set()),
+            device=device,
+        )
+        self._takes_mask = takes(env.step, "mask")
+        self._takes_options = takes(env.reset, "options")
+        # Each row's latest seed. Its next follows from that alone, whatever other rows do.
+        self._seeds = self._place.zeros((count,), np.int64)
+        self._seeds[...] = self._place.send(np.frombuffer(os.urandom(8 * count), np.int64))
+        self._generator_is_seeded = False
+
+    def reset(
+        self, mask: Any, choice: Any, seeds: Seeds | None, options: dict[str, Any] | None
+    ) -> tuple[Any, Any]:
+        place, extra = self._place, {}
+        place.update(self._seeds, _following, choice)
+        if seeds is not None:
+            self._take(seeds)
+        if self._takes_options:
+            extra["options"] = own_copy(options)
+        elif options:
+            name = type(self._env).__name__
+            warnings.warn(f"{name} ignores reset options: its reset() takes none", stacklevel=1)
+        observations = self._env.reset(place.copy(mask), place.copy(self._seeds), **extra)
+        if _ends_in_dict(observations) and not isinstance(self.description.observation.tree, tuple):
+            raise Misfit("a BatchedEnv's reset() returns the observations alone, with no info")
+        return observations, None
+
+    def _take(self, seeds: Seeds) -> None:
+        place = self._place
+        low, high = seeds.words.view(np.int64).T
+        # A seed too large for an int64 is folded into one.
+        folded = _following(_following(low) ^ high) ^ (low < 0)
+        given = np.where((low < 0) | (high != 0), folded, low)
+        place.put(self._seeds, place.send(given), place.choose(place.send(seeds.rows)))
+        # Seeding a few rows must not make the draws of the others repeat.
+        if seeds.rows.all() or not self._generator_is_seeded:
+            entropy = np.random.SeedSequence(given[seeds.rows].view(np.uint32), spawn_key=(1,))
+            self._env.np_random = np.random.default_rng(entropy)
+            self._generator_is_seeded = True
+
+    def step(self, actions: Any, mask: Any) -> Any:
+        if self._takes_mask:
+            return self._env.step(actions, mask=self._place.copy(mask))  # type: ignore[call-arg]
+        return self._env.step(actions)
+
+    def call(self, request: Call) -> list[Any]:
+        assert not request.rows or request.name == "render"
+        return [own_copy(self._env.render_at(row)) for row in request.rows]
+
+    def assign(self, request: Assign) -> None:
+        raise AssertionError("the pool refuses this")
+
+    def close(self) -> None:
+        self._env.close()
+
+
+def _ends_in_dict(result: Any) -> bool:
+    return type(result) is tuple and len(result) == 2 and isinstance(result[1], dict)
+
+
+def _following(seeds: Any) -> Any:
+    """The seed of each row's next episode. The shift mends the generator's weak low bits."""
+    seeds = (seeds * _MULTIPLIER + _INCREMENT) & _SEED_BITS
+    return seeds ^ (seeds >> 31)
+
+
+def _device_of(env: BatchedEnv) -> Device | None:
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return None
+    if env.device is not None:
+        return Device(env.device)
+    found = (value.device for value in _members(vars(env), 3) if torch.is_tensor(value))
+    device = next(found, None)
+    return None if device is None else Device(device)
+
+
+def _members(holder: Any, depth: int) -> Iterator[Any]:
+    yield holder
+    if depth and isinstance(holder, dict | list | tuple):
+        for member in holder.values() if isinstance(holder, dict) else holder:
+            yield from _members(member, depth - 1)
