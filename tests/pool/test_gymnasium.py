@@ -60,7 +60,7 @@ def test_pools_do_not_share_metadata(make):
     ],
 )
 def test_vector_wrappers_work_on_top(make, wrap):
-    ours = make("Pendulum-v1", 3, max_episode_steps=9, backend="inline")
+    ours = make(lambda: gymnasium.make("Pendulum-v1"), 3, max_episode_steps=9, backend="inline")
     theirs = gymnasium.make_vec("Pendulum-v1", 3, "sync", max_episode_steps=9)
     assert_same(play(wrap(ours), 30), play(wrap(theirs), 30))
 
