@@ -22,7 +22,7 @@ IDS = {
     )
 } | {"Taxi-v4" if "Taxi-v4" in gymnasium.registry else "Taxi-v3": "Taxi-v3"}
 # There are 22 races, so each gets this share of the rounds.
-SHARE = 0.5
+SHARE = 0.4
 
 
 def envpool(env_id, n, threads):
