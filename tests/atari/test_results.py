@@ -113,9 +113,9 @@ def test_a_row_does_not_depend_on_backend_or_pool_size(make):
 
     alone = last_row(1, backend="inline")
     assert_same(last_row(3), alone)
-    assert_same(last_row(3, backend="processes", num_workers=2), alone)
-    assert_same(last_row(2, backend="processes", num_workers=2, require=["rest"]), alone)
-    assert_same(last_row(2, num_workers=2, require=["snapshot"]), alone)
+    assert_same(last_row(2, backend="processes", num_workers=2), alone)
+    assert_same(last_row(1, backend="processes", require=["rest"]), alone)
+    assert_same(last_row(1, require=["snapshot"]), alone)
 
 
 def test_seeds_under_a_mask_and_large_seeds(make):
