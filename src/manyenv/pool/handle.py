@@ -1,6 +1,6 @@
 """What adapters and rollouts may do with a pool, beyond its public interface."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,6 +9,7 @@ from gymnasium.vector import AutoresetMode, VectorWrapper
 
 from manyenv.core.device import HOST
 from manyenv.core.layout import Layout
+from manyenv.core.shard import Call
 from manyenv.pool.pool import Pool
 
 
@@ -75,6 +76,23 @@ class Handle:
     def restarts(self) -> bool:
         """Whether the pool has `on_error="restart"`, so that a step may be lost to a fault."""
         return self.pool._restarts is not None
+
+    @property
+    def has_statistics(self) -> bool:
+        return self.pool._statistics is not None
+
+    def watch(self, access: Callable[[], None], close: Callable[[], None] | None = None) -> None:
+        """Run `access` before each `call`, `set_attr` and the like, and `close` before closing."""
+        self.pool._before_access, self.pool._before_close = access, close
+
+    def ask_shards(self, name: str) -> list[tuple[range, Any]]:
+        """Each shard's block, and its answer to a call of `name` on its first row."""
+        pool = self.pool
+        pool._require_idle(self._user)
+        pool._settle()
+        blocks = pool._executor.blocks
+        answers = pool._executor.access(Call([block.start for block in blocks], name, (), {}))
+        return list(zip(blocks, answers, strict=True))
 
     def observations(self) -> Any:
         """What every row last showed. Raises if some row has no episode."""

@@ -2,7 +2,7 @@
 
 import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -74,6 +74,9 @@ class Pool(VectorEnv):
         # After an error, workers may still be busy with the rest of the failed order.
         self._unsettled = False
         self._restarts = None
+        # An adapter that works behind the caller's back hears of these calls first.
+        self._before_access: Callable[[], None] | None = None
+        self._before_close: Callable[[], None] | None = None
         self._statistics: EpisodeStatistics | None = None
         if episode_stats:
             self._statistics = self._new_statistics()
@@ -263,6 +266,8 @@ class Pool(VectorEnv):
         return self.get_attr("np_random_seed")
 
     def close_extras(self, **kwargs: Any) -> None:
+        if self._before_close:
+            self._before_close()
         self.closed = True
         # Shared memory is unmapped once no array looks into it.
         del self._buffers, self._actions, self._results, self._episodes
@@ -350,6 +355,8 @@ class Pool(VectorEnv):
 
     def _access(self, request: Call | Assign) -> list[Any]:
         self._require_open()
+        if self._before_access:
+            self._before_access()
         self._settle()
         try:
             return self._executor.access(request)

@@ -59,6 +59,13 @@ class Columns:
         """A view of one row's value."""
         return self._arrays[name][0 if name in self._shared else row, ...]
 
+    def export(self) -> dict[str, np.ndarray]:
+        """A copy of each of the shard's own columns. One that the rows share has a single row."""
+        return {
+            name: self._arrays[name][: 1 if name in self._shared else None].copy()
+            for name in self._slots
+        }
+
     def set(self, name: str, row: int, value: np.ndarray | float) -> None:
         if name in self._shared:
             if np.array_equal(self.get(name, row), value, equal_nan=True):

@@ -17,6 +17,9 @@ from manyenv.sources.compiled.kernel import Job, load
 from manyenv.sources.compiled.rows import PythonRows
 from manyenv.sources.compiled.team import Team
 
+# A `Call` of this name answers with the whole shard's columns.
+EXPORT = "_pool_export"
+
 
 class CompiledShard:
     row_by_row = False
@@ -70,6 +73,8 @@ class CompiledShard:
         return Job(self._kernel, self._columns.table, spans, self._first)
 
     def call(self, request: Call) -> list[Any]:
+        if request.name == EXPORT:
+            return [self._columns.export()]
         results = []
         for row in request.rows:
             i = row - self._first

@@ -75,6 +75,10 @@ class CompiledSource:
         values = self._values_of(placement.block)
         return CompiledShard(self._blueprint, image, values, self.make_env, placement)
 
+    @property
+    def blueprint(self) -> Blueprint:
+        return self._blueprint
+
     def state_names(self) -> list[str]:
         return [name for name, slot in self._blueprint.attributes.items() if slot.writable]
 
