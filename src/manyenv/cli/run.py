@@ -9,7 +9,8 @@ import click
 from tqdm import tqdm
 
 from manyenv.cli.targets import find_env, find_function, read_assignments
-from manyenv.frontend.make import BACKENDS, make
+from manyenv.frontend.make import make
+from manyenv.frontend.plan import BACKENDS
 from manyenv.pool.pool import Pool
 from manyenv.rollouts.evaluate import evaluate
 

@@ -3,6 +3,7 @@
 import difflib
 import operator
 import traceback
+import uuid
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,6 +23,25 @@ class EnvError(RuntimeError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.args[0], self.env_id)
+
+
+class EnvsLost(EnvError):
+    """Under `on_error="restart"`: these envs must be built again before they can be used.
+
+    Attributes:
+        rows: The envs. `env_id` is the one to blame.
+        token: The same each time that one loss is reported.
+        stepped: The row's step ended its episode and stands; the reset after it failed.
+    """
+
+    def __init__(self, error: EnvError, rows: Iterable[int], stepped: bool = False) -> None:
+        super().__init__(str(error), error.env_id)
+        self.rows = list(rows)
+        self.stepped = stepped
+        self.token = uuid.uuid4()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (EnvError(str(self), self.env_id), ()), vars(self)
 
 
 class CompileError(TypeError):

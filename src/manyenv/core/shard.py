@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from manyenv.core.buffers import Arrays, Column, Description
+from manyenv.core.errors import EnvsLost
 
 # What a source may be able to do; `make(require=...)` takes these names.
 CAPABILITIES = frozenset(
@@ -59,6 +60,8 @@ class Report:
 
     infos: Any = field(default_factory=dict)  # `Infos`
     final_infos: Any = field(default_factory=dict)  # `Infos`, from before a same-step reset.
+    # Only if `Placement.tolerant`. The order was carried out for every other row.
+    losses: list[EnvsLost] = field(default_factory=list)
 
 
 class Call(NamedTuple):
@@ -91,6 +94,12 @@ class Load(NamedTuple):
     state: Arrays
 
 
+class Rebuild(NamedTuple):
+    """Replace the envs of these rows with new ones, which wait for a reset."""
+
+    rows: list[int]
+
+
 class Placement(NamedTuple):
     """Where a shard is built."""
 
@@ -98,7 +107,10 @@ class Placement(NamedTuple):
     num_envs: int
     threads: int  # How many threads the shard may run of its own.
     # A shard writes the row it is busy with to `cursor[0]`, so that a crash can be pinned on it.
+    # It raises `cursor[1]` before a second call to the same env, which gets a deadline of its own.
     cursor: memoryview
+    # A shard that can `rebuild` single rows should report an env's failure and go on.
+    tolerant: bool = False
 
 
 class Shard(Protocol):
@@ -148,21 +160,14 @@ class Source(Protocol):
     def build(self, placement: Placement) -> Shard: ...
 
 
-class Executor(Protocol):
-    """Runs the shards of one pool. After an error, `settle` makes it usable unless `broken`."""
+class Runner(Protocol):
+    """What a pool asks of running shards. After an error, `settle` mends it unless `broken`."""
 
-    backend: str
-    num_workers: int
-    blocks: list[range]
-    broken: bool
-
-    def start(self, source: Source) -> list[Description]: ...
-
-    def share(self, columns: Mapping[str, Column]) -> Arrays:
-        """Make the buffers and attach each shard to its block of them."""
+    @property
+    def broken(self) -> bool: ...
 
     def run(self, order: Order) -> Sequence[Report]:
-        """Run an order for every row, and wait for it."""
+        """Run an order, and wait for it."""
 
     def submit(self, order: Order) -> None:
         """Start an order for some rows. `collect` tells when each is done."""
@@ -181,5 +186,24 @@ class Executor(Protocol):
 
     def settle(self) -> None:
         """Wait for all work under way, and drop its results."""
+
+
+class Executor(Runner, Protocol):
+    """Starts the shards of one pool, runs them, and ends them."""
+
+    backend: str
+    num_workers: int
+    blocks: list[range]
+
+    def start(self, source: Source) -> list[Description]: ...
+
+    def share(self, columns: Mapping[str, Column]) -> Arrays:
+        """Make the buffers and attach each shard to its block of them."""
+
+    def rebuild(self, request: Rebuild) -> None:
+        """Only for a supervised source. Raises `EnvsLost` if more is lost than it names."""
+
+    def losses(self) -> list[EnvsLost]:
+        """The workers that are known by now to have died, and have not been rebuilt."""
 
     def close(self) -> None: ...

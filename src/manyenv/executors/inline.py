@@ -5,7 +5,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from manyenv.core.buffers import Arrays, Column, Description, lay_out
-from manyenv.core.shard import Assign, Call, Load, Order, Placement, Report, Save, Shard, Source
+from manyenv.core.errors import EnvsLost
+from manyenv.core.shard import (
+    Assign,
+    Call,
+    Load,
+    Order,
+    Placement,
+    Rebuild,
+    Report,
+    Save,
+    Shard,
+    Source,
+)
 from manyenv.executors.messages import Failed, Finished, answer, finish, pieces, take_finished
 
 
@@ -23,7 +35,7 @@ class InlineExecutor:
 
     def start(self, source: Source) -> list[Description]:
         block = self.blocks[0]
-        cursor = memoryview(bytearray(8)).cast("q")
+        cursor = memoryview(bytearray(16)).cast("q")
         self._shard = source.build(Placement(block, len(block), self.num_workers, cursor))
         return [self._shard.description]
 
@@ -54,6 +66,12 @@ class InlineExecutor:
 
     def load(self, request: Load) -> None:
         self._shard.load(request)
+
+    def rebuild(self, request: Rebuild) -> None:
+        answer(self._shard, request)
+
+    def losses(self) -> list[EnvsLost]:
+        return []
 
     def settle(self) -> None:
         self._finished.clear()

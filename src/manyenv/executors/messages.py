@@ -2,9 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from manyenv.core.shard import Assign, Call, Load, Order, Report, Save, Shard
+from manyenv.core.shard import Assign, Call, Load, Order, Rebuild, Report, Save, Shard
+from manyenv.executors.supervision import SupervisedShard
 
 
 class Stream(NamedTuple):
@@ -23,11 +24,13 @@ class Failed(NamedTuple):
     streamed: bool = False
 
 
-def answer(shard: Shard, message: Order | Call | Assign | Save | Load) -> Any:
+def answer(shard: Shard, message: Order | Call | Assign | Save | Load | Rebuild) -> Any:
     if isinstance(message, Order):
         return shard.run(message)
     if isinstance(message, Call):
         return shard.call(message)
+    if isinstance(message, Rebuild):
+        return cast(SupervisedShard, shard).rebuild(message)
     if isinstance(message, Save):
         return shard.save(message)
     if isinstance(message, Load):

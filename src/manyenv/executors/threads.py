@@ -42,7 +42,7 @@ class ThreadExecutor(WorkerExecutor):
         for worker, block in enumerate(self.blocks):
             inbox: queue.SimpleQueue = queue.SimpleQueue()
             placement = Placement(
-                block, self.blocks[-1].stop, 1, memoryview(bytearray(8)).cast("q")
+                block, self.blocks[-1].stop, 1, memoryview(bytearray(16)).cast("q")
             )
             thread = threading.Thread(
                 target=_work,

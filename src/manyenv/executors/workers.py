@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.buffers import Arrays
-from manyenv.core.shard import Assign, Call, Load, Order, Report, Save
+from manyenv.core.errors import EnvsLost
+from manyenv.core.shard import Assign, Call, Load, Order, Rebuild, Report, Save
 from manyenv.executors.messages import Failed, Finished, Stream, take_finished
 
 CLOSE_SECONDS = 3.0
@@ -28,6 +29,9 @@ class WorkerExecutor(ABC):
         self._unanswered = [0] * num_workers
         self._answers: dict[int, Any] = {}
         self._streamed: deque[Finished | Failed] = deque()
+        self._streaming: list[set[int]] = [set() for _ in self.blocks]
+        # Workers that have died and may be replaced. Whatever they are sent is answered with this.
+        self._dead: dict[int, EnvsLost] = {}
 
     @abstractmethod
     def _send(self, worker: int, message: Any) -> None:
@@ -38,13 +42,19 @@ class WorkerExecutor(ABC):
         """The replies that have come, by worker. Sets `broken` once it takes any."""
 
     def run(self, order: Order) -> Sequence[Report]:
-        answers = self._ask(dict.fromkeys(range(self.num_workers), order))
-        return [report for report in answers if report is not None]
+        if order.rows is None:
+            parts = dict.fromkeys(range(self.num_workers), order)
+        else:
+            parts = {w: order._replace(rows=order.rows[at]) for w, at in self._owners(order.rows)}
+        self._pose(parts)
+        return self._await_reports(list(parts))
 
     def submit(self, order: Order) -> None:
         assert order.rows is not None
         for worker, places in self._owners(order.rows):
-            self._send(worker, Stream(Order(order.rows[places], order.options)))
+            rows = order.rows[places]
+            self._send(worker, Stream(Order(rows, order.options)))
+            self._streaming[worker].update(rows.tolist())
             self.broken = False
 
     def collect(self, wait: bool) -> list[tuple[list[int], Report | None]]:
@@ -78,10 +88,19 @@ class WorkerExecutor(ABC):
             parts[worker] = Load(rows[places].tolist(), state)
         self._ask(parts)
 
+    def rebuild(self, request: Rebuild) -> None:
+        rows = np.array(request.rows, int)
+        self._ask({w: Rebuild(rows[places].tolist()) for w, places in self._owners(rows)})
+
+    def losses(self) -> list[EnvsLost]:
+        return list(self._dead.values())
+
     def settle(self) -> None:
         # A request for no rows is answered only after everything sent before it.
-        self._ask(dict.fromkeys(range(self.num_workers), Call([], "", (), {})))
+        self._pose(dict.fromkeys(range(self.num_workers), Call([], "", (), {})))
+        self._await_reports(list(range(self.num_workers)))
         self._streamed.clear()
+        self._streaming = [set() for _ in self.blocks]
 
     def _owners(self, rows: np.ndarray) -> Iterable[tuple[int, np.ndarray]]:
         """Each worker that owns some of `rows`, with their places in `rows`."""
@@ -90,25 +109,38 @@ class WorkerExecutor(ABC):
 
     def _ask(self, messages: dict[int, Any]) -> list[Any]:
         """Send each worker its message and wait for the answers, or for the first failure."""
+        self._pose(messages)
+        return self._await(list(messages))
+
+    def _pose(self, messages: dict[int, Any]) -> None:
         self._answers.clear()
         for worker, message in messages.items():
             self._send(worker, message)
             self._unanswered[worker] += 1
             self.broken = False
-        return self._await(list(messages))
 
-    def _await(self, workers: list[int]) -> list[Any]:
+    def _await_reports(self, workers: list[int]) -> list[Report]:
+        return [report for report in self._await(workers, as_reports=True) if report is not None]
+
+    def _await(self, workers: list[int], as_reports: bool = False) -> list[Any]:
         answers, waiting = self._answers, set(workers)
         while waiting:
             self._take_replies(wait=True)
             for worker in waiting & answers.keys():
                 waiting.remove(worker)
                 if isinstance(answers[worker], Failed):
-                    raise answers.pop(worker).error
+                    error = answers.pop(worker).error
+                    if not (as_reports and isinstance(error, EnvsLost)):
+                        raise error
+                    answers[worker] = Report(losses=[error])
         return [answers.pop(worker) for worker in workers]
 
     def _take_replies(self, wait: bool) -> None:
+        if self._dead and any(map(self._is_busy, self._dead)):
+            wait = False
         for worker, reply in self._receive(wait):
+            if isinstance(reply, Finished):
+                self._streaming[worker].difference_update(reply.rows)
             if isinstance(reply, Finished) or (isinstance(reply, Failed) and reply.streamed):
                 self._streamed.append(reply)
                 continue
@@ -116,4 +148,13 @@ class WorkerExecutor(ABC):
             # Earlier answers are to questions given up on, after a failure or an interrupt.
             if not self._unanswered[worker]:
                 self._answers[worker] = reply
+        for worker, loss in self._dead.items():
+            if self._unanswered[worker]:
+                self._unanswered[worker], self._answers[worker] = 0, Failed(loss)
+            if rows := sorted(self._streaming[worker]):
+                self._streaming[worker].clear()
+                self._streamed.append(Finished(rows, Report(losses=[loss])))
         self.broken = False
+
+    def _is_busy(self, worker: int) -> bool:
+        return bool(self._unanswered[worker] or self._streaming[worker])

@@ -9,20 +9,16 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from manyenv.core.buffers import Description
-from manyenv.core.errors import Unsupported, did_you_mean, not_one_of, positive
+from manyenv.core.errors import did_you_mean, not_one_of, positive
 from manyenv.core.machine import require_memory, usable_cores
-from manyenv.core.shard import CAPABILITIES, Executor, Source
-from manyenv.executors.inline import InlineExecutor
-from manyenv.executors.processes.executor import ProcessExecutor
-from manyenv.executors.threads import ThreadExecutor
+from manyenv.core.shard import CAPABILITIES
 from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.kwargs import PerEnv, read_env_kwargs
+from manyenv.frontend.plan import Plan
 from manyenv.frontend.request import Request
 from manyenv.pool.pool import Pool
 from manyenv.pool.tensors import TensorPool
 
-BACKENDS = ("auto", "inline", "threads", "processes")
 Factory = Callable[..., Any]
 
 
@@ -63,8 +59,8 @@ def make(
             the env of a factory.
         render_mode: Passed to each env's constructor.
         wrappers: Applied in order around each env, which then runs in Python.
-        timeout: Must be None: calls have no deadline.
-        on_error: Must be "raise".
+        timeout: A deadline, in seconds, on each call to an env. It needs worker processes.
+        on_error: "raise", or "restart" to rebuild an env that fails and truncate its episode.
         episode_stats: Report each finished episode's return, length and time in `info["episode"]`.
         copy: If False, the observations from `reset` and `step` are views of the pool's buffers.
             Do not write to them; they change at the next `reset`, `step`, `async_reset` or `send`.
@@ -83,12 +79,8 @@ def make(
     num_workers = min(_positive("num_workers", num_workers) or usable_cores(), num_envs)
     mode = _read_mode(autoreset_mode)
     required = _read_require(require)
-    if backend not in BACKENDS:
-        raise not_one_of("backend", backend, BACKENDS)
-    if timeout is not None:
-        raise ValueError("timeout is not supported: no backend can enforce a deadline")
-    if on_error != "raise":
-        raise not_one_of("on_error", on_error, ["raise"])
+    if on_error not in ("raise", "restart"):
+        raise not_one_of("on_error", on_error, ["raise", "restart"])
     if not isinstance(wrappers, list | tuple) or not all(map(callable, wrappers)):
         raise TypeError(f"wrappers must be a list of functions of an env, got {wrappers!r:.80}")
 
@@ -101,14 +93,19 @@ def make(
     source = choose_source(Request(env, num_envs, kwargs, limit, tuple(wrappers), required, mode))
     require_memory(num_envs, source.row_bytes)
     _require_capabilities(source.name, source.capabilities, required)
-    executor = _choose_executor(
-        source, backend, num_envs, num_workers, batch_size, backend_options or {}
+    plan = Plan(
+        source,
+        backend,
+        num_envs,
+        num_workers,
+        batch_size,
+        backend_options or {},
+        timeout,
+        on_error == "restart",
     )
+    executor, description = plan.start()
     try:
-        description = _agree(executor.start(source), executor.blocks)
         _require_capabilities(source.name, description.capabilities, required)
-        if description.device is not None and executor.backend != "inline":
-            raise Unsupported(f"{source.name} keeps torch tensors, so it needs backend='inline'")
         pool = (Pool if description.device is None else TensorPool)(
             executor,
             description,
@@ -117,6 +114,7 @@ def make(
             autoreset_mode=mode,
             episode_stats=bool(episode_stats),
             copy=copy,
+            restarts=plan.restarts,
         )
     except BaseException:
         executor.close()
@@ -124,45 +122,6 @@ def make(
     if isinstance(env, EnvSpec):
         pool.spec = _spec_as_made(env, kwargs.shared, limit)
     return pool
-
-
-def _choose_executor(
-    source: Source,
-    backend: str,
-    num_envs: int,
-    num_workers: int,
-    batch_size: int,
-    options: Mapping[str, Any],
-) -> Executor:
-    if backend == "auto":
-        backend = source.backends[0]
-    elif backend not in source.backends:
-        raise ValueError(
-            f"{source.name} ({source.kind}) cannot run on backend {backend!r}; "
-            f"choose from {list(source.backends)}"
-        )
-    for name in options:
-        if backend != "processes":
-            raise ValueError(f"backend {backend!r} takes no backend_options, got {name!r}")
-        if name != "env":
-            raise not_one_of("backend option", name, ["env"])
-    if backend == "processes":
-        variables = {name: str(value) for name, value in options.get("env", {}).items()}
-        return ProcessExecutor(num_envs, num_workers, variables)
-    if backend == "inline":
-        return InlineExecutor(num_envs)
-    if source.native and batch_size == num_envs:
-        return InlineExecutor(num_envs, "threads", num_workers)
-    return ThreadExecutor(num_envs, num_workers)
-
-
-def _agree(descriptions: list[Description], blocks: list[range]) -> Description:
-    """The one description of a pool whose shards have each described their own envs."""
-    first, capabilities = descriptions[0], CAPABILITIES
-    for description, block in zip(descriptions, blocks, strict=True):
-        first.require_same_spaces(description, 0, block.start)
-        capabilities &= description.capabilities
-    return dataclasses.replace(first, capabilities=capabilities)
 
 
 def _spec_as_made(spec: EnvSpec, kwargs: Mapping[str, Any], limit: int | None) -> EnvSpec:

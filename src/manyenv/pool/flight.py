@@ -4,14 +4,14 @@ from collections import deque
 
 import numpy as np
 
-from manyenv.core.shard import Executor, Infos, Order, Report
+from manyenv.core.shard import Infos, Order, Report, Runner
 from manyenv.pool.infos import split_blocks
 
 
 class Flight:
     """Hands rows back in the order they finish, so that none starves."""
 
-    def __init__(self, executor: Executor, num_envs: int) -> None:
+    def __init__(self, executor: Runner, num_envs: int) -> None:
         self._executor = executor
         self._flying = np.zeros(num_envs, np.bool_)
         self._valid = np.zeros(num_envs, np.bool_)

@@ -94,6 +94,11 @@ class Handle:
         answers = pool._executor.access(Call([block.start for block in blocks], name, (), {}))
         return list(zip(blocks, answers, strict=True))
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the pool hands on its envs' results as they are, and does nothing besides."""
+        return not self.restarts
+
     def observations(self) -> Any:
         """What every row last showed. Raises if some row has no episode."""
         self.pool._episodes.require_started()

@@ -14,13 +14,14 @@ from gymnasium.vector.utils import batch_space
 from manyenv.core.buffers import Buffers, Description
 from manyenv.core.copies import own_copy
 from manyenv.core.device import HOST
-from manyenv.core.shard import EVERY_ROW, Assign, Call, Executor, Order, Report, Source
+from manyenv.core.shard import EVERY_ROW, Assign, Call, Executor, Order, Report, Runner, Source
 from manyenv.pool.actions import ActionWriter
 from manyenv.pool.arguments import Seed, read_env_ids, read_mask, read_seeds
 from manyenv.pool.capabilities import lacking
 from manyenv.pool.episodes import Episodes
 from manyenv.pool.flight import Flight
 from manyenv.pool.infos import Info, put, vacate
+from manyenv.pool.restarts import Restarts
 from manyenv.pool.results import Results
 from manyenv.pool.snapshots import capture
 from manyenv.pool.snapshots.snapshot import Snapshot
@@ -51,6 +52,7 @@ class Pool(VectorEnv):
         autoreset_mode: AutoresetMode,
         episode_stats: bool,
         copy: bool,
+        restarts: bool,
     ) -> None:
         self.num_envs = executor.blocks[-1].stop
         self.single_observation_space = description.observation.space
@@ -65,15 +67,16 @@ class Pool(VectorEnv):
         self._source = source
         self._label = f"{source.name}, {source.kind}"
         self._description = description
-        self._executor = executor
         self._shut_down = weakref.finalize(self, executor.close)
-        self._buffers = buffers = Buffers(description, executor.share(description.columns()))
+        arrays = executor.share(description.columns())
+        self._buffers = buffers = Buffers(description, arrays)
+        self._restarts = Restarts(executor, arrays, buffers) if restarts else None
+        self._executor: Runner = self._restarts or executor
         self._episodes = Episodes(autoreset_mode, buffers.commands, description.device or HOST)
-        self._flight = Flight(executor, self.num_envs)
+        self._flight = Flight(self._executor, self.num_envs)
         self._everyone = np.ones(self.num_envs, np.bool_)
         # After an error, workers may still be busy with the rest of the failed order.
         self._unsettled = False
-        self._restarts = None
         # An adapter that works behind the caller's back hears of these calls first.
         self._before_access: Callable[[], None] | None = None
         self._before_close: Callable[[], None] | None = None
@@ -89,6 +92,10 @@ class Pool(VectorEnv):
 
     def _observations(self) -> Any:
         return self._results.all_observations()
+
+    def _stateful(self) -> dict[str, Any]:
+        """The optional parts whose state belongs in a snapshot."""
+        return {"restarts": self._restarts.record} if self._restarts else {}
 
     def _new_statistics(self) -> EpisodeStatistics:
         return EpisodeStatistics(self.num_envs)
@@ -271,6 +278,8 @@ class Pool(VectorEnv):
         self.closed = True
         # Shared memory is unmapped once no array looks into it.
         del self._buffers, self._actions, self._results, self._episodes
+        if self._restarts:
+            self._restarts.release()
         self._shut_down()
 
     def __enter__(self) -> Self:
@@ -328,6 +337,9 @@ class Pool(VectorEnv):
     ) -> Info:
         results = self._results
         everyone = self._everyone.copy() if rows is None else np.ones(len(rows), np.bool_)
+        if self._restarts:
+            restarted = self._restarts.restarted[... if rows is None else rows].copy()
+            valid = valid & ~restarted
         if reports or results.has_dense_infos:
             info = results.infos(reports, rows)
             for key in self._occasional_keys:
@@ -337,6 +349,12 @@ class Pool(VectorEnv):
             info = {"valid": valid, "_valid": everyone}
         if self._same_step:
             results.add_finals(info, reports, rows, ended, self._dense_finals)
+        if self._restarts:
+            put(info, "restarted", restarted, everyone.copy())
+            if self._statistics and restarted.any():
+                # Part of an episode would only spoil a mean.
+                self._statistics.clear(restarted if rows is None else rows[restarted])
+                ended = ended & ~restarted
         if self._statistics and (episode := self._statistics.add(rows, rewards, valid, ended)):
             put(info, "episode", episode, ended.copy())
         return info

@@ -1,4 +1,4 @@
-"""A few shared words for each worker, through which an ordinary step needs no system call.
+"""A few shared words for each worker, through which an ordinary step needs no message.
 
 The pool raises `ASKED`, and the worker raises `ANSWERED` to match when the buffers are filled.
 Either side polls briefly and then sleeps on its socket, having said so, and the other then sends
@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 # Written by the worker, in one cache line; and by the pool, in the next.
-CURSOR, ANSWERED, HAS_REPLY, WORKER_ASLEEP = range(4)
+CURSOR, TICK, ANSWERED, HAS_REPLY, WORKER_ASLEEP = range(5)
 ASKED, MAIL, POOL_ASLEEP = range(8, 11)
 BYTES = 128
 

@@ -26,12 +26,13 @@ def _find_unpicklable(reply: Any, objects: Any, rows: wire.Rows) -> tuple[int, s
     suspects: list[tuple[int, str, Any]] = []
     report = reply.report if isinstance(reply, Finished) else reply
     if isinstance(report, Report):
-        for row, info in (*report.infos.items(), *report.final_infos.items()):
-            suspects += [(row, f"info[{key!r}]", value) for key, value in info.items()]
+        for infos in report.infos, report.final_infos:
+            parts = infos.items() if isinstance(infos, dict) else ((r[0], v) for r, v in infos)
+            suspects += [(r, f"info[{k!r}]", v) for r, info in parts for k, v in info.items()]
     if isinstance(reply, list):
         suspects += [(row, "the result", value) for row, value in zip(rows, reply, strict=True)]
     for values in objects[1].values() if objects else ():
-        suspects += [(row, "the observation", v) for row, v in zip(rows, values, strict=True)]
+        suspects += [(row, "the observation", v) for row, v in zip(objects[0], values, strict=True)]
     for row, what, value in suspects:
         try:
             dumps_for_pool(value)

@@ -1,5 +1,6 @@
 """The pool's side of the worker processes."""
 
+import math
 import os
 import pickle
 import time
@@ -7,11 +8,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from manyenv.core.buffers import Arrays, Column, Description, lay_out, memory_size
-from manyenv.core.errors import EnvError
-from manyenv.core.shard import EVERY_ROW, Order, Report, Source
+from manyenv.core.errors import EnvError, EnvsLost
+from manyenv.core.shard import EVERY_ROW, Order, Rebuild, Report, Source
 from manyenv.executors.messages import Failed, Stream
 from manyenv.executors.processes import doorbell, wire
 from manyenv.executors.processes.channel import poller
+from manyenv.executors.processes.deadline import Deadline
 from manyenv.executors.processes.doorbell import (
     ANSWERED,
     ASKED,
@@ -20,6 +22,7 @@ from manyenv.executors.processes.doorbell import (
     MAIL,
     POLL_SECONDS,
     POOL_ASLEEP,
+    TICK,
     WORKER_ASLEEP,
     yield_core,
 )
@@ -29,52 +32,107 @@ from manyenv.executors.processes.pickling import dumps_for_worker
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
 # An env's own children can hold a dead worker's socket open, so we also look at the process.
-_LIVENESS_MILLISECONDS = 100
+_CHECK_SECONDS = 0.1
 
 
 class ProcessExecutor(WorkerExecutor):
     backend = "processes"
 
-    def __init__(self, num_envs: int, num_workers: int, variables: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        num_envs: int,
+        num_workers: int,
+        variables: Mapping[str, str],
+        timeout: float | None,
+        replaces_workers: bool,
+    ) -> None:
         super().__init__(num_envs, num_workers)
         self._variables = variables
+        self._replaces_workers = replaces_workers
         self._owner = os.getpid()
-        self._workers: list[WorkerProcess] = []
+        self._workers: dict[int, WorkerProcess] = {}
         self._memory = SharedMemory()
         self._doorbell_memory = SharedMemory()
         self._doorbells: list[memoryview] = []
+        self._setups: dict[int, bytes] = {}
+        self._starting: set[int] = set()
         self._inbound = self._outbound = wire.ObjectColumns({}, {}, inbound=True)
         self._fence = doorbell.make_fence()
         self._steps = 0
         self._ringing: set[int] = set()  # Workers yet to answer the doorbell.
-        self._next_liveness_check = 0.0
+        self._deadline = None if timeout is None else Deadline(timeout)
+        self._reads = [0] * num_workers
+        self._check_seconds = min(_CHECK_SECONDS, (timeout or math.inf) / 8)
+        self._check_milliseconds = math.ceil(1000 * self._check_seconds)
+        self._next_check = 0.0
 
     def start(self, source: Source) -> list[Description]:
         doorbells = self._doorbell_memory.create(self.num_workers * doorbell.BYTES)
-        shared = self._memory.descriptors + self._doorbell_memory.descriptors
         for worker in range(self.num_workers):
             self._doorbells.append(doorbell.words_of(doorbells, worker))
-            self._doorbells[worker][CURSOR] = -1
-            self._workers.append(WorkerProcess(shared, self._variables))
-        self._poll = poller(process.channel for process in self._workers)
-        self._by_descriptor = {p.channel.socket.fileno(): w for w, p in enumerate(self._workers)}
+            self._launch(worker)
         setups = {}
         for worker, block in enumerate(self.blocks):
             recipe = dumps_for_worker(source.for_block(block), f"the recipe for {source.name}")
             setup = wire.Setup(worker, self.blocks, self._doorbell_memory, self._memory, recipe)
             setups[worker] = pickle.dumps(setup)
-        return self._ask(setups)
+        if self._replaces_workers:
+            self._setups = setups
+        self._descriptions = self._ask(setups)
+        return self._descriptions
 
     def share(self, columns: Mapping[str, Column]) -> Arrays:
         num_envs = self.blocks[-1].stop
         arrays = lay_out(columns, num_envs, self._memory.create(memory_size(columns, num_envs)))
-        self._ask(dict.fromkeys(range(self.num_workers), pickle.dumps(columns)))
+        self._columns = pickle.dumps(columns)
+        self._ask(dict.fromkeys(range(self.num_workers), self._columns))
+        self._starting.clear()
         self._inbound = wire.ObjectColumns(columns, arrays, inbound=True)
         self._outbound = wire.ObjectColumns(columns, arrays, inbound=False)
         return arrays
 
+    def rebuild(self, request: Rebuild) -> None:
+        rows = set(request.rows)
+        for worker in [w for w in self._dead if rows.issuperset(self.blocks[w])]:
+            self._replace(worker)
+            rows.difference_update(self.blocks[worker])
+        super().rebuild(Rebuild(sorted(rows)))
+
+    def losses(self) -> list[EnvsLost]:
+        self._next_check = 0.0
+        self._take_replies(wait=False)
+        return super().losses()
+
+    def _launch(self, worker: int) -> None:
+        words = self._doorbells[worker]
+        words[CURSOR], words[MAIL], words[WORKER_ASLEEP], words[HAS_REPLY] = -1, 0, 0, 0
+        words[ASKED] = words[ANSWERED] = self._steps
+        self._reads[worker] += 1
+        self._starting.add(worker)
+        shared = self._memory.descriptors + self._doorbell_memory.descriptors
+        self._workers[worker] = WorkerProcess(shared, self._variables)
+        self._listen()
+
+    def _listen(self) -> None:
+        self._poll = poller(process.channel for process in self._workers.values())
+        self._by_descriptor = {p.channel.socket.fileno(): w for w, p in self._workers.items()}
+
+    def _replace(self, worker: int) -> None:
+        self._take_replies(wait=False)
+        loss, block = self._dead.pop(worker), self.blocks[worker]
+        try:
+            self._launch(worker)
+            (description,) = self._ask({worker: self._setups[worker]})
+            self._descriptions[0].require_same_spaces(description, 0, block.start)
+            self._ask({worker: self._columns})
+            self._starting.remove(worker)
+        except BaseException:
+            if worker not in self._dead:
+                self._bury(worker, loss)
+            raise
+
     def run(self, order: Order) -> Sequence[Report]:
-        if order is not EVERY_ROW or self._inbound or any(self._unanswered):
+        if order is not EVERY_ROW or self._inbound or self._dead or any(self._unanswered):
             return super().run(order)
         doorbells, fence = self._doorbells, self._fence
         self.broken = True
@@ -94,8 +152,7 @@ class ProcessExecutor(WorkerExecutor):
             self._expect_answers()
             raise
         self._expect_answers()
-        answers = self._await(list(range(self.num_workers)))
-        return [report for report in answers if report is not None]
+        return self._await_reports(list(range(self.num_workers)))
 
     def _answered_silently(self, step: int) -> bool:
         """Poll briefly. False if the step is slow, or a worker has more to say than "done"."""
@@ -115,7 +172,7 @@ class ProcessExecutor(WorkerExecutor):
         self.broken = True
         self._answers.clear()
         self._unanswered[:] = [1] * self.num_workers
-        self._ringing = set(range(self.num_workers))
+        self._ringing = set(self._workers)
         self.broken = False
 
     def _silent_answers(self) -> list[tuple[int, None]]:
@@ -133,9 +190,10 @@ class ProcessExecutor(WorkerExecutor):
 
     def _post(self, worker: int, data: bytes) -> None:
         try:
-            self._workers[worker].channel.send(data)
+            if worker not in self._dead:
+                self._workers[worker].channel.send(data)
         except EOFError:
-            raise self._death_of(worker) from None
+            self._lose(worker)
 
     def _encode(self, worker: int, message: Any) -> bytes:
         objects, kind = None, wire.ASKED
@@ -150,18 +208,21 @@ class ProcessExecutor(WorkerExecutor):
         ready = self._wait() if wait else self._poll(0)
         self.broken = True
         replies = []
-        for descriptor, _ in ready:
-            worker = self._by_descriptor[descriptor]
+        for worker in [self._by_descriptor[descriptor] for descriptor, _ in ready]:
+            self._reads[worker] += 1
             channel = self._workers[worker].channel
             try:
                 channel.read()
             except EOFError:
-                raise self._death_of(worker) from None
+                self._lose(worker)
+                continue
             replies += [(worker, self._decode(worker, data)) for data in channel.take()]
-        if time.monotonic() > self._next_liveness_check:
-            self._check_liveness()
-        # A worker answers a step before any later message, so these go first.
-        return [*self._silent_answers(), *replies] if self._ringing else replies
+        if self._ringing:
+            # A worker answers a step before any later message, so these go first.
+            replies[:0] = self._silent_answers()
+        if time.monotonic() > self._next_check:
+            self._check_health({worker for worker, _ in replies})
+        return replies
 
     def _wait(self) -> list[tuple[int, int]]:
         if not self._ringing:
@@ -170,14 +231,14 @@ class ProcessExecutor(WorkerExecutor):
                 if ready := self._poll(0):
                     return ready
                 yield_core()
-            return self._poll(_LIVENESS_MILLISECONDS)
+            return self._poll(self._check_milliseconds)
         ringing = [self._doorbells[worker] for worker in self._ringing]
         try:
             for words in ringing:
                 words[POOL_ASLEEP] = 1
             self._fence()
             answered = any(words[ANSWERED] == self._steps for words in ringing)
-            return self._poll(0 if answered else _LIVENESS_MILLISECONDS)
+            return self._poll(0 if answered else self._check_milliseconds)
         finally:
             for words in ringing:
                 words[POOL_ASLEEP] = 0
@@ -195,27 +256,46 @@ class ProcessExecutor(WorkerExecutor):
         self._outbound.unpack(objects)
         return reply
 
-    def _check_liveness(self) -> None:
-        self._next_liveness_check = time.monotonic() + _LIVENESS_MILLISECONDS / 1000
-        for worker, process in enumerate(self._workers):
+    def _check_health(self, answering: set[int]) -> None:
+        self._next_check = time.monotonic() + self._check_seconds
+        for worker, process in list(self._workers.items()):
             if process.has_exited():
-                raise self._death_of(worker)
+                self._lose(worker)
+            elif self._deadline and worker not in answering and self._is_busy(worker):
+                words = self._doorbells[worker]
+                progress = words[CURSOR], words[TICK], self._reads[worker], self._steps
+                starting = worker in self._starting and progress[0] < 0
+                if self._deadline.has_passed(worker, progress, starting):
+                    self._lose(worker, f"passed the timeout of {self._deadline.seconds:g} s")
 
-    def _death_of(self, worker: int) -> EnvError:
+    def _lose(self, worker: int, how: str | None = None) -> None:
+        """A worker has died, or else `how` says why it is to be killed."""
+        self.broken = True
         block, row = self.blocks[worker], self._doorbells[worker][CURSOR]
         when = "while running it" if row in block else "while no single env was running"
         row = row if row in block else block.start
-        return EnvError(
+        message = (
             f"env {row} is lost: the worker process for envs {block.start} to {block.stop - 1} "
-            f"{self._workers[worker].how_it_ended()} {when}. The pool is closed.",
-            row,
+            f"{how or self._workers[worker].how_it_ended()} {when}."
         )
+        loss = EnvsLost(EnvError(message, row), block)
+        self._bury(worker, loss)
+        if not self._replaces_workers:
+            raise EnvError(f"{message} The pool is closed.", row) from None
+
+    def _bury(self, worker: int, loss: EnvsLost) -> None:
+        self._dead[worker] = loss
+        self._ringing.discard(worker)
+        if (process := self._workers.pop(worker, None)) is not None:
+            process.hang_up()
+            process.kill()
+        self._listen()
 
     def close(self) -> None:
         # A fork of the trainer inherits this object, but the workers are not its to end.
         if os.getpid() != self._owner:
             return
-        workers, self._workers = self._workers, []
+        workers, self._workers = list(self._workers.values()), {}
         try:
             for process in workers:
                 process.hang_up()

@@ -7,10 +7,14 @@ import signal
 import socket
 import subprocess
 import sys
+import time
+import uuid
 from collections.abc import Mapping
+from typing import IO, cast
 
 import psutil
 
+from manyenv.executors.processes import orphan
 from manyenv.executors.processes.channel import Channel
 
 # One thread each, whatever the trainer's setting: the workers already fill the cores, and a
@@ -40,6 +44,9 @@ main(link, parent)
 
 class WorkerProcess:
     def __init__(self, shared: list[int], variables: Mapping[str, str]) -> None:
+        self._mark = f"{orphan.OWN_MARK}_{uuid.uuid4().hex.upper()}"
+        marks = {orphan.OWN_MARK: self._mark, self._mark: "1"}
+        self._started = time.time()
         ours, theirs = socket.socketpair()
         with theirs:
             try:
@@ -47,7 +54,7 @@ class WorkerProcess:
                     # -P: a file in the working folder must not shadow what the bootstrap imports.
                     [sys.executable, "-P", "-c", _BOOTSTRAP],
                     stdin=subprocess.PIPE,
-                    env={**os.environ, **_THREAD_CAPS, **variables},
+                    env={**os.environ, **_THREAD_CAPS, **variables, **marks},
                     pass_fds=[] if sys.platform == "win32" else [theirs.fileno(), *shared],
                     # Ctrl-C then reaches the pool alone, and an env's children can be found. Not
                     # a new session: Linux would then not let a polling worker yield to the pool.
@@ -61,8 +68,10 @@ class WorkerProcess:
             if sys.platform == "win32":
                 handle = theirs.share(self._process.pid)
             assert self._process.stdin is not None
-            with contextlib.suppress(BrokenPipeError), self._process.stdin as pipe:
-                pickle.dump((sys.path, sys.argv, handle, os.getpid()), pipe)
+            # It stays open, so that its closing tells of our death.
+            with contextlib.suppress(BrokenPipeError):
+                pickle.dump((sys.path, sys.argv, handle, os.getpid()), self._process.stdin)
+                self._process.stdin.flush()
         self.channel = Channel(ours)
         self._children: list[psutil.Process] = []
 
@@ -99,4 +108,7 @@ class WorkerProcess:
         for child in self._children:
             with contextlib.suppress(psutil.Error):
                 child.kill()
+        orphan.end_marked(self._mark, self._started)
         self.wait(1.0)
+        with contextlib.suppress(OSError):
+            cast(IO[bytes], self._process.stdin).close()

@@ -22,6 +22,7 @@ from manyenv.executors.processes.doorbell import (
     ASKED,
     HAS_REPLY,
     POOL_ASLEEP,
+    TICK,
     WORKER_ASLEEP,
 )
 from manyenv.executors.processes.encoding import encode_reply
@@ -66,11 +67,12 @@ def _serve(channel: Channel) -> None:
         columns = pickle.loads(next_message())
         arrays = lay_out(columns, num_envs, setup.memory.map(memory_size(columns, num_envs)))
         shard.attach(block_of(arrays, block))
+        steps = words[ASKED]
         channel.send(encode_reply(None, None, block))
         inbound = wire.ObjectColumns(columns, arrays, inbound=True)
         outbound = wire.ObjectColumns(columns, arrays, inbound=False)
         _Server(channel, shard, block, inbound, outbound, arrays["commands"]).run(
-            words, HomeCore(setup.worker, len(setup.blocks))
+            words, steps, HomeCore(setup.worker, len(setup.blocks))
         )
     finally:
         shard.close()
@@ -84,11 +86,11 @@ class _Server(NamedTuple):
     outbound: wire.ObjectColumns
     commands: np.ndarray
 
-    def run(self, words: memoryview, home: HomeCore) -> None:
+    def run(self, words: memoryview, steps: int, home: HomeCore) -> None:
         channel, run, has_objects = self.channel, self.shard.run, bool(self.outbound)
         poll, fence = poller([channel]), doorbell.make_fence()
         polling = Polling(words)
-        steps, letters = 0, wire.SETUP_MESSAGES
+        letters = wire.SETUP_MESSAGES
         while True:
             polling.wait(steps, letters)
             if words[ASKED] == steps:
@@ -101,7 +103,7 @@ class _Server(NamedTuple):
             home.visit()
             # A step comes before any message: the pool rings only when all are answered.
             if words[ASKED] != steps:
-                steps += 1
+                steps = words[ASKED]
                 fence()
                 try:
                     reply: Any = run(EVERY_ROW)
@@ -117,6 +119,7 @@ class _Server(NamedTuple):
                     channel.send(b"")
             for data in channel.take():
                 letters += 1
+                words[TICK] += 1
                 self._answer(data)
 
     def _objects(self, rows: Iterable[int]) -> Any:
@@ -135,7 +138,9 @@ class _Server(NamedTuple):
             return
         self.inbound.unpack(objects)
         for reply in replies(self.shard, message):
-            rows = reply.rows if isinstance(reply, Finished) else self.block
+            rows: wire.Rows = reply.rows if isinstance(reply, Finished) else self.block
+            if isinstance(message, Order) and message.rows is not None:
+                rows = message.rows.tolist()
             stepped = isinstance(reply, Finished) or isinstance(message, Order)
             objects = self._objects(rows) if stepped else None
             rows = message.rows if isinstance(message, Call) else rows

@@ -44,10 +44,12 @@ class BatchedSource:
 
     def build(self, placement: Placement) -> BatchedShard:
         block = placement.block
+        placement.cursor[0] = block.start
         try:
             batch = user_batch.UserBatch(self._make_env(block), len(block))
         except Exception as error:
             raise batch_failure(error, block, "its constructor") from error
+        placement.cursor[0] = -1
         limit, description = batch.max_episode_steps, batch.description
         leaves = description.observation.leaves + description.action.leaves
         try:

@@ -52,6 +52,19 @@ def build_envs(
     return envs, dataclasses.replace(first, capabilities=capabilities)
 
 
+def rebuild_env(
+    make_env: Callable[[int], gymnasium.Env], row: int, description: Description
+) -> gymnasium.Env:
+    try:
+        env = make_env(row)
+        description.require_same_spaces(_describe(env), 0, row)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        raise env_failure(error, row, "its constructor") from error
+    return env
+
+
 class _MemoryForecast:
     """Extends the memory that the first envs took to the whole pool, each time they double."""
 

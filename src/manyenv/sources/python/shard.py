@@ -1,6 +1,7 @@
 """A block of Python envs, stepped in a plain loop."""
 
-from collections.abc import Callable, Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import gymnasium
@@ -9,10 +10,10 @@ import numpy as np
 from manyenv.core.buffers import Arrays, Buffers, join_seed
 from manyenv.core.commands import REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.copies import own_copy, own_data
-from manyenv.core.errors import EnvError, env_failure
-from manyenv.core.shard import Assign, Call, Order, Placement, Report
+from manyenv.core.errors import EnvError, EnvsLost, env_failure
+from manyenv.core.shard import Assign, Call, Order, Placement, Rebuild, Report
 from manyenv.core.values import Misfit
-from manyenv.sources.python.building import build_envs, close_envs
+from manyenv.sources.python.building import build_envs, close_envs, rebuild_env
 from manyenv.sources.python.legacy import five_values, split_reset
 from manyenv.sources.python.outputs import observation_writer, own_info, read_number
 
@@ -26,6 +27,8 @@ class PythonShard:
 
     def __init__(self, make_env: Callable[[int], gymnasium.Env], placement: Placement) -> None:
         self._envs, self.description = build_envs(make_env, placement)
+        self._make_env = make_env
+        self._placement = placement
         self._block = placement.block
         self._cursor = placement.cursor
 
@@ -47,7 +50,7 @@ class PythonShard:
 
     def run(self, order: Order) -> Report | None:
         buffers, first = self._buffers, self._block.start
-        work: Iterable[tuple[int, int, Any]]
+        work: Iterator[tuple[int, int, Any]]
         if order.rows is None:
             work = zip(self._places, buffers.commands.tobytes(), self._actions(None))  # noqa: B905
             self._terminations[:] = self._truncations[:] = self._no_flags
@@ -57,9 +60,23 @@ class PythonShard:
                 rows.tolist(), buffers.commands[rows].tobytes(), self._actions(rows), strict=True
             )
             buffers.terminated[rows] = buffers.truncated[rows] = False
-        envs, cursor, rewards = self._envs, self._cursor, self._rewards
+        try:
+            # `work` is an iterator, so each turn takes up after the row that failed.
+            while (loss := self._work_through(work, order.options)) is not None:
+                self._report.losses.append(loss)
+        finally:
+            self._cursor[0] = -1
+            report = self._report
+            if has_news := report.infos or report.final_infos or report.losses:
+                self._report = Report()
+        return report if has_news else None
+
+    def _work_through(
+        self, work: Iterator[tuple[int, int, Any]], options: dict[str, Any] | None
+    ) -> EnvsLost | None:
+        envs, cursor, rewards, first = self._envs, self._cursor, self._rewards, self._block.start
         views, report = self._views, self._report
-        i = 0
+        i = command = 0
         # Written for speed: a cheap env takes only a few microseconds itself.
         try:
             for i, command, action in work:
@@ -67,7 +84,7 @@ class PythonShard:
                 if command != STEP and command != STEP_THEN_RESET:
                     rewards[i] = 0.0
                     if command != REST:
-                        self._reset(i, command, order.options)
+                        self._reset(i, command, options)
                     continue
                 result = envs[i].step(action)
                 try:
@@ -94,27 +111,39 @@ class PythonShard:
                 if info:
                     report.infos[first + i] = own_info(info)
         except _ResetFailed as failed:
-            raise self._failure(failed.args[0], first + i, "reset()") from failed.args[0]
+            return self._fail(failed.args[0], first + i, "reset()", command == STEP_THEN_RESET)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            raise self._failure(error, first + i, "step()") from error
-        finally:
-            cursor[0] = -1
-            has_infos = report.infos or report.final_infos
-            if has_infos:
-                self._report = Report()
-        return report if has_infos else None
+            return self._fail(error, first + i, "step()", False)
+        return None
 
     def _set_flags(self, i: int, terminated: Any, truncated: Any) -> bool:
         self._terminations[i] = terminated = bool(read_number(terminated, "terminated"))
         self._truncations[i] = truncated = bool(read_number(truncated, "truncated"))
         return terminated or truncated
 
-    def _failure(self, error: BaseException, row: int, during: str) -> EnvError:
+    def _fail(self, error: BaseException, row: int, during: str, stepped: bool) -> EnvsLost:
         if isinstance(error, Misfit):
-            return EnvError(f"env {row} in {during}: {error}", row)
-        return env_failure(error, row, during)
+            failure = EnvError(f"env {row} in {during}: {error}", row)
+        else:
+            failure = env_failure(error, row, during)
+        if not self._placement.tolerant:
+            raise failure from error
+        return EnvsLost(failure, [row], stepped)
+
+    def rebuild(self, request: Rebuild) -> None:
+        for row in request.rows:
+            i = row - self._block.start
+            self._cursor[0] = row
+            try:
+                # An env that has failed may well fail to close.
+                with contextlib.suppress(Exception):
+                    self._envs[i].close()
+                self._cursor[1] += 1
+                self._envs[i] = rebuild_env(self._make_env, row, self.description)
+            finally:
+                self._cursor[0] = -1
 
     def _actions(self, rows: np.ndarray | None) -> Iterable[Any]:
         """Each row's action, in memory of its own: an env may keep or change it."""
@@ -126,6 +155,7 @@ class PythonShard:
         return [layout.join([leaf[i] for leaf in leaves]) for i in range(count)]
 
     def _reset(self, i: int, command: int, options: dict[str, Any] | None) -> None:
+        self._cursor[1] += 1
         seed = join_seed(self._buffers.seeds[i]) if command == SEEDED_RESET else None
         try:
             result = self._envs[i].reset(seed=seed, options=own_copy(options))

@@ -1,0 +1,177 @@
+"""What an env's code refers to, read from its bytecode: a worker has no source to read."""
+
+import collections
+import contextlib
+import dis
+import functools
+import gc
+import sys
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from manyenv.core.state.generators import is_generator
+from manyenv.core.state.objects import package_of
+
+_LIBRARIES = sys.stdlib_module_names | {"gym", "gymnasium", "jax", "numpy", "scipy", "torch"}
+_TORCH_DRAWS = {"bernoulli", "multinomial", "normal", "poisson", "randperm"} | {
+    name + suffix for name in ("rand", "randint", "randn") for suffix in ("", "_like")
+}
+# These touch a generator without drawing from it.
+_NO_DRAW = {"seed", "get_state", "getstate"}
+
+
+def functions_behind(classes: Iterable[type], others: Iterable[Any] = ()) -> list[Any]:
+    """The functions that `reset` and `step` may reach in these classes, libraries' aside.
+
+    It errs towards too many, taking each name that the code mentions to be used on every class.
+    """
+    names = {"reset", "step", "__call__"}
+    holders = {base for cls in classes for base in cls.__mro__}
+    found: dict[types.FunctionType, None] = {}
+    pending, count = list(others), -1
+    while count != len(found):
+        count = len(found)
+        for holder in holders:
+            # Gymnasium's wrappers call methods such as `observation`, which users write.
+            members = [vars(holder)[name] for name in names & vars(holder).keys()]
+            pending += members if package_of(holder) != "builtins" else []
+        while pending:
+            function = _function_in(pending.pop())
+            if function is None or function in found:
+                continue
+            found[function] = None
+            names.update(name for code in _code_objects(function) for name in code.co_names)
+            for _, value in () if _is_library(function) else _outside_values(function):
+                if isinstance(value, type) and not _is_library(value):
+                    holders.update(value.__mro__)
+                    pending.append(vars(value).get("__init__"))
+                pending.append(value)
+    return [function for function in found if not _is_library(function)]
+
+
+def mentions(functions: Iterable[types.FunctionType], name: str) -> bool:
+    return any(name in code.co_names for f in functions for code in _code_objects(f))
+
+
+@functools.lru_cache(256)
+def outside_draw(classes: frozenset[type]) -> str | None:
+    """Says where these classes draw from a generator that no env owns, if they do."""
+    functions = functions_behind(classes)
+    for base in {base for cls in classes for base in cls.__mro__}:
+        for name, value in vars(base).items():
+            if is_generator(value) and mentions(functions, name):
+                return f"it draws from {base.__name__}.{name}, which all envs of a process share"
+    return first_outside_draw(functions)
+
+
+def first_outside_draw(functions: Iterable[types.FunctionType]) -> str | None:
+    for function in functions:
+        for path, value in _outside_values(function):
+            if _draws(function, path, value):
+                return (
+                    f"{function.__qualname__}() draws from {path}, which all envs of a process "
+                    "share. Draw from self.np_random"
+                )
+    return None
+
+
+def _draws(function: types.FunctionType, path: str, value: Any) -> bool:
+    if isinstance(value, types.MethodType | types.BuiltinMethodType) or callable(value):
+        name = getattr(value, "__name__", None)
+        if name in _TORCH_DRAWS and package_of(value) == "torch":
+            keywords = (c for code in _code_objects(function) for c in code.co_consts)
+            return not any(type(c) is tuple and "generator" in c for c in keywords)
+        return name not in _NO_DRAW and is_generator(getattr(value, "__self__", None))
+    # A generator in a closure is saved with its function; a global one is not.
+    return is_generator(value) and path.partition(".")[0] not in function.__code__.co_freevars
+
+
+def find_definition(module: str, name: str, roots: Iterable[Any]) -> Any:
+    """The class or function of this name that is nearest to `roots`, or None."""
+    queue, seen = collections.deque(roots), set()
+    while queue:
+        value = queue.popleft()
+        if id(value) in seen or issubclass(type(value), types.ModuleType):
+            continue
+        seen.add(id(value))
+        if issubclass(type(value), type | types.FunctionType):
+            if (value.__module__, value.__name__) == (module, name):
+                return value
+            if _is_library(value):
+                continue
+        if type(value) is types.FunctionType:
+            queue.extend(found for _, found in _outside_values(value))
+            queue.extend(value.__defaults__ or ())
+        elif issubclass(type(value), type):
+            queue.extend([*vars(value).values(), *value.__bases__])
+        else:
+            queue.extend(filter(gc.is_tracked, gc.get_referents(value)))
+    return None
+
+
+def _is_library(value: Any) -> bool:
+    return package_of(value) in _LIBRARIES - {"__main__"}
+
+
+def _function_in(member: Any) -> types.FunctionType | None:
+    if isinstance(member, property):
+        member = member.fget
+    elif isinstance(member, staticmethod | classmethod | types.MethodType):
+        member = member.__func__
+    return member if isinstance(member, types.FunctionType) else None
+
+
+def _code_objects(function: types.FunctionType) -> Iterator[types.CodeType]:
+    codes = [function.__code__]
+    for code in codes:
+        yield code
+        codes += [c for c in code.co_consts if isinstance(c, types.CodeType)]
+
+
+def _outside_values(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
+    """Each global, imported or enclosed value that a function loads, followed through modules."""
+    near = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):
+            near[name] = cell.cell_contents
+    for code in _code_objects(function):
+        path, value, imported = "", None, None
+        for operation, name in _operations(code):
+            if path and isinstance(value, types.ModuleType) and operation in _ATTRIBUTE_LOADS:
+                # Not `getattr`: a module's `__getattr__` may import or warn.
+                inner = sys.modules.get(f"{value.__name__}.{name}")
+                path, value = f"{path}.{name}", vars(value).get(name, inner)
+                continue
+            if path:
+                yield path, value
+            path = ""
+            if operation == "IMPORT_NAME":
+                imported = sys.modules.get(name)
+                near[name.partition(".")[0]] = sys.modules.get(name.partition(".")[0])
+            elif operation == "IMPORT_FROM" and imported is not None:
+                imported = near[name] = vars(imported).get(name) if _is_module(imported) else None
+            elif operation.startswith("STORE_") and imported is not None:
+                near.setdefault(name, imported)
+                imported = None
+            elif operation == "LOAD_GLOBAL":
+                path, value = name, function.__globals__.get(name)
+            elif operation.startswith(("LOAD_DEREF", "LOAD_FAST")) and name in near:
+                path, value = name, near[name]
+
+
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+
+
+def _is_module(value: Any) -> bool:
+    return isinstance(value, types.ModuleType)
+
+
+@functools.lru_cache(4096)
+def _operations(code: types.CodeType) -> list[tuple[str, str]]:
+    # Python 3.13 loads two locals in one instruction; the second is the one left on top.
+    return [
+        (i.opname, str(i.argval[-1] if "FAST" in i.opname and type(i.argval) is tuple else i.argval))
+        for i in dis.get_instructions(code)
+        if i.opname != "EXTENDED_ARG"
+    ]

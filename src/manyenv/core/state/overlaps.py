@@ -1,0 +1,65 @@
+"""Arrays that share memory. Saved one by one, they would come back apart."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from manyenv.core.state.objects import is_a
+
+
+def entangled(arrays: Iterable[Any]) -> list[list[Any]]:
+    """The groups of arrays and tensors in which a write to one may show in another."""
+    groups: list[list[Any]] = []
+    reach = 0
+    for (start, stop), array in sorted(((_span(a), a) for a in arrays), key=lambda pair: pair[0]):
+        if start == stop:
+            continue
+        if start >= reach:
+            groups.append([])
+        groups[-1].append(array)
+        reach = max(reach, stop)
+    return [group for group in groups if len(group) > 1 and any(map(_writable, group))]
+
+
+def root_of(array: np.ndarray) -> np.ndarray:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+def is_borrowed(array: np.ndarray) -> bool:
+    """Whether an array may be a window on a native object, such as a simulator."""
+    owner = root_of(array).base
+    owner = owner.obj if isinstance(owner, memoryview) else owner
+    return not (
+        owner is None or isinstance(owner, bytes | bytearray) or is_a(owner, "torch.Tensor")
+    )
+
+
+def as_view(array: np.ndarray) -> tuple[Any, ...]:
+    """How to pickle an array as a view of its root."""
+    root = root_of(array)
+    offset = array.ctypes.data - root.ctypes.data
+    return view, (root, offset, array.shape, array.strides, array.dtype, array.flags.writeable)
+
+
+# Pickles name this function, so it must stay here.
+def view(
+    root: np.ndarray, offset: int, shape: Any, strides: Any, dtype: np.dtype, writable: bool
+) -> np.ndarray:
+    array = np.ndarray(shape, dtype, root.ravel("K").view(np.uint8), offset, strides)
+    array.flags.writeable = writable
+    return array
+
+
+def _span(array: Any) -> tuple[int, int]:
+    if isinstance(array, np.ndarray):
+        return byte_bounds(array) if array.size else (0, 0)
+    storage = array.untyped_storage()
+    return storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+
+
+def _writable(array: Any) -> bool:
+    return not isinstance(array, np.ndarray) or array.flags.writeable

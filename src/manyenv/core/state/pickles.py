@@ -1,0 +1,216 @@
+"""Pickling that brings back the very state that was there, or fails.
+
+Ordinary pickling does not: an object's own hooks may drop state or build it afresh (Gymnasium's
+`EzPickle`), views of one array come apart, and a script's classes come back as lookalikes.
+"""
+
+import contextlib
+import functools
+import io
+import pickle
+import sys
+import types
+from collections.abc import Sequence
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from manyenv.core.state import code, overlaps
+from manyenv.core.state.generators import is_global
+from manyenv.core.state.natives import reduce_native
+from manyenv.core.state.objects import (
+    attributes_of,
+    blank,
+    is_a,
+    native_base,
+    package_of,
+    replace_attributes,
+)
+
+# Their pickling hooks keep the whole state.
+_FAITHFUL = (sys.stdlib_module_names - {"__main__"}) | {"jax", "numpy", "pandas", "scipy", "torch"}
+_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__")
+_TRIAL_OBJECTS = 50_000
+
+
+class Unsavable(Exception):
+    """The message says what stands in the way."""
+
+
+class _Enough(BaseException):
+    """A trial has seen as much as is worth the wait."""
+
+
+def dumps(value: Any, anchors: Sequence[Any] = ()) -> tuple[bytes, set[type]]:
+    """Also returns the classes met. `anchors` are not saved: the reader supplies its own."""
+    file = io.BytesIO()
+    pickler = _Pickler(file, anchors)
+    if views := pickler.run(value):
+        file = io.BytesIO()
+        _Pickler(file, anchors, views).run(value)
+    return file.getvalue(), pickler.classes
+
+
+def try_out(value: Any, anchors: Sequence[Any]) -> set[type]:
+    """Raises what `dumps` would, as far as a quick look can tell, and takes no memory."""
+    pickler = _Trial(types.SimpleNamespace(write=lambda data: None), anchors)
+    with contextlib.suppress(_Enough):
+        pickler.run(value)
+    return pickler.classes
+
+
+def loads(data: memoryview, anchors: Sequence[Any] = ()) -> Any:
+    try:
+        return _Unpickler(io.BytesIO(data), anchors).load()
+    except Exception as error:
+        raise ValueError(
+            f"the snapshot cannot be unpickled here ({type(error).__name__}: {error})"
+        ) from error
+
+
+class _Pickler(cloudpickle.Pickler):
+    def __init__(self, file: Any, anchors: Sequence[Any], views: Sequence[Any] = ()) -> None:
+        super().__init__(file, 5)
+        self.classes: set[type] = set()
+        self._anchors = {id(anchor): i for i, anchor in enumerate(anchors)}
+        self._views = {id(view) for view in views}
+        self._arrays: list[Any] = []
+        self._functions: list[types.FunctionType] = []
+
+    def run(self, value: Any) -> list[np.ndarray]:
+        """Pickle `value`, and return the arrays in it that must be saved as views."""
+        try:
+            self.dump(value)
+        except Unsavable:
+            raise
+        except Exception as error:
+            raise Unsavable(f"it cannot be pickled ({error})") from None
+        if self._functions:
+            reached = code.functions_behind((), self._functions)
+            if draw := code.first_outside_draw(reached):
+                raise Unsavable(draw)
+        arrays = [array for array in self._arrays if isinstance(array, np.ndarray)]
+        owners = [c for c in self.classes if native_base(c) and package_of(c) not in _FAITHFUL]
+        if owners and any(map(overlaps.is_borrowed, arrays)):
+            raise Unsavable("an array is a view of a native object's memory. Keep a copy instead")
+        return [view for group in overlaps.entangled(self._arrays) for view in _views_in(group)]
+
+    def persistent_id(self, value: Any) -> Any:
+        if id(value) in self._anchors:
+            return self._anchors[id(value)]
+        kind = type(value)
+        named = issubclass(kind, type) or (
+            kind is types.FunctionType and "<" not in value.__qualname__
+        )
+        if named and package_of(value) not in _FAITHFUL and not _is_importable(value):
+            if kind is types.FunctionType:
+                self._functions.append(value)
+                if "." in value.__qualname__:
+                    return None
+            return value.__module__, value.__name__, _by_value(value)
+        return None
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if issubclass(kind, type | types.FunctionType):
+            if kind is types.FunctionType:
+                self._functions.append(value)
+            return super().reducer_override(value)
+        if issubclass(kind, np.ndarray) or is_a(value, "torch.Tensor"):
+            self._arrays.append(value)
+            return overlaps.as_view(value) if id(value) in self._views else NotImplemented
+        if is_global(value) and kind is not types.ModuleType:
+            raise Unsavable("it holds the global generator, which all envs of a process share")
+        if kind is object:
+            raise Unsavable("it holds a bare object(), which would come back as another one")
+        # Cloudpickle would bring a text file back as a string buffer.
+        if kind is io.TextIOWrapper and value not in (sys.stdout, sys.stderr):
+            raise Unsavable("it holds an open file")
+        self.classes.add(kind)
+        if reduced := reduce_native(value):
+            return reduced
+        return _as_it_is(value) if _has_own_hooks(kind) else NotImplemented
+
+
+class _Trial(_Pickler):
+    _count = 0
+
+    def persistent_id(self, value: Any) -> Any:
+        self._count += 1
+        if self._count > _TRIAL_OBJECTS:
+            raise _Enough
+        return super().persistent_id(value)
+
+
+class _Unpickler(pickle.Unpickler):
+    """Prefers the classes that the env's own code uses, so that `isinstance` and `is` hold."""
+
+    def __init__(self, file: io.BytesIO, anchors: Sequence[Any]) -> None:
+        super().__init__(file)
+        self._anchors = anchors
+        self._found: dict[tuple[str, str], Any] = {}
+
+    def persistent_load(self, key: Any) -> Any:
+        if isinstance(key, int):
+            return self._anchors[key]
+        module, name, by_value = key
+        if (module, name) not in self._found:
+            found = self._near(module, name) or getattr(sys.modules.get(module), name, None)
+            if found is None and by_value is None:
+                raise LookupError(f"{module}.{name} is not defined")
+            self._found[module, name] = found or pickle.loads(by_value)
+        return self._found[module, name]
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module not in sys.modules and (found := self._near(module, name.rpartition(".")[2])):
+            return found
+        return super().find_class(module, name)
+
+    def _near(self, module: str, name: str) -> Any:
+        return code.find_definition(module, name, self._anchors)
+
+
+def _views_in(group: list[Any]) -> list[np.ndarray]:
+    if all(type(array) is np.ndarray and not array.dtype.hasobject for array in group):
+        root = overlaps.root_of(group[0])
+        if root.flags.forc and all(overlaps.root_of(array) is root for array in group):
+            return [array for array in group if array is not root]
+    kinds = " and ".join(sorted({type(array).__name__ for array in group}))
+    raise Unsavable(f"it holds objects ({kinds}) that share memory, and would come back apart")
+
+
+def _is_importable(value: Any) -> bool:
+    found: Any = sys.modules.get(value.__module__)
+    for name in value.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is value and value.__module__ != "__main__"
+
+
+@functools.lru_cache(256)
+def _by_value(definition: Any) -> bytes | None:
+    """For a reader that does not define it."""
+    try:
+        return cloudpickle.dumps(definition)
+    except Exception:
+        return None
+
+
+@functools.lru_cache(1024)
+def _has_own_hooks(kind: type) -> bool:
+    hooks = [getattr(kind, name, None) for name in _HOOKS]
+    return any(type(h) is types.FunctionType and package_of(h) not in _FAITHFUL for h in hooks)
+
+
+def _as_it_is(value: Any) -> Any:
+    """Past the object's hooks: its attributes are its state, if its class is all Python."""
+    kind = type(value)
+    base: Any = native_base(kind)
+    if base not in (None, dict, list):
+        raise Unsavable(
+            f"{kind.__name__} has pickling hooks of its own over the native {base.__name__}, so "
+            "it may come back freshly built"
+        )
+    items = iter(value) if base is list else None
+    pairs = iter(dict.items(value)) if base is dict else None
+    return blank, (base or object, kind), attributes_of(value), items, pairs, replace_attributes

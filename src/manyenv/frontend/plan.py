@@ -1,0 +1,104 @@
+"""Chooses the executor for a source, and starts it."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from manyenv.core.buffers import Description
+from manyenv.core.errors import EnvError, Unsupported, not_one_of
+from manyenv.core.shard import CAPABILITIES, Executor, Source
+from manyenv.executors.inline import InlineExecutor
+from manyenv.executors.processes.executor import ProcessExecutor
+from manyenv.executors.supervision import Supervised
+from manyenv.executors.threads import ThreadExecutor
+from manyenv.pool.fault_record import MOST_FAILURES, giving_up, logger
+from manyenv.sources.batched.source import VectorSource
+
+BACKENDS = ("auto", "inline", "threads", "processes")
+# A deadline can be enforced only on what can be killed.
+_KILLABLE = ("processes",)
+
+
+@dataclass
+class Plan:
+    source: Source
+    backend: str
+    num_envs: int
+    num_workers: int
+    batch_size: int
+    options: Mapping[str, Any]
+    timeout: float | None
+    restarts: bool
+
+    def __post_init__(self) -> None:
+        source, timeout = self.source, self.timeout
+        if self.backend not in BACKENDS:
+            raise not_one_of("backend", self.backend, BACKENDS)
+        if timeout is not None:
+            if isinstance(timeout, bool) or not isinstance(timeout, numbers.Real):
+                raise TypeError(f"timeout must be a number of seconds, got {timeout!r:.80}")
+            if not 0 < float(timeout) < math.inf:
+                raise ValueError(f"timeout must be above 0 and finite, or None; got {timeout}")
+        if self.backend == "auto":
+            suitable = [b for b in source.backends if timeout is None or b in _KILLABLE]
+            self.backend = (suitable or source.backends)[0]
+        if self.backend not in source.backends:
+            raise Unsupported(
+                f"{source.name} ({source.kind}) cannot run on backend {self.backend!r}; "
+                f"choose from {list(source.backends)}"
+            )
+        if timeout is not None and self.backend not in _KILLABLE:
+            raise Unsupported(
+                f"backend {self.backend!r} cannot enforce a timeout, as a thread cannot be "
+                "killed. It needs backend='processes'"
+            )
+        if self.restarts and isinstance(source, VectorSource):
+            raise Unsupported("on_error='restart' cannot rebuild a vector env that is given built")
+        for name in self.options:
+            if self.backend != "processes":
+                raise ValueError(f"backend {self.backend!r} takes no backend_options, got {name!r}")
+            if name != "env":
+                raise not_one_of("backend option", name, ["env"])
+
+    def start(self) -> tuple[Executor, Description]:
+        failures = 0
+        while True:
+            executor = self._executor()
+            try:
+                source = Supervised(self.source) if self.restarts else self.source
+                return executor, self._agree(executor.start(source), executor.blocks)
+            except BaseException as error:
+                executor.close()
+                if not (self.restarts and isinstance(error, EnvError)):
+                    raise
+                failures += 1
+                if failures == MOST_FAILURES:
+                    raise giving_up(error) from None
+                logger.warning("building the envs again: %s", error)
+
+    def _executor(self) -> Executor:
+        count, workers = self.num_envs, self.num_workers
+        if self.backend == "processes":
+            variables = {name: str(value) for name, value in self.options.get("env", {}).items()}
+            return ProcessExecutor(count, workers, variables, self.timeout, self.restarts)
+        if self.backend == "inline":
+            return InlineExecutor(count)
+        if self.source.native and self.batch_size == count:
+            return InlineExecutor(count, "threads", workers)
+        return ThreadExecutor(count, workers)
+
+    def _agree(self, descriptions: list[Description], blocks: list[range]) -> Description:
+        """The one description of a pool whose shards have each described their own envs."""
+        first, capabilities = descriptions[0], CAPABILITIES
+        for description, block in zip(descriptions, blocks, strict=True):
+            first.require_same_spaces(description, 0, block.start)
+            capabilities &= description.capabilities
+        if first.device is not None and (self.backend != "inline" or self.restarts):
+            raise Unsupported(
+                f"{self.source.name} keeps torch tensors, so it needs backend='inline', "
+                "no timeout, and on_error='raise'"
+            )
+        return dataclasses.replace(first, capabilities=capabilities)
