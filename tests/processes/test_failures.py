@@ -14,6 +14,7 @@ import numpy as np
 import psutil
 import pytest
 from support.envs import Counter, Scripted, explode, only_in, sleep_for
+from support.faults import FAULTS
 
 import manyenv
 
@@ -187,18 +188,37 @@ def test_close_ends_a_stuck_env_and_every_child(make):
     assert gone([*children, *workers])
 
 
+def test_a_crashed_workers_child_in_another_session_is_ended(make):
+    envs = make(Scripted, env_kwargs={"on_reset": lambda: os._exit(1)})
+    children = envs.call(
+        "evaluate", lambda: subprocess.Popen(["sleep", "1000"], start_new_session=True).pid
+    )
+    with pytest.raises(manyenv.EnvError):
+        envs.reset()
+    assert gone(children)
+
+
+@pytest.mark.parametrize("fault", ["segfault", "freeze"])
+def test_close_returns_whatever_an_envs_close_does(fault):
+    before = traces()
+    envs = manyenv.make(Scripted, on_error="restart", env_kwargs={"on_close": FAULTS[fault]})
+    envs.close()
+    assert traces() == before
+
+
 STUCK_TRAINER = """
-import os, time
+import ctypes, os, subprocess, time
 import manyenv
 from support.envs import Scripted, only_in
 
 def stall():
     print("stalling", flush=True)
-    time.sleep({seconds})
+    {sleep}({seconds})
 
 envs = manyenv.make(Scripted, 2, num_workers=2, env_kwargs=only_in(0, 2, on_step=stall, reward=1.0))
 envs.reset()
-print(*envs.call("evaluate", os.getpid), flush=True)
+children = envs.call("evaluate", lambda: subprocess.Popen(["sleep", "1000"]).pid)
+print(*envs.call("evaluate", os.getpid), *children, flush=True)
 try:
     envs.step([0, 0])
 except KeyboardInterrupt:
@@ -207,9 +227,9 @@ except KeyboardInterrupt:
 """
 
 
-def stuck_trainer(seconds):
+def stuck_trainer(seconds, sleep="time.sleep"):
     trainer = subprocess.Popen(
-        [sys.executable, "-c", STUCK_TRAINER.format(seconds=seconds)],
+        [sys.executable, "-c", STUCK_TRAINER.format(seconds=seconds, sleep=sleep)],
         env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -221,11 +241,12 @@ def stuck_trainer(seconds):
     return trainer, workers
 
 
-def test_workers_end_when_the_trainer_is_killed():
-    trainer, workers = stuck_trainer(1000)
+@pytest.mark.parametrize("sleep", ["time.sleep", "ctypes.PyDLL(None).sleep"])
+def test_workers_and_their_children_end_when_the_trainer_is_killed(sleep):
+    trainer, workers = stuck_trainer(1000, sleep)
     with trainer:
         trainer.kill()
-    assert gone(workers)
+    assert gone(workers, 8)
 
 
 def test_ctrl_c_gives_one_interrupt_and_never_a_stale_result():

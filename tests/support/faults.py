@@ -1,0 +1,55 @@
+import ctypes
+import os
+import signal
+import time
+
+from support.envs import Counter, explode
+
+FAULTS = {
+    "raise": explode,
+    "exit": lambda: os._exit(3),
+    "segfault": lambda: ctypes.string_at(0),
+    "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "hang": lambda: time.sleep(1000),
+    # Sleeps without letting go of the GIL.
+    "freeze": lambda: ctypes.PyDLL(None).sleep(1000),
+}
+
+
+class Fragile(Counter):
+    """A `Counter` that fails once it is armed. Its info shows a draw from its generator."""
+
+    def __init__(self, length=100):
+        super().__init__(length)
+        self.armed = {}
+
+    def arm(self, method, fault="raise"):
+        self.armed[method] = fault
+
+    def fail(self, fault):
+        FAULTS[fault]()
+
+    def pid(self):
+        return os.getpid()
+
+    def reset(self, *, seed=None, options=None):
+        result = super().reset(seed=seed)
+        self.details["draw"] = self.np_random.random()
+        FAULTS.get(self.armed.get("reset"), int)()
+        return result
+
+    def step(self, action):
+        result = super().step(action)
+        FAULTS.get(self.armed.get("step"), int)()
+        return result
+
+
+def first_times(count, folder, fault):
+    """A hook that fails the first `count` times that it runs, in whichever process."""
+
+    def hook():
+        if (done := len(list(folder.iterdir()))) < count:
+            (folder / str(done)).touch()
+            FAULTS[fault]()
+
+    return hook
