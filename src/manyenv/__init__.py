@@ -3,11 +3,14 @@
 The names below, and the envs in `manyenv.envs`, are the public interface.
 """
 
+from manyenv.adapters.jax import to_jax
+from manyenv import spaces
 from manyenv.core.errors import CompileError, EnvError
 from manyenv.frontend.check import check
 from manyenv.frontend.kwargs import PerEnv
 from manyenv.frontend.make import make
 from manyenv.pool.pool import Pool
+from manyenv.pool.snapshots.snapshot import Snapshot
 from manyenv.rollouts.collect import collect
 from manyenv.rollouts.evaluate import evaluate
 from manyenv.sources.batched.env import BatchedEnv
@@ -21,9 +24,11 @@ __all__ = [
     "EnvError",
     "PerEnv",
     "Pool",
+    "Snapshot",
     "array",
     "check",
     "collect",
     "evaluate",
     "make",
+    "spaces",
 ]

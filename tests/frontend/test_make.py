@@ -106,10 +106,12 @@ def test_the_public_names():
         "EnvError",
         "PerEnv",
         "Pool",
+        "Snapshot",
         "array",
         "check",
         "collect",
         "evaluate",
         "make",
+        "spaces",
     ]
     assert manyenv.__all__ == names

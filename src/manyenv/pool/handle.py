@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorWrapper
 
 from manyenv.core.device import HOST
+from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Call
 from manyenv.pool.pool import Pool
@@ -40,6 +41,15 @@ class Handle:
     def require(self, *capabilities: str) -> None:
         for capability in capabilities:
             self.pool._require(capability, self._user)
+
+    def refuse_restarts(self, allowed: bool) -> None:
+        """For a trainer that cannot drop a row, and so would learn from a step lost to a fault."""
+        if self.restarts and not allowed:
+            raise Unsupported(
+                f"{self._user} cannot drop the steps that on_error='restart' loses: the trainer "
+                "would see each as a real one, with reward 0, that ends in a truncation. To accept "
+                "that, pass allow_restarts=True"
+            )
 
     def set_mode(self, mode: AutoresetMode, dense_finals: bool = False) -> None:
         """Change how the pool resets. Under SameStep, rows that wait for a reset get it now.
