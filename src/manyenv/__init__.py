@@ -31,4 +31,5 @@ __all__ = [
     "evaluate",
     "make",
     "spaces",
+    "to_jax",
 ]

@@ -113,5 +113,6 @@ def test_the_public_names():
         "evaluate",
         "make",
         "spaces",
+        "to_jax",
     ]
     assert manyenv.__all__ == names

@@ -37,8 +37,11 @@ class Job:
     def run(self) -> None:
         if self._kernel(self._address):
             row = self._first_row + int(self._words[JOB_FAULT_ROW])
-            cause = _read_fault(int(self._words[JOB_FAULT]))
-            raise EnvError(f"env {row} failed in compiled code: {cause}", row)
+            raise fault_error(row, int(self._words[JOB_FAULT]))
+
+
+def fault_error(row: int, fault: int) -> EnvError:
+    return EnvError(f"env {row} failed in compiled code: {_read_fault(fault)}", row)
 
 
 class _RaisedException(ctypes.Structure):

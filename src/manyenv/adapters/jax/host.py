@@ -1,0 +1,193 @@
+"""A pool that keeps its state outside JAX. JAX holds a ticket, which each call uses up.
+
+Every call takes the ticket from the one before, so XLA cannot change their order.
+"""
+
+import atexit
+import contextlib
+import os
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from manyenv.adapters.jax.floats import UsualFloats
+from manyenv.adapters.jax.host_call import Arrays, HostCall
+from manyenv.adapters.jax.host_results import Filler
+from manyenv.adapters.jax.outputs import Output, Outputs, Results, by_role
+from manyenv.adapters.jax.seeds import Seeds, for_pool
+from manyenv.pool.handle import Handle
+from manyenv.pool.pool import Pool
+
+
+class _Turn:
+    """Whose turn it is on one pool. All sims of that pool share it."""
+
+    def __init__(self) -> None:
+        self.ticket = int.from_bytes(os.urandom(7))
+        self.lock = threading.RLock()
+        self.thread: int | None = None  # The one that is inside a call.
+
+
+_turns: weakref.WeakKeyDictionary[Pool, _Turn] = weakref.WeakKeyDictionary()
+
+
+class HostEngine:
+    state_words = 2
+
+    def __init__(self, handle: Handle, outputs: Outputs, use_ffi: bool) -> None:
+        self._handle, self._pool = handle, handle.pool
+        self._outputs = outputs
+        self._use_ffi = use_ffi
+        self._layout = handle.description.action
+        self._turn = _turns.setdefault(handle.pool, _Turn())
+        self._calls: dict[Any, HostCall] = {}
+        self._mode: AutoresetMode | None = None
+        self._in_flight = 0
+        self._everyone = np.ones(handle.pool.num_envs, np.bool_)
+        handle.watch(self._catch_up, self._catch_up)
+        # Last in, first out: this must run before the pools are closed at exit.
+        atexit.unregister(_await_programs)
+        atexit.register(_await_programs)
+
+    def init(self, seeds: Seeds) -> tuple[jax.Array, Results]:
+        return self._call(self._init, (), None, seeds, self._outputs.reset)
+
+    def reset(self, state: Any, mask: Any, seeds: Seeds) -> tuple[jax.Array, Results]:
+        arguments = seeds if mask is None else (*seeds, mask)
+        return self._call(self._reset, (), state, arguments, self._outputs.reset)
+
+    def step(
+        self, state: Any, actions: list[Any], mask: Any, mode: AutoresetMode
+    ) -> tuple[jax.Array, Results]:
+        outputs = self._outputs.step(mode is AutoresetMode.SAME_STEP)
+        arguments = actions if mask is None else [*actions, mask]
+        return self._call(self._step, (mode,), state, arguments, outputs)
+
+    def tally(
+        self, state: Any, actions: list[Any], mask: Any, totals: Any
+    ) -> tuple[jax.Array, Results]:
+        arguments = [totals, *actions] if mask is None else [totals, *actions, mask]
+        return self._call(self._tally, (), state, arguments, self._outputs.tally)
+
+    def send(self, state: Any, actions: list[Any], env_ids: Any, mode: AutoresetMode) -> jax.Array:
+        return self._call(self._send, (mode,), state, [*actions, env_ids], [])[0]
+
+    def recv(self, state: Any, mode: AutoresetMode) -> tuple[jax.Array, Results]:
+        outputs = self._outputs.recv(mode is AutoresetMode.SAME_STEP)
+        return self._call(self._recv, (), state, [], outputs, self._pool.batch_size)
+
+    def _call(
+        self,
+        work: Callable[..., Any],
+        settings: tuple[Any, ...],
+        state: Any,
+        arguments: Sequence[Any],
+        outputs: list[Output],
+        rows: int | None = None,
+    ) -> tuple[jax.Array, Results]:
+        """Have `work(arguments, *settings)` run on the host, and its answer fill `outputs`."""
+        arguments = list(arguments) if state is None else [state, *arguments]
+        given = [jax.ShapeDtypeStruct(argument.shape, argument.dtype) for argument in arguments]
+        results = [jax.ShapeDtypeStruct((self.state_words,), np.uint32)]
+        results += [output.struct(rows or self._pool.num_envs) for output in outputs]
+        key = work.__name__, settings, tuple(given), tuple(results)
+        if key not in self._calls:
+            filler = Filler(self._handle, outputs, results[1:])
+            run = self._in_turn(work, settings, filler, checks_ticket=state is not None)
+            self._calls[key] = HostCall(run, given, results, self._use_ffi)
+        state, *arrays = self._calls[key](*arguments)
+        return state, by_role(outputs, arrays)
+
+    def _in_turn(
+        self,
+        work: Callable[..., Any],
+        settings: tuple[Any, ...],
+        filler: Filler,
+        checks_ticket: bool,
+    ) -> Callable[[Arrays, Arrays], None]:
+        turn = self._turn
+
+        def run(arguments: Arrays, results: Arrays) -> None:
+            with turn.lock, UsualFloats():
+                if checks_ticket:
+                    low, high = arguments[0].tolist()
+                    if high << 32 | low != turn.ticket:
+                        raise RuntimeError(
+                            "the state is stale: these envs keep their state outside JAX, so each "
+                            "state works once, and none from before an init() or evaluate(). Pass "
+                            "the state that the latest call returned."
+                        )
+                    arguments = arguments[1:]
+                turn.thread = threading.get_ident()
+                try:
+                    answer = work(arguments, *settings)
+                finally:
+                    turn.thread = None
+                # A call that the pool refuses leaves the state good.
+                turn.ticket += 1
+                results[0][1], results[0][0] = divmod(turn.ticket, 2**32)
+                filler.fill(results[1:], *answer)
+
+        return run
+
+    def _init(self, arguments: Arrays) -> tuple[Any, ...]:
+        self._mode = None
+        return self._reset(arguments)
+
+    def _reset(self, arguments: Arrays) -> tuple[Any, ...]:
+        words, kinds, *given = arguments
+        mask = given[0].copy() if given else None
+        seeds = for_pool(words, kinds, self._everyone if mask is None else mask)
+        observations, _ = self._pool.reset(seed=seeds, mask=mask)
+        self._in_flight = 0
+        return (observations,)
+
+    def _step(self, arguments: Arrays, mode: AutoresetMode) -> tuple[Any, ...]:
+        if mode is not self._mode:
+            self._set_mode(mode)
+        count = len(self._layout.leaves)
+        mask = arguments[count].copy() if len(arguments) > count else None
+        return self._pool.step(self._layout.join(arguments), mask)
+
+    def _tally(self, arguments: Arrays) -> tuple[Any, ...]:
+        answer = self._step(arguments[1:], AutoresetMode.DISABLED)
+        before = np.ascontiguousarray(arguments[0]).view(np.float64)[:, 0]
+        return *answer, before + self._handle.last_rewards()
+
+    def _send(self, arguments: Arrays, mode: AutoresetMode) -> tuple[Any, ...]:
+        if mode is not self._mode:
+            self._set_mode(mode)
+        self._pool.send(self._layout.join(arguments), arguments[-1])
+        self._in_flight += len(arguments[-1])
+        return ()
+
+    def _recv(self, arguments: Arrays) -> tuple[Any, ...]:
+        size = self._pool.batch_size
+        if self._in_flight < size:
+            raise RuntimeError(
+                f"recv() returns batch_size={size} rows, but {self._in_flight} are in flight: "
+                "send() more first"
+            )
+        answer = self._pool.recv()
+        self._in_flight -= size
+        return answer
+
+    def _set_mode(self, mode: AutoresetMode) -> None:
+        self._handle.set_mode(mode, dense_finals=True)
+        self._mode = mode
+
+    def _catch_up(self) -> None:
+        """JAX runs programs in the background, and one may not have finished with the pool."""
+        if self._turn.thread != threading.get_ident():
+            _await_programs()
+
+
+def _await_programs() -> None:
+    # A program's error is for whoever reads its results.
+    with contextlib.suppress(jax.errors.JaxRuntimeError):
+        jax.effects_barrier()

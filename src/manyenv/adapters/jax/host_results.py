@@ -1,0 +1,127 @@
+"""Copies what a pool returned into the arrays that JAX expects."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from manyenv.adapters.jax.host_call import Arrays
+from manyenv.adapters.jax.outputs import Output
+from manyenv.core.layout import Path
+from manyenv.core.values import Misfit, as_numbers, conform, first_true
+from manyenv.pool.handle import Handle
+from manyenv.pool.infos import Info
+
+# The pool's own keys. An env's key of such a name may have moved to "env_" + key.
+_POOL_KEYS = ("valid", "final_obs", "final_info", "episode", "env_id", "restarted")
+
+
+class _Answer(NamedTuple):
+    observations: Any = None
+    reward: Any = None
+    terminated: Any = None
+    truncated: Any = None
+    info: Any = None
+    total: Any = None
+
+
+class Filler:
+    def __init__(
+        self, handle: Handle, outputs: Sequence[Output], structs: Sequence[jax.ShapeDtypeStruct]
+    ) -> None:
+        self._layout = handle.observation_layout
+        self._device = handle.description.device
+        self._outputs = outputs
+        self._readers = [self._reader(output) for output in outputs]
+        self._narrowed = [
+            i
+            for i, (output, struct) in enumerate(zip(outputs, structs, strict=True))
+            if output.dtype.kind in "iu" and struct.dtype != output.dtype
+        ]
+
+    def fill(self, results: Arrays, *parts: Any) -> None:
+        answer = _Answer(*(parts if self._device is None else jax.tree.map(self._fetch, parts)))
+        values = [read(answer) for read in self._readers]
+        for result, value in zip(results, values, strict=True):
+            result[...] = value
+        for i in self._narrowed:
+            if (changed := results[i] != values[i]).any():
+                index = first_true(changed)
+                row, value = _row(answer, index[0]), values[i][index]
+                raise ValueError(self._outputs[i].overflow(row, value, results[i].dtype))
+
+    def _fetch(self, value: Any) -> Any:
+        assert self._device is not None
+        return self._device.fetch(value) if self._device.xp.is_tensor(value) else value
+
+    def _reader(self, output: Output) -> Callable[[_Answer], Any]:
+        role, key = output.role, output.key
+        if role in _Answer._fields and role != "info":
+            position = _Answer._fields.index(role)
+            return lambda answer: answer[position]
+        if role == "obs":
+            path = self._layout.leaves[key].path
+            return lambda answer: _at(answer.observations, path)
+        if role == "final_obs":
+            path = (role, *self._layout.leaves[key].path)
+            return lambda answer: _at(answer.info, path)
+        if role == "episode":
+            return lambda answer: answer.info[role][key] if role in answer.info else 0
+        if role == "total_words":
+            return lambda answer: answer.total.view(np.uint32).reshape(-1, 2)
+        if role in ("info", "final_info"):
+            return functools.partial(_info if role == "info" else _final_info, output)
+        return lambda answer: answer.info[role]
+
+
+def _at(tree: Any, path: Path) -> Any:
+    for key in path:
+        tree = tree[key]
+    return tree
+
+
+def _row(answer: _Answer, place: int) -> int:
+    return int(answer.info["env_id"][place]) if "env_id" in (answer.info or ()) else place
+
+
+def _info(output: Output, answer: _Answer) -> np.ndarray:
+    first, *rest = output.key
+    bare = first.removeprefix("_") if isinstance(first, str) else first
+    if bare in _POOL_KEYS:
+        moved = first.replace(bare, f"env_{bare}")
+        # The pool takes these two names only if it has a use for them.
+        if moved in answer.info or bare not in ("env_id", "restarted", "episode"):
+            first = moved
+    return _column(answer, answer.info, (first, *rest), output)
+
+
+def _final_info(output: Output, answer: _Answer) -> np.ndarray:
+    column = _info(output, answer)
+    if "final_info" in answer.info:
+        ended = (answer.terminated | answer.truncated).reshape(-1, *[1] * len(output.shape))
+        final = _column(answer, answer.info["final_info"], output.key, output)
+        return np.where(ended, final, column)
+    return column
+
+
+def _column(answer: _Answer, info: Info, path: Path, output: Output) -> np.ndarray:
+    """One info for all rows, with zeros for those that did not give it."""
+    shape = (len(answer.reward), *output.shape)
+    try:
+        parent = _at(info, path[:-1])
+        column = parent[path[-1]]
+    except KeyError:
+        return np.zeros(shape, output.dtype)
+    except IndexError:
+        raise ValueError(f"{output.name} was declared inside a dict, which it is not") from None
+    try:
+        if getattr(column, "dtype", None) == np.dtype(object):
+            (places,) = parent[f"_{path[-1]}"].nonzero()
+            given, column = column, np.zeros(shape, output.dtype)
+            for place in places:
+                column[place] = conform(as_numbers(given[place]), output.shape, output.dtype)
+        return conform(column, shape, output.dtype)
+    except Misfit as misfit:
+        raise ValueError(f"the batch of {output.name} {misfit}, as to_jax() was told") from None

@@ -1,0 +1,1 @@
+"""Machine code, written with llvmlite, that stands between XLA and a compiled env's kernel."""

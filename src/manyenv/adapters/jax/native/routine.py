@@ -1,0 +1,207 @@
+"""Turns a program into machine code, with an entry for XLA and one for Python."""
+
+import ctypes
+import hashlib
+import math
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from manyenv.adapters.jax import ffi, floats
+from manyenv.adapters.jax.native import spread
+from manyenv.adapters.jax.native.code import FAULT_CHECK, FAULT_ROW, FAULT_VALUE, Complaint
+from manyenv.sources.compiled import kernel
+from manyenv.sources.compiled.cache import Image
+
+LANE, RUN_KERNEL = "lane", "run_kernel"
+
+# The first result is the state. Its leading axes, which `vmap` adds, count the lanes.
+_ENTRIES = f"""
+@python = global ptr null
+@usual_floats = global ptr null
+declare i32 @fegetenv(ptr)
+declare i32 @fesetenv(ptr)
+declare i32 @{LANE}(ptr, ptr, i64, ptr, ptr)
+
+define i32 @lanes(ptr %arguments, ptr %results, i64 %count, ptr %fault, ptr %frame) {{
+entry:
+  %modes = alloca i64, i64 {floats.MODES_BYTES // 8}
+  call i32 @fegetenv(ptr %modes)
+  %usual = load ptr, ptr @usual_floats
+  call i32 @fesetenv(ptr %usual)
+  br label %test
+test:
+  %i = phi i64 [0, %entry], [%next, %body]
+  %more = icmp slt i64 %i, %count
+  br i1 %more, label %body, label %done
+body:
+  %failed = call i32 @{LANE}(ptr %arguments, ptr %results, i64 %i, ptr %fault, ptr %frame)
+  %next = add i64 %i, 1
+  %good = icmp eq i32 %failed, 0
+  br i1 %good, label %test, label %done
+done:
+  %status = phi i32 [0, %test], [1, %body]
+  call i32 @fesetenv(ptr %modes)
+  ret i32 %status
+}}
+
+define internal i64 @word(ptr %words, i64 %index) alwaysinline {{
+  %place = getelementptr i64, ptr %words, i64 %index
+  %value = load i64, ptr %place
+  ret i64 %value
+}}
+
+define internal ptr @link(ptr %words, i64 %index) alwaysinline {{
+  %place = getelementptr ptr, ptr %words, i64 %index
+  %value = load ptr, ptr %place
+  ret ptr %value
+}}
+
+define internal void @list_data(ptr %buffers, i64 %count, ptr %list) {{
+entry:
+  br label %body
+body:
+  %i = phi i64 [0, %entry], [%next, %body]
+  %buffer = call ptr @link(ptr %buffers, i64 %i)
+  %data = call ptr @link(ptr %buffer, i64 {ffi.BUFFER_DATA})
+  %place = getelementptr ptr, ptr %list, i64 %i
+  store ptr %data, ptr %place
+  %next = add i64 %i, 1
+  %more = icmp slt i64 %next, %count
+  br i1 %more, label %body, label %done
+done:
+  ret void
+}}
+
+define internal i64 @count_lanes(ptr %state) {{
+entry:
+  %rank = call i64 @word(ptr %state, i64 {ffi.BUFFER_RANK})
+  %sizes = call ptr @link(ptr %state, i64 {ffi.BUFFER_DIMENSIONS})
+  br label %body
+body:
+  %axis = phi i64 [0, %entry], [%next, %body]
+  %count = phi i64 [1, %entry], [%product, %body]
+  %size = call i64 @word(ptr %sizes, i64 %axis)
+  %product = mul i64 %count, %size
+  %next = add i64 %axis, 1
+  %more = icmp slt i64 %next, %rank
+  br i1 %more, label %body, label %done
+done:
+  ret i64 %count
+}}
+
+define ptr @handler(ptr %frame) {{
+entry:
+  %fault = alloca i64, i64 3
+  %extension = call i64 @word(ptr %frame, i64 {ffi.FRAME_EXTENSION})
+  %inquiry = icmp ne i64 %extension, 0
+  br i1 %inquiry, label %ask_python, label %run
+run:
+  %argument_count = call i64 @word(ptr %frame, i64 {ffi.FRAME_ARGUMENT_COUNT})
+  %argument_buffers = call ptr @link(ptr %frame, i64 {ffi.FRAME_ARGUMENTS})
+  %arguments = alloca ptr, i64 %argument_count
+  call void @list_data(ptr %argument_buffers, i64 %argument_count, ptr %arguments)
+  %result_count = call i64 @word(ptr %frame, i64 {ffi.FRAME_RESULT_COUNT})
+  %result_buffers = call ptr @link(ptr %frame, i64 {ffi.FRAME_RESULTS})
+  %results = alloca ptr, i64 %result_count
+  call void @list_data(ptr %result_buffers, i64 %result_count, ptr %results)
+  %state = call ptr @link(ptr %result_buffers, i64 0)
+  %count = call i64 @count_lanes(ptr %state)
+  %failed = call i32 @lanes(ptr %arguments, ptr %results, i64 %count, ptr %fault, ptr %frame)
+  %good = icmp eq i32 %failed, 0
+  br i1 %good, label %done, label %ask_python
+done:
+  ret ptr null
+ask_python:
+  %python = load ptr, ptr @python
+  %error = call ptr %python(ptr %frame, ptr %fault)
+  ret ptr %error
+}}
+"""
+
+_POINTER = ctypes.c_void_p
+_Handler = ctypes.CFUNCTYPE(_POINTER, _POINTER)
+_Helper = ctypes.CFUNCTYPE(_POINTER, _POINTER, _POINTER)
+_Lanes = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER, ctypes.c_int64, _POINTER, _POINTER)
+_Fault = ctypes.c_int64 * 3
+
+
+class Source(NamedTuple):
+    text: str
+    complaints: list[Complaint]
+
+
+class Routine:
+    """Python runs only to tell XLA the version, and to put a fault into words."""
+
+    def __init__(self, name: str, source: Source, image: Image) -> None:
+        self._name = name
+        self._complaints = source.complaints
+        self._engine = engine = _compile(source.text)
+        self._helper = _Helper(self._help)
+        # Set here, so that the code and its name hold no address of this process.
+        outside: dict[str, Any] = {
+            "kernel": kernel.load(image),
+            "python": self._helper,
+            "usual_floats": floats.USUAL,
+        }
+        for variable, value in outside.items():
+            cell = _POINTER.from_address(engine.get_global_value_address(variable))
+            cell.value = ctypes.cast(value, _POINTER).value
+        self._lanes = _Lanes(engine.get_function_address("lanes"))
+        self._registered = False
+
+    def target(self) -> str:
+        """Its name for `jax.ffi.ffi_call`."""
+        if not self._registered:
+            ffi.register(self._name, _Handler(self._engine.get_function_address("handler")))
+            self._registered = True
+        return self._name
+
+    def run(self, arguments: list[np.ndarray], results: list[np.ndarray]) -> None:
+        lists = [(_POINTER * len(x))(*(a.ctypes.data for a in x)) for x in (arguments, results)]
+        fault = _Fault()
+        if self._lanes(*lists, math.prod(results[0].shape[:-1]), fault, None):
+            raise self._error(fault)
+
+    def _error(self, fault: Any) -> Exception:
+        return self._complaints[fault[FAULT_CHECK]](fault[FAULT_ROW], fault[FAULT_VALUE])
+
+    def _help(self, frame: int, fault: int) -> int | None:
+        try:
+            if ffi.answer_inquiry(frame):
+                return None
+            raise self._error(_Fault.from_address(fault))
+        except BaseException as error:
+            return ffi.create_error(frame, error)
+
+
+# XLA never forgets a handler, so neither do we. No routine holds a pool or its parameters.
+_routines: dict[str, Routine] = {}
+
+
+def link(source: Source, image: Image) -> Routine:
+    name = "manyenv_" + hashlib.sha256(source.text.encode() + image.object_code).hexdigest()[:32]
+    if name not in _routines:
+        _routines.setdefault(name, Routine(name, source, image))
+    return _routines[name]
+
+
+def _compile(text: str) -> Any:
+    machine = kernel.target_machine()
+    # A context of its own, as Numba may be using the global one on another thread.
+    context = llvm.create_context()
+    module, *others = (llvm.parse_assembly(t, context) for t in (text, _ENTRIES, spread.SOURCE))
+    for part in (module, *others):
+        part.triple, part.data_layout = machine.triple, str(machine.target_data)
+    for other in others:
+        module.link_in(other)
+    module.verify()
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization, tuning.loop_unrolling = True, False
+    passes = llvm.create_pass_builder(machine, tuning)
+    passes.getModulePassManager().run(module, passes)
+    engine = llvm.create_mcjit_compiler(module, machine)
+    engine.finalize_object()
+    return engine

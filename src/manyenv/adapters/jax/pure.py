@@ -1,0 +1,132 @@
+"""Compiled envs whose whole state is a JAX array. Each call is native code with no side effect."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from manyenv.adapters.jax.native import programs
+from manyenv.adapters.jax.native.plan import Plan
+from manyenv.adapters.jax.native.routine import Routine, link
+from manyenv.adapters.jax.outputs import Output, Outputs, Results, by_role
+from manyenv.adapters.jax.seeds import Seeds
+from manyenv.core.errors import Unsupported
+from manyenv.pool.handle import Handle
+
+
+class PureEngine:
+    def __init__(self, handle: Handle, outputs: Outputs, use_ffi: bool) -> None:
+        self._plan = Plan(handle)
+        self._outputs = outputs
+        self._use_ffi = use_ffi
+        self.state_words = self._plan.state.words
+        handle.watch(_refuse_access)
+
+    def init(self, seeds: Seeds) -> tuple[jax.Array, Results]:
+        first = {"first_values": self._plan.first_values}
+        arguments = {"seed_words": seeds.words, "seed_kinds": seeds.kinds}
+        return self._call(programs.Program.init, arguments, self._outputs.reset, first)
+
+    def reset(self, state: Any, mask: Any, seeds: Seeds) -> tuple[jax.Array, Results]:
+        arguments = {"state": state, "mask": mask, "seed_words": seeds.words}
+        arguments["seed_kinds"] = seeds.kinds
+        return self._call(programs.Program.reset, arguments, self._outputs.reset)
+
+    def step(
+        self, state: Any, actions: list[Any], mask: Any, mode: AutoresetMode
+    ) -> tuple[jax.Array, Results]:
+        same_step = mode is AutoresetMode.SAME_STEP
+        write = programs.Program.step_and_reset if same_step else programs.Program.step
+        arguments = {"state": state, "mask": mask, **_by_name(actions)}
+        return self._call(write, arguments, self._outputs.step(same_step))
+
+    def tally(
+        self, state: Any, actions: list[Any], mask: Any, totals: Any
+    ) -> tuple[jax.Array, Results]:
+        arguments = {"state": state, "mask": mask, "totals": totals, **_by_name(actions)}
+        return self._call(programs.Program.step, arguments, self._outputs.tally)
+
+    def _call(
+        self,
+        write: Callable[[programs.Program], None],
+        arguments: dict[str, Any],
+        outputs: list[Output],
+        constants: dict[str, np.ndarray] | None = None,
+    ) -> tuple[jax.Array, Results]:
+        plan = self._plan
+        arguments = {name: value for name, value in arguments.items() if value is not None}
+        constants = {"constants": plan.constants, **(constants or {})}
+        results = [jax.ShapeDtypeStruct((self.state_words,), np.uint32)]
+        results += [output.struct(plan.rows) for output in outputs]
+        program = programs.Program(plan, arguments, constants, outputs, results)
+        write(program)
+        call = _Call(link(program.finish(), plan.image), results, plan.scratch.words)
+        bind = call.through_ffi if self._use_ffi else call.through_python
+        fixed = list(constants.values())
+        state, *arrays = _mappable(lambda *given: bind(given, fixed, "state" in arguments))(
+            *arguments.values()
+        )
+        return state, by_role(outputs, arrays)
+
+
+def _by_name(actions: list[Any]) -> dict[str, Any]:
+    return {f"actions_{i}": batch for i, batch in enumerate(actions)}
+
+
+class _Call:
+    """A routine takes its arguments with any leading axes, and runs once for each entry of them."""
+
+    def __init__(self, routine: Routine, results: list[Any], scratch_words: int) -> None:
+        self._routine = routine
+        self._results = results
+        self._scratch = jax.ShapeDtypeStruct((scratch_words,), np.uint32)
+
+    def _structs(self, arguments: Sequence[Any], has_state: bool) -> list[Any]:
+        # The first argument is the state, with one axis of its own, or the seeds, with two.
+        lanes = arguments[0].shape[: -1 if has_state else -2]
+        return [jax.ShapeDtypeStruct((*lanes, *s.shape), s.dtype) for s in self._results]
+
+    def through_ffi(self, arguments: Sequence[Any], fixed: list[Any], has_state: bool) -> Any:
+        call = jax.ffi.ffi_call(
+            self._routine.target(),
+            [*self._structs(arguments, has_state), self._scratch],
+            # XLA copies the state first if anything else still needs it.
+            input_output_aliases={0: 0} if has_state else None,
+        )
+        return list(call(*arguments, *fixed)[:-1])
+
+    def through_python(self, arguments: Sequence[Any], fixed: list[Any], has_state: bool) -> Any:
+        structs = self._structs(arguments, has_state)
+
+        def run(*given: Any) -> list[np.ndarray]:
+            results = [np.empty(s.shape, s.dtype) for s in (*structs, self._scratch)]
+            self._routine.run([np.ascontiguousarray(a) for a in (*given, *fixed)], results)
+            return results[:-1]
+
+        return jax.pure_callback(run, structs, *arguments)
+
+
+def _mappable(bind: Callable[..., Any]) -> Callable[..., Any]:
+    """Under `vmap`, every argument gains an axis, but the constants in `bind` are not repeated."""
+    function = jax.custom_batching.custom_vmap(bind)
+
+    @function.def_vmap
+    def over_axis(size: int, mapped: Sequence[bool], *arguments: Any) -> Any:
+        whole = [
+            argument if has_axis else jnp.broadcast_to(argument, (size, *argument.shape))
+            for argument, has_axis in zip(arguments, mapped, strict=True)
+        ]
+        results = function(*whole)
+        return results, [True] * len(results)
+
+    return function
+
+
+def _refuse_access() -> None:
+    raise Unsupported(
+        "to_jax() has moved these compiled envs into JAX's state, so the pool no longer reaches "
+        "them. Set attributes before to_jax()."
+    )

@@ -1,0 +1,167 @@
+"""`Sim`: a pool as JAX functions."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import jax
+from gymnasium.vector import AutoresetMode
+
+from manyenv.adapters.jax import evaluate, ffi
+from manyenv.adapters.jax.arguments import read_actions, read_env_ids, read_mask, read_state
+from manyenv.adapters.jax.host import HostEngine
+from manyenv.adapters.jax.outputs import Outputs, TimeStep
+from manyenv.adapters.jax.pure import PureEngine
+from manyenv.adapters.jax.seeds import Seeds, read_seeds
+from manyenv.core.errors import Unsupported, not_one_of
+from manyenv.pool.handle import Handle
+from manyenv.pool.pool import Pool
+from manyenv.rollouts.evaluation import Evaluation
+from manyenv.sources.compiled.source import CompiledSource
+
+_MODES = (AutoresetMode.SAME_STEP, AutoresetMode.DISABLED)
+
+
+class Sim:
+    """A pool as JAX functions. Build one with `manyenv.to_jax`.
+
+    Attributes:
+        is_pure: Whether the state holds all there is to the envs, so that it can be used again,
+            saved, and mapped over. If not, each state works once.
+        num_envs, batch_size, single_observation_space, single_action_space: The pool's.
+    """
+
+    def __init__(self, envs: Pool, autoreset_mode: Any, info: Mapping[str, Any]) -> None:
+        self._handle = handle = Handle(envs, "to_jax()")
+        self.autoreset_mode = _read_mode(autoreset_mode)
+        self._same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
+        self.num_envs, self.batch_size = envs.num_envs, envs.batch_size
+        self.single_observation_space = envs.single_observation_space
+        self.single_action_space = envs.single_action_space
+        self._outputs = Outputs(handle, info)
+        handle.set_mode(self.autoreset_mode, dense_finals=True)
+        self.is_pure = (
+            isinstance(handle.source, CompiledSource)
+            and handle.is_plain
+            and envs.batch_size == envs.num_envs
+        )
+        engine = PureEngine if self.is_pure else HostEngine
+        self._engine = engine(handle, self._outputs, ffi.is_usable())
+        # So that a call outside `jit` is one program too.
+        self._init, self._reset, self._step, self._send, self._recv = map(
+            jax.jit, (self._do_init, self._do_reset, self._do_step, self._do_send, self._do_recv)
+        )
+
+    def init(self, seed: Any) -> tuple[jax.Array, Any]:
+        """Start every row's episode, and return the state and the observations.
+
+        An integer gives row i `seed + i`, and an array gives each row its own. Either may be
+        traced. A key from `jax.random.key`, or a `SeedSequence`, gives independent streams.
+        """
+        return self._init(read_seeds(seed, self.num_envs))
+
+    def step(self, state: Any, actions: Any, mask: Any = None) -> tuple[jax.Array, TimeStep]:
+        """Step every row, or those in `mask`. The others rest, and are not `valid`."""
+        if mask is not None:
+            self._require("rest", "step() with a mask")
+        batches = read_actions(self._handle.description.action, actions, self.num_envs)
+        return self._step(self._read_state(state), batches, read_mask(mask, self.num_envs))
+
+    def reset(self, state: Any, mask: Any, seeds: Any = None) -> tuple[jax.Array, Any]:
+        """Start new episodes in the rows of `mask`, or of all if it is None.
+
+        `seeds` is as in `init`; without them, rows go on with their random streams. Returns the
+        state and every row's observation.
+        """
+        if mask is not None:
+            self._require("masked_reset", "reset() with a mask")
+        mask, seeds = read_mask(mask, self.num_envs), read_seeds(seeds, self.num_envs)
+        return self._reset(self._read_state(state), mask, seeds)
+
+    def send(self, state: Any, actions: Any, env_ids: Any = None) -> jax.Array:
+        """Start one step of the rows `env_ids` (default: all), with one action for each."""
+        self._require_first_ready("send()")
+        rows = read_env_ids(env_ids, self.num_envs)
+        batches = read_actions(self._handle.description.action, actions, len(rows))
+        return self._send(self._read_state(state), batches, rows)
+
+    def recv(self, state: Any) -> tuple[jax.Array, TimeStep]:
+        """Wait for the first `batch_size` rows in flight, which `env_id` names."""
+        self._require_first_ready("recv()")
+        return self._recv(self._read_state(state))
+
+    def evaluate(
+        self,
+        policy: Callable[..., Any],
+        episodes: int,
+        seed: Any = 0,
+        *,
+        state: Any = None,
+        max_episode_steps: int | None = None,
+    ) -> Evaluation:
+        """`manyenv.evaluate` for a JAX policy, as one program. It works inside `jit` too.
+
+        `seed`, and the first `state` of a recurrent policy, may be traced. Unless the sim is pure,
+        its earlier states are stale afterwards.
+        """
+        for capability in ("masked_reset", "seed"):
+            self._require(capability, "evaluate()")
+        player = evaluate.Player(self._handle, self._engine, self._outputs, policy)
+        return player.play(episodes, seed, state, max_episode_steps)
+
+    def close(self) -> None:
+        self._handle.pool.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        source = self._handle.source
+        return (
+            f"Sim({source.name}, {source.kind}, num_envs={self.num_envs}, "
+            f"autoreset_mode={self.autoreset_mode.value!r}, is_pure={self.is_pure})"
+        )
+
+    def _do_init(self, seeds: Seeds) -> tuple[jax.Array, Any]:
+        state, results = self._engine.init(seeds)
+        return state, self._outputs.observations(results)
+
+    def _do_reset(self, state: Any, mask: Any, seeds: Seeds) -> tuple[jax.Array, Any]:
+        state, results = self._engine.reset(state, mask, seeds)
+        return state, self._outputs.observations(results)
+
+    def _do_step(self, state: Any, actions: list[Any], mask: Any) -> tuple[jax.Array, TimeStep]:
+        state, results = self._engine.step(state, actions, mask, self.autoreset_mode)
+        return state, self._outputs.time_step(results, self._same_step)
+
+    def _do_send(self, state: Any, actions: list[Any], env_ids: Any) -> jax.Array:
+        assert isinstance(self._engine, HostEngine)
+        return self._engine.send(state, actions, env_ids, self.autoreset_mode)
+
+    def _do_recv(self, state: Any) -> tuple[jax.Array, TimeStep]:
+        assert isinstance(self._engine, HostEngine)
+        state, results = self._engine.recv(state, self.autoreset_mode)
+        return state, self._outputs.time_step(results, self._same_step)
+
+    def _read_state(self, state: Any) -> Any:
+        return read_state(state, self._engine.state_words)
+
+    def _require(self, capability: str, what: str) -> None:
+        if capability not in self._handle.pool.capabilities:
+            Handle(self._handle.pool, what).require(capability)
+
+    def _require_first_ready(self, what: str) -> None:
+        if self.is_pure:
+            raise Unsupported(
+                f"{what} on compiled envs needs a pool made with a batch_size below its num_envs. "
+                "With this one, use step()."
+            )
+
+
+def _read_mode(given: Any) -> AutoresetMode:
+    for mode in _MODES:
+        if given in (mode, mode.value):
+            return mode
+    raise not_one_of("autoreset_mode for to_jax()", given, [mode.value for mode in _MODES])
