@@ -7,7 +7,7 @@ import platform
 from timing import CORES, race
 
 # Each is a module in groups/.
-GROUPS = ("compiled", "standard", "mujoco", "atari", "batched", "python", "size")
+GROUPS = ("compiled", "standard", "mujoco", "atari", "batched", "jax", "python", "size")
 
 
 class Results:

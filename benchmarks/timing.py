@@ -119,7 +119,9 @@ def serve(builder, env_id, n, settings):
     step, close = getattr(importlib.import_module(module or "contenders"), name)(
         env_id, n, **settings
     )
-    advance = drive(step, env_id, n)
+    # A `step` that makes several `steps` a call brings its own actions.
+    advance = step if hasattr(step, "steps") else drive(step, env_id, n)
+    n *= getattr(step, "steps", 1)
     for line in sys.stdin:
         speed(advance, n, WARM_UP_SECONDS)
         print(speed(advance, n, float(line)), file=replies, flush=True)
