@@ -3,8 +3,10 @@
 The names below, and the envs in `manyenv.envs`, are the public interface.
 """
 
-from manyenv.adapters.jax import to_jax
 from manyenv import spaces
+from manyenv.adapters import registration as _registration
+from manyenv.adapters.jax import to_jax
+from manyenv.adapters.registration import register
 from manyenv.core.errors import CompileError, EnvError
 from manyenv.frontend.check import check
 from manyenv.frontend.kwargs import PerEnv
@@ -30,6 +32,9 @@ __all__ = [
     "collect",
     "evaluate",
     "make",
+    "register",
     "spaces",
     "to_jax",
 ]
+
+_registration.register_built_in()

@@ -112,6 +112,7 @@ def test_the_public_names():
         "collect",
         "evaluate",
         "make",
+        "register",
         "spaces",
         "to_jax",
     ]

@@ -1,5 +1,6 @@
 """Picks the fastest source that means what the user's `env` means."""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -67,6 +68,11 @@ def _from_spec(request: Request) -> Source:
             return source
     spec = request.spec
     creator = ids.creator_of(spec)
+    if hasattr(creator, "stands_for") and not spec.additional_wrappers:  # From `manyenv.register`.
+        env, kwargs = creator.stands_for, request.full_kwargs
+        return choose_source(
+            dataclasses.replace(request, env=env, kwargs=kwargs, max_episode_steps=request.limit)
+        )
     if _is_subclass(creator, BatchedEnv):
         return _batched(spec.id, creator, request.full_kwargs, request.limit, request)
     require_accepted(creator, request.kwargs.names(), spec.id)

@@ -18,6 +18,9 @@ from manyenv.frontend.request import Request
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.source import CompiledSource
 
+# Holds a twin of each id that has a fast path, for `gymnasium.make_vec`.
+NAMESPACE = "manyenv"
+
 
 class UnknownId(gymnasium.error.NameNotFound, ValueError):
     """No env is registered under an id."""

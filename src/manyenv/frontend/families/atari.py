@@ -1,5 +1,6 @@
 """Atari: on ale-py's native vector env, or as Python envs with the same preprocessing."""
 
+import dataclasses
 import functools
 import importlib.util
 import re
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import WrapperSpec, load_env_creator
+from gymnasium.envs.registration import EnvSpec, WrapperSpec, load_env_creator
 
 from manyenv.core.extras import import_extra, is_installed
 from manyenv.core.shard import Source
@@ -21,6 +22,16 @@ EXTRA: str | None = _EXTRA
 MODULES: tuple[str, ...] = ("ale_py", "cv2")
 
 _ENTRY_POINTS = "ale_py.env:AtariEnv", "ale_py.vector_env:AtariVectorEnv"
+# Our own ids name the Python env, so that `gymnasium.make` gives what a row of a pool is.
+_PREPROCESSED = "manyenv.sources.atari.env:AtariEnv"
+_MULTIPLAYER_ONLY = {"combat", "joust", "maze_craze", "warlords"}
+# What ale-py registers for each `ALE/<Game>-v5`, besides the game.
+_V5_KWARGS = {
+    "repeat_action_probability": 0.25,
+    "full_action_space": False,
+    "frameskip": 4,
+    "max_num_frames_per_episode": 108_000,
+}
 _BARE_ID = re.compile(r"(\w+?)(NoFrameskip)?-v\d+")
 
 
@@ -43,18 +54,37 @@ def prepare(env_id: str) -> None:
             raise UnknownId(f"no env is registered as {env_id!r}. Did you mean 'ALE/{env_id}'?")
 
 
+def preprocessed_specs() -> list[EnvSpec]:
+    """A spec for each game that is installed, under its v5 id with no namespace."""
+    names = {game: game.title().replace("_", "") for game in sorted(_games() - _MULTIPLAYER_ONLY)}
+    return [
+        EnvSpec(f"{name}-v5", _PREPROCESSED, kwargs={"game": game, **_V5_KWARGS})
+        for game, name in names.items()
+    ]
+
+
+def as_preprocessed(spec: EnvSpec) -> EnvSpec:
+    """If a pool of `spec` would be preprocessed, a spec whose single env is too."""
+    is_v5 = (spec.entry_point, spec.vector_entry_point) == _ENTRY_POINTS
+    return dataclasses.replace(spec, entry_point=_PREPROCESSED) if is_v5 else spec
+
+
 def _is_game(name: str) -> bool:
-    """Without importing ale-py, since most ids that come here are not its own."""
+    return any(game.replace("_", "") == name.lower() for game in _games())
+
+
+def _games() -> set[str]:
+    """Without importing ale-py, which is slow and seldom wanted."""
     package = importlib.util.find_spec("ale_py")
     folders = (package and package.submodule_search_locations) or ()
-    roms = (rom for folder in folders for rom in Path(folder).glob("roms/*.bin"))
-    return any(rom.stem.replace("_", "") == name.lower() for rom in roms)
+    return {rom.stem for folder in folders for rom in Path(folder).glob("roms/*.bin")}
 
 
 def choose(request: Request) -> Source | None:
     spec = request.spec
     # The old ids have no vector env, so `gymnasium.make_vec` too runs them raw.
-    if (request.entry_point, spec.vector_entry_point) != _ENTRY_POINTS:
+    entry_points = request.entry_point, spec.vector_entry_point
+    if entry_points != _ENTRY_POINTS and request.entry_point != _PREPROCESSED:
         return None
     import_extra("ale_py", _EXTRA, spec.id)
     from manyenv.sources.atari.source import AtariSource

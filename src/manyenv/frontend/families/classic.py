@@ -12,7 +12,7 @@ from manyenv import envs
 from manyenv.core.machine import require_memory
 from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import Source
-from manyenv.frontend.ids import compiled_source, creator_of
+from manyenv.frontend.ids import NAMESPACE, compiled_source, creator_of
 from manyenv.frontend.kwargs import require_accepted
 from manyenv.frontend.request import Request
 from manyenv.sources.compiled.env import CompiledEnv
@@ -75,8 +75,8 @@ _SUPPORTED: dict[str, Callable[[Any], bool]] = {
 
 
 def ids() -> list[str]:
-    specs = gymnasium.registry.items()
-    return [name for name, spec in specs if Request(spec).entry_point in _VERSIONS]
+    specs = [spec for spec in gymnasium.registry.values() if spec.namespace != NAMESPACE]
+    return [spec.id for spec in specs if Request(spec).entry_point in _VERSIONS]
 
 
 def prepare(env_id: str) -> None:

@@ -1,0 +1,43 @@
+"""Arguments for `make` that are given now and used later, perhaps in another process."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from manyenv.core.errors import did_you_mean
+from manyenv.frontend.kwargs import PerEnv
+from manyenv.frontend.make import make
+
+NAMES = frozenset(
+    name
+    for name, parameter in inspect.signature(make).parameters.items()
+    if parameter.kind is parameter.KEYWORD_ONLY
+)
+
+
+def require_known(names: Iterable[str], user: str, size_comes_from: str) -> None:
+    for name in sorted(set(names) - NAMES):
+        if name == "num_envs":
+            raise TypeError(f"{user} takes no num_envs: give it to {size_comes_from}")
+        raise TypeError(
+            f"{user} takes no argument {name!r}.{did_you_mean(name, NAMES)} "
+            "Arguments for the env go in env_kwargs."
+        )
+
+
+def overlay(under: Any, over: Any) -> Any:
+    """Two values of `env_kwargs` as one, in which `over` wins. One may be a `PerEnv` of dicts."""
+    if not under or not over:
+        return over or under
+    if isinstance(under, Mapping) and isinstance(over, Mapping):
+        return {**under, **over}
+    whole, plain = (under, over) if isinstance(under, PerEnv) else (over, under)
+    if not isinstance(whole, PerEnv) or not isinstance(plain, Mapping) or varies(plain):
+        raise TypeError(f"cannot merge the env's arguments {under!r:.80} and {over!r:.80}")
+    return PerEnv({**row, **over} if whole is under else {**under, **row} for row in whole.values)
+
+
+def varies(env_kwargs: Any) -> bool:
+    """Whether rows get arguments of their own."""
+    values = env_kwargs.values() if isinstance(env_kwargs, Mapping) else [env_kwargs]
+    return any(isinstance(value, PerEnv) for value in values)
