@@ -7,6 +7,7 @@ from manyenv import spaces
 from manyenv.adapters import registration as _registration
 from manyenv.adapters.jax import to_jax
 from manyenv.adapters.registration import register
+from manyenv.adapters.sb3 import to_sb3
 from manyenv.core.errors import CompileError, EnvError
 from manyenv.frontend.check import check
 from manyenv.frontend.kwargs import PerEnv
@@ -35,6 +36,7 @@ __all__ = [
     "register",
     "spaces",
     "to_jax",
+    "to_sb3",
 ]
 
 _registration.register_built_in()

@@ -115,5 +115,6 @@ def test_the_public_names():
         "register",
         "spaces",
         "to_jax",
+        "to_sb3",
     ]
     assert manyenv.__all__ == names

@@ -1,0 +1,125 @@
+"""A pool behind Stable-Baselines3's `VecEnv`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+
+from manyenv.adapters.sb3.access import Access
+from manyenv.adapters.sb3.actions import Actions
+from manyenv.adapters.sb3.episode_log import EpisodeLog
+from manyenv.adapters.sb3.infos import unbatch
+from manyenv.adapters.sb3.observations import Observations
+from manyenv.core.layout import Layout
+from manyenv.pool.handle import Handle
+from manyenv.pool.infos import Info, vacate
+from manyenv.pool.pool import Pool
+
+_TRUNCATED = "TimeLimit.truncated"
+
+
+class PoolVecEnv(Access):
+    """Build one with `manyenv.to_sb3`."""
+
+    def __init__(self, envs: Pool, leave_out: Iterable[str], allow_restarts: bool) -> None:
+        # Every refusal comes before the first change to the pool.
+        handle = Handle(envs, "to_sb3()")
+        handle.refuse_restarts(allow_restarts)
+        if envs.autoreset_mode is not AutoresetMode.SAME_STEP:
+            handle.require("masked_reset")
+        self._fetch = handle.place.fetch
+        self._observations = Observations(handle.observation_layout, leave_out, self._fetch)
+        self._actions = Actions(Layout(envs.single_action_space, "action"))
+        if not handle.is_new:
+            handle.end_episodes("has not been reset since to_sb3()")
+        handle.set_mode(AutoresetMode.SAME_STEP, dense_finals=True)
+        super().__init__(handle, self._observations.space, self._actions.space)
+        self._log = EpisodeLog(self._monitored())
+        self._everyone = np.arange(self.num_envs)
+        self._pending: Any = None
+        keys = ["valid", "final_obs", "final_info"]
+        keys += ["episode"] * handle.has_statistics + ["restarted"] * handle.restarts
+        self._pool_keys = frozenset(keys + [f"_{key}" for key in keys])
+
+    def reset(self) -> VecEnvObs:
+        self._pending = None
+        seed = None if all(seed is None for seed in self._seeds) else self._seeds
+        groups = self._option_groups()
+        for number, (options, rows) in enumerate(groups):
+            # A BatchedEnv's own generator is seeded only by a reset of all its rows.
+            whole = len(groups) == 1 or (number == 0 and self._handle.source.kind == "batched")
+            mask = None if whole else np.isin(self._everyone, rows)
+            observations, info = self.pool.reset(seed=seed, options=options, mask=mask)
+            for row, own in zip(rows, unbatch(info, np.array(rows)), strict=True):
+                self.reset_infos[row] = own
+        self._log.clear()
+        self._reset_seeds()
+        self._reset_options()
+        return self._observations.batch(observations)
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._pending = self._actions.restore(actions)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        if self._pending is None:
+            raise RuntimeError("no step is under way: call step_async() before step_wait()")
+        actions, self._pending = self._pending, None
+        observations, rewards, terminated, truncated, batch = self.pool.step(actions)
+        fetch = self._fetch
+        self._log.add(self._handle.last_rewards())
+        dones = fetch(terminated | truncated)
+        (ended,) = dones.nonzero()
+        if self._pool_keys.issuperset(batch):
+            infos: list[Info] = [{_TRUNCATED: False} for _ in range(self.num_envs)]
+            firsts: list[Info] = [{} for _ in range(len(ended))]
+        else:
+            infos, firsts = self._env_infos(batch, ended)
+        if len(ended):
+            lasts = self._last_infos(batch, ended, fetch(terminated))
+            for row, first, last in zip(ended.tolist(), firsts, lasts, strict=True):
+                self.reset_infos[row], infos[row] = first, last
+        rewards = fetch(rewards).astype(np.float32)
+        return self._observations.batch(observations), rewards, dones, infos
+
+    def _env_infos(self, batch: Info, ended: np.ndarray) -> tuple[list[Info], list[Info]]:
+        """Each row's info, and apart those of the rows `ended`, which are from their reset."""
+        own = {key: column for key, column in batch.items() if key not in self._pool_keys}
+        if not isinstance(own.get("episode", {}), dict):
+            # SB3 would take it for a log.
+            vacate(own, "episode")
+        infos = unbatch(own, self._everyone)
+        firsts = [dict(infos[row]) for row in ended.tolist()]
+        for info in infos:
+            info[_TRUNCATED] = False
+        return infos, firsts
+
+    def _last_infos(self, batch: Info, ended: np.ndarray, terminated: np.ndarray) -> list[Info]:
+        infos = unbatch(batch["final_info"], ended)
+        finals = self._observations.each(batch["final_obs"], ended)
+        lost = [False] * len(ended)
+        if self._handle.restarts:
+            lost = self._fetch(batch["restarted"])[ended].tolist()
+        self._log.finish(ended, infos, lost)
+        for info, final, is_terminal, is_lost in zip(
+            infos, finals, terminated[ended].tolist(), lost, strict=True
+        ):
+            info[_TRUNCATED], info["terminal_observation"] = not is_terminal, final
+            if is_lost:
+                info["restarted"] = True
+        return infos
+
+    def _option_groups(self) -> list[tuple[dict[str, Any] | None, list[int]]]:
+        """The rows that share their options. One reset of the pool takes one dict."""
+        if len(self._options) != self.num_envs:
+            raise ValueError(
+                f"set_options() got a list of {len(self._options)} for {self.num_envs} envs"
+            )
+        groups: dict[int, tuple[dict[str, Any] | None, list[int]]] = {}
+        for row, given in enumerate(self._options):
+            options = given or None
+            if options and "reset_mask" in options:
+                raise ValueError("a VecEnv resets all its envs: leave out options['reset_mask']")
+            groups.setdefault(id(options), (options, []))[1].append(row)
+        return list(groups.values())
