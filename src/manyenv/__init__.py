@@ -5,9 +5,11 @@ The names below, and the envs in `manyenv.envs`, are the public interface.
 
 from manyenv import spaces
 from manyenv.adapters import registration as _registration
+from manyenv.adapters.dm_env import to_dm_env
 from manyenv.adapters.jax import to_jax
 from manyenv.adapters.registration import register
 from manyenv.adapters.sb3 import to_sb3
+from manyenv.adapters.torchrl import to_torchrl
 from manyenv.core.errors import CompileError, EnvError
 from manyenv.frontend.check import check
 from manyenv.frontend.kwargs import PerEnv
@@ -35,8 +37,10 @@ __all__ = [
     "make",
     "register",
     "spaces",
+    "to_dm_env",
     "to_jax",
     "to_sb3",
+    "to_torchrl",
 ]
 
 _registration.register_built_in()

@@ -114,7 +114,9 @@ def test_the_public_names():
         "make",
         "register",
         "spaces",
+        "to_dm_env",
         "to_jax",
         "to_sb3",
+        "to_torchrl",
     ]
     assert manyenv.__all__ == names

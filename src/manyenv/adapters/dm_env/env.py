@@ -1,0 +1,93 @@
+"""A pool as a `dm_env.Environment`. dm_env's way to reset is the pool's NextStep."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from dm_env import Environment, StepType, TimeStep, specs
+from gymnasium.vector import AutoresetMode
+
+from manyenv.adapters.dm_env.nests import Nest
+from manyenv.core.copies import own_copy
+from manyenv.pool.arguments import Seed, read_seeds
+from manyenv.pool.handle import Handle
+from manyenv.pool.pool import Pool
+
+
+class PoolEnvironment(Environment):
+    """Build one with `manyenv.to_dm_env`.
+
+    Each field of a time step has an entry for each row. An array cannot hold None, so a FIRST row
+    has reward 0 and discount 1.
+
+    Attributes:
+        pool: The pool, for `render`, `call` and the like. Step and reset through this env only.
+        num_envs: The length of every batch.
+    """
+
+    def __init__(
+        self, envs: Pool, seed: Seed, leave_out: Iterable[str], allow_restarts: bool
+    ) -> None:
+        handle = Handle(envs, "to_dm_env()")
+        handle.refuse_restarts(allow_restarts)
+        read_seeds(seed, envs.num_envs)
+        self.pool = envs
+        self.num_envs = envs.num_envs
+        self._batch = (envs.num_envs,)
+        self._place = handle.place
+        self._observation = Nest(handle.observation_layout, leave_out)
+        self._action = Nest(handle.description.action)
+        self._seed = own_copy(seed)
+        self._is_new = True
+        # Last, so that a refusal leaves the pool as it was.
+        handle.set_mode(AutoresetMode.NEXT_STEP)
+
+    def reset(self) -> TimeStep:
+        """Start a new episode in every row."""
+        observations, _ = self.pool.reset(seed=self._seed)
+        self._seed, self._is_new = None, False
+        nobody = self._place.zeros(self._batch, np.bool_)
+        rewards = self._place.zeros(self._batch, np.float64)
+        return self._time_step(observations, rewards, ~nobody, nobody, nobody)
+
+    def step(self, action: Any) -> TimeStep:
+        """Step every row. One that was LAST starts a new episode instead, as all do at first."""
+        if self._is_new:
+            return self.reset()
+        observations, rewards, terminated, truncated, info = self.pool.step(action)
+        ended = terminated | truncated
+        # A step lost to a fault is not valid either, but it ends its episode.
+        return self._time_step(observations, rewards, ~info["valid"] & ~ended, ended, terminated)
+
+    def _time_step(
+        self, observations: Any, rewards: Any, first: Any, last: Any, terminated: Any
+    ) -> TimeStep:
+        place = self._place
+        step_types = place.zeros(self._batch, np.int32)
+        step_types += ~first * int(StepType.MID) + last * (StepType.LAST - StepType.MID)
+        discounts = place.zeros(self._batch, np.float64)
+        discounts += ~terminated
+        return TimeStep(step_types, rewards, discounts, self._observation.copy(observations, place))
+
+    def observation_spec(self) -> Any:
+        return self._observation.spec(self._batch)
+
+    def action_spec(self) -> Any:
+        return self._action.spec(self._batch)
+
+    def single_observation_spec(self) -> Any:
+        """The spec of one row's observation."""
+        return self._observation.spec(())
+
+    def single_action_spec(self) -> Any:
+        """The spec of one row's action. Only here can a Discrete be a `DiscreteArray`."""
+        return self._action.spec(())
+
+    def reward_spec(self) -> specs.Array:
+        return specs.Array(self._batch, np.float64, "reward")
+
+    def discount_spec(self) -> specs.BoundedArray:
+        return specs.BoundedArray(self._batch, np.float64, 0.0, 1.0, "discount")
+
+    def close(self) -> None:
+        self.pool.close()

@@ -1,0 +1,95 @@
+"""One leaf of a space as one entry of a TensorDict. Its spec and its data convert together."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torchrl.data import Binary, Bounded, Categorical, MultiCategorical, TensorSpec, Unbounded
+
+from manyenv.core.device import Device, Host
+from manyenv.core.errors import Unsupported
+from manyenv.core.layout import Leaf
+from manyenv.core.naming import keys_of, name_of
+
+# torch can store these unsigned types, but cannot compare or add them.
+_WIDER = {"uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
+
+
+class Entry:
+    """`root` is "observation" or "action", and `place` is where the pool keeps its batches.
+
+    Attributes:
+        key: The entry's nested key.
+    """
+
+    def __init__(self, root: str, leaf: Leaf, num_envs: int, place: Host) -> None:
+        self.key = (root, *keys_of(leaf))
+        self._leaf = leaf
+        self._shape = torch.Size((num_envs, *leaf.shape))
+        self._on_host = not isinstance(place, Device)
+        self._dtype = _held_as(leaf, can_drop=root == "observation" and bool(leaf.path))
+        self._torch_dtype = (place if isinstance(place, Device) else Device("cpu")).dtype(
+            self._dtype
+        )
+        # TorchRL's categories count from 0. With a batch axis, `start` also sets the sum's dtype.
+        start = np.asarray(getattr(leaf.space, "start", 0), np.int64)
+        self._start = place.send(start[None]) if start.any() else None
+
+    def spec(self, device: torch.device) -> TensorSpec:
+        space = self._leaf.space
+        form = {"shape": self._shape, "dtype": self._torch_dtype, "device": device}
+        if isinstance(space, spaces.Discrete):
+            return Categorical(int(space.n), **form)
+        if isinstance(space, spaces.MultiDiscrete):
+            if not space.shape:
+                return Categorical(int(space.nvec), **form)
+            return MultiCategorical(torch.tensor(space.nvec.astype(np.int64)), **form)
+        if isinstance(space, spaces.MultiBinary):
+            return Binary(**form)
+        assert isinstance(space, spaces.Box)
+        finite = np.isfinite([space.low, space.high])
+        # `Bounded` draws NaNs from an infinite range, so it would make no random actions.
+        if not (finite.all() if self.key[0] == "action" else finite.any()):
+            return Unbounded(**form)
+        low, high = (
+            torch.from_numpy(end.astype(self._dtype)).to(self._torch_dtype).expand(self._shape)
+            for end in (space.low, space.high)
+        )
+        return Bounded(low.clone(), high.clone(), **form)
+
+    def to_tensor(self, batch: Any) -> torch.Tensor:
+        """Always a copy: collectors keep their tensors, and a pool may reuse its own."""
+        if self._on_host:
+            batch = batch.astype(self._dtype)
+        else:
+            batch = batch.to(self._torch_dtype, copy=True)
+        if self._start is not None:
+            batch -= self._start
+        return torch.from_numpy(batch) if self._on_host else batch
+
+    def from_tensor(self, tensor: torch.Tensor) -> Any:
+        """The batch for the pool, which checks it."""
+        batch: Any = tensor
+        if self._on_host:
+            # NumPy has no bfloat16, which a policy under autocast gives.
+            batch = (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy(force=True)
+        # A wrong shape must not be broadcast into the right one.
+        if self._start is None or tensor.shape != self._shape:
+            return batch
+        return batch + (self._start if self._on_host else self._start.to(tensor.device))
+
+
+def _held_as(leaf: Leaf, can_drop: bool) -> np.dtype:
+    space = leaf.space
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return np.dtype(np.int64)
+    dtype = np.dtype(_WIDER.get(leaf.dtype.name, leaf.dtype))
+    too_large = isinstance(space, spaces.Box) and space.dtype == "u8" and (space.high >> 63).any()
+    if too_large or dtype.itemsize > 8:
+        hint = f" To do without, pass leave_out={[name_of(leaf)]}." if can_drop else ""
+        raise Unsupported(
+            f"to_torchrl() cannot hold {leaf.name}, which is {space!s:.120}: its values fit no "
+            f"dtype that torch computes with.{hint}"
+        )
+    return dtype

@@ -1,0 +1,192 @@
+"""A pool as a batched `EnvBase`. TorchRL does the resetting, so the pool's autoreset is off."""
+
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+import torch
+from gymnasium.vector import AutoresetMode
+from tensordict import TensorDict, TensorDictBase
+from torchrl.data import Categorical, Composite, TensorSpec, Unbounded
+from torchrl.envs import EnvBase
+
+from manyenv.adapters.torchrl.entries import Entry
+from manyenv.adapters.torchrl.seeds import WaitingSeeds
+from manyenv.core.device import Device
+from manyenv.core.naming import array_leaves
+from manyenv.pool.handle import Handle
+from manyenv.pool.pool import Pool
+
+Key = tuple[str, ...]
+_USER = "to_torchrl()"
+_FLAGS = {("done",): torch.bool, ("terminated",): torch.bool, ("truncated",): torch.bool}
+_STATISTICS = {("episode", "r"): torch.float32, ("episode", "l"): torch.int64}
+
+
+class PoolEnv(EnvBase):
+    """Build one with `manyenv.to_torchrl`.
+
+    Everything observed is under "observation", so no key of a Dict can clash with TorchRL's.
+
+    Attributes:
+        pool: The pool, for `render`, `call` and the like. Step and reset through this env only.
+    """
+
+    def __init__(self, envs: Pool, leave_out: Iterable[str], allow_restarts: bool) -> None:
+        handle = Handle(envs, _USER)
+        handle.require("masked_reset")
+        handle.refuse_restarts(allow_restarts)
+        place, count = handle.place, envs.num_envs
+        super().__init__(
+            device=place.device if isinstance(place, Device) else "cpu",
+            batch_size=(count,),
+            # No row is ever done after a reset, and TorchRL's check of that waits for the device.
+            allow_done_after_reset=not place.readable,
+        )
+        self.pool = envs
+        self._place = place
+        self._seeds = WaitingSeeds(count, place)
+        self._observation_layout = observation = handle.observation_layout
+        self._action_layout = action = handle.description.action
+        self._observed = {
+            i: Entry("observation", observation.leaves[i], count, place)
+            for i in array_leaves(observation, _USER, leave_out).values()
+        }
+        self._acted = [
+            Entry("action", action.leaves[i], count, place)
+            for i in array_leaves(action, _USER).values()
+        ]
+        # Keys of the pool's info that are passed on, each with its dtype.
+        self._reports: dict[Key, torch.dtype] = {
+            **(_STATISTICS if handle.has_statistics else {}),
+            **({("restarted",): torch.bool} if handle.restarts else {}),
+        }
+        self._declare_specs()
+        # Last, so that a refusal leaves the pool as it was, and open.
+        handle.set_mode(AutoresetMode.DISABLED)
+        self.is_closed = False
+
+    def _declare_specs(self) -> None:
+        observed = {entry.key: entry.spec(self.device) for entry in self._observed.values()}
+        self.full_observation_spec = self._composite(observed | self._column_specs(self._reports))
+        self.full_action_spec = self._composite({e.key: e.spec(self.device) for e in self._acted})
+        self.full_reward_spec = self._composite(self._column_specs({("reward",): torch.float32}))
+        self.full_done_spec = self._composite(self._column_specs(_FLAGS))
+
+    def _column_specs(self, dtypes: dict[Key, torch.dtype]) -> dict[Key, TensorSpec]:
+        form = {"shape": (*self.batch_size, 1), "device": self.device}
+        return {
+            key: Categorical(2, dtype=dtype, **form)
+            if dtype is torch.bool
+            else Unbounded(dtype=dtype, **form)
+            for key, dtype in dtypes.items()
+        }
+
+    def _composite(self, specs: dict[Key, TensorSpec]) -> Composite:
+        composite = Composite(shape=self.batch_size, device=self.device)
+        for key, spec in specs.items():
+            composite[key] = spec
+        return composite
+
+    def _reset(
+        self,
+        tensordict: TensorDictBase | None,
+        *,
+        seed: Any = None,
+        options: dict[str, Any] | None = None,
+    ) -> TensorDictBase:
+        mask = None if tensordict is None else self._mask(tensordict, "_reset")
+        waiting = self._seeds.take(mask)
+        observations, _ = self.pool.reset(
+            seed=waiting if seed is None else seed, options=options, mask=mask
+        )
+        blank = {key: self._zeros(dtype) for key, dtype in (_FLAGS | self._reports).items()}
+        return self._pack(observations, blank)
+
+    def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
+        mask = self._mask(tensordict, "_step")
+        observations, rewards, terminated, truncated, info = self.pool.step(
+            self._actions(tensordict), mask
+        )
+        columns: dict[Key, torch.Tensor] = {
+            ("done",): self._column(terminated | truncated),
+            ("terminated",): self._column(terminated),
+            ("truncated",): self._column(truncated),
+        }
+        for key, dtype in self._reports.items():
+            if (value := info.get(key[0])) is None:
+                columns[key] = self._zeros(dtype)
+            else:
+                columns[key] = self._column(value[key[1]] if key[1:] else value, dtype)
+        if mask is not None:
+            # A row that rests is as done as it was, or it would never be reset.
+            stepped = self._column(mask)
+            for key, column in columns.items():
+                if (before := tensordict.get(key, None)) is not None:
+                    columns[key] = torch.where(stepped, column, before.reshape(-1, 1))
+        columns["reward",] = self._column(rewards, torch.float32)
+        return self._pack(observations, columns)
+
+    def maybe_reset(self, tensordict: TensorDictBase) -> TensorDictBase:
+        """Reset the rows that are done. Off the CPU, it does not ask whether there are any."""
+        done = tensordict.get("done", None)
+        if self._place.readable or done is None:
+            return super().maybe_reset(tensordict)
+        fresh = self._reset(TensorDict({"_reset": done}, self.batch_size))
+        return tensordict.where(~done.reshape(-1), fresh, pad=0)
+
+    def set_seed(self, seed: int | None = None, static_seed: bool = False) -> int | None:
+        """Row i's next episode has `seed + i`, or with `static_seed` every row's has `seed`."""
+        self._seeds.set(seed, same_for_all=static_seed)
+        return super().set_seed(seed, static_seed)
+
+    def _set_seed(self, seed: int | None) -> None:
+        """`set_seed` does the work, since this is not told of `static_seed`."""
+
+    def close(self, *, raise_if_closed: bool = True) -> None:
+        """Close the pool. It is safe to call twice."""
+        self.is_closed = True
+        self.pool.close()
+
+    def __getstate__(self) -> NoReturn:
+        raise TypeError(
+            "a pool cannot be copied or sent to another process: give TorchRL a function that "
+            "builds the env, such as `lambda: manyenv.to_torchrl(manyenv.make(...))`"
+        )
+
+    def _mask(self, tensordict: TensorDictBase, key: str) -> Any:
+        mask = tensordict.get(key, None)
+        if mask is None:
+            return None
+        if mask.dtype is not torch.bool or mask.shape[1:] not in ((), (1,)):
+            raise ValueError(
+                f"{key!r} must hold one boolean for each env; "
+                f"got dtype {mask.dtype} and shape {tuple(mask.shape)}"
+            )
+        mask = mask.reshape(-1)
+        return mask if isinstance(self._place, Device) else mask.numpy(force=True)
+
+    def _actions(self, tensordict: TensorDictBase) -> Any:
+        batches = []
+        for entry in self._acted:
+            try:
+                tensor = tensordict.get(entry.key, None)
+            except ValueError:  # A tensor stands where the key goes deeper.
+                tensor = None
+            if not isinstance(tensor, torch.Tensor):
+                raise KeyError(
+                    f"step() needs a tensor at each of {self.action_keys}, "
+                    f"but the tensordict has {list(tensordict.keys(True, True))}"
+                )
+            batches.append(entry.from_tensor(tensor))
+        return self._action_layout.join(batches)
+
+    def _column(self, values: Any, dtype: torch.dtype | None = None) -> torch.Tensor:
+        return torch.as_tensor(values[:, None], dtype=dtype, device=self.device)
+
+    def _zeros(self, dtype: torch.dtype) -> torch.Tensor:
+        return torch.zeros((*self.batch_size, 1), dtype=dtype, device=self.device)
+
+    def _pack(self, observations: Any, columns: dict[Key, torch.Tensor]) -> TensorDictBase:
+        leaves = self._observation_layout.split(observations)
+        observed = {entry.key: entry.to_tensor(leaves[i]) for i, entry in self._observed.items()}
+        return TensorDict(observed | columns, self.batch_size, self.device)

@@ -1,0 +1,40 @@
+"""Seeds that wait for each row's next reset."""
+
+from typing import Any
+
+from manyenv.core.device import Host
+from manyenv.pool.arguments import read_seeds
+
+
+class WaitingSeeds:
+    """A collector resets its env before it can be seeded, and goes on from what it saw then.
+
+    A reset at once would pair that observation with another episode's step, so each row's seed
+    waits until TorchRL resets that row.
+    """
+
+    def __init__(self, num_envs: int, place: Host) -> None:
+        self._num_envs = num_envs
+        self._place = place
+        self._seeds: dict[int, int] = {}
+
+    def set(self, seed: int | None, same_for_all: bool) -> None:
+        if seed is None:
+            self._seeds = {}
+            return
+        if not hasattr(seed, "__index__"):
+            raise TypeError(f"set_seed() takes an integer, got {seed!r:.80}")
+        read_seeds(seed, self._num_envs)
+        self._seeds = {row: int(seed) + (0 if same_for_all else row) for row in self._rows(None)}
+
+    def take(self, mask: Any) -> list[int | None] | None:
+        """The `seed` for a reset of the rows in `mask`, or of all. Each is given once."""
+        if not self._seeds:
+            return None
+        taken = {row: self._seeds.pop(row) for row in self._rows(mask) if row in self._seeds}
+        return [taken.get(row) for row in range(self._num_envs)] if taken else None
+
+    def _rows(self, mask: Any) -> Any:
+        if mask is None:
+            return range(self._num_envs)
+        return self._place.fetch(mask).nonzero()[0].tolist()
