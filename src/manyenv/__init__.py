@@ -8,12 +8,15 @@ from manyenv.adapters import registration as _registration
 from manyenv.adapters.dm_env import to_dm_env
 from manyenv.adapters.jax import to_jax
 from manyenv.adapters.registration import register
+from manyenv.adapters.rllib import register_rllib
 from manyenv.adapters.sb3 import to_sb3
 from manyenv.adapters.torchrl import to_torchrl
 from manyenv.core.errors import CompileError, EnvError
 from manyenv.frontend.check import check
 from manyenv.frontend.kwargs import PerEnv
 from manyenv.frontend.make import make
+from manyenv.frontend.normalize import normalize
+from manyenv.frontend.video import record_video
 from manyenv.pool.pool import Pool
 from manyenv.pool.snapshots.snapshot import Snapshot
 from manyenv.rollouts.collect import collect
@@ -35,7 +38,10 @@ __all__ = [
     "collect",
     "evaluate",
     "make",
+    "normalize",
+    "record_video",
     "register",
+    "register_rllib",
     "spaces",
     "to_dm_env",
     "to_jax",
