@@ -189,5 +189,5 @@ class HostEngine:
 
 def _await_programs() -> None:
     # A program's error is for whoever reads its results.
-    with contextlib.suppress(jax.errors.JaxRuntimeError):
+    with contextlib.suppress(jax.errors.JaxRuntimeError, ValueError):
         jax.effects_barrier()

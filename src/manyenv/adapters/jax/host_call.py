@@ -44,14 +44,14 @@ class HostCall:
     def __call__(self, *arguments: Any) -> list[jax.Array]:
         call = jax.custom_batching.custom_vmap(self._bind)
         call.def_vmap(_refuse_vmap)
-        return call(*arguments)
+        return call(np.array([self._number, 0], np.uint32), *arguments)
 
-    def _bind(self, *arguments: Any) -> list[jax.Array]:
+    def _bind(self, number: Any, *arguments: Any) -> list[jax.Array]:
         if not self._use_ffi:
             return io_callback(self._run_callback, self._results, *arguments, ordered=True)
         _register()
         call = jax.ffi.ffi_call(_TARGET, self._results, has_side_effect=True)
-        return list(call(np.array([self._number, 0], np.uint32), *arguments))
+        return list(call(number, *arguments))
 
     def _run_callback(self, *arguments: Any) -> Arrays:
         results = [np.empty(struct.shape, struct.dtype) for struct in self._results]

@@ -12,7 +12,11 @@ from manyenv.pool.handle import Handle
 
 _BOOL, _FLOAT, _INT = np.dtype(np.bool_), np.dtype(np.float64), np.dtype(np.int64)
 # `TimeStep.info` keeps these for itself. As in a pool, an env's own move to "env_" + key.
-_OWN_KEYS = ("episode", "_episode", "final_info", "restarted")
+_MOVED = {
+    mask + key: f"{mask}env_{key}"
+    for key in ("episode", "final_info", "restarted")
+    for mask in ("", "_")
+}
 
 
 class TimeStep(NamedTuple):
@@ -112,7 +116,7 @@ class Outputs:
         info: dict[Any, Any] = {}
         for (role, key), array in results.items():
             if role == "info":
-                _insert(info, (f"env_{key[0]}", *key[1:]) if key[0] in _OWN_KEYS else key, array)
+                _insert(info, (_MOVED.get(key[0], key[0]), *key[1:]), array)
             elif role == "final_info":
                 _insert(info, (role, *key), array)
             elif role == "episode":

@@ -1,6 +1,6 @@
 """Compiled envs whose whole state is a JAX array. Each call is native code with no side effect."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -63,12 +63,10 @@ class PureEngine:
         results += [output.struct(plan.rows) for output in outputs]
         program = programs.Program(plan, arguments, constants, outputs, results)
         write(program)
-        call = _Call(link(program.finish(), plan.image), results, plan.scratch.words)
-        bind = call.through_ffi if self._use_ffi else call.through_python
-        fixed = list(constants.values())
-        state, *arrays = _mappable(lambda *given: bind(given, fixed, "state" in arguments))(
-            *arguments.values()
-        )
+        routine = link(program.finish(), plan.image)
+        call = _Call(routine, results, plan.scratch.words, "state" in arguments)
+        bind = _mappable(call.through_ffi if self._use_ffi else call.through_python)
+        state, *arrays = bind(list(arguments.values()), list(constants.values()))
         return state, by_role(outputs, arrays)
 
 
@@ -79,47 +77,52 @@ def _by_name(actions: list[Any]) -> dict[str, Any]:
 class _Call:
     """A routine takes its arguments with any leading axes, and runs once for each entry of them."""
 
-    def __init__(self, routine: Routine, results: list[Any], scratch_words: int) -> None:
+    def __init__(
+        self, routine: Routine, results: list[Any], scratch_words: int, has_state: bool
+    ) -> None:
         self._routine = routine
         self._results = results
         self._scratch = jax.ShapeDtypeStruct((scratch_words,), np.uint32)
+        self._has_state = has_state
 
-    def _structs(self, arguments: Sequence[Any], has_state: bool) -> list[Any]:
+    def _structs(self, arguments: list[Any]) -> list[Any]:
         # The first argument is the state, with one axis of its own, or the seeds, with two.
-        lanes = arguments[0].shape[: -1 if has_state else -2]
+        lanes = arguments[0].shape[: -1 if self._has_state else -2]
         return [jax.ShapeDtypeStruct((*lanes, *s.shape), s.dtype) for s in self._results]
 
-    def through_ffi(self, arguments: Sequence[Any], fixed: list[Any], has_state: bool) -> Any:
+    def through_ffi(self, arguments: list[Any], constants: list[Any]) -> list[Any]:
         call = jax.ffi.ffi_call(
             self._routine.target(),
-            [*self._structs(arguments, has_state), self._scratch],
+            [*self._structs(arguments), self._scratch],
             # XLA copies the state first if anything else still needs it.
-            input_output_aliases={0: 0} if has_state else None,
+            input_output_aliases={0: 0} if self._has_state else None,
         )
-        return list(call(*arguments, *fixed)[:-1])
+        return list(call(*arguments, *constants)[:-1])
 
-    def through_python(self, arguments: Sequence[Any], fixed: list[Any], has_state: bool) -> Any:
-        structs = self._structs(arguments, has_state)
+    def through_python(self, arguments: list[Any], constants: list[Any]) -> list[Any]:
+        structs = self._structs(arguments)
 
         def run(*given: Any) -> list[np.ndarray]:
             results = [np.empty(s.shape, s.dtype) for s in (*structs, self._scratch)]
-            self._routine.run([np.ascontiguousarray(a) for a in (*given, *fixed)], results)
+            self._routine.run([np.ascontiguousarray(array) for array in given], results)
             return results[:-1]
 
-        return jax.pure_callback(run, structs, *arguments)
+        return jax.pure_callback(run, structs, *arguments, *constants)
 
 
-def _mappable(bind: Callable[..., Any]) -> Callable[..., Any]:
-    """Under `vmap`, every argument gains an axis, but the constants in `bind` are not repeated."""
+def _mappable(bind: Callable[[list[Any], list[Any]], list[Any]]) -> Callable[..., Any]:
+    """Under `vmap`, every argument gains an axis, and no constant does."""
     function = jax.custom_batching.custom_vmap(bind)
 
     @function.def_vmap
-    def over_axis(size: int, mapped: Sequence[bool], *arguments: Any) -> Any:
+    def over_axis(size: int, mapped: Any, arguments: list[Any], constants: list[Any]) -> Any:
         whole = [
             argument if has_axis else jnp.broadcast_to(argument, (size, *argument.shape))
-            for argument, has_axis in zip(arguments, mapped, strict=True)
+            for argument, has_axis in zip(arguments, mapped[0], strict=True)
         ]
-        results = function(*whole)
+        # A `cond` on a mapped condition repeats even its constants.
+        single = [c[0] if has_axis else c for c, has_axis in zip(constants, mapped[1], strict=True)]
+        results = function(whole, single)
         return results, [True] * len(results)
 
     return function
