@@ -7,7 +7,18 @@ import platform
 from timing import CORES, race
 
 # Each is a module in groups/.
-GROUPS = ("compiled", "standard", "mujoco", "atari", "batched", "jax", "torchrl", "python", "size")
+GROUPS = (
+    "compiled",
+    "standard",
+    "mujoco",
+    "atari",
+    "batched",
+    "normalization",
+    "jax",
+    "torchrl",
+    "python",
+    "size",
+)
 
 
 class Results:
