@@ -120,3 +120,13 @@ def test_rollouts_stay_tensors(make):
         assert value.tolist() == expected[name].tolist()
     scores = [manyenv.evaluate(envs, policy, 7).returns.tolist() for envs in (ours, theirs)]
     assert scores[0] == scores[1]
+
+
+def test_tensors_are_normalised_as_arrays_are(make):
+    pools = [make(env, 3, autoreset_mode="SameStep") for env in (TorchClimbs, RestingClimbs)]
+    for envs in pools:
+        manyenv.normalize(envs)
+        envs.reset(seed=0)
+    got, expected = (vars(manyenv.collect(envs, lambda _: [0, 1, 1], 12)) for envs in pools)
+    for name, value in got.items():
+        np.testing.assert_allclose(value.numpy(), expected[name], atol=1e-5, strict=True)

@@ -1,9 +1,12 @@
-"""Random programs of steps, masks, resets and sends, against a model that is too simple to err."""
+"""Random programs of steps, masks, resets, sends and restores, against a model that is too simple to err."""
+
+import copy
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import settings
 from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 from support.envs import CompiledCounter, Counter, lengths
 
 import manyenv
@@ -11,10 +14,6 @@ import manyenv
 LENGTHS, LIMIT = (1, 2, 3, 4, 6), 4
 ROWS = range(len(LENGTHS))
 MASKS = st.lists(st.booleans(), min_size=5, max_size=5)
-PROGRAMS = st.lists(
-    st.tuples(st.sampled_from(["step", "step", "all", "reset", "send", "recv", "restart"]), MASKS),
-    max_size=40,
-)
 
 
 class Row:
@@ -59,37 +58,86 @@ def unpack(observations, rewards, terminated, truncated, info):
     return results
 
 
-@pytest.mark.parametrize("env", [Counter, CompiledCounter])
-def test_the_pool_follows_the_model(env, backend, mode):
-    @settings(max_examples=40)
-    @given(PROGRAMS)
-    def run(program):
+class Program(RuleBasedStateMachine):
+    def __init__(self, envs):
+        super().__init__()
+        self.envs, self.mode = envs, envs.autoreset_mode.value
+        envs.set_attr("length", LENGTHS)
         envs.reset()
-        rows, flying = [Row(length, mode) for length in LENGTHS], {}
-        for operation, chosen in program:
-            idle = [row for row in ROWS if chosen[row] and row not in flying]
-            able = [row for row in idle if not (mode == "Disabled" and rows[row].ended)]
-            if operation == "send":
-                envs.send([1] * len(able), able[::-1])
-                flying |= {row: rows[row].step() for row in able}
-            elif operation == "restart":
-                envs.async_reset(mask=np.isin(ROWS, idle))
-                flying |= {row: rows[row].reset() for row in idle}
-            elif flying:
-                expected_count = min(2, len(flying))
-                result = envs.recv()
-                assert unpack(*result) == [flying.pop(row) for row in result[4]["env_id"]]
-                assert len(result[1]) == expected_count
-            elif operation == "reset":
-                expected = [(rows[r].reset() if r in idle else rows[r].rest())[0] for r in ROWS]
-                assert envs.reset(mask=chosen)[0][:, 1].tolist() == expected
-            elif operation == "all" and mode != "Disabled":
-                assert unpack(*envs.step([1] * 5)) == [row.step() for row in rows]
-            else:
-                expected = [rows[row].step() if row in able else rows[row].rest() for row in ROWS]
-                assert unpack(*envs.step([1] * 5, np.isin(ROWS, able))) == expected
+        self.rows, self.flying = [Row(length, self.mode) for length in LENGTHS], {}
+        self.save()
 
-    with manyenv.make(
+    def idle(self, chosen):
+        return [row for row in ROWS if chosen[row] and row not in self.flying]
+
+    def able(self, chosen):
+        return [
+            r for r in self.idle(chosen) if not (self.mode == "Disabled" and self.rows[r].ended)
+        ]
+
+    @rule(chosen=MASKS)
+    def send(self, chosen):
+        able = self.able(chosen)
+        self.envs.send([1] * len(able), able[::-1])
+        self.flying |= {row: self.rows[row].step() for row in able}
+
+    @rule(chosen=MASKS)
+    def async_reset(self, chosen):
+        idle = self.idle(chosen)
+        self.envs.async_reset(mask=np.isin(ROWS, idle))
+        self.flying |= {row: self.rows[row].reset() for row in idle}
+
+    @precondition(lambda self: self.flying)
+    @rule(times=st.integers(1, 3))
+    def recv(self, times):
+        while times and self.flying:
+            count, result, times = min(2, len(self.flying)), self.envs.recv(), times - 1
+            assert unpack(*result) == [self.flying.pop(row) for row in result[4]["env_id"]]
+            assert len(result[1]) == count
+
+    @precondition(lambda self: not self.flying)
+    @rule(chosen=MASKS)
+    def reset(self, chosen):
+        expected = [
+            (row.reset() if c else row.rest())[0] for c, row in zip(chosen, self.rows, strict=True)
+        ]
+        assert self.envs.reset(mask=chosen)[0][:, 1].tolist() == expected
+
+    @precondition(lambda self: not self.flying)
+    @rule(chosen=MASKS)
+    def step(self, chosen):
+        able = self.able(chosen)
+        expected = [self.rows[r].step() if r in able else self.rows[r].rest() for r in ROWS]
+        assert unpack(*self.envs.step([1] * 5, np.isin(ROWS, able))) == expected
+
+    @precondition(lambda self: not self.flying and self.mode != "Disabled")
+    @rule()
+    def step_all(self):
+        assert unpack(*self.envs.step([1] * 5)) == [row.step() for row in self.rows]
+
+    @precondition(lambda self: not self.flying)
+    @rule()
+    def save(self):
+        self.snapshot, self.saved = self.envs.snapshot(), copy.deepcopy(self.rows)
+
+    @precondition(lambda self: not self.flying)
+    @rule()
+    def restore(self):
+        self.rows = copy.deepcopy(self.saved)
+        assert self.envs.restore(self.snapshot)[:, 1].tolist() == [row.count for row in self.rows]
+
+    @precondition(lambda self: not self.flying)
+    @rule(origin=st.sampled_from(ROWS), chosen=MASKS.filter(any))
+    def branch(self, origin, chosen):
+        for row in self.idle(chosen):
+            self.rows[row] = copy.deepcopy(self.saved[origin])
+        observations = self.envs.restore(self.snapshot[[origin]], self.idle(chosen))
+        assert observations[:, 1].tolist() == [row.count for row in self.rows]
+
+
+@pytest.mark.parametrize("env", [Counter, CompiledCounter])
+def test_the_pool_follows_the_model(make, env, backend, mode):
+    envs = make(
         env,
         5,
         backend=backend,
@@ -99,5 +147,9 @@ def test_the_pool_follows_the_model(env, backend, mode):
         env_kwargs=lengths(*LENGTHS),
         max_episode_steps=LIMIT,
         episode_stats=True,
-    ) as envs:
-        run()
+        # With no fault, restarts must change nothing.
+        on_error="restart" if backend == "threads" else "raise",
+    )
+    run_state_machine_as_test(
+        lambda: Program(envs), settings=settings(max_examples=12, stateful_step_count=40)
+    )

@@ -11,6 +11,7 @@ from tqdm import tqdm
 from manyenv.cli.targets import find_env, find_function, read_assignments
 from manyenv.frontend.make import make
 from manyenv.frontend.plan import BACKENDS
+from manyenv.frontend.video import record_video
 from manyenv.pool.pool import Pool
 from manyenv.rollouts.evaluate import evaluate
 
@@ -33,6 +34,7 @@ _COUNT = click.IntRange(min=1)
 @click.option("--num-workers", type=_COUNT, help="Threads or processes.  [default: the cores]")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="For envs and random actions.")
 @click.option("--env-kwarg", "-k", multiple=True, metavar="NAME=VALUE", help="For the env.")
+@click.option("--video", type=click.Path(file_okay=False), help="A folder for videos of env 0.")
 def run(
     env: str,
     num_envs: int,
@@ -44,6 +46,7 @@ def run(
     num_workers: int | None,
     seed: int,
     env_kwarg: tuple[str, ...],
+    video: str | None,
 ) -> None:
     """Step ENV, and report its speed and returns.
 
@@ -59,12 +62,17 @@ def run(
         num_workers=num_workers,
         env_kwargs=read_assignments(env_kwarg),
         max_episode_steps=max_episode_steps,
+        render_mode="rgb_array" if video else None,
         episode_stats=not episodes,
     ) as envs:
+        recorder = record_video(envs, video) if video else None
         act = _actor(envs, function, seed)
         found = (
             _score(envs, act, episodes, seed) if episodes else _play(envs, act, steps or 1000, seed)
         )
+        if recorder:
+            recorder.stop()
+            found["videos"] = f"{len(recorder.paths)} in {video}"
         for name, value in {"pool": repr(envs), "backend": envs.backend, **found}.items():
             click.echo(f"{name + ':':<13}{value}")
 

@@ -84,13 +84,13 @@ class Assign(NamedTuple):
 class Save(NamedTuple):
     """Copy out everything in the shard that decides these rows' futures."""
 
-    rows: list[int]
+    rows: Sequence[int]
 
 
 class Load(NamedTuple):
     """Put saved state into these rows, which need not be the ones that it came from."""
 
-    rows: list[int]
+    rows: Sequence[int]
     state: Arrays
 
 
@@ -163,6 +163,8 @@ class Source(Protocol):
 class Runner(Protocol):
     """What a pool asks of running shards. After an error, `settle` mends it unless `broken`."""
 
+    blocks: list[range]
+
     @property
     def broken(self) -> bool: ...
 
@@ -193,7 +195,6 @@ class Executor(Runner, Protocol):
 
     backend: str
     num_workers: int
-    blocks: list[range]
 
     def start(self, source: Source) -> list[Description]: ...
 

@@ -36,9 +36,9 @@ def read_env_ids(env_ids: Any, num_envs: int) -> np.ndarray:
     if outside.any():
         raise ValueError(f"env_ids names env {rows[outside][0]}; the rows are 0 to {num_envs - 1}")
     rows = rows.astype(np.int64)
-    counts = np.bincount(rows, minlength=1)
-    if counts.max() > 1:
-        raise ValueError(f"env_ids names env {counts.argmax()} more than once")
+    ordered = np.sort(rows)
+    if len(twice := ordered[1:][ordered[1:] == ordered[:-1]]):
+        raise ValueError(f"env_ids names env {twice[0]} more than once")
     return rows
 
 

@@ -82,6 +82,15 @@ class Episodes:
         if not self._same_step:
             self.ended = ended if rows is None else self._xp.where(rows, ended, self.ended)
 
+    def restore(self, index: Any, started: Any, ended: Any) -> None:
+        """Put saved flags into the rows that `index` selects."""
+        self.started, self.ended = map(self._place.copy, (self.started, self.ended))
+        self.started[index], self.ended[index] = started, ended
+        self._all_started = bool(self._xp.all(self.started))
+        if not self._xp.all(started):
+            self._reason = "was restored without an episode"
+        self.is_new = self.is_new and not self._xp.any(started)
+
     def _write(self, command: Any, rows: Any, others_rest: bool) -> None:
         # Rows in flight get back the command they have, so a worker reads the same either way.
         self._commands[...] = self._xp.where(rows, command, REST if others_rest else self._commands)

@@ -1,5 +1,6 @@
 """What adapters and rollouts may do with a pool, beyond its public interface."""
 
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +12,10 @@ from manyenv.core.device import HOST
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Call
+from manyenv.pool.filming import Filming, Reel
+from manyenv.pool.flight import Flight
+from manyenv.pool.normalization.normalizer import Normalizer
+from manyenv.pool.normalization.stage import Stage
 from manyenv.pool.pool import Pool
 
 
@@ -25,8 +30,8 @@ class Handle:
         place: Array operations for its arrays or tensors.
     """
 
-    def __init__(self, envs: Any, user: str) -> None:
-        """`user`, such as "to_sb3()", is named in errors."""
+    def __init__(self, envs: Any, user: str, owns: bool = True) -> None:
+        """`user`, such as "to_sb3()", is named in errors. One that `owns` the pool keeps it."""
         if not isinstance(envs, Pool):
             hint = " Leave out the vector wrappers." if isinstance(envs, VectorWrapper) else ""
             raise TypeError(f"{user} takes a pool from manyenv.make, got {envs!r:.80}.{hint}")
@@ -37,6 +42,8 @@ class Handle:
         self.source = envs._source
         self.place = self.description.device or HOST
         self._user = user
+        if owns:
+            envs._owner = user
 
     def require(self, *capabilities: str) -> None:
         for capability in capabilities:
@@ -107,7 +114,7 @@ class Handle:
     @property
     def is_plain(self) -> bool:
         """Whether the pool hands on its envs' results as they are, and does nothing besides."""
-        return not self.restarts
+        return not (self.restarts or self.pool._stage or self.pool._filming)
 
     def observations(self) -> Any:
         """What every row last showed. Raises if some row has no episode."""
@@ -121,6 +128,50 @@ class Handle:
     def last_rewards(self) -> np.ndarray:
         """The latest step's rewards, as the envs gave them. This may be a view."""
         return self.place.fetch(self.pool._buffers.rewards)
+
+    def normalize(self, normalizer: Normalizer, learns: bool) -> None:
+        pool = self._unowned()
+        if pool._stage is not None:
+            raise RuntimeError("the pool is normalised already")
+        pool._stage = Stage(normalizer, pool._buffers, learns)
+        pool._shown = pool._stage.shown
+        pool._equip()
+        pool.single_observation_space = normalizer._space(self.description.observation.tree)
+        vars(pool).pop("observation_space", None)
+        if not self.is_new:
+            self.end_episodes("was not normalised when its episode began")
+
+    @contextmanager
+    def not_learning(self) -> Iterator[None]:
+        """Leave any running statistics as they are, for the length of a block."""
+        stage = self.pool._stage
+        learns = stage is not None and stage.learns
+        try:
+            if stage is not None:
+                stage.learns = False
+            yield
+        finally:
+            if stage is not None:
+                stage.learns = learns
+
+    def film(self, reels: dict[int, Reel]) -> Filming:
+        pool = self._unowned()
+        self.require("masked_reset")
+        if pool._filming is not None:
+            raise RuntimeError("the pool is being recorded already")
+        restarted = pool._restarts.restarted if pool._restarts else None
+        pool._filming = Filming(pool._executor, pool._buffers, self.place, reels, restarted)
+        # So that the files are finished if the pool is never closed.
+        weakref.finalize(pool, pool._filming.stop)
+        pool._executor = pool._filming
+        pool._flight = Flight(pool._filming, pool.num_envs)
+        return pool._filming
+
+    def _unowned(self) -> Pool:
+        self.pool._require_idle(self._user)
+        if self.pool._owner is not None:
+            raise RuntimeError(f"call {self._user} before {self.pool._owner}, which owns the pool")
+        return self.pool
 
     def end_episodes(self, reason: str) -> None:
         """Every row will need a reset. `reason` follows "env 0" in the error if it has none."""

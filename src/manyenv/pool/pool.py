@@ -19,8 +19,10 @@ from manyenv.pool.actions import ActionWriter
 from manyenv.pool.arguments import Seed, read_env_ids, read_mask, read_seeds
 from manyenv.pool.capabilities import lacking
 from manyenv.pool.episodes import Episodes
+from manyenv.pool.filming import Filming
 from manyenv.pool.flight import Flight
 from manyenv.pool.infos import Info, put, vacate
+from manyenv.pool.normalization.stage import Stage
 from manyenv.pool.restarts import Restarts
 from manyenv.pool.results import Results
 from manyenv.pool.snapshots import capture
@@ -83,19 +85,25 @@ class Pool(VectorEnv):
         self._statistics: EpisodeStatistics | None = None
         if episode_stats:
             self._statistics = self._new_statistics()
-        self._equip(copy)
+        self._copy = copy
+        self._shown = buffers  # What results are read from: under normalisation, a copy.
+        self._stage: Stage | None = None
+        self._filming: Filming | None = None
+        self._owner: str | None = None
+        self._equip()
         self._set_mode(autoreset_mode)
 
-    def _equip(self, copy: bool) -> None:
+    def _equip(self) -> None:
         self._actions = ActionWriter(self._description.action, self._buffers.actions)
-        self._results = Results(self._description, self._buffers, copy)
+        self._results = Results(self._description, self._shown, self._copy)
 
     def _observations(self) -> Any:
         return self._results.all_observations()
 
     def _stateful(self) -> dict[str, Any]:
         """The optional parts whose state belongs in a snapshot."""
-        return {"restarts": self._restarts.record} if self._restarts else {}
+        parts = self._stage.stateful() if self._stage else {}
+        return parts | ({"restarts": self._restarts.record} if self._restarts else {})
 
     def _new_statistics(self) -> EpisodeStatistics:
         return EpisodeStatistics(self.num_envs)
@@ -138,6 +146,8 @@ class Pool(VectorEnv):
         self._plan_reset(seed, rows, others_rest=True)
         try:
             reports = self._executor.run(Order(None, options))
+            if self._stage:
+                self._stage.after_reset()
             return self._results.all_observations(), self._results.infos(reports, None)
         except BaseException as error:
             self._recover(error)
@@ -165,12 +175,12 @@ class Pool(VectorEnv):
         try:
             reports = self._executor.run(EVERY_ROW)
             buffers = self._buffers
-            rewards = buffers.rewards.copy()
             terminated = buffers.terminated.copy()
             truncated = buffers.truncated.copy()
             ended = terminated | truncated
             self._episodes.record(ended, mask)
-            info = self._step_info(reports, None, rewards, valid, ended)
+            info = self._step_info(reports, None, valid, ended)
+            rewards = self._shown.rewards.copy()
             return self._results.all_observations(), rewards, terminated, truncated, info
         except BaseException as error:
             self._recover(error)
@@ -212,12 +222,12 @@ class Pool(VectorEnv):
         try:
             rows, valid, reports = self._flight.land(min(self.batch_size, self._flight.count))
             buffers = self._buffers
-            rewards = buffers.rewards[rows]
             terminated = buffers.terminated[rows]
             truncated = buffers.truncated[rows]
             ended = terminated | truncated
             self._episodes.record(self._mask_of(rows[ended]), self._mask_of(rows))
-            info = self._step_info(reports, rows, rewards, valid, ended)
+            info = self._step_info(reports, rows, valid, ended)
+            rewards = self._shown.rewards[rows]
             put(info, "env_id", rows.astype(np.int32), np.ones(len(rows), np.bool_))
             return self._results.observations(rows), rewards, terminated, truncated, info
         except BaseException as error:
@@ -277,10 +287,13 @@ class Pool(VectorEnv):
             self._before_close()
         self.closed = True
         # Shared memory is unmapped once no array looks into it.
-        del self._buffers, self._actions, self._results, self._episodes
+        del self._buffers, self._actions, self._results, self._episodes, self._shown
+        self._stage = None
         if self._restarts:
             self._restarts.release()
         self._shut_down()
+        if self._filming:
+            self._filming.release()
 
     def __enter__(self) -> Self:
         return self
@@ -331,15 +344,17 @@ class Pool(VectorEnv):
         self,
         reports: Sequence[Report],
         rows: np.ndarray | None,
-        rewards: np.ndarray,
         valid: np.ndarray,
         ended: np.ndarray,
     ) -> Info:
         results = self._results
         everyone = self._everyone.copy() if rows is None else np.ones(len(rows), np.bool_)
+        restarted: Any = None
         if self._restarts:
             restarted = self._restarts.restarted[... if rows is None else rows].copy()
             valid = valid & ~restarted
+        if self._stage:
+            self._stage.after_step(valid, ended, self._same_step, restarted, rows)
         if reports or results.has_dense_infos:
             info = results.infos(reports, rows)
             for key in self._occasional_keys:
@@ -355,8 +370,10 @@ class Pool(VectorEnv):
                 # Part of an episode would only spoil a mean.
                 self._statistics.clear(restarted if rows is None else rows[restarted])
                 ended = ended & ~restarted
-        if self._statistics and (episode := self._statistics.add(rows, rewards, valid, ended)):
-            put(info, "episode", episode, ended.copy())
+        if self._statistics:
+            rewards = self._buffers.rewards if rows is None else self._buffers.rewards[rows]
+            if episode := self._statistics.add(rows, rewards, valid, ended):
+                put(info, "episode", episode, ended.copy())
         return info
 
     def _mask_of(self, rows: np.ndarray) -> np.ndarray:

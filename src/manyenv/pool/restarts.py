@@ -28,6 +28,7 @@ class Restarts:
 
     def __init__(self, executor: Executor, arrays: Arrays, buffers: Buffers) -> None:
         self._executor = executor
+        self.blocks = executor.blocks
         self._arrays = arrays
         self._buffers = buffers
         count = len(buffers.commands)

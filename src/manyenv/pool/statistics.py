@@ -4,8 +4,16 @@ import time
 
 import numpy as np
 
+from manyenv.core.buffers import Arrays
+from manyenv.core.device import HOST, Host
+from manyenv.core.state import columns
+
 
 class EpisodeStatistics:
+    per_row = True
+    _place: Host = HOST
+    _epoch = 0.0
+
     def __init__(self, num_envs: int) -> None:
         self._returns = np.zeros(num_envs)
         self._lengths = np.zeros(num_envs, np.int64)
@@ -34,3 +42,18 @@ class EpisodeStatistics:
         episode["t"][places] = (time.perf_counter() - self._start_times[finished]).round(6)
         self.clear(finished)
         return episode
+
+    def save_state(self, rows: np.ndarray) -> Arrays:
+        # A clock's readings mean nothing in another process, but an episode's age does.
+        now = time.perf_counter() - self._epoch
+        return {
+            "returns": columns.read(self._returns, rows, self._place),
+            "lengths": columns.read(self._lengths, rows, self._place),
+            "seconds": now - columns.read(self._start_times, rows, self._place),
+        }
+
+    def load_state(self, rows: np.ndarray, state: Arrays) -> None:
+        now = time.perf_counter() - self._epoch
+        columns.write(self._returns, rows, state["returns"], self._place)
+        columns.write(self._lengths, rows, state["lengths"], self._place)
+        columns.write(self._start_times, rows, now - state["seconds"], self._place)

@@ -3,6 +3,7 @@
 import functools
 import time
 import warnings
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,6 +12,7 @@ from gymnasium.vector import AutoresetMode
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.device import STEPS_BETWEEN_READINGS, Device
 from manyenv.core.errors import Unsupported
+from manyenv.core.infos import union
 from manyenv.core.layout import Leaf
 from manyenv.core.shard import Order
 from manyenv.core.values import Misfit
@@ -38,8 +40,7 @@ class TensorPool(Pool):
         assert self._description.device is not None
         return self._description.device
 
-    def _equip(self, copy: bool) -> None:
-        self._copy = copy
+    def _equip(self) -> None:
         self._steps = 0
         self._all = ~self._device.zeros((self.num_envs,), np.bool_)
         self._limits = [
@@ -66,6 +67,8 @@ class TensorPool(Pool):
         if self._statistics:
             self._statistics.clear(self._all if whole else rows)
         self._run(Order(None, options, commands))
+        if self._stage:
+            self._guarded(self._stage.after_reset)
         return self._observations(), {}
 
     def step(self, actions: Any, mask: Any = None) -> Step:
@@ -79,10 +82,11 @@ class TensorPool(Pool):
         self._write_actions(actions, mask)
         info, final_info = self._run(Order(None, None, commands))
         buffers = self._buffers
-        rewards, terminated, truncated = map(
-            self._device.copy, (buffers.rewards, buffers.terminated, buffers.truncated)
-        )
+        terminated, truncated = map(self._device.copy, (buffers.terminated, buffers.truncated))
         ended = terminated | truncated
+        if self._stage:
+            self._guarded(self._stage.after_step, valid, ended, self._same_step, None)
+        rewards = self._device.copy(self._shown.rewards)
         self._episodes.record(ended, mask)
         for key in self._occasional_keys:
             vacate(info, key)
@@ -91,7 +95,12 @@ class TensorPool(Pool):
             put(info, "final_obs", self._next_observations(ended), ended.clone())
             put(info, "final_info", final_info, ended.clone())
         if self._statistics:
-            put(info, "episode", self._statistics.add(None, rewards, valid, ended), ended.clone())
+            put(
+                info,
+                "episode",
+                self._statistics.add(None, buffers.rewards, valid, ended),
+                ended.clone(),
+            )
         self._steps += 1
         if self._steps % STEPS_BETWEEN_READINGS == 0:
             self._read_faults()
@@ -123,19 +132,19 @@ class TensorPool(Pool):
         return device.send(mask).clone()
 
     def _run(self, order: Order) -> tuple[Info, Info]:
-        """The infos and final infos. Only a step gives any, so each is one block at most."""
-        try:
-            reports = self._executor.run(order)
-        except BaseException as error:
-            self._recover(error)
-            raise
+        """The infos and final infos. Only a step gives any, and its blocks span every row."""
+        reports = self._guarded(self._executor.run, order)
         parts = (reports[0].infos, reports[0].final_infos) if reports else ([], [])
-        return parts[0][0].values if parts[0] else {}, parts[1][0].values if parts[1] else {}
+        infos, finals = (functools.reduce(union, (b.values for b in part), {}) for part in parts)
+        return infos, finals
 
     def _read_faults(self) -> None:
+        self._guarded(self._device.raise_faults)
+
+    def _guarded(self, work: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            self._device.raise_faults()
-        except Exception as error:
+            return work(*arguments)
+        except BaseException as error:
             self._recover(error)
             raise
 
@@ -157,13 +166,13 @@ class TensorPool(Pool):
             buffer.copy_(mended)  # type: ignore[attr-defined]
 
     def _observations(self) -> Any:
-        leaves = self._buffers.observations
+        leaves = self._shown.observations
         copies = list(map(self._device.copy, leaves)) if self._copy else leaves
         return self._description.observation.join(copies)
 
     def _next_observations(self, ended: Any) -> Any:
-        leaves = list(map(self._device.copy, self._buffers.observations))
-        for leaf, final in zip(leaves, self._buffers.final_observations, strict=True):
+        leaves = list(map(self._device.copy, self._shown.observations))
+        for leaf, final in zip(leaves, self._shown.final_observations, strict=True):
             self._device.put(leaf, final, ended)
         return self._description.observation.join(leaves)
 
@@ -175,7 +184,7 @@ def _bad_action(leaf: Leaf, row: int) -> ValueError:
 
 class _TensorStatistics(EpisodeStatistics):
     def __init__(self, num_envs: int, device: Device) -> None:
-        self._device = device
+        self._device = self._place = device
         self._returns = device.zeros((num_envs,), np.float64)
         self._lengths = device.zeros((num_envs,), np.int64)
         self._start_times = device.zeros((num_envs,), np.float64)

@@ -44,7 +44,7 @@ def collect(envs: Pool, policy: Callable[[Any], Any], steps: int) -> Rollout:
         policy: `policy(obs) -> actions`, on a batch of all the pool's rows.
         steps: How many steps each row takes.
     """
-    handle = Handle(envs, "collect()")
+    handle = Handle(envs, "collect()", owns=False)
     description, place = handle.description, handle.place
     shape = positive("steps", steps), envs.num_envs
     require_memory(envs.num_envs, shape[0] * description.transition_bytes())

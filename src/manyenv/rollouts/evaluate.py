@@ -42,14 +42,14 @@ def evaluate(
         max_episode_steps: Cuts an episode at this length, for envs that may never end.
         progress: Show a progress bar.
     """
-    handle = Handle(envs, "evaluate()")
+    handle = Handle(envs, "evaluate()", owns=False)
     handle.require("masked_reset", "seed")
     seeds = episode_seeds(seed, positive("episodes", episodes))
     cap = None if max_episode_steps is None else positive("max_episode_steps", max_episode_steps)
     handle.end_episodes("was used by evaluate()")
     bar = tqdm(total=len(seeds), unit=" episodes", leave=False, disable=not progress)
     try:
-        with bar, handle.borrowed(AutoresetMode.DISABLED):
+        with bar, handle.not_learning(), handle.borrowed(AutoresetMode.DISABLED):
             player = _Player(handle, seeds, cap)
             while player.playing.any():
                 if state is None:

@@ -9,11 +9,14 @@ from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RES
 from manyenv.core.copies import own_copy
 from manyenv.core.device import HOST
 from manyenv.core.errors import EnvError, Unsupported, env_failure
+from manyenv.core.infos import restrict
 from manyenv.core.layout import Leaf
-from manyenv.core.shard import Assign, Call, InfoBlock, Order, Placement, Report
+from manyenv.core.recipe import RowKwargs
+from manyenv.core.shard import Assign, Call, InfoBlock, Load, Order, Placement, Report, Save
 from manyenv.core.values import Misfit, batch_values, unbatch_values
 from manyenv.sources.batched.batch import Batch, Seeds
-from manyenv.sources.batched.infos import restrict
+from manyenv.sources.batched.snapshot import Snapshots
+from manyenv.sources.batched.user_batch import UserBatch
 
 _BOOL, _FLOAT = np.dtype(np.bool_), np.dtype(np.float64)
 
@@ -23,7 +26,9 @@ class BatchedShard:
 
     row_by_row = False
 
-    def __init__(self, batch: Batch, max_episode_steps: int | None, placement: Placement) -> None:
+    def __init__(
+        self, batch: Batch, max_episode_steps: int | None, placement: Placement, kwargs: RowKwargs
+    ) -> None:
         self._batch = batch
         self.description = batch.description
         self._place = batch.description.device or HOST
@@ -32,6 +37,9 @@ class BatchedShard:
         self._rows = np.arange(placement.block.start, placement.block.stop)
         self._limit = max_episode_steps or batch.max_episode_steps
         self._elapsed = self._place.zeros((self._count,), np.int64)
+        # A vector env has none, and lacks the capability.
+        if isinstance(batch, UserBatch):
+            self._snapshots = Snapshots(batch, self._elapsed, kwargs, self._limit, self._block)
 
     def attach(self, arrays: Arrays) -> None:
         self._buffers = Buffers(self.description, arrays)
@@ -41,7 +49,7 @@ class BatchedShard:
         commands, named = buffers.commands, None
         if order.rows is not None:
             named = order.rows - self._block.start
-            commands = np.full(self._count, REST, np.uint8)
+            commands = place.zeros((self._count,), np.uint8) + REST
             commands[named] = buffers.commands[named]
         # Which commands occur: bytes answer `in` sooner than any array does.
         held: Any = place.fetch(commands).tobytes() if place.readable else order.only
@@ -60,7 +68,8 @@ class BatchedShard:
                 info = self._step_all(stepping, resets)
                 gaps = resets
             if STEP_THEN_RESET in held:
-                ended = stepping & (buffers.terminated | buffers.truncated)
+                ended = buffers.terminated | buffers.truncated
+                ended &= commands == STEP_THEN_RESET
                 if place.may_have(ended):
                     resetting = ended if resetting is None else resetting | ended
                     resets, stepping = place.choose(resetting), stepping & ~ended
@@ -179,6 +188,12 @@ class BatchedShard:
             self._batch.assign(request._replace(rows=self._local(request.rows)))
         except BaseException as error:
             self._fail(error, f"set_attr({request.name!r})")
+
+    def save(self, request: Save) -> Arrays:
+        return self._snapshots.save(request.rows)
+
+    def load(self, request: Load) -> None:
+        self._snapshots.load(request.rows, request.state)
 
     def _local(self, rows: list[int]) -> list[int]:
         return [row - self._block.start for row in rows]

@@ -61,7 +61,7 @@ class BatchedSource:
         except ValueError:
             batch.close()
             raise
-        return BatchedShard(batch, self.max_episode_steps, placement)
+        return BatchedShard(batch, self.max_episode_steps, placement, self.kwargs)
 
     def _make_env(self, block: range) -> BatchedEnv:
         kwargs = own_data(dict(self.kwargs.shared))
@@ -112,4 +112,4 @@ class VectorSource:
 
     def build(self, placement: Placement) -> BatchedShard:
         batch = vector_batch.VectorBatch(self._envs)
-        return BatchedShard(batch, self._max_episode_steps, placement)
+        return BatchedShard(batch, self._max_episode_steps, placement, RowKwargs())

@@ -17,6 +17,7 @@ from manyenv.core.shard import Assign, Call
 from manyenv.core.values import Misfit
 from manyenv.sources.batched.batch import Seeds
 from manyenv.sources.batched.env import BatchedEnv
+from manyenv.sources.batched.snapshot import obstacle
 
 _SEED_BITS = 2**63 - 1
 # Knuth's constants for a 64-bit linear congruential generator (MMIX).
@@ -29,46 +30,53 @@ def takes(function: Any, name: str) -> bool:
 
 def capabilities_of(cls: type[BatchedEnv]) -> frozenset[str]:
     resting = {"rest", "first_ready"} if takes(cls.step, "mask") else set()
-    return frozenset({"seed", "masked_reset"} | resting)
+    # Whether it is truly there is known once the env is built, and then the reason is too.
+    return frozenset({"seed", "masked_reset", "snapshot"} | resting)
 
 
 class UserBatch:
     def __init__(self, env: BatchedEnv, count: int) -> None:
-        self._env = env
+        self.env = env
         for name in ("observation_space", "action_space"):
             if not hasattr(env, name):
                 raise TypeError(f"{type(env).__name__} must set `{name}`, that of one env")
         device = _device_of(env)
         self._place = device or HOST
         self.max_episode_steps = env.max_episode_steps
+        unsavable = obstacle(env)
+        if device and device.device.type == "meta":
+            unsavable = "tensors on the meta device hold no values"
+        lacking = {"first_ready"} if device else set()
         self.description = Description(
             Layout(env.observation_space, "observation"),
             Layout(env.action_space, "action"),
             dict(env.metadata),
             env.render_mode,
-            capabilities_of(type(env)) - ({"first_ready"} if device else set()),
+            capabilities_of(type(env)) - lacking - ({"snapshot"} if unsavable else set()),
             device=device,
+            unsavable=unsavable,
         )
         self._takes_mask = takes(env.step, "mask")
         self._takes_options = takes(env.reset, "options")
         # Each row's latest seed. Its next follows from that alone, whatever other rows do.
-        self._seeds = self._place.zeros((count,), np.int64)
-        self._seeds[...] = self._place.send(np.frombuffer(os.urandom(8 * count), np.int64))
-        self._generator_is_seeded = False
+        self.seeds = self._place.zeros((count,), np.int64)
+        self.seeds[...] = self._place.send(np.frombuffer(os.urandom(8 * count), np.int64))
+        # The state in which `np_random` was left when it was seeded, if it has been.
+        self.seeded_as: str | None = None
 
     def reset(
         self, mask: Any, choice: Any, seeds: Seeds | None, options: dict[str, Any] | None
     ) -> tuple[Any, Any]:
         place, extra = self._place, {}
-        place.update(self._seeds, _following, choice)
+        place.update(self.seeds, _following, choice)
         if seeds is not None:
             self._take(seeds)
         if self._takes_options:
             extra["options"] = own_copy(options)
         elif options:
-            name = type(self._env).__name__
+            name = type(self.env).__name__
             warnings.warn(f"{name} ignores reset options: its reset() takes none", stacklevel=1)
-        observations = self._env.reset(place.copy(mask), place.copy(self._seeds), **extra)
+        observations = self.env.reset(place.copy(mask), place.copy(self.seeds), **extra)
         if _ends_in_dict(observations) and not isinstance(self.description.observation.tree, tuple):
             raise Misfit("a BatchedEnv's reset() returns the observations alone, with no info")
         return observations, None
@@ -79,27 +87,27 @@ class UserBatch:
         # A seed too large for an int64 is folded into one.
         folded = _following(_following(low) ^ high) ^ (low < 0)
         given = np.where((low < 0) | (high != 0), folded, low)
-        place.put(self._seeds, place.send(given), place.choose(place.send(seeds.rows)))
+        place.put(self.seeds, place.send(given), place.choose(place.send(seeds.rows)))
         # Seeding a few rows must not make the draws of the others repeat.
-        if seeds.rows.all() or not self._generator_is_seeded:
+        if seeds.rows.all() or self.seeded_as is None:
             entropy = np.random.SeedSequence(given[seeds.rows].view(np.uint32), spawn_key=(1,))
-            self._env.np_random = np.random.default_rng(entropy)
-            self._generator_is_seeded = True
+            self.env.np_random = np.random.default_rng(entropy)
+            self.seeded_as = str(self.env.np_random.bit_generator.state)
 
     def step(self, actions: Any, mask: Any) -> Any:
         if self._takes_mask:
-            return self._env.step(actions, mask=self._place.copy(mask))  # type: ignore[call-arg]
-        return self._env.step(actions)
+            return self.env.step(actions, mask=self._place.copy(mask))  # type: ignore[call-arg]
+        return self.env.step(actions)
 
     def call(self, request: Call) -> list[Any]:
         assert not request.rows or request.name == "render"
-        return [own_copy(self._env.render_at(row)) for row in request.rows]
+        return [own_copy(self.env.render_at(row)) for row in request.rows]
 
     def assign(self, request: Assign) -> None:
         raise AssertionError("the pool refuses this")
 
     def close(self) -> None:
-        self._env.close()
+        self.env.close()
 
 
 def _ends_in_dict(result: Any) -> bool:

@@ -8,11 +8,11 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from manyenv.core.buffers import Description, join_seed
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import Unsupported
+from manyenv.core.infos import Info, overlay
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call
 from manyenv.core.values import batch_values, unbatch_values
 from manyenv.sources.batched.batch import Seeds
-from manyenv.sources.batched.infos import Info, overlay
 
 _FINAL_KEYS = ("final_obs", "_final_obs", "final_info", "_final_info")
 

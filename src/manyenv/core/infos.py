@@ -1,4 +1,4 @@
-"""The infos of a batch, which come batched already."""
+"""Infos that are batched already, cut down to some of their rows."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -46,19 +46,22 @@ def restrict(info: Any, rows: Any, place: Host, gaps: Any = None) -> Info:
 def overlay(under: Info, over: Info | None, rows: np.ndarray) -> Info:
     """`under`, but with the entries of `over` for the rows of the mask `rows`."""
     lower, upper = restrict(under, ~rows, Host()), restrict(over or {}, rows, Host())
-    return _union(lower, upper)
+    return union(lower, upper)
 
 
-def _union(lower: Info, upper: Info) -> Info:
+def union(lower: Info, upper: Info) -> Info:
+    """Two results of `restrict` as one. `upper` wins where both have a row."""
     merged = lower | upper
     for key, above in _entries(upper):
         if key in lower:
             below, has = lower[key], upper[f"_{key}"]
             merged[f"_{key}"] = has | lower[f"_{key}"]
             if isinstance(above, dict):
-                merged[key] = _union(below, above)
+                merged[key] = union(below, above)
             elif above.shape == below.shape:
-                merged[key] = np.where(has.reshape(-1, *[1] * (above.ndim - 1)), above, below)
+                mask = has.reshape(-1, *[1] * (above.ndim - 1))
+                is_array = isinstance(above, np.ndarray)
+                merged[key] = np.where(mask, above, below) if is_array else above.where(mask, below)
             else:
                 picks = (above[i] if has[i] else below[i] for i in range(len(has)))
                 merged[key] = np.fromiter(picks, object, len(has))

@@ -1,0 +1,107 @@
+"""`manyenv.record_video`."""
+
+import itertools
+import os
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from manyenv.core.errors import positive
+from manyenv.core.extras import import_extra
+from manyenv.pool.arguments import read_env_ids
+from manyenv.pool.filming import Filming
+from manyenv.pool.handle import Handle
+from manyenv.pool.pool import Pool
+
+
+class Recorder:
+    """A recording under way.
+
+    Attributes:
+        paths: The videos that are finished.
+    """
+
+    def __init__(self, filming: Filming, paths: list[Path]) -> None:
+        self._filming = filming
+        self.paths = paths
+
+    def stop(self) -> None:
+        """Finish the videos under way, and record no more. Closing the pool does so too."""
+        self._filming.stop()
+
+
+def record_video(
+    envs: Pool,
+    folder: str | os.PathLike,
+    env_ids: Any = (0,),
+    *,
+    every: int = 1,
+    fps: float | None = None,
+) -> Recorder:
+    """Write an MP4 of each episode of some rows, from their next reset on. No other row renders.
+
+    Args:
+        envs: A pool with `render_mode="rgb_array"`. Call this before any adapter.
+        folder: Gets the files `env<row>-episode<number>.mp4`. None is overwritten.
+        env_ids: The rows.
+        every: Record only one episode in this many, starting with the first.
+        fps: Frames a second; by default, the env's own rate.
+    """
+    handle = Handle(envs, "record_video()", owns=False)
+    av = import_extra("av", "video", "record_video()")
+    if envs.render_mode != "rgb_array":
+        raise ValueError(f"video needs render_mode='rgb_array', not {envs.render_mode!r}")
+    rate = envs.metadata.get("render_fps") or 30 if fps is None else fps
+    if not rate > 0:
+        raise ValueError(f"fps must be above 0, got {rate}")
+    rows, paths = read_env_ids(env_ids, envs.num_envs).tolist(), list[Path]()
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    settings = av, Path(folder), positive("every", every), Fraction(rate).limit_denominator(100)
+    return Recorder(handle.film({row: _VideoFiles(row, paths, *settings) for row in rows}), paths)
+
+
+class _VideoFiles:
+    """One row's episodes. Frames are encoded as they come, so a long episode takes no memory."""
+
+    def __init__(
+        self, row: int, paths: list[Path], av: Any, folder: Path, every: int, rate: Fraction
+    ) -> None:
+        self._row, self._paths, self._av = row, paths, av
+        self._folder, self._every, self._rate = folder, every, rate
+        self._episode = -1
+        self._file: Any = None
+        self.rolling = False
+
+    def begin(self) -> None:
+        self._episode += 1
+        self.rolling = self._episode % self._every == 0
+
+    def add(self, frame: Any) -> None:
+        pixels = frame.detach().cpu().numpy() if hasattr(frame, "detach") else np.asarray(frame)
+        if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3:
+            raise ValueError(
+                f"env {self._row} must render uint8 of shape (height, width, 3), "
+                f"got {pixels.dtype} of shape {pixels.shape}"
+            )
+        # The encoding that every player knows needs even sides.
+        pixels = np.pad(pixels, [(0, side % 2) for side in pixels.shape[:2]] + [(0, 0)], "edge")
+        if self._file is None:
+            self._open(*pixels.shape[:2])
+        self._file.mux(self._stream.encode(self._av.VideoFrame.from_ndarray(pixels, "rgb24")))
+
+    def _open(self, height: int, width: int) -> None:
+        stem = f"env{self._row}-episode{self._episode}"
+        names = (f"{stem}-{n}.mp4" if n else f"{stem}.mp4" for n in itertools.count())
+        self._path = next(path for name in names if not (path := self._folder / name).exists())
+        self._file = self._av.open(str(self._path), "w")
+        self._stream = self._file.add_stream("libx264", self._rate, {"preset": "veryfast"})
+        self._stream.height, self._stream.width, self._stream.pix_fmt = height, width, "yuv420p"
+
+    def end(self) -> None:
+        file, self._file, self.rolling = self._file, None, False
+        if file is not None:
+            with file:
+                file.mux(self._stream.encode(None))
+            self._paths.append(self._path)

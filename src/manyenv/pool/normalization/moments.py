@@ -1,0 +1,98 @@
+"""A running mean and variance, of arrays or of tensors. Batches have the shape (rows, width)."""
+
+from typing import Any
+
+import numpy as np
+
+from manyenv.core.device import Device, Host
+
+# The weight of the first guess, mean 0 and variance 1, as in Gymnasium and Stable-Baselines3.
+_PRIOR = 1e-4
+
+
+class Moments:
+    def __init__(self, name: str, width: int, place: Host, epsilon: float, clip: float) -> None:
+        self.count = place.zeros((1,), np.float64) + _PRIOR
+        self.mean = place.zeros((width,), np.float64)
+        self.variance = place.zeros((width,), np.float64) + 1
+        self._name, self._place = name, place
+        self._epsilon, self._clip = epsilon, clip
+
+    def absorb(self, values: Any, rows: Any) -> None:
+        """Add the rows of a mask."""
+        raise NotImplementedError
+
+    def standardize(self, values: Any, rows: Any, out: Any) -> None:
+        raise NotImplementedError
+
+    def scale_rewards(
+        self, rewards: Any, valid: Any, over: Any, returns: Any, gamma: float, learn: bool, out: Any
+    ) -> None:
+        """Divide by the deviation of the discounted returns. Those in `over` start anew."""
+        raise NotImplementedError
+
+    def _not_finite(self, row: int) -> ValueError:
+        return ValueError(
+            f"env {row}: {self._name} is not finite, which would ruin the running normalisation"
+        )
+
+
+class ArrayMoments(Moments):
+    def __init__(self, *arguments: Any) -> None:
+        from manyenv.pool.normalization import kernels
+
+        super().__init__(*arguments)
+        self._kernels = kernels
+
+    def absorb(self, values: Any, rows: Any) -> None:
+        if not self._kernels.absorb(values, rows, self.count, self.mean, self.variance):
+            raise self._culprit(values, rows)
+
+    def standardize(self, values: Any, rows: Any, out: Any) -> None:
+        settings = self._epsilon, self._clip
+        self._kernels.standardize(values, rows, self.mean, self.variance, *settings, out)
+
+    def scale_rewards(
+        self, rewards: Any, valid: Any, over: Any, returns: Any, gamma: float, learn: bool, out: Any
+    ) -> None:
+        count = self.count if learn else self.count[:0]
+        if not self._kernels.discount(
+            returns, rewards, valid, gamma, count, self.mean, self.variance
+        ):
+            raise self._culprit(returns[:, None], valid)
+        self._kernels.scale(rewards, self.variance, self._epsilon, self._clip, out, returns, over)
+
+    def _culprit(self, values: np.ndarray, rows: np.ndarray) -> ValueError:
+        sizes = np.nan_to_num(abs(values.astype(np.float64)), nan=np.inf).max(1)
+        return self._not_finite(int(np.where(rows, sizes, -1).argmax()))
+
+
+class TensorMoments(Moments):
+    _place: Device
+
+    def absorb(self, values: Any, rows: Any) -> None:
+        finite = values.isfinite().all(1)
+        self._place.refuse(rows & ~finite, self._not_finite, f"{self._name} finite")
+        rows = rows & finite
+        offsets = self._place.xp.where(rows[:, None], values - self.mean, 0)
+        total = self.count + rows.sum()
+        shift = offsets.sum(0) / total
+        spread = (self.variance * self.count + offsets.square().sum(0)) / total - shift.square()
+        self.variance.copy_(spread.clamp(min=0))
+        self.mean += shift
+        self.count.copy_(total)
+
+    def standardize(self, values: Any, rows: Any, out: Any) -> None:
+        self._place.put(out, self._scaled(values - self.mean).to(out.dtype), rows)
+
+    def scale_rewards(
+        self, rewards: Any, valid: Any, over: Any, returns: Any, gamma: float, learn: bool, out: Any
+    ) -> None:
+        self._place.put(returns, returns * gamma + rewards, valid)
+        if learn:
+            self.absorb(returns[:, None], valid)
+        out.copy_(self._scaled(rewards))
+        self._place.put(returns, 0, over)
+
+    def _scaled(self, values: Any) -> Any:
+        return (values * (self.variance + self._epsilon).rsqrt()).clamp(-self._clip, self._clip)
