@@ -52,6 +52,8 @@ class Description:
     device: Device | None = None
     # One seed for the whole batch works, even without the capability "seed".
     takes_batch_seed: bool = False
+    # Why the envs lack the capability "snapshot", if there is more to say.
+    unsavable: str | None = None
 
     def columns(self) -> dict[str, Column]:
         columns = {

@@ -105,7 +105,9 @@ def make(
     )
     executor, description = plan.start()
     try:
-        _require_capabilities(source.name, description.capabilities, required)
+        _require_capabilities(
+            source.name, description.capabilities, required, description.unsavable
+        )
         pool = (Pool if description.device is None else TensorPool)(
             executor,
             description,
@@ -160,9 +162,12 @@ def _read_require(require: Iterable[str]) -> frozenset[str]:
     return frozenset(required)
 
 
-def _require_capabilities(name: str, offered: frozenset[str], required: frozenset[str]) -> None:
+def _require_capabilities(
+    name: str, offered: frozenset[str], required: frozenset[str], unsavable: str | None = None
+) -> None:
     if missing := sorted(required - offered):
+        reason = f". {unsavable}" if unsavable and "snapshot" in missing else ""
         raise ValueError(
             f"{name} lacks {missing}, which require= or batch_size= asks for; "
-            f"it has {sorted(offered)}"
+            f"it has {sorted(offered)}{reason}"
         )

@@ -101,4 +101,5 @@ class Plan:
                 f"{self.source.name} keeps torch tensors, so it needs backend='inline', "
                 "no timeout, and on_error='raise'"
             )
-        return dataclasses.replace(first, capabilities=capabilities)
+        unsavable = next((d.unsavable for d in descriptions if d.unsavable), None)
+        return dataclasses.replace(first, capabilities=capabilities, unsavable=unsavable)

@@ -5,18 +5,24 @@ import contextlib
 import dis
 import functools
 import gc
+import itertools
+import re
 import sys
 import types
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from manyenv.core.state.generators import is_generator
-from manyenv.core.state.objects import package_of
+import numpy as np
+from gymnasium import Space
+
+from manyenv.core.state.generators import is_generator, is_global
+from manyenv.core.state.objects import attributes_of, package_of
 
 _LIBRARIES = sys.stdlib_module_names | {"gym", "gymnasium", "jax", "numpy", "scipy", "torch"}
 _TORCH_DRAWS = {"bernoulli", "multinomial", "normal", "poisson", "randperm"} | {
     name + suffix for name in ("rand", "randint", "randn") for suffix in ("", "_like")
 }
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 # These touch a generator without drawing from it.
 _NO_DRAW = {"seed", "get_state", "getstate"}
 
@@ -34,8 +40,7 @@ def functions_behind(classes: Iterable[type], others: Iterable[Any] = ()) -> lis
         count = len(found)
         for holder in holders:
             # Gymnasium's wrappers call methods such as `observation`, which users write.
-            members = [vars(holder)[name] for name in names & vars(holder).keys()]
-            pending += members if package_of(holder) != "builtins" else []
+            pending += [vars(holder)[k] for k in names & vars(holder).keys() if k != "__init__"]
         while pending:
             function = _function_in(pending.pop())
             if function is None or function in found:
@@ -45,9 +50,16 @@ def functions_behind(classes: Iterable[type], others: Iterable[Any] = ()) -> lis
             for _, value in () if _is_library(function) else _outside_values(function):
                 if isinstance(value, type) and not _is_library(value):
                     holders.update(value.__mro__)
-                    pending.append(vars(value).get("__init__"))
+                    pending += [vars(base).get("__init__") for base in value.__mro__]
                 pending.append(value)
     return [function for function in found if not _is_library(function)]
+
+
+def classes_around(envs: Iterable[Any]) -> frozenset[type]:
+    """The classes of these objects and of their attributes, libraries' attributes aside."""
+    envs = list(envs)
+    parts = {type(value) for env in envs for value in attributes_of(env).values()}
+    return frozenset([*map(type, envs), *(kind for kind in parts if not _is_library(kind))])
 
 
 def mentions(functions: Iterable[types.FunctionType], name: str) -> bool:
@@ -55,34 +67,65 @@ def mentions(functions: Iterable[types.FunctionType], name: str) -> bool:
 
 
 @functools.lru_cache(256)
-def outside_draw(classes: frozenset[type]) -> str | None:
-    """Says where these classes draw from a generator that no env owns, if they do."""
+def sampled_attributes(classes: frozenset[type]) -> frozenset[str]:
+    """Each `name` for which the code of these classes has `.name.sample`."""
+    codes = (code for function in functions_behind(classes) for code in _code_objects(function))
+    return frozenset(
+        first[1]
+        for code in codes
+        for first, second in itertools.pairwise(_operations(code))
+        if first[0] in _ATTRIBUTE_LOADS and second[0] in _ATTRIBUTE_LOADS and second[1] == "sample"
+    )
+
+
+@functools.lru_cache(256)
+def outside_draw(classes: frozenset[type], watched: bool = False) -> str | None:
+    """Says where these classes draw from a generator that no env owns, if they do.
+
+    With `watched`, the caller finds out by itself whether a fallback on `np.random` is ever taken.
+    """
     functions = functions_behind(classes)
-    for base in {base for cls in classes for base in cls.__mro__}:
-        for name, value in vars(base).items():
-            if is_generator(value) and mentions(functions, name):
+    for cls in classes:
+        members = {k: (base, v) for base in reversed(cls.__mro__) for k, v in vars(base).items()}
+        for name, (base, value) in members.items():
+            sampled = isinstance(value, Space) and name in sampled_attributes(classes)
+            if sampled or (is_generator(value) and mentions(functions, name)):
                 return f"it draws from {base.__name__}.{name}, which all envs of a process share"
-    return first_outside_draw(functions)
+    return first_outside_draw(functions, watched)
 
 
-def first_outside_draw(functions: Iterable[types.FunctionType]) -> str | None:
+def first_outside_draw(
+    functions: Iterable[types.FunctionType], watched: bool = False
+) -> str | None:
     for function in functions:
         for path, value in _outside_values(function):
-            if _draws(function, path, value):
+            if _draws(function, path, value) and not (watched and _is_fallback(function, value)):
                 return (
                     f"{function.__qualname__}() draws from {path}, which all envs of a process "
-                    "share. Draw from self.np_random"
+                    "share, and not from self.np_random"
                 )
     return None
 
 
+def _is_fallback(function: types.FunctionType, value: Any) -> bool:
+    """As in `def shuffle(rng=None)`, or `rng = rng or np.random`."""
+    owner = getattr(value, "__self__", None)
+    if not (isinstance(owner, np.random.RandomState) and is_global(owner)):
+        return value is np.random
+    code = function.__code__
+    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return any(re.search("rng|random|generator", name) for name in parameters)
+
+
 def _draws(function: types.FunctionType, path: str, value: Any) -> bool:
-    if isinstance(value, types.MethodType | types.BuiltinMethodType) or callable(value):
+    if isinstance(value, types.MethodType | types.BuiltinMethodType):
         name = getattr(value, "__name__", None)
         if name in _TORCH_DRAWS and package_of(value) == "torch":
             keywords = (c for code in _code_objects(function) for c in code.co_consts)
             return not any(type(c) is tuple and "generator" in c for c in keywords)
         return name not in _NO_DRAW and is_generator(getattr(value, "__self__", None))
+    if is_global(value):
+        return True
     # A generator in a closure is saved with its function; a global one is not.
     return is_generator(value) and path.partition(".")[0] not in function.__code__.co_freevars
 
@@ -111,7 +154,7 @@ def find_definition(module: str, name: str, roots: Iterable[Any]) -> Any:
 
 
 def _is_library(value: Any) -> bool:
-    return package_of(value) in _LIBRARIES - {"__main__"}
+    return package_of(value) in _LIBRARIES
 
 
 def _function_in(member: Any) -> types.FunctionType | None:
@@ -160,9 +203,6 @@ def _outside_values(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
                 path, value = name, near[name]
 
 
-_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
-
-
 def _is_module(value: Any) -> bool:
     return isinstance(value, types.ModuleType)
 
@@ -171,7 +211,10 @@ def _is_module(value: Any) -> bool:
 def _operations(code: types.CodeType) -> list[tuple[str, str]]:
     # Python 3.13 loads two locals in one instruction; the second is the one left on top.
     return [
-        (i.opname, str(i.argval[-1] if "FAST" in i.opname and type(i.argval) is tuple else i.argval))
+        (
+            i.opname,
+            str(i.argval[-1] if "FAST" in i.opname and type(i.argval) is tuple else i.argval),
+        )
         for i in dis.get_instructions(code)
         if i.opname != "EXTENDED_ARG"
     ]

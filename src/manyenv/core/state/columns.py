@@ -38,9 +38,13 @@ def is_constant(column: np.ndarray) -> bool:
     if is_uniform(column):
         return True
     if column.dtype == object:
-        return len(set(column.tolist())) == 1
+        return len(distinct(column)) == 1
     bits = np.ascontiguousarray(column).reshape(len(column), -1).view(np.uint8)
     return bits[1:].tobytes() == bits[:-1].tobytes()
+
+
+def distinct(column: np.ndarray) -> set[bytes]:
+    return {column[0]} if is_uniform(column) else set(column.tolist())
 
 
 def of_bytes(values: Iterable[bytes]) -> np.ndarray:
@@ -55,7 +59,8 @@ def select(column: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 def read(buffer: Any, index: Index, place: Host = HOST) -> np.ndarray:
     """A copy, on the host, of some rows of an array or a tensor."""
-    return place.fetch(buffer[index]).copy()
+    rows = place.fetch(buffer[index])
+    return rows.copy() if isinstance(index, slice) else rows
 
 
 def write(buffer: Any, index: Index, column: np.ndarray, place: Host = HOST) -> None:

@@ -27,7 +27,8 @@ def copy_state(saved: Any, live: Any) -> bool:
         if type(saved.bit_generator) is not type(live.bit_generator):
             return False
         # Unlike `state`, this carries the seed sequence that `spawn` draws on.
-        live.bit_generator.__setstate__(saved.bit_generator.__getstate__())
+        bits: Any = live.bit_generator
+        bits.__setstate__(saved.bit_generator.__getstate__())
     elif isinstance(live, np.random.RandomState):
         live.set_state(saved.get_state(legacy=False))
     else:

@@ -4,6 +4,8 @@ import sys
 import threading
 from typing import Any
 
+import numpy as np
+
 from manyenv.core.state.objects import attributes_of, blank, is_a, replace_attributes
 
 _LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
@@ -14,6 +16,9 @@ def reduce_native(value: Any) -> tuple[Any, ...] | None:
     kind = type(value)
     if kind in _LOCKS:
         return new_lock, (_LOCKS[kind] is threading.RLock,)
+    if issubclass(kind, np.random.Generator) and kind is not np.random.Generator:
+        # Such as old Gym's, whose own hooks no longer work with NumPy's.
+        return kind, (value.bit_generator,), attributes_of(value), None, None, replace_attributes
     if is_a(value, "pygame.time.Clock"):
         return kind, ()
     if is_a(value, "pygame.Surface") and not is_window(value):
@@ -24,7 +29,7 @@ def reduce_native(value: Any) -> tuple[Any, ...] | None:
             return new_surface, (form, value.get_buffer().raw, *looks)
     if is_a(value, _MUJOCO_RENDERER):
         # Its viewers look at the old model, so it opens new ones when it next renders.
-        attributes = attributes_of(value) | {"_viewers": {}, "viewer": None}
+        attributes: dict[str, Any] = attributes_of(value) | {"_viewers": {}, "viewer": None}
         return blank, (object, kind), attributes, None, None, replace_attributes
     return None
 

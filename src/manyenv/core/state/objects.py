@@ -25,7 +25,7 @@ def native_base(cls: type) -> type | None:
     """The first base class that is not written in Python, and so may hold more than attributes."""
     for base in cls.__mro__[:-1]:
         allocates = isinstance(vars(base).get("__new__"), types.BuiltinFunctionType)
-        if (allocates or not base.__flags__ & _HEAP_TYPE) and base is not typing.Generic:  # type: ignore[comparison-overlap]
+        if (allocates or not base.__flags__ & _HEAP_TYPE) and base is not typing.Generic:
             return base
     return None
 

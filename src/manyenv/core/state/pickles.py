@@ -38,6 +38,10 @@ class Unsavable(Exception):
     """The message says what stands in the way."""
 
 
+class SharedGenerator(Unsavable):
+    """The env draws from a generator that is not its own."""
+
+
 class _Enough(BaseException):
     """A trial has seen as much as is worth the wait."""
 
@@ -89,7 +93,7 @@ class _Pickler(cloudpickle.Pickler):
         if self._functions:
             reached = code.functions_behind((), self._functions)
             if draw := code.first_outside_draw(reached):
-                raise Unsavable(draw)
+                raise SharedGenerator(draw)
         arrays = [array for array in self._arrays if isinstance(array, np.ndarray)]
         owners = [c for c in self.classes if native_base(c) and package_of(c) not in _FAITHFUL]
         if owners and any(map(overlaps.is_borrowed, arrays)):
@@ -112,16 +116,20 @@ class _Pickler(cloudpickle.Pickler):
         return None
 
     def reducer_override(self, value: Any) -> Any:
-        kind = type(value)
+        kind: Any = type(value)
         if issubclass(kind, type | types.FunctionType):
             if kind is types.FunctionType:
                 self._functions.append(value)
             return super().reducer_override(value)
         if issubclass(kind, np.ndarray) or is_a(value, "torch.Tensor"):
-            self._arrays.append(value)
+            # A parameter is pickled as a tensor, which comes by here too.
+            if not is_a(value, "torch.nn.Parameter"):
+                self._arrays.append(value)
             return overlaps.as_view(value) if id(value) in self._views else NotImplemented
-        if is_global(value) and kind is not types.ModuleType:
-            raise Unsavable("it holds the global generator, which all envs of a process share")
+        if is_global(value):
+            raise SharedGenerator(
+                "it holds the global generator, which all envs of a process share"
+            )
         if kind is object:
             raise Unsavable("it holds a bare object(), which would come back as another one")
         # Cloudpickle would bring a text file back as a string buffer.

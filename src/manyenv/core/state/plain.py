@@ -16,7 +16,7 @@ from gymnasium import spaces
 from gymnasium.wrappers.utils import RunningMeanStd
 
 from manyenv.core.state.generators import is_global
-from manyenv.core.state.overlaps import entangled, is_borrowed
+from manyenv.core.state.overlaps import entangled
 
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, collections.OrderedDict)}
@@ -110,7 +110,7 @@ class _Writer:
         return self._generator(value, kind)
 
     def _array(self, array: np.ndarray) -> list[Any]:
-        if array.dtype.kind not in DTYPE_KINDS or (array.base is not None and is_borrowed(array)):
+        if array.dtype.kind not in DTYPE_KINDS:
             raise NotPlain
         self.arrays.append(array)
         # The layout decides the order of a sum, and so its rounding.

@@ -117,6 +117,7 @@ class AtariEnv(gymnasium.Env):
             "seeded": self._seeded,
             "frames_played": self._frames_played,
             "steps": self._episode.steps,
+            "limit": self._episode.limit or 0,
             "lives": self._episode.lives,
             "game_goes_on": self._episode.game_goes_on,
         }
@@ -131,6 +132,7 @@ class AtariEnv(gymnasium.Env):
         self._noops, self._np_random, self._np_random_seed = noops, generator, seed
         self._seeded, self._frames_played = bool(state["seeded"]), int(state["frames_played"])
         self._episode.steps, self._episode.lives = int(state["steps"]), int(state["lives"])
+        self._episode.limit = int(state["limit"]) or None
         self._episode.game_goes_on = bool(state["game_goes_on"])
 
     def _identity(self) -> bytes:
@@ -155,4 +157,5 @@ class AtariEnv(gymnasium.Env):
 _STATE_KEYS = {
     *("emulator", "held_action", "held_strength", "screen", "checksum", "settings", "screens"),
     *("stack", "noops", "np_random", "seeded", "frames_played", "steps", "lives", "game_goes_on"),
+    "limit",
 }

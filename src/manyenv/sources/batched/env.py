@@ -12,6 +12,9 @@ class BatchedEnv:
     Set `observation_space` and `action_space`, which are those of one env, and write `reset` and
     `step`. The pool adds time limits, autoreset and statistics.
 
+    For snapshots, add `get_state()`, which returns a dict of arrays with an entry for each row, and
+    `set_state(state)`, which takes one.
+
     Attributes:
         num_envs: The rows of this instance: the pool's, or one worker's share of them.
         max_episode_steps: Episodes are truncated at this length. None means no limit.

@@ -156,7 +156,7 @@ class Snapshots:
         seeded_as = self._batch.seeded_as
         names = [name for name in generators if name != "_np_random"]
         moved = seeded_as is not None and str(self._env.np_random.bit_generator.state) != seeded_as
-        return ["np_random"] * (moved or _mentions_generator(type(self._env))) + names
+        return ["np_random"] * (moved or _mentions_generator(self._env.__class__)) + names
 
     def _put_generators(self, generators: Mapping[str, Any]) -> None:
         for name, saved in generators.items():

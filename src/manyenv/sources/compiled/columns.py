@@ -66,9 +66,15 @@ class Columns:
             for name in self._slots
         }
 
-    def set(self, name: str, row: int, value: np.ndarray | float) -> None:
+    def is_shared(self, name: str) -> bool:
+        return name in self._shared
+
+    def whole(self, name: str) -> np.ndarray:
+        """A slot's column, in which each row from now on has an entry of its own."""
         if name in self._shared:
-            if np.array_equal(self.get(name, row), value, equal_nan=True):
-                return
             self.place(name, np.repeat(self._arrays[name][:1], self._rows, axis=0))
-        self._arrays[name][row] = value
+        return self._arrays[name]
+
+    def set(self, name: str, row: int, value: np.ndarray | float) -> None:
+        if name not in self._shared or not np.array_equal(self.get(name, row), value, True):
+            self.whole(name)[row] = value

@@ -38,7 +38,7 @@ class PythonRows:
         self._columns = columns
         self._make_env = make_env
         self._instances: dict[int, CompiledEnv] = {}
-        self._sample = make_env(0)
+        self.sample = make_env(0)
 
     def call(self, row: int, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if name in self._blueprint.attributes:
@@ -60,13 +60,13 @@ class PythonRows:
         self._take_back(row, env)
 
     def close(self) -> None:
-        for env in (self._sample, *self._instances.values()):
+        for env in (self.sample, *self._instances.values()):
             env.close()
         self._instances.clear()
 
     def _require_attribute(self, row: int, name: str) -> None:
         # A misspelt parameter would otherwise be set, and silently change nothing.
-        env = self._instances.get(row, self._sample)
+        env = self._instances.get(row, self.sample)
         if inspect.getattr_static(env, name, self) is self:
             hint = did_you_mean(name, dir(env))
             raise AttributeError(f"{type(env).__name__} has no attribute {name!r}.{hint}")

@@ -1,6 +1,7 @@
 """A block of compiled envs: one native call steps them all."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,14 @@ import numpy as np
 from manyenv.core.buffers import Arrays, join_seed
 from manyenv.core.commands import SEEDED_RESET
 from manyenv.core.errors import env_failure
-from manyenv.core.shard import EVERY_ROW, Assign, Call, Order, Placement
+from manyenv.core.shard import EVERY_ROW, Assign, Call, Load, Order, Placement, Save
 from manyenv.sources.compiled.blueprint import OPTION, Blueprint
 from manyenv.sources.compiled.cache import Image
 from manyenv.sources.compiled.columns import Columns
 from manyenv.sources.compiled.env import CompiledEnv, read_options
 from manyenv.sources.compiled.kernel import Job, load
 from manyenv.sources.compiled.rows import PythonRows
+from manyenv.sources.compiled.snapshot import Snapshots
 from manyenv.sources.compiled.team import Team
 
 # A `Call` of this name answers with the whole shard's columns.
@@ -94,6 +96,17 @@ class CompiledShard:
                 self._rows.assign(row - self._first, request.name, value)
             except Exception as error:
                 raise env_failure(error, row, f"set_attr({request.name!r})") from error
+
+    def save(self, request: Save) -> Arrays:
+        return self._snapshots.save(request.rows)
+
+    def load(self, request: Load) -> None:
+        self._snapshots.load(request.rows, request.state)
+
+    @cached_property
+    def _snapshots(self) -> Snapshots:
+        sample = self._rows.sample
+        return Snapshots(self._blueprint, sample, self._columns, self._seeded, self._first)
 
     def close(self) -> None:
         if self._team is not None:

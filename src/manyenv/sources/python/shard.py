@@ -1,6 +1,8 @@
 """A block of Python envs, stepped in a plain loop."""
 
 import contextlib
+import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -11,11 +13,13 @@ from manyenv.core.buffers import Arrays, Buffers, join_seed
 from manyenv.core.commands import REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.copies import own_copy, own_data
 from manyenv.core.errors import EnvError, EnvsLost, env_failure
-from manyenv.core.shard import Assign, Call, Order, Placement, Rebuild, Report
+from manyenv.core.recipe import RowKwargs
+from manyenv.core.shard import Assign, Call, Load, Order, Placement, Rebuild, Report, Save
 from manyenv.core.values import Misfit
 from manyenv.sources.python.building import build_envs, close_envs, rebuild_env
 from manyenv.sources.python.legacy import five_values, split_reset
 from manyenv.sources.python.outputs import observation_writer, own_info, read_number
+from manyenv.sources.python.snapshot import Snapshots
 
 
 class _ResetFailed(Exception):
@@ -25,12 +29,22 @@ class _ResetFailed(Exception):
 class PythonShard:
     row_by_row = True
 
-    def __init__(self, make_env: Callable[[int], gymnasium.Env], placement: Placement) -> None:
+    def __init__(
+        self, make_env: Callable[[int], gymnasium.Env], placement: Placement, kwargs: RowKwargs
+    ) -> None:
         self._envs, self.description = build_envs(make_env, placement)
         self._make_env = make_env
         self._placement = placement
         self._block = placement.block
         self._cursor = placement.cursor
+        self._snapshots = Snapshots(self._envs, kwargs, placement)
+        if reason := self._snapshots.obstacle():
+            left = self.description.capabilities - {"snapshot"}
+            self.description = dataclasses.replace(
+                self.description, capabilities=left, unsavable=reason
+            )
+        elif watch := self._snapshots.watch:
+            self.run = functools.partial(watch.around, self.run)  # type: ignore[method-assign]
 
     def attach(self, arrays: Arrays) -> None:
         self._buffers = buffers = Buffers(self.description, arrays)
@@ -183,7 +197,14 @@ class PythonShard:
         def assign(env: gymnasium.Env, place: int) -> None:
             env.set_wrapper_attr(request.name, own_copy(request.values[place]))
 
+        self._snapshots.note_assignment(request.rows, request.name)
         self._each(request.rows, assign, f"set_attr({request.name!r})")
+
+    def save(self, request: Save) -> Arrays:
+        return self._snapshots.save(request.rows)
+
+    def load(self, request: Load) -> None:
+        self._snapshots.load(request.rows, request.state)
 
     def _each(
         self, rows: list[int], action: Callable[[gymnasium.Env, int], Any], during: str

@@ -40,7 +40,7 @@ class PythonSource:
 
     def build(self, placement: Placement) -> PythonShard:
         if self.registry is None:
-            return PythonShard(self.make_env, placement)
+            return PythonShard(self.make_env, placement, self.kwargs)
         specs = unpack_registry(self.registry)
 
         def make_env(row: int) -> gymnasium.Env:
@@ -48,7 +48,7 @@ class PythonSource:
             gymnasium.registry.update(specs)
             return self.make_env(row)
 
-        return PythonShard(make_env, placement)
+        return PythonShard(make_env, placement, self.kwargs)
 
     def make_env(self, row: int) -> gymnasium.Env:
         factory = self.factory[row] if isinstance(self.factory, dict) else self.factory

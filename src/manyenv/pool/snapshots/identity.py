@@ -1,0 +1,52 @@
+"""Which env a snapshot is of. The shards check the finer points, such as fields and wrappers."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import spaces
+
+from manyenv.core.layout import Layout
+
+if TYPE_CHECKING:
+    from manyenv.pool.pool import Pool
+
+KEYS = {"env": str, "registered": bool, "kind": str, "observation": list, "action": list}
+
+
+def of(pool: "Pool") -> dict[str, Any]:
+    return {
+        "env": pool._source.name,
+        "registered": pool.spec is not None,
+        "kind": pool._source.kind,
+        "observation": _leaves(pool._description.observation),
+        "action": _leaves(pool._description.action),
+    }
+
+
+def require_same(saved: dict[str, Any], own: dict[str, Any]) -> None:
+    # A factory's name says nothing: its envs are known by their classes.
+    by_name = own["kind"] != "Python" or (saved["registered"] and own["registered"])
+    if saved["kind"] != own["kind"] or (by_name and saved["env"] != own["env"]):
+        raise ValueError(
+            f"the snapshot is of {saved['env']} ({saved['kind']}), "
+            f"and the pool runs {own['env']} ({own['kind']})"
+        )
+    for space in ("observation", "action"):
+        if saved[space] != own[space]:
+            raise ValueError(
+                f"the snapshot of {saved['env']} has another {space} space: {saved[space]}, "
+                f"where the pool of {own['env']} has {own[space]}"
+            )
+
+
+def _leaves(layout: Layout) -> list[str]:
+    """Without a Box's bounds, which Gymnasium revises from one release to the next."""
+    texts = []
+    for leaf in layout.leaves:
+        text = f"{leaf.dtype}{list(leaf.shape)}" if leaf.fixed else type(leaf.space).__name__
+        if isinstance(leaf.space, spaces.Discrete):
+            text += f" of {leaf.space.n}"
+        elif isinstance(leaf.space, spaces.MultiDiscrete):
+            text += f" of {np.unique(leaf.space.nvec).tolist()}"
+        texts.append(f"{leaf.name}: {text}")
+    return texts

@@ -1,0 +1,97 @@
+"""Saves and loads compiled rows, as a copy of their columns."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from manyenv.core.buffers import Arrays
+from manyenv.core.state import blobs, columns, settings
+from manyenv.core.state.columns import BYTES, Form
+from manyenv.sources.compiled.blueprint import ELAPSED, GENERATOR, LIMIT, Blueprint, Slot
+from manyenv.sources.compiled.columns import Columns
+from manyenv.sources.compiled.env import CompiledEnv
+
+# Files depend on these names, and not on what the engine calls its slots.
+_ENGINE = {GENERATOR: "generator", ELAPSED: "elapsed", LIMIT: "limit"}
+
+
+class Snapshots:
+    """An env is known by its fields and constants. Its code may be edited, moved or upgraded."""
+
+    def __init__(
+        self, blueprint: Blueprint, env: CompiledEnv, own: Columns, seeded: np.ndarray, first: int
+    ) -> None:
+        self._name = blueprint.cls.__name__
+        self._columns = own
+        self._seeded = seeded
+        self._first = first
+        self._slots = {
+            _ENGINE.get(slot.name, f"self.{slot.name}"): slot
+            for slot in blueprint.own_slots()
+            if slot.name in _ENGINE or slot.name in blueprint.attributes
+        }
+        self._constants = settings.describe({k: getattr(env, k) for k in blueprint.constants})
+        self._packed_constants = blobs.pack_plain(self._constants)
+        self._forms: dict[str, Form] = {"seeded": columns.form_of(seeded), "constants": BYTES}
+        for name, slot in self._slots.items():
+            self._forms[name] = BYTES if _is_table(slot) else (slot.shape, slot.dtype)
+
+    def save(self, rows: Sequence[int]) -> Arrays:
+        index, count = columns.index_of(rows, self._first), len(rows)
+        state = {
+            "seeded": columns.read(self._seeded, index),
+            "constants": columns.uniform(self._packed_constants, count),
+        }
+        for name, slot in self._slots.items():
+            if self._columns.is_shared(slot.name):
+                value = self._columns.get(slot.name, 0)
+                state[name] = columns.uniform(_pack(value) if _is_table(slot) else value, count)
+            else:
+                column = columns.read(self._columns.whole(slot.name), index)
+                state[name] = columns.of_bytes(map(_pack, column)) if _is_table(slot) else column
+        return state
+
+    def load(self, rows: Sequence[int], state: Arrays) -> None:
+        columns.require_forms(state, self._forms, self._name)
+        for blob in columns.distinct(state["constants"]):
+            saved = blobs.unpack(blob)
+            # One that only a side has belongs to code that has since been edited.
+            unshared = set(saved) ^ self._constants.keys() if isinstance(saved, dict) else ()
+            settings.require_same(saved, self._constants, f"this {self._name}", unshared)
+        values = {
+            slot: self._unpack(name, slot, state[name]) if _is_table(slot) else state[name]
+            for name, slot in self._slots.items()
+        }
+        index = columns.index_of(rows, self._first)
+        self._seeded[index] = state["seeded"]
+        for slot, column in values.items():
+            # Sharing a parameter again keeps the kernel quick and the pool small.
+            if not slot.writable and columns.is_constant(column):
+                if len(rows) == len(self._seeded):
+                    self._columns.share(slot.name, column[0])
+                    continue
+                if self._shares(slot.name, column[0]):
+                    continue
+            self._columns.whole(slot.name)[index] = column
+
+    def _shares(self, name: str, value: np.ndarray) -> bool:
+        own = self._columns
+        return own.is_shared(name) and own.get(name, 0).tobytes() == value.tobytes()
+
+    def _unpack(self, name: str, slot: Slot, column: np.ndarray) -> np.ndarray:
+        tables = {blob: blobs.unpack(blob) for blob in columns.distinct(column)}
+        for table in tables.values():
+            forms = {name: (slot.shape, slot.dtype)}
+            columns.require_forms({name: np.asarray(table)[None]}, forms, self._name)
+        if len(tables) == 1:
+            return columns.uniform(tables[column[0]], len(column))
+        return np.array([tables[blob] for blob in column])
+
+
+def _is_table(slot: Slot) -> bool:
+    """Saved as bytes, which any number of rows can refer to without a copy each."""
+    return not slot.writable and bool(slot.shape)
+
+
+def _pack(table: np.ndarray) -> bytes:
+    return blobs.pack_plain(table.copy())

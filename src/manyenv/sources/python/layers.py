@@ -1,0 +1,121 @@
+"""An env as a list of layers, outermost wrapper first, and the state of each.
+
+A layer is never replaced: its state is put into the object that the pool built. So its own
+pickling hooks play no part, and whatever refers to it still does.
+"""
+
+import functools
+import inspect
+from typing import Any
+
+import gymnasium
+
+from manyenv.core.state.code import sampled_attributes
+from manyenv.core.state.natives import is_window
+from manyenv.core.state.objects import attributes_of, native_base, package_of, replace_attributes
+from manyenv.core.state.pickles import Unsavable
+from manyenv.sources.python.legacy import FiveValues, LegacyEnv
+
+_STATELESS = (FiveValues, gymnasium.wrappers.PassiveEnvChecker)
+# How the env was made and is shown, which is the restoring pool's own affair.
+_NOT_STATE = frozenset(
+    {"spec", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
+    | {"render_mode", "metadata", "_metadata"}
+)
+
+
+def layers_of(env: Any) -> list[Any]:
+    layers = []
+    while True:
+        if type(env) not in _STATELESS:
+            layers.append(env)
+        if type(env) is not LegacyEnv and not _is_wrapper(env):
+            return layers
+        env = env._env if type(env) is LegacyEnv else env.env
+
+
+def wake_generators(layers: list[Any]) -> None:
+    """Make the generators that are yet to be used, whose draws would differ at each restore."""
+    sampled = sampled_attributes(frozenset(map(type, layers)))
+    for layer in layers:
+        if isinstance(layer, gymnasium.Env) and not isinstance(layer, gymnasium.Wrapper):
+            _ = layer.np_random
+        spaces = [getattr(layer, name, None) for name in sampled]
+        for space in spaces:
+            if isinstance(space, gymnasium.Space):
+                _ = space.np_random
+                parts = getattr(space, "spaces", ())
+                spaces += parts.values() if isinstance(parts, dict) else parts
+
+
+def excuse_checker(env: Any) -> None:
+    """Gymnasium's checker fails at a step if it has seen no reset, as after a restore."""
+    while isinstance(env, gymnasium.Wrapper):
+        if type(env) is gymnasium.wrappers.PassiveEnvChecker:
+            vars(env).update(checked_step=True, checked_data_reuse=True, _previous_data=None)
+        env = env.env
+
+
+def names_of(layers: list[Any]) -> list[str]:
+    """Without their modules, since a script's classes may move into a package."""
+    return [type(layer).__name__ for layer in layers]
+
+
+def keeps_own_state(layer: Any) -> bool:
+    """Whether it has `get_state()` and `set_state(state)`. MuJoCo's `set_state` takes two."""
+    cls: Any = type(layer)
+    return _has_state_methods(cls)
+
+
+@functools.lru_cache(256)
+def _has_state_methods(cls: Any) -> bool:
+    try:
+        inspect.signature(cls.get_state).bind(None)
+        inspect.signature(cls.set_state).bind(None, None)
+    except (AttributeError, TypeError):
+        return False
+    except ValueError:
+        pass  # A native method, which has no signature.
+    return True
+
+
+def state_of(layer: Any) -> dict[str, Any]:
+    """The attributes that are state, and the names of those that only show it. No copies."""
+    if base := native_base(type(layer)):
+        raise Unsavable(f"it is built on the native class {base.__name__}")
+    attributes = attributes_of(layer)
+    fixed = _fixed_names(layer)
+    # Gymnasium's envs draw each frame afresh, so nothing that they keep of pygame's is state.
+    shows = _holds_pygame if type(layer).__module__.startswith("gymnasium.envs.") else is_window
+    kept = [name for name, value in attributes.items() if name not in fixed and shows(value)]
+    left_out = fixed.union(kept)
+    return {"attributes": {k: v for k, v in attributes.items() if k not in left_out}, "kept": kept}
+
+
+def put_state(layer: Any, state: dict[str, Any]) -> None:
+    live = attributes_of(layer)
+    kept = {name: live[name] for name in _fixed_names(layer).union(state["kept"]) & live.keys()}
+    replace_attributes(layer, state["attributes"] | kept)
+
+
+def _fixed_names(layer: Any) -> frozenset[str]:
+    if type(layer) is LegacyEnv:
+        # Its only state is the generator that wrappers around it draw from.
+        return frozenset(vars(layer)) - {"_np_random", "_np_random_seed"}
+    if _is_wrapper(layer):
+        return _NOT_STATE | {"env"}
+    # An env that is not Gymnasium's may mean anything by these names.
+    is_standard = any(package_of(base) in ("gym", "gymnasium") for base in type(layer).__mro__)
+    return _NOT_STATE if is_standard else frozenset({"render_mode"})
+
+
+def _is_wrapper(env: Any) -> bool:
+    if isinstance(env, gymnasium.Wrapper):
+        return True
+    return any(b.__name__ == "Wrapper" and package_of(b) == "gym" for b in type(env).__mro__)
+
+
+def _holds_pygame(value: Any) -> bool:
+    if type(value) is list and value:
+        value = value[0]
+    return package_of(type(value)) == "pygame"

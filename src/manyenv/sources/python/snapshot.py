@@ -1,0 +1,242 @@
+"""Saves and loads Python envs exactly, or says by name what stands in the way."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import gymnasium
+
+from manyenv.core.buffers import Arrays
+from manyenv.core.copies import own_copy
+from manyenv.core.errors import Unsupported, env_failure
+from manyenv.core.recipe import RowKwargs
+from manyenv.core.shard import Placement
+from manyenv.core.state import blobs, code, columns, pickles, settings
+from manyenv.core.state.objects import attributes_of, replace_attributes
+from manyenv.core.state.pickles import SharedGenerator, Unsavable
+from manyenv.sources.python import own_state
+from manyenv.sources.python.fallback import FallbackWatch
+from manyenv.sources.python.layers import (
+    excuse_checker,
+    keeps_own_state,
+    layers_of,
+    names_of,
+    put_state,
+    state_of,
+    wake_generators,
+)
+
+_FORMS = {"layers": columns.BYTES, "state": columns.BYTES}
+_OWN = " with get_state()"
+
+
+class Snapshots:
+    """A row is two values: what its env is made of, and the state of each layer."""
+
+    def __init__(self, envs: list[gymnasium.Env], kwargs: RowKwargs, placement: Placement) -> None:
+        self._envs = envs
+        self._kwargs = kwargs
+        self._first = placement.block.start
+        self._cursor = placement.cursor
+        # Set by `obstacle`, for envs that may or may not draw from `np.random`.
+        self.watch: FallbackWatch | None = None
+        # By row: its env, which may since have been rebuilt, and a record for each layer.
+        self._originals: dict[int, tuple[Any, list[own_state.Originals]]] = {}
+
+    def obstacle(self) -> str | None:
+        """Why these envs cannot be saved, as far as one new env of each kind shows."""
+        kinds: dict[tuple[str, ...], list[Any]] = {}
+        for layers in map(layers_of, self._envs):
+            kinds.setdefault(tuple(names_of(layers)), layers)
+        for layers in kinds.values():
+            # `get_state` need not work before a reset.
+            others = [layer for layer in layers if not keeps_own_state(layer)]
+            try:
+                classes = pickles.try_out(list(map(state_of, others)), layers)
+                _refuse_outside_draws(layers, classes, watched=True)
+                if code.outside_draw(code.classes_around(layers) | classes):
+                    self.watch = FallbackWatch(names_of(layers)[-1])
+            except Unsavable as reason:
+                return _explain(layers, reason)
+            except Exception as error:
+                # A pool that is never saved must not fail for this.
+                return f"{names_of(layers)[-1]} cannot be saved: looking into it raised {error!r}"
+        return None
+
+    def note_assignment(self, rows: Sequence[int], name: str) -> None:
+        """`get_state` may not know of an attribute that the caller is about to set."""
+        for row in rows:
+            layers = layers_of(self._envs[row - self._first])
+            if any(keeps_own_state(layer) for layer in layers):
+                for layer, originals in zip(layers, self._originals_of(row, layers), strict=True):
+                    if keeps_own_state(layer):
+                        with contextlib.suppress(Exception):
+                            own_state.note(layer, name, originals)
+
+    def save(self, rows: Sequence[int]) -> Arrays:
+        self._rely_on_watch()
+        makeups, states = [], []
+        for row in rows:
+            with self._at(row, "get_state()") as layers:
+                makeups.append(blobs.pack_plain(self._makeup(row, layers)))
+                states.append(self._pack(row, layers))
+        return {"layers": columns.of_bytes(makeups), "state": columns.of_bytes(states)}
+
+    def load(self, rows: Sequence[int], state: Arrays) -> None:
+        columns.require_forms(state, _FORMS, "a Python env")
+        self._rely_on_watch()
+        decoded = []
+        for row, makeup, blob in zip(rows, state["layers"], state["state"], strict=True):
+            with self._at(row, "restore()") as layers:
+                decoded.append(self._unpack(row, layers, blobs.unpack(makeup), blob))
+        with contextlib.ExitStack() as undo:
+            for row, states in zip(rows, decoded, strict=True):
+                with self._at(row, "set_state()") as layers:
+                    self._put(row, layers, states, undo)
+                excuse_checker(self._envs[row - self._first])
+            undo.pop_all()
+
+    def _rely_on_watch(self) -> None:
+        if self.watch is not None:
+            if self.watch.reason:
+                raise Unsupported(self.watch.reason)
+            self.watch.relied_on = True
+
+    def _makeup(self, row: int, layers: list[Any]) -> dict[str, Any]:
+        own = [keeps_own_state(layer) for layer in layers]
+        names = [name + _OWN * has for name, has in zip(names_of(layers), own, strict=True)]
+        # Where attributes are saved, they carry whatever the arguments decided.
+        return {"names": names, "arguments": self._arguments(row, layers[-1]) if own[-1] else {}}
+
+    def _arguments(self, row: int, base: Any) -> dict[str, str]:
+        registered = getattr(getattr(base, "spec", None), "kwargs", None) or {}
+        return settings.describe({**registered, **self._kwargs.of(row)})
+
+    def _pack(self, row: int, layers: list[Any]) -> bytes:
+        wake_generators(layers)
+        anchors = _anchors(layers)
+        try:
+            states = [
+                own_state.state_of(layer, originals) if keeps_own_state(layer) else state_of(layer)
+                for layer, originals in zip(layers, self._originals_of(row, layers), strict=True)
+            ]
+            blob, classes = blobs.pack(states, anchors)
+            _refuse_outside_draws(layers, classes, self.watch is not None)
+        except Unsavable as reason:
+            raise Unsupported(f"env {row}: {_explain(layers, reason)}") from None
+        return blob
+
+    def _unpack(self, row: int, layers: list[Any], makeup: Any, blob: bytes) -> list[Any]:
+        own = self._makeup(row, layers)
+        if not isinstance(makeup, dict) or makeup.keys() != own.keys():
+            raise ValueError("the snapshot is damaged: it does not list an env's layers")
+        if makeup["names"] != own["names"]:
+            raise ValueError(
+                f"the snapshot is of {_nested(makeup['names'])}, "
+                f"and env {row} is {_nested(own['names'])}"
+            )
+        states = blobs.unpack(blob, _anchors(layers))
+        if not (isinstance(states, list) and len(states) == len(layers)):
+            raise ValueError("the snapshot is damaged: it lacks the state of a layer")
+        held = states[-1].get("own")
+        owner = f"env {row}, whose get_state() does not hold it"
+        held = held if isinstance(held, dict) else ()
+        settings.require_same(makeup["arguments"], own["arguments"], owner, held)
+        return states
+
+    def _put(
+        self, row: int, layers: list[Any], states: list[Any], undo: contextlib.ExitStack
+    ) -> None:
+        each = zip(layers, states, self._originals_of(row, layers), strict=True)
+        for layer, state, originals in reversed(list(each)):
+            if keeps_own_state(layer):
+                undo.callback(_way_back(layer, originals))
+                own_state.put_state(layer, state, originals)
+            else:
+                undo.callback(replace_attributes, layer, attributes_of(layer))
+                put_state(layer, state)
+
+    def _originals_of(self, row: int, layers: list[Any]) -> list[own_state.Originals]:
+        known = self._originals.get(row)
+        if known is None or known[0] is not layers[0] or len(known[1]) != len(layers):
+            known = self._originals[row] = layers[0], [{} for _ in layers]
+        return known[1]
+
+    @contextlib.contextmanager
+    def _at(self, row: int, during: str) -> Iterator[list[Any]]:
+        self._cursor[0] = row
+        try:
+            yield layers_of(self._envs[row - self._first])
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            if isinstance(error, Unsupported) or (
+                isinstance(error, ValueError) and during == "restore()"
+            ):
+                raise
+            if during == "get_state()":
+                raise env_failure(error, row, during) from error
+            raise ValueError(
+                f"env {row} refused the snapshot in {during}: {type(error).__name__}: {error}"
+            ) from error
+        finally:
+            self._cursor[0] = -1
+
+
+def _way_back(layer: Any, originals: own_state.Originals) -> Callable[[], None]:
+    try:
+        before = own_state.state_of(layer, originals)
+    except Exception:
+        # It has no state to give before its first reset.
+        return functools.partial(replace_attributes, layer, attributes_of(layer))
+    before = {name: own_copy(value) for name, value in before.items()}
+
+    def go_back() -> None:
+        try:
+            own_state.put_state(layer, before, originals)
+        except Exception as error:
+            # Not a `ValueError`, which would say that nothing has changed.
+            raise RuntimeError(
+                f"{type(layer).__name__} refused its own state: {error!r}"
+            ) from error
+
+    return go_back
+
+
+def _anchors(layers: list[Any]) -> list[Any]:
+    """The objects that stay in place, so that a saved reference to one is to the reader's own."""
+    base = layers[-1]
+    stays = isinstance(base, gymnasium.Env) and keeps_own_state(base)
+    return [*layers, base.np_random] if stays else layers
+
+
+def _refuse_outside_draws(layers: list[Any], held: set[type], watched: bool) -> None:
+    """Even with `get_state`: such draws depend on the other envs of the process."""
+    if reason := code.outside_draw(code.classes_around(layers) | held, watched):
+        raise SharedGenerator(reason)
+
+
+def _explain(layers: list[Any], reason: Unsavable) -> str:
+    culprit, text = layers[-1], str(reason)
+    for layer, name, value in _saved_attributes(layers):
+        try:
+            pickles.try_out(value, layers)
+        except Unsavable as found:
+            culprit, reason = layer, found
+            text = f"in {type(layer).__name__}.{name}, {found}"
+            break
+    if not (keeps_own_state(culprit) or isinstance(reason, SharedGenerator)):
+        text += f". It can be if {type(culprit).__name__} has get_state() and set_state(state)"
+    return f"{type(layers[-1]).__name__} cannot be saved exactly: {text}"
+
+
+def _saved_attributes(layers: list[Any]) -> Iterator[tuple[Any, str, Any]]:
+    for layer in layers:
+        if not keeps_own_state(layer):
+            with contextlib.suppress(Unsavable):
+                yield from ((layer, *item) for item in state_of(layer)["attributes"].items())
+
+
+def _nested(names: Any) -> str:
+    return "(".join(map(str, names)) + ")" * (len(names) - 1)
