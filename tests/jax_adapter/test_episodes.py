@@ -145,7 +145,7 @@ def test_an_info_that_only_some_rows_give(make_sim):
 
 @pytest.mark.parametrize(
     ("env", "rows"),
-    [("HalfCheetah-v5", 3), ("ALE/Pong-v5", 2), ("batched", 4), ("vector", 2)],
+    [("HalfCheetah-v5", 3), ("ALE/Pong-v5", 2), ("batched", 130), ("vector", 2)],
 )
 def test_other_sources(make, env, rows):
     def build():

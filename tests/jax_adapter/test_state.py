@@ -139,16 +139,30 @@ def test_closing_waits_for_a_program_in_the_background(make_sim, fails):
     fails("the pool is closed", sim.step, state, [0])
 
 
-def test_a_script_may_end_while_a_program_runs(run_script):
+def test_ctrl_c_stops_a_program_and_a_script_may_end_while_one_runs(run_script):
     script = """
-        import sys
+        import os, signal, sys, threading
         import gymnasium
         import manyenv
         assert "jax" not in sys.modules
         import jax
+        import numpy as np
+
         envs = manyenv.make(lambda: gymnasium.make("CartPole-v1"), 2, backend="inline")
         sim = manyenv.to_jax(envs)
-        jax.lax.scan(sim.step, sim.init(0)[0], jax.numpy.zeros((2000, 2), int))
-        print("started")
+
+        def turn(_, carry):
+            # The signal will most likely come between two calls, while this runs.
+            x = jax.lax.fori_loop(0, 100_000, lambda _, x: jax.numpy.sin(x), carry[1])
+            return sim.step(carry[0], jax.numpy.full(2, x > 0))[0], x
+
+        run = jax.jit(lambda state, turns: jax.lax.fori_loop(0, turns, turn, (state, 1.0)))
+        state, _ = jax.block_until_ready(run(sim.init(0)[0], 1))
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            jax.block_until_ready(run(state, 200))
+        except (KeyboardInterrupt, jax.errors.JaxRuntimeError, ValueError) as error:
+            print("KeyboardInterrupt" in repr(error))
+        jax.lax.scan(sim.step, sim.init(0)[0], np.zeros((2000, 2), np.int32))
     """
-    assert run_script(script) == "started"
+    assert run_script(script) == "True"

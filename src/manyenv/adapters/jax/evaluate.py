@@ -93,7 +93,7 @@ class Player:
     def _play(self, first: Seeds, memory: Any) -> _Scores:
         count, rows = self._count, self._rows
         episode = jnp.minimum(jnp.arange(rows, dtype=np.int32), count)
-        state, results = self._engine.init(self._seeds(first, episode))
+        state, results = self._engine.init(self._seeds(first, episode), learns=False)
         start = _Play(
             state=state,
             obs=self._outputs.observations(results),
@@ -160,7 +160,8 @@ class Player:
             lax.cond(replays.max() > _MOST_REPLAYS, give_up, lambda: None)
         # Idle rows that cannot rest play on, and are ignored.
         starts = over & (episode < count) if self._can_rest else over
-        state, results = self._engine.reset(play.state, starts, self._seeds(first, episode))
+        seeds = self._seeds(first, episode)
+        state, results = self._engine.reset(play.state, starts, seeds, learns=False)
         return play._replace(
             state=state,
             obs=self._outputs.observations(results),

@@ -8,7 +8,6 @@ import re
 import sys
 import warnings
 from pathlib import Path
-from typing import Any
 
 import jax
 
@@ -22,7 +21,7 @@ _EXTENSION_METADATA, _METADATA_VERSION, _METADATA_TRAITS = 3, 3, 4
 _UNKNOWN_ERROR = 2
 
 # All of memory, as words: several times quicker to read than ctypes structures.
-_MEMORY = memoryview((ctypes.c_char * (sys.maxsize & ~7)).from_address(0)).cast("B").cast("Q")
+MEMORY = memoryview((ctypes.c_char * (sys.maxsize & ~7)).from_address(0)).cast("B").cast("Q")
 
 
 def installed_version() -> tuple[int, ...] | None:
@@ -49,13 +48,14 @@ def is_usable() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def register(name: str, handler: Any) -> None:
-    """`handler`, a ctypes function, must stay alive for good, and a name is taken for good."""
-    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
+def register(name: str, handler: int) -> None:
+    """The code at the address `handler` must stay alive for good, and a name is taken for good."""
+    function = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(handler)
+    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(function), platform="cpu")
 
 
 def word(address: int, index: int) -> int:
-    return _MEMORY[(address >> 3) + index]
+    return MEMORY[(address >> 3) + index]
 
 
 def answer_inquiry(frame: int) -> bool:
@@ -65,22 +65,9 @@ def answer_inquiry(frame: int) -> bool:
         return False
     assert VERSION is not None
     metadata = word(extension, _EXTENSION_METADATA)
-    (ctypes.c_int32 * 2).from_address(metadata + 8 * _METADATA_VERSION)[:] = VERSION
+    (ctypes.c_int32 * 2).from_address(metadata + 8 * _METADATA_VERSION)[:] = list(VERSION)
     ctypes.c_uint32.from_address(metadata + 8 * _METADATA_TRAITS).value = 0
     return True
-
-
-def addresses(frame: int) -> list[int]:
-    """Where the data of each argument lies, and then that of each result."""
-    memory, base, found = _MEMORY, frame >> 3, []
-    for count, buffers in (
-        (FRAME_ARGUMENT_COUNT, FRAME_ARGUMENTS),
-        (FRAME_RESULT_COUNT, FRAME_RESULTS),
-    ):
-        first = memory[base + buffers] >> 3
-        listed = memory[first : first + memory[base + count]]
-        found += [memory[(buffer >> 3) + BUFFER_DATA] for buffer in listed]
-    return found
 
 
 class _ErrorArguments(ctypes.Structure):

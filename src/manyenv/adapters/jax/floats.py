@@ -1,6 +1,8 @@
 """XLA's threads flush subnormal floats to zero. An env must run with the usual arithmetic."""
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import llvmlite.binding as llvm
 
@@ -21,13 +23,13 @@ USUAL = Modes()
 _get(USUAL)
 
 
-class UsualFloats:
+@contextmanager
+def usual_floats() -> Iterator[None]:
     """For the length of a block, the floating-point modes are those of the importing thread."""
-
-    def __enter__(self) -> None:
-        self._before = Modes()
-        _get(self._before)
-        _set(USUAL)
-
-    def __exit__(self, *exception: object) -> None:
-        _set(self._before)
+    before = Modes()
+    _get(before)
+    _set(USUAL)
+    try:
+        yield
+    finally:
+        _set(before)

@@ -15,13 +15,15 @@ import jax
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from manyenv.adapters.jax.floats import UsualFloats
 from manyenv.adapters.jax.host_call import Arrays, HostCall
 from manyenv.adapters.jax.host_results import Filler
 from manyenv.adapters.jax.outputs import Output, Outputs, Results, by_role
 from manyenv.adapters.jax.seeds import Seeds, for_pool
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
+
+# Up to this many, most steps end no episode, and a whole batch of final observations is waste.
+_FEW_ROWS = 128
 
 
 class _Turn:
@@ -54,12 +56,15 @@ class HostEngine:
         atexit.unregister(_await_programs)
         atexit.register(_await_programs)
 
-    def init(self, seeds: Seeds) -> tuple[jax.Array, Results]:
-        return self._call(self._init, (), None, seeds, self._outputs.reset)
+    def init(self, seeds: Seeds, learns: bool = True) -> tuple[jax.Array, Results]:
+        return self._call(self._init, (learns,), None, seeds, self._outputs.reset)
 
-    def reset(self, state: Any, mask: Any, seeds: Seeds) -> tuple[jax.Array, Results]:
+    def reset(
+        self, state: Any, mask: Any, seeds: Seeds, learns: bool = True
+    ) -> tuple[jax.Array, Results]:
+        """Unless it `learns`, a normalised pool's statistics stay as they are."""
         arguments = seeds if mask is None else (*seeds, mask)
-        return self._call(self._reset, (), state, arguments, self._outputs.reset)
+        return self._call(self._reset, (learns,), state, arguments, self._outputs.reset)
 
     def step(
         self, state: Any, actions: list[Any], mask: Any, mode: AutoresetMode
@@ -113,10 +118,9 @@ class HostEngine:
         turn = self._turn
 
         def run(arguments: Arrays, results: Arrays) -> None:
-            with turn.lock, UsualFloats():
+            with turn.lock:
                 if checks_ticket:
-                    low, high = arguments[0].tolist()
-                    if high << 32 | low != turn.ticket:
+                    if arguments[0].tobytes() != turn.ticket.to_bytes(8):
                         raise RuntimeError(
                             "the state is stale: these envs keep their state outside JAX, so each "
                             "state works once, and none from before an init() or evaluate(). Pass "
@@ -130,20 +134,21 @@ class HostEngine:
                     turn.thread = None
                 # A call that the pool refuses leaves the state good.
                 turn.ticket += 1
-                results[0][1], results[0][0] = divmod(turn.ticket, 2**32)
+                results[0].data.cast("B")[:] = turn.ticket.to_bytes(8)
                 filler.fill(results[1:], *answer)
 
         return run
 
-    def _init(self, arguments: Arrays) -> tuple[Any, ...]:
+    def _init(self, arguments: Arrays, learns: bool) -> tuple[Any, ...]:
         self._mode = None
-        return self._reset(arguments)
+        return self._reset(arguments, learns)
 
-    def _reset(self, arguments: Arrays) -> tuple[Any, ...]:
+    def _reset(self, arguments: Arrays, learns: bool) -> tuple[Any, ...]:
         words, kinds, *given = arguments
         mask = given[0].copy() if given else None
         seeds = for_pool(words, kinds, self._everyone if mask is None else mask)
-        observations, _ = self._pool.reset(seed=seeds, mask=mask)
+        with contextlib.nullcontext() if learns else self._handle.not_learning():
+            observations, _ = self._pool.reset(seed=seeds, mask=mask)
         self._in_flight = 0
         return (observations,)
 
@@ -155,7 +160,8 @@ class HostEngine:
         return self._pool.step(self._layout.join(arguments), mask)
 
     def _tally(self, arguments: Arrays) -> tuple[Any, ...]:
-        answer = self._step(arguments[1:], AutoresetMode.DISABLED)
+        with self._handle.not_learning():
+            answer = self._step(arguments[1:], AutoresetMode.DISABLED)
         before = np.ascontiguousarray(arguments[0]).view(np.float64)[:, 0]
         return *answer, before + self._handle.last_rewards()
 
@@ -178,7 +184,7 @@ class HostEngine:
         return answer
 
     def _set_mode(self, mode: AutoresetMode) -> None:
-        self._handle.set_mode(mode, dense_finals=True)
+        self._handle.set_mode(mode, dense_finals=self._pool.num_envs > _FEW_ROWS)
         self._mode = mode
 
     def _catch_up(self) -> None:

@@ -13,11 +13,15 @@ import numpy as np
 from jax.experimental import io_callback
 
 from manyenv.adapters.jax import ffi
+from manyenv.adapters.jax.ffi import MEMORY
+from manyenv.adapters.jax.floats import usual_floats
+from manyenv.adapters.jax.native import doorway
+from manyenv.adapters.jax.native.machine import Python
 from manyenv.core.errors import Unsupported
 
 _TARGET = "manyenv_host"
 # A program names its call by number, so one that outlives its pool fails cleanly.
-_calls: "weakref.WeakValueDictionary[int, HostCall]" = weakref.WeakValueDictionary()
+_calls: dict[int, "weakref.ref[HostCall]"] = {}
 _numbers = itertools.count()
 
 Arrays = list[np.ndarray]
@@ -38,8 +42,8 @@ class HostCall:
         self._arguments, self._results = list(arguments), list(results)
         self._use_ffi = use_ffi
         self._number = next(_numbers)
-        _calls[self._number] = self
-        self._last: tuple[list[int], Arrays, Arrays] = [], [], []
+        _calls[self._number] = weakref.ref(self)
+        self._last: tuple[bytes, Arrays, Arrays] = b"", [], []
 
     def __call__(self, *arguments: Any) -> list[jax.Array]:
         call = jax.custom_batching.custom_vmap(self._bind)
@@ -55,16 +59,17 @@ class HostCall:
 
     def _run_callback(self, *arguments: Any) -> Arrays:
         results = [np.empty(struct.shape, struct.dtype) for struct in self._results]
-        self._function([np.asarray(argument) for argument in arguments], results)
+        with usual_floats():
+            self._function([np.asarray(argument) for argument in arguments], results)
         return results
 
-    def run(self, addresses: list[int]) -> None:
+    def run(self, addresses: memoryview) -> None:
         last = self._last
         # In a loop, XLA uses the same buffers at every turn.
-        if addresses != last[0]:
+        if addresses.tobytes() != last[0]:
             views = list(map(_view, addresses[1:], self._arguments + self._results))
             count = len(self._arguments)
-            last = self._last = addresses, views[:count], views[count:]
+            last = self._last = addresses.tobytes(), views[:count], views[count:]
         self._function(last[1], last[2])
 
 
@@ -81,21 +86,20 @@ def _refuse_vmap(*arguments: Any) -> Any:
     )
 
 
-@ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
-def _handler(frame: int) -> int | None:
-    # ctypes would only print an exception, and XLA would take the unwritten results as good.
+@Python
+def _enter(outcome: int, frame: int, start: int, stop: int) -> None:
     try:
-        if not ffi.answer_inquiry(frame):
-            addresses = ffi.addresses(frame)
-            call = _calls.get(ffi.word(addresses[0], 0))
-            if call is None:
-                raise RuntimeError("the pool that this program was compiled for no longer exists")
-            call.run(addresses)
+        if start == stop:
+            ffi.answer_inquiry(frame)
+        elif (call := _calls[MEMORY[MEMORY[start] >> 3]]()) is None:
+            raise RuntimeError("the pool that this program was compiled for no longer exists")
+        else:
+            call.run(MEMORY[start:stop])
+        MEMORY[outcome] = 0
     except BaseException as error:
-        return ffi.create_error(frame, error)
-    return None
+        MEMORY[outcome] = ffi.create_error(frame, error)
 
 
 @functools.cache
-def _register() -> None:
-    ffi.register(_TARGET, _handler)
+def _register() -> Any:
+    return doorway.open_to(_TARGET, _enter)

@@ -1,6 +1,7 @@
 """Copies what a pool returned into the arrays that JAX expects."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -59,14 +60,12 @@ class Filler:
     def _reader(self, output: Output) -> Callable[[_Answer], Any]:
         role, key = output.role, output.key
         if role in _Answer._fields and role != "info":
-            position = _Answer._fields.index(role)
-            return lambda answer: answer[position]
+            return operator.attrgetter(role)
         if role == "obs":
             path = self._layout.leaves[key].path
             return lambda answer: _at(answer.observations, path)
         if role == "final_obs":
-            path = (role, *self._layout.leaves[key].path)
-            return lambda answer: _at(answer.info, path)
+            return functools.partial(_final_observations, self._layout.leaves[key].path)
         if role == "episode":
             return lambda answer: answer.info[role][key] if role in answer.info else 0
         if role == "total_words":
@@ -80,6 +79,19 @@ def _at(tree: Any, path: Path) -> Any:
     for key in path:
         tree = tree[key]
     return tree
+
+
+def _final_observations(path: Path, answer: _Answer) -> Any:
+    """The pool gives a whole batch, or an object for each row that ended, or else nothing."""
+    finals = answer.info.get("final_obs")
+    if finals is None:
+        return _at(answer.observations, path)
+    if not isinstance(finals, np.ndarray) or finals.dtype != object:
+        return _at(finals, path)
+    batch = _at(answer.observations, path).copy()
+    for place in answer.info["_final_obs"].nonzero()[0]:
+        batch[place] = _at(finals[place], path)
+    return batch
 
 
 def _row(answer: _Answer, place: int) -> int:

@@ -25,12 +25,14 @@ class PureEngine:
         self.state_words = self._plan.state.words
         handle.watch(_refuse_access)
 
-    def init(self, seeds: Seeds) -> tuple[jax.Array, Results]:
+    def init(self, seeds: Seeds, learns: bool = True) -> tuple[jax.Array, Results]:
         first = {"first_values": self._plan.first_values}
         arguments = {"seed_words": seeds.words, "seed_kinds": seeds.kinds}
         return self._call(programs.Program.init, arguments, self._outputs.reset, first)
 
-    def reset(self, state: Any, mask: Any, seeds: Seeds) -> tuple[jax.Array, Results]:
+    def reset(
+        self, state: Any, mask: Any, seeds: Seeds, learns: bool = True
+    ) -> tuple[jax.Array, Results]:
         arguments = {"state": state, "mask": mask, "seed_words": seeds.words}
         arguments["seed_kinds"] = seeds.kinds
         return self._call(programs.Program.reset, arguments, self._outputs.reset)

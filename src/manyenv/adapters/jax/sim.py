@@ -38,7 +38,7 @@ class Sim:
         self.single_observation_space = envs.single_observation_space
         self.single_action_space = envs.single_action_space
         self._outputs = Outputs(handle, info)
-        handle.set_mode(self.autoreset_mode, dense_finals=True)
+        handle.set_mode(self.autoreset_mode)
         self.is_pure = (
             isinstance(handle.source, CompiledSource)
             and handle.is_plain
@@ -47,9 +47,9 @@ class Sim:
         engine = PureEngine if self.is_pure else HostEngine
         self._engine = engine(handle, self._outputs, ffi.is_usable())
         # So that a call outside `jit` is one program too.
-        self._init, self._reset, self._step, self._send, self._recv = map(
-            jax.jit, (self._do_init, self._do_reset, self._do_step, self._do_send, self._do_recv)
-        )
+        self._init, self._reset = jax.jit(self._do_init), jax.jit(self._do_reset)
+        self._step = jax.jit(self._do_step)
+        self._send, self._recv = jax.jit(self._do_send), jax.jit(self._do_recv)
 
     def init(self, seed: Any) -> tuple[jax.Array, Any]:
         """Start every row's episode, and return the state and the observations.
@@ -150,7 +150,7 @@ class Sim:
 
     def _require(self, capability: str, what: str) -> None:
         if capability not in self._handle.pool.capabilities:
-            Handle(self._handle.pool, what).require(capability)
+            Handle(self._handle.pool, what, owns=False).require(capability)
 
     def _require_first_ready(self, what: str) -> None:
         if self.is_pure:

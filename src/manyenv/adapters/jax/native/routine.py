@@ -5,12 +5,12 @@ import hashlib
 import math
 from typing import Any, NamedTuple
 
-import llvmlite.binding as llvm
 import numpy as np
 
 from manyenv.adapters.jax import ffi, floats
 from manyenv.adapters.jax.native import spread
 from manyenv.adapters.jax.native.code import FAULT_CHECK, FAULT_ROW, FAULT_VALUE, Complaint
+from manyenv.adapters.jax.native.machine import COMMON, Python, compile_texts
 from manyenv.sources.compiled import kernel
 from manyenv.sources.compiled.cache import Image
 
@@ -18,18 +18,13 @@ LANE, RUN_KERNEL = "lane", "run_kernel"
 
 # The first result is the state. Its leading axes, which `vmap` adds, count the lanes.
 _ENTRIES = f"""
-@python = global ptr null
-@usual_floats = global ptr null
-declare i32 @fegetenv(ptr)
-declare i32 @fesetenv(ptr)
+{COMMON}
 declare i32 @{LANE}(ptr, ptr, i64, ptr, ptr)
 
 define i32 @lanes(ptr %arguments, ptr %results, i64 %count, ptr %fault, ptr %frame) {{
 entry:
   %modes = alloca i64, i64 {floats.MODES_BYTES // 8}
-  call i32 @fegetenv(ptr %modes)
-  %usual = load ptr, ptr @usual_floats
-  call i32 @fesetenv(ptr %usual)
+  call void @use_usual_floats(ptr %modes)
   br label %test
 test:
   %i = phi i64 [0, %entry], [%next, %body]
@@ -44,34 +39,6 @@ done:
   %status = phi i32 [0, %test], [1, %body]
   call i32 @fesetenv(ptr %modes)
   ret i32 %status
-}}
-
-define internal i64 @word(ptr %words, i64 %index) alwaysinline {{
-  %place = getelementptr i64, ptr %words, i64 %index
-  %value = load i64, ptr %place
-  ret i64 %value
-}}
-
-define internal ptr @link(ptr %words, i64 %index) alwaysinline {{
-  %place = getelementptr ptr, ptr %words, i64 %index
-  %value = load ptr, ptr %place
-  ret ptr %value
-}}
-
-define internal void @list_data(ptr %buffers, i64 %count, ptr %list) {{
-entry:
-  br label %body
-body:
-  %i = phi i64 [0, %entry], [%next, %body]
-  %buffer = call ptr @link(ptr %buffers, i64 %i)
-  %data = call ptr @link(ptr %buffer, i64 {ffi.BUFFER_DATA})
-  %place = getelementptr ptr, ptr %list, i64 %i
-  store ptr %data, ptr %place
-  %next = add i64 %i, 1
-  %more = icmp slt i64 %next, %count
-  br i1 %more, label %body, label %done
-done:
-  ret void
 }}
 
 define internal i64 @count_lanes(ptr %state) {{
@@ -96,7 +63,7 @@ entry:
   %fault = alloca i64, i64 3
   %extension = call i64 @word(ptr %frame, i64 {ffi.FRAME_EXTENSION})
   %inquiry = icmp ne i64 %extension, 0
-  br i1 %inquiry, label %ask_python, label %run
+  br i1 %inquiry, label %explain, label %run
 run:
   %argument_count = call i64 @word(ptr %frame, i64 {ffi.FRAME_ARGUMENT_COUNT})
   %argument_buffers = call ptr @link(ptr %frame, i64 {ffi.FRAME_ARGUMENTS})
@@ -110,19 +77,17 @@ run:
   %count = call i64 @count_lanes(ptr %state)
   %failed = call i32 @lanes(ptr %arguments, ptr %results, i64 %count, ptr %fault, ptr %frame)
   %good = icmp eq i32 %failed, 0
-  br i1 %good, label %done, label %ask_python
+  br i1 %good, label %done, label %explain
 done:
   ret ptr null
-ask_python:
-  %python = load ptr, ptr @python
-  %error = call ptr %python(ptr %frame, ptr %fault)
+explain:
+  %record = ptrtoint ptr %fault to i64
+  %error = call ptr @ask_python(ptr %frame, i64 %record, i64 0)
   ret ptr %error
 }}
 """
 
 _POINTER = ctypes.c_void_p
-_Handler = ctypes.CFUNCTYPE(_POINTER, _POINTER)
-_Helper = ctypes.CFUNCTYPE(_POINTER, _POINTER, _POINTER)
 _Lanes = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER, ctypes.c_int64, _POINTER, _POINTER)
 _Fault = ctypes.c_int64 * 3
 
@@ -138,24 +103,17 @@ class Routine:
     def __init__(self, name: str, source: Source, image: Image) -> None:
         self._name = name
         self._complaints = source.complaints
-        self._engine = engine = _compile(source.text)
-        self._helper = _Helper(self._help)
-        # Set here, so that the code and its name hold no address of this process.
-        outside: dict[str, Any] = {
-            "kernel": kernel.load(image),
-            "python": self._helper,
-            "usual_floats": floats.USUAL,
-        }
-        for variable, value in outside.items():
-            cell = _POINTER.from_address(engine.get_global_value_address(variable))
-            cell.value = ctypes.cast(value, _POINTER).value
+        self._helper = Python(self._help)
+        self._engine = engine = compile_texts(
+            [source.text, _ENTRIES, spread.SOURCE], kernel=kernel.load(image), python=self._helper
+        )
         self._lanes = _Lanes(engine.get_function_address("lanes"))
         self._registered = False
 
     def target(self) -> str:
         """Its name for `jax.ffi.ffi_call`."""
         if not self._registered:
-            ffi.register(self._name, _Handler(self._engine.get_function_address("handler")))
+            ffi.register(self._name, self._engine.get_function_address("handler"))
             self._registered = True
         return self._name
 
@@ -168,13 +126,11 @@ class Routine:
     def _error(self, fault: Any) -> Exception:
         return self._complaints[fault[FAULT_CHECK]](fault[FAULT_ROW], fault[FAULT_VALUE])
 
-    def _help(self, frame: int, fault: int) -> int | None:
-        try:
-            if ffi.answer_inquiry(frame):
-                return None
-            raise self._error(_Fault.from_address(fault))
-        except BaseException as error:
-            return ffi.create_error(frame, error)
+    def _help(self, outcome: int, frame: int, fault: int, _: int) -> None:
+        if ffi.answer_inquiry(frame):
+            ffi.MEMORY[outcome] = 0
+        else:
+            ffi.MEMORY[outcome] = ffi.create_error(frame, self._error(_Fault.from_address(fault)))
 
 
 # XLA never forgets a handler, so neither do we. No routine holds a pool or its parameters.
@@ -186,22 +142,3 @@ def link(source: Source, image: Image) -> Routine:
     if name not in _routines:
         _routines.setdefault(name, Routine(name, source, image))
     return _routines[name]
-
-
-def _compile(text: str) -> Any:
-    machine = kernel.target_machine()
-    # A context of its own, as Numba may be using the global one on another thread.
-    context = llvm.create_context()
-    module, *others = (llvm.parse_assembly(t, context) for t in (text, _ENTRIES, spread.SOURCE))
-    for part in (module, *others):
-        part.triple, part.data_layout = machine.triple, str(machine.target_data)
-    for other in others:
-        module.link_in(other)
-    module.verify()
-    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-    tuning.loop_vectorization, tuning.loop_unrolling = True, False
-    passes = llvm.create_pass_builder(machine, tuning)
-    passes.getModulePassManager().run(module, passes)
-    engine = llvm.create_mcjit_compiler(module, machine)
-    engine.finalize_object()
-    return engine
