@@ -1,0 +1,1 @@
+"""Simulators that own their loop, and call the learner."""

@@ -1,0 +1,128 @@
+"""One episode: what its simulator has said, cut into the events that the learner reads."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+from manyenv.core.copies import own_copy
+from manyenv.sources.external.agents import ByAgent
+from manyenv.sources.external.ticket import Ticket
+
+MOST_AGENTS = 4096
+MOST_INFO_KEYS = 256
+
+
+@dataclass(slots=True)
+class Event:
+    """Some agents' observations, each with what was logged since that agent's one before."""
+
+    observations: ByAgent
+    rewards: ByAgent
+    infos: ByAgent
+    asks: bool = False  # The simulator waits for these agents' actions.
+    logged: ByAgent = field(default_factory=dict)  # Or it chose these by itself.
+    terminated: bool = False  # These flags are for each agent in the event.
+    truncated: bool = False
+    last: bool = False  # The episode is over.
+    expired: bool = False
+    repeated: tuple[Any, ...] = ()  # Agents with no new observation, shown their last again.
+
+
+class Episode:
+    """Only the exchange's lock guards it.
+
+    Attributes:
+        events: Those that the learner has yet to read.
+        asking: For each agent whose simulator waits, the call that does.
+        logging: Calls of `log_action` that wait for room among the events.
+        owed: The agents that the learner has seen ask, and has not answered.
+        live: Whether the simulator may still call.
+        seen: Whether the learner has read an event.
+        heard: When the simulator last called, or was last answered.
+    """
+
+    def __init__(self, episode_id: str, now: float) -> None:
+        self.id = episode_id
+        self.events: deque[Event] = deque()
+        self.asking: dict[Any, Ticket] = {}
+        self.logging: list[Ticket] = []
+        self.owed: set[Any] = set()
+        self.live = True
+        self.seen = False
+        self.heard = now
+        self._latest: ByAgent = {}  # The observation of each agent that is in play.
+        self._rewards: ByAgent = {}
+        self._infos: ByAgent = {}
+        self._agents: set[Any] = set()
+
+    def admit(self, agents: Any) -> None:
+        """Refuse agents that cannot be observed now."""
+        for agent in agents:
+            if agent in self.asking:
+                raise ValueError(
+                    f"episode {self.id}, agent {agent!r:.80} is waiting for an action already"
+                )
+        if not self._agents.issuperset(agents):
+            self._enrol(agents)
+
+    def _enrol(self, agents: Any) -> None:
+        everyone = self._agents.union(agents)
+        if len(everyone) > MOST_AGENTS:
+            raise ValueError(f"episode {self.id} cannot have more than {MOST_AGENTS} agents")
+        self._agents = everyone
+
+    def add_returns(self, rewards: ByAgent, infos: ByAgent) -> None:
+        totals = {agent: self._rewards.get(agent, 0.0) + r for agent, r in rewards.items()}
+        if not all(map(math.isfinite, totals.values())):
+            raise ValueError(f"episode {self.id}: the rewards of one step must have a finite sum")
+        merged = {agent: self._infos.get(agent, {}) | info for agent, info in infos.items()}
+        if merged and max(map(len, merged.values())) > MOST_INFO_KEYS:
+            raise ValueError(
+                f"episode {self.id}: a step's info is limited to {MOST_INFO_KEYS} keys"
+            )
+        if not (self._agents.issuperset(rewards) and self._agents.issuperset(infos)):
+            self._enrol([*rewards, *infos])
+        self._rewards.update(totals)
+        self._infos.update(merged)
+
+    def observe(self, observations: ByAgent) -> Event:
+        rewards, infos = {}, {}
+        for agent, observation in observations.items():
+            # A first observation ends no step, so any reward is kept for the one that it begins.
+            if agent in self._latest:
+                rewards[agent] = self._rewards.pop(agent, 0.0)
+            infos[agent] = self._infos.pop(agent, {})
+            self._latest[agent] = own_copy(observation)
+        return Event(observations, rewards, infos)
+
+    def finish(self, observations: ByAgent, truncated: bool, everyone: bool) -> Event:
+        """End the agents that are observed, or else all of them."""
+        event = Event(observations, {}, {}, terminated=not truncated, truncated=truncated)
+        if everyone:
+            event.last = True
+            event.repeated = tuple(agent for agent in self._latest if agent not in observations)
+            observations.update({agent: self._latest[agent] for agent in event.repeated})
+        for agent in observations | self._rewards | self._infos if everyone else observations:
+            if agent in self._latest or agent in self._rewards:
+                event.rewards[agent] = self._rewards.pop(agent, 0.0)
+            event.infos[agent] = self._infos.pop(agent, {})
+            self._latest.pop(agent, None)
+        return event
+
+    def expire(self) -> Event:
+        """Truncate. An observation that the learner has not read becomes its agent's last."""
+        unread: ByAgent = {}
+        for event in self.events:
+            if event.asks:
+                unread |= event.observations
+                for agent, info in event.infos.items():
+                    self._infos[agent] = info | self._infos.get(agent, {})
+                    if agent in event.rewards:
+                        self._rewards[agent] = event.rewards[agent] + self._rewards.get(agent, 0.0)
+                    else:
+                        del self._latest[agent]
+        self.events = deque(event for event in self.events if not event.asks)
+        event = self.finish(unread, truncated=True, everyone=True)
+        event.expired = True
+        return event
