@@ -1,6 +1,6 @@
 """The contract between a source, the executor that runs its shards, and the pool."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -98,6 +98,12 @@ class Rebuild(NamedTuple):
     """Replace the envs of these rows with new ones, which wait for a reset."""
 
     rows: list[int]
+
+
+class Visit(NamedTuple):
+    """Work for a distant worker to do beside its shard: `work(shard, arrays, block, cursor)`."""
+
+    work: Callable[["Shard", Arrays, range, memoryview], Any]
 
 
 class Placement(NamedTuple):

@@ -1,11 +1,15 @@
 """The rows that have been sent and not yet received."""
 
+import time
 from collections import deque
 
 import numpy as np
 
 from manyenv.core.shard import Infos, Order, Report, Runner
 from manyenv.pool.infos import split_blocks
+
+# A wait with a deadline sleeps between looks, for an eighth of the time that it has lasted.
+_SHORTEST_NAP, _LONGEST_NAP = 2e-5, 2e-3
 
 
 class Flight:
@@ -44,6 +48,19 @@ class Flight:
         self._flying[rows] = False
         self.count -= count
         return rows, self._valid[rows], [report]
+
+    def await_any(self, timeout: float | None) -> int:
+        """How many rows can land at once, as soon as some can or `timeout` seconds have passed."""
+        start = time.monotonic()
+        self._collect(wait=False)
+        while self.count and not self._ready:
+            if timeout is not None:
+                waited = time.monotonic() - start
+                if waited >= timeout:
+                    break
+                time.sleep(min(max(waited / 8, _SHORTEST_NAP), _LONGEST_NAP, timeout - waited))
+            self._collect(wait=timeout is None)
+        return len(self._ready)
 
     def drop(self) -> None:
         self._flying[:] = False

@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorWrapper
 from manyenv.core.device import HOST
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
-from manyenv.core.shard import Call
+from manyenv.core.shard import Call, Visit
 from manyenv.pool.filming import Filming, Reel
 from manyenv.pool.flight import Flight
 from manyenv.pool.normalization.normalizer import Normalizer
@@ -172,6 +172,31 @@ class Handle:
         if self.pool._owner is not None:
             raise RuntimeError(f"call {self._user} before {self.pool._owner}, which owns the pool")
         return self.pool
+
+    @property
+    def blocks(self) -> list[range]:
+        """Each worker's rows."""
+        return self.pool._executor.blocks
+
+    def visit(self, visits: list[Visit]) -> list[Any]:
+        """Have each Ray worker move its rows by itself."""
+        pool = self.pool
+        pool._settle()
+        try:
+            return pool._executor.visit(visits)  # type: ignore[attr-defined]
+        except BaseException as error:
+            pool._recover(error)
+            raise
+
+    def assume_started(self) -> None:
+        """For a pool over envs whose episodes are under way, and whose buffers show them."""
+        self.pool._episodes.plan_reset(None, False, others_rest=True)
+
+    def count_steps(self, rewards: np.ndarray, ended: np.ndarray) -> None:
+        """Bring the episode statistics up to date with steps that were taken on the workers."""
+        if statistics := self.pool._statistics:
+            for step in zip(rewards, np.ones_like(ended), ended, strict=True):
+                statistics.add(None, *step)
 
     def end_episodes(self, reason: str) -> None:
         """Every row will need a reset. `reason` follows "env 0" in the error if it has none."""

@@ -219,8 +219,20 @@ class Pool(VectorEnv):
         self._require_open()
         if not self._flight.count:
             raise RuntimeError("no rows are in flight: call async_reset() or send() before recv()")
+        return self._recv(min(self.batch_size, self._flight.count))
+
+    def _recv_ready(self, timeout: float | None) -> Step | None:
+        self._require_open()
         try:
-            rows, valid, reports = self._flight.land(min(self.batch_size, self._flight.count))
+            count = self._flight.await_any(timeout) if self._flight.count else 0
+        except BaseException as error:
+            self._recover(error)
+            raise
+        return self._recv(count) if count else None
+
+    def _recv(self, count: int) -> Step:
+        try:
+            rows, valid, reports = self._flight.land(count)
             buffers = self._buffers
             terminated = buffers.terminated[rows]
             truncated = buffers.truncated[rows]
