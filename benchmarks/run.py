@@ -15,6 +15,7 @@ GROUPS = (
     "batched",
     "normalization",
     "jax",
+    "sb3",
     "torchrl",
     "python",
     "size",
