@@ -73,6 +73,10 @@ class Call(NamedTuple):
     kwargs: dict[str, Any]
 
 
+# The name of a call that a shard of Python envs answers with the envs themselves.
+ENV_OBJECTS = "_pool_env_objects"
+
+
 class Assign(NamedTuple):
     """Set an attribute of each row's env to that row's value."""
 

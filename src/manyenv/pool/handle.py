@@ -11,12 +11,12 @@ from gymnasium.vector import AutoresetMode, VectorWrapper
 from manyenv.core.device import HOST
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
-from manyenv.core.shard import Call, Visit
+from manyenv.core.shard import ENV_OBJECTS, Call, Visit
 from manyenv.pool.filming import Filming, Reel
 from manyenv.pool.flight import Flight
 from manyenv.pool.normalization.normalizer import Normalizer
 from manyenv.pool.normalization.stage import Stage
-from manyenv.pool.pool import Pool
+from manyenv.pool.pool import Pool, Step
 
 
 class Handle:
@@ -110,6 +110,17 @@ class Handle:
         blocks = pool._executor.blocks
         answers = pool._executor.access(Call([block.start for block in blocks], name, (), {}))
         return list(zip(blocks, answers, strict=True))
+
+    def recv_ready(self, timeout: float | None) -> Step | None:
+        """`recv` for every row that is ready. None if none is in flight, or none is in time."""
+        return self.pool._recv_ready(timeout)
+
+    def env_objects(self) -> list[Any]:
+        """Each row's own env, not a copy, if the rows have such objects in this process."""
+        pool = self.pool
+        if pool.backend in ("inline", "threads") and self.source.kind == "Python":
+            return pool._access(Call(list(range(pool.num_envs)), ENV_OBJECTS, (), {}))
+        return list(getattr(self.source, "env_objects", ()))
 
     @property
     def is_plain(self) -> bool:

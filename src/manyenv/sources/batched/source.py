@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from manyenv.core.copies import own_data
 from manyenv.core.errors import Unsupported
@@ -106,6 +106,11 @@ class VectorSource:
                 f"{self.name} lacks the capability 'masked_reset', so it runs only with "
                 f"autoreset_mode={own_mode.value!r} and its own time limit"
             )
+
+    @property
+    def env_objects(self) -> list[Any]:
+        core = self._envs.unwrapped
+        return core.envs if isinstance(core, SyncVectorEnv) else []
 
     def for_block(self, block: range) -> "VectorSource":
         return self

@@ -26,6 +26,11 @@ def as_gymnasium_env(env: Any) -> gymnasium.Env:
     return env if is_modern(env) else LegacyEnv(env)
 
 
+def as_given(env: gymnasium.Env) -> Any:
+    """The inverse of `as_gymnasium_env`."""
+    return env._env if isinstance(env, LegacyEnv) else env
+
+
 def is_modern(env: Any) -> bool:
     """Whether an env, or an env class, follows Gymnasium's conventions."""
     kind = env if isinstance(env, type) else type(env)

@@ -14,10 +14,20 @@ from manyenv.core.commands import REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.copies import own_copy, own_data
 from manyenv.core.errors import EnvError, EnvsLost, env_failure
 from manyenv.core.recipe import RowKwargs
-from manyenv.core.shard import Assign, Call, Load, Order, Placement, Rebuild, Report, Save
+from manyenv.core.shard import (
+    ENV_OBJECTS,
+    Assign,
+    Call,
+    Load,
+    Order,
+    Placement,
+    Rebuild,
+    Report,
+    Save,
+)
 from manyenv.core.values import Misfit
 from manyenv.sources.python.building import build_envs, close_envs, rebuild_env
-from manyenv.sources.python.legacy import five_values, split_reset
+from manyenv.sources.python.legacy import as_given, five_values, split_reset
 from manyenv.sources.python.outputs import observation_writer, own_info, read_number
 from manyenv.sources.python.snapshot import Snapshots
 
@@ -183,6 +193,9 @@ class PythonShard:
             raise _ResetFailed(error) from None
 
     def call(self, request: Call) -> list[Any]:
+        if request.name == ENV_OBJECTS:
+            return [as_given(self._envs[row - self._block.start]) for row in request.rows]
+
         def call(env: gymnasium.Env, _: int) -> Any:
             found = env.get_wrapper_attr(request.name)
             return own_copy(
