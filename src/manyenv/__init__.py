@@ -17,6 +17,7 @@ from manyenv.frontend.kwargs import PerEnv
 from manyenv.frontend.make import make
 from manyenv.frontend.normalize import normalize
 from manyenv.frontend.video import record_video
+from manyenv.multi.make import make_multi
 from manyenv.pool.pool import Pool
 from manyenv.pool.snapshots.snapshot import Snapshot
 from manyenv.rollouts.collect import collect
@@ -38,6 +39,7 @@ __all__ = [
     "collect",
     "evaluate",
     "make",
+    "make_multi",
     "normalize",
     "record_video",
     "register",

@@ -112,6 +112,7 @@ def test_the_public_names():
         "collect",
         "evaluate",
         "make",
+        "make_multi",
         "normalize",
         "record_video",
         "register",

@@ -14,6 +14,7 @@ from manyenv.core.state.code import sampled_attributes
 from manyenv.core.state.natives import is_window
 from manyenv.core.state.objects import attributes_of, native_base, package_of, replace_attributes
 from manyenv.core.state.pickles import Unsavable
+from manyenv.sources.python.inner import inner_name
 from manyenv.sources.python.legacy import FiveValues, LegacyEnv
 
 _STATELESS = (FiveValues, gymnasium.wrappers.PassiveEnvChecker)
@@ -22,6 +23,8 @@ _NOT_STATE = frozenset(
     {"spec", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
     | {"render_mode", "metadata", "_metadata"}
 )
+# These envs draw each frame afresh, so nothing that they keep of pygame's is state.
+_DRAWN_AFRESH = ("gymnasium.envs.", "mpe2.", "pettingzoo.classic.")
 
 
 def layers_of(env: Any) -> list[Any]:
@@ -29,9 +32,10 @@ def layers_of(env: Any) -> list[Any]:
     while True:
         if type(env) not in _STATELESS:
             layers.append(env)
-        if type(env) is not LegacyEnv and not _is_wrapper(env):
+        name = "_env" if type(env) is LegacyEnv else inner_name(env)
+        if name is None:
             return layers
-        env = env._env if type(env) is LegacyEnv else env.env
+        env = getattr(env, name)
 
 
 def wake_generators(layers: list[Any]) -> None:
@@ -85,8 +89,7 @@ def state_of(layer: Any) -> dict[str, Any]:
         raise Unsavable(f"it is built on the native class {base.__name__}")
     attributes = attributes_of(layer)
     fixed = _fixed_names(layer)
-    # Gymnasium's envs draw each frame afresh, so nothing that they keep of pygame's is state.
-    shows = _holds_pygame if type(layer).__module__.startswith("gymnasium.envs.") else is_window
+    shows = _holds_pygame if type(layer).__module__.startswith(_DRAWN_AFRESH) else is_window
     kept = [name for name, value in attributes.items() if name not in fixed and shows(value)]
     left_out = fixed.union(kept)
     return {"attributes": {k: v for k, v in attributes.items() if k not in left_out}, "kept": kept}
@@ -102,17 +105,11 @@ def _fixed_names(layer: Any) -> frozenset[str]:
     if type(layer) is LegacyEnv:
         # Its only state is the generator that wrappers around it draw from.
         return frozenset(vars(layer)) - {"_np_random", "_np_random_seed"}
-    if _is_wrapper(layer):
-        return _NOT_STATE | {"env"}
+    if name := inner_name(layer):
+        return _NOT_STATE | {name}
     # An env that is not Gymnasium's may mean anything by these names.
     is_standard = any(package_of(base) in ("gym", "gymnasium") for base in type(layer).__mro__)
     return _NOT_STATE if is_standard else frozenset({"render_mode"})
-
-
-def _is_wrapper(env: Any) -> bool:
-    if isinstance(env, gymnasium.Wrapper):
-        return True
-    return any(b.__name__ == "Wrapper" and package_of(b) == "gym" for b in type(env).__mro__)
 
 
 def _holds_pygame(value: Any) -> bool:

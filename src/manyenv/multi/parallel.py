@@ -1,0 +1,86 @@
+"""PettingZoo's Parallel envs, in which all agents act at once."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from manyenv.core.values import Misfit
+from manyenv.multi.bridge import Bridge
+from manyenv.multi.roster import ACTIVE, ALIVE, VALID, Agent
+
+_RESET = ("observations", "infos")
+_STEP = ("observations", "rewards", "terminations", "truncations", "infos")
+
+
+class ParallelBridge(Bridge):
+    """Its memory: the agents that are `acting`, in the env's order, and those `flagged` last."""
+
+    turn_based = False
+
+    def _start(self, seed: int | None, options: dict[str, Any] | None) -> Any:
+        observations, infos = _dicts(self.env.reset(seed=seed, options=options), _RESET)
+        record = self._record
+        acting = [self._number(agent) for agent in self.env.agents]
+        for number in acting:
+            self._show(number, observations, infos)
+            record.marks[ALIVE][number] = record.marks[ACTIVE][number] = True
+        self._memory = {"acting": acting, "flagged": []}
+        record.show_state(self.env)
+        return infos
+
+    def _advance(self, actions: dict[Agent, Any], last: bool) -> Any:
+        env, record, agents = self.env, self._record, self._roster.agents
+        acted, flagged_before = self._memory["acting"], self._memory["flagged"]
+        if not acted:
+            return {}  # The episode began with no agents, and so is over.
+        result = env.step({agents[number]: actions[agents[number]] for number in acted})
+        observations, rewards, terminations, truncations, infos = _dicts(result, _STEP)
+        alive, active, valid = record.marks[ALIVE], record.marks[ACTIVE], record.marks[VALID]
+        for agent, reward in rewards.items():
+            record.pay(self._number(agent), reward)
+        for number in acted:
+            valid[number] = True
+            if agents[number] not in rewards:
+                raise Misfit(f"agent {agents[number]!r} acted, and is missing from the rewards")
+        listed = [self._number(agent) for agent in env.agents]
+        for number in listed:
+            alive[number] = True
+        flagged = []
+        for number, agent in enumerate(agents):
+            terminated = record.flag(number, terminations.get(agent, False), "terminated")
+            truncated = record.flag(number, truncations.get(agent, False), "truncated")
+            if terminated or truncated:
+                alive[number] = False
+                flagged.append(number)
+                if number in flagged_before:
+                    continue  # Some envs go on reporting their dead.
+            elif not alive[number]:
+                if not valid[number]:
+                    continue
+                truncated = True  # It has left without a flag.
+            self._show(number, observations, infos)
+            if alive[number] and not last:
+                active[number] = True
+            else:
+                alive[number] = False
+                self._end(number, terminated, truncated or last)
+        self._memory = {"acting": [n for n in listed if alive[n]], "flagged": flagged}
+        record.show_state(env)
+        return infos
+
+    def _show(self, number: int, observations: Any, infos: Any) -> None:
+        agent = self._roster.agents[number]
+        if agent not in observations:
+            raise Misfit(
+                f"agent {agent!r} is missing from the observations. Each agent in env.agents "
+                "needs one, and so does an agent in the step that it leaves"
+            )
+        self._record.show(number, observations[agent], infos.get(agent))
+
+
+def _dicts(result: Any, names: tuple[str, ...]) -> Any:
+    if not isinstance(result, tuple | list) or len(result) != len(names):
+        raise Misfit(f"a Parallel env must return ({', '.join(names)}), got {result!r:.80}")
+    for name, part in zip(names, result, strict=True):
+        if not isinstance(part, dict) and not isinstance(part, Mapping):
+            raise Misfit(f"{name} must be a dict by agent, got {part!r:.80}")
+    return result

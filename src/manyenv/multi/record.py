@@ -1,0 +1,145 @@
+"""Checks what one env gives its agents, and writes it into that env's record."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from manyenv.core.copies import own_copy
+from manyenv.core.values import Misfit, as_numbers
+from manyenv.multi.roster import MARKS, PRESENT, Part, Roster
+from manyenv.sources.python.outputs import read_number
+
+
+class _Slot:
+    """Where one `Part` goes."""
+
+    def __init__(self, part: Part, fields: np.ndarray, objects: list[Any]) -> None:
+        self._part = part
+        self._targets: list[tuple[Any, Any]] = [
+            (fields[place], ...) if leaf.fixed else (objects, place)
+            for leaf, place in zip(part.layout.leaves, part.places, strict=True)
+        ]
+        self._array = self._targets[0][0] if part.layout.is_array else None
+
+    def write(self, value: Any) -> None:
+        array = self._array
+        if (
+            array is not None
+            and type(value) is np.ndarray
+            and value.dtype == array.dtype
+            and value.shape == array.shape
+        ):
+            array[...] = value
+        else:
+            self._put(self._part.layout.conform(value))
+
+    def blank(self) -> None:
+        self._put(self._part.blanks)
+
+    def _put(self, leaves: list[Any]) -> None:
+        for (holder, place), value in zip(self._targets, leaves, strict=True):
+            holder[place] = value if place is ... else own_copy(value)
+
+
+class Record:
+    """It outlives a step: an agent that waits for its turn keeps its observation.
+
+    Agents are given by number. Memoryviews take one element sooner than arrays do.
+
+    Attributes:
+        observation: What the ordinary pool takes for the env's observation.
+        marks: For each of `MARKS`, a byte for each agent.
+    """
+
+    def __init__(self, roster: Roster) -> None:
+        self._roster = roster
+        count = len(roster.agents)
+        self.bytes = np.zeros(roster.dtype.itemsize, np.uint8)
+        self.objects = list(roster.objects)
+        self.observation = (self.bytes, self.objects) if self.objects else self.bytes
+        self.fields = fields = self.bytes.view(roster.dtype).reshape(())
+        self.rewards: Any = fields["rewards"].data
+        self.marks: list[Any] = [row.view(np.uint8).data for row in fields["marks"]]
+        # The rewards and the marks come first, so one copy clears them.
+        self._zeros = bytes(count * (8 + len(MARKS)))
+        self._outcome = self.bytes[: len(self._zeros)].data
+        self._slots = [_Slot(part, fields, self.objects) for part in roster.observations]
+        self._state = _Slot(roster.state, fields, self.objects) if roster.state else None
+        self._has_mask: Any = fields["has_mask"].view(np.uint8).data
+        self._has_state = fields["has_state"]
+        self._forbidden = [None if name is None else fields[name] for name in roster.masks]
+        self._observes_mask = [
+            _holds_mask(part.layout.space, forbidden)
+            for part, forbidden in zip(roster.observations, self._forbidden, strict=True)
+        ]
+
+    def clear(self) -> None:
+        """Before a reset."""
+        self.bytes[:] = 0
+        for slot in self._slots:
+            slot.blank()
+
+    def next_step(self, departed: list[int]) -> None:
+        """Before a step. The agents `departed` have had their last observation."""
+        self._outcome[:] = self._zeros
+        for number in departed:
+            self._slots[number].blank()
+            self._write_mask(number, None)
+
+    def show(self, number: int, observation: Any, info: Any) -> None:
+        self._slots[number].write(observation)
+        self.marks[PRESENT][number] = True
+        if self._observes_mask[number]:
+            self._write_mask(number, observation["action_mask"])
+        elif type(info) is dict or isinstance(info, Mapping):
+            if self._has_mask[number] or "action_mask" in info:
+                self._write_mask(number, info.get("action_mask"))
+        else:
+            self._write_mask(number, None)
+
+    def pay(self, number: int, reward: Any) -> None:
+        if type(reward) is not float:
+            reward = read_number(reward, f"reward[{self._roster.agents[number]!r}]")
+        self.rewards[number] += reward
+
+    def flag(self, number: int, value: Any, name: str) -> bool:
+        """A termination or truncation as the env gave it, checked."""
+        if type(value) is bool:
+            return value
+        return bool(read_number(value, f"{name}[{self._roster.agents[number]!r}]"))
+
+    def show_state(self, env: Any) -> None:
+        if self._state is None:
+            return
+        try:
+            state = env.state()
+        except NotImplementedError:
+            # PettingZoo's base classes raise this, whether or not there is a `state_space`.
+            self._has_state[...] = False
+        else:
+            self._state.write(state)
+            self._has_state[...] = True
+
+    def _write_mask(self, number: int, mask: Any) -> None:
+        forbidden = self._forbidden[number]
+        if forbidden is None:
+            return
+        self._has_mask[number] = mask is not None
+        if mask is None:
+            forbidden[:] = False
+            return
+        try:
+            mask = as_numbers(mask)
+            if mask.shape != forbidden.shape:
+                raise Misfit(f"must have shape {forbidden.shape}, got shape {mask.shape}")
+        except Misfit as misfit:
+            raise Misfit(f"the action mask of {self._roster.agents[number]!r} {misfit}") from None
+        np.logical_not(mask, out=forbidden)
+
+
+def _holds_mask(space: spaces.Space, forbidden: np.ndarray | None) -> bool:
+    if forbidden is None or not isinstance(space, spaces.Dict):
+        return False
+    return "action_mask" in space.spaces and space["action_mask"].shape == forbidden.shape

@@ -1,0 +1,116 @@
+"""PettingZoo's AEC envs, in which agents take turns."""
+
+from typing import Any
+
+from manyenv.core.copies import own_copy
+from manyenv.core.values import Misfit
+from manyenv.multi.bridge import Bridge
+from manyenv.multi.roster import ACTIVE, ALIVE, PRESENT, VALID, Agent
+
+
+class TurnBridge(Bridge):
+    """A step is one move, and then the `step(None)` of each dead agent that comes up.
+
+    The env gets the very calls that PettingZoo's `agent_iter` loop makes, so only an agent whose
+    turn it is gets a new observation and its accumulated reward.
+
+    Its memory: the agent that is `acting`, if any; those `playing`; and for each agent, whether it
+    has `acted` and awaits the outcome, and the reward that it is `owed`.
+    """
+
+    turn_based = True
+
+    def _start(self, seed: int | None, options: dict[str, Any] | None) -> Any:
+        env, record, count = self.env, self._record, len(self._roster.agents)
+        env.reset(seed=seed, options=options)
+        self._memory = memory = {
+            "acting": [],
+            "playing": [],
+            "acted": [False] * count,
+            "owed": [0.0] * count,
+        }
+        infos: dict[Agent, Any] = {}
+        # A reset cannot report an end, so an agent that starts dead waits for the first step.
+        if env.agents:
+            agent = env.agent_selection
+            if not (env.terminations[agent] or env.truncations[agent]):
+                number = self._number(agent)
+                self._take_turn(number, env.last(), infos, False)
+                # Nor can it report a reward.
+                memory["owed"][number], record.rewards[number] = record.rewards[number], 0.0
+        record.show_state(env)
+        self._mark_players()
+        return infos
+
+    def _advance(self, actions: dict[Agent, Any], last: bool) -> Any:
+        env, record, agents = self.env, self._record, self._roster.agents
+        for number in self._memory["acting"]:
+            env.step(actions[agents[number]])
+            self._memory["acted"][number] = True
+        self._memory["acting"] = []
+        infos: dict[Agent, Any] = {}
+        while env.agents:
+            number = self._number(env.agent_selection)
+            if number in self._departed:
+                # It is back at once. Its last observation must not be written over, so it waits.
+                record.show_state(env)
+                break
+            if self._take_turn(number, env.last(), infos, last):
+                record.show_state(env)
+                break
+            if len(env.agents) == 1:
+                record.show_state(env)  # An env with no agents may have no state to give.
+            env.step(None)
+            if env.agents and env.agent_selection == agents[number] and _is_dead(env):
+                raise Misfit(f"agent {agents[number]!r} is still selected after its step(None)")
+        if last:
+            self._cut_short(infos)
+        else:
+            self._mark_players()
+        return infos
+
+    def _take_turn(self, number: int, turn: Any, infos: dict[Agent, Any], last: bool) -> bool:
+        """Hand an agent what `last()` gives. Returns whether it is alive, as the env sees it."""
+        record, memory = self._record, self._memory
+        observation, reward, terminated, truncated, info = turn
+        record.show(number, observation, info)
+        # The env may change it in the dead steps that follow.
+        infos[self._roster.agents[number]] = own_copy(info)
+        record.pay(number, reward)
+        record.pay(number, memory["owed"][number])
+        record.marks[VALID][number] = memory["acted"][number]
+        memory["acted"][number], memory["owed"][number] = False, 0.0
+        terminated = record.flag(number, terminated, "terminated")
+        truncated = record.flag(number, truncated, "truncated")
+        if terminated or truncated or last:
+            self._end(number, terminated, truncated or last)
+        else:
+            record.marks[ACTIVE][number] = True
+            memory["acting"] = [number]
+        return not (terminated or truncated)
+
+    def _cut_short(self, infos: dict[Agent, Any]) -> None:
+        """At the time limit, those who wait get their last observation and reward out of turn."""
+        env = self.env
+        for agent in env.agents:
+            if (number := self._number(agent)) not in self._departed:
+                flags = env.terminations[agent], env.truncations[agent]
+                turn = env.observe(agent), env._cumulative_rewards[agent], *flags, env.infos[agent]
+                self._take_turn(number, turn, infos, True)
+
+    def _mark_players(self) -> None:
+        marks = self._record.marks
+        playing = [self._number(agent) for agent in self.env.agents]
+        for number in playing:
+            marks[PRESENT][number] = marks[ALIVE][number] = True
+        for number in self._memory["playing"]:
+            if not marks[PRESENT][number]:
+                raise Misfit(
+                    f"agent {self._roster.agents[number]!r} left env.agents before its last turn. "
+                    "A dead agent stays until it has been selected and stepped with None"
+                )
+        self._memory["playing"] = playing
+
+
+def _is_dead(env: Any) -> bool:
+    return bool(env.terminations[env.agent_selection] or env.truncations[env.agent_selection])

@@ -1,0 +1,30 @@
+"""Where a wrapper keeps the env that it wraps."""
+
+from typing import Any
+
+import gymnasium
+
+from manyenv.core.state.objects import package_of
+
+_PETTINGZOO_WRAPPERS = {
+    "BaseWrapper": "env",
+    "BaseParallelWrapper": "env",
+    "parallel_to_aec_wrapper": "env",
+    "aec_to_parallel_wrapper": "aec_env",
+    "turn_based_aec_to_parallel_wrapper": "aec_env",
+}
+
+
+def inner_name(env: Any) -> str | None:
+    """The name of that attribute, or None if `env` is no wrapper."""
+    if isinstance(env, gymnasium.Wrapper):
+        return "env"
+    for base in type(env).__mro__:
+        package = package_of(base)
+        if package == "gym" and base.__name__ == "Wrapper":
+            return "env"
+        if package == "pettingzoo" and base.__name__ in _PETTINGZOO_WRAPPERS:
+            return _PETTINGZOO_WRAPPERS[base.__name__]
+        if package == "manyenv" and "inner_attribute" in vars(base):
+            return vars(base)["inner_attribute"]
+    return None
