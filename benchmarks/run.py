@@ -18,6 +18,7 @@ GROUPS = (
     "sb3",
     "torchrl",
     "python",
+    "multi",
     "size",
 )
 
