@@ -155,6 +155,8 @@ class HostEngine:
     def _step(self, arguments: Arrays, mode: AutoresetMode) -> tuple[Any, ...]:
         if mode is not self._mode:
             self._set_mode(mode)
+        if len(arguments) == 1 and self._layout.is_array:
+            return self._pool.step(arguments[0])
         count = len(self._layout.leaves)
         mask = arguments[count].copy() if len(arguments) > count else None
         return self._pool.step(self._layout.join(arguments), mask)

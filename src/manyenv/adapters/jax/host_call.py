@@ -29,7 +29,10 @@ Structs = Sequence[jax.ShapeDtypeStruct]
 
 
 class HostCall:
-    """`function(arguments, results)` fills every result, and keeps neither list's arrays."""
+    """`function(arguments, results)` fills every result, and keeps neither list's arrays.
+
+    The first result may share the first argument's memory.
+    """
 
     def __init__(
         self,
@@ -54,7 +57,11 @@ class HostCall:
         if not self._use_ffi:
             return io_callback(self._run_callback, self._results, *arguments, ordered=True)
         _register()
-        call = jax.ffi.ffi_call(_TARGET, self._results, has_side_effect=True)
+        # A ticket that is changed in place spares a loop a copy at every turn.
+        aliases = {1: 0} if self._arguments[:1] == self._results[:1] else None
+        call = jax.ffi.ffi_call(
+            _TARGET, self._results, has_side_effect=True, input_output_aliases=aliases
+        )
         return list(call(number, *arguments))
 
     def _run_callback(self, *arguments: Any) -> Arrays:

@@ -44,13 +44,13 @@ class Filler:
 
     def fill(self, results: Arrays, *parts: Any) -> None:
         answer = _Answer(*(parts if self._device is None else jax.tree.map(self._fetch, parts)))
-        values = [read(answer) for read in self._readers]
-        for result, value in zip(results, values, strict=True):
-            result[...] = value
+        for i, read in enumerate(self._readers):
+            results[i][...] = read(answer)
         for i in self._narrowed:
-            if (changed := results[i] != values[i]).any():
+            values = self._readers[i](answer)
+            if (changed := results[i] != values).any():
                 index = first_true(changed)
-                row, value = _row(answer, index[0]), values[i][index]
+                row, value = _row(answer, index[0]), values[index]
                 raise ValueError(self._outputs[i].overflow(row, value, results[i].dtype))
 
     def _fetch(self, value: Any) -> Any:
@@ -63,7 +63,8 @@ class Filler:
             return operator.attrgetter(role)
         if role == "obs":
             path = self._layout.leaves[key].path
-            return lambda answer: _at(answer.observations, path)
+            whole = operator.attrgetter("observations")
+            return (lambda answer: _at(answer.observations, path)) if path else whole
         if role == "final_obs":
             return functools.partial(_final_observations, self._layout.leaves[key].path)
         if role == "episode":
