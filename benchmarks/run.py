@@ -19,6 +19,7 @@ GROUPS = (
     "torchrl",
     "python",
     "multi",
+    "cluster",
     "size",
 )
 
@@ -30,7 +31,9 @@ class Results:
         self.targets = []
 
     def race(self, work, field, rounds=None):
-        speeds = race(field, rounds or self._timing[0], self._timing[1])
+        return self.record(work, race(field, rounds or self._timing[0], self._timing[1]))
+
+    def record(self, work, speeds):
         self.speeds.append((work, "; ".join(f"{k} {_short(v)}" for k, v in speeds.items())))
         return speeds
 
@@ -51,6 +54,8 @@ class Results:
 
 
 def _short(speed):
+    if speed < 999.5:
+        return f"{speed:.3g}"
     return f"{speed / 1e6:.3g}M" if speed >= 999_500 else f"{speed / 1e3:.3g}k"
 
 

@@ -1,4 +1,4 @@
-"""Random programs of steps, masks, resets, sends and restores, against a model that is too simple to err."""
+"""Random programs of steps, masks, resets, sends and restores, against a simple model."""
 
 import copy
 
@@ -8,8 +8,6 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 from support.envs import CompiledCounter, Counter, lengths
-
-import manyenv
 
 LENGTHS, LIMIT = (1, 2, 3, 4, 6), 4
 ROWS = range(len(LENGTHS))

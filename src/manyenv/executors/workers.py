@@ -89,8 +89,16 @@ class WorkerExecutor(ABC):
         self._ask(parts)
 
     def rebuild(self, request: Rebuild) -> None:
-        rows = np.array(request.rows, int)
+        wanted = set(request.rows)
+        for worker in [w for w in self._dead if wanted.issuperset(self.blocks[w])]:
+            self._replace(worker)
+            wanted.difference_update(self.blocks[worker])
+        rows = np.array(sorted(wanted), int)
         self._ask({w: Rebuild(rows[places].tolist()) for w, places in self._owners(rows)})
+
+    def _replace(self, worker: int) -> None:
+        """Start a dead worker again, with new envs. Only some kinds of worker can die."""
+        raise NotImplementedError
 
     def losses(self) -> list[EnvsLost]:
         return list(self._dead.values())

@@ -10,7 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from manyenv.core.errors import did_you_mean, not_one_of, positive
-from manyenv.core.machine import require_memory, usable_cores
+from manyenv.core.machine import require_memory
 from manyenv.core.shard import CAPABILITIES
 from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.kwargs import PerEnv, read_env_kwargs
@@ -18,12 +18,13 @@ from manyenv.frontend.plan import Plan
 from manyenv.frontend.request import Request
 from manyenv.pool.pool import Pool
 from manyenv.pool.tensors import TensorPool
+from manyenv.sources.external.external import External
 
 Factory = Callable[..., Any]
 
 
 def make(
-    env: str | EnvSpec | Factory | Sequence[Factory] | VectorEnv,
+    env: str | EnvSpec | Factory | Sequence[Factory] | VectorEnv | External,
     num_envs: int = 1,
     *,
     backend: str = "auto",
@@ -48,8 +49,9 @@ def make(
         env: A Gymnasium id, a `CompiledEnv` or `BatchedEnv` subclass, a factory (an env class is
             one), a list of factories, or a vector env. The last two set `num_envs`. An id runs on
             a fast version where there is one that means the same; a factory runs as written.
+            An `External` gives its live episodes as rows.
         num_envs: How many rows.
-        backend: "inline", "threads" or "processes". "auto" puts native envs on threads,
+        backend: "inline", "threads", "processes" or "ray". "auto" puts native envs on threads,
             Python envs on processes, and batched envs inline.
         num_workers: At most this many threads or processes; by default, the usable cores.
         batch_size: How many rows `recv` waits for; by default, all.
@@ -59,13 +61,15 @@ def make(
             the env of a factory.
         render_mode: Passed to each env's constructor.
         wrappers: Applied in order around each env, which then runs in Python.
-        timeout: A deadline, in seconds, on each call to an env. It needs worker processes.
+        timeout: A deadline, in seconds, on each call to an env. It needs worker processes,
+            except over an `External`, which must have one.
         on_error: "raise", or "restart" to rebuild an env that fails and truncate its episode.
         episode_stats: Report each finished episode's return, length and time in `info["episode"]`.
         copy: If False, the observations from `reset` and `step` are views of the pool's buffers.
             Do not write to them; they change at the next `reset`, `step`, `async_reset` or `send`.
         require: Capabilities that the envs must have; see `Pool.capabilities`.
         backend_options: For processes, `{"env": {...}}` sets the workers' environment variables.
+            For Ray, each worker's resources, a `runtime_env` and a `start_timeout`.
     """
     for name in unknown:
         hint = did_you_mean(name, inspect.signature(make).parameters.keys() - {"unknown"})
@@ -76,7 +80,7 @@ def make(
     batch_size = _positive("batch_size", batch_size) or num_envs
     if batch_size > num_envs:
         raise ValueError(f"batch_size={batch_size} is more than num_envs={num_envs}")
-    num_workers = min(_positive("num_workers", num_workers) or usable_cores(), num_envs)
+    num_workers = _positive("num_workers", num_workers)
     mode = _read_mode(autoreset_mode)
     required = _read_require(require)
     if on_error not in ("raise", "restart"):
@@ -90,7 +94,9 @@ def make(
     env = resolve(env)
     kwargs = read_env_kwargs(env_kwargs, render_mode, num_envs)
     limit = _positive("max_episode_steps", max_episode_steps)
-    source = choose_source(Request(env, num_envs, kwargs, limit, tuple(wrappers), required, mode))
+    source = choose_source(
+        Request(env, num_envs, kwargs, limit, tuple(wrappers), required, mode, timeout)
+    )
     require_memory(num_envs, source.row_bytes)
     _require_capabilities(source.name, source.capabilities, required)
     plan = Plan(

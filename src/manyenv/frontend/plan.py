@@ -9,17 +9,21 @@ from typing import Any
 
 from manyenv.core.buffers import Description
 from manyenv.core.errors import EnvError, Unsupported, not_one_of
+from manyenv.core.machine import usable_cores
 from manyenv.core.shard import CAPABILITIES, Executor, Source
 from manyenv.executors.inline import InlineExecutor
 from manyenv.executors.processes.executor import ProcessExecutor
+from manyenv.executors.ray.executor import RayExecutor
 from manyenv.executors.supervision import Supervised
 from manyenv.executors.threads import ThreadExecutor
+from manyenv.executors.waiting import WaitingExecutor
 from manyenv.pool.fault_record import MOST_FAILURES, giving_up, logger
 from manyenv.sources.batched.source import VectorSource
+from manyenv.sources.external.source import ExternalSource
 
-BACKENDS = ("auto", "inline", "threads", "processes")
+BACKENDS = ("auto", "inline", "threads", "processes", "ray")
 # A deadline can be enforced only on what can be killed.
-_KILLABLE = ("processes",)
+_KILLABLE = ("processes", "ray")
 
 
 @dataclass
@@ -27,7 +31,7 @@ class Plan:
     source: Source
     backend: str
     num_envs: int
-    num_workers: int
+    num_workers: int | None
     batch_size: int
     options: Mapping[str, Any]
     timeout: float | None
@@ -45,19 +49,24 @@ class Plan:
         if self.backend == "auto":
             suitable = [b for b in source.backends if timeout is None or b in _KILLABLE]
             self.backend = (suitable or source.backends)[0]
-        if self.backend not in source.backends:
+        # What can go to a process can go to another machine.
+        if self.backend.replace("ray", "processes") not in source.backends:
             raise Unsupported(
                 f"{source.name} ({source.kind}) cannot run on backend {self.backend!r}; "
                 f"choose from {list(source.backends)}"
             )
-        if timeout is not None and self.backend not in _KILLABLE:
+        if isinstance(source, ExternalSource):
+            # It only ever waits, so it keeps its own deadline.
+            if self.restarts:
+                raise Unsupported("on_error='restart' cannot rebuild a simulator")
+        elif timeout is not None and self.backend not in _KILLABLE:
             raise Unsupported(
                 f"backend {self.backend!r} cannot enforce a timeout, as a thread cannot be "
                 "killed. It needs backend='processes'"
             )
         if self.restarts and isinstance(source, VectorSource):
             raise Unsupported("on_error='restart' cannot rebuild a vector env that is given built")
-        for name in self.options:
+        for name in self.options if self.backend != "ray" else ():
             if self.backend != "processes":
                 raise ValueError(f"backend {self.backend!r} takes no backend_options, got {name!r}")
             if name != "env":
@@ -80,10 +89,15 @@ class Plan:
                 logger.warning("building the envs again: %s", error)
 
     def _executor(self) -> Executor:
-        count, workers = self.num_envs, self.num_workers
+        count = self.num_envs
+        if self.backend == "ray":
+            return RayExecutor(count, self.num_workers, self.options, self.timeout, self.restarts)
+        workers = min(self.num_workers or usable_cores(), count)
         if self.backend == "processes":
             variables = {name: str(value) for name, value in self.options.get("env", {}).items()}
             return ProcessExecutor(count, workers, variables, self.timeout, self.restarts)
+        if isinstance(self.source, ExternalSource):
+            return WaitingExecutor(count)
         if self.backend == "inline":
             return InlineExecutor(count)
         if self.source.native and self.batch_size == count:

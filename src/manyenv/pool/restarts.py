@@ -145,6 +145,8 @@ class Restarts:
                     if chosen := [row for row in rows if row in values]:
                         self._executor.access(Assign(chosen, name, [values[r] for r in chosen]))
             except EnvError as error:
+                if self._executor.broken:
+                    raise
                 self._count(error if isinstance(error, EnvsLost) else EnvsLost(error, rows))
                 continue
             with self._untouched(rows, list(self._arrays)):

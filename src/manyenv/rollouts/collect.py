@@ -1,6 +1,7 @@
 """`manyenv.collect`."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from manyenv.core.machine import require_memory
 from manyenv.core.values import unbatch_values
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
+from manyenv.rollouts import remote
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,9 @@ class Rollout:
     valid: Any
 
 
-def collect(envs: Pool, policy: Callable[[Any], Any], steps: int) -> Rollout:
+def collect(
+    envs: Pool, policy: Callable[[Any], Any], steps: int, *, on_workers: bool = False
+) -> Rollout:
     """Step every row `steps` times, and return the transitions, whatever the pool's mode.
 
     It goes on from where the pool is. A pool that has never been reset is reset first, unseeded.
@@ -43,11 +47,14 @@ def collect(envs: Pool, policy: Callable[[Any], Any], steps: int) -> Rollout:
         envs: A pool with the capability "masked_reset", or in SameStep mode.
         policy: `policy(obs) -> actions`, on a batch of all the pool's rows.
         steps: How many steps each row takes.
+        on_workers: On Ray, send a copy of the policy to each worker, for that worker's rows.
     """
     handle = Handle(envs, "collect()", owns=False)
     description, place = handle.description, handle.place
     shape = positive("steps", steps), envs.num_envs
     require_memory(envs.num_envs, shape[0] * description.transition_bytes())
+    if on_workers:
+        return _collect_on_workers(handle, policy, shape[0])
     obs, next_obs = (_Track(handle.observation_layout, shape, place) for _ in range(2))
     action = _Track(description.action, shape, place)
     reward = place.zeros(shape, np.float64)
@@ -61,6 +68,25 @@ def collect(envs: Pool, policy: Callable[[Any], Any], steps: int) -> Rollout:
             next_obs.write(t, info["final_obs"])
             valid[t] = info["valid"]
     return Rollout(obs.join(), action.join(), reward, next_obs.join(), terminated, truncated, valid)
+
+
+def _collect_on_workers(handle: Handle, policy: Callable[[Any], Any], steps: int) -> Rollout:
+    blocks = remote.require_able(handle, "collect()")
+    with handle.borrowed(AutoresetMode.SAME_STEP):
+        handle.pool.reset() if handle.is_new else handle.observations()
+        job = functools.partial(collect, policy=policy, steps=steps)
+        parts = [vars(part) for part in remote.play(handle, [job] * len(blocks))]
+    rollout = Rollout(**_side_by_side(parts))
+    handle.count_steps(rollout.reward, rollout.terminated | rollout.truncated)
+    return rollout
+
+
+def _side_by_side(parts: Sequence[Any]) -> Any:
+    if isinstance(parts[0], dict):
+        return {key: _side_by_side([part[key] for part in parts]) for key in parts[0]}
+    if isinstance(parts[0], tuple):
+        return tuple(map(_side_by_side, zip(*parts, strict=True)))
+    return np.concatenate(parts, axis=1)
 
 
 class _Track:

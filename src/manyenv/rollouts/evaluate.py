@@ -1,5 +1,6 @@
 """`manyenv.evaluate`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from tqdm.auto import tqdm
 from manyenv.core.errors import EnvError, positive
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
+from manyenv.rollouts import remote
 from manyenv.rollouts.evaluation import Evaluation, episode_seeds
 
 _IDLE = -1
@@ -25,6 +27,7 @@ def evaluate(
     state: Any = None,
     max_episode_steps: int | None = None,
     progress: bool = True,
+    on_workers: bool = False,
 ) -> Evaluation:
     """Play exactly `episodes` episodes, each to its end. Episode k is reset with `seed + k`.
 
@@ -41,11 +44,14 @@ def evaluate(
             episode's first observation, and whose state the policy must clear.
         max_episode_steps: Cuts an episode at this length, for envs that may never end.
         progress: Show a progress bar.
+        on_workers: On Ray, send a copy of the policy to each worker, with a share of the episodes.
     """
     handle = Handle(envs, "evaluate()", owns=False)
     handle.require("masked_reset", "seed")
     seeds = episode_seeds(seed, positive("episodes", episodes))
     cap = None if max_episode_steps is None else positive("max_episode_steps", max_episode_steps)
+    if on_workers:
+        return _evaluate_on_workers(handle, policy, seeds, state, cap)
     handle.end_episodes("was used by evaluate()")
     bar = tqdm(total=len(seeds), unit=" episodes", leave=False, disable=not progress)
     try:
@@ -61,6 +67,31 @@ def evaluate(
     finally:
         handle.end_episodes("was used by evaluate()")
     return player.result
+
+
+def _evaluate_on_workers(
+    handle: Handle, policy: Callable[..., Any], seeds: np.ndarray, state: Any, cap: int | None
+) -> Evaluation:
+    blocks, rows = remote.require_able(handle, "evaluate()"), handle.pool.num_envs
+    shares = np.split(seeds, [len(seeds) * block.start // rows for block in blocks[1:]])
+    jobs: list[Callable[[Pool], Any]] = [
+        functools.partial(_play_share, policy, share, remote.rows_of(state, block, rows), cap)
+        for block, share in zip(blocks, shares, strict=True)
+    ]
+    handle.end_episodes("was used by evaluate()")
+    parts = [part for part in remote.play(handle, jobs) if part]
+    returns, lengths, capped = map(np.concatenate, zip(*parts, strict=True))
+    return Evaluation(returns, lengths, seeds, capped)
+
+
+def _play_share(
+    policy: Callable[..., Any], seeds: np.ndarray, state: Any, cap: int | None, pool: Pool
+) -> tuple[np.ndarray, ...]:
+    if not len(seeds):
+        return ()
+    settings: Any = {"state": state, "max_episode_steps": cap, "progress": False}
+    result = evaluate(pool, policy, len(seeds), int(seeds[0]), **settings)
+    return result.returns, result.lengths, result.capped
 
 
 class _Player:

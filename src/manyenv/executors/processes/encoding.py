@@ -1,5 +1,6 @@
 """A worker's reply as bytes; or, if it cannot be pickled, an error that names the culprit."""
 
+import pickle
 from typing import Any
 
 from manyenv.core.errors import EnvError
@@ -22,6 +23,17 @@ def encode_reply(reply: Any, objects: Any, rows: wire.Rows, streamed: bool = Fal
         return kind + dumps_for_pool((Failed(EnvError(message, row), streamed), None))
 
 
+def decode_reply(data: bytes, block: range) -> tuple[Any, Any]:
+    try:
+        return pickle.loads(memoryview(data)[1:])
+    except Exception as error:
+        message = (
+            f"one of envs {block.start} to {block.stop - 1} gave a value that cannot be "
+            f"unpickled ({type(error).__name__}: {error})"
+        )
+        return Failed(EnvError(message, block.start), data.startswith(wire.STREAMED)), None
+
+
 def _find_unpicklable(reply: Any, objects: Any, rows: wire.Rows) -> tuple[int, str]:
     suspects: list[tuple[int, str, Any]] = []
     report = reply.report if isinstance(reply, Finished) else reply
@@ -31,11 +43,12 @@ def _find_unpicklable(reply: Any, objects: Any, rows: wire.Rows) -> tuple[int, s
             suspects += [(r, f"info[{k!r}]", v) for r, info in parts for k, v in info.items()]
     if isinstance(reply, list):
         suspects += [(row, "the result", value) for row, value in zip(rows, reply, strict=True)]
-    for values in objects[1].values() if objects else ():
-        suspects += [(row, "the observation", v) for row, v in zip(objects[0], values, strict=True)]
+    if isinstance(objects, tuple):
+        for values in objects[1].values():
+            suspects += [(r, "the observation", v) for r, v in zip(objects[0], values, strict=True)]
     for row, what, value in suspects:
         try:
             dumps_for_pool(value)
         except Exception:
             return row, what
-    return rows[0], "its spaces or metadata"
+    return rows[0], "a value of its own, or of another env on its worker,"

@@ -9,8 +9,8 @@ from typing import Any
 
 from manyenv.core.buffers import Arrays, Column, Description, lay_out, memory_size
 from manyenv.core.errors import EnvError, EnvsLost
-from manyenv.core.shard import EVERY_ROW, Order, Rebuild, Report, Source
-from manyenv.executors.messages import Failed, Stream
+from manyenv.core.shard import EVERY_ROW, Order, Report, Source
+from manyenv.executors.messages import Stream
 from manyenv.executors.processes import doorbell, wire
 from manyenv.executors.processes.channel import poller
 from manyenv.executors.processes.deadline import Deadline
@@ -26,6 +26,7 @@ from manyenv.executors.processes.doorbell import (
     WORKER_ASLEEP,
     yield_core,
 )
+from manyenv.executors.processes.encoding import decode_reply
 from manyenv.executors.processes.launch import WorkerProcess
 from manyenv.executors.processes.memory import SharedMemory
 from manyenv.executors.processes.pickling import dumps_for_worker
@@ -90,13 +91,6 @@ class ProcessExecutor(WorkerExecutor):
         self._inbound = wire.ObjectColumns(columns, arrays, inbound=True)
         self._outbound = wire.ObjectColumns(columns, arrays, inbound=False)
         return arrays
-
-    def rebuild(self, request: Rebuild) -> None:
-        rows = set(request.rows)
-        for worker in [w for w in self._dead if rows.issuperset(self.blocks[w])]:
-            self._replace(worker)
-            rows.difference_update(self.blocks[worker])
-        super().rebuild(Rebuild(sorted(rows)))
 
     def losses(self) -> list[EnvsLost]:
         self._next_check = 0.0
@@ -244,15 +238,7 @@ class ProcessExecutor(WorkerExecutor):
                 words[POOL_ASLEEP] = 0
 
     def _decode(self, worker: int, data: bytes) -> Any:
-        try:
-            reply, objects = pickle.loads(memoryview(data)[1:])
-        except Exception as error:
-            block = self.blocks[worker]
-            message = (
-                f"one of envs {block.start} to {block.stop - 1} gave a value that cannot be "
-                f"unpickled ({type(error).__name__}: {error})"
-            )
-            return Failed(EnvError(message, block.start), data.startswith(wire.STREAMED))
+        reply, objects = decode_reply(data, self.blocks[worker])
         self._outbound.unpack(objects)
         return reply
 

@@ -30,7 +30,7 @@ _in_memory: dict[str, Image] = {}
 
 def image_for(blueprint: Blueprint) -> Image:
     """From this process's memory, from disk, or else from the compiler."""
-    key = hashlib.sha256((_toolchain() + blueprint.digest()).encode()).hexdigest()
+    key = hashlib.sha256((toolchain() + blueprint.digest()).encode()).hexdigest()
     if key not in _in_memory:
         folder = os.environ.get("MANYENV_CACHE_DIR") or platformdirs.user_cache_dir("manyenv")
         file = Path(folder) / f"{key}.kernel"
@@ -46,7 +46,7 @@ def image_for(blueprint: Blueprint) -> Image:
 
 
 @functools.cache
-def _toolchain() -> str:
+def toolchain() -> str:
     """The processor, the libraries' releases, and the source of our own compiler."""
     import llvmlite.binding as llvm
 

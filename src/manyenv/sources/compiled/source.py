@@ -20,7 +20,7 @@ from manyenv.sources.compiled.blueprint import (
     Blueprint,
     column_value,
 )
-from manyenv.sources.compiled.cache import Image, image_for
+from manyenv.sources.compiled.cache import Image, image_for, toolchain
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.program import same_constant
 from manyenv.sources.compiled.shard import CompiledShard
@@ -61,6 +61,7 @@ class CompiledSource:
         for row in range(1, len(kwargs.own)):
             self._add_row(row, num_envs)
         self._image: Image | None = None
+        self._toolchain = ""
 
     def for_block(self, block: range) -> "CompiledSource":
         part = copy.copy(self)
@@ -68,10 +69,13 @@ class CompiledSource:
         part._values = self._values_of(block)
         image = image_for(self._blueprint)
         part._image = image if image.portable else None
+        part._toolchain = toolchain()
         return part
 
     def build(self, placement: Placement) -> CompiledShard:
-        image = self._image or image_for(self._blueprint)
+        # On another machine, the processor may lack instructions that the image uses.
+        fits = self._image is not None and self._toolchain == toolchain()
+        image = self._image if fits and self._image else image_for(self._blueprint)
         values = self._values_of(placement.block)
         return CompiledShard(self._blueprint, image, values, self.make_env, placement)
 

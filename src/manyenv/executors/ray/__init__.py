@@ -1,0 +1,1 @@
+"""Workers as Ray actors. Ray places them, carries their messages and tells of their deaths."""

@@ -1,0 +1,100 @@
+"""A worker on Ray: one shard, over buffers of its own."""
+
+import pickle
+import sys
+from typing import Any, NamedTuple
+
+from manyenv.core.buffers import Column, lay_out
+from manyenv.core.commands import SEEDED_RESET
+from manyenv.core.errors import EnvError, env_failure
+from manyenv.core.shard import EVERY_ROW, Call, Order, Placement, Shard, Visit
+from manyenv.executors.messages import Failed, Stream, answer, finish
+from manyenv.executors.processes.encoding import encode_reply
+from manyenv.executors.ray.parcels import Packer, Parcel, local_rows
+
+# The group of threads that answers `progress` while the worker is busy.
+WATCH = "watch"
+
+
+class Build(NamedTuple):
+    block: range
+    num_envs: int
+    path: list[str]  # The driver's, where a node that shares its disk finds the user's modules.
+    source: bytes
+
+
+class Attach(NamedTuple):
+    columns: dict[str, Column]
+
+
+class Worker:
+    _shard: Shard
+    _packer: Packer
+
+    def __init__(self) -> None:
+        self._block = range(1)
+        self._cursor = memoryview(bytearray(16)).cast("q")
+        self._cursor[0] = -1
+        self._served = 0
+
+    def progress(self) -> tuple[int, int]:
+        return self._cursor[0], self._cursor[1]
+
+    def serve(
+        self, number: int, data: bytes, numbers: Any, streamed: bool
+    ) -> tuple[bytes, Any, Any]:
+        """Returns the pickled reply and objects, the rows of numbers, and a visit's arrays."""
+        self._cursor[1] += 1
+        parcel, arrays, rows = Parcel({}, {}), None, self._block
+        try:
+            if number != self._served:
+                raise EnvError("Ray delivered a worker's messages out of order", rows.start)
+            self._served += 1
+            message, objects = self._load(data, "a message")
+            if numbers or objects:
+                self._packer.unpack(numbers, objects)
+            reply, parcel = self._carry_out(message)
+            if isinstance(message, Visit):
+                reply, arrays = None, reply
+            elif isinstance(message, Call):
+                rows = message.rows  # type: ignore[assignment]
+        except Exception as error:
+            reply = Failed(error, streamed)
+        return encode_reply(reply, parcel.objects, rows, streamed), parcel.numbers, arrays
+
+    def _load(self, data: bytes, what: str) -> Any:
+        try:
+            return pickle.loads(data)
+        except Exception as error:
+            during = f"loading {what} on Ray, where every node needs the modules that it uses"
+            raise env_failure(error, self._block.start, during) from None
+
+    def _carry_out(self, message: Any) -> tuple[Any, Parcel]:
+        nothing = Parcel({}, {})
+        if isinstance(message, Build):
+            self._block = message.block
+            sys.path += [folder for folder in message.path if folder not in sys.path]
+            source = self._load(message.source, "its recipe")
+            self._shard = source.build(Placement(self._block, message.num_envs, 1, self._cursor))
+            return self._shard.description, nothing
+        if isinstance(message, Attach):
+            self._packer = Packer(message.columns, lay_out(message.columns, len(self._block)))
+            return self._shard.attach(self._packer.arrays), nothing
+        if isinstance(message, Visit):
+            result = message.work(self._shard, self._packer.arrays, self._block, self._cursor)
+            return result, self._packer.observations()
+        if isinstance(message, Stream):
+            reply, rows = finish(self._shard, message.order), message.order.rows
+        elif isinstance(message, Order):
+            whole = message.rows is None and message.options is None and not self._is_seeding()
+            reply, rows = self._shard.run(EVERY_ROW if whole else message), message.rows
+        else:
+            return answer(self._shard, message), nothing
+        return reply, self._packer.results(local_rows(rows, self._block))
+
+    def _is_seeding(self) -> bool:
+        return SEEDED_RESET in self._packer.arrays["commands"].tobytes()
+
+    def close(self) -> None:
+        if hasattr(self, "_shard"):
+            self._shard.close()

@@ -1,0 +1,209 @@
+"""The pool's side of the Ray actors."""
+
+import contextlib
+import os
+import sys
+import time
+from collections import deque
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from manyenv.core.buffers import Arrays, Column, Description, block_of, lay_out
+from manyenv.core.errors import EnvError, EnvsLost, Unsupported
+from manyenv.core.shard import Order, Source, Visit
+from manyenv.executors.messages import Stream
+from manyenv.executors.processes.deadline import Deadline
+from manyenv.executors.processes.encoding import decode_reply
+from manyenv.executors.processes.pickling import dumps_for_worker
+from manyenv.executors.ray.actor import WATCH, Attach, Build, Worker
+from manyenv.executors.ray.cluster import Cluster
+from manyenv.executors.ray.parcels import Packer, Parcel, local_rows
+from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
+
+# How long one wait in Ray lasts, between looks at whether Ray itself is still up.
+_WAIT_SECONDS = 1.0
+
+
+class _Actor:
+    def __init__(self, handle: Any) -> None:
+        self.handle = handle
+        self.sent = self.answered = 0
+        self.pending: deque[Any] = deque()  # References to the answers to come, in order.
+        self.probe: Any = None
+        self.progress = -1, 0  # The row that it was last seen at, and its count of calls.
+        self.starting = True
+
+
+class RayExecutor(WorkerExecutor):
+    backend = "ray"
+
+    def __init__(
+        self,
+        num_envs: int,
+        num_workers: int | None,
+        options: Mapping[str, Any],
+        timeout: float | None,
+        replaces_workers: bool,
+    ) -> None:
+        self._cluster = cluster = Cluster(options)
+        self._ray = cluster.ray
+        super().__init__(num_envs, min(num_workers or cluster.default_workers(), num_envs))
+        self._replaces_workers = replaces_workers
+        self._deadline = None if timeout is None else Deadline(timeout)
+        self._wait_seconds = min(_WAIT_SECONDS, (timeout or 8.0) / 8)
+        self._next_check = 0.0
+        self._owner = os.getpid()
+        self._actors: dict[int, _Actor] = {}
+        self._builds: dict[int, Build] = {}
+        self._packers: list[Packer] = []
+
+    def start(self, source: Source) -> list[Description]:
+        self._cluster.require_room(self.num_workers)
+        for worker, block in enumerate(self.blocks):
+            recipe = dumps_for_worker(source.for_block(block), f"the recipe for {source.name}")
+            self._builds[worker] = Build(block, self.blocks[-1].stop, sys.path, recipe)
+        self._launch(list(self._builds))
+        self._descriptions = self._ask(dict(self._builds))
+        return self._descriptions
+
+    def share(self, columns: Mapping[str, Column]) -> Arrays:
+        arrays = lay_out(columns, self.blocks[-1].stop)
+        self._packers = [Packer(columns, block_of(arrays, block)) for block in self.blocks]
+        self._attach = Attach(dict(columns))
+        self._ask(dict.fromkeys(self._actors, self._attach))
+        for actor in self._actors.values():
+            actor.starting = False
+        return arrays
+
+    def visit(self, visits: list[Visit]) -> list[Any]:
+        """Run one on each worker, whose observations go there and come back."""
+        return self._ask(dict(enumerate(visits)))
+
+    def _launch(self, workers: list[int]) -> None:
+        ray, cluster = self._ray, self._cluster
+        settings = {"concurrency_groups": {WATCH: 1}} if self._deadline else {}
+        for worker in workers:
+            self._actors[worker] = _Actor(cluster.launch(Worker, **settings))
+        greetings = [self._actors[worker].handle.progress.remote() for worker in workers]
+        ready, late = ray.wait(greetings, num_returns=len(workers), timeout=cluster.start_seconds)
+        if late:
+            raise Unsupported(
+                f"Ray started only {len(ready)} of {len(workers)} workers within the start_timeout "
+                f"of {cluster.start_seconds:g} s. Each needs {cluster.needs}, and the cluster has "
+                f"{cluster.describe(ray.available_resources())} free"
+            )
+
+    def _replace(self, worker: int) -> None:
+        self._take_replies(wait=False)
+        loss, first = self._dead.pop(worker), self.blocks[worker].start
+        try:
+            self._launch([worker])
+            (description,) = self._ask({worker: self._builds[worker]})
+            self._descriptions[0].require_same_spaces(description, 0, first)
+            self._ask({worker: self._attach})
+            self._actors[worker].starting = False
+        except BaseException as error:
+            if worker not in self._dead:
+                self._bury(worker, loss)
+            if isinstance(error, Unsupported):
+                self.broken = True
+                raise EnvError(f"{loss} It cannot be rebuilt: {error}", loss.env_id) from None
+            raise
+
+    def _send(self, worker: int, message: Any) -> None:
+        if worker in self._dead:
+            return
+        order = message.order if isinstance(message, Stream) else message
+        parcel = Parcel({}, {})
+        if isinstance(order, Order):
+            parcel = self._packers[worker].order(local_rows(order.rows, self.blocks[worker]))
+        elif isinstance(order, Visit):
+            parcel = self._packers[worker].observations()
+        data = dumps_for_worker((message, parcel.objects), "an argument")
+        actor, self.broken = self._actors[worker], True
+        self._require_ray()
+        streamed = isinstance(message, Stream)
+        actor.pending.append(actor.handle.serve.remote(actor.sent, data, parcel.numbers, streamed))
+        actor.sent += 1
+
+    def _receive(self, wait: bool) -> Iterable[tuple[int, Any]]:
+        heads = {actor.pending[0]: w for w, actor in self._actors.items() if actor.pending}
+        if not heads:
+            return []
+        self._require_ray()
+        references, ray = list(heads), self._ray
+        ready, _ = ray.wait(references, num_returns=len(references), timeout=0)
+        if wait and not ready:
+            ready, _ = ray.wait(references, timeout=self._wait_seconds)
+        self.broken = True
+        replies = [reply for reference in ready for reply in self._read(heads[reference])]
+        if self._deadline and time.monotonic() > self._next_check:
+            self._check_deadlines(self._deadline)
+        return replies
+
+    def _read(self, worker: int) -> list[tuple[int, Any]]:
+        actor = self._actors[worker]
+        try:
+            data, numbers, arrays = self._ray.get(actor.pending.popleft())
+        except self._ray.exceptions.RayError as error:
+            actor.progress = -1, 0
+            self._lose(worker, f"died, or its node did ({type(error).__name__}: {error})")
+            return []
+        actor.answered += 1
+        reply, objects = decode_reply(data, self.blocks[worker])
+        if objects is not None and (numbers or objects):
+            self._packers[worker].unpack(numbers, objects)
+        return [(worker, reply if arrays is None else arrays)]
+
+    def _check_deadlines(self, deadline: Deadline) -> None:
+        """Ask each busy worker where it is. One that cannot even say is making no progress."""
+        self._next_check = time.monotonic() + self._wait_seconds
+        ray = self._ray
+        for worker, actor in list(self._actors.items()):
+            if not actor.pending or ray.wait([actor.pending[0]], timeout=0)[0]:
+                continue
+            if actor.probe is not None and ray.wait([actor.probe], timeout=0)[0]:
+                with contextlib.suppress(ray.exceptions.RayError):
+                    actor.progress, actor.probe = ray.get(actor.probe), None
+            if actor.probe is None:
+                actor.probe = actor.handle.progress.options(concurrency_group=WATCH).remote()
+                with contextlib.suppress(ray.exceptions.RayError):
+                    actor.progress = ray.get(actor.probe, timeout=self._wait_seconds)
+            starting = actor.starting and actor.progress[0] < 0
+            if deadline.has_passed(worker, (actor, actor.answered, actor.progress), starting):
+                self._lose(worker, f"passed the timeout of {deadline.seconds:g} s")
+
+    def _require_ray(self) -> None:
+        if not self._cluster.is_up:
+            self.broken = True
+            raise EnvError("Ray was shut down under the pool. The pool is closed.", 0)
+
+    def _lose(self, worker: int, how: str) -> None:
+        block, row = self.blocks[worker], self._actors[worker].progress[0]
+        row = row if row in block else block.start
+        message = (
+            f"env {row} is lost: the Ray actor for envs {block.start} to {block.stop - 1} {how}."
+        )
+        self._bury(worker, EnvsLost(EnvError(message, row), block))
+        if not self._replaces_workers:
+            raise EnvError(f"{message} The pool is closed.", row) from None
+
+    def _bury(self, worker: int, loss: EnvsLost) -> None:
+        self._dead[worker] = loss
+        if (actor := self._actors.pop(worker, None)) is not None and self._cluster.is_up:
+            self._ray.kill(actor.handle)
+
+    def close(self) -> None:
+        if os.getpid() != self._owner:
+            return
+        actors, self._actors, self._packers = list(self._actors.values()), {}, []
+        try:
+            if actors and self._cluster.is_up:
+                closings = [actor.handle.close.remote() for actor in actors if actor.answered]
+                seconds = 0.4 if self.broken else CLOSE_SECONDS
+                if closings:
+                    self._ray.wait(closings, num_returns=len(closings), timeout=seconds)
+                for actor in actors:
+                    self._ray.kill(actor.handle)
+        finally:
+            self._cluster.leave()

@@ -1,0 +1,65 @@
+"""The rows of the buffers that travel with an order and with its answer, as no memory is shared."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manyenv.core.buffers import Arrays, Column
+from manyenv.core.commands import REST, SEEDED_RESET, STEP_THEN_RESET
+
+Rows = slice | np.ndarray
+
+
+class Parcel(NamedTuple):
+    """Each column's rows, counted within the block, and their values."""
+
+    numbers: dict[str, tuple[Rows, np.ndarray]]  # Left to Ray, which reads them without a copy.
+    objects: dict[str, tuple[Rows, np.ndarray]]
+
+
+class Packer:
+    """One block's arrays, on either side."""
+
+    def __init__(self, columns: Mapping[str, Column], arrays: Arrays) -> None:
+        self.arrays = arrays
+        self._inbound = [name for name, column in columns.items() if column.inbound]
+        self._finals = [name for name in columns if name.startswith("final_")]
+        self._shown = [name for name in columns if name.startswith(("observations", "infos"))]
+
+    def order(self, rows: Rows) -> Parcel:
+        seeded = (self.arrays["commands"][rows] == SEEDED_RESET).any()
+        return self._pack({name: rows for name in self._inbound if seeded or name != "seeds"})
+
+    def results(self, rows: Rows) -> Parcel:
+        """Not the observations of rows that rest, for which the pool may hold something newer."""
+        arrays = self.arrays
+        places, commands = np.arange(len(arrays["commands"]))[rows], arrays["commands"][rows]
+        moved = commands != REST
+        ended = (arrays["terminated"][rows] | arrays["truncated"][rows]) & (
+            commands == STEP_THEN_RESET
+        )
+        chosen: dict[str, Rows] = dict.fromkeys(("rewards", "terminated", "truncated"), rows)
+        chosen |= dict.fromkeys(self._shown, rows if moved.all() else places[moved])
+        return self._pack(
+            chosen | (dict.fromkeys(self._finals, places[ended]) if ended.any() else {})
+        )
+
+    def observations(self) -> Parcel:
+        return self._pack(dict.fromkeys(self._shown, slice(None)))
+
+    def _pack(self, chosen: dict[str, Rows]) -> Parcel:
+        parcel = Parcel({}, {})
+        for name, rows in chosen.items():
+            array = self.arrays[name]
+            (parcel.objects if array.dtype == object else parcel.numbers)[name] = rows, array[rows]
+        return parcel
+
+    def unpack(self, *parts: dict[str, Any]) -> None:
+        for part in parts:
+            for name, (rows, values) in part.items():
+                self.arrays[name][rows] = values
+
+
+def local_rows(rows: np.ndarray | None, block: range) -> Rows:
+    return slice(None) if rows is None else rows - block.start

@@ -1,0 +1,29 @@
+"""One shard in the caller's thread, whose rows wait for work that is done elsewhere."""
+
+from typing import Protocol, cast
+
+from manyenv.core.shard import Order, Report
+from manyenv.executors.inline import InlineExecutor
+
+
+class WaitingShard(Protocol):
+    """What such a shard has beyond `Shard`. It keeps its own deadlines."""
+
+    def begin(self, order: Order) -> None: ...
+
+    def finished(self, wait: bool) -> tuple[list[int], Report | None]:
+        """The begun rows that have finished since the last call; with `wait`, at least one."""
+
+    def abandon(self) -> None:
+        """Stop waiting for the rows that were begun."""
+
+
+class WaitingExecutor(InlineExecutor):
+    def submit(self, order: Order) -> None:
+        cast(WaitingShard, self._shard).begin(order)
+
+    def collect(self, wait: bool) -> list[tuple[list[int], Report | None]]:
+        return [cast(WaitingShard, self._shard).finished(wait)]
+
+    def settle(self) -> None:
+        cast(WaitingShard, self._shard).abandon()

@@ -1,0 +1,88 @@
+"""Sends a policy to the workers, each of which plays it on a pool of its own rows."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from manyenv.core.buffers import Arrays, Column
+from manyenv.core.errors import EnvError, Unsupported, env_failure
+from manyenv.core.shard import Order, Report, Shard, Visit
+from manyenv.pool.handle import Handle
+from manyenv.pool.pool import Pool
+
+
+def require_able(handle: Handle, user: str) -> list[range]:
+    """Returns each worker's rows."""
+    if handle.pool.backend != "ray":
+        raise Unsupported(f"{user} with on_workers=True needs backend='ray'")
+    if not handle.is_plain:
+        raise Unsupported(f"{user} with on_workers=True cannot restart, normalise or record video")
+    return handle.blocks
+
+
+def play(handle: Handle, jobs: list[Callable[[Pool], Any]]) -> list[Any]:
+    """Run each job on its worker. The pool that it gets goes on from where the rows are."""
+    return handle.visit([Visit(functools.partial(_on_worker, job)) for job in jobs])
+
+
+def _on_worker(
+    job: Callable[[Pool], Any], shard: Shard, arrays: Arrays, block: range, cursor: memoryview
+) -> Any:
+    executor: Any = _Borrowed(shard, arrays, block, cursor)
+    source: Any = SimpleNamespace(name="the env", kind="on a worker")
+    mode = AutoresetMode.SAME_STEP
+    settings: Any = {"batch_size": len(block), "episode_stats": False, "restarts": False}
+    with Pool(
+        executor, shard.description, source=source, autoreset_mode=mode, copy=True, **settings
+    ) as pool:
+        Handle(pool, "a worker").assume_started()
+        try:
+            return job(pool)
+        except EnvError:
+            raise
+        except Exception as error:
+            during = f"the policy's rollout, whose row 0 is env {block.start}"
+            raise env_failure(error, block.start, during) from None
+
+
+class _Borrowed:
+    """An executor over a shard that is already running. Rollouts need no infos."""
+
+    backend, num_workers, broken = "inline", 1, False
+
+    def __init__(self, shard: Shard, arrays: Arrays, block: range, cursor: memoryview) -> None:
+        self._shard, self._arrays, self._cursor = shard, arrays, cursor
+        self.blocks = [range(len(block))]
+
+    def share(self, columns: Mapping[str, Column]) -> Arrays:
+        return self._arrays
+
+    def run(self, order: Order) -> Sequence[Report]:
+        self._cursor[1] += 1
+        self._shard.run(order)
+        return ()
+
+    def settle(self) -> None:
+        """Nothing runs behind the caller's back."""
+
+    def close(self) -> None:
+        """The shard stays the worker's."""
+
+
+def rows_of(state: Any, block: range, num_envs: int) -> Any:
+    """A worker's part of a recurrent policy's state, in any nesting of batches."""
+    if isinstance(state, dict):
+        return {key: rows_of(part, block, num_envs) for key, part in state.items()}
+    if isinstance(state, tuple):
+        parts = [rows_of(part, block, num_envs) for part in state]
+        return type(state)(*parts) if hasattr(state, "_fields") else tuple(parts)
+    if state is None:
+        return None
+    if np.shape(state)[:1] != (num_envs,):
+        raise ValueError(f"on workers, each array of the state must lead with its {num_envs} rows")
+    part = state[block.start : block.stop]
+    return part.copy() if isinstance(part, np.ndarray) else part
