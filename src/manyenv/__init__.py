@@ -7,6 +7,7 @@ from manyenv import spaces
 from manyenv.adapters import registration as _registration
 from manyenv.adapters.dm_env import to_dm_env
 from manyenv.adapters.jax import to_jax
+from manyenv.adapters.poll import to_poll
 from manyenv.adapters.registration import register
 from manyenv.adapters.rllib import register_rllib
 from manyenv.adapters.sb3 import to_sb3
@@ -22,15 +23,20 @@ from manyenv.pool.pool import Pool
 from manyenv.pool.snapshots.snapshot import Snapshot
 from manyenv.rollouts.collect import collect
 from manyenv.rollouts.evaluate import evaluate
+from manyenv.serving.client import Client
+from manyenv.serving.server import serve
 from manyenv.sources.batched.env import BatchedEnv
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.fields import array
+from manyenv.sources.external.external import External
 
 __all__ = [
     "BatchedEnv",
+    "Client",
     "CompileError",
     "CompiledEnv",
     "EnvError",
+    "External",
     "PerEnv",
     "Pool",
     "Snapshot",
@@ -44,9 +50,11 @@ __all__ = [
     "record_video",
     "register",
     "register_rllib",
+    "serve",
     "spaces",
     "to_dm_env",
     "to_jax",
+    "to_poll",
     "to_sb3",
     "to_torchrl",
 ]

@@ -101,9 +101,11 @@ def test_an_id_registered_for_a_compiled_env_is_compiled(make, monkeypatch):
 def test_the_public_names():
     names = [
         "BatchedEnv",
+        "Client",
         "CompileError",
         "CompiledEnv",
         "EnvError",
+        "External",
         "PerEnv",
         "Pool",
         "Snapshot",
@@ -117,9 +119,11 @@ def test_the_public_names():
         "record_video",
         "register",
         "register_rllib",
+        "serve",
         "spaces",
         "to_dm_env",
         "to_jax",
+        "to_poll",
         "to_sb3",
         "to_torchrl",
     ]

@@ -54,6 +54,9 @@ class Description:
     takes_batch_seed: bool = False
     # Why the envs lack the capability "snapshot", if there is more to say.
     unsavable: str | None = None
+    # An episode may be abandoned. The shard then marks its row in the column "expired", and in
+    # "void" too if that step was no real transition.
+    expires: bool = False
 
     def columns(self) -> dict[str, Column]:
         columns = {
@@ -63,6 +66,8 @@ class Description:
             "terminated": Column((), np.dtype(np.bool_)),
             "truncated": Column((), np.dtype(np.bool_)),
         }
+        if self.expires:
+            columns["expired"] = columns["void"] = Column((), np.dtype(np.bool_))
         for group, layout in self.groups().items():
             for i, leaf in enumerate(layout.leaves if layout else ()):
                 columns[f"{group}_{i}"] = Column(leaf.shape, leaf.dtype, group == "actions")
@@ -111,6 +116,7 @@ class Buffers:
         self.rewards = arrays["rewards"]
         self.terminated = arrays["terminated"]
         self.truncated = arrays["truncated"]
+        self.expired, self.void = arrays.get("expired"), arrays.get("void")
         self.observations = leaves["observations"]
         self.infos = leaves["infos"]
         # Written only for rows that end under STEP_THEN_RESET.

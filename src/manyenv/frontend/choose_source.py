@@ -19,6 +19,8 @@ from manyenv.sources.batched.env import BatchedEnv
 from manyenv.sources.batched.source import BatchedSource, VectorSource
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.source import CompiledSource
+from manyenv.sources.external.external import External
+from manyenv.sources.external.source import ExternalSource
 from manyenv.sources.python.factories import make_from_spec, make_with_limit
 from manyenv.sources.python.source import PythonSource
 
@@ -42,6 +44,14 @@ def choose_source(request: Request) -> Source:
             _require_factory(factory, f"env[{row}]")
             require_accepted(factory, kwargs.of(row), _name(factory))
         return PythonSource(_name(env[0]), dict(enumerate(env)), kwargs, limit, wrappers)
+    if isinstance(env, External):
+        _refuse_wrappers(request, "an External")
+        if kwargs.names() or limit is not None:
+            raise Unsupported(
+                "simulators run themselves, so an External takes no env_kwargs, render_mode or "
+                "max_episode_steps"
+            )
+        return ExternalSource(env, request.num_envs, request.timeout)
     if isinstance(env, VectorEnv):
         _refuse_wrappers(request, "a vector env")
         if kwargs.names():

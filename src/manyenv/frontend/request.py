@@ -20,6 +20,7 @@ class Request:
     # With "first_ready" if `batch_size` is less than `num_envs`.
     require: frozenset[str] = frozenset()
     autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP
+    timeout: float | None = None
 
     # The rest is for ids.
 

@@ -11,6 +11,8 @@ def lacking(label: str, capability: str, what: str) -> Unsupported:
         remedy = "To let rows rest, give its step() a parameter `mask`"
     elif kind == "batched" and capability == "call":
         remedy = "A BatchedEnv has no object for each env"
+    elif kind == "external":
+        remedy = "Simulators own their loop and their state"
     return Unsupported(
         f"{what} needs the capability {capability!r}, which {name} ({kind}) lacks. {remedy}"
     )

@@ -221,18 +221,20 @@ class Pool(VectorEnv):
             raise RuntimeError("no rows are in flight: call async_reset() or send() before recv()")
         return self._recv(min(self.batch_size, self._flight.count))
 
-    def _recv_ready(self, timeout: float | None) -> Step | None:
+    def _recv_ready(self, timeout: float | None, own_infos: dict[int, Info]) -> Step | None:
         self._require_open()
         try:
             count = self._flight.await_any(timeout) if self._flight.count else 0
         except BaseException as error:
             self._recover(error)
             raise
-        return self._recv(count) if count else None
+        return self._recv(count, own_infos) if count else None
 
-    def _recv(self, count: int) -> Step:
+    def _recv(self, count: int, own_infos: dict[int, Info] | None = None) -> Step:
         try:
             rows, valid, reports = self._flight.land(count)
+            if own_infos is not None:
+                own_infos |= reports.pop().infos
             buffers = self._buffers
             terminated = buffers.terminated[rows]
             truncated = buffers.truncated[rows]
@@ -365,6 +367,11 @@ class Pool(VectorEnv):
         if self._restarts:
             restarted = self._restarts.restarted[... if rows is None else rows].copy()
             valid = valid & ~restarted
+        cut = restarted
+        expired, void = self._buffers.expired, self._buffers.void
+        if expired is not None and void is not None:
+            cut = expired if rows is None else expired[rows]
+            valid = valid & ~(void if rows is None else void[rows])
         if self._stage:
             self._stage.after_step(valid, ended, self._same_step, restarted, rows)
         if reports or results.has_dense_infos:
@@ -378,12 +385,12 @@ class Pool(VectorEnv):
             results.add_finals(info, reports, rows, ended, self._dense_finals)
         if self._restarts:
             put(info, "restarted", restarted, everyone.copy())
-            if self._statistics and restarted.any():
-                # Part of an episode would only spoil a mean.
-                self._statistics.clear(restarted if rows is None else rows[restarted])
-                ended = ended & ~restarted
         if self._statistics:
             rewards = self._buffers.rewards if rows is None else self._buffers.rewards[rows]
+            if cut is not None and cut.any():
+                # Part of an episode would only spoil a mean.
+                self._statistics.clear(cut if rows is None else rows[cut])
+                rewards, valid, ended = np.where(cut, 0, rewards), valid & ~cut, ended & ~cut
             if episode := self._statistics.add(rows, rewards, valid, ended):
                 put(info, "episode", episode, ended.copy())
         return info

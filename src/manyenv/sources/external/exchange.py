@@ -119,7 +119,7 @@ class Exchange:
                 ticket.settle(error)
                 self._starting.pop(ticket, None)
                 if ticket.episode is not None and ticket.episode.live:
-                    self._expire(ticket.episode, f"a call gave up waiting ({error!r})")
+                    self.expire(ticket.episode, f"a call gave up waiting ({error!r})")
 
     def is_live(self, episode_id: str) -> bool:
         episode = self.episodes.get(episode_id)
@@ -244,10 +244,10 @@ class Exchange:
     def _expire_if_idle(self, episode: Episode, now: float) -> bool:
         if now < episode.heard + self._idle or not _is_idle(episode):
             return False
-        self._expire(episode, f"its simulator was silent for idle_timeout={self._idle:g} s")
+        self.expire(episode, f"its simulator was silent for idle_timeout={self._idle:g} s")
         return True
 
-    def _expire(self, episode: Episode, reason: str) -> None:
+    def expire(self, episode: Episode, reason: str) -> None:
         for ticket in [*episode.asking.values(), *episode.logging]:
             ticket.settle(Expired(f"episode {episode.id} has expired: {reason}. Start another"))
         self._retire(episode, reason)

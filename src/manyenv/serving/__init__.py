@@ -1,0 +1,1 @@
+"""An `External` over HTTP and JSON: `manyenv.serve` and `manyenv.Client`."""

@@ -1,0 +1,90 @@
+"""Sends one request until it is answered, over connections that are kept for reuse."""
+
+import http.client
+import os
+import time
+import weakref
+from urllib.parse import urlsplit
+
+from manyenv.serving.wire import PREFIX, Reply
+
+# A link can die without a sign, so a request that has waited this long is sent again.
+RESEND_SECONDS = 15.0
+# What a proxy answers, without our JSON, when it has lost the server or tired of waiting.
+_PROXY_FAILURES = (502, 503, 504)
+
+
+class Transport:
+    def __init__(self, url: str, token: str | None, timeout: float, retry_for: float) -> None:
+        parts = urlsplit(url if isinstance(url, str) else "")
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError(f"url must be like 'http://127.0.0.1:8000', got {url!r:.80}")
+        secure = parts.scheme == "https"
+        self._kind = http.client.HTTPSConnection if secure else http.client.HTTPConnection
+        self._address = parts.hostname, parts.port or self._kind.default_port
+        self._prefix = parts.path.rstrip("/") + PREFIX
+        self._headers = {"Content-Type": "application/json"}
+        if token is not None:
+            self._headers["Authorization"] = f"Bearer {token}"
+        self._url = url
+        self._timeout = timeout
+        self._retry_for = retry_for
+        self._idle: list[http.client.HTTPConnection] = []
+        self._process = os.getpid()
+        weakref.finalize(self, _close_all, self._idle)
+
+    def request(self, name: str, body: bytes | None) -> Reply:
+        deadline, pause = time.monotonic() + self._timeout, 0.0
+        failing_since: float | None = None
+        while (left := deadline - time.monotonic()) > 0:
+            try:
+                return self._attempt(name, body, min(left, RESEND_SECONDS))
+            except TimeoutError:
+                failing_since = None
+            except (OSError, http.client.HTTPException) as error:
+                failing_since = failing_since or time.monotonic()
+                # The first failure may be only a kept connection that the server has dropped.
+                if pause and time.monotonic() - failing_since >= self._retry_for:
+                    raise ConnectionError(
+                        f"{self._url} has been out of reach for {self._retry_for:g} s: {error}"
+                    ) from error
+                self.close()
+                time.sleep(pause)
+                pause = min(2 * pause + 0.01, 0.5)
+        raise TimeoutError(f"{self._url} did not answer {name} in timeout={self._timeout:g} s")
+
+    def close(self) -> None:
+        _close_all(self._idle)
+
+    def _attempt(self, name: str, body: bytes | None, seconds: float) -> Reply:
+        if self._process != os.getpid():
+            # After a fork, the parent's replies must not be read here.
+            self._process = os.getpid()
+            self.close()
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self._kind(*self._address)
+        try:
+            connection.timeout = seconds
+            if connection.sock is not None and connection.sock.gettimeout() != seconds:
+                connection.sock.settimeout(seconds)
+            method = "GET" if body is None else "POST"
+            connection.request(method, self._prefix + name, body, self._headers)
+            response = connection.getresponse()
+            reply = response.status, response.read()
+            if reply[0] in _PROXY_FAILURES and not reply[1].startswith(b'{"error"'):
+                raise ConnectionError(f"a proxy answered {response.status}")
+        except BaseException:
+            connection.close()
+            raise
+        self._idle.append(connection)
+        return reply
+
+
+def _close_all(connections: list[http.client.HTTPConnection]) -> None:
+    while True:
+        try:
+            connections.pop().close()
+        except IndexError:
+            return
