@@ -3,7 +3,6 @@
 import tempfile
 
 import pytest
-
 from ray_tests.isolated import is_isolated
 
 

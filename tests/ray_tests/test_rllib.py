@@ -12,13 +12,13 @@ from gymnasium import spaces
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.connectors.env_to_module import FlattenObservations
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
-
-import manyenv
-from manyenv.adapters.rllib.env import row_seeds
 from support.batches import Climb, Climbs
 from support.envs import Counter, Echo
 from support.faults import Fragile
 from support.tensors import TorchClimbs
+
+import manyenv
+from manyenv.adapters.rllib.env import row_seeds
 
 NESTED = spaces.Tuple(
     (
