@@ -111,9 +111,12 @@ class Handle:
         answers = pool._executor.access(Call([block.start for block in blocks], name, (), {}))
         return list(zip(blocks, answers, strict=True))
 
-    def recv_ready(self, timeout: float | None) -> Step | None:
-        """`recv` for every row that is ready. None if none is in flight, or none is in time."""
-        return self.pool._recv_ready(timeout)
+    def recv_ready(self, timeout: float | None, own_infos: dict[int, Any]) -> Step | None:
+        """`recv` for every row that is ready. None if none is in flight, or none is in time.
+
+        The infos that envs gave one by one are not batched, but put in `own_infos` by row.
+        """
+        return self.pool._recv_ready(timeout, own_infos)
 
     def env_objects(self) -> list[Any]:
         """Each row's own env, not a copy, if the rows have such objects in this process."""

@@ -1,0 +1,93 @@
+"""`manyenv.to_poll`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, overload
+
+from manyenv.adapters.poll.dict_env import DictEnv
+from manyenv.adapters.poll.dicts import DictAgents
+from manyenv.adapters.poll.multi import RosterAgents
+from manyenv.adapters.poll.poller import Poller
+from manyenv.adapters.poll.single import SingleAgent
+from manyenv.core.errors import did_you_mean
+from manyenv.frontend.make import make
+from manyenv.multi.pool import MultiPool
+from manyenv.pool.arguments import Seed, read_seeds
+from manyenv.pool.handle import Handle
+from manyenv.pool.pool import Pool
+from manyenv.sources.external.external import External
+from manyenv.sources.external.poll import ExternalPoll
+
+_USER = "to_poll()"
+_MAKE_ARGS = (
+    "backend",
+    "num_workers",
+    "timeout",
+    "on_error",
+    "env_kwargs",
+    "render_mode",
+    "backend_options",
+)
+Factories = Sequence[Callable[..., Any]]
+
+
+@overload
+def to_poll(x: External) -> ExternalPoll: ...
+@overload
+def to_poll(x: Pool | MultiPool, *, seed: Seed = None) -> Poller: ...
+@overload
+def to_poll(x: Factories, *, seed: Seed = None, **make_args: Any) -> Poller: ...
+
+
+def to_poll(x: Any, *, seed: Seed = None, **make_args: Any) -> Poller | ExternalPoll:
+    """Agents that act at their own pace, behind `poll` and `send_actions`. It owns `x`.
+
+    Args:
+        x: A pool from `make` or `make_multi`, in any autoreset mode; an `External`; or a list of
+            factories of envs that take and return dicts by agent.
+        seed: For the reset that starts now, in any form that `Pool.reset` takes.
+        make_args: Only with factories, and as for `make`: `backend`, `num_workers`, `timeout`,
+            `on_error`, `env_kwargs`, `render_mode` and `backend_options`.
+    """
+    for name in make_args.keys() - _MAKE_ARGS:
+        raise TypeError(
+            f"{_USER} takes no argument {name!r}.{did_you_mean(name, ('seed', *_MAKE_ARGS))}"
+        )
+    if isinstance(x, list | tuple):
+        return _from_factories(x, seed, make_args)
+    for name in make_args:
+        raise TypeError(f"{_USER} takes {name}= only with a list of factories")
+    if isinstance(x, External):
+        if seed is not None:
+            raise TypeError(f"{_USER} cannot seed an External: its simulators start the episodes")
+        return ExternalPoll(x)
+    if isinstance(x, MultiPool):
+        handle = Handle(x._pool, _USER)
+        return Poller(handle, RosterAgents(handle), seed)
+    if not isinstance(x, Pool):
+        raise TypeError(
+            f"{_USER} takes a pool from manyenv.make or make_multi, with no vector wrapper around "
+            f"it; an External; or a list of factories. Got {x!r:.80}"
+        )
+    return Poller(Handle(x, _USER), SingleAgent(x.single_action_space), seed)
+
+
+def _from_factories(factories: Factories, seed: Seed, make_args: dict[str, Any]) -> Poller:
+    if not factories:
+        raise ValueError(f"{_USER} got an empty list of factories")
+    for row, factory in enumerate(factories):
+        if not callable(factory):
+            raise TypeError(
+                f"{_USER} takes a list of what builds each env, such as its class; "
+                f"item {row} is {factory!r:.80}"
+            )
+    read_seeds(seed, len(factories))
+    keeps_going = make_args.get("on_error") != "restart"
+    builders = [functools.partial(DictEnv, f, row, keeps_going) for row, f in enumerate(factories)]
+    pool = make(builders, autoreset_mode="Disabled", **make_args)
+    try:
+        pickles = pool.backend not in ("inline", "threads")
+        return Poller(Handle(pool, _USER), DictAgents(pickles), seed)
+    except BaseException:
+        pool.close()
+        raise

@@ -1,0 +1,73 @@
+"""A pool's batches as single rows, and single rows' actions as a batch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import concatenate
+
+from manyenv.adapters.poll.turn import Landed
+from manyenv.core.layout import Layout, Leaf
+from manyenv.core.values import batch_values, unbatch_values
+from manyenv.pool.handle import Handle
+from manyenv.pool.infos import info_of_row
+from manyenv.pool.pool import Step
+
+
+def split_results(
+    handle: Handle, results: Step, envs: list[int], whole: bool = False
+) -> list[Landed]:
+    """The results hold the rows `envs`; or if `whole`, every row, of which those are wanted."""
+    observations, rewards, terminated, truncated, info = results
+    layout, count = handle.observation_layout, len(rewards)
+    places = envs if whole else list(range(count))
+    columns = []
+    for leaf, batch in zip(layout.leaves, layout.split(observations), strict=True):
+        if leaf.fixed:
+            # A whole batch may be a view of the pool's buffers, and indexing copies it.
+            columns.append(batch[places] if whole else batch)
+        else:
+            items = unbatch_values(leaf.space, batch, count)
+            columns.append([items[place] for place in places])
+    if layout.is_array:
+        each = columns[0]
+    else:
+        each = [layout.join([column[i] for column in columns]) for i in range(len(places))]
+    # What the pool says of its rows is plain from the form of a poll.
+    for key in ("valid",) if whole else ("valid", "env_id"):
+        _take(info, key)
+    restarted = _take(info, "restarted") if handle.restarts else None
+    rewards, terminated, truncated = rewards.tolist(), terminated.tolist(), truncated.tolist()
+    return [
+        Landed(
+            env,
+            observation,
+            rewards[at],
+            terminated[at],
+            truncated[at],
+            info_of_row(info, at) if info else {},
+            restarted is not None and bool(restarted[at]),
+        )
+        for env, at, observation in zip(envs, places, each, strict=True)
+    ]
+
+
+def _take(info: dict[Any, Any], key: str) -> Any:
+    info.pop(f"_{key}", None)
+    return info.pop(key, None)
+
+
+def join_actions(layout: Layout, actions: Sequence[list[Any]]) -> Any:
+    """A batch from each row's leaves."""
+    columns = zip(layout.leaves, zip(*actions, strict=True), strict=True)
+    return layout.join([_stack(leaf, values) for leaf, values in columns])
+
+
+def _stack(leaf: Leaf, values: tuple[Any, ...]) -> Any:
+    if leaf.fixed:
+        return np.array(values, leaf.dtype)
+    if concatenate.dispatch(type(leaf.space)) is concatenate.dispatch(spaces.Space):
+        return values
+    # The user has taught Gymnasium a batched form of this space.
+    return batch_values(leaf.space, values)

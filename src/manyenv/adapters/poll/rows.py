@@ -1,0 +1,104 @@
+"""Moves some rows of a pool, whether or not the pool can move them apart."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from manyenv.adapters.poll.batches import join_actions, split_results
+from manyenv.adapters.poll.turn import Landed
+from manyenv.pool.arguments import Seed
+from manyenv.pool.handle import Handle
+from manyenv.pool.infos import Info
+
+Options = dict[str, Any] | None
+
+
+class FreeRows:
+    """For a pool with the capability "first_ready". Each row starts as soon as it is told to."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle, self._pool = handle, handle.pool
+
+    def reset(self, envs: list[int], seed: Seed, options: Options) -> None:
+        self._pool.async_reset(seed, options=options, mask=_mask(self._pool.num_envs, envs))
+
+    def step(self, actions: dict[int, list[Any]]) -> None:
+        batch = join_actions(self._handle.description.action, list(actions.values()))
+        self._pool.send(batch, list(actions))
+
+    def withdraw(self, envs: Iterable[int]) -> list[int]:
+        """Take back those of these rows' steps that have not begun."""
+        return []
+
+    def collect(self, timeout: float | None, more_to_come: bool) -> list[Landed]:
+        """The rows that are done. `more_to_come`: some row has yet to be given its action."""
+        own_infos: dict[int, Info] = {}
+        results = self._handle.recv_ready(timeout, own_infos)
+        if results is None:
+            return []
+        landed = split_results(self._handle, results, results[4]["env_id"].tolist())
+        for row in landed if own_infos else ():
+            for key, value in own_infos.get(row.env, {}).items():
+                row.info[f"env_{key}" if key in row.info else key] = value
+        return landed
+
+    def forget(self) -> None:
+        """The pool has dropped its work."""
+
+
+class LockedRows:
+    """For a pool that has only `reset` and `step`. Actions are kept until `collect`."""
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle, self._pool = handle, handle.pool
+        self._rests = "rest" in self._pool.capabilities
+        # Each row's latest action: a batch needs one even for a row whose results are not wanted.
+        self._actions: list[list[Any]] = [[]] * self._pool.num_envs
+        self.forget()
+
+    def reset(self, envs: list[int], seed: Seed, options: Options) -> None:
+        count = self._pool.num_envs
+        mask = _mask(count, envs)
+        observations, info = self._pool.reset(
+            seed=seed, options=options, mask=None if mask.all() else mask
+        )
+        self._running |= mask
+        never = np.zeros(count, np.bool_)
+        results = observations, np.zeros(count), never, never, info
+        self._landed += split_results(self._handle, results, envs, whole=True)
+
+    def step(self, actions: dict[int, list[Any]]) -> None:
+        self._due |= actions
+
+    def withdraw(self, envs: Iterable[int]) -> list[int]:
+        return [env for env in envs if self._due.pop(env, None) is not None]
+
+    def collect(self, timeout: float | None, more_to_come: bool) -> list[Landed]:
+        landed, self._landed = self._landed, []
+        if landed or not self._due or (more_to_come and not self._rests):
+            return landed
+        due, self._due = self._due, {}
+        for env, action in due.items():
+            self._actions[env] = action
+        pool, envs = self._pool, sorted(due)
+        mask = _mask(pool.num_envs, envs) if self._rests else None
+        if not (self._rests or self._running.all()):
+            # These rows wait for `try_reset` and cannot stand still, so they play on unseen.
+            pool.reset(mask=~self._running)
+            self._running[:] = True
+        actions = [action or due[envs[0]] for action in self._actions]
+        results = pool.step(join_actions(self._handle.description.action, actions), mask)
+        self._running &= ~self._handle.place.fetch(results[2] | results[3])
+        return split_results(self._handle, results, envs, whole=True)
+
+    def forget(self) -> None:
+        self._due: dict[int, list[Any]] = {}
+        self._landed: list[Landed] = []
+        self._running = np.zeros(self._pool.num_envs, np.bool_)
+
+
+def _mask(count: int, envs: list[int]) -> np.ndarray:
+    mask = np.zeros(count, np.bool_)
+    mask[envs] = True
+    return mask

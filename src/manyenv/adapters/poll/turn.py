@@ -1,0 +1,55 @@
+"""What one env shows at one time, and the reading of a pool's rows as that."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple, Protocol
+
+from manyenv.core.errors import EnvError
+
+ALL = "__all__"
+Agent = Hashable
+ByAgent = dict[Any, Any]
+
+
+class Turn(NamedTuple):
+    """One env's entries in the dicts that `poll` returns."""
+
+    observations: ByAgent
+    rewards: ByAgent
+    terminateds: ByAgent
+    truncateds: ByAgent
+    infos: ByAgent
+    waiting: tuple[Agent, ...] | None  # Who must act next. None: the episode is over.
+
+
+class Landed(NamedTuple):
+    """One env's row of a pool's results."""
+
+    env: int
+    observation: Any
+    reward: float
+    terminated: bool
+    truncated: bool
+    info: dict[Any, Any]
+    restarted: bool  # A fault took the step, and the episode with it.
+
+
+class Agents(Protocol):
+    """How the agents of an env are packed into a pool's row."""
+
+    def begin(self, row: Landed) -> Turn:
+        """Read a reset's results. Here and in `advance`, an `EnvError` ends that episode only."""
+
+    def advance(self, row: Landed) -> Turn: ...
+
+    def check(self, env: int, agent: Agent, action: Any) -> Any:
+        """A copy of the action, in the form that `pack` takes. Raises `Misfit`."""
+
+    def pack(self, env: int, actions: ByAgent) -> list[Any]:
+        """The leaves of the row's action."""
+
+    def unwrap(self, env: Any) -> Any:
+        """The user's own env, from the one in the pool."""
+
+
+class Disagreement(EnvError, ValueError):
+    """An env's dicts are not ones that its convention allows."""
