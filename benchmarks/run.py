@@ -19,6 +19,7 @@ GROUPS = (
     "torchrl",
     "python",
     "multi",
+    "external",
     "cluster",
     "size",
 )
@@ -46,6 +47,11 @@ class Results:
     def at_least(self, work, ratio, target):
         wanted, verdict = (f"≥ {target}x", _met(ratio >= target)) if target else ("", "")
         self.targets.append((work, wanted, f"{ratio:.2f}x", verdict))
+
+    def rate(self, work, value, target, unit):
+        self.targets.append(
+            (work, f"≥ {target:,} {unit}/s", f"{value:,.0f} {unit}/s", _met(value >= target))
+        )
 
     def limit(self, work, value, target, unit):
         self.targets.append(

@@ -6,6 +6,7 @@ import math
 import secrets
 import threading
 import time
+from collections import deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +14,10 @@ from manyenv.serving import wire
 from manyenv.serving.space_json import rebuild
 from manyenv.serving.transport import Transport
 from manyenv.sources.external.agents import ONLY_AGENT, Agents
+from manyenv.sources.external.errors import Expired
 from manyenv.sources.external.external import read_seconds
+
+_REMEMBERED = 1024
 
 
 class _Terms(NamedTuple):
@@ -51,6 +55,7 @@ class Client:
         )
         self._lock = threading.Lock()
         self._last_id = 0
+        self._given_up: deque[str] = deque(maxlen=_REMEMBERED)
 
     def start_episode(self) -> str:
         return self._call("start_episode", request_id=secrets.token_hex(16))["episode_id"]
@@ -101,6 +106,8 @@ class Client:
                         raise ValueError(f"over HTTP an agent id is a string, got {agent!r:.80}")
         fields = wire.with_named_graphs(fields)
         with self._lock:
+            if episode_id in self._given_up:
+                raise Expired(f"episode {episode_id} had a call without an answer. Start another")
             # From the clock, so that another client can take over an episode and still rise.
             request_id = self._last_id = max(self._last_id + 1, time.time_ns())
         return self._call(name, episode_id=episode_id, request_id=request_id, **fields)
@@ -109,7 +116,15 @@ class Client:
         body, limit = wire.encode(fields), self._terms.max_body_bytes
         if len(body) > limit:
             raise ValueError(f"the body has {len(body)} bytes, over the server's limit of {limit}")
-        return self._read(self._transport.request(name, body))
+        try:
+            reply = self._transport.request(name, body)
+        except BaseException:
+            # The call may have counted. Going on would credit an action that was never taken.
+            if "episode_id" in fields:
+                with self._lock:
+                    self._given_up.append(fields["episode_id"])
+            raise
+        return self._read(reply)
 
     def _read(self, reply: wire.Reply) -> dict[str, Any]:
         status, body = reply

@@ -93,7 +93,9 @@ class Service:
             action = wire.with_named_graphs(self._calls.action_of(ticket.value))
             return 200, wire.encode({"action": action})
         except ValueError as error:
-            return wire.error_reply(Refusal("internal", f"the learner's action is unfit: {error}"))
+            reason = f"the learner's action is unfit: {error}"
+            self._calls.exchange.spoil(ticket, reason)
+            return wire.error_reply(Refusal("internal", reason))
 
 
 def _check_fields(name: str, fields: dict[str, Any]) -> None:

@@ -37,6 +37,7 @@ class Episode:
         asking: For each agent whose simulator waits, the call that does.
         logging: Calls of `log_action` that wait for room among the events.
         owed: The agents that the learner has seen ask, and has not answered.
+        question: The latest event that asks, of those that the learner has read.
         live: Whether the simulator may still call.
         seen: Whether the learner has read an event.
         heard: When the simulator last called, or was last answered.
@@ -48,6 +49,7 @@ class Episode:
         self.asking: dict[Any, Ticket] = {}
         self.logging: list[Ticket] = []
         self.owed: set[Any] = set()
+        self.question: Event | None = None
         self.live = True
         self.seen = False
         self.heard = now

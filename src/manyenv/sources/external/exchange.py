@@ -118,8 +118,13 @@ class Exchange:
             if not ticket.done:
                 ticket.settle(error)
                 self._starting.pop(ticket, None)
-                if ticket.episode is not None and ticket.episode.live:
-                    self.expire(ticket.episode, f"a call gave up waiting ({error!r})")
+                self.spoil(ticket, f"a call gave up waiting ({error!r})")
+
+    def spoil(self, ticket: Ticket, reason: str) -> None:
+        """The simulator will not get its action, so the episode must not go on as if it had."""
+        with self.lock:
+            if ticket.episode is not None and ticket.episode.live and not self.closed:
+                self.expire(ticket.episode, reason)
 
     def is_live(self, episode_id: str) -> bool:
         episode = self.episodes.get(episode_id)
@@ -150,6 +155,7 @@ class Exchange:
             episode.seen = True
             del self.unseen[episode]
         if event.asks:
+            episode.question = event
             episode.owed.update(event.observations)
         if event.last:
             self._forget(episode)

@@ -55,8 +55,9 @@ class ExternalPoll:
             for answer in answers:
                 exchange.answer(*answer)
 
-    def try_reset(self, env_id: Any = None) -> None:
-        """None: only a simulator starts an episode, and it comes under a new id."""
+    def try_reset(self, env_id: Any = None) -> tuple[ByEnv, ByEnv]:
+        """No observations and no infos: only a simulator starts an episode, under a new id."""
+        return {}, {}
 
     def try_render(self, env_id: Any = None) -> None:
         """None: there is no env here to draw."""

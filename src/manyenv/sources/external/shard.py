@@ -40,7 +40,6 @@ class ExternalShard:
         self._exchange = exchange = external._calls.exchange
         self._seated: list[Episode | None] = [None] * num_envs
         self._rows: dict[Episode, int] = {}
-        self._shown: dict[int, Event] = {}  # What each row's simulator last asked with.
         self._pending: dict[int, int] = {}  # The rows under way, with their commands.
         self._vacant: dict[int, None] = {}  # Those of them that wait for a new episode.
         self._finished: list[int] = []
@@ -157,10 +156,9 @@ class ExternalShard:
                 return self._record_step(row, episode, event)
             if event.last:
                 return self._unseat(row, episode, refill=True)
-            self._shown[row] = event
-        if episode.owed:
+        if episode.owed and episode.question:
             # Only a reset comes here. It cannot restart a simulator, so it joins the episode.
-            event = self._shown[row]
+            event = episode.question
             info = own_copy(event.infos[ONLY_AGENT]) | ({"resumed": True} if event.rewards else {})
             self._write(row, event, info, final=False)
             self._finish(row)
@@ -179,8 +177,6 @@ class ExternalShard:
         if event.last:
             buffers.terminated[row], buffers.truncated[row] = event.terminated, event.truncated
             self._unseat(row, episode, refill)
-        else:
-            self._shown[row] = event
         if not refill:
             self._finish(row)
 
