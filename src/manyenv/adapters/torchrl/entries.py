@@ -1,5 +1,6 @@
 """One leaf of a space as one entry of a TensorDict. Its spec and its data convert together."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,30 @@ from torchrl.data import Binary, Bounded, Categorical, MultiCategorical, TensorS
 
 from manyenv.core.device import Device, Host
 from manyenv.core.errors import Unsupported
-from manyenv.core.layout import Leaf
-from manyenv.core.naming import keys_of, name_of
+from manyenv.core.layout import Layout, Leaf, Path, path_name
+from manyenv.core.naming import array_leaves, keys_of, name_of
 
+Key = str | tuple[str, ...]
+_RESERVED = frozenset({"", "shape", "device", "dtype", "space"})
 # torch can store these unsigned types, but cannot compare or add them.
 _WIDER = {"uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
+
+
+def entries(
+    layout: Layout, num_envs: int, place: Host, leave_out: Iterable[str] | None
+) -> dict[int, "Entry"]:
+    """The entry of each leaf that is kept, by its place in `layout.leaves`."""
+    places = array_leaves(layout, "to_torchrl()", leave_out).values()
+    found = {i: Entry(layout.name, layout.leaves[i], num_envs, place) for i in places}
+    paths: dict[Key, Path] = {}
+    for i, entry in found.items():
+        path = layout.leaves[i].path
+        for depth in range(1, len(path) + 1):
+            key = entry.key[: depth + 1]
+            if (other := paths.setdefault(key, path[:depth])) != path[:depth]:
+                clash = " and ".join(path_name(layout.name, p) for p in (other, path[:depth]))
+                raise Unsupported(f"{clash} would both have the key {key} in TorchRL")
+    return found
 
 
 class Entry:
@@ -24,11 +44,13 @@ class Entry:
     """
 
     def __init__(self, root: str, leaf: Leaf, num_envs: int, place: Host) -> None:
-        self.key = (root, *keys_of(leaf))
+        keys = list(map(_allowed, keys_of(leaf)))
+        self.key: Key = (root, *keys) if keys else root
+        self._is_action = root == "action"
         self._leaf = leaf
         self._shape = torch.Size((num_envs, *leaf.shape))
         self._on_host = not isinstance(place, Device)
-        self._dtype = _held_as(leaf, can_drop=root == "observation" and bool(leaf.path))
+        self._dtype = _held_as(leaf, can_drop=not self._is_action and bool(leaf.path))
         self._torch_dtype = (place if isinstance(place, Device) else Device("cpu")).dtype(
             self._dtype
         )
@@ -50,7 +72,9 @@ class Entry:
         assert isinstance(space, spaces.Box)
         finite = np.isfinite([space.low, space.high])
         # `Bounded` draws NaNs from an infinite range, so it would make no random actions.
-        if not (finite.all() if self.key[0] == "action" else finite.any()):
+        bounded = finite.all() if self._is_action else finite.any()
+        # It also reads its bounds back, and a meta tensor has no values.
+        if not bounded or device.type == "meta":
             return Unbounded(**form)
         low, high = (
             torch.from_numpy(end.astype(self._dtype)).to(self._torch_dtype).expand(self._shape)
@@ -78,6 +102,11 @@ class Entry:
         if self._start is None or tensor.shape != self._shape:
             return batch
         return batch + (self._start if self._on_host else self._start.to(tensor.device))
+
+
+def _allowed(key: str) -> str:
+    """A spec refuses a reserved key, and a collector silently drops one that looks private."""
+    return f"env_{key}" if key in _RESERVED or key.startswith("_") else key
 
 
 def _held_as(leaf: Leaf, can_drop: bool) -> np.dtype:

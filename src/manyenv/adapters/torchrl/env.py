@@ -9,17 +9,21 @@ from tensordict import TensorDict, TensorDictBase
 from torchrl.data import Categorical, Composite, TensorSpec, Unbounded
 from torchrl.envs import EnvBase
 
-from manyenv.adapters.torchrl.entries import Entry
+from manyenv.adapters.torchrl.entries import Key, entries
 from manyenv.adapters.torchrl.seeds import WaitingSeeds
 from manyenv.core.device import Device
-from manyenv.core.naming import array_leaves
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
 
-Key = tuple[str, ...]
-_USER = "to_torchrl()"
-_FLAGS = {("done",): torch.bool, ("terminated",): torch.bool, ("truncated",): torch.bool}
-_STATISTICS = {("episode", "r"): torch.float32, ("episode", "l"): torch.int64}
+_FLAGS: dict[Key, torch.dtype] = {
+    "done": torch.bool,
+    "terminated": torch.bool,
+    "truncated": torch.bool,
+}
+_STATISTICS: dict[Key, torch.dtype] = {
+    ("episode", "r"): torch.float32,
+    ("episode", "l"): torch.int64,
+}
 
 
 class PoolEnv(EnvBase):
@@ -32,7 +36,7 @@ class PoolEnv(EnvBase):
     """
 
     def __init__(self, envs: Pool, leave_out: Iterable[str], allow_restarts: bool) -> None:
-        handle = Handle(envs, _USER)
+        handle = Handle(envs, "to_torchrl()")
         handle.require("masked_reset")
         handle.refuse_restarts(allow_restarts)
         place, count = handle.place, envs.num_envs
@@ -47,19 +51,14 @@ class PoolEnv(EnvBase):
         self._seeds = WaitingSeeds(count, place)
         self._observation_layout = observation = handle.observation_layout
         self._action_layout = action = handle.description.action
-        self._observed = {
-            i: Entry("observation", observation.leaves[i], count, place)
-            for i in array_leaves(observation, _USER, leave_out).values()
-        }
-        self._acted = [
-            Entry("action", action.leaves[i], count, place)
-            for i in array_leaves(action, _USER).values()
-        ]
+        self._observed = entries(observation, count, place, leave_out)
+        self._acted = list(entries(action, count, place, None).values())
         # Keys of the pool's info that are passed on, each with its dtype.
         self._reports: dict[Key, torch.dtype] = {
             **(_STATISTICS if handle.has_statistics else {}),
-            **({("restarted",): torch.bool} if handle.restarts else {}),
+            **({"restarted": torch.bool} if handle.restarts else {}),
         }
+        self._confusable_branches = _confusable_branches([entry.key for entry in self._acted])
         self._declare_specs()
         # Last, so that a refusal leaves the pool as it was, and open.
         handle.set_mode(AutoresetMode.DISABLED)
@@ -69,7 +68,7 @@ class PoolEnv(EnvBase):
         observed = {entry.key: entry.spec(self.device) for entry in self._observed.values()}
         self.full_observation_spec = self._composite(observed | self._column_specs(self._reports))
         self.full_action_spec = self._composite({e.key: e.spec(self.device) for e in self._acted})
-        self.full_reward_spec = self._composite(self._column_specs({("reward",): torch.float32}))
+        self.full_reward_spec = self._composite(self._column_specs({"reward": torch.float32}))
         self.full_done_spec = self._composite(self._column_specs(_FLAGS))
 
     def _column_specs(self, dtypes: dict[Key, torch.dtype]) -> dict[Key, TensorSpec]:
@@ -95,10 +94,17 @@ class PoolEnv(EnvBase):
         options: dict[str, Any] | None = None,
     ) -> TensorDictBase:
         mask = None if tensordict is None else self._mask(tensordict, "_reset")
-        waiting = self._seeds.take(mask)
+        fresh = self._reset_rows(mask, seed, options)
+        for branch in self._confusable_branches:
+            fresh.set(branch, fresh.empty())
+        return fresh
+
+    def _reset_rows(self, mask: Any, seed: Any = None, options: Any = None) -> TensorDictBase:
+        waiting = self._seeds.due(mask)
         observations, _ = self.pool.reset(
             seed=waiting if seed is None else seed, options=options, mask=mask
         )
+        self._seeds.spend(waiting)
         blank = {key: self._zeros(dtype) for key, dtype in (_FLAGS | self._reports).items()}
         return self._pack(observations, blank)
 
@@ -108,31 +114,30 @@ class PoolEnv(EnvBase):
             self._actions(tensordict), mask
         )
         columns: dict[Key, torch.Tensor] = {
-            ("done",): self._column(terminated | truncated),
-            ("terminated",): self._column(terminated),
-            ("truncated",): self._column(truncated),
+            "done": self._column(terminated | truncated),
+            "terminated": self._column(terminated),
+            "truncated": self._column(truncated),
         }
         for key, dtype in self._reports.items():
-            if (value := info.get(key[0])) is None:
-                columns[key] = self._zeros(dtype)
-            else:
-                columns[key] = self._column(value[key[1]] if key[1:] else value, dtype)
+            value = info[key] if isinstance(key, str) else info.get(key[0], {}).get(key[1])
+            columns[key] = self._zeros(dtype) if value is None else self._column(value, dtype)
         if mask is not None:
             # A row that rests is as done as it was, or it would never be reset.
             stepped = self._column(mask)
             for key, column in columns.items():
                 if (before := tensordict.get(key, None)) is not None:
                     columns[key] = torch.where(stepped, column, before.reshape(-1, 1))
-        columns["reward",] = self._column(rewards, torch.float32)
+        columns["reward"] = self._column(rewards, torch.float32)
         return self._pack(observations, columns)
 
     def maybe_reset(self, tensordict: TensorDictBase) -> TensorDictBase:
         """Reset the rows that are done. Off the CPU, it does not ask whether there are any."""
-        done = tensordict.get("done", None)
-        if self._place.readable or done is None:
-            return super().maybe_reset(tensordict)
-        fresh = self._reset(TensorDict({"_reset": done}, self.batch_size))
-        return tensordict.where(~done.reshape(-1), fresh, pad=0)
+        mask = self._mask(tensordict, "done")
+        if mask is None or not self._place.may_have(mask):
+            return tensordict
+        # As in `reset`, but without its checks: other entries of these rows become 0.
+        going_on = ~tensordict.get("done").reshape(-1)
+        return tensordict.where(going_on, self._reset_rows(mask), out=tensordict, pad=0)
 
     def set_seed(self, seed: int | None = None, static_seed: bool = False) -> int | None:
         """Row i's next episode has `seed + i`, or with `static_seed` every row's has `seed`."""
@@ -190,3 +195,16 @@ class PoolEnv(EnvBase):
         leaves = self._observation_layout.split(observations)
         observed = {entry.key: entry.to_tensor(leaves[i]) for i, entry in self._observed.items()}
         return TensorDict(observed | columns, self.batch_size, self.device)
+
+
+def _confusable_branches(action_keys: list[Key]) -> list[Key]:
+    """The action's branches, outermost first, if a leaf is named as some branch is.
+
+    A collector compares a policy's output with its input. Where the input lacks a branch,
+    tensordict 0.15 looks in the branch's parent instead, and fails on a key such as
+    ("action", "0", "0"). So a reset gives these branches, empty.
+    """
+    nested = [key for key in action_keys if not isinstance(key, str)]
+    branches = sorted({key[:depth] for key in nested for depth in range(1, len(key))})
+    names = {"observation", "episode", "collector", *(branch[-1] for branch in branches)}
+    return list(branches) if any(key[-1] in names for key in nested) else []

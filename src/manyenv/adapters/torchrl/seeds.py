@@ -27,12 +27,17 @@ class WaitingSeeds:
         read_seeds(seed, self._num_envs)
         self._seeds = {row: int(seed) + (0 if same_for_all else row) for row in self._rows(None)}
 
-    def take(self, mask: Any) -> list[int | None] | None:
-        """The `seed` for a reset of the rows in `mask`, or of all. Each is given once."""
+    def due(self, mask: Any) -> list[int | None] | None:
+        """The `seed` for a reset of the rows in `mask`, or of all."""
         if not self._seeds:
             return None
-        taken = {row: self._seeds.pop(row) for row in self._rows(mask) if row in self._seeds}
-        return [taken.get(row) for row in range(self._num_envs)] if taken else None
+        due = {row: self._seeds[row] for row in self._rows(mask) if row in self._seeds}
+        return [due.get(row) for row in range(self._num_envs)] if due else None
+
+    def spend(self, seeds: list[int | None] | None) -> None:
+        """Call it once the reset has worked, so that a second try is seeded too."""
+        if seeds is not None:
+            self._seeds = {row: seed for row, seed in self._seeds.items() if seeds[row] is None}
 
     def _rows(self, mask: Any) -> Any:
         if mask is None:
