@@ -148,6 +148,25 @@ def test_an_external_is_polled(to_poll):
     assert (obs, logged) == ({episode: {"agent0": 2}}, {episode: {"agent0": 1}})
 
 
+def test_a_pool_over_an_external_marks_a_step_that_expired(to_poll):
+    external = manyenv.External(spaces.Discrete(3), spaces.Discrete(2), idle_timeout=1)
+    poller = to_poll(manyenv.make(external, 1, timeout=60))
+    assert poller.poll(timeout=0) == NOTHING
+
+    def simulate():
+        episode = external.start_episode()
+        external.log_returns(episode, 4 + external.get_action(episode, 2))
+
+    simulator = threading.Thread(target=simulate)
+    simulator.start()
+    assert poller.poll()[0] == {0: {"agent0": 2}}
+    poller.send_actions({0: {"agent0": 1}})
+    _, rewards, _, truncateds, infos, _ = poller.poll()
+    simulator.join()
+    assert (rewards, truncateds[0][ALL]) == ({0: {"agent0": 5}}, True)
+    assert infos == {0: {"agent0": {"expired": True, "valid": False}}}
+
+
 def test_bad_arguments_are_refused(to_poll, make):
     for x, arguments, kind, problem in [
         ("CartPole-v1", {}, TypeError, "takes a pool"),

@@ -98,6 +98,12 @@ def test_atari_gives_what_its_pool_gives(to_poll, make):
         np.testing.assert_array_equal([obs[0][AGENT], obs[1][AGENT]], expected)
         poller.send_actions({0: {AGENT: 2}, 1: {AGENT: 3}})
         expected = pool.step([2, 3])[0]
+    gather(poller, [0, 1])
+    first = pool.reset(seed=[None, 7], mask=[False, True])[0]
+    np.testing.assert_array_equal(poller.try_reset(1, seed=7)[0][1][AGENT], first[1])
+    poller.send_actions({0: {AGENT: 2}, 1: {AGENT: 3}})
+    obs = gather(poller, [0, 1])[0]
+    np.testing.assert_array_equal([obs[0][AGENT], obs[1][AGENT]], pool.step([2, 3])[0])
 
 
 def test_rows_that_cannot_rest_wait_for_every_action(to_poll):

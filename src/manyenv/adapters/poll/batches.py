@@ -34,9 +34,9 @@ def split_results(
         each = columns[0]
     else:
         each = [layout.join([column[i] for column in columns]) for i in range(len(places))]
-    # What the pool says of its rows is plain from the form of a poll.
-    for key in ("valid",) if whole else ("valid", "env_id"):
-        _take(info, key)
+    valid = _take(info, "valid").tolist()
+    if not whole:
+        _take(info, "env_id")
     restarted = _take(info, "restarted") if handle.restarts else None
     rewards, terminated, truncated = rewards.tolist(), terminated.tolist(), truncated.tolist()
     return [
@@ -47,6 +47,7 @@ def split_results(
             terminated[at],
             truncated[at],
             info_of_row(info, at) if info else {},
+            valid[at],
             restarted is not None and bool(restarted[at]),
         )
         for env, at, observation in zip(envs, places, each, strict=True)

@@ -1,6 +1,6 @@
 """Reads the rows of a multi-agent pool, each of which is a record of all its agents."""
 
-from typing import Any
+from typing import Any, cast
 
 from manyenv.adapters.poll.actions import ActionCheck
 from manyenv.adapters.poll.ledger import Flags, Ledger, outcome_of
@@ -25,7 +25,7 @@ class RosterAgents:
                 leaf.space.sample() if has_own_batches(leaf) else blank_of(leaf)
                 for leaf in layouts[agent].leaves
             ]
-            for agent in handle.description.action.tree  # type: ignore[union-attr]
+            for agent in cast(ByAgent, handle.description.action.tree)
         }
         self._renamed = {info_key(agent): agent for agent in roster.agents}
         self._ledgers: dict[int, Ledger] = {}

@@ -204,7 +204,8 @@ class Poller:
             self._rows.reset(envs, seed, options)
 
     def _set_moving(self, envs: list[int], resetting: bool) -> None:
-        for state in filter(None, (self._ready, self._waiting, self._stopped, self._given)):
+        states: list[dict[int, Any]] = [self._ready, self._waiting, self._stopped, self._given]
+        for state in filter(None, states):
             for env in envs:
                 state.pop(env, None)
         self._unattended.difference_update(envs)

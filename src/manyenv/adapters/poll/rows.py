@@ -9,7 +9,7 @@ from manyenv.adapters.poll.batches import join_actions, split_results
 from manyenv.adapters.poll.turn import Landed
 from manyenv.pool.arguments import Seed
 from manyenv.pool.handle import Handle
-from manyenv.pool.infos import Info
+from manyenv.pool.infos import Info, put
 
 Options = dict[str, Any] | None
 
@@ -55,7 +55,9 @@ class LockedRows:
         self._rests = "rest" in self._pool.capabilities
         # Each row's latest action: a batch needs one even for a row whose results are not wanted.
         self._actions: list[list[Any]] = [[]] * self._pool.num_envs
-        self.forget()
+        self._due: dict[int, list[Any]] = {}
+        self._landed: list[Landed] = []
+        self._running = np.zeros(self._pool.num_envs, np.bool_)  # They have an episode under way.
 
     def reset(self, envs: list[int], seed: Seed, options: Options) -> None:
         count = self._pool.num_envs
@@ -65,6 +67,7 @@ class LockedRows:
         )
         self._running |= mask
         never = np.zeros(count, np.bool_)
+        put(info, "valid", never, ~never)
         results = observations, np.zeros(count), never, never, info
         self._landed += split_results(self._handle, results, envs, whole=True)
 
@@ -93,9 +96,8 @@ class LockedRows:
         return split_results(self._handle, results, envs, whole=True)
 
     def forget(self) -> None:
-        self._due: dict[int, list[Any]] = {}
-        self._landed: list[Landed] = []
-        self._running = np.zeros(self._pool.num_envs, np.bool_)
+        self._due, self._landed = {}, []
+        self._running[:] = False
 
 
 def _mask(count: int, envs: list[int]) -> np.ndarray:

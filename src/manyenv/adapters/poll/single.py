@@ -19,13 +19,18 @@ class SingleAgent:
         return Turn({AGENT: row.observation}, {}, flags, dict(flags), {AGENT: row.info}, (AGENT,))
 
     def advance(self, row: Landed) -> Turn:
-        _, observation, reward, terminated, truncated, info, restarted = row
+        _, observation, reward, terminated, truncated, info, valid, restarted = row
+        if restarted:
+            info = {"restarted": True, "valid": False}
+        elif not valid:
+            # A simulator fell silent. Its pool keeps the last reward out of such a row.
+            reward, info["valid"] = info.pop("expired_reward", reward), False
         return Turn(
             {AGENT: observation},
             {AGENT: reward},
             {AGENT: terminated, ALL: terminated},
             {AGENT: truncated, ALL: truncated},
-            {AGENT: {"restarted": True, "valid": False} if restarted else info},
+            {AGENT: info},
             None if terminated or truncated else (AGENT,),
         )
 

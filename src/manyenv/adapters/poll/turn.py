@@ -30,6 +30,7 @@ class Landed(NamedTuple):
     terminated: bool
     truncated: bool
     info: dict[Any, Any]
+    valid: bool  # It is a real transition.
     restarted: bool  # A fault took the step, and the episode with it.
 
 
