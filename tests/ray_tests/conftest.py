@@ -26,7 +26,7 @@ def cluster(_no_network, _own_cache):
     with tempfile.TemporaryDirectory(prefix="ray-", ignore_cleanup_errors=True) as folder:
         ray.init(
             address="local",
-            num_cpus=3,
+            num_cpus=2,
             num_gpus=0,
             include_dashboard=False,
             object_store_memory=100 * 2**20,

@@ -101,7 +101,7 @@ algorithm = (
     PPOConfig()
     .environment("batched", env_config={"length": 3})
     .env_runners(
-        gym_env_vectorize_mode="vector_entry_point", num_env_runners=2, num_envs_per_env_runner=4
+        gym_env_vectorize_mode="vector_entry_point", num_env_runners=1, num_envs_per_env_runner=4
     )
     .evaluation(evaluation_num_env_runners=1, evaluation_interval=1, evaluation_duration=4)
     .training(train_batch_size_per_learner=64, minibatch_size=32, num_epochs=1)

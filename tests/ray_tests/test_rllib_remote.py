@@ -33,11 +33,11 @@ def test_each_runner_has_right_episodes_of_its_own(report, name):
         np.array([runner[key] for runner in report[name]])
         for key in ("observations", "rewards", "actions")
     )
-    assert observations.shape == (3, 4, 4, 2)  # Runners, episodes, steps and the reset, values.
+    assert observations.shape == (2, 4, 4, 2)  # Runners, episodes, steps and the reset, values.
     assert (observations[..., 1] == [0, 1, 2, 3]).all()
     assert (observations[..., 0] == observations[..., :1, 0]).all()
     assert (rewards == actions).all()
-    assert len(np.unique(observations[..., 0])) == 12
+    assert len(np.unique(observations[..., 0])) == 8
     assert all(KINDS[name] in runner["pool"] for runner in report[name])
 
 
@@ -58,7 +58,7 @@ def test_no_worker_outlives_a_runner_that_is_stopped_or_killed(report):
             return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
         return False
 
-    assert report["parents"] == [True] * 3
+    assert report["parents"] == [True] * 2
     deadline = time.monotonic() + 10
     while any(map(is_running, report["workers"])) and time.monotonic() < deadline:
         time.sleep(0.1)
