@@ -5,6 +5,7 @@ file is when run as a script.
 """
 
 import contextlib
+import functools
 import json
 import statistics
 import subprocess
@@ -29,9 +30,7 @@ def measure(results, arguments):
     results.ratio(work, results.record(work, rollouts), "the local pool", "local", 0.5)
     results.record("Ray: envs that wait 20 ms a step, 64 envs", waiting)
     least = min(waiting[f"{k} workers"] / (k * waiting["1 workers"]) for k in WORKERS)
-    results.at_least(
-        "Ray: envs that wait, the worst of 2 to 16 workers, against linear", least, 0.8
-    )
+    results.at_least("Ray: envs that wait, at worst of 2 to 16 workers, to linear", least, 0.8)
     results.targets.append(("Ray: the driver's CPU time for each worker and step", "", driver, ""))
 
 
@@ -77,7 +76,8 @@ def main(rounds):
 
     def collecting(envs, **settings):
         envs.reset(seed=0)
-        return lambda: manyenv.collect(envs, lambda obs: obs[:, 2] > 0, 128, **settings), 128 * 4096
+        work = functools.partial(manyenv.collect, envs, lambda obs: obs[:, 2] > 0, 128, **settings)
+        return work, 128 * envs.num_envs
 
     @contextlib.contextmanager
     def pools():

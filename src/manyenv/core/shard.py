@@ -47,7 +47,9 @@ class InfoBlock(NamedTuple):
 
 def is_mask(info: Mapping[Any, Any], key: Any) -> bool:
     """Whether `key` of a batched info is the mask of another of its keys."""
-    return type(key) is str and key[:1] == "_" and key[1:] in info
+    if type(key) is not str or key[:1] != "_":
+        return False
+    return key[1:] in info or any(type(other) is not str and f"_{other}" == key for other in info)
 
 
 # By row, with empty infos left out; or in blocks, from a shard that has them batched already.

@@ -1,8 +1,7 @@
 """`manyenv.collect`."""
 
 import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,23 +16,10 @@ from manyenv.core.values import unbatch_values
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
 from manyenv.rollouts import remote
+from manyenv.rollouts.rollout import Rollout, Share, assemble, share_of
 
-
-@dataclass(frozen=True, eq=False)
-class Rollout:
-    """Arrays that lead with `(steps, num_envs)`, nested as the spaces are.
-
-    `next_obs` is what the action led to, even where the episode then ended. `valid` is false
-    only for a step lost to a fault.
-    """
-
-    obs: Any
-    action: Any
-    reward: Any
-    next_obs: Any
-    terminated: Any
-    truncated: Any
-    valid: Any
+# Asking the system what is free takes as long as a small rollout does.
+_WORTH_CHECKING_BYTES = 2**27
 
 
 def collect(
@@ -52,7 +38,9 @@ def collect(
     handle = Handle(envs, "collect()", owns=False)
     description, place = handle.description, handle.place
     shape = positive("steps", steps), envs.num_envs
-    require_memory(envs.num_envs, shape[0] * description.transition_bytes())
+    row_bytes = shape[0] * description.transition_bytes()
+    if envs.num_envs * row_bytes > _WORTH_CHECKING_BYTES:
+        require_memory(envs.num_envs, row_bytes)
     if on_workers:
         return _collect_on_workers(handle, policy, shape[0])
     obs, next_obs = (_Track(handle.observation_layout, shape, place) for _ in range(2))
@@ -74,19 +62,16 @@ def _collect_on_workers(handle: Handle, policy: Callable[[Any], Any], steps: int
     blocks = remote.require_able(handle, "collect()")
     with handle.borrowed(AutoresetMode.SAME_STEP):
         handle.pool.reset() if handle.is_new else handle.observations()
-        job = functools.partial(collect, policy=policy, steps=steps)
-        parts = [vars(part) for part in remote.play(handle, [job] * len(blocks))]
-    rollout = Rollout(**_side_by_side(parts))
+        shares = remote.play(
+            handle, [functools.partial(_collect_share, policy, steps)] * len(blocks)
+        )
+    rollout = assemble(shares, blocks, handle.description)
     handle.count_steps(rollout.reward, rollout.terminated | rollout.truncated)
     return rollout
 
 
-def _side_by_side(parts: Sequence[Any]) -> Any:
-    if isinstance(parts[0], dict):
-        return {key: _side_by_side([part[key] for part in parts]) for key in parts[0]}
-    if isinstance(parts[0], tuple):
-        return tuple(map(_side_by_side, zip(*parts, strict=True)))
-    return np.concatenate(parts, axis=1)
+def _collect_share(policy: Callable[[Any], Any], steps: int, pool: Pool) -> Share:
+    return share_of(collect(pool, policy, steps), Handle(pool, "a worker").description)
 
 
 class _Track:

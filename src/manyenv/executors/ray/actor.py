@@ -9,8 +9,9 @@ from manyenv.core.commands import SEEDED_RESET
 from manyenv.core.errors import EnvError, env_failure
 from manyenv.core.shard import EVERY_ROW, Call, Order, Placement, Shard, Visit
 from manyenv.executors.messages import Failed, Stream, answer, finish
+from manyenv.executors.processes import wire
 from manyenv.executors.processes.encoding import encode_reply
-from manyenv.executors.ray.parcels import Packer, Parcel, local_rows
+from manyenv.executors.ray.parcels import Packer, Parcel, bulky, local_rows
 
 # The group of threads that answers `progress` while the worker is busy.
 WATCH = "watch"
@@ -40,19 +41,21 @@ class Worker:
     def progress(self) -> tuple[int, int]:
         return self._cursor[0], self._cursor[1]
 
-    def serve(
-        self, number: int, data: bytes, numbers: Any, streamed: bool
-    ) -> tuple[bytes, Any, Any]:
-        """Returns the pickled reply and objects, the rows of numbers, and a visit's arrays."""
+    def serve(self, data: bytes, numbers: Any = None) -> Any:
+        """Returns the pickled reply; with any bulky rows and a visit's result, if there are any.
+
+        `data` starts with its kind, as in `wire`, and then the low byte of its place in line.
+        """
+        streamed = data.startswith(wire.STREAMED)
         self._cursor[1] += 1
         parcel, arrays, rows = Parcel({}, {}), None, self._block
         try:
-            if number != self._served:
+            if data[1] != self._served % 256:
                 raise EnvError("Ray delivered a worker's messages out of order", rows.start)
             self._served += 1
-            message, objects = self._load(data, "a message")
-            if numbers or objects:
-                self._packer.unpack(numbers, objects)
+            message, parts = self._load(data[2:], "a message")
+            if numbers or any(parts):
+                self._packer.unpack(numbers, *parts)
             reply, parcel = self._carry_out(message)
             if isinstance(message, Visit):
                 reply, arrays = None, reply
@@ -60,7 +63,9 @@ class Worker:
                 rows = message.rows  # type: ignore[assignment]
         except Exception as error:
             reply = Failed(error, streamed)
-        return encode_reply(reply, parcel.objects, rows, streamed), parcel.numbers, arrays
+        parcel, numbers = bulky(parcel)
+        data = encode_reply(reply, list(parcel), rows, streamed)
+        return data if numbers is None and arrays is None else (data, numbers, arrays)
 
     def _load(self, data: bytes, what: str) -> Any:
         try:

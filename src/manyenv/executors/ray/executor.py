@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pickle
 import sys
 import time
 from collections import deque
@@ -10,18 +11,19 @@ from typing import Any
 
 from manyenv.core.buffers import Arrays, Column, Description, block_of, lay_out
 from manyenv.core.errors import EnvError, EnvsLost, Unsupported
-from manyenv.core.shard import Order, Source, Visit
+from manyenv.core.shard import EVERY_ROW, Order, Source, Visit
 from manyenv.executors.messages import Stream
+from manyenv.executors.processes import wire
 from manyenv.executors.processes.deadline import Deadline
 from manyenv.executors.processes.encoding import decode_reply
 from manyenv.executors.processes.pickling import dumps_for_worker
 from manyenv.executors.ray.actor import WATCH, Attach, Build, Worker
 from manyenv.executors.ray.cluster import Cluster
-from manyenv.executors.ray.parcels import Packer, Parcel, local_rows
+from manyenv.executors.ray.parcels import Packer, Parcel, bulky, local_rows
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
-# How long one wait in Ray lasts, between looks at whether Ray itself is still up.
-_WAIT_SECONDS = 1.0
+# How long one wait in Ray lasts, between looks at failures and deadlines.
+_WAIT_SECONDS = 0.25
 
 
 class _Actor:
@@ -119,11 +121,16 @@ class RayExecutor(WorkerExecutor):
             parcel = self._packers[worker].order(local_rows(order.rows, self.blocks[worker]))
         elif isinstance(order, Visit):
             parcel = self._packers[worker].observations()
-        data = dumps_for_worker((message, parcel.objects), "an argument")
-        actor, self.broken = self._actors[worker], True
+        parcel, numbers = bulky(parcel)
+        actor, kind = self._actors[worker], wire.STREAMED if order is not message else wire.ASKED
+        if message is EVERY_ROW and not parcel.objects:
+            body = pickle.dumps((message, parcel))
+        else:
+            body = dumps_for_worker((message, parcel), "an argument")
+        arguments = [kind + bytes([actor.sent % 256]) + body, *([numbers] if numbers else [])]
+        self.broken = True
         self._require_ray()
-        streamed = isinstance(message, Stream)
-        actor.pending.append(actor.handle.serve.remote(actor.sent, data, parcel.numbers, streamed))
+        actor.pending.append(actor.handle.serve.remote(*arguments))
         actor.sent += 1
 
     def _receive(self, wait: bool) -> Iterable[tuple[int, Any]]:
@@ -132,28 +139,42 @@ class RayExecutor(WorkerExecutor):
             return []
         self._require_ray()
         references, ray = list(heads), self._ray
-        ready, _ = ray.wait(references, num_returns=len(references), timeout=0)
-        if wait and not ready:
+        # Where every answer is needed, it is cheaper to wait for all of them at once.
+        patient = wait and not any(self._streaming)
+        seconds = self._wait_seconds if patient else 0
+        ready, _ = ray.wait(references, num_returns=len(references), timeout=seconds)
+        if wait and not (ready or patient):
             ready, _ = ray.wait(references, timeout=self._wait_seconds)
         self.broken = True
-        replies = [reply for reference in ready for reply in self._read(heads[reference])]
+        try:
+            answers = ray.get(ready) if ready else []
+        except ray.exceptions.RayError:
+            answers = [self._fetch(reference, heads[reference]) for reference in ready]
+        replies = [
+            self._read(heads[reference], answer)
+            for reference, answer in zip(ready, answers, strict=True)
+            if answer is not None
+        ]
         if self._deadline and time.monotonic() > self._next_check:
             self._check_deadlines(self._deadline)
         return replies
 
-    def _read(self, worker: int) -> list[tuple[int, Any]]:
-        actor = self._actors[worker]
+    def _fetch(self, reference: Any, worker: int) -> Any:
         try:
-            data, numbers, arrays = self._ray.get(actor.pending.popleft())
+            return self._ray.get(reference)
         except self._ray.exceptions.RayError as error:
-            actor.progress = -1, 0
+            self._actors[worker].progress = -1, 0
             self._lose(worker, f"died, or its node did ({type(error).__name__}: {error})")
-            return []
+
+    def _read(self, worker: int, answer: Any) -> tuple[int, Any]:
+        actor = self._actors[worker]
+        actor.pending.popleft()
         actor.answered += 1
-        reply, objects = decode_reply(data, self.blocks[worker])
-        if objects is not None and (numbers or objects):
-            self._packers[worker].unpack(numbers, objects)
-        return [(worker, reply if arrays is None else arrays)]
+        data, numbers, arrays = (answer, None, None) if isinstance(answer, bytes) else answer
+        reply, parts = decode_reply(data, self.blocks[worker])
+        if parts is not None and (numbers or any(parts)):
+            self._packers[worker].unpack(numbers, *parts)
+        return worker, reply if arrays is None else arrays
 
     def _check_deadlines(self, deadline: Deadline) -> None:
         """Ask each busy worker where it is. One that cannot even say is making no progress."""
@@ -174,7 +195,7 @@ class RayExecutor(WorkerExecutor):
                 self._lose(worker, f"passed the timeout of {deadline.seconds:g} s")
 
     def _require_ray(self) -> None:
-        if not self._cluster.is_up:
+        if not self._ray.is_initialized():
             self.broken = True
             raise EnvError("Ray was shut down under the pool. The pool is closed.", 0)
 

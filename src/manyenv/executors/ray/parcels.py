@@ -9,12 +9,13 @@ from manyenv.core.buffers import Arrays, Column
 from manyenv.core.commands import REST, SEEDED_RESET, STEP_THEN_RESET
 
 Rows = slice | np.ndarray
+_BULKY_BYTES = 100_000  # From this size on, Ray passes a value through its object store.
 
 
 class Parcel(NamedTuple):
     """Each column's rows, counted within the block, and their values."""
 
-    numbers: dict[str, tuple[Rows, np.ndarray]]  # Left to Ray, which reads them without a copy.
+    numbers: dict[str, tuple[Rows, np.ndarray]]
     objects: dict[str, tuple[Rows, np.ndarray]]
 
 
@@ -55,10 +56,17 @@ class Packer:
             (parcel.objects if array.dtype == object else parcel.numbers)[name] = rows, array[rows]
         return parcel
 
-    def unpack(self, *parts: dict[str, Any]) -> None:
-        for part in parts:
+    def unpack(self, *parts: dict[str, Any] | None) -> None:
+        for part in filter(None, parts):
             for name, (rows, values) in part.items():
                 self.arrays[name][rows] = values
+
+
+def bulky(parcel: Parcel) -> tuple[Parcel, Any]:
+    """What to pickle, and what to leave to Ray, which is quick with bytes and large arrays."""
+    if sum(values.nbytes for _, values in parcel.numbers.values()) < _BULKY_BYTES:
+        return parcel, None
+    return Parcel({}, parcel.objects), parcel.numbers
 
 
 def local_rows(rows: np.ndarray | None, block: range) -> Rows:
