@@ -13,7 +13,7 @@ def measure(results, arguments):
     field = {
         "manyenv": Contender("groups.torchrl.pooled", *settings),
         "SerialEnv": Contender("groups.torchrl.serial", *settings),
-        # A process for each env is slower still, and 64 of them each load torch.
+        # A `SerialEnv` for each core: a process for each env would be 64 copies of torch.
         "ParallelEnv": Contender("groups.torchrl.parallel", *settings, workers=min(CORES, 8)),
     }
     speeds = results.race(work, field, rounds=min(arguments.rounds, 9))
