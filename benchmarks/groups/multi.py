@@ -61,7 +61,7 @@ def measure(results, arguments):
     work = f"MPE simple_spread, {n} envs"
     field = {
         "manyenv": Contender("groups.multi.ours", SPREAD, n),
-        "with state=False": Contender("groups.multi.ours", SPREAD, n, state=False),
+        "with state=True": Contender("groups.multi.ours", SPREAD, n, state=True),
         "plain loop": Contender("groups.multi.plain_loop", SPREAD, n),
         "ceiling": Contender("groups.multi.plain_loop", SPREAD, n // CORES, copies=CORES),
     }

@@ -91,7 +91,12 @@ class Bridge(gymnasium.Env):
         if hasattr(self.env, "close"):
             self.env.close()
 
+    def has_wrapper_attr(self, name: str) -> bool:
+        return any(hasattr(layer, name) for layer in self._layers())
+
     def get_wrapper_attr(self, name: str) -> Any:
+        if name in ("has_wrapper_attr", "get_wrapper_attr"):
+            return getattr(self, name)
         # PettingZoo's wrappers pass on no private name, and its conversions hardly any.
         *wrappers, base = self._layers()
         return getattr(next((layer for layer in wrappers if hasattr(layer, name)), base), name)

@@ -40,6 +40,7 @@ class FlatPool(VectorEnv):
         self.single_observation_space = multi.single_observation_spaces[agents[0]]
         self.single_action_space = multi.single_action_spaces[agents[0]]
         self.metadata, self.render_mode = multi.metadata, multi.render_mode
+        self.capabilities = multi.capabilities
         self._count = len(agents)
         self._observation = Layout(self.single_observation_space, "observation")
         self._action = Layout(self.single_action_space, "action")

@@ -31,7 +31,7 @@ def make_multi(
     timeout: float | None = None,
     on_error: str = "raise",
     episode_stats: bool = False,
-    state: bool = True,
+    state: bool = False,
     copy: bool = True,
     require: Iterable[str] = (),
     backend_options: Mapping[str, Any] | None = None,
@@ -44,7 +44,8 @@ def make_multi(
         max_episode_steps: Truncates every agent after this many steps or, in an AEC env, moves.
         wrappers: Functions from a PettingZoo env to another, applied in order.
         episode_stats: Report each agent's return, length and time when it ends.
-        state: Put each env's `state()` in `info["state"]`, if it has a `state_space`.
+        state: Put each env's `state()` in `info["state"]` at every step. `MultiPool.state` works
+            without this, but cannot see the last state of an episode under SameStep.
     """
     for name in unknown:
         hint = did_you_mean(name, inspect.signature(make_multi).parameters.keys() - {"unknown"})

@@ -46,8 +46,9 @@ class ParallelBridge(Bridge):
             alive[number] = True
         flagged = []
         for number, agent in enumerate(agents):
-            terminated = record.flag(number, terminations.get(agent, False), "terminated")
-            truncated = record.flag(number, truncations.get(agent, False), "truncated")
+            terminated, truncated = terminations.get(agent, False), truncations.get(agent, False)
+            if terminated is not False or truncated is not False:
+                terminated, truncated = record.flags(number, terminated, truncated)
             if terminated or truncated:
                 alive[number] = False
                 flagged.append(number)
@@ -80,7 +81,7 @@ class ParallelBridge(Bridge):
 def _dicts(result: Any, names: tuple[str, ...]) -> Any:
     if not isinstance(result, tuple | list) or len(result) != len(names):
         raise Misfit(f"a Parallel env must return ({', '.join(names)}), got {result!r:.80}")
-    for name, part in zip(names, result, strict=True):
+    for place, part in enumerate(result):
         if not isinstance(part, dict) and not isinstance(part, Mapping):
-            raise Misfit(f"{name} must be a dict by agent, got {part!r:.80}")
+            raise Misfit(f"{names[place]} must be a dict by agent, got {part!r:.80}")
     return result

@@ -100,26 +100,21 @@ class Record:
             self._write_mask(number, None)
 
     def pay(self, number: int, reward: Any) -> None:
-        if type(reward) is not float:
+        if not isinstance(reward, float):
             reward = read_number(reward, f"reward[{self._roster.agents[number]!r}]")
         self.rewards[number] += reward
 
-    def flag(self, number: int, value: Any, name: str) -> bool:
-        """A termination or truncation as the env gave it, checked."""
-        if type(value) is bool:
-            return value
-        return bool(read_number(value, f"{name}[{self._roster.agents[number]!r}]"))
+    def flags(self, number: int, terminated: Any, truncated: Any) -> tuple[bool, bool]:
+        """The two as the env gave them, checked."""
+        agent = self._roster.agents[number]
+        return (
+            bool(read_number(terminated, f"terminated[{agent!r}]")),
+            bool(read_number(truncated, f"truncated[{agent!r}]")),
+        )
 
     def show_state(self, env: Any) -> None:
-        if self._state is None:
-            return
-        try:
-            state = env.state()
-        except NotImplementedError:
-            # PettingZoo's base classes raise this, whether or not there is a `state_space`.
-            self._has_state[...] = False
-        else:
-            self._state.write(state)
+        if self._state is not None:
+            self._state.write(env.state())
             self._has_state[...] = True
 
     def _write_mask(self, number: int, mask: Any) -> None:

@@ -83,7 +83,9 @@ class Roster:
         self.actions = [Layout(env.action_space(a), f"action[{a!r}]") for a in self.agents]
         self.state_space = getattr(env, "state_space", None)
         self.state: Part | None = None
-        if state and self.state_space is not None:
+        if state:
+            if self.state_space is None:
+                raise TypeError("state=True needs an env with a `state_space`, and this has none")
             self.state = Part(Layout(self.state_space, "state"), fields, self.objects)
         self.masks: list[str | None] = []
         for number, layout in enumerate(self.actions):
@@ -149,4 +151,5 @@ def row_space(roster: Roster) -> spaces.Space:
 
 
 def roster_in(space: Any) -> Roster:
-    return (space[0] if isinstance(space, spaces.Tuple) else space).roster
+    record: Any = space[0] if isinstance(space, spaces.Tuple) else space
+    return record.roster

@@ -23,7 +23,7 @@ class TurnBridge(Bridge):
     def _start(self, seed: int | None, options: dict[str, Any] | None) -> Any:
         env, record, count = self.env, self._record, len(self._roster.agents)
         env.reset(seed=seed, options=options)
-        self._memory = memory = {
+        self._memory = {
             "acting": [],
             "playing": [],
             "acted": [False] * count,
@@ -37,7 +37,7 @@ class TurnBridge(Bridge):
                 number = self._number(agent)
                 self._take_turn(number, env.last(), infos, False)
                 # Nor can it report a reward.
-                memory["owed"][number], record.rewards[number] = record.rewards[number], 0.0
+                self._memory["owed"][number], record.rewards[number] = record.rewards[number], 0.0
         record.show_state(env)
         self._mark_players()
         return infos
@@ -80,8 +80,7 @@ class TurnBridge(Bridge):
         record.pay(number, memory["owed"][number])
         record.marks[VALID][number] = memory["acted"][number]
         memory["acted"][number], memory["owed"][number] = False, 0.0
-        terminated = record.flag(number, terminated, "terminated")
-        truncated = record.flag(number, truncated, "truncated")
+        terminated, truncated = record.flags(number, terminated, truncated)
         if terminated or truncated or last:
             self._end(number, terminated, truncated or last)
         else:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.layout import Layout, Leaf
-from manyenv.core.shard import InfoBlock, is_mask
+from manyenv.core.shard import InfoBlock
 from manyenv.core.values import Misfit, as_numbers, batch_values, unbatch_values
 from manyenv.multi.actions import has_own_batches
 from manyenv.multi.roster import OWN_KEYS, Agent, info_key
@@ -90,7 +90,7 @@ def infos(info: Info, agents: list[Agent], state: Layout | None) -> Info:
 
 def _env_infos(info: Info, agents: list[Agent], envs: int) -> Info:
     """What the envs themselves reported: each agent's own, and what is common to them."""
-    keys = [key for key in info if key not in OWN_KEYS and not is_mask(info, key)]
+    keys = [key for key in info if key not in OWN_KEYS and f"_{key}" in info]
     if not keys:
         return {}
     count, blocks = len(agents), []

@@ -28,9 +28,14 @@ class Access(VecEnv):
     """
 
     def __init__(
-        self, handle: Handle, observation_space: gymnasium.Space, action_space: gymnasium.Space
+        self,
+        handle: Handle,
+        observation_space: gymnasium.Space,
+        action_space: gymnasium.Space,
+        rows: Any = None,
     ) -> None:
-        self.pool = handle.pool
+        """`rows` is what SB3's envs are the rows of, if not the handle's pool."""
+        self.pool = handle.pool if rows is None else rows
         self._handle = handle
         self._has_wrappers = (
             handle.source.kind in ("Python", "vector env") and "call" in self.pool.capabilities

@@ -112,6 +112,8 @@ def _is_fallback(function: types.FunctionType, value: Any) -> bool:
     owner = getattr(value, "__self__", None)
     if not (isinstance(owner, np.random.RandomState) and is_global(owner)):
         return value is np.random
+    if function.__module__ == "mpe2._mpe_utils.core":
+        return True  # It draws only for agents with noise, which no scenario of its own has.
     code = function.__code__
     parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     return any(re.search("rng|random|generator", name) for name in parameters)

@@ -1,0 +1,120 @@
+"""The agents of Parallel envs behind Stable-Baselines3's `VecEnv`, one row each."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+
+from manyenv.adapters.sb3.access import Access
+from manyenv.adapters.sb3.actions import Actions
+from manyenv.adapters.sb3.episode_log import EpisodeLog
+from manyenv.adapters.sb3.infos import unbatch
+from manyenv.adapters.sb3.observations import Observations
+from manyenv.adapters.sb3.vec_env import PoolVecEnv
+from manyenv.core.errors import Unsupported
+from manyenv.core.layout import Layout
+from manyenv.multi.blanks import blank_of
+from manyenv.multi.flat import FlatPool
+from manyenv.multi.pool import MultiPool
+from manyenv.multi.roster import OWN_KEYS
+from manyenv.pool.handle import Handle
+from manyenv.pool.infos import Info
+
+_HIDDEN = OWN_KEYS - {"action_mask", "state"}
+
+
+class AgentVecEnv(PoolVecEnv):
+    """SB3 cannot skip a row, so an agent's absence is an episode of its own.
+
+    That episode has blank observations and is not logged. It ends in a termination, when the agent
+    comes back or its env resets, so no value is carried into or out of an agent's real episodes.
+    """
+
+    def __init__(
+        self, envs: FlatPool | MultiPool, leave_out: Iterable[str], allow_restarts: bool
+    ) -> None:
+        if envs.turn_based:
+            raise Unsupported(
+                "to_sb3() cannot take turn-based envs: SB3 has every row act at every step, so it "
+                "would learn from moves that were never made. Use the env's Parallel form"
+            )
+        if not isinstance(envs, FlatPool):
+            raise TypeError("to_sb3() needs a row for each agent: give it envs.flatten()")
+        self._multi = envs.multi
+        handle = Handle(self._multi._pool, "to_sb3()")
+        handle.refuse_restarts(allow_restarts)
+        self._layout = Layout(envs.single_observation_space, "observation")
+        self._observations = Observations(self._layout, leave_out, handle.place.fetch)
+        self._actions = Actions(Layout(envs.single_action_space, "action"))
+        if not handle.is_new:
+            handle.end_episodes("has not been reset since to_sb3()")
+        handle.set_mode(AutoresetMode.SAME_STEP)
+        Access.__init__(self, handle, self._observations.space, self._actions.space, envs)
+        self._log = EpisodeLog([False] * self.num_envs)
+        self._everyone = np.arange(self.num_envs)
+        self._pending: Any = None
+        self._blank = self._layout.join([blank_of(leaf) for leaf in self._layout.leaves])
+        self._active = np.zeros(self.num_envs, np.bool_)
+        self._owed = np.zeros(self.num_envs)
+
+    def reset(self) -> VecEnvObs:
+        # `seed(s)` gives row i `s + i`, which is what env i is to get.
+        self._seeds = self._seeds[: self._multi.num_envs]
+        observations = super().reset()
+        self._active = self._multi._active().reshape(-1)
+        self._owed[:] = 0
+        return observations
+
+    def step_wait(self) -> VecEnvStepReturn:
+        if self._pending is None:
+            raise RuntimeError("no step is under way: call step_async() before step_wait()")
+        actions, self._pending = self._pending, None
+        observations, rewards, terminated, truncated, batch = self.pool.step(actions)
+        acted, active, over = self._active, batch["active"], batch["episode_over"]
+        self._active = active
+        # A reward for joining belongs to the agent's episode, whose first step is the next.
+        rewards = rewards + self._owed
+        self._owed = np.where(active & ~acted & ~over, rewards, 0.0)
+        rewards -= self._owed
+        self._log.add(rewards)
+        dones = np.where(acted, terminated | truncated, active | over)
+        own = {k: v for k, v in batch.items() if str(k).removeprefix("_") not in _HIDDEN}
+        infos = unbatch(own, self._everyone)
+        for info in infos:
+            info["TimeLimit.truncated"] = False
+        if dones.any():
+            self._finish(infos, batch, dones.nonzero()[0], acted, truncated & ~terminated)
+        for info, valid in zip(infos, batch["valid"].tolist(), strict=True):
+            info["valid"] = valid
+        # What follows an agent's last observation is the first of its absence.
+        gone = (batch["present"] & ~active).nonzero()[0]
+        if len(gone):
+            each = zip(self._layout.leaves, self._layout.split(observations), strict=True)
+            for leaf, values in each:
+                if leaf.fixed:
+                    values[gone] = blank_of(leaf)
+        return self._observations.batch(observations), rewards.astype(np.float32), dones, infos
+
+    def _finish(
+        self, infos: list[Info], batch: Info, rows: np.ndarray, acted: np.ndarray, cut: np.ndarray
+    ) -> None:
+        real = acted[rows]
+        lost = batch["restarted"][rows] if "restarted" in batch else np.zeros_like(real)
+        lasts = unbatch(batch.get("final_info", {}), rows)
+        self._log.finish(rows, lasts, (lost | ~real).tolist())
+        finals = [batch["final_obs"][row] if acted[row] else self._blank for row in rows]
+        columns = zip(*map(self._layout.split, finals), strict=True)
+        each = zip(self._layout.leaves, columns, strict=True)
+        stacked = self._layout.join([np.stack(c) if leaf.fixed else c for leaf, c in each])
+        terminals = self._observations.each(stacked, np.arange(len(rows)))
+        for i, row in enumerate(rows.tolist()):
+            del infos[row]["TimeLimit.truncated"]
+            self.reset_infos[row] = infos[row] if self._active[row] else {}
+            infos[row] = lasts[i] | {
+                "terminal_observation": terminals[i],
+                "TimeLimit.truncated": bool(real[i] and cut[row]),
+            }
+            if lost[i]:
+                infos[row]["restarted"] = True
