@@ -1,23 +1,50 @@
 """`nox` runs every check, each in a virtual environment of its own."""
 
+import os
+import shutil
+import subprocess
 import tempfile
 import tomllib
 from pathlib import Path
 
 import nox
 
-# With pip: other installers would fetch a CUDA build of torch.
 nox.options.default_venv_backend = "venv"
-nox.options.sessions = ["lint", "tests", "oldest_gymnasium", "package"]
+nox.options.sessions = ["lint", "tests", "rllib", "newest_python", "package"]
 
 ROOT = Path(__file__).parent
 GROUPS = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]
+TORCH = "torch==2.13.0"
+# RLlib is not among them: it pins an old Gymnasium.
+EXTRAS = ".[atari,dm-env,jax,mujoco,pettingzoo,ray,sb3,serve,torchrl,video]"
+# These start Ray, which must see no network but loopback.
+RAY_TESTS = ("tests/ray_cluster", "tests/ray_tests")
+ISOLATED = ("python", "tests/ray_tests/isolated.py", "pytest")
+PARALLEL = ("pytest", "-n", "auto", "--dist", "worksteal")
+
+
+def install(session, *requirements):
+    """With uv, for speed; but torch with pip, which can find a CPU build where uv would not."""
+    session.install("--no-compile", "uv", *[TORCH] * (TORCH in requirements))
+    session.run_install("uv", "pip", "install", "--quiet", *requirements)
+
+
+def find_python(version):
+    """On the path, or among pyenv's. Otherwise nox's own search, and its error, take over."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    for python in (
+        shutil.which(f"python{version}"),
+        *pyenv.glob(f"versions/{version}*/bin/python"),
+    ):
+        if python and not subprocess.run([python, "-V"], capture_output=True).returncode:
+            return str(python)
+    return version
 
 
 @nox.session
 def lint(session):
     """Ruff on all code, mypy on the source, and the import rules."""
-    session.install("-e", ".", *GROUPS["lint"])
+    install(session, "-e", ".[jax,serve]", *GROUPS["lint"])
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
@@ -26,16 +53,27 @@ def lint(session):
 
 @nox.session
 def tests(session):
-    """Every test, on the newest Gymnasium. Arguments after `--` go to pytest."""
-    session.install(".", *GROUPS["test"], *GROUPS["neighbours"])
-    session.run("pytest", "-n", "auto", *session.posargs)
+    """Every test but RLlib's, on the newest Gymnasium. Arguments after `--` choose some."""
+    install(session, "-e", EXTRAS, TORCH, *GROUPS["test"], *GROUPS["neighbours"])
+    session.run(*PARALLEL, *(f"--ignore={folder}" for folder in RAY_TESTS), *session.posargs)
+    if not session.posargs:
+        session.run(*ISOLATED, "tests/ray_cluster")
 
 
 @nox.session
-def oldest_gymnasium(session):
-    """The tests that need no other library, on the oldest Gymnasium that we support."""
-    session.install(".", "gymnasium==1.2.2", *GROUPS["test"])
-    session.run("pytest", "-n", "auto", "--ignore", "tests/neighbours", *session.posargs)
+def rllib(session):
+    """RLlib, and what depends on Gymnasium's version, on the oldest one that we support."""
+    install(session, "-e", ".[mujoco,rllib]", "gymnasium==1.2.2", TORCH, *GROUPS["test"])
+    session.run(*ISOLATED, "tests/ray_tests")
+    folders = ("batched", "core", "envs", "pool", "frontend/test_make_vec.py")
+    session.run(*PARALLEL, *(f"tests/{folder}" for folder in folders))
+
+
+@nox.session(python=find_python("3.13"))
+def newest_python(session):
+    """The JAX adapter on the newest JAX, which needs a newer Python than the rest is tested on."""
+    install(session, "-e", ".[atari,jax,mujoco]", *GROUPS["test"])
+    session.run(*PARALLEL, "tests/jax_adapter", "-k", "not ppo")
 
 
 @nox.session
@@ -45,8 +83,9 @@ def package(session):
         session.run("pip", "wheel", "--quiet", "--no-deps", str(ROOT))
         (wheel,) = Path(folder).glob("*.whl")
         for target in (str(wheel), f"git+{ROOT.as_uri()}"):
-            session.install(target)
-            for env in ("CartPole-v1 --num-envs 4096", "Acrobot-v1 --steps 50"):
+            session.install("--no-compile", target)
+            python_env = "gymnasium.envs.classic_control:AcrobotEnv --steps 50"
+            for env in ("CartPole-v1 --num-envs 4096", python_env):
                 session.run("manyenv", "run", *env.split(), env={"MANYENV_CACHE_DIR": folder})
             session.run("pip", "uninstall", "--quiet", "--yes", "manyenv")
 
@@ -54,5 +93,7 @@ def package(session):
 @nox.session
 def benchmarks(session):
     """Speed and memory beside the peers. Arguments after `--` go to benchmarks/run.py."""
-    session.install(".", *GROUPS["bench"])
+    install(session, "-e", EXTRAS, TORCH, *GROUPS["bench"])
+    # Its pin would hold Gymnasium back, though it runs on the newest.
+    session.install("--no-deps", "gymnax==1.1.0")
     session.run("python", "benchmarks/run.py", *session.posargs)

@@ -16,7 +16,10 @@ os.environ["SDL_VIDEODRIVER"] = "dummy"
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    os.environ["MANYENV_CACHE_DIR"] = str(tmp_path_factory.mktemp("kernels"))
+    base = tmp_path_factory.getbasetemp()
+    # One for the whole run, where each of xdist's processes has a base of its own under it.
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["MANYENV_CACHE_DIR"] = str(shared / "kernels")
 
 
 @pytest.fixture

@@ -84,10 +84,12 @@ class Worker:
             return self._shard.description, nothing
         if isinstance(message, Attach):
             self._packer = Packer(message.columns, lay_out(message.columns, len(self._block)))
-            return self._shard.attach(self._packer.arrays), nothing
+            self._shard.attach(self._packer.arrays)
+            return None, nothing
         if isinstance(message, Visit):
             result = message.work(self._shard, self._packer.arrays, self._block, self._cursor)
             return result, self._packer.observations()
+        reply: Any
         if isinstance(message, Stream):
             reply, rows = finish(self._shard, message.order), message.order.rows
         elif isinstance(message, Order):

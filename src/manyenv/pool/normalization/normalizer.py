@@ -110,7 +110,7 @@ def _chosen(layout: Layout, observations: bool | Iterable[str]) -> list[int]:
         for name, i in named_leaves(layout).items()
         if isinstance(layout.leaves[i].space, spaces.Box)
         and layout.leaves[i].dtype != np.float16
-        and math.prod(layout.leaves[i].shape)
+        and 0 not in layout.leaves[i].shape
     }
     if observations is True:
         floats = [i for i in boxes.values() if layout.leaves[i].dtype.kind == "f"]

@@ -29,13 +29,13 @@ class Stage:
         self.shown = shown = copy.copy(raw)
         shown.observations = list(raw.observations)
         shown.final_observations = list(raw.final_observations)
-        self._views = []
+        self._views: list[tuple[Any, ...]] = []
         for i, moments in normalizer._leaves.items():
             leaf = normalizer._layout.leaves[i]
             for group in (shown.observations, shown.final_observations):
                 group[i] = place.zeros((count, *leaf.shape), result_dtype(leaf))
-            groups = raw.observations, raw.final_observations
-            groups += shown.observations, shown.final_observations  # type: ignore[assignment]
+            groups = [raw.observations, raw.final_observations]
+            groups += [shown.observations, shown.final_observations]
             self._views.append((moments, *(group[i].reshape(count, -1) for group in groups)))
         self._returns = place.zeros((count,), np.float64)
         if normalizer._returns:
