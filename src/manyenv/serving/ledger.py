@@ -59,9 +59,9 @@ class Ledger:
         if episode_id is None:
             self._starts[request_id] = entry
             return
-        book = self._books[episode_id] = self._books.pop(episode_id, None) or _Book(None)
+        book = self._books[episode_id] = self._books.pop(episode_id, _Book(None))
         book.entries[request_id] = entry
-        if len(book.entries) > REPLIES_KEPT:
+        if len(book.entries) > 2 * REPLIES_KEPT:
             answered = sorted(key for key, kept in book.entries.items() if kept.reply.done())
             for key in answered[:-REPLIES_KEPT]:
                 del book.entries[key]

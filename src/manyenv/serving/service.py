@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -30,6 +31,8 @@ class Service:
         self._ledger = Ledger(calls.exchange.is_live, calls.exchange.max_episodes)
         self._thread = threading.get_ident()
         self._waiting: dict[Ticket, Callable[[], None]] = {}
+        self._due: deque[Callable[[], None]] = deque()
+        self._is_roused = False
         self._stopped = False
 
     async def answer(self, name: str, body: bytes) -> Reply:
@@ -60,7 +63,7 @@ class Service:
 
         def wake() -> None:
             if ticket in self._waiting or threading.get_ident() != self._thread:
-                loop.call_soon_threadsafe(finish)
+                self._soon(finish)
 
         def finish() -> None:
             if entry.reply.done():
@@ -81,6 +84,18 @@ class Service:
         self._waiting[ticket] = finish
         if calls.timeout is not None:
             timer = loop.call_later(calls.timeout, calls.time_out, ticket)
+
+    def _soon(self, finish: Callable[[], None]) -> None:
+        """From any thread. Rousing the loop is a system call, so a batch of actions shares one."""
+        self._due.append(finish)
+        if not self._is_roused:
+            self._is_roused = True
+            self._loop.call_soon_threadsafe(self._finish_due)
+
+    def _finish_due(self) -> None:
+        self._is_roused = False
+        while self._due:
+            self._due.popleft()()
 
     def _reply(self, name: str, ticket: Ticket) -> Reply:
         if isinstance(ticket.error, Exception):

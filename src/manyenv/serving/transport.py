@@ -4,6 +4,7 @@ import http.client
 import os
 import time
 import weakref
+from typing import Any
 from urllib.parse import urlsplit
 
 from manyenv.serving.wire import PREFIX, Reply
@@ -14,13 +15,31 @@ RESEND_SECONDS = 15.0
 _PROXY_FAILURES = (502, 503, 504)
 
 
+class _Connection(http.client.HTTPConnection):
+    """Sends a request's headers and body in one write, which spares the server a wake-up."""
+
+    _unsent = b""
+
+    def send(self, data: Any) -> None:
+        self._unsent += data
+
+    def getresponse(self) -> http.client.HTTPResponse:
+        data, self._unsent = self._unsent, b""
+        super().send(data)
+        return super().getresponse()
+
+
+class _SecureConnection(_Connection, http.client.HTTPSConnection):
+    pass
+
+
 class Transport:
     def __init__(self, url: str, token: str | None, timeout: float, retry_for: float) -> None:
         parts = urlsplit(url if isinstance(url, str) else "")
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError(f"url must be like 'http://127.0.0.1:8000', got {url!r:.80}")
         secure = parts.scheme == "https"
-        self._kind = http.client.HTTPSConnection if secure else http.client.HTTPConnection
+        self._kind = _SecureConnection if secure else _Connection
         self._address = parts.hostname, parts.port or self._kind.default_port
         self._prefix = parts.path.rstrip("/") + PREFIX
         self._headers = {"Content-Type": "application/json"}

@@ -20,7 +20,7 @@ Spaces = Space | Mapping[Any, Space]
 
 class Agents:
     def __init__(self, observation_space: Spaces, action_space: Spaces, multi: bool) -> None:
-        named = [s for s in (observation_space, action_space) if _is_by_agent(s)]
+        named: list[Any] = [s for s in (observation_space, action_space) if _is_by_agent(s)]
         if named and set(named[0]) != set(named[-1]):
             raise ValueError(
                 f"there are observation spaces for {list(named[0])}, "
@@ -45,6 +45,8 @@ class Agents:
         return actions
 
     def rewards(self, episode: Any, given: Any) -> ByAgent:
+        if type(given) is float and not self.multi and math.isfinite(given):
+            return {ONLY_AGENT: given}
         return self._each(episode, given, "reward", lambda _: _read_reward)
 
     def infos(self, episode: Any, given: Any) -> ByAgent:

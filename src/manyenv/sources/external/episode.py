@@ -65,28 +65,29 @@ class Episode:
                 raise ValueError(
                     f"episode {self.id}, agent {agent!r:.80} is waiting for an action already"
                 )
-        if not self._agents.issuperset(agents):
-            self._enrol(agents)
+        self._enrol(agents)
 
     def _enrol(self, agents: Any) -> None:
+        if self._agents.issuperset(agents):
+            return
         everyone = self._agents.union(agents)
         if len(everyone) > MOST_AGENTS:
             raise ValueError(f"episode {self.id} cannot have more than {MOST_AGENTS} agents")
         self._agents = everyone
 
     def add_returns(self, rewards: ByAgent, infos: ByAgent) -> None:
-        totals = {agent: self._rewards.get(agent, 0.0) + r for agent, r in rewards.items()}
-        if not all(map(math.isfinite, totals.values())):
-            raise ValueError(f"episode {self.id}: the rewards of one step must have a finite sum")
-        merged = {agent: self._infos.get(agent, {}) | info for agent, info in infos.items()}
-        if merged and max(map(len, merged.values())) > MOST_INFO_KEYS:
-            raise ValueError(
-                f"episode {self.id}: a step's info is limited to {MOST_INFO_KEYS} keys"
-            )
-        if not (self._agents.issuperset(rewards) and self._agents.issuperset(infos)):
-            self._enrol([*rewards, *infos])
-        self._rewards.update(totals)
-        self._infos.update(merged)
+        """It adds what was logged before to the dicts that it is given."""
+        for agent in rewards:
+            rewards[agent] += self._rewards.get(agent, 0.0)
+            if not math.isfinite(rewards[agent]):
+                raise ValueError(f"episode {self.id}: a step's rewards must have a finite sum")
+        for agent in infos:
+            infos[agent] = self._infos.get(agent, {}) | infos[agent]
+            if len(infos[agent]) > MOST_INFO_KEYS:
+                raise ValueError(f"episode {self.id}: an info is limited to {MOST_INFO_KEYS} keys")
+        self._enrol([*rewards, *infos])
+        self._infos.update(infos)
+        self._rewards.update(rewards)
 
     def observe(self, observations: ByAgent) -> Event:
         rewards, infos = {}, {}

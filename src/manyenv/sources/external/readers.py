@@ -5,6 +5,7 @@ pool is with its envs, because one simulator's NaN would ruin the learner for al
 """
 
 from collections.abc import Callable, Mapping
+from operator import le
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from manyenv.core.values import ARRAY_SPACES, Misfit, as_numbers, check_kind, co
 
 # Raises `Misfit`, naming the leaf.
 Reader = Callable[[Any], Any]
+# Up to this length, Python compares numbers sooner than NumPy starts to.
+_SHORT = 16
 
 
 def reader(space: spaces.Space, name: str, box_bounds: bool) -> Reader:
@@ -86,6 +89,8 @@ def _checked(value: Any, shape: tuple[int, ...], dtype: np.dtype, low: Any, high
 
 def _array(space: Any, box_bounds: bool) -> Reader:
     shape, dtype, (low, high) = tuple(space.shape), space.dtype, _limits(space, box_bounds)
+    if len(shape) == 1 and shape[0] <= _SHORT:
+        return _short_vector(shape, dtype, low, high)
     if not isinstance(space, spaces.Discrete):
         return lambda value: _checked(value, shape, dtype, low, high)
     scalar = dtype.type
@@ -96,6 +101,25 @@ def _array(space: Any, box_bounds: bool) -> Reader:
         return _checked(value, shape, dtype, low, high)[()]
 
     return read_discrete
+
+
+def _short_vector(shape: tuple[int, ...], dtype: np.dtype, low: Any, high: Any) -> Reader:
+    lows, highs = (np.broadcast_to(limit, shape).tolist() for limit in (low, high))
+    plain = shape[0], {float if dtype.kind == "f" else int}
+
+    def fits(numbers: list[Any]) -> bool:
+        return all(map(le, lows, numbers)) and all(map(le, numbers, highs))
+
+    def read(value: Any) -> Any:
+        kind = type(value)
+        if kind is np.ndarray and value.dtype == dtype and value.shape == shape:
+            if fits(value.tolist()):
+                return value.copy()
+        elif kind is list and (len(value), set(map(type, value))) == plain and fits(value):
+            return np.array(value, dtype)
+        return _checked(value, shape, dtype, low, high)
+
+    return read
 
 
 def _stack(space: Any, box_bounds: bool) -> Reader:
@@ -117,7 +141,7 @@ def _sequence(space: spaces.Sequence, box_bounds: bool) -> Reader:
     item = reader(space.feature_space, "has an item that", box_bounds)
 
     def read(value: Any) -> Any:
-        if not (isinstance(value, list | tuple) or getattr(value, "ndim", 0)):
+        if not (isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0):
             raise Misfit(f"must be a sequence, got {value!r:.80}")
         return tuple(map(item, value))
 
