@@ -133,8 +133,13 @@ def test_only_the_actions_of_active_agents_are_checked(make_multi):
         (lambda env, *r: r[4]["guest"].update(action_mask=[1]), "action mask of 'guest' must"),
     ],
 )
-def test_a_misfit_names_env_and_agent(make_multi, edit, message):
-    envs = make_multi([SIX, edited(edit)])
+@pytest.mark.parametrize("agents", [["host", "guest"], ["host", "guest", "late"]])
+def test_a_misfit_names_env_and_agent(make_multi, edit, message, agents):
+    def listing(env):
+        env.possible_agents = agents
+        return env
+
+    envs = make_multi([SIX, edited(edit)], wrappers=[listing])
     envs.reset(seed=0)
     with pytest.raises(EnvError, match=f"env 1 in step.*{message}"):
         run(envs, 1)

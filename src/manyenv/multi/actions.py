@@ -31,6 +31,8 @@ class ActionSieve:
                     f"there are actions for {agent!r}, which is not in possible_agents, "
                     f"{roster.agents!r:.200}"
                 )
+        if len(actions) == len(roster.agents) and np.count_nonzero(active) == active.size > 0:
+            return dict(actions)
         sifted = {}
         counts = np.count_nonzero(active, axis=0).tolist()
         for number, (agent, count) in enumerate(zip(roster.agents, counts, strict=True)):

@@ -1,6 +1,7 @@
 """PettingZoo's Parallel envs, in which all agents act at once."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from manyenv.core.values import Misfit
@@ -15,6 +16,10 @@ class ParallelBridge(Bridge):
     """Its memory: the agents that are `acting`, in the env's order, and those `flagged` last."""
 
     turn_based = False
+
+    @cached_property
+    def _in_order(self) -> list[int]:
+        return list(range(len(self._roster.agents)))
 
     def _start(self, seed: int | None, options: dict[str, Any] | None) -> Any:
         observations, infos = _dicts(self.env.reset(seed=seed, options=options), _RESET)
@@ -32,8 +37,17 @@ class ParallelBridge(Bridge):
         acted, flagged_before = self._memory["acting"], self._memory["flagged"]
         if not acted:
             return {}  # The episode began with no agents, and so is over.
-        result = env.step({agents[number]: actions[agents[number]] for number in acted})
+        everyone = acted == self._in_order
+        result = env.step(actions if everyone else {agents[n]: actions[agents[n]] for n in acted})
         observations, rewards, terminations, truncations, infos = _dicts(result, _STEP)
+        if (
+            everyone
+            and not (last or flagged_before)
+            and env.agents == agents
+            and self._all_go_on(result)
+        ):
+            record.show_state(env)
+            return infos
         alive, active, valid = record.marks[ALIVE], record.marks[ACTIVE], record.marks[VALID]
         for agent, reward in rewards.items():
             record.pay(self._number(agent), reward)
@@ -67,6 +81,25 @@ class ParallelBridge(Bridge):
         self._memory = {"acting": [n for n in listed if alive[n]], "flagged": flagged}
         record.show_state(env)
         return infos
+
+    def _all_go_on(self, result: Any) -> bool:
+        """The usual step, written in one pass. If it is not that, no reward or mark is left."""
+        observations, rewards, terminations, truncations, infos = result
+        record, agents = self._record, self._roster.agents
+        try:
+            for number, agent in enumerate(agents):
+                if terminations.get(agent) is not False or truncations.get(agent) is not False:
+                    break
+                record.rewards[number] = rewards.get(agent)
+                record.show(number, observations[agent], infos.get(agent))
+            else:
+                if len(rewards) == len(agents):
+                    record.mark_all_going_on()
+                    return True
+        except (KeyError, TypeError, ValueError):
+            pass  # The long way finds it again, and says what it is.
+        record.next_step([])
+        return False
 
     def _show(self, number: int, observations: Any, infos: Any) -> None:
         agent = self._roster.agents[number]

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from manyenv.core.copies import own_copy
 from manyenv.core.values import Misfit, as_numbers
-from manyenv.multi.roster import MARKS, PRESENT, Part, Roster
+from manyenv.multi.roster import ACTIVE, ALIVE, MARKS, PRESENT, VALID, Part, Roster
 from manyenv.sources.python.outputs import read_number
 
 
@@ -21,19 +21,18 @@ class _Slot:
             (fields[place], ...) if leaf.fixed else (objects, place)
             for leaf, place in zip(part.layout.leaves, part.places, strict=True)
         ]
-        self._array = self._targets[0][0] if part.layout.is_array else None
+        # A memoryview takes only its own shape and dtype, and checks them in C.
+        is_vector = part.layout.is_array and len(part.layout.leaves[0].shape) == 1
+        self._view = self._targets[0][0].data if is_vector else None
 
     def write(self, value: Any) -> None:
-        array = self._array
-        if (
-            array is not None
-            and type(value) is np.ndarray
-            and value.dtype == array.dtype
-            and value.shape == array.shape
-        ):
-            array[...] = value
-        else:
-            self._put(self._part.layout.conform(value))
+        if self._view is not None:
+            try:
+                self._view[:] = value
+                return
+            except (TypeError, ValueError, BufferError, NotImplementedError):
+                pass
+        self._put(self._part.layout.conform(value))
 
     def blank(self) -> None:
         self._put(self._part.blanks)
@@ -65,6 +64,9 @@ class Record:
         # The rewards and the marks come first, so one copy clears them.
         self._zeros = bytes(count * (8 + len(MARKS)))
         self._outcome = self.bytes[: len(self._zeros)].data
+        self._all_marks = self._outcome[count * 8 :]
+        going_on = [mark in (PRESENT, ALIVE, ACTIVE, VALID) for mark in MARKS]
+        self._going_on = np.repeat(going_on, count).tobytes()
         self._slots = [_Slot(part, fields, self.objects) for part in roster.observations]
         self._state = _Slot(roster.state, fields, self.objects) if roster.state else None
         self._has_mask: Any = fields["has_mask"].view(np.uint8).data
@@ -98,6 +100,9 @@ class Record:
                 self._write_mask(number, info.get("action_mask"))
         else:
             self._write_mask(number, None)
+
+    def mark_all_going_on(self) -> None:
+        self._all_marks[:] = self._going_on
 
     def pay(self, number: int, reward: Any) -> None:
         if not isinstance(reward, float):

@@ -57,29 +57,35 @@ class Results:
         shown = records.fields["marks"]
         # The step's outcome is in the record shown, unless a reset has followed it.
         finals, marks, rewards = None, shown, records.fields["rewards"]
-        if same_step and over.any():
+        if same_step and np.count_nonzero(over):
             finals = Records.of_each(self._roster, info.pop("final_obs")[over])
             marks, rewards = marks.copy(), rewards.copy()
             marks[over], rewards[over] = finals.fields["marks"], finals.fields["rewards"]
-        terminated, truncated = marks[:, TERMINATED] & moved, marks[:, TRUNCATED] & moved
-        going = ~waiting[:, None]
-        present = np.where(moved, shown[:, PRESENT], shown[:, ALIVE] & going)
+        present, active = shown[:, PRESENT], shown[:, ACTIVE]
+        terminated, truncated, valid = marks[:, TERMINATED], marks[:, TRUNCATED], marks[:, VALID]
+        if np.count_nonzero(moved) < len(moved):
+            going = ~waiting[:, None]
+            present, active = np.where(moved, present, shown[:, ALIVE] & going), active & going
+            terminated, truncated, valid = terminated & moved, truncated & moved, valid & moved
+            rewards = np.where(moved, rewards, 0.0)
         finished = terminated | truncated
+        any_finished = np.count_nonzero(finished)
         if lost is not None and lost.any():
+            # A lost row has not moved, so these two are copies by now.
             truncated[lost] = marks[lost, ALIVE]
             present[lost] = shown[lost, ALIVE]
         info["present"] = self._by_agent(present)
-        info["active"] = self._by_agent(shown[:, ACTIVE] & going)
-        info["valid"] = self._by_agent(marks[:, VALID] & moved)
-        info["episode_over"], info["_episode_over"] = over, np.ones_like(over)
+        info["active"] = self._by_agent(active)
+        info["valid"] = self._by_agent(valid)
+        info["episode_over"], info["_episode_over"] = over, np.ones(len(over), np.bool_)
         self._add_masks_and_state(info, records)
-        if same_step and (finals or finished.any()):
+        if same_step and (finals or any_finished):
             self._add_finals(info, records, finals, over, terminated | truncated)
-        if self._roster.statistics and finished.any():
+        if self._roster.statistics and any_finished:
             self._add_statistics(info, records, finals, over, finished)
         return (
             self.observations(records),
-            self._by_agent(np.where(moved, rewards, 0.0)),
+            self._by_agent(rewards),
             self._by_agent(terminated),
             self._by_agent(truncated),
             info,
@@ -91,7 +97,7 @@ class Results:
     def _add_masks_and_state(self, info: Info, records: Records) -> None:
         roster, fields = self._roster, records.fields
         # Once there, the key stays, even for a batch in which no agent has a mask.
-        self._has_masks = self._has_masks or bool(fields["has_mask"].any())
+        self._has_masks = self._has_masks or bool(np.count_nonzero(fields["has_mask"]))
         if self._has_masks:
             each = zip(roster.agents, roster.masks, strict=True)
             info["action_mask"] = {a: (~fields[name]).view(np.int8) for a, name in each if name}

@@ -175,6 +175,8 @@ class PythonShard:
         if layout.is_array and rows is None:
             return self._buffers.actions[0].copy()
         leaves: list[Any] = [b.copy() if rows is None else b[rows] for b in self._buffers.actions]
+        if isinstance(keys := layout.tree, dict) and {*map(type, keys.values())} == {int}:
+            return [dict(zip(keys, row, strict=True)) for row in zip(*leaves, strict=True)]
         count = len(self._envs) if rows is None else len(rows)
         return [layout.join([leaf[i] for leaf in leaves]) for i in range(count)]
 
