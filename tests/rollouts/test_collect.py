@@ -83,3 +83,25 @@ def test_nested_spaces_with_text(make):
 def test_a_rollout_that_cannot_fit_is_refused(make):
     with pytest.raises(MemoryError):
         manyenv.collect(make(Climbs, 1000), policy, 10**10)
+
+
+class Scaler(manyenv.CompiledEnv):
+    observation_space = action_space = spaces.Box(-10, 10, (1,))
+    x: np.ndarray = manyenv.array(1)
+
+    def start(self):
+        self.x[0] = 0
+
+    def advance(self, action):
+        action[0] *= 10
+        self.x[0] = action[0]
+        return 0.0, False
+
+    def observe(self):
+        return self.x
+
+
+def test_it_keeps_the_policys_action_though_the_env_writes_to_it(make):
+    rollout = manyenv.collect(make(Scaler, 2), lambda _: [[0.5], [0.25]], 2)
+    assert rollout.action[..., 0].tolist() == [[0.5, 0.25]] * 2
+    assert rollout.next_obs[..., 0].tolist() == [[5, 2.5]] * 2

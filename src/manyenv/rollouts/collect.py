@@ -13,6 +13,7 @@ from manyenv.core.errors import positive
 from manyenv.core.layout import Layout
 from manyenv.core.machine import require_memory
 from manyenv.core.values import unbatch_values
+from manyenv.pool.actions import ActionWriter
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
 from manyenv.rollouts import remote
@@ -47,12 +48,20 @@ def collect(
     action = _Track(description.action, shape, place)
     reward = place.zeros(shape, np.float64)
     terminated, truncated, valid = (place.zeros(shape, np.bool_) for _ in range(3))
+    taken, keeper = handle.last_actions(), None
+    if handle.source.kind == "compiled":
+        # Such an env gets the pool's own copy of its action, and may write to it.
+        taken = [np.empty_like(buffer) for buffer in taken]
+        keeper = ActionWriter(description.action, taken)
     with handle.borrowed(AutoresetMode.SAME_STEP, dense_finals=True):
         current = envs.reset()[0] if handle.is_new else handle.observations()
         for t in range(shape[0]):
             obs.write(t, current)
-            current, reward[t], terminated[t], truncated[t], info = envs.step(policy(current))
-            action.write_leaves(t, handle.last_actions())
+            chosen = policy(current)
+            if keeper:
+                keeper.write_all(chosen)
+            current, reward[t], terminated[t], truncated[t], info = envs.step(chosen)
+            action.write_leaves(t, taken)
             next_obs.write(t, info["final_obs"])
             valid[t] = info["valid"]
     return Rollout(obs.join(), action.join(), reward, next_obs.join(), terminated, truncated, valid)
