@@ -107,6 +107,10 @@ def test_arguments_are_checked_while_tracing(make_sim):
 def test_what_to_jax_refuses(make, make_sim):
     with pytest.raises(ValueError, match=r"cannot hold observation\['name'\], which is Text"):
         make_sim(lambda: Echo(spaces.Dict(name=spaces.Text(3), n=spaces.Discrete(2))))
+    with pytest.raises(ValueError, match="sorts the keys"):
+        make_sim(lambda: Echo(spaces.Dict({1: spaces.Discrete(2), "n": spaces.Discrete(2)})))
+    with pytest.raises(ValueError, match="cannot hold observation"):
+        make_sim(lambda: Echo(spaces.Box(0, 1, (2,), np.dtype("f4").newbyteorder())))
     with pytest.raises(ValueError, match="choose from 'SameStep', 'Disabled'"):
         make_sim(Counter, mode="NextStep")
     with pytest.raises(ValueError, match=r"no info\['days'\]. Did you mean 'day'"):
@@ -128,3 +132,11 @@ def test_a_missing_capability_is_named(make):
 def test_an_info_of_the_wrong_form_raises(make_sim, fails):
     sim = make_sim(Scripted, 2, env_kwargs={"info": {"lives": 0.5}}, info={"lives": int})
     fails(r"info\['lives'\] must fit int64, got 0.5", sim.step, sim.init(0)[0], [0, 0])
+
+
+def test_an_old_style_key_is_never_taken_for_seeds_in_silence(make_sim):
+    key = jax.random.PRNGKey(0)
+    with pytest.raises(ValueError, match="wrap_key_data"):
+        make_sim(Counter, 3).init(key)
+    with pytest.warns(UserWarning, match="one seed for each env.*wrap_key_data"):
+        jax.eval_shape(make_sim(Counter, 2).init, key)

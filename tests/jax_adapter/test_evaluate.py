@@ -88,3 +88,10 @@ def test_bad_arguments(make_sim):
         sim.evaluate(shopkeeper, 1, -1)
     with pytest.raises(ValueError, match="inside jit, the seeds must fit uint32"):
         jax.jit(lambda: sim.evaluate(shopkeeper, 2, 2**32 - 1))()
+
+
+def test_it_traces_under_strict_promotion(make_sim):
+    sim = make_sim("CartPole-v1", 2)
+    with jax.numpy_dtype_promotion("strict"):
+        found = jax.eval_shape(lambda: sim.evaluate(lambda obs: obs[:, 2] > 0, 3))
+    assert found.returns.shape == (3,)

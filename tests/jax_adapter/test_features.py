@@ -8,7 +8,7 @@ import manyenv
 
 
 def test_a_step_lost_to_a_fault_is_not_valid(make):
-    envs = make(Fragile, 2, backend="inline", on_error="restart")
+    envs = make(Fragile, 2, backend="inline", on_error="restart", episode_stats=True)
     sim = manyenv.to_jax(envs)
     state, _ = sim.step(sim.init(0)[0], [0, 0])
     envs.call("arm", "step", env_ids=[1])
@@ -16,6 +16,8 @@ def test_a_step_lost_to_a_fault_is_not_valid(make):
     assert ts.valid.tolist() == [[True, False], [True, True]]
     assert ts.info["restarted"].tolist() == [[False, True], [False, False]]
     assert ts.obs[:, :, 1].tolist() == [[2, 0], [3, 1]]
+    assert ts.truncated[0, 1]
+    assert not ts.info["_episode"].any()
 
 
 def test_evaluate_plays_a_lost_episode_again_but_not_for_ever(make_sim, fails):

@@ -166,3 +166,12 @@ def test_ctrl_c_stops_a_program_and_a_script_may_end_while_one_runs(run_script):
         jax.lax.scan(sim.step, sim.init(0)[0], np.zeros((2000, 2), np.int32))
     """
     assert run_script(script) == "True"
+
+
+def test_a_sim_keeps_its_mode_when_another_is_built_on_its_pool(make):
+    envs = make(Counter, 1, backend="inline", env_kwargs={"length": 2})
+    sim = manyenv.to_jax(envs)
+    state, _ = jax.block_until_ready(sim.step(sim.init(0)[0], [0]))
+    manyenv.to_jax(envs, "Disabled")
+    _, ts = sim.step(state, [0])
+    assert (ts.final_obs[0, 1], ts.obs[0, 1]) == (2, 0)

@@ -12,7 +12,7 @@ from manyenv.core.errors import EnvError, positive
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
 from manyenv.rollouts import remote
-from manyenv.rollouts.evaluation import Evaluation, episode_seeds
+from manyenv.rollouts.evaluation import Evaluation, actions_and_state, episode_seeds
 
 _IDLE = -1
 _MOST_REPLAYS = 10
@@ -56,13 +56,13 @@ def evaluate(
     bar = tqdm(total=len(seeds), unit=" episodes", leave=False, disable=not progress)
     try:
         with bar, handle.not_learning(), handle.borrowed(AutoresetMode.DISABLED):
-            player = _Player(handle, seeds, cap)
+            player, recurrent = _Player(handle, seeds, cap), state is not None
             while player.playing.any():
-                if state is None:
+                if not recurrent:
                     actions = policy(player.observations)
                 else:
                     starts = handle.place.send(player.starts.copy())
-                    actions, state = policy(player.observations, state, starts)
+                    actions, state = actions_and_state(policy(player.observations, state, starts))
                 bar.update(player.step(actions))
     finally:
         handle.end_episodes("was used by evaluate()")

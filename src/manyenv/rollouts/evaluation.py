@@ -65,6 +65,13 @@ def _t_point(freedom: int) -> float:
     return sum(term / freedom**power for power, term in enumerate(terms))
 
 
+def actions_and_state(answer: Any) -> tuple[Any, Any]:
+    """A recurrent policy's answer. An array of two actions would unpack as well."""
+    if not isinstance(answer, tuple | list) or len(answer) != 2:
+        raise TypeError(f"with state=, the policy must return (actions, state), got {answer!r:.80}")
+    return answer[0], answer[1]
+
+
 def episode_seeds(seed: Any, episodes: int) -> np.ndarray:
     """`seed + k`: as int64 if they fit, and else as Python's integers."""
     if not hasattr(seed, "__index__"):

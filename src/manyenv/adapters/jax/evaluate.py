@@ -17,7 +17,7 @@ from manyenv.adapters.jax.pure import PureEngine
 from manyenv.adapters.jax.seeds import Seeds, count_from, read_seed
 from manyenv.core.errors import EnvError, positive
 from manyenv.pool.handle import Handle
-from manyenv.rollouts.evaluation import Evaluation, episode_seeds
+from manyenv.rollouts.evaluation import Evaluation, actions_and_state, episode_seeds
 
 _MOST_REPLAYS = 10
 _LONGEST = 2**31 - 1
@@ -123,7 +123,7 @@ class Player:
         if play.memory is None:
             actions, memory = self._policy(play.obs), None
         else:
-            actions, memory = self._policy(play.obs, play.memory, play.starts)
+            actions, memory = actions_and_state(self._policy(play.obs, play.memory, play.starts))
         batches = read_actions(self._handle.description.action, actions, self._rows)
         playing = play.episode < self._count
         mask = playing if self._can_rest else None
@@ -154,7 +154,7 @@ class Player:
         scores = jax.tree.map(lambda a, b: a.at[places].set(b, mode="drop"), play.scores, scores)
         turns = jnp.cumsum(finished, dtype=np.int32)
         episode = jnp.where(finished, jnp.minimum(play.dealt + turns - 1, count), play.episode)
-        replays = jnp.where(finished, 0, play.replays + lost)
+        replays = jnp.where(finished, 0, play.replays + lost.astype(np.int32))
         if self._handle.restarts:
             give_up = lambda: io_callback(_give_up, None, replays, episode)  # noqa: E731
             lax.cond(replays.max() > _MOST_REPLAYS, give_up, lambda: None)

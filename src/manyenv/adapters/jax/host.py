@@ -33,6 +33,8 @@ class _Turn:
         self.ticket = int.from_bytes(os.urandom(7))
         self.lock = threading.RLock()
         self.thread: int | None = None  # The one that is inside a call.
+        self.mode: AutoresetMode | None = None  # The pool's, if a call has set it.
+        self.in_flight = 0
 
 
 _turns: weakref.WeakKeyDictionary[Pool, _Turn] = weakref.WeakKeyDictionary()
@@ -48,8 +50,7 @@ class HostEngine:
         self._layout = handle.description.action
         self._turn = _turns.setdefault(handle.pool, _Turn())
         self._calls: dict[Any, HostCall] = {}
-        self._mode: AutoresetMode | None = None
-        self._in_flight = 0
+        self._turn.mode = None  # Building a sim has set the pool's.
         self._everyone = np.ones(handle.pool.num_envs, np.bool_)
         handle.watch(self._catch_up, self._catch_up)
         # Last in, first out: this must run before the pools are closed at exit.
@@ -140,7 +141,7 @@ class HostEngine:
         return run
 
     def _init(self, arguments: Arrays, learns: bool) -> tuple[Any, ...]:
-        self._mode = None
+        self._turn.mode = None
         return self._reset(arguments, learns)
 
     def _reset(self, arguments: Arrays, learns: bool) -> tuple[Any, ...]:
@@ -149,11 +150,11 @@ class HostEngine:
         seeds = for_pool(words, kinds, self._everyone if mask is None else mask)
         with contextlib.nullcontext() if learns else self._handle.not_learning():
             observations, _ = self._pool.reset(seed=seeds, mask=mask)
-        self._in_flight = 0
+        self._turn.in_flight = 0
         return (observations,)
 
     def _step(self, arguments: Arrays, mode: AutoresetMode) -> tuple[Any, ...]:
-        if mode is not self._mode:
+        if mode is not self._turn.mode:
             self._set_mode(mode)
         if len(arguments) == 1 and self._layout.is_array:
             return self._pool.step(arguments[0])
@@ -168,26 +169,26 @@ class HostEngine:
         return *answer, before + self._handle.last_rewards()
 
     def _send(self, arguments: Arrays, mode: AutoresetMode) -> tuple[Any, ...]:
-        if mode is not self._mode:
+        if mode is not self._turn.mode:
             self._set_mode(mode)
         self._pool.send(self._layout.join(arguments), arguments[-1])
-        self._in_flight += len(arguments[-1])
+        self._turn.in_flight += len(arguments[-1])
         return ()
 
     def _recv(self, arguments: Arrays) -> tuple[Any, ...]:
         size = self._pool.batch_size
-        if self._in_flight < size:
+        if self._turn.in_flight < size:
             raise RuntimeError(
-                f"recv() returns batch_size={size} rows, but {self._in_flight} are in flight: "
-                "send() more first"
+                f"recv() returns batch_size={size} rows, but {self._turn.in_flight} are in "
+                "flight: send() more first"
             )
         answer = self._pool.recv()
-        self._in_flight -= size
+        self._turn.in_flight -= size
         return answer
 
     def _set_mode(self, mode: AutoresetMode) -> None:
         self._handle.set_mode(mode, dense_finals=self._pool.num_envs > _FEW_ROWS)
-        self._mode = mode
+        self._turn.mode = mode
 
     def _catch_up(self) -> None:
         """JAX runs programs in the background, and one may not have finished with the pool."""

@@ -121,7 +121,8 @@ class Outputs:
                 _insert(info, (role, *key), array)
             elif role == "episode":
                 _insert(info, (role, key), array)
-                info["_episode"] = terminated | truncated
+                # Not the flags: a step lost to a fault is truncated, but scores no episode.
+                info["_episode"] = results[role, "l"] > 0
             elif role == "restarted":
                 info[role] = array
         obs = self.observations(results)
@@ -141,7 +142,7 @@ def _insert(tree: dict[Any, Any], path: Path, value: Any) -> None:
 
 
 def _holdable(dtype: np.dtype) -> bool:
-    return dtype.kind in "biuf" and dtype.itemsize <= 8
+    return dtype.kind in "biuf" and dtype.itemsize <= 8 and dtype.isnative
 
 
 def _require_holdable(layout: Layout) -> None:
@@ -151,6 +152,13 @@ def _require_holdable(layout: Layout) -> None:
                 f"JAX cannot hold {leaf.name}, which is {leaf.space!s:.120}: to_jax() needs Box, "
                 "Discrete, MultiDiscrete or MultiBinary, of at most 64 bits, in any Tuple or Dict"
             )
+    try:
+        jax.tree.leaves(layout.tree)
+    except ValueError:
+        raise Unsupported(
+            f"JAX cannot hold the {layout.name} {layout.space!s:.120}: it sorts the keys of each "
+            "Dict, so they must be of one type"
+        ) from None
 
 
 def _dense(layout: Layout, wanted: Mapping[str, Any]) -> list[Output]:

@@ -1,5 +1,6 @@
 """Seeds of 128 bits as four uint32 words, low first, which mean the same with x64 on or off."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from manyenv.pool import arguments
 
 # A traced seed can be refused only once it has a value, so its kind goes with it.
 SEEDED, UNSEEDED, NEGATIVE = range(3)
+_OLD_KEY = "If this is a key from jax.random.PRNGKey, pass jax.random.wrap_key_data(key)"
 
 
 class Seeds(NamedTuple):
@@ -40,10 +42,17 @@ def read_seeds(seed: Any, num_envs: int) -> Seeds:
         return Seeds(bits & keep, jnp.full(num_envs, SEEDED, np.uint8))
     if seed.shape == ():
         return count_from(read_seed(seed), jnp.arange(num_envs))
+    # A key from `jax.random.PRNGKey` cannot be told from two seeds.
+    may_be_key = seed.shape == (2,) and seed.dtype == np.uint32
+    if may_be_key and num_envs == 2:
+        warnings.warn(
+            f"two uint32 values are read as one seed for each env. {_OLD_KEY}", stacklevel=3
+        )
     if seed.shape != (num_envs,) or not jnp.issubdtype(seed.dtype, jnp.integer):
         raise ValueError(
             f"seeds must be an integer, {num_envs} of them or one key from jax.random.key; "
             f"got dtype {seed.dtype} and shape {seed.shape}"
+            + (f". {_OLD_KEY}" if may_be_key else "")
         )
     return _split(seed)
 
