@@ -69,6 +69,16 @@ def test_every_kind_of_space_keeps_its_structure_and_dtypes(connect):
         assert same(action, got)
 
 
+def test_large_values(connect):
+    space = spaces.Box(0, 255, (160, 210, 3), np.uint8, seed=0)
+    poll, api = connect(space, space)
+    episode = api.start_episode()
+    for _ in range(2):
+        observation, action = space.sample(), space.sample()
+        seen, got = answer(poll, api, episode, observation, action)
+        assert same((observation, action), (seen[0][A], got))
+
+
 def test_bad_input_is_named_and_changes_nothing(connect):
     poll, api = connect(NESTED)
     episode, good = api.start_episode(), (1, [0, 0], ({"a": [0, 0]}, -1))

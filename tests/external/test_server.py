@@ -54,6 +54,12 @@ def head(size):
     return "\r\n".join([*lines, size, "", ""]).encode()
 
 
+def wake(door):
+    """Ends a wait in `accept`. Some systems refuse this, and do it on `close`."""
+    with contextlib.suppress(OSError):
+        door.shutdown(socket.SHUT_RDWR)
+
+
 def is_dropped(link):
     with contextlib.suppress(ConnectionResetError):
         return link.recv(1) == b""
@@ -199,7 +205,7 @@ def lossy_proxy(stack, server):
             background(relay, door.accept()[0])
 
     background(accept)
-    stack.callback(door.shutdown, socket.SHUT_RDWR)
+    stack.callback(wake, door)
     return f"http://127.0.0.1:{door.getsockname()[1]}"
 
 
@@ -262,6 +268,22 @@ def test_a_server_out_of_reach(stack):
     client = Client(f"http://127.0.0.1:{unanswered.getsockname()[1]}", retry_for=0.05)
     with pytest.raises(ConnectionError, match="out of reach"):
         client.start_episode()
+
+
+@pytest.mark.parametrize(("status", "message"), [(502, "proxy answered 502"), (200, "no manyenv")])
+def test_a_reply_from_something_else(stack, status, message):
+    door = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+    stack.callback(wake, door)
+
+    def reply():
+        while True:
+            with door.accept()[0] as link:
+                link.recv(65536)
+                link.sendall(b"HTTP/1.0 %d Other\r\n\r\n<html>" % status)
+
+    background(reply)
+    with pytest.raises(ConnectionError, match=message):
+        Client(f"http://127.0.0.1:{door.getsockname()[1]}", retry_for=0.05).start_episode()
 
 
 def test_spaces_without_a_json_form_are_refused():

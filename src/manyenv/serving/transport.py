@@ -2,11 +2,12 @@
 
 import http.client
 import os
+import ssl
 import time
 import weakref
-from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
+from manyenv.serving.connection import Connection
 from manyenv.serving.wire import PREFIX, Reply
 
 # A link can die without a sign, so a request that has waited this long is sent again.
@@ -15,40 +16,22 @@ RESEND_SECONDS = 15.0
 _PROXY_FAILURES = (502, 503, 504)
 
 
-class _Connection(http.client.HTTPConnection):
-    """Sends a request's headers and body in one write, which spares the server a wake-up."""
-
-    _unsent = b""
-
-    def send(self, data: Any) -> None:
-        self._unsent += data
-
-    def getresponse(self) -> http.client.HTTPResponse:
-        data, self._unsent = self._unsent, b""
-        super().send(data)
-        return super().getresponse()
-
-
-class _SecureConnection(_Connection, http.client.HTTPSConnection):
-    pass
-
-
 class Transport:
     def __init__(self, url: str, token: str | None, timeout: float, retry_for: float) -> None:
         parts = urlsplit(url if isinstance(url, str) else "")
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError(f"url must be like 'http://127.0.0.1:8000', got {url!r:.80}")
-        secure = parts.scheme == "https"
-        self._kind = _SecureConnection if secure else _Connection
-        self._address = parts.hostname, parts.port or self._kind.default_port
-        self._prefix = parts.path.rstrip("/") + PREFIX
-        self._headers = {"Content-Type": "application/json"}
+        self._tls = ssl.create_default_context() if parts.scheme == "https" else None
+        self._address = parts.hostname, parts.port or (443 if self._tls else 80)
+        self._prefix = quote(parts.path.rstrip("/"), safe="/%") + PREFIX
+        host = parts.netloc.rpartition("@")[2]
+        self._headers = f"Host: {host}\r\nContent-Type: application/json\r\n"
         if token is not None:
-            self._headers["Authorization"] = f"Bearer {token}"
+            self._headers += f"Authorization: Bearer {token}\r\n"
         self._url = url
         self._timeout = timeout
         self._retry_for = retry_for
-        self._idle: list[http.client.HTTPConnection] = []
+        self._idle: list[Connection] = []
         self._process = os.getpid()
         weakref.finalize(self, _close_all, self._idle)
 
@@ -83,25 +66,26 @@ class Transport:
         try:
             connection = self._idle.pop()
         except IndexError:
-            connection = self._kind(*self._address)
+            connection = Connection(*self._address, self._tls, seconds)
+        head = (
+            f"{'GET' if body is None else 'POST'} {self._prefix}{name} HTTP/1.1\r\n"
+            f"{self._headers}Content-Length: {len(body or b'')}\r\n\r\n"
+        )
         try:
-            connection.timeout = seconds
-            if connection.sock is not None and connection.sock.gettimeout() != seconds:
-                connection.sock.settimeout(seconds)
-            method = "GET" if body is None else "POST"
-            connection.request(method, self._prefix + name, body, self._headers)
-            response = connection.getresponse()
-            reply = response.status, response.read()
+            reply = connection.exchange(head.encode() + (body or b""), seconds)
             if reply[0] in _PROXY_FAILURES and not reply[1].startswith(b'{"error"'):
-                raise ConnectionError(f"a proxy answered {response.status}")
+                raise ConnectionError(f"a proxy answered {reply[0]}")
         except BaseException:
             connection.close()
             raise
-        self._idle.append(connection)
+        if connection.reusable:
+            self._idle.append(connection)
+        else:
+            connection.close()
         return reply
 
 
-def _close_all(connections: list[http.client.HTTPConnection]) -> None:
+def _close_all(connections: list[Connection]) -> None:
     while True:
         try:
             connections.pop().close()
