@@ -183,3 +183,37 @@ def test_a_batch_may_come_as_an_id_or_a_partial(make, monkeypatch):
         envs = make(env, 2)
         envs.reset()
         assert envs.step([0, 0])[2].all()
+
+
+def test_any_array_in_an_info_is_a_batch(make):
+    class Foreign:
+        def __array__(self, dtype=None, copy=None):
+            return np.array([3, 4])
+
+    class Chatty(Climbs):
+        def step(self, actions):
+            info = {"a": Foreign(), "b": np.ma.array([3, 4]), "c": range(3, 5)}
+            return *super().step(actions)[:4], info
+
+    envs = make(Chatty, 2)
+    envs.reset()
+    info = envs.step([0, 0])[4]
+    assert [info[key].tolist() for key in "abc"] == [[3, 4]] * 3
+
+
+def test_arguments_in_another_order_are_not_mixed_up(make):
+    class Turned(Climbs):
+        def __init__(self, top=6, num_envs=4):
+            super().__init__(num_envs, top)
+
+        def reset(self, seeds, mask):
+            return super().reset(mask, seeds)
+
+    class LikeGymnasium(Climbs):
+        def reset(self, seed=None, options=None): ...
+
+    assert_same(play(make(Turned, 4), 20), play(make(Climbs, 4), 20))
+    with pytest.raises(manyenv.EnvError, match=r"must take \(mask, seeds\), not \(seed, options"):
+        make(LikeGymnasium, 2)
+    with pytest.raises(TypeError, match=r"pass it to make\(\) itself"):
+        make(functools.partial(Climbs, num_envs=2), 2)

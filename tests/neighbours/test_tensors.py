@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from support.batches import RestingClimbs
 from support.tensors import TorchClimbs
 
@@ -130,3 +131,28 @@ def test_tensors_are_normalised_as_arrays_are(make):
     got, expected = (vars(manyenv.collect(envs, lambda _: [0, 1, 1], 12)) for envs in pools)
     for name, value in got.items():
         np.testing.assert_allclose(value.numpy(), expected[name], atol=1e-5, strict=True)
+
+
+def test_tensors_that_the_pool_cannot_see_get_a_warning(make):
+    class Hidden(RestingClimbs):
+        def reset(self, mask, seeds):
+            return torch.from_numpy(super().reset(mask, seeds))
+
+    with pytest.warns(UserWarning, match="set `self.device`"):
+        make(Hidden, 2).reset()
+
+
+def test_unsigned_and_complex_actions(make):
+    class Unsigned(TorchClimbs):
+        action_space = spaces.MultiDiscrete([2], np.uint32)
+
+        def step(self, actions, mask):
+            return super().step(actions[:, 0].long(), mask)
+
+    envs = make(Unsigned, 2)
+    envs.reset(seed=0)
+    assert envs.step([[0], [1]])[0][:, 0].tolist() == [1, 3]
+    with pytest.raises(ValueError, match="env 1: action is out of range"):
+        envs.step([[0], [2]])
+    with pytest.raises(ValueError, match="real numbers"):
+        envs.step(torch.tensor([[0], [1j]]))

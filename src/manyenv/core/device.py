@@ -123,14 +123,21 @@ class Device(Host):
             raise Misfit(f"{name} {misfit}") from None
         if tensor.shape != shape:
             raise Misfit(f"{name} must have shape {shape}, got shape {tuple(tensor.shape)}")
+        if tensor.is_complex():
+            raise Misfit(f"{name} must hold real numbers, got {tensor.dtype}")
         cast = tensor.to(self.dtype(dtype))
         if cast.dtype != tensor.dtype and not cast.is_floating_point():
             self.refuse(
-                self.in_each_row(cast != tensor),
+                self.in_each_row(self._comparable(cast) != self._comparable(tensor)),
                 lambda row: Misfit(f"{name} must fit {np.dtype(dtype)}", (row,)),
                 name,
             )
         return cast
+
+    def _comparable(self, tensor: Any) -> Any:
+        """torch compares its wider unsigned types with no other type."""
+        wide = not tensor.dtype.is_signed and tensor.element_size() > 1
+        return tensor.double() if wide else tensor
 
     def in_each_row(self, flags: Any) -> Any:
         return flags.flatten(1).any(1) if flags.ndim > 1 else flags

@@ -81,7 +81,10 @@ def _column(value: Any, count: int, place: Host) -> Any:
             return _column(value.detach().cpu().numpy(), count, place)
         value = place.send(value)
         return (value if value.shape[:1] == (count,) else value.expand(count, *value.shape)).clone()
-    if isinstance(value, list | tuple) and len(value) == count:
+    if type(value) is not np.ndarray and hasattr(value, "__array__") and np.ndim(value):
+        # JAX's arrays, pandas' columns and ndarray's subclasses are batches too.
+        return _column(np.asarray(value), count, place)
+    if isinstance(value, list | tuple | range) and len(value) == count:
         numbers = all(isinstance(item, int | float | np.number | np.bool_) for item in value)
         return np.array(value) if numbers else np.fromiter(map(own_copy, value), object, count)
     if isinstance(value, np.ndarray | int | float | np.number | np.bool_):

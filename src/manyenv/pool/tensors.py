@@ -44,7 +44,8 @@ class TensorPool(Pool):
         self._steps = 0
         self._all = ~self._device.zeros((self.num_envs,), np.bool_)
         self._limits = [
-            limits and tuple(map(self._device.send, limits))
+            # As int64, since torch has no arithmetic for its wider unsigned types.
+            limits and tuple(self._device.send(limit.astype(np.int64)) for limit in limits)
             for limits in (integer_limits(leaf.space) for leaf in self._description.action.leaves)
         ]
         self._actions = self._results = None  # type: ignore[assignment]
@@ -135,6 +136,8 @@ class TensorPool(Pool):
         """The infos and final infos. Only a step gives any, and its blocks span every row."""
         reports = self._guarded(self._executor.run, order)
         parts = (reports[0].infos, reports[0].final_infos) if reports else ([], [])
+        infos: Info
+        finals: Info
         infos, finals = (functools.reduce(union, (b.values for b in part), {}) for part in parts)
         return infos, finals
 
@@ -159,7 +162,7 @@ class TensorPool(Pool):
                 who = f"env {misfit.index[0]}:" if misfit.index else "the batch of"
                 raise ValueError(f"{who} {misfit}") from None
             # Mended as well as refused, so that an error read late is not a crash in the env.
-            mended = batch.clamp(*limits).to(batch.dtype) if limits else batch
+            mended = batch.long().clamp(*limits).to(batch.dtype) if limits else batch
             unfit = device.in_each_row(mended != batch)
             unfit = unfit if mask is None else unfit & mask
             device.refuse(unfit, functools.partial(_bad_action, leaf), f"{leaf.name} range")

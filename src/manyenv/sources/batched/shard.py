@@ -12,7 +12,17 @@ from manyenv.core.errors import EnvError, Unsupported, env_failure
 from manyenv.core.infos import restrict
 from manyenv.core.layout import Leaf
 from manyenv.core.recipe import RowKwargs
-from manyenv.core.shard import Assign, Call, InfoBlock, Load, Order, Placement, Report, Save
+from manyenv.core.shard import (
+    EVERY_ROW,
+    Assign,
+    Call,
+    InfoBlock,
+    Load,
+    Order,
+    Placement,
+    Report,
+    Save,
+)
 from manyenv.core.values import Misfit, batch_values, unbatch_values
 from manyenv.sources.batched.batch import Batch, Seeds
 from manyenv.sources.batched.snapshot import Snapshots
@@ -37,6 +47,7 @@ class BatchedShard:
         self._rows = np.arange(placement.block.start, placement.block.stop)
         self._limit = max_episode_steps or batch.max_episode_steps
         self._elapsed = self._place.zeros((self._count,), np.int64)
+        self._resets_itself = "masked_reset" not in batch.description.capabilities
         # A vector env has none, and lacks the capability.
         if isinstance(batch, UserBatch):
             self._snapshots = Snapshots(batch, self._elapsed, kwargs, self._limit, self._block)
@@ -55,6 +66,9 @@ class BatchedShard:
         held: Any = place.fetch(commands).tobytes() if place.readable else order.only
         resetting = self._told(commands, held, RESET, SEEDED_RESET)
         stepping = self._told(commands, held, STEP, STEP_THEN_RESET)
+        if stepping is None and order is EVERY_ROW and self._resets_itself:
+            # Every row has ended. Its own autoreset may differ from `reset()`, so it still steps.
+            stepping = ~resetting
         resets = None if resetting is None else place.choose(resetting)
         report, during = Report([], []), "step()"
         try:

@@ -11,7 +11,7 @@ from manyenv.core.copies import own_data
 from manyenv.core.errors import Unsupported
 from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import Placement
-from manyenv.sources.batched import user_batch, vector_batch
+from manyenv.sources.batched import user_batch, vector_batch, vector_traits
 from manyenv.sources.batched.env import BatchedEnv
 from manyenv.sources.batched.shard import BatchedShard, batch_failure
 
@@ -36,6 +36,8 @@ class BatchedSource:
         for name in ("reset", "step"):
             if getattr(self.cls, name) is getattr(BatchedEnv, name):
                 raise TypeError(f"{self.cls.__name__} must define {name}()")
+        if "num_envs" in self.kwargs.names():
+            raise TypeError(f"{self.name} gets num_envs from the pool: pass it to make() itself")
         if len({frozenset(row) for row in self.kwargs.own}) > 1:
             raise ValueError(f"{self.name} is one batch, so every row needs the same arguments")
 
@@ -71,7 +73,10 @@ class BatchedSource:
         render_mode = kwargs.get("render_mode")
         if not user_batch.takes(self.cls.__init__, "render_mode"):
             kwargs.pop("render_mode", None)
-        env = self.cls(len(block), **kwargs)
+        if user_batch.takes(self.cls.__init__, "num_envs"):
+            env = self.cls(num_envs=len(block), **kwargs)
+        else:
+            env = self.cls(len(block), **kwargs)
         vars(env).setdefault("num_envs", len(block))
         if render_mode is not None:
             env.render_mode = render_mode
@@ -97,14 +102,17 @@ class VectorSource:
 
     def __init__(self, envs: VectorEnv, max_episode_steps: int | None, mode: AutoresetMode) -> None:
         self.name = type(envs.unwrapped).__name__
-        self.capabilities = vector_batch.capabilities_of(envs)
+        vector_traits.require_regular(envs)
+        self.capabilities = vector_traits.capabilities_of(envs)
         self._envs = envs
         self._max_episode_steps = max_episode_steps
-        own_mode = vector_batch.mode_of(envs)
+        own_mode = vector_traits.mode_of(envs)
         if "masked_reset" not in self.capabilities and (mode is not own_mode or max_episode_steps):
+            wrapper = vector_traits.mask_blind_wrapper(envs)
             raise Unsupported(
                 f"{self.name} lacks the capability 'masked_reset', so it runs only with "
                 f"autoreset_mode={own_mode.value!r} and its own time limit"
+                + (f". Its wrapper {wrapper} may not heed a reset mask" if wrapper else "")
             )
 
     @property

@@ -25,7 +25,9 @@ _MULTIPLIER, _INCREMENT = 6364136223846793005, 1442695040888963407
 
 
 def takes(function: Any, name: str) -> bool:
-    return name in inspect.signature(function).parameters
+    """Whether it has a parameter that can be given by this name."""
+    parameter = inspect.signature(function).parameters.get(name)
+    return parameter is not None and parameter.kind is not parameter.POSITIONAL_ONLY
 
 
 def capabilities_of(cls: type[BatchedEnv]) -> frozenset[str]:
@@ -58,6 +60,13 @@ class UserBatch:
         )
         self._takes_mask = takes(env.step, "mask")
         self._takes_options = takes(env.reset, "options")
+        self._resets_by_name = takes(env.reset, "mask") and takes(env.reset, "seeds")
+        names = list(inspect.signature(env.reset).parameters)
+        if not self._resets_by_name and (names[:1] in (["seed"], ["seeds"]) or "mask" in names[1:]):
+            raise TypeError(
+                f"{type(env).__name__}.reset() must take (mask, seeds), not ({', '.join(names)})"
+            )
+        self._may_hide_tensors = device is None
         # Each row's latest seed. Its next follows from that alone, whatever other rows do.
         self.seeds = self._place.zeros((count,), np.int64)
         self.seeds[...] = self._place.send(np.frombuffer(os.urandom(8 * count), np.int64))
@@ -76,7 +85,19 @@ class UserBatch:
         elif options:
             name = type(self.env).__name__
             warnings.warn(f"{name} ignores reset options: its reset() takes none", stacklevel=1)
-        observations = self.env.reset(place.copy(mask), place.copy(self.seeds), **extra)
+        mask, row_seeds = place.copy(mask), place.copy(self.seeds)
+        if self._resets_by_name:
+            observations = self.env.reset(mask=mask, seeds=row_seeds, **extra)
+        else:
+            observations = self.env.reset(mask, row_seeds, **extra)
+        if self._may_hide_tensors:
+            self._may_hide_tensors = False
+            if _first_device(observations) is not None:
+                warnings.warn(
+                    f"{type(self.env).__name__} returns tensors, but the pool will take and give "
+                    "NumPy arrays: set `self.device` in its __init__ to keep tensors",
+                    stacklevel=1,
+                )
         if _ends_in_dict(observations) and not isinstance(self.description.observation.tree, tuple):
             raise Misfit("a BatchedEnv's reset() returns the observations alone, with no info")
         return observations, None
@@ -121,14 +142,18 @@ def _following(seeds: Any) -> Any:
 
 
 def _device_of(env: BatchedEnv) -> Device | None:
+    if "torch" not in sys.modules:
+        return None
+    device = _first_device(vars(env)) if env.device is None else env.device
+    return None if device is None else Device(device)
+
+
+def _first_device(holder: Any) -> Any:
+    """Where the first tensor in some nested containers is, if they hold one."""
     torch = sys.modules.get("torch")
     if torch is None:
         return None
-    if env.device is not None:
-        return Device(env.device)
-    found = (value.device for value in _members(vars(env), 3) if torch.is_tensor(value))
-    device = next(found, None)
-    return None if device is None else Device(device)
+    return next((value.device for value in _members(holder, 3) if torch.is_tensor(value)), None)
 
 
 def _members(holder: Any, depth: int) -> Iterator[Any]:

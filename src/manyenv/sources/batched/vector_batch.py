@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from manyenv.core.buffers import Description, join_seed
 from manyenv.core.copies import own_copy
@@ -13,38 +13,9 @@ from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call
 from manyenv.core.values import batch_values, unbatch_values
 from manyenv.sources.batched.batch import Seeds
+from manyenv.sources.batched.vector_traits import capabilities_of, forgets_resets, mode_of
 
 _FINAL_KEYS = ("final_obs", "_final_obs", "final_info", "_final_info")
-
-
-def mode_of(envs: VectorEnv) -> AutoresetMode:
-    # The attribute first: some vector envs share one `metadata` dict with others of another mode.
-    mode = getattr(envs.unwrapped, "autoreset_mode", None) or envs.metadata.get("autoreset_mode")
-    if mode is None:
-        raise ValueError(
-            f"{type(envs).__name__} does not say how it resets: set its metadata['autoreset_mode']"
-        )
-    return AutoresetMode(mode)
-
-
-def capabilities_of(envs: VectorEnv) -> frozenset[str]:
-    """A vector env that ignores `reset_mask` does so silently, so only known ones are trusted."""
-    core, mode = envs.unwrapped, mode_of(envs)
-    offered = set(getattr(core, "capabilities", ())) & {"seed", "masked_reset", "call"}
-    if isinstance(core, SyncVectorEnv | AsyncVectorEnv):
-        offered |= {"seed", "masked_reset", "call"}
-    elif mode is AutoresetMode.DISABLED:
-        offered.add("masked_reset")
-    if _forgets_resets(envs):
-        offered.remove("masked_reset")
-    return frozenset(offered)
-
-
-def _forgets_resets(envs: VectorEnv) -> bool:
-    """Gymnasium's bug: without shared memory, a reset leaves a pending autoreset armed."""
-    core = envs.unwrapped
-    unshared = isinstance(core, AsyncVectorEnv) and not core.shared_memory
-    return unshared and mode_of(envs) is AutoresetMode.NEXT_STEP
 
 
 class VectorBatch:
@@ -87,7 +58,7 @@ class VectorBatch:
     def _reset(
         self, mask: np.ndarray, seeds: Seeds | None, options: dict[str, Any] | None
     ) -> tuple[Any, Info]:
-        if self._ended.any() and _forgets_resets(self._envs):
+        if self._ended.any() and forgets_resets(self._envs):
             self._envs.step(self._envs.action_space.sample())
         self._ended = self._ended & ~mask
         options = own_copy(options)
@@ -138,12 +109,19 @@ class VectorBatch:
             frames = self._envs.render()
             return [None if frames is None else own_copy(frames[row]) for row in request.rows]
         core: Any = self._whole(request.rows)
+        if request.args or request.kwargs:
+            self._drop_fresh()
         results = core.call(request.name, *request.args, **request.kwargs)
         return [own_copy(results[row]) for row in request.rows]
 
     def assign(self, request: Assign) -> None:
         core: Any = self._whole(request.rows)
+        self._drop_fresh()
         core.set_attr(request.name, [request.values[i] for i in np.argsort(request.rows)])
+
+    def _drop_fresh(self) -> None:
+        """The episodes kept back began before this change, so a reset must start others."""
+        self._fresh = self._nobody
 
     def _whole(self, rows: list[int]) -> VectorEnv:
         if len(rows) != self._envs.num_envs:
