@@ -104,7 +104,7 @@ def _encode(leaf: Leaf, part: Any) -> np.ndarray:
     except Misfit as misfit:
         raise ValueError(f"{leaf.name} {misfit}") from None
     if (choices := _choices(leaf)) is None:
-        if array.dtype.kind in "iu" and array.itemsize == 8 and (abs(array) > 2**53).any():
+        if array.dtype.kind in "iu" and array.itemsize == 8 and _is_inexact(array):
             raise ValueError(f"{leaf.name} holds an integer too large for a float")
         return array
     first, counts = choices
@@ -116,6 +116,11 @@ def _encode(leaf: Leaf, part: Any) -> np.ndarray:
     return hot
 
 
+def _is_inexact(integers: np.ndarray) -> bool:
+    # Not `abs`, which leaves the least int64 negative.
+    return bool(integers.size) and max(int(integers.max()), -int(integers.min())) > 2**53
+
+
 def _decode(leaf: Leaf, vectors: np.ndarray) -> np.ndarray:
     if leaf.dtype.kind != "f" and np.isnan(vectors).any():
         raise ValueError(f"the entries for {leaf.name} hold a NaN")
@@ -124,5 +129,9 @@ def _decode(leaf: Leaf, vectors: np.ndarray) -> np.ndarray:
         groups = np.split(vectors, counts.cumsum()[:-1], axis=-1)
         vectors = np.stack([group.argmax(-1) for group in groups], -1) + first
     elif leaf.dtype.kind != "f":
-        vectors = np.rint(vectors).clip(*_bounds(leaf))
+        low, high = _bounds(leaf)
+        rounded = np.rint(vectors).clip(low, high)
+        # As a float, a bound near 2**63 rounds up, and the cast would wrap around.
+        top = rounded >= high
+        vectors = np.where(top, high, np.where(top, 0, rounded).astype(leaf.dtype))
     return vectors.astype(leaf.dtype).reshape(vectors.shape[:-1] + leaf.shape)

@@ -72,3 +72,16 @@ def test_text_is_refused_by_name_unless_left_out():
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+def test_the_largest_integers_do_not_wrap_around():
+    least, most = np.iinfo(np.int64).min, np.iinfo(np.int64).max
+    space = spaces.Box(least, most, (3,), np.int64)
+    assert rule.unflatten(space, [1e30, -1e30, 2.6]).tolist() == [most, least, 3]
+    with pytest.raises(ValueError, match="too large for a float"):
+        rule.flatten(space, [0, 0, least])
+
+
+def test_leave_out_takes_only_names():
+    with pytest.raises(TypeError, match="such as '1'; got 1"):
+        rule.leaves(WORDY["talk"], [1])

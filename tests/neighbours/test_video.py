@@ -86,3 +86,39 @@ def test_the_command_line(tmp_path):
 def test_a_pool_that_does_not_draw_is_refused(make, tmp_path):
     with pytest.raises(ValueError, match="needs render_mode='rgb_array'"):
         manyenv.record_video(make(Climbs), tmp_path)
+
+
+def test_pools_that_share_a_folder_overwrite_nothing(make, tmp_path):
+    pools = [make(Drawn, backend="inline", render_mode="rgb_array") for _ in range(2)]
+    recorders = [manyenv.record_video(envs, tmp_path, fps=np.float32(12.5)) for envs in pools]
+    for seed, envs in enumerate(pools):
+        envs.reset(seed=seed)
+    for envs in pools:
+        envs.close()
+    assert [heights(recorder.paths[0]) for recorder in recorders] == [[0], [1]]
+
+
+def test_a_restore_ends_the_video(make, tmp_path):
+    envs = make(Drawn, backend="inline", render_mode="rgb_array")
+    recorder = manyenv.record_video(envs, tmp_path)
+    envs.reset(seed=0)
+    snapshot = envs.snapshot()
+    envs.step([1])
+    envs.restore(snapshot)
+    envs.step([0])
+    envs.close()
+    assert [heights(path) for path in recorder.paths] == [[0, 2]]
+
+
+def test_recording_can_start_again_after_a_stop(make, tmp_path):
+    envs = make(Drawn, backend="inline", render_mode="rgb_array")
+    first = manyenv.record_video(envs, tmp_path)
+    with pytest.raises(RuntimeError, match="recorded already"):
+        manyenv.record_video(envs, tmp_path)
+    first.stop()
+    second = manyenv.record_video(envs, tmp_path)
+    envs.reset(seed=0)
+    first.stop()
+    envs.step([1])
+    envs.close()
+    assert (first.paths, [heights(path) for path in second.paths]) == ([], [[0, 2]])

@@ -1,3 +1,5 @@
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
@@ -152,3 +154,46 @@ def test_mistakes_are_named(make):
         manyenv.normalize(make(Climbs), like=normalizer)
     with pytest.raises(ValueError, match="expected statistics of the shapes"):
         normalizer.load_state_dict({})
+    for key, value in ("return/mean", np.nan), ("return/variance", -1):
+        with pytest.raises(ValueError, match=f"'{key}' cannot be"):
+            normalizer.load_state_dict(normalizer.state_dict() | {key: [value]})
+
+
+@pytest.mark.parametrize("setting", [{"rewards": False}, {"observations": False}, {"clip": 3}])
+def test_like_ignores_no_setting_in_silence(make, setting):
+    normalizer, envs = manyenv.normalize(make(Climbs), clip=5), make(Climbs)
+    with pytest.raises(ValueError, match=f"leave out {next(iter(setting))}="):
+        manyenv.normalize(envs, like=normalizer, **setting)
+    with pytest.raises(TypeError, match=r"what normalize\(\) returned"):
+        manyenv.normalize(envs, like=envs)
+    assert manyenv.normalize(envs, like=normalizer, clip=5) is normalizer
+
+
+def test_like_does_not_swap_the_statistics_of_two_keys(make):
+    pairs = [("a", spaces.Box(0, 1)), ("b", spaces.Box(0, 1))]
+    one, other = (
+        make(Echo, backend="inline", env_kwargs={"space": spaces.Dict(order)})
+        for order in (pairs, pairs[::-1])
+    )
+    with pytest.raises(ValueError, match="another space"):
+        manyenv.normalize(other, like=manyenv.normalize(one))
+
+
+def test_a_snapshot_with_other_settings_is_refused(make):
+    envs, other = (make(Climb, 2, backend="inline") for _ in range(2))
+    manyenv.normalize(envs)
+    normalizer = manyenv.normalize(other, gamma=0.5)
+    play(envs, 3)
+    before = normalizer.state_dict()
+    with pytest.raises(ValueError, match=r"gamma=0\.99, not with 0\.5"):
+        other.restore(envs.snapshot())
+    assert_same(normalizer.state_dict(), before)
+
+
+def test_a_normalizer_can_be_pickled_beside_a_policy(make):
+    envs = make(Climbs, 3)
+    normalizer = manyenv.normalize(envs)
+    play(envs, 5)
+    loaded = pickle.loads(pickle.dumps(normalizer))
+    assert_same(loaded.apply([1, 2]), normalizer.apply([1, 2]))
+    assert manyenv.normalize(make(Climbs), like=loaded) is loaded

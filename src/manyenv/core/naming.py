@@ -27,6 +27,8 @@ def named_leaves(layout: Layout, leave_out: Iterable[str] = ()) -> dict[str, int
             raise Unsupported(f"{clash} would both be named {name_of(leaf)!r}")
     kept = dict(places)
     for unwanted in [leave_out] if isinstance(leave_out, str) else leave_out:
+        if not isinstance(unwanted, str):
+            raise TypeError(f"leave_out takes names, such as {str(unwanted)!r}; got {unwanted!r}")
         under = [name for name in places if f"{name}{SEPARATOR}".startswith(unwanted + SEPARATOR)]
         if not under:
             raise ValueError(

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from manyenv.core.layout import Layout
 from manyenv.pool.handle import Handle
-from manyenv.pool.normalization.normalizer import Normalizer
+from manyenv.pool.normalization.normalizer import Normalizer, chosen_leaves
 from manyenv.pool.pool import Pool
 
 
@@ -35,8 +36,29 @@ def normalize(
         normalizer = Normalizer(layout, handle.place, observations, rewards, gamma, clip, epsilon)
     else:
         normalizer = like
-        devices = [getattr(place, "device", None) for place in (like._place, handle.place)]
-        if like._layout.space != layout.space or devices[0] != devices[1]:
-            raise ValueError("like= is the Normalizer of a pool with another space or device")
+        _require_alike(like, layout, handle)
+        given = {"rewards": bool(rewards), "gamma": gamma, "clip": clip, "epsilon": epsilon}
+        own = {"rewards": like._returns is not None, **like._settings()}
+        defaults = normalize.__kwdefaults__ or {}
+        clashes = [name for name in given if given[name] not in (defaults[name], own[name])]
+        if observations is not True and chosen_leaves(layout, observations) != list(like._leaves):
+            clashes.append("observations")
+        if clashes:
+            raise ValueError(f"like= brings its own settings: leave out {clashes[0]}=")
     handle.normalize(normalizer, learns=like is None)
     return normalizer
+
+
+def _require_alike(like: Normalizer, layout: Layout, handle: Handle) -> None:
+    if not isinstance(like, Normalizer):
+        raise TypeError(f"like= takes what normalize() returned, got {like!r:.80}")
+    if getattr(like._place, "device", None) != getattr(handle.place, "device", None):
+        raise ValueError("like= is the Normalizer of a pool on another device")
+    try:
+        # Not `==`, which ignores the order of a Dict's keys.
+        like._layout.require_same(layout, 0, 0)
+    except ValueError:
+        raise ValueError(
+            f"like= is the Normalizer of a pool with another space: {like._layout.space!s:.200}, "
+            f"not {layout.space!s:.200}"
+        ) from None

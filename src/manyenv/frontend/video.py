@@ -1,6 +1,8 @@
 """`manyenv.record_video`."""
 
+import contextlib
 import itertools
+import math
 import os
 from fractions import Fraction
 from pathlib import Path
@@ -11,7 +13,7 @@ import numpy as np
 from manyenv.core.errors import positive
 from manyenv.core.extras import import_extra
 from manyenv.pool.arguments import read_env_ids
-from manyenv.pool.filming import Filming
+from manyenv.pool.filming import Filming, Reel
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
 
@@ -23,13 +25,13 @@ class Recorder:
         paths: The videos that are finished.
     """
 
-    def __init__(self, filming: Filming, paths: list[Path]) -> None:
-        self._filming = filming
+    def __init__(self, filming: Filming, reels: dict[int, Reel], paths: list[Path]) -> None:
+        self._filming, self._reels = filming, reels
         self.paths = paths
 
     def stop(self) -> None:
         """Finish the videos under way, and record no more. Closing the pool does so too."""
-        self._filming.stop()
+        self._filming.stop(self._reels)
 
 
 def record_video(
@@ -54,12 +56,14 @@ def record_video(
     if envs.render_mode != "rgb_array":
         raise ValueError(f"video needs render_mode='rgb_array', not {envs.render_mode!r}")
     rate = envs.metadata.get("render_fps") or 30 if fps is None else fps
-    if not rate > 0:
-        raise ValueError(f"fps must be above 0, got {rate}")
+    if not 0 < rate < math.inf:
+        raise ValueError(f"fps must be finite and above 0, got {rate}")
     rows, paths = read_env_ids(env_ids, envs.num_envs).tolist(), list[Path]()
     Path(folder).mkdir(parents=True, exist_ok=True)
-    settings = av, Path(folder), positive("every", every), Fraction(rate).limit_denominator(100)
-    return Recorder(handle.film({row: _VideoFiles(row, paths, *settings) for row in rows}), paths)
+    fraction = Fraction(float(rate)).limit_denominator(100)
+    settings = av, Path(folder), positive("every", every), fraction
+    reels: dict[int, Reel] = {row: _VideoFiles(row, paths, *settings) for row in rows}
+    return Recorder(handle.film(reels), reels, paths)
 
 
 class _VideoFiles:
@@ -93,8 +97,12 @@ class _VideoFiles:
 
     def _open(self, height: int, width: int) -> None:
         stem = f"env{self._row}-episode{self._episode}"
-        names = (f"{stem}-{n}.mp4" if n else f"{stem}.mp4" for n in itertools.count())
-        self._path = next(path for name in names if not (path := self._folder / name).exists())
+        for n in itertools.count():
+            self._path = self._folder / (f"{stem}-{n}.mp4" if n else f"{stem}.mp4")
+            # Claimed at once: the encoder writes late, and another pool may share the folder.
+            with contextlib.suppress(FileExistsError):
+                self._path.touch(exist_ok=False)
+                break
         self._file = self._av.open(str(self._path), "w")
         self._stream = self._file.add_stream("libx264", self._rate, {"preset": "veryfast"})
         self._stream.height, self._stream.width, self._stream.pix_fmt = height, width, "yuv420p"

@@ -9,7 +9,7 @@ from manyenv.core.buffers import Buffers
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.device import Host
 from manyenv.core.infos import restrict
-from manyenv.core.shard import Call, InfoBlock, Order, Report, Runner
+from manyenv.core.shard import Call, InfoBlock, Load, Order, Report, Runner
 
 
 class Reel(Protocol):
@@ -44,7 +44,7 @@ class Filming:
         self._restarted = restarted
         self._asked: dict[int, int] = {}  # The commands of filmed rows, as the pool gave them.
         self.blocks = executor.blocks
-        self.access, self.save, self.load = executor.access, executor.save, executor.load
+        self.access, self.save = executor.access, executor.save
 
     @property
     def broken(self) -> bool:
@@ -68,10 +68,23 @@ class Filming:
         self._asked.clear()
         self._executor.settle()
 
-    def stop(self) -> None:
-        reels, self._reels = self._reels, {}
-        for reel in reels.values():
-            reel.end()
+    def load(self, request: Load) -> None:
+        """A restored row has left its episode, and a video must not splice two."""
+        self._executor.load(request)
+        for row in self._reels.keys() & request.rows:
+            self._reels[row].end()
+
+    def start(self, reels: dict[int, Reel]) -> None:
+        if self._reels:
+            raise RuntimeError("the pool is being recorded already: stop() that recorder first")
+        self._reels = reels
+
+    def stop(self, only: dict[int, Reel] | None = None) -> None:
+        """Finish the reels. With `only`, do nothing if others have taken their place."""
+        if only is None or only is self._reels:
+            reels, self._reels = self._reels, {}
+            for reel in reels.values():
+                reel.end()
 
     def release(self) -> None:
         """Let go of the buffers, and finish the files."""

@@ -31,19 +31,23 @@ class Handle:
     """
 
     def __init__(self, envs: Any, user: str, owns: bool = True) -> None:
-        """`user`, such as "to_sb3()", is named in errors. One that `owns` the pool keeps it."""
+        """`user`, such as "to_sb3()", is named in errors.
+
+        One that `owns` the pool keeps it from its `set_mode` on, so its refusals come before that.
+        """
         if not isinstance(envs, Pool):
             hint = " Leave out the vector wrappers." if isinstance(envs, VectorWrapper) else ""
             raise TypeError(f"{user} takes a pool from manyenv.make, got {envs!r:.80}.{hint}")
         envs._require_open()
+        if owns and envs._owner not in (None, user):
+            # It would change the autoreset mode, and the first would misread every ending.
+            raise RuntimeError(f"{envs._owner} owns this pool: make another for {user}")
         self.pool = envs
         self.description = envs._description
         self.observation_layout = Layout(envs.single_observation_space, "observation")
         self.source = envs._source
         self.place = self.description.device or HOST
-        self._user = user
-        if owns:
-            envs._owner = user
+        self._user, self._owns = user, owns
 
     def require(self, *capabilities: str) -> None:
         for capability in capabilities:
@@ -71,6 +75,8 @@ class Handle:
             if mode is AutoresetMode.SAME_STEP and self.place.may_have(pool._episodes.ended):
                 pool.reset(mask=pool._episodes.ended)
         pool._set_mode(mode, dense_finals)
+        if self._owns:
+            pool._owner = self._user
 
     @contextmanager
     def borrowed(self, mode: AutoresetMode, dense_finals: bool = False) -> Iterator[None]:
@@ -172,7 +178,8 @@ class Handle:
         pool = self._unowned()
         self.require("masked_reset")
         if pool._filming is not None:
-            raise RuntimeError("the pool is being recorded already")
+            pool._filming.start(reels)
+            return pool._filming
         restarted = pool._restarts.restarted if pool._restarts else None
         pool._filming = Filming(pool._executor, pool._buffers, self.place, reels, restarted)
         # So that the files are finished if the pool is never closed.

@@ -56,6 +56,7 @@ class Recipe:
             envs = self._prepared(pool)
             handle = Handle(pool, USER)
             handle.refuse_restarts(self.allow_restarts)
+            handle.set_mode(AutoresetMode.NEXT_STEP)
             return RunnerEnv(envs, handle.place, self.flatten, self.leave_out)
         except BaseException:
             pool.close()

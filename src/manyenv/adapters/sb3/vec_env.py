@@ -25,14 +25,13 @@ class PoolVecEnv(Access):
 
     def __init__(self, envs: Pool, leave_out: Iterable[str], allow_restarts: bool) -> None:
         # Every refusal comes before the first change to the pool.
-        handle = Handle(envs, "to_sb3()", owns=False)
+        handle = Handle(envs, "to_sb3()")
         handle.refuse_restarts(allow_restarts)
         if envs.autoreset_mode is not AutoresetMode.SAME_STEP:
             handle.require("masked_reset")
         self._fetch = handle.place.fetch
         self._observations = Observations(handle.observation_layout, leave_out, self._fetch)
         self._actions = Actions(Layout(envs.single_action_space, "action"))
-        handle = Handle(envs, "to_sb3()")
         if not handle.is_new:
             handle.end_episodes("has not been reset since to_sb3()")
         handle.set_mode(AutoresetMode.SAME_STEP, dense_finals=True)

@@ -1,5 +1,6 @@
 """A running mean and variance, of arrays or of tensors. Batches have the shape (rows, width)."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -37,30 +38,30 @@ class Moments:
         )
 
 
+@functools.cache
+def _kernels() -> Any:
+    """Imported late, for Numba, and kept out of the moments, so that they can be pickled."""
+    from manyenv.pool.normalization import kernels
+
+    return kernels
+
+
 class ArrayMoments(Moments):
-    def __init__(self, *arguments: Any) -> None:
-        from manyenv.pool.normalization import kernels
-
-        super().__init__(*arguments)
-        self._kernels = kernels
-
     def absorb(self, values: Any, rows: Any) -> None:
-        if not self._kernels.absorb(values, rows, self.count, self.mean, self.variance):
+        if not _kernels().absorb(values, rows, self.count, self.mean, self.variance):
             raise self._culprit(values, rows)
 
     def standardize(self, values: Any, rows: Any, out: Any) -> None:
         settings = self._epsilon, self._clip
-        self._kernels.standardize(values, rows, self.mean, self.variance, *settings, out)
+        _kernels().standardize(values, rows, self.mean, self.variance, *settings, out)
 
     def scale_rewards(
         self, rewards: Any, valid: Any, over: Any, returns: Any, gamma: float, learn: bool, out: Any
     ) -> None:
         count = self.count if learn else self.count[:0]
-        if not self._kernels.discount(
-            returns, rewards, valid, gamma, count, self.mean, self.variance
-        ):
+        if not _kernels().discount(returns, rewards, valid, gamma, count, self.mean, self.variance):
             raise self._culprit(returns[:, None], valid)
-        self._kernels.scale(rewards, self.variance, self._epsilon, self._clip, out, returns, over)
+        _kernels().scale(rewards, self.variance, self._epsilon, self._clip, out, returns, over)
 
     def _culprit(self, values: np.ndarray, rows: np.ndarray) -> ValueError:
         sizes = np.nan_to_num(abs(values.astype(np.float64)), nan=np.inf).max(1)

@@ -40,12 +40,12 @@ class Normalizer:
             )
         self.frozen = False
         self._layout, self._place = layout, place
-        self._gamma, self._clip = float(gamma), float(clip)
+        self._gamma, self._clip, self._epsilon = float(gamma), float(clip), float(epsilon)
         kind = ArrayMoments if place.xp is np else TensorMoments
         settings = place, float(epsilon), float(clip)
         self._leaves: dict[int, Moments] = {
             i: kind(layout.leaves[i].name, math.prod(layout.leaves[i].shape), *settings)
-            for i in _chosen(layout, observations)
+            for i in chosen_leaves(layout, observations)
         }
         self._returns = kind("the reward", 1, *settings) if rewards else None
 
@@ -73,8 +73,15 @@ class Normalizer:
         expected = {key: tuple(array.shape) for key, array in arrays.items()}
         if (got := {key: np.shape(state[key]) for key in state}) != expected:
             raise ValueError(f"expected statistics of the shapes {expected}, got {got}")
+        values = {key: np.array(state[key], np.float64) for key in arrays}
+        for key, value in values.items():
+            if not np.isfinite(value).all() or (not key.endswith("mean") and (value < 0).any()):
+                raise ValueError(f"{key!r} cannot be {value!s:.80}")
         for key, array in arrays.items():
-            array[...] = self._place.send(np.asarray(state[key], np.float64))
+            array[...] = self._place.send(values[key])
+
+    def _settings(self) -> dict[str, float]:
+        return {"gamma": self._gamma, "clip": self._clip, "epsilon": self._epsilon}
 
     def _arrays(self) -> Arrays:
         named = {
@@ -102,7 +109,7 @@ def result_dtype(leaf: Leaf) -> Any:
     return np.float64 if leaf.dtype == np.float64 else np.float32
 
 
-def _chosen(layout: Layout, observations: bool | Iterable[str]) -> list[int]:
+def chosen_leaves(layout: Layout, observations: bool | Iterable[str]) -> list[int]:
     if observations is False:
         return []
     boxes = {

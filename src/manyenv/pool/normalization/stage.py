@@ -110,8 +110,15 @@ class _Statistics:
         self._normalizer = normalizer
 
     def save_state(self, rows: np.ndarray) -> Arrays:
-        return {"frozen": np.array([self._normalizer.frozen]), **self._normalizer.state_dict()}
+        normalizer = self._normalizer
+        scalars = {"frozen": bool(normalizer.frozen), **normalizer._settings()}
+        return {key: np.array([value]) for key, value in scalars.items()} | normalizer.state_dict()
 
     def load_state(self, rows: np.ndarray, state: Arrays) -> None:
-        self._normalizer.load_state_dict({k: v for k, v in state.items() if k != "frozen"})
-        self._normalizer.frozen = bool(state["frozen"][0])
+        normalizer, statistics = self._normalizer, dict(state)
+        for name, own in normalizer._settings().items():
+            if (saved := statistics.pop(name)[0]) != own:
+                raise ValueError(f"the snapshot is normalised with {name}={saved}, not with {own}")
+        frozen = bool(statistics.pop("frozen")[0])
+        normalizer.load_state_dict(statistics)
+        normalizer.frozen = frozen
