@@ -1,4 +1,5 @@
 import os
+import random
 import time
 
 import numpy as np
@@ -8,7 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
 from support.batches import Climb, Climbs
 from support.compare import assert_same, play
-from support.envs import NESTED, Echo, Scripted, only_in, sleep_for
+from support.envs import NESTED, Counter, Echo, Scripted, Words, only_in, sleep_for
 from support.faults import Fragile
 
 import manyenv
@@ -101,6 +102,38 @@ def test_rollouts_on_the_workers_are_those_of_the_driver(make):
         manyenv.collect(local, lean, 1, on_workers=True)
 
 
+def test_a_random_policy_draws_afresh_on_each_worker_and_call(make):
+    envs = make(Counter, 2, **RAY)
+    envs.reset()
+
+    def noise(draw):
+        rollout = manyenv.collect(envs, lambda _: [int(draw() < 0.5)], 40, on_workers=True)
+        return [tuple(column) for column in rollout.action.T]
+
+    for kind in np.random.default_rng, np.random.RandomState, random.Random:
+        draw = kind(0).random
+        first, second = noise(draw), noise(draw)
+        assert len({*first, *second}) == 4
+        assert noise(kind(0).random) == first
+    with pytest.raises(TypeError, match="state cannot hold a list"):
+        manyenv.evaluate(envs, lean, 2, state=[np.zeros(2), np.zeros(2)], on_workers=True)
+
+
+def test_a_slow_policy_is_no_timeout_and_objects_come_back_as_they_are(make):
+    class Token:
+        def __init__(self):
+            self.values = np.zeros(3)
+
+    settings = {"space": Words(), "observation": Token()}
+    envs = make(Scripted, 1, backend="ray", timeout=1, env_kwargs=settings)
+    rollout = manyenv.collect(envs, lambda _: time.sleep(1.6) or [0], 1, on_workers=True)
+    assert isinstance(rollout.next_obs[0, 0], Token)
+    assert rollout.next_obs[0, 0].values.flags.writeable
+    envs.set_attr("hooks", {"on_step": sleep_for(1000)})
+    with pytest.raises(manyenv.EnvError, match="passed the timeout"):
+        manyenv.collect(envs, lambda _: [0], 1, on_workers=True)
+
+
 def test_resources_and_a_runtime_env(make):
     options = {"resources": {"second": 1}, "num_cpus": 0, "runtime_env": {"env_vars": {"A": "b"}}}
     envs = make(Placed, 5, backend="ray", backend_options=options)
@@ -112,6 +145,8 @@ def test_resources_and_a_runtime_env(make):
         make(Climb, backend="ray", backend_options={**options, "start_timeout": 1})
     envs.close()
     assert ray.is_initialized()
+    # At once, before Ray has counted what that pool held as free.
+    assert make(Climb, 5, backend="ray", backend_options=options).num_workers == 2
 
 
 @pytest.mark.parametrize(
@@ -120,6 +155,9 @@ def test_resources_and_a_runtime_env(make):
         (Climb, {"num_envs": 9, "num_workers": 9}, "can hold 4 workers"),
         (Climb, {"backend_options": {"num_gpus": 1}}, "can hold 0 workers"),
         (Climb, {"backend_options": {"num_cpu": 1}}, "Did you mean 'num_cpus'"),
+        (Climb, {"backend_options": {"num_cpus": "1"}}, "'num_cpus' must be a finite number"),
+        (Climb, {"backend_options": {"start_timeout": None}}, "'start_timeout' must be a finite"),
+        (Climb, {"backend_options": {"resources": ["second"]}}, "'resources' must be a dict"),
         (SyncVectorEnv([Climb]), {}, "cannot run on backend 'ray'"),
     ],
 )

@@ -9,3 +9,32 @@ def test_a_pool_shuts_down_only_the_ray_that_it_started(run_script, nodes):
     """
     assert run_script(script).splitlines()[-2:] == ["(1,) False", "False"]
     assert run_script(script, RAY_ADDRESS=nodes.address).splitlines()[-2:] == ["(1,) True", "True"]
+
+
+def test_a_pool_outlives_no_ray_and_closes_its_envs_at_exit(run_script, nodes, tmp_path):
+    script = f"""
+        import pathlib, gymnasium, manyenv
+
+        class Marked(gymnasium.Env):
+            observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+            def close(self):
+                pathlib.Path({str(tmp_path)!r}, self.name).touch()
+
+        # So that Ray's exit hook comes before that of pools.
+        early = manyenv.make(Marked, backend="inline")
+        early.set_attr("name", "early")
+        import ray
+
+        stale = manyenv.make(Marked, backend="ray")
+        ray.shutdown()
+        left_open = manyenv.make(Marked, backend="ray")
+        left_open.set_attr("name", "closed")
+        try:
+            stale.reset()
+        except manyenv.EnvError as error:
+            print(error, stale.closed)
+    """
+    printed = run_script(script, RAY_ADDRESS=nodes.address)
+    assert "Ray was shut down under the pool. The pool is closed. True" in printed
+    assert (tmp_path / "closed").exists()

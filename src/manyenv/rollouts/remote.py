@@ -11,6 +11,7 @@ from gymnasium.vector import AutoresetMode
 from manyenv.core.buffers import Arrays, Column
 from manyenv.core.errors import EnvError, Unsupported, env_failure
 from manyenv.core.shard import Order, Report, Shard, Visit
+from manyenv.executors.ray.actor import OUTSIDE_ENVS
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
 
@@ -32,6 +33,7 @@ def play(handle: Handle, jobs: list[Callable[[Pool], Any]]) -> list[Any]:
 def _on_worker(
     job: Callable[[Pool], Any], shard: Shard, arrays: Arrays, block: range, cursor: memoryview
 ) -> Any:
+    cursor[0] = OUTSIDE_ENVS
     executor: Any = _Borrowed(shard, arrays, block, cursor)
     source: Any = SimpleNamespace(name="the env", kind="on a worker")
     mode = AutoresetMode.SAME_STEP
@@ -62,8 +64,10 @@ class _Borrowed:
         return self._arrays
 
     def run(self, order: Order) -> Sequence[Report]:
+        self._cursor[0] = -1
         self._cursor[1] += 1
         self._shard.run(order)
+        self._cursor[0] = OUTSIDE_ENVS
         return ()
 
     def settle(self) -> None:
@@ -82,6 +86,9 @@ def rows_of(state: Any, block: range, num_envs: int) -> Any:
         return type(state)(*parts) if hasattr(state, "_fields") else tuple(parts)
     if state is None:
         return None
+    if isinstance(state, list):
+        # It might hold a batch for each layer or an entry for each row, and lengths cannot tell.
+        raise TypeError("on workers, the state cannot hold a list: use a tuple, a dict or an array")
     if np.shape(state)[:1] != (num_envs,):
         raise ValueError(f"on workers, each array of the state must lead with its {num_envs} rows")
     part = state[block.start : block.stop]

@@ -15,9 +15,10 @@ import cloudpickle
 _sent: weakref.WeakSet[type] = weakref.WeakSet()
 
 
-def dumps_for_worker(value: Any, what: str) -> bytes:
+def dumps_for_worker(value: Any, what: str, reduce: Callable[[Any], Any] | None = None) -> bytes:
+    """`reduce` may answer for any object as its `__reduce__` would, or with None."""
     file = io.BytesIO()
-    pickler = _OutwardPickler(file)
+    pickler = _OutwardPickler(file, reduce)
     try:
         pickler.dump(value)
     except Exception as error:
@@ -43,11 +44,14 @@ def dumps_for_pool(value: Any) -> bytes:
 class _OutwardPickler(cloudpickle.Pickler):
     """Treats a module that was loaded from a path, as test runners do, like the user's script."""
 
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: io.BytesIO, reduce: Callable[[Any], Any] | None) -> None:
         super().__init__(file)
+        self._reduce = reduce
         self.registered: list[types.ModuleType] = []
 
     def reducer_override(self, value: Any) -> Any:
+        if self._reduce and (reduced := self._reduce(value)):
+            return reduced
         if isinstance(value, type):
             _sent.add(value)
         if isinstance(value, type | types.FunctionType):

@@ -15,6 +15,8 @@ from manyenv.executors.ray.parcels import Packer, Parcel, bulky, local_rows
 
 # The group of threads that answers `progress` while the worker is busy.
 WATCH = "watch"
+# In place of a row, while a worker loads a message or runs a policy: that is no call to an env.
+OUTSIDE_ENVS = -2
 
 
 class Build(NamedTuple):
@@ -57,7 +59,8 @@ class Worker:
             if numbers or any(parts):
                 self._packer.unpack(numbers, *parts)
             reply, parcel = self._carry_out(message)
-            if isinstance(message, Visit):
+            # Ray's own pickling would bring objects back read-only, and as copies of their class.
+            if isinstance(message, Visit) and not self._packer.has_objects:
                 reply, arrays = None, reply
             elif isinstance(message, Call):
                 rows = message.rows  # type: ignore[assignment]
@@ -68,11 +71,14 @@ class Worker:
         return data if numbers is None and arrays is None else (data, numbers, arrays)
 
     def _load(self, data: bytes, what: str) -> Any:
+        self._cursor[0] = OUTSIDE_ENVS
         try:
             return pickle.loads(data)
         except Exception as error:
             during = f"loading {what} on Ray, where every node needs the modules that it uses"
             raise env_failure(error, self._block.start, during) from None
+        finally:
+            self._cursor[0] = -1
 
     def _carry_out(self, message: Any) -> tuple[Any, Parcel]:
         nothing = Parcel({}, {})

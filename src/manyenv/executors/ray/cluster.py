@@ -1,8 +1,10 @@
 """Joins or starts Ray, and finds room on it for the workers."""
 
 import math
+import numbers
 import os
 import threading
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +15,8 @@ from manyenv.core.machine import usable_cores
 
 OPTIONS = ("num_cpus", "num_gpus", "memory", "resources", "runtime_env", "start_timeout")
 _START_SECONDS = 60.0
+# Ray may take this long to count the resources of ended workers as free.
+_RELEASE_SECONDS = 2.0
 
 
 @dataclass
@@ -27,11 +31,27 @@ _own: _OwnRay | None = None
 _lock = threading.RLock()
 
 
+def _check(options: Mapping[str, Any]) -> None:
+    for name in options.keys() - set(OPTIONS):
+        raise not_one_of("backend option", name, OPTIONS)
+    resources = options.get("resources") or {}
+    if not isinstance(resources, Mapping):
+        raise ValueError(f"backend option 'resources' must be a dict, got {resources!r:.80}")
+    for name, amount in [*options.items(), *resources.items()]:
+        if name in ("resources", "runtime_env") or (amount is None and name != "start_timeout"):
+            continue
+        if not (isinstance(amount, numbers.Real) and 0 <= float(amount) < math.inf):
+            raise ValueError(
+                f"backend option {name!r} must be a finite number from 0 up, got {amount!r:.80}"
+            )
+
+
 class Cluster:
+    _released_by = 0.0
+
     def __init__(self, options: Mapping[str, Any]) -> None:
         global _own
-        for name in options.keys() - set(OPTIONS):
-            raise not_one_of("backend option", name, OPTIONS)
+        _check(options)
         self.ray = ray = import_extra("ray", "ray", "backend='ray'")
         with _lock:
             if not ray.is_initialized():
@@ -81,9 +101,18 @@ class Cluster:
         """As many as fit in what is free now."""
         if (room := self.room()) is None:
             return usable_cores()
-        free = self.ray.available_resources()
-        fitting = min(int(free.get(name, 0) / amount + 1e-6) for name, amount in self.needs.items())
+        while (fitting := self._fitting()) < room and time.monotonic() < Cluster._released_by:
+            time.sleep(0.05)
         return max(1, min(room, fitting))
+
+    def _fitting(self) -> int:
+        free = self.ray.available_resources()
+        return min(int(free.get(name, 0) / amount + 1e-6) for name, amount in self.needs.items())
+
+    def note_release(self) -> None:
+        """Workers have just been ended, and the next pool should count their room as free."""
+        if self.needs:
+            Cluster._released_by = time.monotonic() + _RELEASE_SECONDS
 
     def require_room(self, workers: int) -> None:
         room = self.room()

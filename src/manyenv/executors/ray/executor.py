@@ -1,5 +1,6 @@
 """The pool's side of the Ray actors."""
 
+import atexit
 import contextlib
 import os
 import pickle
@@ -17,8 +18,9 @@ from manyenv.executors.processes import wire
 from manyenv.executors.processes.deadline import Deadline
 from manyenv.executors.processes.encoding import decode_reply
 from manyenv.executors.processes.pickling import dumps_for_worker
-from manyenv.executors.ray.actor import WATCH, Attach, Build, Worker
+from manyenv.executors.ray.actor import OUTSIDE_ENVS, WATCH, Attach, Build, Worker
 from manyenv.executors.ray.cluster import Cluster
+from manyenv.executors.ray.generators import reseeded
 from manyenv.executors.ray.parcels import Packer, Parcel, bulky, local_rows
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
@@ -49,7 +51,11 @@ class RayExecutor(WorkerExecutor):
     ) -> None:
         self._cluster = cluster = Cluster(options)
         self._ray = cluster.ray
-        super().__init__(num_envs, min(num_workers or cluster.default_workers(), num_envs))
+        try:
+            super().__init__(num_envs, min(num_workers or cluster.default_workers(), num_envs))
+        except BaseException:
+            cluster.leave()
+            raise
         self._replaces_workers = replaces_workers
         self._deadline = None if timeout is None else Deadline(timeout)
         self._wait_seconds = min(_WAIT_SECONDS, (timeout or 8.0) / 8)
@@ -58,6 +64,8 @@ class RayExecutor(WorkerExecutor):
         self._actors: dict[int, _Actor] = {}
         self._builds: dict[int, Build] = {}
         self._packers: list[Packer] = []
+        # Registered after Ray's own exit hook, so it runs first, while the envs can still close.
+        atexit.register(self.close)
 
     def start(self, source: Source) -> list[Description]:
         self._cluster.require_room(self.num_workers)
@@ -82,6 +90,7 @@ class RayExecutor(WorkerExecutor):
         return self._ask(dict(enumerate(visits)))
 
     def _launch(self, workers: list[int]) -> None:
+        self._require_ray()
         ray, cluster = self._ray, self._cluster
         settings = {"concurrency_groups": {WATCH: 1}} if self._deadline else {}
         for worker in workers:
@@ -125,6 +134,8 @@ class RayExecutor(WorkerExecutor):
         actor, kind = self._actors[worker], wire.STREAMED if order is not message else wire.ASKED
         if message is EVERY_ROW and not parcel.objects:
             body = pickle.dumps((message, parcel))
+        elif isinstance(message, Visit):
+            body = dumps_for_worker((message, parcel), "the policy or its state", reseeded)
         else:
             body = dumps_for_worker((message, parcel), "an argument")
         arguments = [kind + bytes([actor.sent % 256]) + body, *([numbers] if numbers else [])]
@@ -170,6 +181,8 @@ class RayExecutor(WorkerExecutor):
         actor = self._actors[worker]
         actor.pending.popleft()
         actor.answered += 1
+        # Or else a later hang could be blamed on the env that was last seen at work.
+        actor.progress, actor.probe = (-1, 0), None
         data, numbers, arrays = (answer, None, None) if isinstance(answer, bytes) else answer
         reply, parts = decode_reply(data, self.blocks[worker])
         if parts is not None and (numbers or any(parts)):
@@ -190,12 +203,13 @@ class RayExecutor(WorkerExecutor):
                 actor.probe = actor.handle.progress.options(concurrency_group=WATCH).remote()
                 with contextlib.suppress(ray.exceptions.RayError):
                     actor.progress = ray.get(actor.probe, timeout=self._wait_seconds)
-            starting = actor.starting and actor.progress[0] < 0
+            row = actor.progress[0]
+            starting = row == OUTSIDE_ENVS or (actor.starting and row < 0)
             if deadline.has_passed(worker, (actor, actor.answered, actor.progress), starting):
                 self._lose(worker, f"passed the timeout of {deadline.seconds:g} s")
 
     def _require_ray(self) -> None:
-        if not self._ray.is_initialized():
+        if not self._cluster.is_up:
             self.broken = True
             raise EnvError("Ray was shut down under the pool. The pool is closed.", 0)
 
@@ -217,6 +231,7 @@ class RayExecutor(WorkerExecutor):
     def close(self) -> None:
         if os.getpid() != self._owner:
             return
+        atexit.unregister(self.close)
         actors, self._actors, self._packers = list(self._actors.values()), {}, []
         try:
             if actors and self._cluster.is_up:
@@ -226,5 +241,6 @@ class RayExecutor(WorkerExecutor):
                     self._ray.wait(closings, num_returns=len(closings), timeout=seconds)
                 for actor in actors:
                     self._ray.kill(actor.handle)
+                self._cluster.note_release()
         finally:
             self._cluster.leave()

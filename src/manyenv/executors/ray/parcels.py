@@ -24,6 +24,7 @@ class Packer:
 
     def __init__(self, columns: Mapping[str, Column], arrays: Arrays) -> None:
         self.arrays = arrays
+        self.has_objects = any(column.dtype == object for column in columns.values())
         self._inbound = [name for name, column in columns.items() if column.inbound]
         self._finals = [name for name in columns if name.startswith("final_")]
         self._shown = [name for name in columns if name.startswith(("observations", "infos"))]
