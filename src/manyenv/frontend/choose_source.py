@@ -115,7 +115,9 @@ def _is_subclass(env: Any, base: type) -> bool:
 
 
 def _require_factory(factory: Any, where: str) -> None:
-    if isinstance(factory, gymnasium.Env | BatchedEnv):
+    if isinstance(factory, BatchedEnv):
+        raise TypeError(f"{where} is a BatchedEnv that is already built. Pass its class")
+    if isinstance(factory, gymnasium.Env):
         raise TypeError(
             f"{where} is an env that is already built. Pass what builds it: its id, its class, "
             "or a function such as `lambda: gymnasium.make(...)`"

@@ -41,7 +41,7 @@ class Access(VecEnv):
             handle.source.kind in ("Python", "vector env") and "call" in self.pool.capabilities
         )
         super().__init__(self.pool.num_envs, observation_space, action_space)
-        self.metadata = {**self.metadata, **self.pool.metadata}
+        self.metadata: dict[str, Any] = {**self.metadata, **self.pool.metadata}
 
     def has_attr(self, attr_name: str) -> bool:
         if attr_name in _SHARED:

@@ -61,7 +61,7 @@ class AgentVecEnv(PoolVecEnv):
 
     def reset(self) -> VecEnvObs:
         # `seed(s)` gives row i `s + i`, which is what env i is to get.
-        self._seeds = self._seeds[: self._multi.num_envs]
+        self._seeds: list[int | None] = self._seeds[: self._multi.num_envs]
         observations = super().reset()
         self._active = self._multi._active().reshape(-1)
         self._owed[:] = 0

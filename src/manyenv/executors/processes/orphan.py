@@ -53,7 +53,12 @@ def _arm_backstop(lifeline: int) -> None:
     pair = [end.detach() for end in socket.socketpair()]
     for end in pair:
         on_closing(end, signal.SIGKILL, -os.getpid())
-    os.register_at_fork(after_in_child=lambda: [os.close(pair.pop()) for _ in list(pair)])
+
+    def let_go() -> None:
+        while pair:
+            os.close(pair.pop())
+
+    os.register_at_fork(after_in_child=let_go)
 
 
 def _own_input() -> int:
