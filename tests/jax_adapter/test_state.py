@@ -175,3 +175,10 @@ def test_a_sim_keeps_its_mode_when_another_is_built_on_its_pool(make):
     manyenv.to_jax(envs, "Disabled")
     _, ts = sim.step(state, [0])
     assert (ts.final_obs[0, 1], ts.obs[0, 1]) == (2, 0)
+
+
+def test_a_sim_gets_its_infos_though_another_on_its_pool_reads_none(make):
+    envs = make(Scripted, 1, backend="inline", env_kwargs={"info": {"lives": 3}})
+    reader, other = manyenv.to_jax(envs, info={"lives": int}), manyenv.to_jax(envs)
+    state, _ = other.step(other.init(0)[0], [0])
+    assert reader.step(state, [0])[1].info["lives"].tolist() == [3]

@@ -78,6 +78,10 @@ class Handle:
         if self._owns:
             pool._owner = self._user
 
+    def skip_env_infos(self) -> None:
+        """Until the mode is next set, steps need not batch the envs' own infos."""
+        self.pool._env_infos = False
+
     @contextmanager
     def borrowed(self, mode: AutoresetMode, dense_finals: bool = False) -> Iterator[None]:
         """`set_mode`, for the length of a block."""
@@ -177,6 +181,11 @@ class Handle:
     def film(self, reels: dict[int, Reel]) -> Filming:
         pool = self._unowned()
         self.require("masked_reset")
+        if getattr(self.source, "resets_before_render", False):
+            raise Unsupported(
+                f"{self._user} cannot get an episode's last frame from a {self.source.name} that "
+                "resets in the same step: build that vector env with another autoreset_mode"
+            )
         if pool._filming is not None:
             pool._filming.start(reels)
             return pool._filming

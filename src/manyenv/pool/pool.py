@@ -114,6 +114,7 @@ class Pool(VectorEnv):
         self._episodes.set_mode(mode)
         self._same_step = mode is AutoresetMode.SAME_STEP
         self._dense_finals = dense_finals
+        self._env_infos = True
         # Ours on the steps where an episode ends, so an env's own must never be mistaken for them.
         self._occasional_keys = ["final_obs", "final_info"] if self._same_step else []
         if self._statistics:
@@ -374,7 +375,7 @@ class Pool(VectorEnv):
             valid = valid & ~(void if rows is None else void[rows])
         if self._stage:
             self._stage.after_step(valid, ended, self._same_step, restarted, rows)
-        if reports or results.has_dense_infos:
+        if self._env_infos and (reports or results.has_dense_infos):
             info = results.infos(reports, rows)
             for key in self._occasional_keys:
                 vacate(info, key)

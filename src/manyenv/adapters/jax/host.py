@@ -35,6 +35,7 @@ class _Turn:
         self.thread: int | None = None  # The one that is inside a call.
         self.mode: AutoresetMode | None = None  # The pool's, if a call has set it.
         self.in_flight = 0
+        self.reads_infos = False  # Whether any sim passes on the envs' own.
 
 
 _turns: weakref.WeakKeyDictionary[Pool, _Turn] = weakref.WeakKeyDictionary()
@@ -51,6 +52,7 @@ class HostEngine:
         self._turn = _turns.setdefault(handle.pool, _Turn())
         self._calls: dict[Any, HostCall] = {}
         self._turn.mode = None  # Building a sim has set the pool's.
+        self._turn.reads_infos |= outputs.has_env_infos
         self._everyone = np.ones(handle.pool.num_envs, np.bool_)
         handle.watch(self._catch_up, self._catch_up)
         # Last in, first out: this must run before the pools are closed at exit.
@@ -188,6 +190,8 @@ class HostEngine:
 
     def _set_mode(self, mode: AutoresetMode) -> None:
         self._handle.set_mode(mode, dense_finals=self._pool.num_envs > _FEW_ROWS)
+        if not self._turn.reads_infos:
+            self._handle.skip_env_infos()
         self._turn.mode = mode
 
     def _catch_up(self) -> None:

@@ -82,6 +82,7 @@ class Outputs:
             for i, leaf in enumerate(layout.leaves)
         ]
         self._infos = _declared(wanted) if dense is None else _dense(dense, wanted)
+        self.has_env_infos = bool(self._infos)
         self._extras = []
         if handle.has_statistics:
             self._extras += [_plain("episode", _FLOAT, "r"), _plain("episode", _INT, "l")]
