@@ -2,12 +2,14 @@ import av
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from gymnasium.vector import SyncVectorEnv
 from support.batches import Climb, Climbs
 from support.compare import assert_same, play
 from support.tensors import TorchClimbs
 
 import manyenv
 from manyenv.cli import main
+from manyenv.core.errors import Unsupported
 
 
 def shade(height):
@@ -51,7 +53,7 @@ def test_a_video_runs_from_the_first_frame_to_the_last(make, env, mode, tmp_path
     assert [heights(path) for path in recorder.paths] == [[1, 3, 5, 7], [0, 2, 4, 6]]
 
 
-@pytest.mark.parametrize("env", [Drawn, DrawnBatch, "CartPole-v1"])
+@pytest.mark.parametrize("env", [Drawn, DrawnBatch, "CartPole-v1", "FrozenLake-v1"])
 def test_recording_changes_no_result(make, env, tmp_path):
     settings = {"autoreset_mode": "SameStep", "render_mode": "rgb_array"}
     envs = make(env, 3, **settings)
@@ -86,6 +88,12 @@ def test_the_command_line(tmp_path):
 def test_a_pool_that_does_not_draw_is_refused(make, tmp_path):
     with pytest.raises(ValueError, match="needs render_mode='rgb_array'"):
         manyenv.record_video(make(Climbs), tmp_path)
+
+
+def test_a_vector_env_that_hides_the_last_frame_is_refused(make, tmp_path):
+    envs = make(SyncVectorEnv([lambda: Drawn("rgb_array")], autoreset_mode="SameStep"))
+    with pytest.raises(Unsupported, match="last frame"):
+        manyenv.record_video(envs, tmp_path)
 
 
 def test_pools_that_share_a_folder_overwrite_nothing(make, tmp_path):

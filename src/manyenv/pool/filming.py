@@ -132,7 +132,8 @@ class Filming:
             final[rows] = last[rows]
         for report in reports:
             self._make_final(report, rows)
-        kept = [buffers.rewards, buffers.terminated, buffers.truncated]
+        # The finals too: they mean nothing after a plain reset, so a shard may write over them.
+        kept = [buffers.rewards, buffers.terminated, buffers.truncated, *finals]
         kept += [] if self._restarted is None else [self._restarted]
         outcomes = [buffer[rows] for buffer in kept]
         buffers.commands[rows] = RESET

@@ -107,6 +107,7 @@ class VectorSource:
         self._envs = envs
         self._max_episode_steps = max_episode_steps
         own_mode = vector_traits.mode_of(envs)
+        self.resets_before_render = own_mode is AutoresetMode.SAME_STEP
         if "masked_reset" not in self.capabilities and (mode is not own_mode or max_episode_steps):
             wrapper = vector_traits.mask_blind_wrapper(envs)
             raise Unsupported(
