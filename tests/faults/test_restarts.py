@@ -180,6 +180,17 @@ def test_a_compiled_env_loses_only_the_rows_that_raise(make, backend):
     assert envs.get_attr("length") == (9,) * 5
 
 
+def test_a_restored_compiled_row_is_rebuilt_with_the_snapshots_parameters(make):
+    first = make(Brittle, 2, backend="inline")
+    envs = make(Brittle, 2, backend="inline", **RESTART)
+    first.set_attr("length", [7, 8])
+    first.reset()
+    envs.set_attr("length", 9)
+    envs.restore(first.snapshot())
+    assert envs.step([0, 1])[4]["restarted"].tolist() == [False, True]
+    assert envs.get_attr("length") == (7, 8)
+
+
 def test_a_batched_env_is_lost_as_a_whole(make):
     class Slippery(Climbs):
         def step(self, actions):

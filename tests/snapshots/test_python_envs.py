@@ -301,6 +301,7 @@ class Tagged(collections.deque):
     [
         (lambda env: iter(x for x in "a"), len, r"in Holder.part, it cannot be pickled.*generator"),
         (lambda env: Tagged(), len, "Tagged has pickling hooks of its own"),
+        (lambda env: (b := bytearray(8), np.frombuffer(b)), id, "a bytearray share memory"),
         (lambda env: object(), id, r"a bare object\(\)"),
         (lambda env: np.random.random.__self__, id, "holds the global generator"),
         (lambda env: np.random, id, "holds the global generator"),

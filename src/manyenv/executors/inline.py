@@ -70,6 +70,9 @@ class InlineExecutor:
     def rebuild(self, request: Rebuild) -> None:
         answer(self._shard, request)
 
+    def catch_up(self, rows: list[int]) -> None:
+        pass
+
     def losses(self) -> list[EnvsLost]:
         return []
 

@@ -100,15 +100,21 @@ class WorkerExecutor(ABC):
         """Start a dead worker again, with new envs. Only some kinds of worker can die."""
         raise NotImplementedError
 
+    def catch_up(self, rows: list[int]) -> None:
+        self._await_idle([w for w, _ in self._owners(np.array(rows, int)) if self._streaming[w]])
+
     def losses(self) -> list[EnvsLost]:
         return list(self._dead.values())
 
     def settle(self) -> None:
-        # A request for no rows is answered only after everything sent before it.
-        self._pose(dict.fromkeys(range(self.num_workers), Call([], "", (), {})))
-        self._await_reports(list(range(self.num_workers)))
+        self._await_idle(list(range(self.num_workers)))
         self._streamed.clear()
         self._streaming = [set() for _ in self.blocks]
+
+    def _await_idle(self, workers: list[int]) -> None:
+        # A request for no rows is answered only after everything sent before it.
+        self._pose(dict.fromkeys(workers, Call([], "", (), {})))
+        self._await_reports(workers)
 
     def _owners(self, rows: np.ndarray) -> Iterable[tuple[int, np.ndarray]]:
         """Each worker that owns some of `rows`, with their places in `rows`."""

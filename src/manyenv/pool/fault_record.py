@@ -38,10 +38,11 @@ class FaultRecord:
         self._good_steps = np.zeros(count, np.int64)
         self._tokens: deque[Any] = deque(maxlen=4 * count)
 
-    def add(self, loss: EnvsLost) -> bool:
-        """False if this loss is known already. Raises `EnvError` at one failure too many."""
-        if loss.token in self._tokens:
-            return False
+    def knows(self, loss: EnvsLost) -> bool:
+        return loss.token in self._tokens
+
+    def add(self, loss: EnvsLost) -> None:
+        """Raises `EnvError` at one failure too many."""
         self._tokens.append(loss.token)
         self._restarts[loss.rows] += 1
         self._failures[loss.env_id] += 1
@@ -52,7 +53,6 @@ class FaultRecord:
         first, last = loss.rows[0], loss.rows[-1]
         who = f"env {first}" if first == last else f"envs {first} to {last}"
         logger.warning("restarting %s: %s", who, loss)
-        return True
 
     def forgive(self, rows: np.ndarray, buffers: Buffers, restarted: np.ndarray) -> None:
         """Count one order that `rows` have come through."""

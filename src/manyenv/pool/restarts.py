@@ -13,6 +13,7 @@ from manyenv.core.errors import EnvError, EnvsLost
 from manyenv.core.shard import Assign, Call, Executor, Load, Order, Rebuild, Report, Save
 from manyenv.pool.fault_record import FaultRecord
 from manyenv.pool.infos import split_blocks
+from manyenv.pool.provisions import Provisions, by_identity
 
 
 class Restarts:
@@ -33,6 +34,7 @@ class Restarts:
         self._buffers = buffers
         count = len(buffers.commands)
         self.record = FaultRecord(count)
+        self.provisions = Provisions(count)
         self.restarted = np.zeros(count, np.bool_)
         self._void = np.zeros(count, np.bool_)  # The order under way for the row does not count.
         self._unreset = np.zeros(count, np.bool_)  # Its step counts, but the reset after it failed.
@@ -41,7 +43,8 @@ class Restarts:
         self._options = np.full(count, None, object)
         self._shown = [*buffers.observations, *buffers.infos]
         self._last_good = [buffer.copy() for buffer in self._shown]
-        self._attributes: dict[str, dict[int, Any]] = {}
+        # Results that a restart, cut short, may have left its worker writing over.
+        self._owed: tuple[np.ndarray, Arrays] | None = None
 
     @property
     def broken(self) -> bool:
@@ -52,6 +55,10 @@ class Restarts:
         reports = list(self._executor.run(order))
         for report in reports:
             self._note(report, rows)
+        if any(report.losses for report in reports):
+            # A lost shard may not have got as far as the rows that rest.
+            named = self._everyone if order.rows is None else order.rows
+            self._clear_outcomes(named[self._buffers.commands[named] == REST])
         return self._deliver(rows, reports)
 
     def submit(self, order: Order) -> None:
@@ -69,13 +76,31 @@ class Restarts:
         return delivered
 
     def access(self, request: Call | Assign) -> list[Any]:
+        # So that a step in flight which kills its worker is not held against this request.
+        self._executor.catch_up(request.rows)
         with self._mending():
-            results = self._executor.access(request)
-        if isinstance(request, Assign):
-            # Moved to the end, so that they are set again in the order of their last setting.
-            self._attributes[request.name] = values = self._attributes.pop(request.name, {})
-            values.update(zip(request.rows, map(own_copy, request.values), strict=True))
-        return results
+            if isinstance(request, Call):
+                return self._executor.access(request)
+            self._assign(request)
+        return [None] * len(request.rows)
+
+    def _assign(self, request: Assign) -> None:
+        """One worker at a time, so that after an error it is known which envs took their value."""
+        for block in self.blocks:
+            places = [place for place, row in enumerate(request.rows) if row in block]
+            try:
+                if places:
+                    self._executor.access(_part(request, places))
+            except EnvError as error:
+                failed = [i for i, at in enumerate(places) if request.rows[at] == error.env_id]
+                del places[failed[0] if failed else 0 :]
+                raise
+            except Exception:
+                places.clear()
+                raise
+            finally:
+                # After Ctrl-C too, since a worker goes on with what it was sent.
+                self.provisions.note_assignment(_part(request, places))
 
     def save(self, request: Save) -> list[Arrays]:
         with self._mending():
@@ -92,7 +117,7 @@ class Restarts:
 
     def release(self) -> None:
         """Let go of the buffers."""
-        del self._arrays, self._buffers, self._shown, self._last_good
+        del self._arrays, self._buffers, self._shown, self._last_good, self.provisions
 
     @contextmanager
     def _mending(self) -> Iterator[None]:
@@ -121,6 +146,7 @@ class Restarts:
         self._void[rows] = self.record.cut[rows] & (commands != RESET) & (commands != SEEDED_RESET)
         self.record.cut[rows] = False
         self._options[choice] = order.options
+        self.provisions.note_order(choice, order.options)
         seeded = rows[commands == SEEDED_RESET]
         self.record.note_seeds(seeded, buffers.seeds[seeded])
         return rows
@@ -132,28 +158,40 @@ class Restarts:
             (self._unreset if loss.stepped else self._void)[np.intersect1d(loss.rows, rows)] = True
 
     def _count(self, loss: EnvsLost) -> None:
-        if self.record.add(loss):
+        if not self.record.knows(loss):
+            # Before it is logged, so that an interrupt there cannot leave it known and unmended.
             self._unbuilt.update(loss.rows)
             self.record.cut[loss.rows] = True
+            self.record.add(loss)
 
     def _mend(self) -> None:
         while self._unbuilt:
             rows = sorted(self._unbuilt)
             try:
                 self._executor.rebuild(Rebuild(rows))
-                for name, values in self._attributes.items():
-                    if chosen := [row for row in rows if row in values]:
-                        self._executor.access(Assign(chosen, name, [values[r] for r in chosen]))
+                with self._unseen(np.array(rows)):
+                    sound = self._provide(np.array(rows))
             except EnvError as error:
-                if self._executor.broken:
+                if self.broken:
                     raise
                 self._count(error if isinstance(error, EnvsLost) else EnvsLost(error, rows))
-                continue
-            with self._untouched(rows, list(self._arrays)):
-                _, losses = self._reset(np.array(rows), self.record.fresh_seeds(rows), None)
-            self._unbuilt.clear()
-            for loss in losses:
+            else:
+                self._unbuilt.difference_update(sound.tolist())
+
+    def _provide(self, rows: np.ndarray) -> np.ndarray:
+        """Give new envs what the old ones had, and a reset. Returns the rows that come through."""
+        provisions = self.provisions
+        for load in provisions.loads(rows):
+            self._executor.load(load)
+        for request in provisions.assignments(rows, after_reset=False):
+            self._executor.access(request)
+        for group, options in by_identity(rows, provisions.options):
+            for loss in self._reset(group, self.record.fresh_seeds(group), own_copy(options))[1]:
                 self._count(loss)
+                rows = np.setdiff1d(rows, loss.rows)
+        for request in provisions.assignments(rows, after_reset=True):
+            self._executor.access(request)
+        return rows
 
     def _deliver(self, rows: np.ndarray, reports: list[Report]) -> list[Report]:
         """Make the results of `rows` right, and return the reports that go with them."""
@@ -165,27 +203,32 @@ class Restarts:
             stepped = void[(commands == STEP) | (commands == STEP_THEN_RESET)]
             self._end_episodes(void, stepped)
             reports = [_without(report, void.tolist()) for report in reports]
-            reports += self._start_again(np.union1d(void[commands != STEP], unreset))
+            again = np.union1d(void[commands != STEP], unreset)
+            # A dead worker hands back the rows of several orders together.
+            for group, options in by_identity(again, self._options):
+                reports += self._start_again(group, options)
             self._void[rows] = self._unreset[rows] = False
         self.record.forgive(rows, buffers, self.restarted)
         return reports
 
+    def _clear_outcomes(self, rows: np.ndarray) -> None:
+        buffers = self._buffers
+        buffers.rewards[rows] = buffers.terminated[rows] = buffers.truncated[rows] = 0
+
     def _end_episodes(self, void: np.ndarray, stepped: np.ndarray) -> None:
         buffers = self._buffers
-        buffers.rewards[void] = buffers.terminated[void] = buffers.truncated[void] = 0
+        self._clear_outcomes(void)
         buffers.truncated[stepped] = self.restarted[stepped] = True
         self.record.cut[stepped] = False
         finals = [*buffers.final_observations, *buffers.final_infos]
         for kept, shown, final in zip(self._last_good, self._shown, finals, strict=True):
             shown[stepped] = final[stepped] = kept[stepped]
 
-    def _start_again(self, rows: np.ndarray) -> list[Report]:
+    def _start_again(self, rows: np.ndarray, options: dict[str, Any] | None) -> list[Report]:
         """Carry out the resets that these rows' commands asked for."""
         buffers, reports = self._buffers, []
         kept = [name for name in self._arrays if not name.startswith(("observations", "infos"))]
         while len(rows):
-            # The rows of one order share their options.
-            options = self._options[rows[0]]
             asked = buffers.commands[rows] == SEEDED_RESET
             seeds = np.where(asked[:, None], buffers.seeds[rows], self.record.fresh_seeds(rows))
             self.record.cut[rows] = False
@@ -206,13 +249,32 @@ class Restarts:
         return reports, [loss for report in reports for loss in report.losses]
 
     @contextmanager
-    def _untouched(self, rows: Any, names: list[str]) -> Iterator[None]:
+    def _unseen(self, rows: np.ndarray) -> Iterator[None]:
+        """Leave no trace in the buffers of `rows`, for which no work may be under way."""
+        if self._owed is not None:
+            self._put_back(*self._owed)
+        with self._untouched(rows, list(self._arrays)) as before:
+            inbound = "commands", "seeds", "actions"
+            self._owed = rows, {k: v for k, v in before.items() if not k.startswith(inbound)}
+            yield
+        self._owed = None
+
+    @contextmanager
+    def _untouched(self, rows: np.ndarray, names: list[str]) -> Iterator[Arrays]:
         before = {name: self._arrays[name][rows] for name in names}
         try:
-            yield
+            yield before
         finally:
-            for name, values in before.items():
-                self._arrays[name][rows] = values
+            self._put_back(rows, before)
+
+    def _put_back(self, rows: np.ndarray, arrays: Arrays) -> None:
+        for name, values in arrays.items():
+            self._arrays[name][rows] = values
+
+
+def _part(request: Assign, places: list[int]) -> Assign:
+    rows, values = ([each[i] for i in places] for each in (request.rows, request.values))
+    return Assign(rows, request.name, values)
 
 
 def _without(report: Report, rows: list[int]) -> Report:
@@ -220,4 +282,5 @@ def _without(report: Report, rows: list[int]) -> Report:
         split_blocks(p) if isinstance(p, list) else p for p in (report.infos, report.final_infos)
     )
     dropped = set(rows)
-    return Report(*({k: v for k, v in part.items() if k not in dropped} for part in parts))
+    infos, finals = ({k: v for k, v in part.items() if k not in dropped} for part in parts)
+    return Report(infos, finals)

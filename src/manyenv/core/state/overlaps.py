@@ -29,10 +29,15 @@ def root_of(array: np.ndarray) -> np.ndarray:
     return array
 
 
+def owner_of(array: np.ndarray) -> Any:
+    """What holds an array's memory, if no array does."""
+    owner = root_of(array).base
+    return owner.obj if isinstance(owner, memoryview) else owner
+
+
 def is_borrowed(array: np.ndarray) -> bool:
     """Whether an array may be a window on a native object, such as a simulator."""
-    owner = root_of(array).base
-    owner = owner.obj if isinstance(owner, memoryview) else owner
+    owner = owner_of(array)
     return not (
         owner is None or isinstance(owner, bytes | bytearray) or is_a(owner, "torch.Tensor")
     )

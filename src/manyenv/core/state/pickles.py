@@ -80,6 +80,7 @@ class _Pickler(cloudpickle.Pickler):
         self._anchors = {id(anchor): i for i, anchor in enumerate(anchors)}
         self._views = {id(view) for view in views}
         self._arrays: list[Any] = []
+        self._bytearrays: set[int] = set()
         self._functions: list[types.FunctionType] = []
 
     def run(self, value: Any) -> list[np.ndarray]:
@@ -98,12 +99,16 @@ class _Pickler(cloudpickle.Pickler):
         owners = [c for c in self.classes if native_base(c) and package_of(c) not in _FAITHFUL]
         if owners and any(map(overlaps.is_borrowed, arrays)):
             raise Unsavable("an array is a view of a native object's memory. Keep a copy instead")
+        if self._bytearrays and any(id(overlaps.owner_of(a)) in self._bytearrays for a in arrays):
+            raise Unsavable("an array and a bytearray share memory, and would come back apart")
         return [view for group in overlaps.entangled(self._arrays) for view in _views_in(group)]
 
     def persistent_id(self, value: Any) -> Any:
         if id(value) in self._anchors:
             return self._anchors[id(value)]
         kind = type(value)
+        if kind is bytearray:
+            self._bytearrays.add(id(value))
         named = issubclass(kind, type) or (
             kind is types.FunctionType and "<" not in value.__qualname__
         )

@@ -14,6 +14,10 @@ class Deadline:
         self.seconds = seconds
         self._seen: dict[int, tuple[Any, float]] = {}
 
+    def forget(self, worker: int) -> None:
+        """An idle worker is given work: the time since it last moved is not that of a call."""
+        self._seen.pop(worker, None)
+
     def has_passed(self, worker: int, progress: Any, starting: bool) -> bool:
         """`progress` is any value that changes whenever a busy worker moves on."""
         now = time.monotonic()

@@ -178,6 +178,8 @@ class ProcessExecutor(WorkerExecutor):
 
     def _send(self, worker: int, message: Any) -> None:
         data = message if isinstance(message, bytes) else self._encode(worker, message)
+        if self._deadline and not self._is_busy(worker):
+            self._deadline.forget(worker)
         self.broken = True
         self._doorbells[worker][MAIL] += 1
         self._post(worker, data)
@@ -272,9 +274,11 @@ class ProcessExecutor(WorkerExecutor):
     def _bury(self, worker: int, loss: EnvsLost) -> None:
         self._dead[worker] = loss
         self._ringing.discard(worker)
-        if (process := self._workers.pop(worker, None)) is not None:
+        if (process := self._workers.get(worker)) is not None:
             process.hang_up()
             process.kill()
+            # Only now, so that `close` finishes the job after an interrupt.
+            del self._workers[worker]
         self._listen()
 
     def close(self) -> None:

@@ -30,6 +30,8 @@ def take(pool: "Pool", env_ids: Any) -> Snapshot:
         pool._read_faults()  # type: ignore[attr-defined]
     state = grouped("pool", own_state.save(pool, columns.index_of(listed)))
     state |= grouped("env", _save_envs(pool, listed))
+    if pool._restarts:
+        state |= grouped("provisions", pool._restarts.provisions.save(rows))
     pool_wide: Arrays = {}
     for name, part in parts.items():
         if part.per_row or whole:
@@ -62,15 +64,21 @@ def restore(pool: "Pool", snapshot: Snapshot, env_ids: Any) -> Any:
     restarts, record = parts.pop("restarts", None), group(contents.columns, "restarts")
     if restarts is not None:
         _require_fit("restarts", record, restarts.save_state(rows[:0]), per_row=True)
+    envs, provide = group(contents.columns, "env"), None
+    if pool._restarts:
+        saved = group(contents.columns, "provisions")
+        provide = pool._restarts.provisions.prepare(rows, saved, envs)
     with contextlib.ExitStack() as undo:
         for name, part in parts.items():
             if part.per_row or (contents.whole and len(rows) == pool.num_envs):
                 state = group(contents.columns if part.per_row else contents.pool_wide, name)
                 _load_part(name, part, rows, state, undo)
-        _load_envs(pool, rows, group(contents.columns, "env"))
+        _load_envs(pool, rows, envs)
         undo.pop_all()
     try:
         apply()
+        if provide is not None:
+            provide()
         if restarts is not None:
             restarts.load_state(rows, record)
     except BaseException as error:
