@@ -217,7 +217,7 @@ class Executor(Runner, Protocol):
         """Only for a supervised source. Raises `EnvsLost` if more is lost than it names."""
 
     def catch_up(self, rows: list[int]) -> None:
-        """Wait for what was submitted to the workers of these rows. `collect` still tells of it."""
+        """Wait until the workers of these rows are idle or lost. `collect` still has the rows."""
 
     def losses(self) -> list[EnvsLost]:
         """The workers that are known by now to have died, and have not been rebuilt."""

@@ -101,7 +101,7 @@ class WorkerExecutor(ABC):
         raise NotImplementedError
 
     def catch_up(self, rows: list[int]) -> None:
-        self._await_idle([w for w, _ in self._owners(np.array(rows, int)) if self._streaming[w]])
+        self._await_idle([w for w, _ in self._owners(np.array(rows, int))])
 
     def losses(self) -> list[EnvsLost]:
         return list(self._dead.values())

@@ -76,7 +76,7 @@ class Restarts:
         return delivered
 
     def access(self, request: Call | Assign) -> list[Any]:
-        # So that a step in flight which kills its worker is not held against this request.
+        # So that a worker that is dying, or that a step in flight kills, does not fail the request.
         self._executor.catch_up(request.rows)
         with self._mending():
             if isinstance(request, Call):
