@@ -158,8 +158,6 @@ def test_ctrl_c_stops_a_program_and_a_script_may_end_while_one_runs(run_script):
 
         run = jax.jit(lambda state, turns: jax.lax.fori_loop(0, turns, turn, (state, 1.0)))
         state, _ = jax.block_until_ready(run(sim.init(0)[0], 1))
-        # A shell starts background jobs with the signal ignored.
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             jax.block_until_ready(run(state, 200))
