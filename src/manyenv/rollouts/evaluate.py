@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from manyenv.core.errors import EnvError, positive
 from manyenv.pool.handle import Handle
