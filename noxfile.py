@@ -75,7 +75,7 @@ def rllib(session):
 def newest_python(session):
     """The JAX adapter on the newest JAX, which needs a newer Python than the rest is tested on."""
     install(session, "-e", ".[atari,jax,mujoco]", *GROUPS["test"])
-    session.run(*PARALLEL, "tests/jax_adapter", "-k", "not ppo")
+    session.run(*PARALLEL, "tests/jax_adapter", "--ignore=tests/jax_adapter/test_example.py")
 
 
 @nox.session
