@@ -157,6 +157,18 @@ def test_an_env_that_goes_on_reporting_its_dead(make_multi):
     assert not any([terminated["guest"], info["present"]["guest"], obs["guest"].any()])
 
 
+def test_a_time_limit_that_flags_every_possible_agent(make_multi):
+    def edit(env, observations, rewards, terminated, truncated, infos):
+        truncated.update(dict.fromkeys(env.possible_agents, env.t == 1))
+
+    envs = make_multi(edited(edit))
+    envs.reset(seed=0)
+    *_, truncated, info = run(envs, 1)[0]
+    assert [agent for agent in truncated if truncated[agent]] == ["host", "guest"]
+    assert info["episode_over"]
+    assert not info["present"]["late"]
+
+
 def test_an_agent_that_leaves_without_a_flag_is_truncated(make_multi):
     envs = make_multi(edited(lambda env, o, r, terminated, *_: terminated.clear()))
     envs.reset(seed=0)

@@ -57,3 +57,18 @@ def test_what_is_refused(make_multi):
             manyenv.to_sb3(envs)
     with pytest.raises(TypeError, match="flatten"):
         manyenv.to_sb3(make_multi(Visitors))
+
+
+def test_a_list_of_options_goes_by_env(make_multi):
+    class Keeper(Visitors):
+        def reset(self, seed=None, options=None):
+            self.level = options["level"][0]
+            return super().reset(seed)
+
+    envs = manyenv.to_sb3(make_multi(Keeper, 2).flatten())
+    envs.set_options([{"level": np.full(2, row // 3)} for row in range(6)])
+    envs.reset()
+    assert envs.get_attr("level") == [0, 0, 0, 1, 1, 1]
+    envs.set_options([{"level": [row // 5]} for row in range(6)])
+    with pytest.raises(ValueError, match="different options for the agents of env 1"):
+        envs.reset()

@@ -66,8 +66,8 @@ class ParallelBridge(Bridge):
             if terminated or truncated:
                 alive[number] = False
                 flagged.append(number)
-                if number in flagged_before:
-                    continue  # Some envs go on reporting their dead.
+                if number in flagged_before or not (valid[number] or agent in observations):
+                    continue  # Some envs go on reporting their dead, or flag every possible agent.
             elif not alive[number]:
                 if not valid[number]:
                     continue

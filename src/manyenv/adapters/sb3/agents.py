@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
@@ -31,6 +32,8 @@ class AgentVecEnv(PoolVecEnv):
     That episode has blank observations and is not logged. It ends in a termination, when the agent
     comes back or its env resets, so no value is carried into or out of an agent's real episodes.
     """
+
+    _options: list[dict[str, Any]]
 
     def __init__(
         self, envs: FlatPool | MultiPool, leave_out: Iterable[str], allow_restarts: bool
@@ -96,6 +99,19 @@ class AgentVecEnv(PoolVecEnv):
                 if leaf.fixed:
                     values[gone] = blank_of(leaf)
         return self._observations.batch(observations), rewards.astype(np.float32), dones, infos
+
+    def _option_groups(self) -> list[tuple[dict[str, Any] | None, list[int]]]:
+        """An env's agents reset together, so their rows must be in one group."""
+        if len(self._options) == self.num_envs:
+            count = len(self._multi.possible_agents)
+            firsts = [self._options[row - row % count] for row in range(self.num_envs)]
+            for row, (first, own) in enumerate(zip(firsts, self._options, strict=True)):
+                if own is not first and not data_equivalence(first or {}, own or {}, exact=True):
+                    raise ValueError(
+                        f"set_options() got different options for the agents of env {row // count}"
+                    )
+            self._options = firsts
+        return super()._option_groups()
 
     def _finish(
         self, infos: list[Info], batch: Info, rows: np.ndarray, acted: np.ndarray, cut: np.ndarray
