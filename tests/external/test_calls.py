@@ -102,8 +102,10 @@ def test_bad_input_is_named_and_changes_nothing(connect):
     for arguments in [("1",), ([1, 2],), (np.inf,), (10**400,), (1, [])]:
         with pytest.raises(ValueError, match=r"reward|info|JSON"):
             api.log_returns(episode, *arguments)
-    with pytest.raises(ValueError, match="limited to 256 keys"):
-        api.log_returns(episode, 1, {str(i): i for i in range(257)})
+    keys = {str(i): i for i in range(256)}
+    for info in (keys | {"more": 0}, {"nested": keys}):
+        with pytest.raises(ValueError, match="limited to 256 keys"):
+            api.log_returns(episode, 1, info)
     with pytest.raises(ValueError, match="action has -1"):
         api.log_action(episode, good, -1)
     with pytest.raises(ValueError, match="truncated must be"):
@@ -262,3 +264,10 @@ def test_bad_settings():
         External(3, NUMBER)
     with pytest.raises(TypeError, match=r"manyenv\.serve"):
         pickle.dumps(External(NUMBER, NUMBER))
+
+
+def test_poll_takes_an_infinite_timeout(connect):
+    poll, api = connect()
+    episode = api.start_episode()
+    background(api.log_action, episode, 1, 2)
+    assert poll.poll(np.inf)[5] == {episode: {A: 2}}

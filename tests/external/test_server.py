@@ -221,6 +221,35 @@ def test_the_client_retries_and_nothing_is_lost_or_doubled(stack):
     assert [player.result(WAIT) for player in players] == [4] * 4
 
 
+@pytest.mark.parametrize("counted", [False, True])
+def test_a_request_that_other_threads_overtake(served, monkeypatch, counted):
+    poll, server = served()
+    client = Client(server.url)
+    episode = client.start_episode()
+    attempt, others = client._transport._attempt, 3 * ledger.REPLIES_KEPT
+
+    def overtaken(*request):
+        monkeypatch.undo()
+        if counted:
+            attempt(*request)
+        for _ in range(others):
+            client.log_returns(episode, 1)
+        if counted:
+            raise ConnectionResetError
+        return attempt(*request)
+
+    monkeypatch.setattr(client._transport, "_attempt", overtaken)
+    if counted:
+        with pytest.raises(ConnectionError, match="no longer has it"):
+            client.log_returns(episode, 0.5)
+        with pytest.raises(External.Expired):
+            client.log_returns(episode, 1)
+    else:
+        client.log_returns(episode, 0.5)
+    Client(server.url).end_episode(episode, 0)
+    assert poll.poll(WAIT)[1] == {episode: {A: others + 0.5}}
+
+
 def test_a_long_wait_is_resent_and_has_a_deadline(served, monkeypatch):
     monkeypatch.setattr(transport, "RESEND_SECONDS", 0.05)
     poll, server = served()

@@ -18,6 +18,7 @@ from manyenv.sources.external.errors import Expired
 from manyenv.sources.external.external import read_seconds
 
 _REMEMBERED = 1024
+_MOST_IDS_TRIED = 100
 
 
 class _Terms(NamedTuple):
@@ -58,7 +59,8 @@ class Client:
         self._given_up: deque[str] = deque(maxlen=_REMEMBERED)
 
     def start_episode(self) -> str:
-        return self._call("start_episode", request_id=secrets.token_hex(16))["episode_id"]
+        reply = self._send("start_episode", request_id=secrets.token_hex(16))
+        return self._read(reply)["episode_id"]
 
     def get_action(self, episode_id: str, observation: Any) -> Any:
         action = self._in_episode("get_action", episode_id, observation=observation)["action"]
@@ -105,26 +107,34 @@ class Client:
                     if not isinstance(agent, str):
                         raise ValueError(f"over HTTP an agent id is a string, got {agent!r:.80}")
         fields = wire.with_named_graphs(fields)
+        # Other threads of the episode may overtake a request until its id is too old to be taken.
+        for _ in range(_MOST_IDS_TRIED):
+            request_id = self._next_id(episode_id)
+            reply = self._send(name, episode_id=episode_id, request_id=request_id, **fields)
+            if reply[0] != wire.CONFLICT:
+                break
+        return self._read(reply)
+
+    def _next_id(self, episode_id: str) -> int:
         with self._lock:
             if episode_id in self._given_up:
                 raise Expired(f"episode {episode_id} had a call without an answer. Start another")
             # From the clock, so that another client can take over an episode and still rise.
-            request_id = self._last_id = max(self._last_id + 1, time.time_ns())
-        return self._call(name, episode_id=episode_id, request_id=request_id, **fields)
+            self._last_id = max(self._last_id + 1, time.time_ns())
+            return self._last_id
 
-    def _call(self, name: str, **fields: Any) -> dict[str, Any]:
+    def _send(self, name: str, **fields: Any) -> wire.Reply:
         body, limit = wire.encode(fields), self._terms.max_body_bytes
         if len(body) > limit:
             raise ValueError(f"the body has {len(body)} bytes, over the server's limit of {limit}")
         try:
-            reply = self._transport.request(name, body)
+            return self._transport.request(name, body)
         except BaseException:
             # The call may have counted. Going on would credit an action that was never taken.
             if "episode_id" in fields:
                 with self._lock:
                     self._given_up.append(fields["episode_id"])
             raise
-        return self._read(reply)
 
     def _read(self, reply: wire.Reply) -> dict[str, Any]:
         status, body = reply

@@ -8,7 +8,7 @@ import weakref
 from urllib.parse import quote, urlsplit
 
 from manyenv.serving.connection import Connection
-from manyenv.serving.wire import PREFIX, Reply
+from manyenv.serving.wire import CONFLICT, PREFIX, Reply
 
 # A link can die without a sign, so a request that has waited this long is sent again.
 RESEND_SECONDS = 15.0
@@ -36,11 +36,13 @@ class Transport:
         weakref.finalize(self, _close_all, self._idle)
 
     def request(self, name: str, body: bytes | None) -> Reply:
+        """A reply of `CONFLICT` is to a request that was sent once, and so did not count."""
         deadline, pause = time.monotonic() + self._timeout, 0.0
         failing_since: float | None = None
+        resent = False
         while (left := deadline - time.monotonic()) > 0:
             try:
-                return self._attempt(name, body, min(left, RESEND_SECONDS))
+                reply = self._attempt(name, body, min(left, RESEND_SECONDS))
             except TimeoutError:
                 failing_since = None
             except (OSError, http.client.HTTPException) as error:
@@ -53,6 +55,13 @@ class Transport:
                 self.close()
                 time.sleep(pause)
                 pause = min(2 * pause + 0.01, 0.5)
+            else:
+                if resent and reply[0] == CONFLICT:
+                    raise ConnectionError(
+                        f"the reply to {name} was lost, and {self._url} no longer has it"
+                    )
+                return reply
+            resent = True
         raise TimeoutError(f"{self._url} did not answer {name} in timeout={self._timeout:g} s")
 
     def close(self) -> None:

@@ -12,6 +12,7 @@ from manyenv.sources.external.errors import Closed, Expired, Full
 
 PREFIX = "/v1/"
 MAX_DEPTH = 32
+CONFLICT = 409
 
 # A subclass comes before its base.
 ERRORS: dict[str, tuple[int, type[Exception]]] = {
@@ -20,7 +21,7 @@ ERRORS: dict[str, tuple[int, type[Exception]]] = {
     "unauthorized": (401, PermissionError),
     "forbidden": (403, PermissionError),
     "not_found": (404, ValueError),
-    "conflict": (409, ValueError),
+    "conflict": (CONFLICT, ValueError),
     "expired": (410, Expired),
     "too_large": (413, ValueError),
     "not_json": (415, ValueError),

@@ -83,8 +83,11 @@ class Episode:
                 raise ValueError(f"episode {self.id}: a step's rewards must have a finite sum")
         for agent in infos:
             infos[agent] = self._infos.get(agent, {}) | infos[agent]
-            if len(infos[agent]) > MOST_INFO_KEYS:
-                raise ValueError(f"episode {self.id}: an info is limited to {MOST_INFO_KEYS} keys")
+            if _has_too_many_keys(infos[agent]):
+                raise ValueError(
+                    f"episode {self.id}: an info is limited to {MOST_INFO_KEYS} keys, "
+                    "with those of the dicts in it"
+                )
         self._enrol([*rewards, *infos])
         self._infos.update(infos)
         self._rewards.update(rewards)
@@ -129,3 +132,15 @@ class Episode:
         event = self.finish(unread, truncated=True, everyone=True)
         event.expired = True
         return event
+
+
+def _has_too_many_keys(info: dict[Any, Any]) -> bool:
+    """A pool gives each key a column for all its rows, at any depth."""
+    room, left = MOST_INFO_KEYS, [info]
+    while left:
+        part = left.pop()
+        room -= len(part)
+        if room < 0:
+            return True
+        left += [value for value in part.values() if isinstance(value, dict)]
+    return False

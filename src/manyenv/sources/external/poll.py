@@ -27,7 +27,7 @@ class ExternalPoll:
 
     def poll(self, timeout: float | None = None) -> Polled:
         """The next event of each episode that has one. After `timeout` seconds, six empty dicts."""
-        seconds = 0.0 if timeout == 0 else read_seconds("timeout", timeout)
+        seconds = timeout if timeout in (0, math.inf) else read_seconds("timeout", timeout)
         deadline = math.inf if seconds is None else monotonic() + seconds
         exchange = self._exchange
         with exchange.lock:
