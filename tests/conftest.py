@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -11,6 +12,8 @@ import manyenv
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+# A shell starts background jobs with Ctrl-C ignored, and scripts that tests run would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 
 

@@ -2,9 +2,11 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 import torch
 from gymnasium import spaces
 from stable_baselines3 import PPO
+from support.simulators import background
 
 import manyenv
 
@@ -49,3 +51,23 @@ def test_a_simulator_in_another_process_teaches_ppo(stack):
     assert np.mean(returns[-16:]) > 7, "guessing scores 4"
     assert simulator.communicate(timeout=60)[0].count("closed") == 4
     assert simulator.returncode == 0
+
+
+def test_a_simulators_info_cannot_pass_for_sb3s_own(stack):
+    external = manyenv.External(spaces.Discrete(2), spaces.Discrete(2))
+
+    def simulate():
+        while True:
+            episode = external.start_episode()
+            external.get_action(episode, 0)
+            external.log_returns(episode, 1, {"episode": {"r": "x"}, "is_success": "k"})
+            external.end_episode(episode, 1)
+
+    background(simulate)
+    envs = manyenv.to_sb3(manyenv.make(external, 1, timeout=60))
+    stack.callback(envs.close)
+    envs.reset()
+    with pytest.warns(UserWarning, match="clashes"):
+        (info,) = envs.step(np.array([0]))[3]
+    assert (info["episode"]["r"], info["env_is_success"]) == (1, "k")
+    assert "is_success" not in info

@@ -16,6 +16,7 @@ from manyenv.core.layout import Layout
 from manyenv.pool.handle import Handle
 from manyenv.pool.infos import Info, vacate
 from manyenv.pool.pool import Pool
+from manyenv.sources.external.source import ExternalSource
 
 _TRUNCATED = "TimeLimit.truncated"
 
@@ -89,6 +90,7 @@ class PoolVecEnv(Access):
         if not isinstance(own.get("episode", {}), dict):
             # SB3 would take it for a log.
             vacate(own, "episode")
+        self._disarm(own)
         infos = unbatch(own, self._everyone)
         firsts = [dict(infos[row]) for row in ended.tolist()]
         for info in infos:
@@ -96,6 +98,7 @@ class PoolVecEnv(Access):
         return infos, firsts
 
     def _last_infos(self, batch: Info, ended: np.ndarray, terminated: np.ndarray) -> list[Info]:
+        self._disarm(batch["final_info"])
         infos = unbatch(batch["final_info"], ended)
         finals = self._observations.each(batch["final_obs"], ended)
         lost = [False] * len(ended)
@@ -109,6 +112,12 @@ class PoolVecEnv(Access):
             if is_lost:
                 info["restarted"] = True
         return infos
+
+    def _disarm(self, infos: Info) -> None:
+        """SB3 computes with these keys, and a simulator may have put anything under them."""
+        if isinstance(self._handle.source, ExternalSource):
+            vacate(infos, "episode")
+            vacate(infos, "is_success")
 
     def _option_groups(self) -> list[tuple[dict[str, Any] | None, list[int]]]:
         """The rows that share their options. One reset of the pool takes one dict."""

@@ -20,6 +20,8 @@ def as_gymnasium_env(env: Any) -> gymnasium.Env:
             f"the factory returned a {type(env).__name__}, which is a whole batch. Give make() "
             "the vector env itself, or the BatchedEnv's class"
         )
+    if hasattr(env, "possible_agents") and callable(getattr(env, "observation_space", None)):
+        raise TypeError(f"{type(env).__name__} is a PettingZoo env: use manyenv.make_multi")
     for name in ("reset", "step", "observation_space", "action_space"):
         if not hasattr(env, name):
             raise TypeError(f"the factory returned {env!r:.80}, which has no `{name}`")
