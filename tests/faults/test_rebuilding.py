@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import manyenv
-from manyenv.executors.processes.deadline import Deadline
+from manyenv.executors.deadline import Deadline
 
 INLINE = {"backend": "inline", "on_error": "restart", "autoreset_mode": "SameStep"}
 PROCESSES = {"backend": "processes", "num_workers": 1, "on_error": "restart"}

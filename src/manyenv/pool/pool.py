@@ -38,7 +38,7 @@ class Pool(VectorEnv):
     Use a pool from one thread at a time.
 
     Attributes:
-        backend: Where the envs run: "inline", "threads" or "processes".
+        backend: Where the envs run: "inline", "threads", "processes" or "ray".
         num_workers: The most threads or processes that step envs at once.
         batch_size: How many rows `recv` returns.
         capabilities: What the envs can do, in the words of `make(require=...)`.

@@ -11,7 +11,7 @@ from manyenv.adapters.poll.turn import ALL, Agent, ByAgent, Disagreement, Landed
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import EnvError
 from manyenv.core.values import Misfit
-from manyenv.executors.processes.pickling import dumps_for_worker
+from manyenv.executors.pickling import dumps_for_worker
 from manyenv.sources.python.outputs import read_number
 
 # The keys under which RLlib and PettingZoo keep an info that is no agent's.

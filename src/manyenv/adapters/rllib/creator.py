@@ -14,7 +14,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from manyenv.adapters.make_args import overlay
 from manyenv.adapters.rllib.env import USER, RunnerEnv
 from manyenv.core.machine import usable_cores
-from manyenv.executors.processes.pickling import dumps_for_worker
+from manyenv.executors.pickling import dumps_for_worker
 from manyenv.frontend import ids
 from manyenv.frontend.make import make
 from manyenv.pool.handle import Handle

@@ -10,10 +10,12 @@ from typing import Any
 from manyenv.core.buffers import Arrays, Column, Description, lay_out, memory_size
 from manyenv.core.errors import EnvError, EnvsLost
 from manyenv.core.shard import EVERY_ROW, Order, Report, Source
+from manyenv.executors import encoding
+from manyenv.executors.deadline import Deadline
 from manyenv.executors.messages import Stream
+from manyenv.executors.pickling import dumps_for_worker
 from manyenv.executors.processes import doorbell, wire
 from manyenv.executors.processes.channel import poller
-from manyenv.executors.processes.deadline import Deadline
 from manyenv.executors.processes.doorbell import (
     ANSWERED,
     ASKED,
@@ -26,10 +28,8 @@ from manyenv.executors.processes.doorbell import (
     WORKER_ASLEEP,
     yield_core,
 )
-from manyenv.executors.processes.encoding import decode_reply
 from manyenv.executors.processes.launch import WorkerProcess
 from manyenv.executors.processes.memory import SharedMemory
-from manyenv.executors.processes.pickling import dumps_for_worker
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
 # An env's own children can hold a dead worker's socket open, so we also look at the process.
@@ -192,12 +192,12 @@ class ProcessExecutor(WorkerExecutor):
             self._lose(worker)
 
     def _encode(self, worker: int, message: Any) -> bytes:
-        objects, kind = None, wire.ASKED
+        objects, kind = None, encoding.ASKED
         if isinstance(message, Order):
             objects = self._inbound.pack(self.blocks[worker])
         elif isinstance(message, Stream):
             assert message.order.rows is not None
-            objects, kind = self._inbound.pack(message.order.rows.tolist()), wire.STREAMED
+            objects, kind = self._inbound.pack(message.order.rows.tolist()), encoding.STREAMED
         return kind + dumps_for_worker((message, objects), "an argument")
 
     def _receive(self, wait: bool) -> Iterable[tuple[int, Any]]:
@@ -240,7 +240,7 @@ class ProcessExecutor(WorkerExecutor):
                 words[POOL_ASLEEP] = 0
 
     def _decode(self, worker: int, data: bytes) -> Any:
-        reply, objects = decode_reply(data, self.blocks[worker])
+        reply, objects = encoding.decode_reply(data, self.blocks[worker])
         self._outbound.unpack(objects)
         return reply
 

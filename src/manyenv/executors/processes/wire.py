@@ -4,12 +4,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from manyenv.core.buffers import Arrays, Column
+from manyenv.executors.encoding import Rows
 from manyenv.executors.processes.memory import SharedMemory
 
-# The first byte of a message says how a failure to load the rest must be reported.
-ASKED, STREAMED = b"a", b"s"
 SETUP_MESSAGES = 2  # `Setup`, then the columns.
-Rows = list[int] | range
 Objects = dict[str, list[Any]]
 
 

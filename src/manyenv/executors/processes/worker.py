@@ -14,6 +14,7 @@ from manyenv.core.buffers import block_of, lay_out, memory_size
 from manyenv.core.commands import REST
 from manyenv.core.errors import env_failure
 from manyenv.core.shard import EVERY_ROW, Call, Order, Placement, Shard
+from manyenv.executors import encoding
 from manyenv.executors.messages import Failed, Finished, replies
 from manyenv.executors.processes import doorbell, orphan, wire
 from manyenv.executors.processes.channel import Channel, poller
@@ -25,7 +26,6 @@ from manyenv.executors.processes.doorbell import (
     TICK,
     WORKER_ASLEEP,
 )
-from manyenv.executors.processes.encoding import encode_reply
 from manyenv.executors.processes.scheduling import HomeCore, Polling
 
 
@@ -58,17 +58,17 @@ def _serve(channel: Channel) -> None:
             raise env_failure(error, block.start, "loading its recipe in a worker") from None
         shard = source.build(Placement(block, num_envs, 1, words[doorbell.CURSOR :]))
     except Exception as error:
-        channel.send(encode_reply(Failed(error), None, block))
+        channel.send(encoding.encode_reply(Failed(error), None, block))
         # Leaving now would look like a crash, and could hide this error.
         next_message()
         return
     try:
-        channel.send(encode_reply(shard.description, None, block))
+        channel.send(encoding.encode_reply(shard.description, None, block))
         columns = pickle.loads(next_message())
         arrays = lay_out(columns, num_envs, setup.memory.map(memory_size(columns, num_envs)))
         shard.attach(block_of(arrays, block))
         steps = words[ASKED]
-        channel.send(encode_reply(None, None, block))
+        channel.send(encoding.encode_reply(None, None, block))
         inbound = wire.ObjectColumns(columns, arrays, inbound=True)
         outbound = wire.ObjectColumns(columns, arrays, inbound=False)
         _Server(channel, shard, block, inbound, outbound, arrays["commands"]).run(
@@ -114,7 +114,9 @@ class _Server(NamedTuple):
                 words[ANSWERED] = steps
                 fence()
                 if has_reply:
-                    channel.send(encode_reply(reply, self._objects(self.block), self.block))
+                    channel.send(
+                        encoding.encode_reply(reply, self._objects(self.block), self.block)
+                    )
                 elif words[POOL_ASLEEP]:
                     channel.send(b"")
             for data in channel.take():
@@ -129,19 +131,21 @@ class _Server(NamedTuple):
         return self.outbound.pack([row for row in rows if self.commands[row] != REST])
 
     def _answer(self, data: bytes) -> None:
-        streamed = data.startswith(wire.STREAMED)
+        streamed = data.startswith(encoding.STREAMED)
         try:
             message, objects = pickle.loads(data[1:])
         except Exception as error:
             failure = env_failure(error, self.block.start, "loading a message in its worker")
-            self.channel.send(encode_reply(Failed(failure, streamed), None, self.block, streamed))
+            self.channel.send(
+                encoding.encode_reply(Failed(failure, streamed), None, self.block, streamed)
+            )
             return
         self.inbound.unpack(objects)
         for reply in replies(self.shard, message):
-            rows: wire.Rows = reply.rows if isinstance(reply, Finished) else self.block
+            rows: encoding.Rows = reply.rows if isinstance(reply, Finished) else self.block
             if isinstance(message, Order) and message.rows is not None:
                 rows = message.rows.tolist()
             stepped = isinstance(reply, Finished) or isinstance(message, Order)
             objects = self._objects(rows) if stepped else None
             rows = message.rows if isinstance(message, Call) else rows
-            self.channel.send(encode_reply(reply, objects, rows, streamed))
+            self.channel.send(encoding.encode_reply(reply, objects, rows, streamed))

@@ -8,9 +8,8 @@ from manyenv.core.buffers import Column, lay_out
 from manyenv.core.commands import SEEDED_RESET
 from manyenv.core.errors import EnvError, env_failure
 from manyenv.core.shard import EVERY_ROW, Call, Order, Placement, Shard, Visit
+from manyenv.executors import encoding
 from manyenv.executors.messages import Failed, Stream, answer, finish
-from manyenv.executors.processes import wire
-from manyenv.executors.processes.encoding import encode_reply
 from manyenv.executors.ray.parcels import Packer, Parcel, bulky, local_rows
 
 # The group of threads that answers `progress` while the worker is busy.
@@ -46,9 +45,9 @@ class Worker:
     def serve(self, data: bytes, numbers: Any = None) -> Any:
         """Returns the pickled reply; with any bulky rows and a visit's result, if there are any.
 
-        `data` starts with its kind, as in `wire`, and then the low byte of its place in line.
+        `data` starts with its kind, as in `encoding`, and then the low byte of its place in line.
         """
-        streamed = data.startswith(wire.STREAMED)
+        streamed = data.startswith(encoding.STREAMED)
         self._cursor[1] += 1
         parcel, arrays, rows = Parcel({}, {}), None, self._block
         try:
@@ -67,7 +66,7 @@ class Worker:
         except Exception as error:
             reply = Failed(error, streamed)
         parcel, numbers = bulky(parcel)
-        data = encode_reply(reply, list(parcel), rows, streamed)
+        data = encoding.encode_reply(reply, list(parcel), rows, streamed)
         return data if numbers is None and arrays is None else (data, numbers, arrays)
 
     def _load(self, data: bytes, what: str) -> Any:

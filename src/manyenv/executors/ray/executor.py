@@ -13,11 +13,10 @@ from typing import Any
 from manyenv.core.buffers import Arrays, Column, Description, block_of, lay_out
 from manyenv.core.errors import EnvError, EnvsLost, Unsupported
 from manyenv.core.shard import EVERY_ROW, Order, Source, Visit
+from manyenv.executors import encoding
+from manyenv.executors.deadline import Deadline
 from manyenv.executors.messages import Stream
-from manyenv.executors.processes import wire
-from manyenv.executors.processes.deadline import Deadline
-from manyenv.executors.processes.encoding import decode_reply
-from manyenv.executors.processes.pickling import dumps_for_worker
+from manyenv.executors.pickling import dumps_for_worker
 from manyenv.executors.ray.actor import OUTSIDE_ENVS, WATCH, Attach, Build, Worker
 from manyenv.executors.ray.cluster import Cluster
 from manyenv.executors.ray.generators import reseeded
@@ -131,7 +130,10 @@ class RayExecutor(WorkerExecutor):
         elif isinstance(order, Visit):
             parcel = self._packers[worker].observations()
         parcel, numbers = bulky(parcel)
-        actor, kind = self._actors[worker], wire.STREAMED if order is not message else wire.ASKED
+        actor, kind = (
+            self._actors[worker],
+            encoding.STREAMED if order is not message else encoding.ASKED,
+        )
         if message is EVERY_ROW and not parcel.objects:
             body = pickle.dumps((message, parcel))
         elif isinstance(message, Visit):
@@ -184,7 +186,7 @@ class RayExecutor(WorkerExecutor):
         # Or else a later hang could be blamed on the env that was last seen at work.
         actor.progress, actor.probe = (-1, 0), None
         data, numbers, arrays = (answer, None, None) if isinstance(answer, bytes) else answer
-        reply, parts = decode_reply(data, self.blocks[worker])
+        reply, parts = encoding.decode_reply(data, self.blocks[worker])
         if parts is not None and (numbers or any(parts)):
             self._packers[worker].unpack(numbers, *parts)
         return worker, reply if arrays is None else arrays

@@ -6,12 +6,15 @@ from typing import Any
 from manyenv.core.errors import EnvError
 from manyenv.core.shard import Report
 from manyenv.executors.messages import Failed, Finished
-from manyenv.executors.processes import wire
-from manyenv.executors.processes.pickling import dumps_for_pool
+from manyenv.executors.pickling import dumps_for_pool
+
+# The first byte of a message says how a failure to load the rest must be reported.
+ASKED, STREAMED = b"a", b"s"
+Rows = list[int] | range
 
 
-def encode_reply(reply: Any, objects: Any, rows: wire.Rows, streamed: bool = False) -> bytes:
-    kind = wire.STREAMED if streamed else wire.ASKED
+def encode_reply(reply: Any, objects: Any, rows: Rows, streamed: bool = False) -> bytes:
+    kind = STREAMED if streamed else ASKED
     try:
         return kind + dumps_for_pool((reply, objects))
     except Exception as error:
@@ -31,10 +34,10 @@ def decode_reply(data: bytes, block: range) -> tuple[Any, Any]:
             f"one of envs {block.start} to {block.stop - 1} gave a value that cannot be "
             f"unpickled ({type(error).__name__}: {error})"
         )
-        return Failed(EnvError(message, block.start), data.startswith(wire.STREAMED)), None
+        return Failed(EnvError(message, block.start), data.startswith(STREAMED)), None
 
 
-def _find_unpicklable(reply: Any, objects: Any, rows: wire.Rows) -> tuple[int, str]:
+def _find_unpicklable(reply: Any, objects: Any, rows: Rows) -> tuple[int, str]:
     suspects: list[tuple[int, str, Any]] = []
     report = reply.report if isinstance(reply, Finished) else reply
     if isinstance(report, Report):
