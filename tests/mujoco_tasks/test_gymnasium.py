@@ -48,7 +48,7 @@ def arguments_of(env_id):
 
 
 def test_every_v5_task_is_there():
-    specs = gymnasium.registry.values()
+    specs = [spec for spec in gymnasium.registry.values() if spec.namespace is None]
     expected = [s.id for s in specs if s.version == 5 and "envs.mujoco" in str(s.entry_point)]
     assert sorted(IDS) == sorted(expected)
     assert len(IDS) == 11
