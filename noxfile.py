@@ -65,10 +65,12 @@ def tests(session):
 @nox.session
 def rllib(session):
     """RLlib, and what depends on Gymnasium's version, on the oldest one that we support."""
-    install(session, "-e", ".[mujoco,rllib]", "gymnasium==1.2.2", TORCH, *GROUPS["test"])
+    install(session, "-e", ".[atari,mujoco,rllib]", "gymnasium==1.2.2", TORCH, *GROUPS["test"])
     session.run(*ISOLATED, "tests/ray_tests")
     folders = ("batched", "core", "envs", "pool", "frontend/test_make_vec.py")
-    session.run(*PARALLEL, *(f"tests/{folder}" for folder in folders))
+    # Where envs run does not depend on Gymnasium.
+    inline = ("-k", "not processes and not threads")
+    session.run(*PARALLEL, *inline, *(f"tests/{folder}" for folder in folders))
 
 
 @nox.session(python=find_python("3.13"))
