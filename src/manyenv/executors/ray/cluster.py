@@ -127,9 +127,9 @@ class Cluster:
         return {name: resources.get(name, 0) for name in self.needs}
 
     def launch(self, cls: type, **settings: Any) -> Any:
-        actor_class = self.ray.remote(scheduling_strategy="SPREAD", **settings, **self._options)(
-            cls
-        )
+        # Reporting each call to Ray's task log would take a good part of the call's time.
+        settings |= {"scheduling_strategy": "SPREAD", "enable_task_events": False}
+        actor_class = self.ray.remote(**settings, **self._options)(cls)
         return actor_class.remote()
 
     def leave(self) -> None:

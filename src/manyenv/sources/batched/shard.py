@@ -42,6 +42,7 @@ class BatchedShard:
         self._batch = batch
         self.description = batch.description
         self._place = batch.description.device or HOST
+        self._both = self._place.xp.bitwise_and
         self._block = placement.block
         self._count = len(placement.block)
         self._rows = np.arange(placement.block.start, placement.block.stop)
@@ -116,10 +117,10 @@ class BatchedShard:
         buffers = self._buffers
         observations, buffers.rewards[...], terminated, truncated, info = self._step(stepping, 1)
         self._store(observations, None)
-        buffers.terminated[...], buffers.truncated[...] = terminated, truncated
+        self._both(terminated, stepping, out=buffers.terminated)
+        self._both(truncated, stepping, out=buffers.truncated)
         if resets is not None:
-            for buffer in (buffers.rewards, buffers.terminated, buffers.truncated):
-                self._place.put(buffer, 0, resets)
+            self._place.put(buffers.rewards, 0, resets)
         return info
 
     def _step_some(self, stepping: Any, named: np.ndarray | None) -> Any:
@@ -161,19 +162,22 @@ class BatchedShard:
         )
 
     def _store(self, observations: Any, choice: Any) -> None:
-        place, layout = self._place, self.description.observation
-        parts = [observations] if layout.is_array else layout.split(observations)
+        layout = self.description.observation
+        if layout.is_array:
+            (leaf,), (buffer,) = layout.leaves, self._buffers.observations
+            return self._store_leaf(leaf, buffer, observations, choice)
+        parts = layout.split(observations)
         for leaf, buffer, part in zip(
             layout.leaves, self._buffers.observations, parts, strict=True
         ):
-            if not leaf.fixed:
-                self._store_objects(leaf, buffer, part, choice)
-                continue
-            batch = place.conform(part, buffer.shape, leaf.dtype, leaf.name)
-            if choice is None:
-                buffer[...] = batch
-            else:
-                place.put(buffer, batch, choice)
+            (self._store_leaf if leaf.fixed else self._store_objects)(leaf, buffer, part, choice)
+
+    def _store_leaf(self, leaf: Leaf, buffer: Any, batch: Any, choice: Any) -> None:
+        batch = self._place.conform(batch, buffer.shape, leaf.dtype, leaf.name)
+        if choice is None:
+            buffer[...] = batch
+        else:
+            self._place.put(buffer, batch, choice)
 
     def _store_objects(self, leaf: Leaf, buffer: np.ndarray, batch: Any, choice: Any) -> None:
         items = unbatch_values(leaf.space, batch, self._count)
