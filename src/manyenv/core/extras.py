@@ -6,7 +6,9 @@ from types import ModuleType
 
 
 def is_installed(*modules: str) -> bool:
-    return all(importlib.util.find_spec(module) is not None for module in modules)
+    # With no origin it is only a folder of that name, such as the one that Ray keeps its logs in.
+    specs = map(importlib.util.find_spec, modules)
+    return all(spec is not None and spec.origin is not None for spec in specs)
 
 
 def install_command(extra: str) -> str:
