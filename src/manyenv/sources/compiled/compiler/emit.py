@@ -63,4 +63,7 @@ def _optimise(module: Any, machine: Any, vectorise: bool) -> None:
     tuning.loop_interleaving = vectorise
     tuning.slp_vectorization = False
     passes = llvm.create_pass_builder(machine, tuning)
-    passes.getModulePassManager().run(module, passes)
+    manager = passes.getModulePassManager()
+    if not vectorise:
+        manager.add_sinking_pass()
+    manager.run(module, passes)

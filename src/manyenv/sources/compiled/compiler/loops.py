@@ -129,7 +129,11 @@ def _enter_number(
     element = element_type(cpu_target.target_context, slot)
     place = builder.bitcast(place, element.as_pointer())
     cell = frame.cell(builder, cells, slot.name, element)
-    builder.store(element(0) if is_output else builder.load(place), cell)
+    value = element(0) if is_output else builder.load(place)
+    if not slot.writable:
+        # So it can be read where it is used, and need not wait in a register.
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    builder.store(value, cell)
     is_state = slot in frame.blueprint.own_slots() and slot.writable and slot.name != RESTART
     # LLVM drops the store of a number that this pass never changes.
     return [lambda: builder.store(builder.load(cell), place)] if is_output or is_state else []

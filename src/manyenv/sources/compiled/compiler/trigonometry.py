@@ -37,17 +37,21 @@ def define(module: ir.Module, name: str, which: str, width: int | None) -> None:
     def constant(kind: ir.Type, value: float) -> ir.Constant:
         return ir.Constant(kind, [value] * width if width else value)
 
-    def call(intrinsic: str, argument: Any) -> Any:
+    def call(intrinsic: str, *arguments: Any) -> Any:
         full = f"llvm.{intrinsic}.{f'v{width}' if width else ''}f64"
-        callee = module.globals.get(full) or ir.Function(module, function.ftype, full)
-        return builder.call(callee, [argument])
+        kind = ir.FunctionType(real, [real] * len(arguments))
+        return builder.call(module.globals.get(full) or ir.Function(module, kind, full), arguments)
+
+    def multiply_add(a: Any, b: Any, c: Any) -> Any:
+        # One instruction at every width, or at none: it depends on the processor alone.
+        return call("fmuladd", a, b, c)
 
     def series(square: Any, coefficients: list[float]) -> Any:
         """`c0 + c1 z + c2 z^2 ...` by Estrin's scheme, whose steps can overlap."""
         terms: list[Any] = [constant(real, c) for c in coefficients]
         while len(terms) > 1:
             pairs = zip(terms[::2], terms[1::2], strict=True)
-            terms = [builder.fadd(low, builder.fmul(high, square)) for low, high in pairs]
+            terms = [multiply_add(high, square, low) for low, high in pairs]
             square = builder.fmul(square, square)
         return terms[0]
 
@@ -56,13 +60,13 @@ def define(module: ir.Module, name: str, which: str, width: int | None) -> None:
     builder = ir.IRBuilder(function.append_basic_block())
     (x,) = function.args
 
-    shifted = builder.fadd(builder.fmul(x, constant(real, 2 / math.pi)), constant(real, _ROUNDER))
+    shifted = multiply_add(x, constant(real, 2 / math.pi), constant(real, _ROUNDER))
     turns, r = builder.fsub(shifted, constant(real, _ROUNDER)), x
     for piece in _pieces_of_half_pi():
-        r = builder.fsub(r, builder.fmul(turns, constant(real, piece)))
+        r = multiply_add(turns, constant(real, -piece), r)
     square = builder.fmul(r, r)
-    sine = builder.fadd(r, builder.fmul(builder.fmul(r, square), series(square, _SINE)))
-    cosine = builder.fadd(constant(real, 1.0), builder.fmul(square, series(square, _COSINE)))
+    sine = multiply_add(builder.fmul(r, square), series(square, _SINE), r)
+    cosine = multiply_add(square, series(square, _COSINE), constant(real, 1.0))
 
     quadrant = builder.add(builder.bitcast(shifted, whole), constant(whole, int(which == "cos")))
     odd = builder.icmp_signed("<", builder.shl(quadrant, constant(whole, 63)), constant(whole, 0))
