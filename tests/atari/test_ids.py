@@ -60,12 +60,12 @@ def test_ids_need_no_import_and_gymnasium_is_left_alone(run_script):
 def test_a_missing_extra_names_the_install_command(run_script):
     printed = run_script("""
         import sys
-        import manyenv
+        from manyenv import make
 
         # Gone from the path are all packages that have not been imported yet.
         sys.path[:] = [entry for entry in sys.path if "site-packages" not in entry]
         try:
-            manyenv.make("ALE/Pong-v5")
+            make("ALE/Pong-v5")
         except ModuleNotFoundError as error:
             print(error)
     """)

@@ -1,4 +1,4 @@
-"""Gymnasium ids for which `gymnasium.make_vec` builds a pool."""
+"""`manyenv.register`: Gymnasium ids for which `gymnasium.make_vec` builds a pool."""
 
 import dataclasses
 import functools
@@ -12,8 +12,7 @@ from manyenv.adapters.make_args import NAMES, overlay, require_known, varies
 from manyenv.core.errors import Unsupported, positive
 from manyenv.core.recipe import RowKwargs
 from manyenv.frontend.choose_source import choose_source, resolve
-from manyenv.frontend.families import atari, classic, mujoco
-from manyenv.frontend.ids import NAMESPACE
+from manyenv.frontend.families import atari
 from manyenv.frontend.kwargs import read_env_kwargs
 from manyenv.frontend.make import make
 from manyenv.frontend.request import Request
@@ -22,9 +21,6 @@ from manyenv.sources.batched.env import BatchedEnv
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.python.legacy import as_gymnasium_env
 from manyenv.sources.python.source import PythonSource
-
-# The ids of our namespace, by the part after the slash.
-_BUILT_IN: dict[str, EnvSpec] = {}
 
 
 def register(id: str, env: Any, *, reward_threshold: float | None = None, **make_args: Any) -> None:
@@ -68,33 +64,10 @@ def register(id: str, env: Any, *, reward_threshold: float | None = None, **make
         reward_threshold=base.reward_threshold if reward_threshold is None else reward_threshold,
     )
     fields = {f.name: getattr(spec, f.name) for f in dataclasses.fields(spec) if f.init}
-    gymnasium.register(**{**fields, "vector_entry_point": _pool_maker(spec, make_args)})
+    gymnasium.register(**{**fields, "vector_entry_point": pool_maker(spec, make_args)})
 
 
-def register_built_in() -> None:
-    """Give each id that has a fast path a twin in our namespace. Nothing is imported for it."""
-    known = [gymnasium.registry.get(name) for name in (*classic.ids(), *mujoco.ids())]
-    plain = [spec for spec in known if spec and not (spec.namespace or spec.additional_wrappers)]
-    for original in (*plain, *atari.preprocessed_specs()):
-        name = original.id.rpartition("/")[2]
-        _BUILT_IN[name] = spec = dataclasses.replace(
-            original,
-            id=f"{NAMESPACE}/{name}",
-            kwargs=dict(original.kwargs),
-            vector_entry_point=f"{__name__}:{name}",
-        )
-        # Not `gymnasium.register`, which searches the whole registry twice for each id.
-        gymnasium.registry.setdefault(spec.id, spec)
-
-
-def __getattr__(name: str) -> Callable[..., Pool]:
-    """The entry point of each built-in id. A spec can be written as JSON only if it names one."""
-    if name not in _BUILT_IN:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _pool_maker(_BUILT_IN[name], {})
-
-
-def _pool_maker(spec: EnvSpec, defaults: dict[str, Any]) -> Callable[..., Pool]:
+def pool_maker(spec: EnvSpec, defaults: dict[str, Any]) -> Callable[..., Pool]:
     # A closure, because `make_vec` would deep-copy what any other callable holds.
     def make_pool(num_envs: int, **given: Any) -> Pool:
         # `given` includes the registered arguments, which stay the env's whatever their names.

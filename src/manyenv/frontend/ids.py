@@ -14,9 +14,9 @@ from gymnasium.envs.registration import (
 )
 
 from manyenv.core.errors import did_you_mean
+from manyenv.core.shard import Source
 from manyenv.frontend.request import Request
 from manyenv.sources.compiled.env import CompiledEnv
-from manyenv.sources.compiled.source import CompiledSource
 
 # Holds a twin of each id that has a fast path, for `gymnasium.make_vec`.
 NAMESPACE = "manyenv"
@@ -54,8 +54,10 @@ def creator_of(spec: EnvSpec) -> Any:
     return spec.entry_point if callable(spec.entry_point) else load_env_creator(spec.entry_point)
 
 
-def compiled_source(cls: type[CompiledEnv], request: Request) -> CompiledSource | None:
+def compiled_source(cls: type[CompiledEnv], request: Request) -> Source | None:
     """`cls` in place of an id, unless the request needs Python."""
+    from manyenv.sources.compiled.source import CompiledSource
+
     spec, kwargs = request.spec, request.full_kwargs
     modes = {row.get("render_mode") for row in (kwargs.shared, *kwargs.own)} - {None}
     if request.needs_python or not modes <= set(cls.metadata["render_modes"]):

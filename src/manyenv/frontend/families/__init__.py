@@ -1,4 +1,7 @@
-"""The families of Gymnasium ids that have a fast path, one module each."""
+"""The families of Gymnasium ids that have a fast path, one module each.
+
+Every worker imports these, to register the ids, so a family imports its source only in `choose`.
+"""
 
 from typing import Protocol
 

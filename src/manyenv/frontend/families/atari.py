@@ -14,7 +14,6 @@ from manyenv.core.extras import import_extra, is_installed
 from manyenv.core.shard import Source
 from manyenv.frontend.ids import UnknownId
 from manyenv.frontend.request import Request
-from manyenv.sources.python.source import PythonSource
 
 NAME = "Atari"
 _EXTRA = "atari"
@@ -95,6 +94,7 @@ def choose(request: Request) -> Source | None:
         return native
     import_extra("cv2", _EXTRA, f"{spec.id}, as a Python env,")
     from manyenv.sources.atari.env import AtariEnv
+    from manyenv.sources.python.source import PythonSource
 
     factory = functools.partial(AtariEnv, request.limit)
     wrappers: list[Any] = [functools.partial(_wrap, w) for w in spec.additional_wrappers]
