@@ -9,9 +9,10 @@ from manyenv.frontend.families import FAMILIES
 @click.command("list")
 @click.argument("text", default="")
 def list_ids(text: str) -> None:
-    """Show the ids that have a fast path, or those that contain TEXT.
+    """Show the ids that have a fast path.
 
-    Any other Gymnasium id runs too, as Python envs on processes.
+    With TEXT, as in `manyenv list pong`, only those that contain it. Any other Gymnasium id runs
+    too, as Python envs on processes.
     """
     rows = [("ID", "PATH", "EXTRA")]
     for family in FAMILIES:

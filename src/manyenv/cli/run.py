@@ -1,14 +1,16 @@
 """`manyenv run`."""
 
 import time
-import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
 from tqdm import tqdm
 
-from manyenv.cli.targets import find_env, find_function, read_assignments
+from manyenv.cli import options
+from manyenv.cli.failures import users_code
+from manyenv.cli.options import COUNT
+from manyenv.cli.targets import find_env, find_function
 from manyenv.frontend.make import make
 from manyenv.frontend.plan import BACKENDS
 from manyenv.frontend.video import record_video
@@ -16,51 +18,53 @@ from manyenv.pool.pool import Pool
 from manyenv.rollouts.evaluate import evaluate
 
 Policy = Callable[[Any], Any]
-_COUNT = click.IntRange(min=1)
 
 
-@click.command(context_settings={"show_default": True})
-@click.argument("env")
-@click.option("--num-envs", "-n", type=_COUNT, default=16, help="How many envs.")
-@click.option("--steps", type=_COUNT, help="How many times to step each env.  [default: 1000]")
-@click.option("--episodes", type=_COUNT, help="Instead, play exactly this many, each to its end.")
-@click.option("--max-episode-steps", type=_COUNT, help="A time limit for each episode.")
+@click.command(
+    epilog=options.epilog(
+        "manyenv run CartPole-v1 --num-envs 4096",
+        "manyenv run my_envs:Maze -k size=9 --policy my_agent:act --episodes 100",
+    )
+)
+@options.env
+@options.num_envs
+@options.env_kwargs
+@options.max_episode_steps
+@click.option("--steps", type=COUNT, help="How many times to step each env.  [default: 1000]")
+@click.option("--episodes", type=COUNT, help="Instead, play exactly this many, each to its end.")
 @click.option(
     "--policy",
     metavar="MODULE:FUNCTION",
     help="Maps a batch of observations to a batch of actions.  [default: random actions]",
 )
 @click.option("--backend", type=click.Choice(BACKENDS), default="auto", help="Where envs run.")
-@click.option("--num-workers", type=_COUNT, help="Threads or processes.  [default: the cores]")
-@click.option("--seed", type=click.IntRange(min=0), default=0, help="For envs and random actions.")
-@click.option("--env-kwarg", "-k", multiple=True, metavar="NAME=VALUE", help="For the env.")
+@click.option("--num-workers", type=COUNT, help="Threads or processes.  [default: the cores]")
+@options.seed
 @click.option("--video", type=click.Path(file_okay=False), help="A folder for videos of env 0.")
+@options.traceback
 def run(
     env: str,
     num_envs: int,
+    env_kwargs: dict[str, Any],
+    max_episode_steps: int | None,
     steps: int | None,
     episodes: int | None,
-    max_episode_steps: int | None,
     policy: str | None,
     backend: str,
     num_workers: int | None,
     seed: int,
-    env_kwarg: tuple[str, ...],
     video: str | None,
 ) -> None:
-    """Step ENV, and report its speed and returns.
-
-    ENV is a Gymnasium id, or MODULE:NAME for an env class or factory.
-    """
+    """Step ENV, and report its speed and returns."""
     if steps and episodes:
         raise click.UsageError("give either --steps or --episodes, not both")
     function = find_function(policy) if policy else None
     with make(
-        find_env(env),
+        find_env(env).env,
         num_envs,
         backend=backend,
         num_workers=num_workers,
-        env_kwargs=read_assignments(env_kwarg),
+        env_kwargs=env_kwargs,
         max_episode_steps=max_episode_steps,
         render_mode="rgb_array" if video else None,
         episode_stats=not episodes,
@@ -83,10 +87,8 @@ def _actor(envs: Pool, function: Policy | None, seed: int) -> Policy:
         return lambda observations: envs.action_space.sample()
 
     def act(observations: Any) -> Any:
-        try:
+        with users_code("the policy"):
             return function(observations)
-        except Exception:
-            raise click.ClickException(f"the policy failed\n{traceback.format_exc()}") from None
 
     return act
 
@@ -107,7 +109,7 @@ def _play(envs: Pool, act: Policy, steps: int, seed: int) -> dict[str, str]:
     observations, _ = envs.reset(seed=seed)
     episodes, total_return, stepping = 0, 0.0, 0.0
     began = time.perf_counter()
-    for _ in tqdm(range(steps), unit=" steps", unit_scale=envs.num_envs, leave=False):
+    for _ in _with_progress(steps, envs.num_envs):
         actions = act(observations)
         started = time.perf_counter()
         observations, _, _, _, info = envs.step(actions)
@@ -122,3 +124,11 @@ def _play(envs: Pool, act: Policy, steps: int, seed: int) -> dict[str, str]:
         "episodes": f"{episodes:,}",
         "mean return": f"{total_return / episodes:.2f}" if episodes else "none: no episode ended",
     }
+
+
+def _with_progress(steps: int, num_envs: int) -> Iterator[int]:
+    # No bar for the first step, where most mistakes show, so that a log has the error alone.
+    yield 0
+    yield from tqdm(
+        range(1, steps), total=steps, initial=1, unit=" steps", unit_scale=num_envs, leave=False
+    )

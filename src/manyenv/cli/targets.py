@@ -1,68 +1,89 @@
-"""Envs, policies and values as they are named on the command line."""
+"""Envs and policies as they are named on the command line."""
 
-import ast
 import importlib
+import importlib.util
 import operator
 import os
 import sys
-import traceback
-from typing import Any
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
 
-import click
 import gymnasium
 
+from manyenv.cli.failures import users_code
 from manyenv.core.errors import did_you_mean
 
-_WORDS = {"true": True, "false": False, "none": None}
+
+class NamedEnv(NamedTuple):
+    """An env for `make`, and how a program would write it."""
+
+    env: Any
+    expression: str
+    import_line: str | None = None
 
 
-def find_env(target: str) -> Any:
+def find_env(target: str) -> NamedEnv:
     """An id, `module:name` for a class or factory, or `module:id` for an id that it registers."""
-    if ":" not in target:
-        return target
+    if ":" not in target and not target.endswith(".py"):
+        module_name, _, name = target.rpartition(".")
+        if module_name and name.isidentifier() and not _is_registered(target):
+            raise ValueError(f"write a colon after the module, as in '{module_name}:{name}'")
+        return NamedEnv(target, f'"{target}"')
     module, name = _import(target)
     if name in gymnasium.registry and not hasattr(module, name):
-        return name
-    return _member(module, name, list(gymnasium.registry))
+        return NamedEnv(name, f'"{module.__name__}:{name}"')
+    env = _member(module, name, list(gymnasium.registry))
+    return NamedEnv(env, name, f"from {module.__name__} import {name.partition('.')[0]}")
+
+
+def _is_registered(env_id: str) -> bool:
+    return any(env_id in (spec.id, spec.name) for spec in gymnasium.registry.values())
 
 
 def find_function(target: str) -> Any:
-    if ":" not in target:
-        raise ValueError(f"expected module:function, got {target!r}")
     function = _member(*_import(target), [])
     if not callable(function):
         raise ValueError(f"{target} is not a function")
     return function
 
 
-def read_assignments(assignments: tuple[str, ...]) -> dict[str, Any]:
-    """`name=value` pairs. A value is a Python literal if it reads as one, and else a string."""
-    values = {}
-    for assignment in assignments:
-        name, equals, text = assignment.partition("=")
-        if not equals:
-            raise click.BadParameter(f"expected NAME=VALUE, got {assignment!r}")
-        try:
-            values[name] = ast.literal_eval(text)
-        except (ValueError, SyntaxError):
-            values[name] = _WORDS.get(text.lower(), text)
-    return values
-
-
-def _import(target: str) -> tuple[Any, str]:
+def _import(target: str) -> tuple[ModuleType, str]:
+    place, _, name = target.rpartition(":")
+    if not (place and name):
+        raise ValueError(f"expected MODULE:NAME or FILE.py:NAME, got {target!r}")
     # As `python -m` does; an installed command does not look in the working folder by itself.
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
-    module, _, name = target.partition(":")
-    try:
-        return importlib.import_module(module), name
-    except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-            raise
-        raise click.ClickException(f"importing {module} failed\n{traceback.format_exc()}") from None
+    _search_in(os.getcwd())
+    module = _module_of(Path(place)) if place.endswith(".py") else place
+    if not all(module.split(".")) or "/" in module:
+        raise ValueError(f"{place!r} is neither a module's name nor a file that ends in .py")
+    with users_code(f"importing {module}"):
+        try:
+            return importlib.import_module(module), name
+        except ModuleNotFoundError as error:
+            if not f"{module}.".startswith(f"{error.name}."):
+                raise
+            missing = error
+    raise missing
 
 
-def _member(module: Any, name: str, other_names: list[str]) -> Any:
+def _module_of(file: Path) -> str:
+    """Make a file importable by name, so that worker processes can import it too."""
+    if not file.is_file():
+        raise FileNotFoundError(f"there is no file {file}")
+    _search_in(str(file.absolute().parent))
+    spec = None if "." in file.stem else importlib.util.find_spec(file.stem)
+    if not (spec and spec.origin and Path(spec.origin).resolve() == file.resolve()):
+        raise ValueError(f"{file} cannot be imported as the module {file.stem!r}: rename it")
+    return file.stem
+
+
+def _search_in(folder: str) -> None:
+    if folder not in sys.path:
+        sys.path.insert(0, folder)
+
+
+def _member(module: ModuleType, name: str, other_names: list[str]) -> Any:
     try:
         return operator.attrgetter(name)(module)
     except AttributeError:

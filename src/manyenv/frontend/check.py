@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
-from manyenv.core.errors import EnvError
+from manyenv.core.errors import EnvError, positive
 from manyenv.core.layout import Layout, Path, path_name
 from manyenv.core.values import batch_values, defines_equality
 from manyenv.frontend.choose_source import choose_source, resolve
@@ -17,11 +17,12 @@ from manyenv.frontend.kwargs import read_env_kwargs
 from manyenv.frontend.make import make
 from manyenv.frontend.request import Request
 from manyenv.pool.pool import Pool
+from manyenv.sources.batched.source import BatchedSource
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.source import CompiledSource
 from manyenv.sources.python.legacy import FiveValues
 
-_SEEDS = 3
+SEEDS = 3
 # When something happened, and the results then, each as a batch of one.
 Moment = tuple[str, dict[str, Any]]
 
@@ -41,8 +42,11 @@ def check(
         steps: How many steps to play from each of three seeds.
         seed: The first of those seeds.
     """
-    if steps < 1:
-        raise ValueError(f"steps must be at least 1, got {steps}")
+    steps = positive("steps", steps)
+    if isinstance(env, list | tuple | gymnasium.vector.VectorEnv):
+        raise TypeError(
+            f"check() takes one env, or what builds one; got a {type(env).__name__} of them"
+        )
     if isinstance(env, gymnasium.Env):
         if env_kwargs:
             raise ValueError("env_kwargs cannot be given with an env that is already built")
@@ -55,12 +59,13 @@ def check(
             of, backend="inline", autoreset_mode="Disabled", env_kwargs=kwargs, wrappers=wrappers
         )
 
-    seeds = range(seed, seed + _SEEDS)
+    seeds = range(seed, seed + SEEDS)
     if isinstance(source, CompiledSource):
         with pool() as compiled, pool(lambda: source.make_env(0), None) as python:
             for each in seeds:
                 _check_python_form(compiled, python, source.state_names(), each, steps)
-    watchers = [] if isinstance(source, CompiledSource) else [FiveValues, _WarnsOfConversions]
+    single_envs = not isinstance(source, CompiledSource | BatchedSource)
+    watchers = [FiveValues, _WarnsOfConversions] if single_envs else []
     with pool(wrappers=watchers) as first, pool() as second:
         for each in seeds:
             record = list(_conforming(first, _play(first, each, steps)))
@@ -116,20 +121,29 @@ def _recipe_for(env: gymnasium.Env) -> Any:
 def _play(pool: Pool, seed: int, steps: int) -> Iterator[Moment]:
     space = copy.deepcopy(pool.single_action_space)
     space.seed(seed)
-    observation, info = pool.reset(seed=seed)
+    observation, info = _on_host(pool.reset(seed=seed))
     yield f"after reset(seed={seed})", {"observation": observation, "info": info}
     for step in range(1, steps + 1):
         actions = batch_values(space, [space.sample()])
         names = ("observation", "reward", "terminated", "truncated", "info")
-        results: dict[str, Any] = dict(zip(names, pool.step(actions), strict=True))
+        results: dict[str, Any] = dict(zip(names, _on_host(pool.step(actions)), strict=True))
         # The seconds that Gymnasium's episode statistics report are no part of the env.
         if isinstance(episode := results["info"].get("episode"), dict):
             episode.pop("t", None)
         yield f"at step {step} from seed {seed}", results
         if results["terminated"][0] or results["truncated"][0]:
-            observation, info = pool.reset()
+            observation, info = _on_host(pool.reset())
             when = f"at the reset after step {step} from seed {seed}"
             yield when, {"observation": observation, "info": info}
+
+
+def _on_host(value: Any) -> Any:
+    """Results with NumPy arrays in place of torch tensors."""
+    if type(value) is dict:
+        return {key: _on_host(part) for key, part in value.items()}
+    if type(value) is tuple:
+        return tuple(map(_on_host, value))
+    return value.detach().cpu().numpy() if hasattr(value, "detach") else value
 
 
 def _conforming(pool: Pool, moments: Iterator[Moment]) -> Iterator[Moment]:

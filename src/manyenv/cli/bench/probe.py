@@ -1,0 +1,50 @@
+"""A first look at the env: it meets the user's mistakes once, and fills the compiler's cache."""
+
+import dataclasses
+import time
+from dataclasses import dataclass
+
+from gymnasium.envs.registration import EnvSpec
+
+from manyenv.cli.bench.stepping import Stepper
+from manyenv.cli.bench.workload import Workload
+from manyenv.cli.targets import find_env
+from manyenv.sources.batched.source import BatchedSource, VectorSource
+
+_SECONDS = 0.1
+# An env that has the processor for less of its time than this is taken to be waiting.
+_BUSY_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What decides the settings that are worth a trial, and how to write the env in a program."""
+
+    kind: str
+    backends: tuple[str, ...]  # The first is the default.
+    native: bool
+    batched: bool
+    waits: bool
+    expression: str
+    import_line: str | None
+
+
+def probe(workload: Workload) -> Traits:
+    named, recipe, source = find_env(workload.target), workload.recipe(), workload.source()
+    batched = isinstance(source, BatchedSource | VectorSource)
+    if not batched and (callable(recipe) or isinstance(recipe, EnvSpec)):
+        workload = dataclasses.replace(workload, num_envs=1)
+    with workload.pool(backend="inline") as envs:
+        stepper = Stepper(envs, workload.seed)
+        began, used = time.perf_counter(), time.process_time()
+        stepper.speed(_SECONDS)
+        share = (time.process_time() - used) / (time.perf_counter() - began)
+    return Traits(
+        source.kind,
+        source.backends,
+        source.native,
+        batched,
+        waits=share < _BUSY_SHARE and not source.native,
+        expression=named.expression,
+        import_line=named.import_line,
+    )

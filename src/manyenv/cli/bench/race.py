@@ -1,0 +1,54 @@
+"""Times the contenders in short rounds, in turn, so that a slow spell costs each the same."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+from tqdm import tqdm
+
+from manyenv.cli.bench.contenders import Contender
+from manyenv.cli.bench.trial import Trial
+from manyenv.cli.bench.workload import Workload
+from manyenv.cli.failures import Failure
+
+_FEWEST_ROUNDS, _USUAL_ROUNDS = 3, 11
+_LONGEST_ROUND_SECONDS = 0.5
+
+
+def race(workload: Workload, field: list[Contender], seconds: float, timeout: float) -> None:
+    """Give each contender its speeds, or the reason that it has none."""
+    with contextlib.ExitStack() as stack:
+        entries = []
+        starters = [contender for contender in field if contender.in_race]
+        for contender in tqdm(starters, "building", leave=False, disable=None):
+            trial = stack.enter_context(Trial(workload, timeout))
+            with _dropping_out(contender, trial):
+                contender.skipped = trial.build(contender)
+            entries.append((contender, trial))
+        _run_rounds(entries, seconds, min(_LONGEST_ROUND_SECONDS, timeout / 4))
+
+
+def _run_rounds(entries: list[tuple[Contender, Trial]], seconds: float, longest: float) -> None:
+    rounds, began = 0, time.perf_counter()
+    bar_format = "timing: {percentage:3.0f}%|{bar}|"
+    with tqdm(total=seconds, bar_format=bar_format, leave=False, disable=None) as bar:
+        while entries := [entry for entry in entries if entry[0].in_race]:
+            length = min(seconds / _USUAL_ROUNDS / len(entries), longest)
+            for contender, trial in entries:
+                with _dropping_out(contender, trial):
+                    contender.speeds.append(trial.speed(length))
+                bar.update(min(time.perf_counter() - began, seconds) - bar.n)
+            rounds += 1
+            if rounds >= _FEWEST_ROUNDS and time.perf_counter() - began >= seconds:
+                return
+
+
+@contextlib.contextmanager
+def _dropping_out(contender: Contender, trial: Trial) -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        contender.failure = failure
+        contender.speeds.clear()
+    if not contender.in_race:
+        trial.close()

@@ -1,0 +1,33 @@
+"""`manyenv check`."""
+
+from typing import Any
+
+import click
+
+from manyenv.cli import options
+from manyenv.cli.targets import find_env
+from manyenv.frontend import check as checking
+
+
+@click.command(
+    epilog=options.epilog(
+        "manyenv check my_envs:Maze -k size=9", "manyenv check maze.py:Maze --steps 5000"
+    )
+)
+@options.env
+@options.env_kwargs
+@click.option(
+    "--steps", type=options.COUNT, default=200, help="How many to play from each of three seeds."
+)
+@options.seed
+@options.traceback
+def check(env: str, env_kwargs: dict[str, Any], steps: int, seed: int) -> None:
+    """Look for faults in ENV that would spoil data silently.
+
+    Plays random actions, and fails at the first observation outside its space, reward that is not
+    finite, or result that the same seed and actions do not repeat. A compiled env must also agree
+    with its Python form.
+    """
+    checking.check(find_env(env).env, env_kwargs=env_kwargs, steps=steps, seed=seed)
+    last = seed + checking.SEEDS - 1
+    click.echo(f"{env} passed: no fault in {steps:,} steps from each of seeds {seed} to {last}.")
