@@ -1,11 +1,10 @@
 """Arguments for `make` that are given now and used later, perhaps in another process."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from manyenv.core.errors import did_you_mean
-from manyenv.frontend.kwargs import PerEnv
+from manyenv.frontend.kwargs import PerEnv, refuse_unknown
 from manyenv.frontend.make import make
 
 NAMES = frozenset(
@@ -15,14 +14,10 @@ NAMES = frozenset(
 )
 
 
-def require_known(names: Iterable[str], user: str, size_comes_from: str) -> None:
-    for name in sorted(set(names) - NAMES):
-        if name == "num_envs":
-            raise TypeError(f"{user} takes no num_envs: give it to {size_comes_from}")
-        raise TypeError(
-            f"{user} takes no argument {name!r}.{did_you_mean(name, NAMES)} "
-            "Arguments for the env go in env_kwargs."
-        )
+def require_known(names: Collection[str], user: str, size_comes_from: str) -> None:
+    if "num_envs" in names:
+        raise TypeError(f"{user} takes no num_envs: give it to {size_comes_from}")
+    refuse_unknown(names, user, NAMES)
 
 
 def overlay(under: Any, over: Any) -> Any:

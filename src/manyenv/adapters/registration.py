@@ -9,11 +9,11 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from manyenv.adapters.make_args import NAMES, overlay, require_known, varies
-from manyenv.core.errors import Unsupported, positive
+from manyenv.core.errors import Unsupported, positive_or_none
 from manyenv.core.recipe import RowKwargs
 from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.families import atari
-from manyenv.frontend.kwargs import read_env_kwargs
+from manyenv.frontend.kwargs import read_env_kwargs, read_wrappers
 from manyenv.frontend.make import make
 from manyenv.frontend.request import Request
 from manyenv.pool.pool import Pool
@@ -41,17 +41,14 @@ def register(id: str, env: Any, *, reward_threshold: float | None = None, **make
     if varies(given):
         raise ValueError("an id has no fixed number of envs: give PerEnv values to make_vec")
     kwargs = dict(read_env_kwargs(given, make_args.pop("render_mode", None), 1).shared)
-    limit = make_args.pop("max_episode_steps", None)
-    limit = None if limit is None else positive("max_episode_steps", limit)
-    wrappers = make_args.pop("wrappers", ())
-    if not isinstance(wrappers, list | tuple) or not all(map(callable, wrappers)):
-        raise TypeError(f"wrappers must be a list of functions of an env, got {wrappers!r:.80}")
+    limit = positive_or_none("max_episode_steps", make_args.pop("max_episode_steps", None))
+    wrappers = read_wrappers(make_args.pop("wrappers", ()))
 
     is_spec = isinstance(env, EnvSpec)
     base = atari.as_preprocessed(env) if is_spec else EnvSpec(id, _Single(env, limit))
     if wrappers or base.additional_wrappers:
         # Gymnasium would put a spec's time limit outside them, and `make` puts it inside.
-        factory = functools.partial(_wrapped, env, limit, tuple(wrappers))
+        factory = functools.partial(_wrapped, env, limit, wrappers)
         base = dataclasses.replace(
             base, entry_point=_Single(factory, None), max_episode_steps=None, additional_wrappers=()
         )

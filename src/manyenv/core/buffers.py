@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.device import Device
+from manyenv.core.device import HOST, Device, Host
 from manyenv.core.layout import Layout
 
 Arrays = dict[str, np.ndarray]
@@ -57,6 +57,11 @@ class Description:
     # An episode may be abandoned. The shard then marks its row in the column "expired", and in
     # "void" too if that step was no real transition.
     expires: bool = False
+
+    @property
+    def place(self) -> Host:
+        """The array operations for these envs' arrays or tensors."""
+        return self.device or HOST
 
     def columns(self) -> dict[str, Column]:
         columns = {

@@ -1,6 +1,8 @@
-"""The errors that manyenv raises beside Python's own."""
+"""The errors that manyenv raises beside Python's own, and the checks of common arguments."""
 
 import difflib
+import math
+import numbers
 import operator
 import traceback
 import uuid
@@ -76,6 +78,20 @@ def positive(argument: str, value: Any) -> int:
     if operator.index(value) < 1:
         raise ValueError(f"{argument} must be at least 1, got {value}")
     return operator.index(value)
+
+
+def positive_or_none(argument: str, value: Any) -> int | None:
+    return None if value is None else positive(argument, value)
+
+
+def seconds_or_none(argument: str, value: Any, limit: float = math.inf) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{argument} must be a number of seconds, got {value!r:.80}")
+    if not 0 < float(value) < limit:
+        raise ValueError(f"{argument} must be above 0 and finite, or None; got {value}")
+    return float(value)
 
 
 def not_one_of(argument: str, value: object, known: Iterable[str]) -> ValueError:

@@ -6,11 +6,17 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.copies import own_copy
-from manyenv.core.device import Host
-from manyenv.core.shard import is_mask
-from manyenv.core.values import Misfit
+from manyenv.core.device import HOST, Host
+from manyenv.core.values import Misfit, on_host
 
 Info = dict[Any, Any]
+
+
+def is_mask(info: Mapping[Any, Any], key: Any) -> bool:
+    """Whether `key` of a batched info is the mask of another of its keys."""
+    if type(key) is not str or key[:1] != "_":
+        return False
+    return key[1:] in info or any(type(other) is not str and f"_{other}" == key for other in info)
 
 
 def restrict(info: Any, rows: Any, place: Host, gaps: Any = None) -> Info:
@@ -45,7 +51,7 @@ def restrict(info: Any, rows: Any, place: Host, gaps: Any = None) -> Info:
 
 def overlay(under: Info, over: Info | None, rows: np.ndarray) -> Info:
     """`under`, but with the entries of `over` for the rows of the mask `rows`."""
-    lower, upper = restrict(under, ~rows, Host()), restrict(over or {}, rows, Host())
+    lower, upper = restrict(under, ~rows, HOST), restrict(over or {}, rows, HOST)
     return union(lower, upper)
 
 
@@ -78,7 +84,7 @@ def _column(value: Any, count: int, place: Host) -> Any:
         return own_copy(value)
     if hasattr(value, "detach"):
         if place.xp is np:
-            return _column(value.detach().cpu().numpy(), count, place)
+            return _column(on_host(value), count, place)
         value = place.send(value)
         return (value if value.shape[:1] == (count,) else value.expand(count, *value.shape)).clone()
     if type(value) is not np.ndarray and hasattr(value, "__array__") and np.ndim(value):

@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from manyenv.core.values import ARRAY_SPACES, Misfit, check_kind, conform, defines_equality
+from manyenv.core.values import (
+    ARRAY_SPACES,
+    Misfit,
+    batches_as_tuple,
+    check_kind,
+    conform,
+    defines_equality,
+)
 
 Path = tuple[Any, ...]
 # A tuple or dict of trees, or a leaf's position in `Layout.leaves`.
@@ -31,6 +38,11 @@ class Leaf:
     @property
     def fixed(self) -> bool:
         return self.dtype != object
+
+    @property
+    def has_own_batches(self) -> bool:
+        """Whether its size varies, and the user has taught Gymnasium a batched form of it."""
+        return not (self.fixed or batches_as_tuple(self.space))
 
     def conform(self, value: Any) -> Any:
         """One env's value for this leaf, as it is stored. Raises `Misfit`, naming the leaf."""
@@ -99,9 +111,13 @@ class Layout:
         parts = self.split(value)
         return [leaf.conform(part) for leaf, part in zip(self.leaves, parts, strict=True)]
 
+    def matches(self, other: "Layout") -> bool:
+        """Unlike `==` on their spaces, this heeds the order of a Dict's keys."""
+        return _same_space(self.space, other.space) and self.tree == other.tree
+
     def require_same(self, other: "Layout", row: int, other_row: int) -> None:
         """Refuse two envs whose spaces differ."""
-        if not _same_space(self.space, other.space) or self.tree != other.tree:
+        if not self.matches(other):
             raise ValueError(
                 f"every env in a pool needs the same {self.name} space: env {row} has "
                 f"{self.space}, and env {other_row} has {other.space}"

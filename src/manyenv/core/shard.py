@@ -45,13 +45,6 @@ class InfoBlock(NamedTuple):
     values: dict[Any, Any]
 
 
-def is_mask(info: Mapping[Any, Any], key: Any) -> bool:
-    """Whether `key` of a batched info is the mask of another of its keys."""
-    if type(key) is not str or key[:1] != "_":
-        return False
-    return key[1:] in info or any(type(other) is not str and f"_{other}" == key for other in info)
-
-
 # By row, with empty infos left out; or in blocks, from a shard that has them batched already.
 Infos = dict[int, dict[Any, Any]] | list[InfoBlock]
 
@@ -110,6 +103,10 @@ class Visit(NamedTuple):
     """Work for a distant worker to do beside its shard: `work(shard, arrays, block, cursor)`."""
 
     work: Callable[["Shard", Arrays, range, memoryview], Any]
+
+
+# In place of a row in `Placement.cursor`, while a worker loads a message or runs a policy.
+OUTSIDE_ENVS = -2
 
 
 class Placement(NamedTuple):

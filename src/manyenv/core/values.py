@@ -1,13 +1,16 @@
 """Whether a value fits a space, and its conversion without loss."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
+from manyenv.core.copies import own_copy
+
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+_REAL = (int, float, np.floating, np.integer, np.bool_)
 
 
 class Misfit(ValueError):
@@ -50,8 +53,41 @@ def conform(value: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return cast
 
 
+def read_number(value: Any, name: str) -> float:
+    if isinstance(value, _REAL):
+        try:
+            return float(value)
+        except OverflowError:
+            raise Misfit(f"{name} is an integer too large for a float") from None
+    try:
+        array = as_numbers(value)
+    except Misfit as misfit:
+        raise Misfit(f"{name} {misfit}") from None
+    if array.size != 1:
+        raise Misfit(f"{name} must be one number, got shape {array.shape}")
+    return float(array.item())
+
+
+def own_info(info: Any) -> dict[Any, Any]:
+    if type(info) is dict:
+        return own_copy(info)
+    if not isinstance(info, Mapping):
+        raise Misfit(f"info must be a dict, got {info!r:.80}")
+    return own_copy(dict(info))
+
+
+def on_host(value: Any) -> Any:
+    """A tensor, from any device, as an array. Anything else is returned as it is."""
+    return value.detach().cpu().numpy() if hasattr(value, "detach") else value
+
+
 def first_true(flags: np.ndarray) -> tuple[int, ...]:
     return tuple(int(i) for i in np.unravel_index(flags.argmax(), flags.shape))
+
+
+def batches_as_tuple(space: spaces.Space) -> bool:
+    """Whether Gymnasium knows no batched form of this space but a tuple of its values."""
+    return batch_space.dispatch(type(space)) is batch_space.dispatch(spaces.Space)
 
 
 def batch_values(space: spaces.Space, values: Sequence[Any]) -> Any:
@@ -62,7 +98,7 @@ def batch_values(space: spaces.Space, values: Sequence[Any]) -> Any:
 
 def unbatch_values(space: spaces.Space, batch: Any, count: int) -> list[Any]:
     """The inverse of `batch_values`."""
-    if batch_space.dispatch(type(space)) is batch_space.dispatch(spaces.Space):
+    if batches_as_tuple(space):
         return list(batch)
     return list(iterate(batch_space(space, count), batch))
 

@@ -1,7 +1,7 @@
-"""The arguments that go to each env's constructor."""
+"""The arguments that say how each env is built: those for its constructor, and its wrappers."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from manyenv.core.errors import did_you_mean
@@ -59,4 +59,19 @@ def require_accepted(factory: Callable[..., Any], names: Iterable[str], label: s
     for name in sorted(set(names) - set(known)):
         raise TypeError(
             f"{label} takes no argument {name!r}; it takes {known}.{did_you_mean(name, known)}"
+        )
+
+
+def read_wrappers(wrappers: Any) -> tuple[Callable[[Any], Any], ...]:
+    if not isinstance(wrappers, list | tuple) or not all(map(callable, wrappers)):
+        raise TypeError(f"wrappers must be a list of functions of an env, got {wrappers!r:.80}")
+    return tuple(wrappers)
+
+
+def refuse_unknown(names: Iterable[str], user: str, known: Collection[str]) -> None:
+    """For a function of ours, such as "make()", that has been given an argument for the env."""
+    for name in sorted(set(names).difference(known)):
+        raise TypeError(
+            f"{user} takes no argument {name!r}.{did_you_mean(name, known)} "
+            "Arguments for the env go in env_kwargs."
         )

@@ -9,11 +9,11 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from manyenv.core.errors import did_you_mean, not_one_of, positive
+from manyenv.core.errors import not_one_of, positive_or_none
 from manyenv.core.machine import require_memory
 from manyenv.core.shard import CAPABILITIES
 from manyenv.frontend.choose_source import choose_source, resolve
-from manyenv.frontend.kwargs import PerEnv, read_env_kwargs
+from manyenv.frontend.kwargs import PerEnv, read_env_kwargs, read_wrappers, refuse_unknown
 from manyenv.frontend.plan import Plan
 from manyenv.frontend.request import Request
 from manyenv.pool.pool import Pool
@@ -71,32 +71,25 @@ def make(
         backend_options: For processes, `{"env": {...}}` sets the workers' environment variables.
             For Ray, each worker's resources, a `runtime_env` and a `start_timeout`.
     """
-    for name in unknown:
-        hint = did_you_mean(name, inspect.signature(make).parameters.keys() - {"unknown"})
-        raise TypeError(
-            f"make() takes no argument {name!r}.{hint} Arguments for the env go in env_kwargs."
-        )
+    refuse_unknown(unknown, "make()", inspect.signature(make).parameters.keys() - {"unknown"})
     num_envs = _read_num_envs(env, num_envs)
-    batch_size = _positive("batch_size", batch_size) or num_envs
+    batch_size = positive_or_none("batch_size", batch_size) or num_envs
     if batch_size > num_envs:
         raise ValueError(f"batch_size={batch_size} is more than num_envs={num_envs}")
-    num_workers = _positive("num_workers", num_workers)
+    num_workers = positive_or_none("num_workers", num_workers)
     mode = _read_mode(autoreset_mode)
     required = _read_require(require)
     if on_error not in ("raise", "restart"):
         raise not_one_of("on_error", on_error, ["raise", "restart"])
-    if not isinstance(wrappers, list | tuple) or not all(map(callable, wrappers)):
-        raise TypeError(f"wrappers must be a list of functions of an env, got {wrappers!r:.80}")
+    wrappers = read_wrappers(wrappers)
 
     if batch_size < num_envs:
         required |= {"first_ready"}
 
     env = resolve(env)
     kwargs = read_env_kwargs(env_kwargs, render_mode, num_envs)
-    limit = _positive("max_episode_steps", max_episode_steps)
-    source = choose_source(
-        Request(env, num_envs, kwargs, limit, tuple(wrappers), required, mode, timeout)
-    )
+    limit = positive_or_none("max_episode_steps", max_episode_steps)
+    source = choose_source(Request(env, num_envs, kwargs, limit, wrappers, required, mode, timeout))
     require_memory(num_envs, source.row_bytes)
     _require_capabilities(source.name, source.capabilities, required)
     plan = Plan(
@@ -137,12 +130,8 @@ def _spec_as_made(spec: EnvSpec, kwargs: Mapping[str, Any], limit: int | None) -
     return dataclasses.replace(spec, kwargs={**spec.kwargs, **kwargs}, max_episode_steps=limit)
 
 
-def _positive(name: str, value: Any) -> int | None:
-    return None if value is None else positive(name, value)
-
-
 def _read_num_envs(env: Any, num_envs: Any) -> int:
-    count = _positive("num_envs", num_envs) or 1
+    count = positive_or_none("num_envs", num_envs) or 1
     if isinstance(env, VectorEnv):
         if count not in (1, env.num_envs):
             raise ValueError(f"num_envs={count}, but the vector env has {env.num_envs}")

@@ -54,11 +54,8 @@ def _require_alike(like: Normalizer, layout: Layout, handle: Handle) -> None:
         raise TypeError(f"like= takes what normalize() returned, got {like!r:.80}")
     if getattr(like._place, "device", None) != getattr(handle.place, "device", None):
         raise ValueError("like= is the Normalizer of a pool on another device")
-    try:
-        # Not `==`, which ignores the order of a Dict's keys.
-        like._layout.require_same(layout, 0, 0)
-    except ValueError:
+    if not like._layout.matches(layout):
         raise ValueError(
             f"like= is the Normalizer of a pool with another space: {like._layout.space!s:.200}, "
             f"not {layout.space!s:.200}"
-        ) from None
+        )

@@ -1,14 +1,12 @@
 """Chooses the executor for a source, and starts it."""
 
 import dataclasses
-import math
-import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from manyenv.core.buffers import Description
-from manyenv.core.errors import EnvError, Unsupported, not_one_of
+from manyenv.core.errors import EnvError, Unsupported, not_one_of, seconds_or_none
 from manyenv.core.machine import usable_cores
 from manyenv.core.shard import CAPABILITIES, Executor, Source
 from manyenv.executors.inline import InlineExecutor
@@ -41,11 +39,7 @@ class Plan:
         source, timeout = self.source, self.timeout
         if self.backend not in BACKENDS:
             raise not_one_of("backend", self.backend, BACKENDS)
-        if timeout is not None:
-            if isinstance(timeout, bool) or not isinstance(timeout, numbers.Real):
-                raise TypeError(f"timeout must be a number of seconds, got {timeout!r:.80}")
-            if not 0 < float(timeout) < math.inf:
-                raise ValueError(f"timeout must be above 0 and finite, or None; got {timeout}")
+        seconds_or_none("timeout", timeout)
         if self.backend == "auto":
             suitable = [b for b in source.backends if timeout is None or b in _KILLABLE]
             self.backend = (suitable or source.backends)[0]

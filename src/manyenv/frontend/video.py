@@ -12,6 +12,7 @@ import numpy as np
 
 from manyenv.core.errors import positive
 from manyenv.core.extras import import_extra
+from manyenv.core.values import on_host
 from manyenv.pool.arguments import read_env_ids
 from manyenv.pool.filming import Filming, Reel
 from manyenv.pool.handle import Handle
@@ -83,7 +84,7 @@ class _VideoFiles:
         self.rolling = self._episode % self._every == 0
 
     def add(self, frame: Any) -> None:
-        pixels = frame.detach().cpu().numpy() if hasattr(frame, "detach") else np.asarray(frame)
+        pixels = np.asarray(on_host(frame))
         if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3:
             raise ValueError(
                 f"env {self._row} must render uint8 of shape (height, width, 3), "

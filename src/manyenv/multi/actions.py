@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
-from gymnasium.vector.utils import batch_space
 
 from manyenv.core.layout import Leaf
 from manyenv.core.values import Misfit, as_numbers, batch_values
@@ -54,23 +52,17 @@ class ActionSieve:
         return sifted
 
 
-def has_own_batches(leaf: Leaf) -> bool:
-    """Whether the user has taught Gymnasium a batched form of this space."""
-    known = batch_space.dispatch(type(leaf.space)) is not batch_space.dispatch(spaces.Space)
-    return known and not leaf.fixed
-
-
 def _all_blank(leaf: Leaf, blank: Any, count: int) -> Any:
     if leaf.fixed:
         return np.broadcast_to(blank, (count, *leaf.shape))
-    if has_own_batches(leaf):
+    if leaf.has_own_batches:
         return batch_values(leaf.space, [leaf.space.sample()] * count)
     return (blank,) * count
 
 
 def _some_blank(leaf: Leaf, blank: Any, batch: Any, used: np.ndarray) -> Any:
     """A batch of the wrong form is returned as it is, for the pool to refuse."""
-    if has_own_batches(leaf):
+    if leaf.has_own_batches:
         return batch
     if isinstance(batch, list | tuple) or (type(batch) is np.ndarray and batch.dtype == object):
         if getattr(batch, "ndim", 1) and len(batch) == len(used):

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from manyenv.core.layout import Leaf
+from manyenv.pool.actions import integer_limits
 
 
 def blank_of(leaf: Leaf) -> Any:
@@ -16,10 +17,8 @@ def blank_of(leaf: Leaf) -> Any:
         value: Any = np.zeros(leaf.shape, leaf.dtype)
         if isinstance(space, spaces.Box):
             value = value.clip(space.low, space.high)
-        elif isinstance(space, spaces.Discrete):
-            value = value.clip(space.start, space.start + (space.n - 1))
-        elif isinstance(space, spaces.MultiDiscrete):
-            value = value.clip(space.start, space.start + (space.nvec - 1))
+        elif limits := integer_limits(space):
+            value = value.clip(*limits)
         return np.asarray(value, leaf.dtype)
     if isinstance(space, spaces.Text):
         return ""

@@ -7,8 +7,8 @@ from typing import Any
 
 from gymnasium.vector import AutoresetMode
 
-from manyenv.core.errors import did_you_mean, positive
-from manyenv.frontend.kwargs import PerEnv
+from manyenv.core.errors import positive_or_none
+from manyenv.frontend.kwargs import PerEnv, read_wrappers, refuse_unknown
 from manyenv.frontend.make import Factory, make
 from manyenv.multi.bridge import Bridge
 from manyenv.multi.parallel import ParallelBridge
@@ -47,19 +47,14 @@ def make_multi(
         state: Put each env's `state()` in `info["state"]` at every step. `MultiPool.state` works
             without this, but cannot see the last state of an episode under SameStep.
     """
-    for name in unknown:
-        hint = did_you_mean(name, inspect.signature(make_multi).parameters.keys() - {"unknown"})
-        raise TypeError(
-            f"make_multi() takes no argument {name!r}.{hint} "
-            "Arguments for the env go in env_kwargs."
-        )
-    if not isinstance(wrappers, list | tuple) or not all(map(callable, wrappers)):
-        raise TypeError(f"wrappers must be a list of functions of an env, got {wrappers!r:.80}")
-    limit = None if max_episode_steps is None else positive("max_episode_steps", max_episode_steps)
+    known = inspect.signature(make_multi).parameters.keys() - {"unknown"}
+    refuse_unknown(unknown, "make_multi()", known)
+    around = read_wrappers(wrappers)
+    limit = positive_or_none("max_episode_steps", max_episode_steps)
 
     def bridged(one: Any) -> _Builder:
         _require_factory(one)
-        return _Builder(one, tuple(wrappers), limit, bool(state), bool(episode_stats))
+        return _Builder(one, around, limit, bool(state), bool(episode_stats))
 
     pool = make(
         list(map(bridged, factory)) if isinstance(factory, list | tuple) else bridged(factory),

@@ -168,13 +168,11 @@ class MultiPool:
         roster = self._roster
         for first, *others in ([part.layout for part in roster.observations], roster.actions):
             for other in others:
-                try:
-                    first.require_same(other, 0, 0)
-                except ValueError:
+                if not first.matches(other):
                     raise Unsupported(
                         f"flatten() needs the same spaces for every agent: {first.name} is "
                         f"{first.space}, and {other.name} is {other.space}. Pad them in wrappers="
-                    ) from None
+                    )
         return FlatPool(self)
 
     def close(self) -> None:

@@ -7,9 +7,8 @@ import numpy as np
 from gymnasium import spaces
 
 from manyenv.core.copies import own_copy
-from manyenv.core.values import Misfit, as_numbers
+from manyenv.core.values import Misfit, as_numbers, read_number
 from manyenv.multi.roster import ACTIVE, ALIVE, MARKS, PRESENT, VALID, Part, Roster
-from manyenv.sources.python.outputs import read_number
 
 
 class _Slot:

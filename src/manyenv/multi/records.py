@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.values import batch_values
-from manyenv.multi.actions import has_own_batches
 from manyenv.multi.roster import Part, Roster
 
 
@@ -40,7 +39,7 @@ class Records:
                 leaves.append(self.fields[place].copy() if copy else self.fields[place])
             else:
                 items = tuple(own[place] for own in self._objects)
-                leaves.append(_batch_own(leaf.space, items) if has_own_batches(leaf) else items)
+                leaves.append(_batch_own(leaf.space, items) if leaf.has_own_batches else items)
         return part.layout.join(leaves)
 
     def one(self, part: Part, row: int) -> Any:

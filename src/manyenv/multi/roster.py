@@ -8,16 +8,14 @@ from gymnasium import spaces
 
 from manyenv.core.layout import Layout
 from manyenv.multi.blanks import blank_of
+from manyenv.pool.infos import POOL_KEYS
 
 Agent = Hashable
 
 # The rows of a record's marks, each with one entry for each agent.
 PRESENT, ALIVE, ACTIVE, VALID, TERMINATED, TRUNCATED = MARKS = range(6)
-# The keys that the pool puts in an info.
-OWN_KEYS = frozenset(
-    {"present", "active", "valid", "episode_over", "action_mask", "state", "episode"}
-    | {"env_id", "restarted", "final_obs", "final_info", "final_state"}
-)
+# The keys that a multi-agent pool may add to an info.
+OWN_KEYS = POOL_KEYS | {"present", "active", "episode_over", "action_mask", "state", "final_state"}
 # Beyond this many actions, room for a mask that may never come would cost too much.
 _LONGEST_MASK = 2**16
 
@@ -111,12 +109,10 @@ class Roster:
             return False
         if self.agents != other.agents or self.dtype != other.dtype:
             return False
-        try:
-            for own, others in zip(self.parts, other.parts, strict=True):
-                own.layout.require_same(others.layout, 0, 0)
-        except ValueError:
-            return False
-        return True
+        pairs = zip(self.parts, other.parts, strict=False)
+        return len(self.parts) == len(other.parts) and all(
+            a.layout.matches(b.layout) for a, b in pairs
+        )
 
     def __repr__(self) -> str:
         named = {part.layout.name: part.layout.space for part in self.parts}

@@ -8,7 +8,6 @@ import numpy as np
 from manyenv.core.layout import Layout, Leaf
 from manyenv.core.shard import InfoBlock
 from manyenv.core.values import Misfit, as_numbers, batch_values, unbatch_values
-from manyenv.multi.actions import has_own_batches
 from manyenv.multi.roster import OWN_KEYS, Agent, info_key
 from manyenv.pool.infos import Info, batch_blocks, put, vacate
 
@@ -34,7 +33,7 @@ def batches(layout: Layout, each: list[Any]) -> Any:
 
 
 def _objects(leaf: Leaf, each: Iterable[Any]) -> Any:
-    if not has_own_batches(leaf):
+    if not leaf.has_own_batches:
         return tuple(item for env in zip(*each, strict=True) for item in env)
     lists = [unbatch_values(leaf.space, batch, 1) for batch in each]
     return batch_values(leaf.space, [item for env in zip(*lists, strict=True) for item in env])
@@ -44,7 +43,7 @@ def apart(layout: Layout, batch: Any, rows: int, count: int) -> list[Any]:
     """The inverse of `batches`. Raises `Misfit` unless there are `rows` rows."""
     columns = []
     for leaf, values in zip(layout.leaves, layout.split(batch), strict=True):
-        own = has_own_batches(leaf)
+        own = leaf.has_own_batches
         if own:
             values = unbatch_values(leaf.space, values, rows)
         elif not isinstance(values, list | tuple | np.ndarray):

@@ -13,14 +13,18 @@ _WORD = 2**64
 
 
 def read_mask(mask: Any, num_envs: int) -> np.ndarray:
-    array = np.array(np.asarray(mask))
+    return check_mask(np.array(np.asarray(mask)), num_envs)
+
+
+def check_mask(mask: Any, num_envs: int, boolean: Any = np.bool_) -> Any:
+    """For an array of any library, whose dtype for truth values is `boolean`."""
     # Integers are refused even when 0 or 1: they are as likely to be meant as row ids.
-    if array.dtype != np.bool_ or array.shape != (num_envs,):
+    if mask.dtype != boolean or mask.shape != (num_envs,):
         raise ValueError(
             f"a mask must hold {num_envs} booleans, one for each env; "
-            f"got dtype {array.dtype} and shape {array.shape}"
+            f"got dtype {mask.dtype} and shape {tuple(mask.shape)}"
         )
-    return array
+    return mask
 
 
 def read_env_ids(env_ids: Any, num_envs: int) -> np.ndarray:

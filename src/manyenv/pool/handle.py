@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorWrapper
 
-from manyenv.core.device import HOST
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
 from manyenv.core.shard import ENV_OBJECTS, Call, Visit
@@ -46,7 +45,7 @@ class Handle:
         self.description = envs._description
         self.observation_layout = Layout(envs.single_observation_space, "observation")
         self.source = envs._source
-        self.place = self.description.device or HOST
+        self.place = self.description.place
         self._user, self._owns = user, owns
 
     def require(self, *capabilities: str) -> None:

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.shard import InfoBlock, is_mask
+from manyenv.core.infos import is_mask
+from manyenv.core.shard import InfoBlock
 
 Info = dict[Any, Any]
+# The keys that a pool may add to an info.
+POOL_KEYS = frozenset({"valid", "final_obs", "final_info", "episode", "env_id", "restarted"})
 
 
 def batch_infos(infos: dict[int, Info], count: int) -> Info:

@@ -17,7 +17,7 @@ from manyenv.core.layout import Leaf
 from manyenv.core.shard import Order
 from manyenv.core.values import Misfit
 from manyenv.pool.actions import integer_limits
-from manyenv.pool.arguments import Seed, read_mask, read_seeds
+from manyenv.pool.arguments import Seed, check_mask, read_mask, read_seeds
 from manyenv.pool.infos import Info, put, vacate
 from manyenv.pool.pool import Pool, Step
 from manyenv.pool.statistics import EpisodeStatistics
@@ -125,12 +125,7 @@ class TensorPool(Pool):
         device = self._device
         if not device.xp.is_tensor(mask):
             return device.send(read_mask(mask, self.num_envs))
-        if mask.dtype != device.xp.bool or mask.shape != (self.num_envs,):
-            raise ValueError(
-                f"a mask must hold {self.num_envs} booleans, one for each env; "
-                f"got dtype {mask.dtype} and shape {tuple(mask.shape)}"
-            )
-        return device.send(mask).clone()
+        return device.send(check_mask(mask, self.num_envs, device.xp.bool)).clone()
 
     def _run(self, order: Order) -> tuple[Info, Info]:
         """The infos and final infos. Only a step gives any, and its blocks span every row."""

@@ -8,14 +8,13 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from tqdm import tqdm
 
-from manyenv.core.errors import EnvError, positive
+from manyenv.core.errors import EnvError, positive, positive_or_none
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
 from manyenv.rollouts import remote
-from manyenv.rollouts.evaluation import Evaluation, actions_and_state, episode_seeds
+from manyenv.rollouts.evaluation import MOST_REPLAYS, Evaluation, actions_and_state, episode_seeds
 
 _IDLE = -1
-_MOST_REPLAYS = 10
 
 
 def evaluate(
@@ -49,7 +48,7 @@ def evaluate(
     handle = Handle(envs, "evaluate()", owns=False)
     handle.require("masked_reset", "seed")
     seeds = episode_seeds(seed, positive("episodes", episodes))
-    cap = None if max_episode_steps is None else positive("max_episode_steps", max_episode_steps)
+    cap = positive_or_none("max_episode_steps", max_episode_steps)
     if on_workers:
         return _evaluate_on_workers(handle, policy, seeds, state, cap)
     handle.end_episodes("was used by evaluate()")
@@ -158,7 +157,7 @@ class _Player:
         for row in lost.nonzero()[0].tolist():
             episode = self._episode[row]
             self._replays[episode] += 1
-            if self._replays[episode] > _MOST_REPLAYS:
+            if self._replays[episode] > MOST_REPLAYS:
                 seed = self.result.seeds[episode]
                 message = f"the episode with seed {seed} was lost {self._replays[episode]} times"
                 raise EnvError(f"{message}, last on env {row}; the log has the causes", row)

@@ -9,6 +9,8 @@ import numpy as np
 
 from manyenv.core.buffers import SEED_LIMIT
 
+# How often an episode that is lost to a fault is played again.
+MOST_REPLAYS = 10
 # The 97.5% point of Student's t for 1 to 4 degrees of freedom, and of the normal distribution.
 _T_POINTS, _Z = (12.706205, 4.302653, 3.182446, 2.776445), 1.959964
 

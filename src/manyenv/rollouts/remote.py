@@ -10,8 +10,7 @@ from gymnasium.vector import AutoresetMode
 
 from manyenv.core.buffers import Arrays, Column
 from manyenv.core.errors import EnvError, Unsupported, env_failure
-from manyenv.core.shard import Order, Report, Shard, Visit
-from manyenv.executors.ray.actor import OUTSIDE_ENVS
+from manyenv.core.shard import OUTSIDE_ENVS, Order, Report, Shard, Visit
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
 

@@ -11,6 +11,7 @@ from manyenv.core.device import Host
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout, Leaf, Tree, fill
 from manyenv.core.naming import name_of, named_leaves
+from manyenv.pool.actions import integer_limits
 
 
 class Nest:
@@ -68,16 +69,12 @@ def _spec(leaf: Leaf, batch: tuple[int, ...]) -> specs.Array:
     space, shape, name = leaf.space, batch + leaf.shape, leaf.name
     if not leaf.fixed:
         return specs.StringArray(shape, name=name)
-    bounds: tuple[Any, Any] = 0, 1
-    if isinstance(space, spaces.Discrete):
-        # A `DiscreteArray` is always one number, counted from 0.
-        if not batch and space.start == 0:
-            return specs.DiscreteArray(int(space.n), leaf.dtype, name)
-        bounds = space.start, space.start + (space.n - 1)
-    elif isinstance(space, spaces.MultiDiscrete):
-        bounds = space.start, space.start + (space.nvec - 1)
-    elif isinstance(space, spaces.Box):
+    # A `DiscreteArray` is always one number, counted from 0.
+    if isinstance(space, spaces.Discrete) and not batch and space.start == 0:
+        return specs.DiscreteArray(int(space.n), leaf.dtype, name)
+    bounds: Any = integer_limits(space)
+    if isinstance(space, spaces.Box):
         bounds = space.low, space.high
         if not np.isfinite(bounds).any():
             return specs.Array(shape, leaf.dtype, name)
-    return specs.BoundedArray(shape, leaf.dtype, *bounds, name)
+    return specs.BoundedArray(shape, leaf.dtype, bounds[0], bounds[1], name)

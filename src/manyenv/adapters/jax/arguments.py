@@ -8,6 +8,7 @@ import numpy as np
 
 from manyenv.core.layout import Layout
 from manyenv.core.values import Misfit, as_numbers
+from manyenv.pool.arguments import check_mask
 
 
 def is_traced(value: Any) -> bool:
@@ -53,15 +54,7 @@ def read_actions(layout: Layout, actions: Any, count: int) -> list[Any]:
 
 
 def read_mask(mask: Any, num_envs: int) -> Any:
-    if mask is None:
-        return None
-    array = as_array(mask, "the mask")
-    if array.dtype != np.bool_ or array.shape != (num_envs,):
-        raise ValueError(
-            f"a mask must hold {num_envs} booleans, one for each env; "
-            f"got dtype {array.dtype} and shape {array.shape}"
-        )
-    return array
+    return None if mask is None else check_mask(as_array(mask, "the mask"), num_envs)
 
 
 def read_env_ids(env_ids: Any, num_envs: int) -> Any:

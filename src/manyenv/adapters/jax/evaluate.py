@@ -17,9 +17,8 @@ from manyenv.adapters.jax.pure import PureEngine
 from manyenv.adapters.jax.seeds import Seeds, count_from, read_seed
 from manyenv.core.errors import EnvError, positive
 from manyenv.pool.handle import Handle
-from manyenv.rollouts.evaluation import Evaluation, actions_and_state, episode_seeds
+from manyenv.rollouts.evaluation import MOST_REPLAYS, Evaluation, actions_and_state, episode_seeds
 
-_MOST_REPLAYS = 10
 _LONGEST = 2**31 - 1
 
 
@@ -157,7 +156,7 @@ class Player:
         replays = jnp.where(finished, 0, play.replays + lost.astype(np.int32))
         if self._handle.restarts:
             give_up = lambda: io_callback(_give_up, None, replays, episode)  # noqa: E731
-            lax.cond(replays.max() > _MOST_REPLAYS, give_up, lambda: None)
+            lax.cond(replays.max() > MOST_REPLAYS, give_up, lambda: None)
         # Idle rows that cannot rest play on, and are ignored.
         starts = over & (episode < count) if self._can_rest else over
         seeds = self._seeds(first, episode)

@@ -13,10 +13,7 @@ from manyenv.adapters.jax.outputs import Output
 from manyenv.core.layout import Path
 from manyenv.core.values import Misfit, as_numbers, conform, first_true
 from manyenv.pool.handle import Handle
-from manyenv.pool.infos import Info
-
-# The pool's own keys. An env's key of such a name may have moved to "env_" + key.
-_POOL_KEYS = ("valid", "final_obs", "final_info", "episode", "env_id", "restarted")
+from manyenv.pool.infos import POOL_KEYS, Info
 
 
 class _Answer(NamedTuple):
@@ -102,7 +99,7 @@ def _row(answer: _Answer, place: int) -> int:
 def _info(output: Output, answer: _Answer) -> np.ndarray:
     first, *rest = output.key
     bare = first.removeprefix("_") if isinstance(first, str) else first
-    if bare in _POOL_KEYS:
+    if bare in POOL_KEYS:
         moved = first.replace(bare, f"env_{bare}")
         # The pool takes these two names only if it has a use for them.
         if moved in answer.info or bare not in ("env_id", "restarted", "episode"):

@@ -9,7 +9,7 @@ from manyenv.adapters.poll.dicts import DictAgents
 from manyenv.adapters.poll.multi import RosterAgents
 from manyenv.adapters.poll.poller import Poller
 from manyenv.adapters.poll.single import SingleAgent
-from manyenv.core.errors import did_you_mean
+from manyenv.frontend.kwargs import refuse_unknown
 from manyenv.frontend.make import make
 from manyenv.multi.pool import MultiPool
 from manyenv.pool.arguments import Seed, read_seeds
@@ -49,10 +49,7 @@ def to_poll(x: Any, *, seed: Seed = None, **make_args: Any) -> Poller | External
         make_args: Only with factories, and as for `make`: `backend`, `num_workers`, `timeout`,
             `on_error`, `env_kwargs`, `render_mode` and `backend_options`.
     """
-    for name in make_args.keys() - _MAKE_ARGS:
-        raise TypeError(
-            f"{_USER} takes no argument {name!r}.{did_you_mean(name, ('seed', *_MAKE_ARGS))}"
-        )
+    refuse_unknown(make_args, _USER, ("seed", *_MAKE_ARGS))
     if isinstance(x, list | tuple):
         return _from_factories(x, seed, make_args)
     for name in make_args:

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
-from gymnasium.vector.utils import concatenate
 
 from manyenv.adapters.poll.turn import Landed
 from manyenv.core.layout import Layout, Leaf
@@ -68,7 +66,4 @@ def join_actions(layout: Layout, actions: Sequence[list[Any]]) -> Any:
 def _stack(leaf: Leaf, values: tuple[Any, ...]) -> Any:
     if leaf.fixed:
         return np.array(values, leaf.dtype)
-    if concatenate.dispatch(type(leaf.space)) is concatenate.dispatch(spaces.Space):
-        return values
-    # The user has taught Gymnasium a batched form of this space.
-    return batch_values(leaf.space, values)
+    return batch_values(leaf.space, values) if leaf.has_own_batches else values

@@ -10,9 +10,8 @@ from manyenv.adapters.poll.ledger import Flags, Ledger, outcome_of
 from manyenv.adapters.poll.turn import ALL, Agent, ByAgent, Disagreement, Landed, Turn
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import EnvError
-from manyenv.core.values import Misfit
+from manyenv.core.values import Misfit, read_number
 from manyenv.executors.pickling import dumps_for_worker
-from manyenv.sources.python.outputs import read_number
 
 # The keys under which RLlib and PettingZoo keep an info that is no agent's.
 _COMMON = frozenset({"__common__", "common"})

@@ -5,7 +5,6 @@ from typing import Any, cast
 from manyenv.adapters.poll.actions import ActionCheck
 from manyenv.adapters.poll.ledger import Flags, Ledger, outcome_of
 from manyenv.adapters.poll.turn import ALL, Agent, ByAgent, Landed, Turn
-from manyenv.multi.actions import has_own_batches
 from manyenv.multi.blanks import blank_of
 from manyenv.multi.records import Records
 from manyenv.multi.roster import ACTIVE, TERMINATED, TRUNCATED, info_key, roster_in
@@ -22,7 +21,7 @@ class RosterAgents:
         # For agents that are not to act, in the order of the pool's leaves.
         self._blanks = {
             agent: [
-                leaf.space.sample() if has_own_batches(leaf) else blank_of(leaf)
+                leaf.space.sample() if leaf.has_own_batches else blank_of(leaf)
                 for leaf in layouts[agent].leaves
             ]
             for agent in cast(ByAgent, handle.description.action.tree)

@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode
 
 from manyenv.adapters.poll.rows import FreeRows, LockedRows, Options
 from manyenv.adapters.poll.turn import Agent, Agents, ByAgent, Turn
+from manyenv.core.buffers import join_seed
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import EnvError
 from manyenv.core.values import Misfit
@@ -180,8 +181,8 @@ class Poller:
     def _spread(self, seed: Seed, envs: list[int]) -> list[int | None]:
         """The seeds of `envs`, as a list for the whole pool."""
         seeds: list[int | None] = [None] * len(self._envs)
-        for env, (low, high), given in zip(envs, *read_seeds(seed, len(envs)), strict=True):
-            seeds[env] = int(high) << 64 | int(low) if given else None
+        for env, words, given in zip(envs, *read_seeds(seed, len(envs)), strict=True):
+            seeds[env] = join_seed(words) if given else None
         return seeds
 
     def _await_actions(self, env: int, turn: Turn) -> None:

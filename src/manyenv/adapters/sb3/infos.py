@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.shard import is_mask
+from manyenv.core.infos import is_mask
+from manyenv.core.values import on_host
 from manyenv.pool.infos import Info
 
 
@@ -16,7 +17,7 @@ def unbatch(batch: Info, rows: np.ndarray) -> list[Info]:
             continue
         holders, chosen = infos, rows
         if (mask := batch.get(f"_{key}")) is not None:
-            (places,) = _on_host(mask)[rows].nonzero()
+            (places,) = on_host(mask)[rows].nonzero()
             if len(places) < len(rows):
                 holders, chosen = [infos[place] for place in places.tolist()], rows[places]
         for info, value in zip(holders, _entries(column, chosen), strict=True):
@@ -27,10 +28,5 @@ def unbatch(batch: Info, rows: np.ndarray) -> list[Info]:
 def _entries(column: Any, rows: np.ndarray) -> list[Any]:
     if isinstance(column, dict):
         return unbatch(column, rows)
-    entries = _on_host(column)[rows]
+    entries = on_host(column)[rows]
     return entries.tolist() if entries.ndim == 1 else list(entries)
-
-
-def _on_host(column: Any) -> np.ndarray:
-    """Even a pool of tensors may have arrays among its infos."""
-    return column.detach().cpu().numpy() if hasattr(column, "detach") else column

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.state.objects import is_a
+from manyenv.core.state.objects import attributes_of, is_a
 
 
 def is_generator(value: Any) -> bool:
@@ -17,6 +17,11 @@ def is_global(value: Any) -> bool:
     """Whether this is the generator behind `np.random.*` or `random.*`, or one of those modules."""
     shared: tuple[Any, ...] = np.random.random, random.random
     return value is np.random or value is random or any(value is f.__self__ for f in shared)
+
+
+def generators_of(holder: Any) -> dict[str, Any]:
+    """The attributes that are generators of its own."""
+    return {k: v for k, v in attributes_of(holder).items() if is_generator(v) and not is_global(v)}
 
 
 def copy_state(saved: Any, live: Any) -> bool:

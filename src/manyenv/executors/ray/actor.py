@@ -7,15 +7,13 @@ from typing import Any, NamedTuple
 from manyenv.core.buffers import Column, lay_out
 from manyenv.core.commands import SEEDED_RESET
 from manyenv.core.errors import EnvError, env_failure
-from manyenv.core.shard import EVERY_ROW, Call, Order, Placement, Shard, Visit
+from manyenv.core.shard import EVERY_ROW, OUTSIDE_ENVS, Call, Order, Placement, Shard, Visit
 from manyenv.executors import encoding
 from manyenv.executors.messages import Failed, Stream, answer, finish
 from manyenv.executors.ray.parcels import Packer, Parcel, bulky, local_rows
 
 # The group of threads that answers `progress` while the worker is busy.
 WATCH = "watch"
-# In place of a row, while a worker loads a message or runs a policy: that is no call to an env.
-OUTSIDE_ENVS = -2
 
 
 class Build(NamedTuple):

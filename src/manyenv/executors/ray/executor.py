@@ -12,12 +12,12 @@ from typing import Any
 
 from manyenv.core.buffers import Arrays, Column, Description, block_of, lay_out
 from manyenv.core.errors import EnvError, EnvsLost, Unsupported
-from manyenv.core.shard import EVERY_ROW, Order, Source, Visit
+from manyenv.core.shard import EVERY_ROW, OUTSIDE_ENVS, Order, Source, Visit
 from manyenv.executors import encoding
 from manyenv.executors.deadline import Deadline
 from manyenv.executors.messages import Stream
 from manyenv.executors.pickling import dumps_for_worker
-from manyenv.executors.ray.actor import OUTSIDE_ENVS, WATCH, Attach, Build, Worker
+from manyenv.executors.ray.actor import WATCH, Attach, Build, Worker
 from manyenv.executors.ray.cluster import Cluster
 from manyenv.executors.ray.generators import reseeded
 from manyenv.executors.ray.parcels import Packer, Parcel, bulky, local_rows

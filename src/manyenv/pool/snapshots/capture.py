@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from manyenv.core.buffers import Arrays
-from manyenv.core.device import HOST
 from manyenv.core.errors import Unsupported
 from manyenv.core.shard import Load, Save
 from manyenv.core.state import columns
@@ -178,7 +177,7 @@ def _load_envs(pool: "Pool", rows: np.ndarray, state: Arrays) -> None:
 
 def _back_up(pool: "Pool", rows: np.ndarray) -> Load | None:
     """An env may have no state to give before its first reset, and then it has none to lose."""
-    place = pool._description.device or HOST
+    place = pool._description.place
     for kept in (rows, rows[place.fetch(pool._episodes.started)[rows]]):
         if not len(kept):
             return Load([], {})

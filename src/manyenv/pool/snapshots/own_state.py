@@ -7,7 +7,6 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from manyenv.core.buffers import Arrays
-from manyenv.core.device import HOST
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Leaf
 from manyenv.core.state import blobs, columns
@@ -21,7 +20,7 @@ _FLAG = (), np.dtype(np.bool_)
 
 
 def save(pool: "Pool", index: Index) -> Arrays:
-    place, episodes = pool._description.device or HOST, pool._episodes
+    place, episodes = pool._description.place, pool._episodes
     state = {
         "started": columns.read(episodes.started, index, place),
         "ended": columns.read(episodes.ended, index, place),
@@ -35,7 +34,7 @@ def save(pool: "Pool", index: Index) -> Arrays:
 
 def prepare(pool: "Pool", index: Index, state: Arrays) -> Callable[[], None]:
     """Check and decode `state`. The function returned puts it in place, and cannot fail."""
-    place, leaves = pool._description.device or HOST, _observations(pool)
+    place, leaves = pool._description.place, _observations(pool)
     forms = {name: columns.form_of(place.fetch(buffer[:0])) for name, _, buffer in leaves}
     forms |= {"started": _FLAG, "ended": _FLAG, "seeds": columns.form_of(pool._buffers.seeds)}
     columns.require_forms(state, forms, "the pool")

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from manyenv.core.buffers import Arrays
-from manyenv.core.device import HOST
 from manyenv.core.errors import Unsupported, env_failure
 from manyenv.core.layout import path_name
 from manyenv.core.recipe import RowKwargs
 from manyenv.core.state import blobs, code, columns, settings
-from manyenv.core.state.generators import copy_state, is_generator, is_global
-from manyenv.core.state.objects import attributes_of, is_a
+from manyenv.core.state.generators import copy_state, generators_of
+from manyenv.core.state.objects import is_a
 from manyenv.core.state.plain import DTYPE_KINDS
 from manyenv.sources.batched.env import BatchedEnv
 
@@ -42,7 +41,7 @@ class Snapshots:
         self._env: Any = batch.env
         self._name = type(batch.env).__name__
         self._counters = {"elapsed": elapsed, "seeds": batch.seeds}
-        self._place = batch.description.device or HOST
+        self._place = batch.description.place
         self._kwargs = kwargs
         self._limit = limit
         self._block = block
@@ -149,8 +148,7 @@ class Snapshots:
     def _generators(self) -> dict[str, Any]:
         # Made now, or its first draws would differ at each restore.
         _ = self._env.np_random
-        attributes = attributes_of(self._env)
-        return {k: v for k, v in attributes.items() if is_generator(v) and not is_global(v)}
+        return generators_of(self._env)
 
     def _drawn_from(self, generators: dict[str, Any]) -> list[str]:
         seeded_as = self._batch.seeded_as

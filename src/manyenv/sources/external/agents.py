@@ -6,8 +6,7 @@ from typing import Any
 
 from gymnasium import Space
 
-from manyenv.core.copies import own_copy
-from manyenv.core.values import Misfit, as_numbers
+from manyenv.core.values import Misfit, own_info, read_number
 from manyenv.sources.external.readers import Reader, reader
 
 ONLY_AGENT = "agent0"
@@ -50,7 +49,7 @@ class Agents:
         return self._each(episode, given, "reward", lambda _: _read_reward)
 
     def infos(self, episode: Any, given: Any) -> ByAgent:
-        return {} if given is None else self._each(episode, given, "info", lambda _: _read_info)
+        return {} if given is None else self._each(episode, given, "info", lambda _: own_info)
 
     def _each(self, episode: Any, given: Any, what: str, pick: Callable[[Any], Reader]) -> ByAgent:
         if not self.multi:
@@ -89,20 +88,7 @@ def _readers(spaces: Any, name: str, box_bounds: bool) -> Callable[[Any], Reader
 
 
 def _read_reward(value: Any) -> float:
-    if type(value) is not float:
-        try:
-            array = as_numbers(value)
-        except Misfit as misfit:
-            raise Misfit(f"reward {misfit}") from None
-        if array.size != 1:
-            raise Misfit(f"reward must be one number, got shape {array.shape}")
-        value = float(array.item())
+    value = read_number(value, "reward")
     if not math.isfinite(value):
         raise Misfit(f"reward must be finite, got {value}")
     return value
-
-
-def _read_info(value: Any) -> dict[Any, Any]:
-    if not isinstance(value, Mapping):
-        raise Misfit(f"info must be a dict, got {value!r:.80}")
-    return own_copy(dict(value))

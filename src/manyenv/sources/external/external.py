@@ -1,11 +1,10 @@
 """`manyenv.External`."""
 
-import numbers
 import threading
 from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
-from manyenv.core.errors import positive
+from manyenv.core.errors import positive, seconds_or_none
 from manyenv.sources.external import errors
 from manyenv.sources.external.agents import Agents, Spaces
 from manyenv.sources.external.calls import Calls
@@ -113,13 +112,8 @@ class External:
 
 
 def read_seconds(name: str, value: Any) -> float | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number of seconds, got {value!r:.80}")
-    if not 0 < float(value) < threading.TIMEOUT_MAX:
-        raise ValueError(f"{name} must be above 0 and finite, or None; got {value}")
-    return float(value)
+    """A time that a lock can wait for."""
+    return seconds_or_none(name, value, threading.TIMEOUT_MAX)
 
 
 def _nothing() -> None:

@@ -1,15 +1,12 @@
 """Checks and copies what one Python env returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from manyenv.core.copies import own_copy
 from manyenv.core.layout import Layout
-from manyenv.core.values import Misfit, as_numbers
-
-_REAL = (int, float, np.floating, np.integer, np.bool_)
 
 
 def observation_writer(layout: Layout, buffers: list[np.ndarray]) -> Callable[[int, Any], None]:
@@ -39,23 +36,3 @@ def observation_writer(layout: Layout, buffers: list[np.ndarray]) -> Callable[[i
         buffer[i] = observation if exact else leaf.conform(observation)
 
     return write_array if shape else write_scalar
-
-
-def read_number(value: Any, name: str) -> float:
-    if isinstance(value, _REAL):
-        return float(value)
-    try:
-        array = as_numbers(value)
-    except Misfit as misfit:
-        raise Misfit(f"{name} {misfit}") from None
-    if array.size != 1:
-        raise Misfit(f"{name} must be one number, got shape {array.shape}")
-    return float(array.item())
-
-
-def own_info(info: Any) -> dict[Any, Any]:
-    if type(info) is dict:
-        return own_copy(info)
-    if not isinstance(info, Mapping):
-        raise Misfit(f"info must be a dict, got {info!r:.80}")
-    return own_copy(dict(info))

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 
 from manyenv.core.copies import own_copy
-from manyenv.core.state.generators import copy_state, is_generator, is_global
+from manyenv.core.state.generators import copy_state, generators_of
 from manyenv.core.state.objects import attributes_of
 
 # What Gymnasium, or `CompiledEnv`, keeps on an env.
@@ -18,11 +18,10 @@ Originals = dict[str, list[Any]]
 def state_of(layer: Any, originals: Originals) -> dict[str, Any]:
     """With what an author would not think of as theirs to save."""
     own, attributes = layer.get_state(), attributes_of(layer)
-    generators = {k: v for k, v in attributes.items() if is_generator(v) and not is_global(v)}
     assigned = [name for name in originals if _holds(layer, name)]
     return {
         "own": own,
-        "generators": {name: copy.deepcopy(value) for name, value in generators.items()},
+        "generators": {name: copy.deepcopy(value) for name, value in generators_of(layer).items()},
         "engine": {name: attributes[name] for name in _ENGINE if name in attributes},
         "assigned": {name: getattr(layer, name) for name in assigned},
     }

@@ -25,10 +25,10 @@ from manyenv.core.shard import (
     Report,
     Save,
 )
-from manyenv.core.values import Misfit
+from manyenv.core.values import Misfit, own_info, read_number
 from manyenv.sources.python.building import build_envs, close_envs, rebuild_env
 from manyenv.sources.python.legacy import as_given, five_values, split_reset
-from manyenv.sources.python.outputs import observation_writer, own_info, read_number
+from manyenv.sources.python.outputs import observation_writer
 from manyenv.sources.python.snapshot import Snapshots
 
 
