@@ -22,6 +22,7 @@ EXTRAS = ".[atari,dm-env,jax,mujoco,pettingzoo,ray,sb3,serve,torchrl,video]"
 # These start Ray, which must see no network but loopback.
 RAY_TESTS = ("tests/ray_cluster", "tests/ray_tests")
 ISOLATED = ("python", "tests/ray_tests/isolated.py", "pytest")
+INTERFACE = "tests/docs/test_interface.py"
 PARALLEL = ("pytest", "-n", "auto", "--dist", "worksteal")
 
 
@@ -71,6 +72,7 @@ def rllib(session):
     # Where envs run does not depend on Gymnasium.
     inline = ("-k", "not processes and not threads")
     session.run(*PARALLEL, *inline, *(f"tests/{folder}" for folder in folders))
+    session.run("pytest", INTERFACE, "-k", "export or core")
 
 
 @nox.session(python=find_python("3.13"))
@@ -78,15 +80,15 @@ def newest_python(session):
     """The JAX adapter on the newest JAX, which needs a newer Python than the rest is tested on."""
     install(session, "-e", ".[atari,jax,mujoco]", *GROUPS["test"])
     session.run(*PARALLEL, "tests/jax_adapter", "--ignore=tests/jax_adapter/test_example.py")
+    session.run("pytest", INTERFACE, "-k", "export or core or jax")
 
 
 @nox.session
 def package(session):
-    """A wheel, and an install from a git URL, each run the main job outside the checkout."""
+    """The README's install, and one from a git URL, each run the main job outside the checkout."""
     with tempfile.TemporaryDirectory() as folder, session.chdir(folder):
-        session.run("pip", "wheel", "--quiet", "--no-deps", str(ROOT))
-        (wheel,) = Path(folder).glob("*.whl")
-        for target in (str(wheel), f"git+{ROOT.as_uri()}"):
+        # From a folder, pip builds the wheel and installs that.
+        for target in (str(ROOT), f"git+{ROOT.as_uri()}"):
             session.install("--no-compile", target)
             python_env = "gymnasium.envs.classic_control:AcrobotEnv --steps 50"
             for env in ("CartPole-v1 --num-envs 4096", python_env):

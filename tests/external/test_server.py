@@ -3,15 +3,14 @@
 import contextlib
 import http.client
 import json
-import re
 import socket
 import subprocess
 import time
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 from gymnasium import spaces
+from support.manual import code_of
 from support.simulators import COUNTS, NUMBER, WAIT, answer, background, count
 
 import manyenv
@@ -323,8 +322,7 @@ def test_spaces_without_a_json_form_are_refused():
 
 def test_the_manuals_curl_session(served):
     poll, server = served(spaces.Box(-1, 1, (2,)), token="sesame")
-    page = (Path(__file__).parents[2] / "docs/external.md").read_text()
-    (script,) = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+    (script,) = code_of("protocol", "sh")
     command = ["bash", "-ec", f"export no_proxy='*'; URL={server.url} TOKEN=sesame\n{script}"]
     session = background(subprocess.check_output, command)
     (episode,) = poll.poll(WAIT)[0]

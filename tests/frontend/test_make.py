@@ -96,35 +96,3 @@ def test_an_id_registered_for_a_compiled_env_is_compiled(make, monkeypatch):
     envs = make("Mine-v0", 2)
     assert "compiled" in repr(envs)
     assert envs.get_attr("length") == (8, 8)
-
-
-def test_the_public_names():
-    names = [
-        "BatchedEnv",
-        "Client",
-        "CompileError",
-        "CompiledEnv",
-        "EnvError",
-        "External",
-        "PerEnv",
-        "Pool",
-        "Snapshot",
-        "array",
-        "check",
-        "collect",
-        "evaluate",
-        "make",
-        "make_multi",
-        "normalize",
-        "record_video",
-        "register",
-        "register_rllib",
-        "serve",
-        "spaces",
-        "to_dm_env",
-        "to_jax",
-        "to_poll",
-        "to_sb3",
-        "to_torchrl",
-    ]
-    assert manyenv.__all__ == names

@@ -1,0 +1,1 @@
+"""Tests of the manual and of the public interface, and what generates parts of the manual."""
