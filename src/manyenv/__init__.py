@@ -22,11 +22,11 @@ if _typing.TYPE_CHECKING:
     from manyenv.frontend.check import check
     from manyenv.frontend.kwargs import PerEnv
     from manyenv.frontend.make import make
-    from manyenv.frontend.normalize import normalize
-    from manyenv.frontend.video import record_video
     from manyenv.multi.make import make_multi
+    from manyenv.pool.normalization.normalize import normalize
     from manyenv.pool.pool import Pool
     from manyenv.pool.snapshots.snapshot import Snapshot
+    from manyenv.pool.video.recorder import record_video
     from manyenv.rollouts.collect import collect
     from manyenv.rollouts.evaluate import evaluate
     from manyenv.serving.client import Client
@@ -82,8 +82,8 @@ _MODULES = {
     "evaluate": "rollouts.evaluate",
     "make": "frontend.make",
     "make_multi": "multi.make",
-    "normalize": "frontend.normalize",
-    "record_video": "frontend.video",
+    "normalize": "pool.normalization.normalize",
+    "record_video": "pool.video.recorder",
     "register": "adapters.registration",
     "register_rllib": "adapters.rllib",
     "serve": "serving.server",

@@ -64,9 +64,23 @@ def test_a_missing_extra_names_the_install_command(run_script):
 
         # Gone from the path are all packages that have not been imported yet.
         sys.path[:] = [entry for entry in sys.path if "site-packages" not in entry]
-        try:
-            make("ALE/Pong-v5")
-        except ModuleNotFoundError as error:
-            print(error)
+        for env_id in "ALE/Pong-v5", "Pong-v5", "Breakout-v4", "CartPol-v1":
+            try:
+                make(env_id)
+            except (ModuleNotFoundError, ValueError) as error:
+                print('pip install "manyenv[atari]"' in str(error))
     """)
-    assert 'pip install "manyenv[atari]"' in printed
+    assert printed.split() == ["True", "True", "True", "False"]
+
+
+def test_a_module_may_register_the_name_of_a_game(tmp_path, run_script):
+    (tmp_path / "own_games.py").write_text(
+        "import gymnasium\n"
+        "gymnasium.register('Pong-v5', 'gymnasium.envs.classic_control:AcrobotEnv')\n"
+    )
+    run_script("""
+        import manyenv
+
+        with manyenv.make("own_games:Pong-v5", wrappers=[lambda e: e], backend="inline") as envs:
+            assert envs.single_observation_space.shape == (6,)
+    """)

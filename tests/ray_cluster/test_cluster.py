@@ -1,5 +1,6 @@
 import os
 import random
+import threading
 import time
 
 import numpy as np
@@ -100,6 +101,10 @@ def test_rollouts_on_the_workers_are_those_of_the_driver(make):
         manyenv.collect(remote, lambda _: 1 / 0, 1, on_workers=True)
     with pytest.raises(ValueError, match="needs backend='ray'"):
         manyenv.collect(local, lean, 1, on_workers=True)
+    remote.reset()
+    lock = threading.Lock()
+    with pytest.raises(TypeError, match=r"the policy.*cannot be sent.*leave out on_workers"):
+        manyenv.collect(remote, lambda obs: lock and lean(obs), 1, on_workers=True)
 
 
 def test_a_random_policy_draws_afresh_on_each_worker_and_call(make):

@@ -13,8 +13,8 @@ from manyenv.cli.options import COUNT
 from manyenv.cli.targets import find_env, find_function
 from manyenv.frontend.make import make
 from manyenv.frontend.plan import BACKENDS
-from manyenv.frontend.video import record_video
 from manyenv.pool.pool import Pool
+from manyenv.pool.video.recorder import record_video
 from manyenv.rollouts.evaluate import evaluate
 
 Policy = Callable[[Any], Any]

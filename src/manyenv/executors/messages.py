@@ -21,7 +21,7 @@ class Finished(NamedTuple):
 
 class Failed(NamedTuple):
     error: BaseException
-    streamed: bool = False
+    streamed: bool = False  # It ends a `Stream`, and so is the answer to no question.
 
 
 def answer(shard: Shard, message: Order | Call | Assign | Save | Load | Rebuild) -> Any:

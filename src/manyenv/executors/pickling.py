@@ -11,11 +11,17 @@ from typing import Any
 
 import cloudpickle
 
+_FOR_ENVS = "Make what cannot be pickled inside the env, or use backend='inline' or 'threads'."
 # The classes that this process has sent to a worker.
 _sent: weakref.WeakSet[type] = weakref.WeakSet()
 
 
-def dumps_for_worker(value: Any, what: str, reduce: Callable[[Any], Any] | None = None) -> bytes:
+def dumps_for_worker(
+    value: Any,
+    what: str,
+    reduce: Callable[[Any], Any] | None = None,
+    advice: str = _FOR_ENVS,
+) -> bytes:
     """`reduce` may answer for any object as its `__reduce__` would, or with None."""
     file = io.BytesIO()
     pickler = _OutwardPickler(file, reduce)
@@ -23,8 +29,7 @@ def dumps_for_worker(value: Any, what: str, reduce: Callable[[Any], Any] | None 
         pickler.dump(value)
     except Exception as error:
         raise TypeError(
-            f"{what} cannot be sent to a worker process ({type(error).__name__}: {error}). "
-            "Make what cannot be pickled inside the env, or use backend='inline' or 'threads'."
+            f"{what} cannot be sent to a worker process ({type(error).__name__}: {error}). {advice}"
         ) from error
     finally:
         for module in pickler.registered:

@@ -1,1 +1,1 @@
-"""`make` and `check`: where a source, an executor and a pool are put together."""
+"""`make`, which puts a source, an executor and a pool together; and `check`, built on it."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib
 from typing import Any
 
 import gymnasium
@@ -29,9 +30,11 @@ def resolve(env: Any) -> Any:
     """An id's `EnvSpec`. Anything else is returned as it is."""
     if not isinstance(env, str):
         return env
-    for family in FAMILIES:
-        family.prepare(env.rpartition(":")[2])
-    return ids.find_spec(env)
+    # As in Gymnasium, `module:id` imports the module first.
+    module, _, name = env.rpartition(":")
+    if module:
+        importlib.import_module(module)
+    return ids.find_spec(name, "".join(family.prepare(name) for family in FAMILIES))
 
 
 def choose_source(request: Request) -> Source:

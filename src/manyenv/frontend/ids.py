@@ -1,7 +1,6 @@
 """What a Gymnasium id stands for."""
 
 import copy
-import importlib
 from typing import Any
 
 import gymnasium
@@ -26,11 +25,8 @@ class UnknownId(gymnasium.error.NameNotFound, ValueError):
     """No env is registered under an id."""
 
 
-def find_spec(env_id: str) -> EnvSpec:
-    """As in Gymnasium, `module:id` imports the module first, and no version means the newest."""
-    module, _, name = env_id.rpartition(":")
-    if module:
-        importlib.import_module(module)
+def find_spec(name: str, advice: str) -> EnvSpec:
+    """As in Gymnasium, no version means the newest. `advice` ends the error for an unknown id."""
     if name not in gymnasium.registry:
         try:
             namespace, stem, version = parse_env_id(name)
@@ -43,7 +39,7 @@ def find_spec(env_id: str) -> EnvSpec:
         hint = did_you_mean(name, sorted(gymnasium.registry))
         raise UnknownId(
             f"no env is registered as {name!r}.{hint} If a package registers it, import that "
-            f"first or write 'package:{name}'."
+            f"first or write 'package:{name}'.{advice}"
         )
     return gymnasium.registry[name]
 

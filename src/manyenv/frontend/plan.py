@@ -15,7 +15,7 @@ from manyenv.executors.ray.executor import RayExecutor
 from manyenv.executors.supervision import Supervised
 from manyenv.executors.threads import ThreadExecutor
 from manyenv.executors.waiting import WaitingExecutor
-from manyenv.pool.fault_record import MOST_FAILURES, giving_up, logger
+from manyenv.pool.restarts.record import MOST_FAILURES, giving_up, logger
 from manyenv.sources.batched.source import VectorSource
 from manyenv.sources.external.source import ExternalSource
 

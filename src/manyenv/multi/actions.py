@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.agents import Agent
 from manyenv.core.layout import Leaf
 from manyenv.core.values import Misfit, as_numbers, batch_values
 from manyenv.multi.blanks import blank_of
-from manyenv.multi.roster import Agent, Roster
+from manyenv.multi.roster import Roster
 
 
 class ActionSieve:

@@ -1,13 +1,14 @@
 """`MultiPool.flatten()`: a `VectorEnv` whose rows are agents."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from manyenv.core.closing import Closing
 from manyenv.core.layout import Layout
 from manyenv.core.values import Misfit
 from manyenv.multi import weave
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from manyenv.multi.pool import MultiPool
 
 
-class FlatPool(VectorEnv):
+class FlatPool(Closing, VectorEnv):
     """Row `env * agents + agent`, for a policy that all agents share.
 
     A row has a transition only where `info["valid"]`, and an agent only where `info["present"]`.
@@ -132,12 +133,6 @@ class FlatPool(VectorEnv):
 
     def __del__(self) -> None:
         """Gymnasium's would close the envs, which the pool by agent may still be using."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"{self.multi!r}.flatten()"

@@ -10,10 +10,10 @@ from gymnasium.vector import AutoresetMode
 from manyenv.core.errors import positive_or_none
 from manyenv.frontend.kwargs import PerEnv, read_wrappers, refuse_unknown
 from manyenv.frontend.make import Factory, make
-from manyenv.multi.bridge import Bridge
-from manyenv.multi.parallel import ParallelBridge
+from manyenv.multi.bridges.bridge import Bridge
+from manyenv.multi.bridges.parallel import ParallelBridge
+from manyenv.multi.bridges.turns import TurnBridge
 from manyenv.multi.pool import MultiPool
-from manyenv.multi.turns import TurnBridge
 
 
 def make_multi(

@@ -1,21 +1,24 @@
 """`MultiPool`: PettingZoo's five dicts, each value batched."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
+from manyenv.core.agents import Agent, ByAgent
+from manyenv.core.closing import Closing
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
 from manyenv.core.values import batch_values
 from manyenv.multi.actions import ActionSieve
 from manyenv.multi.records import Records
-from manyenv.multi.results import ByAgent, MultiStep, Results
-from manyenv.multi.roster import ACTIVE, Agent, roster_in
+from manyenv.multi.results import MultiStep, Results
+from manyenv.multi.roster import ACTIVE, roster_in
 from manyenv.pool.arguments import Seed, read_env_ids, read_mask
+from manyenv.pool.handle import Handle
 from manyenv.pool.infos import Info
 from manyenv.pool.pool import Pool
 from manyenv.pool.snapshots.snapshot import Snapshot
@@ -24,7 +27,7 @@ if TYPE_CHECKING:
     from manyenv.multi.flat import FlatPool
 
 
-class MultiPool:
+class MultiPool(Closing):
     """Many PettingZoo envs. Build one with `manyenv.make_multi`.
 
     Each result is a dict by agent, with a batch for each: `observations[agent][env]`. So are these
@@ -45,8 +48,8 @@ class MultiPool:
     """
 
     def __init__(self, pool: Pool, copy: bool) -> None:
-        # An adapter may take a `Handle` on it, and set its mode, without dense finals.
         self._pool = pool
+        self._handle = Handle(pool, "make_multi()", owns=False)
         self._roster = roster = roster_in(pool.single_observation_space)
         self.possible_agents = list(roster.agents)
         self.turn_based = roster.turn_based
@@ -99,17 +102,17 @@ class MultiPool:
     ) -> tuple[ByAgent, Info]:
         """Start new episodes in every env, or those in `mask`, and return all observations."""
         observations, info = self._pool.reset(seed=seed, options=options, mask=mask)
-        return self._results.of_reset(observations, info, self._waiting)
+        return self._results.of_reset(observations, info, self._handle.waiting)
 
     def step(self, actions: Any, mask: Any = None) -> MultiStep:
         """Step every env, or those in `mask`. Actions of agents that are not active are ignored."""
-        self._pool._require_idle("step()")
+        self._handle.require_idle("step()")
         active = self._active()
         if mask is not None:
             mask = read_mask(mask, self.num_envs)
             active &= mask[:, None]
         step = self._pool.step(self._sieve.sift(actions, active, self._everyone), mask)
-        return self._results.of_step(step, self._waiting, self._same_step)
+        return self._results.of_step(step, self._handle.waiting, self._same_step)
 
     def async_reset(
         self, seed: Seed = None, *, options: dict[str, Any] | None = None, mask: Any = None
@@ -119,15 +122,14 @@ class MultiPool:
 
     def send(self, actions: Any, env_ids: Any = None) -> None:
         """Start one step of the envs `env_ids` (default: all). Each batch has a row for each."""
-        self._pool._require_open()
         rows = read_env_ids(env_ids, self.num_envs)
-        self._pool._flight.refuse_flying(rows)
+        self._handle.require_idle("send()", rows)
         self._pool.send(self._sieve.sift(actions, self._active()[rows], rows), rows)
 
     def recv(self) -> MultiStep:
         """The five dicts for the first `batch_size` envs to finish: those in `info["env_id"]`."""
         step = self._pool.recv()
-        return self._results.of_step(step, self._waiting[step[4]["env_id"]], self._same_step)
+        return self._results.of_step(step, self._handle.waiting[step[4]["env_id"]], self._same_step)
 
     def state(self, env_ids: Any = None) -> Any:
         """The `state()` of each env, as a batch. It asks the envs; `info["state"]` need not."""
@@ -164,7 +166,7 @@ class MultiPool:
         """The same envs as a `VectorEnv` of agents, whose row `env * agents + agent` is one."""
         from manyenv.multi.flat import FlatPool
 
-        self._pool._require_open()
+        self._handle.require_open()
         roster = self._roster
         for first, *others in ([part.layout for part in roster.observations], roster.actions):
             for other in others:
@@ -178,12 +180,6 @@ class MultiPool:
     def close(self) -> None:
         self._pool.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def __repr__(self) -> str:
         kind = "turn-based" if self.turn_based else "parallel"
         return f"Multi{self._pool!r}"[:-1] + f", {len(self.possible_agents)} {kind} agents)"
@@ -192,13 +188,7 @@ class MultiPool:
     def _same_step(self) -> bool:
         return self._pool.autoreset_mode is AutoresetMode.SAME_STEP
 
-    @property
-    def _waiting(self) -> np.ndarray:
-        """The envs with no episode under way."""
-        episodes = self._pool._episodes
-        return episodes.ended | ~episodes.started
-
     def _active(self) -> np.ndarray:
         """Read from the buffer, which stays right through a restore or a change of mode."""
-        fields = self._pool._buffers.observations[0].view(self._roster.dtype)[:, 0]
-        return fields["marks"][:, ACTIVE] & ~self._waiting[:, None]
+        fields = self._handle.last_observations()[0].view(self._roster.dtype)[:, 0]
+        return fields["marks"][:, ACTIVE] & ~self._handle.waiting[:, None]

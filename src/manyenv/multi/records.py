@@ -32,6 +32,11 @@ class Records:
         records, objects = zip(*each, strict=True)
         return cls(roster, (np.stack(records), objects))
 
+    @classmethod
+    def of_one(cls, roster: Roster, one: Any) -> "Records":
+        """From one row's observation, without a copy."""
+        return cls(roster, (one[0][None], [one[1]]) if roster.objects else one[None])
+
     def batch(self, part: Part, copy: bool = True) -> Any:
         leaves = []
         for leaf, place in zip(part.layout.leaves, part.places, strict=True):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.agents import ByAgent
 from manyenv.core.device import HOST
 from manyenv.core.infos import overlay, restrict
 from manyenv.multi.records import Records
@@ -14,13 +15,11 @@ from manyenv.multi.roster import (
     TERMINATED,
     TRUNCATED,
     VALID,
-    Agent,
     Roster,
     info_key,
 )
 from manyenv.pool.infos import Info
 
-ByAgent = dict[Agent, Any]
 MultiStep = tuple[ByAgent, ByAgent, ByAgent, ByAgent, Info]
 
 

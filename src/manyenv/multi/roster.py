@@ -1,16 +1,14 @@
 """An env's agents and spaces, and the record that holds one step's results for all of them."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from manyenv.core.agents import Agent
 from manyenv.core.layout import Layout
 from manyenv.multi.blanks import blank_of
 from manyenv.pool.infos import POOL_KEYS
-
-Agent = Hashable
 
 # The rows of a record's marks, each with one entry for each agent.
 PRESENT, ALIVE, ACTIVE, VALID, TERMINATED, TRUNCATED = MARKS = range(6)

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.agents import Agent
 from manyenv.core.layout import Layout, Leaf
 from manyenv.core.shard import InfoBlock
 from manyenv.core.values import Misfit, as_numbers, batch_values, unbatch_values
-from manyenv.multi.roster import OWN_KEYS, Agent, info_key
+from manyenv.multi.roster import OWN_KEYS, info_key
 from manyenv.pool.infos import Info, batch_blocks, put, vacate
 
 

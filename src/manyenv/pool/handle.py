@@ -1,4 +1,4 @@
-"""What adapters and rollouts may do with a pool, beyond its public interface."""
+"""What adapters, rollouts and multi-agent pools may do with a pool, beyond its public interface."""
 
 import weakref
 from collections.abc import Callable, Iterator
@@ -11,11 +11,11 @@ from gymnasium.vector import AutoresetMode, VectorWrapper
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
 from manyenv.core.shard import ENV_OBJECTS, Call, Visit
-from manyenv.pool.filming import Filming, Reel
 from manyenv.pool.flight import Flight
 from manyenv.pool.normalization.normalizer import Normalizer
 from manyenv.pool.normalization.stage import Stage
 from manyenv.pool.pool import Pool, Step
+from manyenv.pool.video.filming import Filming, Reel
 
 
 class Handle:
@@ -51,6 +51,16 @@ class Handle:
     def require(self, *capabilities: str) -> None:
         for capability in capabilities:
             self.pool._require(capability, self._user)
+
+    def require_open(self) -> None:
+        self.pool._require_open()
+
+    def require_idle(self, what: str, rows: np.ndarray | None = None) -> None:
+        """Refuse `what` if the pool is closed, or if any row, or any of `rows`, is in flight."""
+        if rows is None:
+            return self.pool._require_idle(what)
+        self.pool._require_open()
+        self.pool._flight.refuse_flying(rows)
 
     def refuse_restarts(self, allowed: bool) -> None:
         """For a trainer that cannot drop a row, and so would learn from a step lost to a fault."""
@@ -99,6 +109,12 @@ class Handle:
         return self.pool._episodes.is_new
 
     @property
+    def waiting(self) -> np.ndarray:
+        """The mask of the rows with no episode under way."""
+        episodes = self.pool._episodes
+        return episodes.ended | ~episodes.started
+
+    @property
     def restarts(self) -> bool:
         """Whether the pool has `on_error="restart"`, so that a step may be lost to a fault."""
         return self.pool._restarts is not None
@@ -143,6 +159,10 @@ class Handle:
         """What every row last showed. Raises if some row has no episode."""
         self.pool._episodes.require_started()
         return self.pool._observations()
+
+    def last_observations(self) -> list[Any]:
+        """Each leaf of the latest observations, as the envs gave them. These are views."""
+        return self.pool._buffers.observations
 
     def last_actions(self) -> list[Any]:
         """Each leaf of the latest step's actions, as the envs got it. These are views."""

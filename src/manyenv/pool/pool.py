@@ -19,15 +19,15 @@ from manyenv.pool.actions import ActionWriter
 from manyenv.pool.arguments import Seed, read_env_ids, read_mask, read_seeds
 from manyenv.pool.capabilities import lacking
 from manyenv.pool.episodes import Episodes
-from manyenv.pool.filming import Filming
 from manyenv.pool.flight import Flight
 from manyenv.pool.infos import Info, put, vacate
 from manyenv.pool.normalization.stage import Stage
-from manyenv.pool.restarts import Restarts
+from manyenv.pool.restarts.runner import Restarts
 from manyenv.pool.results import Results
 from manyenv.pool.snapshots import capture
 from manyenv.pool.snapshots.snapshot import Snapshot
 from manyenv.pool.statistics import EpisodeStatistics
+from manyenv.pool.video.filming import Filming
 
 Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]
 

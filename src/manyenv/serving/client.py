@@ -8,12 +8,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
+from manyenv.core.agents import ONLY_AGENT
+from manyenv.core.closing import Closing
 from manyenv.serving import wire
 from manyenv.serving.space_json import rebuild
 from manyenv.serving.transport import Transport
-from manyenv.sources.external.agents import ONLY_AGENT, Agents
+from manyenv.sources.external.agents import Agents
 from manyenv.sources.external.errors import Expired
 from manyenv.sources.external.external import read_seconds
 
@@ -26,7 +28,7 @@ class _Terms(NamedTuple):
     max_body_bytes: int
 
 
-class Client:
+class Client(Closing):
     """The calls of an `External` that `manyenv.serve` serves, with the same results and errors.
 
     Any number of threads may share one. A request whose connection fails is sent again, and is
@@ -84,12 +86,6 @@ class Client:
     def close(self) -> None:
         """Drop the connections that are kept for reuse."""
         self._transport.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"Client({self.url!r})"

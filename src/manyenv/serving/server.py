@@ -5,8 +5,9 @@ import socket
 import sys
 import threading
 from concurrent.futures import Future
-from typing import Any, Self
+from typing import Any
 
+from manyenv.core.closing import Closing
 from manyenv.core.errors import positive
 from manyenv.core.extras import import_extra
 from manyenv.serving import wire
@@ -58,7 +59,7 @@ def serve(
     return Server(external, host, port, Gate(token), wire.encode(spaces), limit)
 
 
-class Server:
+class Server(Closing):
     """Runs on a thread of its own. Build one with `manyenv.serve`.
 
     Attributes:
@@ -102,12 +103,6 @@ class Server:
         if self._thread.is_alive() and not self._loop.is_closed():
             self._loop.call_soon_threadsafe(self._stop.set)
             self._thread.join(_CLOSE_SECONDS)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"Server({self.url!r})"

@@ -1,7 +1,7 @@
 """`Sim`: a pool as JAX functions."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any
 
 import jax
 from gymnasium.vector import AutoresetMode
@@ -12,6 +12,7 @@ from manyenv.adapters.jax.host import HostEngine
 from manyenv.adapters.jax.outputs import Outputs, TimeStep
 from manyenv.adapters.jax.pure import PureEngine
 from manyenv.adapters.jax.seeds import Seeds, read_seeds
+from manyenv.core.closing import Closing
 from manyenv.core.errors import Unsupported, not_one_of
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
@@ -21,7 +22,7 @@ from manyenv.sources.compiled.source import CompiledSource
 _MODES = (AutoresetMode.SAME_STEP, AutoresetMode.DISABLED)
 
 
-class Sim:
+class Sim(Closing):
     """A pool as JAX functions. Build one with `manyenv.to_jax`.
 
     Attributes:
@@ -110,12 +111,6 @@ class Sim:
 
     def close(self) -> None:
         self._handle.pool.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         source = self._handle.source

@@ -6,17 +6,18 @@ from typing import Any, overload
 
 from manyenv.adapters.poll.dict_env import DictEnv
 from manyenv.adapters.poll.dicts import DictAgents
+from manyenv.adapters.poll.external import ExternalPoll
 from manyenv.adapters.poll.multi import RosterAgents
 from manyenv.adapters.poll.poller import Poller
 from manyenv.adapters.poll.single import SingleAgent
 from manyenv.frontend.kwargs import refuse_unknown
 from manyenv.frontend.make import make
+from manyenv.multi.handle import MultiHandle
 from manyenv.multi.pool import MultiPool
 from manyenv.pool.arguments import Seed, read_seeds
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
 from manyenv.sources.external.external import External
-from manyenv.sources.external.poll import ExternalPoll
 
 _USER = "to_poll()"
 _MAKE_ARGS = (
@@ -59,7 +60,7 @@ def to_poll(x: Any, *, seed: Seed = None, **make_args: Any) -> Poller | External
             raise TypeError(f"{_USER} cannot seed an External: its simulators start the episodes")
         return ExternalPoll(x)
     if isinstance(x, MultiPool):
-        handle = Handle(x._pool, _USER)
+        handle = MultiHandle(x, _USER)
         return Poller(handle, RosterAgents(handle), seed)
     if not isinstance(x, Pool):
         raise TypeError(

@@ -8,7 +8,7 @@ from typing import Any, Self
 import gymnasium
 from gymnasium import spaces
 
-from manyenv.adapters.poll.turn import ALL, ByAgent
+from manyenv.core.agents import ALL, ByAgent
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import env_failure
 from manyenv.core.layout import Layout

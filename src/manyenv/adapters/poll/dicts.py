@@ -7,7 +7,8 @@ import numpy as np
 from manyenv.adapters.poll.actions import ActionCheck
 from manyenv.adapters.poll.dict_env import Frame, Move
 from manyenv.adapters.poll.ledger import Flags, Ledger, outcome_of
-from manyenv.adapters.poll.turn import ALL, Agent, ByAgent, Disagreement, Landed, Turn
+from manyenv.adapters.poll.turn import Disagreement, Landed, Turn
+from manyenv.core.agents import ALL, Agent, ByAgent
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import EnvError
 from manyenv.core.values import Misfit, read_number

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from manyenv.adapters.poll.turn import ALL, Agent, ByAgent, Turn
+from manyenv.adapters.poll.turn import Turn
+from manyenv.core.agents import ALL, Agent, ByAgent
 from manyenv.core.copies import own_copy
 
 Flags = tuple[bool, bool]

@@ -3,25 +3,24 @@
 import numbers
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from manyenv.adapters.poll.rows import FreeRows, LockedRows, Options
-from manyenv.adapters.poll.turn import Agent, Agents, ByAgent, Turn
+from manyenv.adapters.poll.turn import Agents, ByEnv, Polled, Turn
+from manyenv.core.agents import Agent, ByAgent
 from manyenv.core.buffers import join_seed
+from manyenv.core.closing import Closing
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import EnvError
 from manyenv.core.values import Misfit
 from manyenv.pool.arguments import Seed, read_env_ids, read_seeds
 from manyenv.pool.handle import Handle
 
-ByEnv = dict[int, ByAgent]
-Polled = tuple[ByEnv, ByEnv, ByEnv, ByEnv, ByEnv, ByEnv]
 
-
-class Poller:
+class Poller(Closing):
     """Many agents in many envs, each env at its own pace. Build one with `manyenv.to_poll`.
 
     Use it from one thread at a time.
@@ -138,12 +137,6 @@ class Poller:
     def close(self) -> None:
         """Close the envs. It is safe to call twice."""
         self._pool.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"to_poll({self._pool!r})"

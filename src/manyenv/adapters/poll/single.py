@@ -5,9 +5,8 @@ from typing import Any
 from gymnasium import spaces
 
 from manyenv.adapters.poll.actions import ActionCheck
-from manyenv.adapters.poll.turn import ALL, Agent, ByAgent, Landed, Turn
-
-AGENT = "agent0"
+from manyenv.adapters.poll.turn import Landed, Turn
+from manyenv.core.agents import ALL, ONLY_AGENT, Agent, ByAgent
 
 
 class SingleAgent:
@@ -15,8 +14,15 @@ class SingleAgent:
         self._check = ActionCheck(action_space)
 
     def begin(self, row: Landed) -> Turn:
-        flags = {AGENT: False, ALL: False}
-        return Turn({AGENT: row.observation}, {}, flags, dict(flags), {AGENT: row.info}, (AGENT,))
+        flags = {ONLY_AGENT: False, ALL: False}
+        return Turn(
+            {ONLY_AGENT: row.observation},
+            {},
+            flags,
+            dict(flags),
+            {ONLY_AGENT: row.info},
+            (ONLY_AGENT,),
+        )
 
     def advance(self, row: Landed) -> Turn:
         _, observation, reward, terminated, truncated, info, valid, restarted = row
@@ -26,19 +32,19 @@ class SingleAgent:
             # A simulator fell silent. Its pool keeps the last reward out of such a row.
             reward, info["valid"] = info.pop("expired_reward", reward), False
         return Turn(
-            {AGENT: observation},
-            {AGENT: reward},
-            {AGENT: terminated, ALL: terminated},
-            {AGENT: truncated, ALL: truncated},
-            {AGENT: info},
-            None if terminated or truncated else (AGENT,),
+            {ONLY_AGENT: observation},
+            {ONLY_AGENT: reward},
+            {ONLY_AGENT: terminated, ALL: terminated},
+            {ONLY_AGENT: truncated, ALL: truncated},
+            {ONLY_AGENT: info},
+            None if terminated or truncated else (ONLY_AGENT,),
         )
 
     def check(self, env: int, agent: Agent, action: Any) -> Any:
         return self._check(action)
 
     def pack(self, env: int, actions: ByAgent) -> list[Any]:
-        return actions[AGENT]
+        return actions[ONLY_AGENT]
 
     def unwrap(self, env: Any) -> Any:
         return env

@@ -1,13 +1,13 @@
 """What one env shows at one time, and the reading of a pool's rows as that."""
 
-from collections.abc import Hashable
 from typing import Any, NamedTuple, Protocol
 
+from manyenv.core.agents import Agent, ByAgent
 from manyenv.core.errors import EnvError
 
-ALL = "__all__"
-Agent = Hashable
-ByAgent = dict[Any, Any]
+ByEnv = dict[Any, ByAgent]
+# Observations, rewards, terminateds, truncateds, infos and off-policy actions.
+Polled = tuple[ByEnv, ByEnv, ByEnv, ByEnv, ByEnv, ByEnv]
 
 
 class Turn(NamedTuple):

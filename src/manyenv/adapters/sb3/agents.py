@@ -18,9 +18,9 @@ from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
 from manyenv.multi.blanks import blank_of
 from manyenv.multi.flat import FlatPool
+from manyenv.multi.handle import MultiHandle
 from manyenv.multi.pool import MultiPool
 from manyenv.multi.roster import OWN_KEYS
-from manyenv.pool.handle import Handle
 from manyenv.pool.infos import Info
 
 _HIDDEN = OWN_KEYS - {"action_mask", "state"}
@@ -33,6 +33,7 @@ class AgentVecEnv(PoolVecEnv):
     comes back or its env resets, so no value is carried into or out of an agent's real episodes.
     """
 
+    _handle: MultiHandle
     _options: list[dict[str, Any]]
 
     def __init__(
@@ -46,7 +47,7 @@ class AgentVecEnv(PoolVecEnv):
         if not isinstance(envs, FlatPool):
             raise TypeError("to_sb3() needs a row for each agent: give it envs.flatten()")
         self._multi = envs.multi
-        handle = Handle(self._multi._pool, "to_sb3()")
+        handle = MultiHandle(self._multi, "to_sb3()")
         handle.refuse_restarts(allow_restarts)
         self._layout = Layout(envs.single_observation_space, "observation")
         self._observations = Observations(self._layout, leave_out, handle.place.fetch)
@@ -66,15 +67,12 @@ class AgentVecEnv(PoolVecEnv):
         # `seed(s)` gives row i `s + i`, which is what env i is to get.
         self._seeds: list[int | None] = self._seeds[: self._multi.num_envs]
         observations = super().reset()
-        self._active = self._multi._active().reshape(-1)
+        self._active = self._handle.active().reshape(-1)
         self._owed[:] = 0
         return observations
 
     def step_wait(self) -> VecEnvStepReturn:
-        if self._pending is None:
-            raise RuntimeError("no step is under way: call step_async() before step_wait()")
-        actions, self._pending = self._pending, None
-        observations, rewards, terminated, truncated, batch = self.pool.step(actions)
+        observations, rewards, terminated, truncated, batch = self._step()
         acted, active, over = self._active, batch["active"], batch["episode_over"]
         self._active = active
         # A reward for joining belongs to the agent's episode, whose first step is the next.

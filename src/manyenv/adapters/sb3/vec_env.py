@@ -15,7 +15,7 @@ from manyenv.adapters.sb3.observations import Observations
 from manyenv.core.layout import Layout
 from manyenv.pool.handle import Handle
 from manyenv.pool.infos import Info, vacate
-from manyenv.pool.pool import Pool
+from manyenv.pool.pool import Pool, Step
 from manyenv.sources.external.source import ExternalSource
 
 _TRUNCATED = "TimeLimit.truncated"
@@ -64,10 +64,7 @@ class PoolVecEnv(Access):
         self._pending = self._actions.restore(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        if self._pending is None:
-            raise RuntimeError("no step is under way: call step_async() before step_wait()")
-        actions, self._pending = self._pending, None
-        observations, rewards, terminated, truncated, batch = self.pool.step(actions)
+        observations, rewards, terminated, truncated, batch = self._step()
         fetch = self._fetch
         self._log.add(self._handle.last_rewards())
         dones = fetch(terminated | truncated)
@@ -83,6 +80,12 @@ class PoolVecEnv(Access):
                 self.reset_infos[row], infos[row] = first, last
         rewards = fetch(rewards).astype(np.float32)
         return self._observations.batch(observations), rewards, dones, infos
+
+    def _step(self) -> Step:
+        if self._pending is None:
+            raise RuntimeError("no step is under way: call step_async() before step_wait()")
+        actions, self._pending = self._pending, None
+        return self.pool.step(actions)
 
     def _env_infos(self, batch: Info, ended: np.ndarray) -> tuple[list[Info], list[Info]]:
         """Each row's info, and apart those of the rows `ended`, which are from their reset."""

@@ -25,6 +25,7 @@ from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
 # How long one wait in Ray lasts, between looks at failures and deadlines.
 _WAIT_SECONDS = 0.25
+_FOR_POLICIES = "Make what cannot be pickled inside the policy, or leave out on_workers=True."
 
 
 class _Actor:
@@ -137,7 +138,9 @@ class RayExecutor(WorkerExecutor):
         if message is EVERY_ROW and not parcel.objects:
             body = pickle.dumps((message, parcel))
         elif isinstance(message, Visit):
-            body = dumps_for_worker((message, parcel), "the policy or its state", reseeded)
+            body = dumps_for_worker(
+                (message, parcel), "the policy or its state", reseeded, _FOR_POLICIES
+            )
         else:
             body = dumps_for_worker((message, parcel), "an argument")
         arguments = [kind + bytes([actor.sent % 256]) + body, *([numbers] if numbers else [])]

@@ -19,8 +19,11 @@ class Family(Protocol):
     def ids(self) -> list[str]:
         """For `manyenv list`. Works without the extra."""
 
-    def prepare(self, env_id: str) -> None:
-        """Before an id is looked up: register it, or name the extra that it lacks."""
+    def prepare(self, env_id: str) -> str:
+        """Before an id is looked up: register it, or name the extra that it lacks.
+
+        Returns advice, with a leading space, in case the id then proves unknown; or nothing.
+        """
 
     def choose(self, request: Request) -> Source | None:
         """The source for an id of this family, or None to leave it to `gymnasium.make`."""

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, WrapperSpec, load_env_creator
 
-from manyenv.core.extras import import_extra, is_installed
+from manyenv.core.extras import import_extra, install_command, is_installed
 from manyenv.core.shard import Source
 from manyenv.frontend.ids import UnknownId
 from manyenv.frontend.request import Request
@@ -31,6 +31,7 @@ _V5_KWARGS = {
     "frameskip": 4,
     "max_num_frames_per_episode": 108_000,
 }
+_VERSIONS = ("-v0", "-v4", "-v5")
 _BARE_ID = re.compile(r"(\w+?)(NoFrameskip)?-v\d+")
 
 
@@ -41,16 +42,20 @@ def ids() -> list[str]:
     return sorted(env_id for env_id in gymnasium.registry if env_id.startswith("ALE/"))
 
 
-def prepare(env_id: str) -> None:
+def prepare(env_id: str) -> str:
     """Importing ale-py registers its ids, with old ones such as `PongNoFrameskip-v4`."""
     if env_id in gymnasium.registry:
-        return
+        return ""
     bare = _BARE_ID.fullmatch(env_id)
     if env_id.upper().startswith("ALE/") or (bare and (bare[2] or _is_game(bare[1]))):
         import_extra("ale_py", _EXTRA, env_id)
         # EnvPool's name for it. The nearest by spelling would be the raw `-v4` or `-v0`.
         if f"ALE/{env_id}" in gymnasium.registry:
             raise UnknownId(f"no env is registered as {env_id!r}. Did you mean 'ALE/{env_id}'?")
+    # Only ale-py knows the games' names.
+    if env_id.endswith(_VERSIONS) and not is_installed("ale_py"):
+        return f" If it is an Atari game, run: {install_command(_EXTRA)}"
+    return ""
 
 
 def preprocessed_specs() -> list[EnvSpec]:

@@ -79,8 +79,9 @@ def ids() -> list[str]:
     return [spec.id for spec in specs if Request(spec).entry_point in _VERSIONS]
 
 
-def prepare(env_id: str) -> None:
+def prepare(env_id: str) -> str:
     """Gymnasium registers these itself."""
+    return ""
 
 
 def choose(request: Request) -> Source | None:

@@ -18,8 +18,9 @@ def ids() -> list[str]:
     return [f"{task.__name__}-v5" for task in TASKS.values()]
 
 
-def prepare(env_id: str) -> None:
+def prepare(env_id: str) -> str:
     """Gymnasium registers these itself."""
+    return ""
 
 
 def choose(request: Request) -> Source | None:

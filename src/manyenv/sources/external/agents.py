@@ -6,13 +6,10 @@ from typing import Any
 
 from gymnasium import Space
 
+from manyenv.core.agents import ALL, ONLY_AGENT, ByAgent
 from manyenv.core.values import Misfit, own_info, read_number
 from manyenv.sources.external.readers import Reader, reader
 
-ONLY_AGENT = "agent0"
-ALL = "__all__"
-
-ByAgent = dict[Any, Any]
 # One space for every agent, or one for each.
 Spaces = Space | Mapping[Any, Space]
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.agents import ONLY_AGENT
 from manyenv.core.errors import Unsupported
-from manyenv.sources.external.agents import ONLY_AGENT, Agents
+from manyenv.sources.external.agents import Agents
 from manyenv.sources.external.exchange import Exchange
 from manyenv.sources.external.ticket import Ticket
 

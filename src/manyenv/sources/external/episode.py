@@ -5,8 +5,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
+from manyenv.core.agents import ByAgent
 from manyenv.core.copies import own_copy
-from manyenv.sources.external.agents import ByAgent
 from manyenv.sources.external.ticket import Ticket
 
 MOST_AGENTS = 4096

@@ -10,8 +10,8 @@ from collections import OrderedDict
 from time import monotonic
 from typing import Any
 
+from manyenv.core.agents import ByAgent
 from manyenv.core.errors import Unsupported
-from manyenv.sources.external.agents import ByAgent
 from manyenv.sources.external.episode import Episode, Event
 from manyenv.sources.external.errors import Closed, Expired, Full
 from manyenv.sources.external.ticket import Ticket

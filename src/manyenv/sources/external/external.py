@@ -2,8 +2,9 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
+from manyenv.core.closing import Closing
 from manyenv.core.errors import positive, seconds_or_none
 from manyenv.sources.external import errors
 from manyenv.sources.external.agents import Agents, Spaces
@@ -12,7 +13,7 @@ from manyenv.sources.external.exchange import Exchange
 from manyenv.sources.external.ticket import Ticket
 
 
-class External:
+class External(Closing):
     """For simulators that own their loop: they call this, from any number of threads.
 
     One learner reads it, through `manyenv.make(external, n, timeout=...)` or `manyenv.to_poll`.
@@ -84,12 +85,6 @@ class External:
     def close(self) -> None:
         """Every call, waiting or to come, raises `External.Closed`. The learner's close does it."""
         self._calls.exchange.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(

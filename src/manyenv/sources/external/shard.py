@@ -6,13 +6,13 @@ from typing import Any, cast
 import numpy as np
 from gymnasium import Space
 
+from manyenv.core.agents import ONLY_AGENT
 from manyenv.core.buffers import Arrays, Buffers, Description
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import EnvError, Unsupported
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call, Load, Order, Report, Save
-from manyenv.sources.external.agents import ONLY_AGENT
 from manyenv.sources.external.episode import Episode, Event
 from manyenv.sources.external.external import External
 

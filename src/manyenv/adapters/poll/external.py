@@ -4,18 +4,17 @@ import math
 import weakref
 from collections.abc import Mapping
 from time import monotonic
-from typing import Any, Self
+from typing import Any
 
+from manyenv.adapters.poll.turn import ByEnv, Polled
+from manyenv.core.agents import ALL
+from manyenv.core.closing import Closing
 from manyenv.core.values import Misfit
-from manyenv.sources.external.agents import ALL
 from manyenv.sources.external.episode import Episode, Event
 from manyenv.sources.external.external import External, read_seconds
 
-ByEnv = dict[Any, dict[Any, Any]]
-Polled = tuple[ByEnv, ByEnv, ByEnv, ByEnv, ByEnv, ByEnv]
 
-
-class ExternalPoll:
+class ExternalPoll(Closing):
     """Build one with `manyenv.to_poll`. Closing it closes the `External`."""
 
     def __init__(self, external: External) -> None:
@@ -67,12 +66,6 @@ class ExternalPoll:
 
     def close(self) -> None:
         self._shut_down()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def _checked(self, env_id: Any, agent: Any, action: Any) -> tuple[Episode, Any, Any]:
         episode = self._exchange.episodes.get(env_id)

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from manyenv.core.agents import Agent
 from manyenv.core.copies import own_copy
 from manyenv.core.values import Misfit
-from manyenv.multi.bridge import Bridge
-from manyenv.multi.roster import ACTIVE, ALIVE, PRESENT, VALID, Agent
+from manyenv.multi.bridges.bridge import Bridge
+from manyenv.multi.roster import ACTIVE, ALIVE, PRESENT, VALID
 
 
 class TurnBridge(Bridge):

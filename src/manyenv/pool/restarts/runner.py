@@ -1,4 +1,4 @@
-"""`on_error="restart"`: rebuilds lost envs, and ends the episodes that were lost with them."""
+"""Rebuilds lost envs, and ends the episodes that were lost with them."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,9 +11,9 @@ from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RES
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import EnvError, EnvsLost
 from manyenv.core.shard import Assign, Call, Executor, Load, Order, Rebuild, Report, Save
-from manyenv.pool.fault_record import FaultRecord
 from manyenv.pool.infos import split_blocks
-from manyenv.pool.provisions import Provisions, by_identity
+from manyenv.pool.restarts.provisions import Provisions, by_identity
+from manyenv.pool.restarts.record import FaultRecord
 
 
 class Restarts:

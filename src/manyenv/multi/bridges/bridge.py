@@ -6,10 +6,11 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from manyenv.core.agents import Agent
 from manyenv.core.values import Misfit
-from manyenv.multi.record import Record
-from manyenv.multi.roster import ALIVE, TERMINATED, TRUNCATED, Agent, Roster, info_key, row_space
-from manyenv.multi.tally import Tally
+from manyenv.multi.bridges.record import Record
+from manyenv.multi.bridges.tally import Tally
+from manyenv.multi.roster import ALIVE, TERMINATED, TRUNCATED, Roster, info_key, row_space
 from manyenv.sources.python.inner import inner_name
 
 

@@ -14,9 +14,9 @@ from manyenv.core.errors import positive
 from manyenv.core.extras import import_extra
 from manyenv.core.values import on_host
 from manyenv.pool.arguments import read_env_ids
-from manyenv.pool.filming import Filming, Reel
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
+from manyenv.pool.video.filming import Filming, Reel
 
 
 class Recorder:

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+from manyenv.core.agents import Agent
 from manyenv.core.values import Misfit
-from manyenv.multi.bridge import Bridge
-from manyenv.multi.roster import ACTIVE, ALIVE, VALID, Agent
+from manyenv.multi.bridges.bridge import Bridge
+from manyenv.multi.roster import ACTIVE, ALIVE, VALID
 
 _RESET = ("observations", "infos")
 _STEP = ("observations", "rewards", "terminations", "truncations", "infos")

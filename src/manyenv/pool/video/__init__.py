@@ -1,0 +1,1 @@
+"""Videos of some rows' episodes, from inside the pool."""
