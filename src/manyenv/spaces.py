@@ -19,20 +19,20 @@ __all__ = ["flat_space", "flatten", "from_leaves", "leaves", "to_leaves", "unfla
 
 
 def leaves(space: spaces.Space, leave_out: Iterable[str] = ()) -> dict[str, spaces.Space]:
-    """The space at each leaf, by name."""
+    """The space at each leaf of `space`, by name, less those at or under `leave_out`."""
     layout = Layout(space, "value")
     return {name: layout.leaves[i].space for name, i in named_leaves(layout, leave_out).items()}
 
 
 def to_leaves(space: spaces.Space, batch: Any, leave_out: Iterable[str] = ()) -> dict[str, Any]:
-    """The part of a batch, or of one value, at each leaf. Nothing is copied."""
+    """The part of a batch of `space`, or of one value, at each of `leaves`. Nothing is copied."""
     layout = Layout(space, "value")
     parts = layout.split(batch)
     return {name: parts[i] for name, i in named_leaves(layout, leave_out).items()}
 
 
 def from_leaves(space: spaces.Space, named: Mapping[str, Any]) -> Any:
-    """The inverse of `to_leaves`."""
+    """The inverse of `to_leaves`. `named` must have every leaf of `space`."""
     layout = Layout(space, "value")
     names = named_leaves(layout)
     if names.keys() != set(named):

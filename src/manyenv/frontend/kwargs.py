@@ -12,6 +12,9 @@ class PerEnv:
     """Gives each row its own value: `env_kwargs={"g": PerEnv([9.8, 1.6])}`.
 
     As `env_kwargs` itself, it holds one dict for each row.
+
+    Args:
+        values: One for each row, in order.
     """
 
     def __init__(self, values: Iterable[Any]) -> None:

@@ -46,28 +46,30 @@ def make(
     """Build a pool of `num_envs` envs.
 
     Args:
-        env: A Gymnasium id, a `CompiledEnv` or `BatchedEnv` subclass, a factory (an env class is
-            one), a list of factories, or a vector env. The last two set `num_envs`. An id runs on
-            a fast version where there is one that means the same; a factory runs as written.
-            An `External` gives its live episodes as rows.
+        env: A Gymnasium id or `EnvSpec`, a `CompiledEnv` or `BatchedEnv` subclass, a factory (an
+            env class is one), a list of factories, or a vector env. The last two set `num_envs`.
+            An id runs on a fast version where there is one that means the same; a factory runs
+            as written. An `External` gives its live episodes as rows.
         num_envs: How many rows.
         backend: "inline", "threads", "processes" or "ray". "auto" puts native envs on threads,
             Python envs on processes, and batched envs inline.
-        num_workers: At most this many threads or processes; by default, the usable cores.
+        num_workers: At most this many threads or processes; by default, the usable cores, or
+            as many as a Ray cluster has room for.
         batch_size: How many rows `recv` waits for; by default, all.
         autoreset_mode: "NextStep", "SameStep" or "Disabled", as in Gymnasium.
         env_kwargs: For each env's constructor. A `PerEnv` value gives each row its own.
-        max_episode_steps: Replaces the time limit of an id or a compiled env, and adds one to
-            the env of a factory.
+        max_episode_steps: Replaces the time limit of an id, a compiled env or a `BatchedEnv`,
+            and adds one to the env of a factory or to a vector env.
         render_mode: Passed to each env's constructor.
         wrappers: Applied in order around each env, which then runs in Python.
-        timeout: A deadline, in seconds, on each call to an env. It needs worker processes,
-            except over an `External`, which must have one.
+        timeout: A deadline, in seconds, on each call to an env. It needs worker processes or
+            Ray, except over an `External`, which must have one.
         on_error: "raise", or "restart" to rebuild an env that fails and truncate its episode.
         episode_stats: Report each finished episode's return, length and time in `info["episode"]`.
         copy: If False, the observations from `reset` and `step` are views of the pool's buffers.
             Do not write to them; they change at the next `reset`, `step`, `async_reset` or `send`.
-        require: Capabilities that the envs must have; see `Pool.capabilities`.
+        require: Capabilities that the envs must have, of "rest", "masked_reset", "seed", "call",
+            "first_ready" and "snapshot". The fastest path that has them all is taken.
         backend_options: For processes, `{"env": {...}}` sets the workers' environment variables.
             For Ray, each worker's resources, a `runtime_env` and a `start_timeout`.
     """

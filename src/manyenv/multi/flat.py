@@ -30,6 +30,9 @@ class FlatPool(Closing, VectorEnv):
 
     Attributes:
         multi: The pool by agent, which is the same envs.
+        num_envs, batch_size: Counted in rows, not in envs.
+        possible_agents: Each env's agents, in the order of their rows.
+        turn_based: Whether one agent acts at a time.
     """
 
     def __init__(self, multi: "MultiPool") -> None:
@@ -84,6 +87,7 @@ class FlatPool(Closing, VectorEnv):
     def async_reset(
         self, seed: Seed = None, *, options: dict[str, Any] | None = None, mask: Any = None
     ) -> None:
+        """Start what `reset` does, without waiting. The rows come back through `recv`."""
         options, mask = self._read_reset(options, mask)
         self.multi.async_reset(seed, options=options, mask=mask)
 
@@ -93,6 +97,7 @@ class FlatPool(Closing, VectorEnv):
         self.multi.send(self._by_agent(actions, len(envs) * self._count), envs)
 
     def recv(self) -> Step:
+        """The five values for the first envs to finish, whose rows `info["env_id"]` names."""
         return self._flat(self.multi.recv())
 
     def call(self, name: str, /, *args: Any, env_ids: Any = None, **kwargs: Any) -> tuple[Any, ...]:
@@ -103,6 +108,7 @@ class FlatPool(Closing, VectorEnv):
         return tuple(results[env] for env in owners)
 
     def get_attr(self, name: str, env_ids: Any = None) -> tuple[Any, ...]:
+        """As `call` with no arguments."""
         return self.call(name, env_ids=env_ids)
 
     def set_attr(self, name: str, values: Any, env_ids: Any = None) -> None:
@@ -119,6 +125,7 @@ class FlatPool(Closing, VectorEnv):
         self.multi.set_attr(name, list(chosen.values()), list(chosen))
 
     def render(self, env_ids: Any = None) -> tuple[Any, ...]:
+        """For each row in `env_ids` (default: all), a frame of its env."""
         return self.call("render", env_ids=env_ids)
 
     def snapshot(self, env_ids: Any = None) -> Snapshot:
@@ -126,9 +133,11 @@ class FlatPool(Closing, VectorEnv):
         return self.multi.snapshot(self._whole_envs(env_ids))
 
     def restore(self, snapshot: Snapshot, env_ids: Any = None) -> Any:
+        """Put a snapshot's envs into those of the rows `env_ids`, and return all observations."""
         return self._observations(self.multi.restore(snapshot, self._whole_envs(env_ids)))
 
     def close(self, **kwargs: Any) -> None:
+        """Close the envs, for the pool by agent too."""
         self.multi.close()
 
     def __del__(self) -> None:

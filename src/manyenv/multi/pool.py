@@ -45,6 +45,9 @@ class MultiPool(Closing):
         single_observation_spaces: By agent, for one env.
         single_action_spaces: By agent, for one env.
         single_state_space: One env's `state_space`, or None.
+        observation_spaces, action_spaces: By agent, for a batch.
+        num_envs, batch_size, backend, num_workers, capabilities: As in a `Pool`.
+        autoreset_mode, metadata, render_mode, closed: Likewise.
     """
 
     def __init__(self, pool: Pool, copy: bool) -> None:
@@ -92,9 +95,11 @@ class MultiPool(Closing):
         return self.action_spaces[agent]
 
     def single_observation_space(self, agent: Agent) -> spaces.Space:
+        """The space of one env's observation for `agent`."""
         return self.single_observation_spaces[agent]
 
     def single_action_space(self, agent: Agent) -> spaces.Space:
+        """The space of one env's action for `agent`."""
         return self.single_action_spaces[agent]
 
     def reset(
@@ -105,7 +110,10 @@ class MultiPool(Closing):
         return self._results.of_reset(observations, info, self._handle.waiting)
 
     def step(self, actions: Any, mask: Any = None) -> MultiStep:
-        """Step every env, or those in `mask`. Actions of agents that are not active are ignored."""
+        """Step every env, or those in `mask`, with `actions`: a batch for each agent.
+
+        The actions of agents that are not active are ignored.
+        """
         self._handle.require_idle("step()")
         active = self._active()
         if mask is not None:
@@ -144,13 +152,15 @@ class MultiPool(Closing):
         return self._pool.call(name, *args, env_ids=env_ids, **kwargs)
 
     def get_attr(self, name: str, env_ids: Any = None) -> tuple[Any, ...]:
+        """Read an attribute of each env in `env_ids` (default: all). A callable one is called."""
         return self._pool.get_attr(name, env_ids)
 
     def set_attr(self, name: str, values: Any, env_ids: Any = None) -> None:
-        """Set it on the outermost wrapper that has it, or else on the innermost env."""
+        """As `Pool.set_attr`, on the outermost wrapper that has `name`, or else the env itself."""
         self._pool.set_attr(name, values, env_ids)
 
     def render(self, env_ids: Any = None) -> tuple[Any, ...]:
+        """One frame from each env in `env_ids` (default: all)."""
         return self._pool.render(env_ids)
 
     def snapshot(self, env_ids: Any = None) -> Snapshot:
@@ -178,6 +188,7 @@ class MultiPool(Closing):
         return FlatPool(self)
 
     def close(self) -> None:
+        """Close the envs. It is safe to call twice."""
         self._pool.close()
 
     def __repr__(self) -> str:

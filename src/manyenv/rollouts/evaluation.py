@@ -33,6 +33,7 @@ class Evaluation:
 
     @property
     def mean(self) -> float:
+        """The mean return."""
         return float(np.mean(np.asarray(self.returns, np.float64)))
 
     @property

@@ -13,10 +13,14 @@ _THREADS = 8
 
 @dataclass(frozen=True, eq=False)
 class Rollout:
-    """Arrays that lead with `(steps, num_envs)`, nested as the spaces are.
+    """The result of `collect`: arrays that lead with `(steps, num_envs)`, nested as the spaces are.
 
-    `next_obs` is what the action led to, even where the episode then ended. `valid` is false
-    only for a step lost to a fault.
+    Attributes:
+        obs: What the policy saw.
+        action: What it chose, in the action space's dtypes.
+        reward, terminated, truncated: As in Gymnasium.
+        next_obs: What the action led to, even where the episode then ended.
+        valid: False only for a step lost to a fault.
     """
 
     obs: Any

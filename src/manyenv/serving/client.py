@@ -61,10 +61,12 @@ class Client(Closing):
         self._given_up: deque[str] = deque(maxlen=_REMEMBERED)
 
     def start_episode(self) -> str:
+        """As `External.start_episode`."""
         reply = self._send("start_episode", request_id=secrets.token_hex(16))
         return self._read(reply)["episode_id"]
 
     def get_action(self, episode_id: str, observation: Any) -> Any:
+        """As `External.get_action`."""
         action = self._in_episode("get_action", episode_id, observation=observation)["action"]
         agents = self._terms.agents
         if not agents.multi:
@@ -72,15 +74,19 @@ class Client(Closing):
         return {agent: agents.read_action(agent)(own) for agent, own in action.items()}
 
     def log_action(self, episode_id: str, observation: Any, action: Any) -> None:
+        """As `External.log_action`."""
         self._in_episode("log_action", episode_id, observation=observation, action=action)
 
     def log_returns(self, episode_id: str, reward: Any, info: Any = None) -> None:
+        """As `External.log_returns`."""
         self._in_episode("log_returns", episode_id, reward=reward, info=info)
 
     def end_agents(self, episode_id: str, observation: Any, truncated: bool = False) -> None:
+        """As `External.end_agents`."""
         self._in_episode("end_agents", episode_id, observation=observation, truncated=truncated)
 
     def end_episode(self, episode_id: str, observation: Any, truncated: bool = False) -> None:
+        """As `External.end_episode`."""
         self._in_episode("end_episode", episode_id, observation=observation, truncated=truncated)
 
     def close(self) -> None:

@@ -70,9 +70,11 @@ class PoolEnvironment(Environment):
         return TimeStep(step_types, rewards, discounts, self._observation.copy(observations, place))
 
     def observation_spec(self) -> Any:
+        """The spec of a batch of observations."""
         return self._observation.spec(self._batch)
 
     def action_spec(self) -> Any:
+        """The spec of a batch of actions."""
         return self._action.spec(self._batch)
 
     def single_observation_spec(self) -> Any:
@@ -90,4 +92,5 @@ class PoolEnvironment(Environment):
         return specs.BoundedArray(self._batch, np.float64, 0.0, 1.0, "discount")
 
     def close(self) -> None:
+        """Close the pool. It is safe to call twice."""
         self.pool.close()

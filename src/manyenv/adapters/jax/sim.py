@@ -28,6 +28,7 @@ class Sim(Closing):
     Attributes:
         is_pure: Whether the state holds all there is to the envs, so that it can be used again,
             saved, and mapped over. If not, each state works once.
+        autoreset_mode: SameStep or Disabled.
         num_envs, batch_size, single_observation_space, single_action_space: The pool's.
     """
 
@@ -110,6 +111,7 @@ class Sim(Closing):
         return player.play(episodes, seed, state, max_episode_steps)
 
     def close(self) -> None:
+        """Close the pool. It is safe to call twice."""
         self._handle.pool.close()
 
     def __repr__(self) -> str:

@@ -40,7 +40,7 @@ class ExternalPoll(Closing):
         return _by_env(events)
 
     def send_actions(self, actions: Mapping[Any, Mapping[Any, Any]]) -> None:
-        """Answer some of the agents that wait. If one action is refused, none is sent."""
+        """Take `{env_id: {agent_id: action}}` for agents that wait. If one is refused, all are."""
         if not isinstance(actions, Mapping):
             raise ValueError(f"actions must be {{env_id: {{agent_id: action}}}}: {actions!r:.80}")
         exchange = self._exchange
@@ -62,9 +62,11 @@ class ExternalPoll(Closing):
         """None: there is no env here to draw."""
 
     def get_sub_environments(self) -> list[Any]:
+        """An empty list: the envs are the simulators' own."""
         return []
 
     def close(self) -> None:
+        """Close the `External`. It is safe to call twice."""
         self._shut_down()
 
     def _checked(self, env_id: Any, agent: Any, action: Any) -> tuple[Episode, Any, Any]:

@@ -96,7 +96,8 @@ class Poller(Closing):
     ) -> tuple[ByEnv, ByEnv]:
         """Start a new episode in one env, a list of envs or all, and wait for those alone.
 
-        Whatever an old episode has not delivered is dropped. The k-th env gets `seed + k`.
+        Whatever an old episode has not delivered is dropped. The k-th env gets `seed + k`,
+        and each gets `options`.
 
         Returns:
             The first observations and infos, each as `{env_id: {agent_id: value}}`. The next

@@ -22,7 +22,11 @@ _TRUNCATED = "TimeLimit.truncated"
 
 
 class PoolVecEnv(Access):
-    """Build one with `manyenv.to_sb3`."""
+    """Build one with `manyenv.to_sb3`. Its methods are those of SB3's `VecEnv`.
+
+    Attributes:
+        pool: The pool, for `call` and the like. Step and reset through this env only.
+    """
 
     def __init__(self, envs: Pool, leave_out: Iterable[str], allow_restarts: bool) -> None:
         # Every refusal comes before the first change to the pool.

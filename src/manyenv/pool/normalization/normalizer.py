@@ -68,7 +68,7 @@ class Normalizer:
         return {key: self._place.fetch(array).copy() for key, array in self._arrays().items()}
 
     def load_state_dict(self, state: Any) -> None:
-        """The inverse of `state_dict`. It also takes what `numpy.load` returns."""
+        """Take the statistics in `state`, from `state_dict` or, as saved, from `numpy.load`."""
         arrays = self._arrays()
         expected = {key: tuple(array.shape) for key, array in arrays.items()}
         if (got := {key: np.shape(state[key]) for key in state}) != expected:

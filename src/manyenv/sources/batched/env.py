@@ -20,6 +20,8 @@ class BatchedEnv:
         max_episode_steps: Episodes are truncated at this length. None means no limit.
         device: Where the env's torch tensors are. If None, it is the device of the first tensor
             among the attributes that `__init__` sets; an env with no such tensor uses NumPy.
+        metadata: As in Gymnasium.
+        render_mode: What `make` was given. `render_at` may read it.
     """
 
     observation_space: spaces.Space
@@ -36,14 +38,16 @@ class BatchedEnv:
     def reset(self, mask: Any, seeds: Any) -> Any:
         """Start new episodes in the rows of `mask`, and return a batch of observations.
 
-        `seeds` holds an int64 for each row. Only the masked rows of the result are read.
+        `seeds` holds an int64 for each row. Only the masked rows of the result are read. Add a
+        parameter `options` to get the reset options.
         """
         raise NotImplementedError(f"{type(self).__name__} must define reset()")
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        """Return batches of (observation, reward, terminated, truncated, info). Never reset.
+        """Take a batch of `actions`, and return (observation, reward, terminated, truncated, info).
 
-        Add a parameter `mask`, and leave the rows outside it unchanged, to let rows rest.
+        Each is a batch too. Never reset here. Add a parameter `mask`, and leave the rows outside it
+        unchanged, to let rows rest.
         """
         raise NotImplementedError(f"{type(self).__name__} must define step()")
 

@@ -17,7 +17,9 @@ class External(Closing):
     """For simulators that own their loop: they call this, from any number of threads.
 
     One learner reads it, through `manyenv.make(external, n, timeout=...)` or `manyenv.to_poll`.
-    A call that raises `ValueError` has changed nothing.
+    A call that raises `ValueError` has changed nothing. The others that it may raise are
+    `External.Closed`, once the learner has gone; `External.Expired`, for an episode that missed a
+    deadline; and `External.Full`, at `max_episodes`.
 
     Args:
         observation_space: The space of every agent, or a plain dict with one for each.
@@ -63,7 +65,7 @@ class External(Closing):
         return self._run(self._calls.start_episode)
 
     def get_action(self, episode_id: str, observation: Any) -> Any:
-        """Wait for the learner's action."""
+        """Give the episode's next observation, and wait for the learner's action."""
         return self._calls.action_of(self._run(self._calls.get_action, episode_id, observation))
 
     def log_action(self, episode_id: str, observation: Any, action: Any) -> None:
@@ -71,11 +73,14 @@ class External(Closing):
         self._run(self._calls.log_action, episode_id, observation, action)
 
     def log_returns(self, episode_id: str, reward: Any, info: Any = None) -> None:
-        """Add to the reward of the latest action. Infos are merged, and the later key wins."""
+        """Add `reward` to that of the latest action. `info` dicts merge, and the later key wins."""
         self._calls.log_returns(Ticket(_nothing), episode_id, reward, info)
 
     def end_agents(self, episode_id: str, observation: Any, truncated: bool = False) -> None:
-        """Give some agents their last observation while the episode goes on. They may return."""
+        """Give some agents their last observation while the episode goes on. They may return.
+
+        They have terminated, unless `truncated`. It needs `multi_agent`.
+        """
         self._run(self._calls.end_agents, episode_id, observation, truncated)
 
     def end_episode(self, episode_id: str, observation: Any, truncated: bool = False) -> None:
