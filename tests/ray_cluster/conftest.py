@@ -17,7 +17,10 @@ def nodes(_no_network, _own_cache):  # noqa: F811
     with contextlib.ExitStack() as stack:
         # Not pytest's folder, whose path may be too long for a socket's name.
         folder = tempfile.TemporaryDirectory(prefix="ray-", ignore_cleanup_errors=True)
-        head = {**NODE, "include_dashboard": False, "temp_dir": stack.enter_context(folder)}
+        # Not `temp_dir`: Ray would still note its address in /tmp/ray, which may not exist.
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        patch.setenv("RAY_TMPDIR", stack.enter_context(folder))
+        head = {**NODE, "include_dashboard": False}
         cluster = Cluster(initialize_head=True, head_node_args=head)
         stack.callback(cluster.shutdown)
         cluster.add_node(**NODE, resources={"second": 2})
