@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from support.manual import code_of
 
 KINDS = {"batched": "batched", "compiled": "compiled", "id": "Python", "factory": "Python"}
 
@@ -70,3 +71,11 @@ def test_the_examples_return_rises(cluster):
 
     returns = list(rllib_ppo.train(iterations=5))
     assert returns[-1] > 2.5 * returns[0]
+
+
+def test_the_manuals_block_runs(cluster):
+    """In this process, where Ray is running and RLlib is imported."""
+    (code,) = code_of("rllib", "python")
+    names = {}
+    exec(code, names)
+    assert names["algorithm"].iteration == 1
