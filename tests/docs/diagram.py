@@ -60,7 +60,7 @@ def svg():
     ]
     for row, mode in enumerate(MODES):
         y = 45 + row * HEIGHT
-        lines.append(f'<text x="50" y="{y + 6}" font-size="17" font-weight="bold">{mode}</text>')
+        lines.append(f'<text x="56" y="{y + 6}" font-size="17" font-weight="bold">{mode}</text>')
         for column, call in enumerate(play(mode)):
             lines += _draw(call, LEFT + column * WIDTH, y, has_arrow=column > 0)
     return "\n".join([*lines, "</svg>\n"])

@@ -4,7 +4,6 @@ import ast
 import importlib
 import inspect
 import re
-import textwrap
 from functools import cached_property
 
 import numpy as np
@@ -84,7 +83,7 @@ def attributes(cls):
     if cls not in exported(manyenv.envs):
         names.update(_own(cls))
         for base in _ours(cls):
-            names.update(inspect.get_annotations(base), _set_by_constructor(base))
+            names.update(inspect.get_annotations(base), _set_on_self(base))
     return sorted(name for name in names - methods(cls).keys() if name[0] != "_")
 
 
@@ -115,11 +114,8 @@ def _own(cls):
     return own
 
 
-def _set_by_constructor(cls):
-    code = getattr(vars(cls).get("__init__"), "__code__", None)
-    if code is None or not code.co_filename.endswith(".py"):
-        return []
-    nodes = ast.walk(ast.parse(textwrap.dedent(inspect.getsource(code))))
+def _set_on_self(cls):
+    nodes = ast.walk(ast.parse(inspect.getsource(cls)))
     stores = (n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store))
     return [node.attr for node in stores if ast.unparse(node.value) == "self"]
 

@@ -47,17 +47,18 @@ def _class(cls):
     described = [_item(f"`{name}`", p) for name, p in properties.items() if _prose(p)]
     rest = [name for name in interface.attributes(cls) if not _prose(properties.get(name))]
     rest = [name for name in rest if not re.search(rf"^- (`\w+`, )*`{name}`", _prose(cls), re.M)]
+    has_described = described or "Attributes:" in _prose(cls)
     traits = [f"It inherits from {_base(base)}." for base in interface.bases(cls)]
     if methods.pop("__enter__", None):
         traits.append("A `with` statement closes it.")
     calls = [_item(_method(cls, name, method), method) for name, method in methods.items()]
     return [
         arguments and f"`{cls.__name__}{arguments}`",
-        " ".join(traits),
         _prose(cls),
+        " ".join(traits),
         parameters and f"Parameters: {_codes(parameters)}.",
         described and "Properties:\n\n" + "\n".join(described),
-        rest and f"Also has: {_codes(rest)}.",
+        rest and f"{'Other attributes' if has_described else 'Attributes'}: {_codes(rest)}.",
         calls and "Methods:\n\n" + "\n".join(calls),
     ]
 
