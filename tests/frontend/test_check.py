@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from inventory import Inventory
+from support.batches import Climbs, Lottery
 from support.envs import NESTED, Blank, Echo, Scripted, Words
 
 import manyenv
@@ -122,3 +123,30 @@ def test_an_env_whose_step_returns_four_values_can_be_checked():
             return observation, reward, terminated, info
 
     assert manyenv.check(Halfway, steps=5) is None
+
+
+class ClearedClimbs(Climbs):
+    def reset(self, mask, seeds):
+        self.episode[mask] = 0
+        return super().reset(mask, seeds)
+
+
+def test_a_batched_env_is_checked():
+    assert manyenv.check(Lottery, steps=20) is None
+    assert manyenv.check(ClearedClimbs, steps=20) is None
+    # It counts its episodes, and a seed does not clear the count.
+    with pytest.raises(manyenv.EnvError, match="the same env differs"):
+        manyenv.check(Climbs)
+
+
+def test_a_batch_of_tensors_is_checked():
+    from support.tensors import TorchClimbs
+
+    class Cleared(TorchClimbs):
+        def reset(self, mask, seeds):
+            self.episode *= ~mask
+            return super().reset(mask, seeds)
+
+    assert manyenv.check(Cleared, steps=20) is None
+    with pytest.raises(manyenv.EnvError, match="the same env differs"):
+        manyenv.check(TorchClimbs)

@@ -7,12 +7,15 @@ from typing import Any
 import click
 
 WANTS_TRACEBACK = "manyenv.traceback"  # A key of the context's `meta`.
-COUNT = click.IntRange(min=1)
 ENV_HELP = (
     "ENV is a Gymnasium id, or MODULE:NAME or FILE.py:NAME for an env class, a factory, or an id "
     "that the module registers."
 )
 _WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "-inf": -math.inf}
+
+
+class _Integer(click.IntRange):
+    name = "integer"
 
 
 class _Seconds(click.ParamType):
@@ -25,7 +28,7 @@ class _Seconds(click.ParamType):
         return seconds
 
 
-SECONDS = _Seconds()
+COUNT, SECONDS = _Integer(min=1), _Seconds()
 
 
 def _read_assignments(ctx: Any, param: Any, assignments: tuple[str, ...]) -> dict[str, Any]:
@@ -70,7 +73,7 @@ max_episode_steps = click.option(
     "--max-episode-steps", type=COUNT, help="A time limit.  [default: the env's own]"
 )
 seed = click.option(
-    "--seed", type=click.IntRange(min=0), default=0, help="For the envs and the random actions."
+    "--seed", type=_Integer(min=0), default=0, help="For the envs and the random actions."
 )
 traceback = click.option(
     "--traceback",

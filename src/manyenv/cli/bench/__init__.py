@@ -7,7 +7,7 @@ import click
 from manyenv.cli import options
 from manyenv.cli.bench.advice import advise
 from manyenv.cli.bench.contenders import line_up
-from manyenv.cli.bench.race import race
+from manyenv.cli.bench.race import idle_cores, race
 from manyenv.cli.bench.report import Report
 from manyenv.cli.bench.trial import Trial
 from manyenv.cli.bench.workload import Workload
@@ -77,5 +77,5 @@ def bench(
     race(workload, field, seconds, timeout)
     if not any(contender.speeds for contender in field):
         raise next(contender.failure for contender in field if contender.failure)
-    report = Report(workload, traits, field, advise(field))
+    report = Report(workload, traits, field, advise(field), idle_cores())
     click.echo(report.as_json() if as_json else report.as_text(ctx.meta[options.WANTS_TRACEBACK]))

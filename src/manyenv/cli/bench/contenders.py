@@ -73,7 +73,7 @@ def line_up(
             settings["num_workers"] = workers
         contender = Contender(backend, 1 if backend == "inline" else workers, settings | more)
         if backend.replace("ray", "processes") not in traits.backends:
-            contender.skipped = f"a {traits.kind} cannot run there"
+            contender.skipped = f"The env runs only on {', '.join(traits.backends)}."
         return contender
 
     field = [ours(default, usual)]
@@ -104,7 +104,7 @@ def _worker_counts(traits: Traits, backend: str, cores: int) -> list[int]:
 def _gymnasiums(traits: Traits, num_envs: int, cores: int) -> list[Contender]:
     serial, parallel = Contender("SyncVectorEnv", 1), Contender("AsyncVectorEnv", num_envs)
     if traits.batched:
-        serial.skipped = parallel.skipped = "it takes single envs, and this env is a batch"
+        serial.skipped = parallel.skipped = "The env is a batch already, not a single env."
     elif num_envs > max(_MOST_ASYNC_PROCESSES, cores):
-        parallel.skipped = f"it would start {num_envs:,} processes"
+        parallel.skipped = f"It would start {num_envs:,} processes."
     return [serial, parallel]

@@ -32,9 +32,9 @@ def vector_env(name: str, workload: Workload, seconds: float) -> VectorEnv:
         forks = multiprocessing.get_start_method() == "fork"
         each_bytes += _FORK_BYTES if forks else resident_memory()
     if count * each_seconds > seconds:
-        raise TooLarge(f"its envs would take {count * each_seconds:,.0f} s to build")
+        raise TooLarge(f"Its envs would take {count * each_seconds:,.0f} s to build.")
     if count * each_bytes > usable_memory() / 2:
-        raise TooLarge(f"it would need {count * each_bytes / 2**30:,.1f} GiB of memory")
+        raise TooLarge(f"It would need {count * each_bytes / 2**30:,.1f} GiB of memory.")
     return getattr(gymnasium.vector, name)([functools.partial(build, row) for row in range(count)])
 
 

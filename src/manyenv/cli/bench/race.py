@@ -1,18 +1,22 @@
 """Times the contenders in short rounds, in turn, so that a slow spell costs each the same."""
 
 import contextlib
+import os
 import time
 from collections.abc import Iterator
 
+import psutil
 from tqdm import tqdm
 
 from manyenv.cli.bench.contenders import Contender
 from manyenv.cli.bench.trial import Trial
 from manyenv.cli.bench.workload import Workload
 from manyenv.cli.failures import Failure
+from manyenv.core.machine import usable_cores
 
 _FEWEST_ROUNDS, _USUAL_ROUNDS = 3, 11
 _LONGEST_ROUND_SECONDS = 0.5
+_LOAD_SECONDS = 0.2
 
 
 def race(workload: Workload, field: list[Contender], seconds: float, timeout: float) -> None:
@@ -26,6 +30,16 @@ def race(workload: Workload, field: list[Contender], seconds: float, timeout: fl
                 contender.skipped = trial.build(contender)
             entries.append((contender, trial))
         _run_rounds(entries, seconds, min(_LONGEST_ROUND_SECONDS, timeout / 4))
+
+
+def idle_cores() -> float:
+    """How many of our cores other programs leave alone just now."""
+    loads = psutil.cpu_percent(_LOAD_SECONDS, percpu=True)
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(len(loads))
+    # A container may number its cores apart from their loads.
+    ours = [load for core, load in enumerate(loads) if core in allowed]
+    idle = sum(1 - load / 100 for load in (ours if len(ours) == len(allowed) else loads))
+    return min(idle, float(usable_cores()))
 
 
 def _run_rounds(entries: list[tuple[Contender, Trial]], seconds: float, longest: float) -> None:

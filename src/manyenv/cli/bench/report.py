@@ -2,6 +2,7 @@
 
 import json
 import math
+import textwrap
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ from manyenv.cli.bench.probe import Traits
 from manyenv.cli.bench.workload import Workload
 from manyenv.core.machine import usable_cores
 
+_QUIET_SHARE = 0.7
+
 
 @dataclass(frozen=True)
 class Report:
@@ -18,6 +21,7 @@ class Report:
     traits: Traits
     field: list[Contender]
     advice: Advice
+    idle_cores: float
 
     def as_json(self) -> str:
         advice = self.advice
@@ -27,6 +31,7 @@ class Report:
                 "kind": self.traits.kind,
                 "num_envs": self.workload.num_envs,
                 "cores": usable_cores(),
+                "idle_cores": round(self.idle_cores, 1),
                 "results": [_result(each) for each in self.field],
                 "recommended": self._recommended(advice.choice),
                 "first_ready": self._recommended(advice.first_ready),
@@ -37,10 +42,12 @@ class Report:
 
     def as_text(self, tracebacks: bool) -> str:
         parts = [self._heading(), self._table(), self._absent(tracebacks), *self._verdicts()]
-        return "\n\n".join(filter(None, parts))
+        return "\n\n".join(filter(None, [*parts, self._caution()]))
 
     def _recommended(self, contender: Contender | None) -> dict[str, Any] | None:
-        return contender and {"settings": contender.settings, "code": self._code(contender)}
+        if contender is None:
+            return None
+        return {"settings": contender.settings, "code": self._code(contender)}
 
     def _code(self, contender: Contender) -> str:
         settings = self.workload.arguments() | (contender.settings or {})
@@ -72,15 +79,26 @@ class Report:
         )
 
     def _absent(self, tracebacks: bool) -> str:
-        lines = []
+        labels: dict[tuple[str, str], list[str]] = {}
         for each in self.field:
             workers = (each.settings or {}).get("num_workers")
             label = _label(each) + (f" with {_count(workers, 'worker')}" if workers else "")
             if each.skipped:
-                lines.append(f"{label} was skipped: {each.skipped}")
+                labels.setdefault(("Skipped", each.skipped), []).append(label)
             elif each.failure:
-                lines.append(f"{label} failed: {each.failure.text(tracebacks)}")
-        return "\n".join(lines)
+                labels.setdefault(("Failed", each.failure.text(tracebacks)), []).append(label)
+        return "\n".join(
+            f"{fate}: {', '.join(names)}\n{textwrap.indent(reason, '    ')}"
+            for (fate, reason), names in labels.items()
+        )
+
+    def _caution(self) -> str:
+        if self.idle_cores >= _QUIET_SHARE * usable_cores():
+            return ""
+        return (
+            f"Other programs left only {self.idle_cores:.1f} of the cores idle, which favours "
+            "fewer workers. Run this again on a quiet machine."
+        )
 
     def _verdicts(self) -> list[str]:
         advice, default = self.advice, self.field[0]
@@ -108,7 +126,7 @@ class Report:
         return verdicts
 
     def _indented_code(self, contender: Contender) -> str:
-        return "\n".join(f"    {line}" for line in self._code(contender).splitlines())
+        return textwrap.indent(self._code(contender), "    ")
 
 
 def _result(contender: Contender) -> dict[str, Any]:
@@ -128,7 +146,7 @@ def _label(contender: Contender) -> str:
     if not contender.ours:
         return f"Gymnasium's {contender.name}"
     if contender.batch_size:
-        return f"{contender.name}, batch_size={contender.batch_size}"
+        return f"{contender.name} (batch_size={contender.batch_size})"
     return f"{contender.name} (default)" if contender.is_default else contender.name
 
 

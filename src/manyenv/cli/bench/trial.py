@@ -113,7 +113,7 @@ class _Host(gymnasium.Env):
             kind = FirstReadyStepper if contender.batch_size else Stepper
             self._stepper = kind(pool, workload.seed)
         # The first step may compile or load what the env needs.
-        self._stepper.speed(0)
+        self._step_seconds = workload.num_envs / self._stepper.speed(0)
         return None
 
     def speed(self, seconds: float) -> float:

@@ -1,0 +1,98 @@
+"""A user's envs and policies, sound and not."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+import manyenv
+
+gymnasium.register("Short-v0", "gymnasium.envs.classic_control:AcrobotEnv", max_episode_steps=5)
+
+
+class Walk(gymnasium.Env):
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, habit=None, note=None):
+        self.habit, self.note = habit, note
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        observation = np.zeros(1, np.float64 if self.habit == "widens" else np.float32)
+        if self.habit == "raises":
+            self.stumble()
+        if self.habit == "prints":
+            print("step")
+            os.write(1, b"step\n")
+        if self.habit == "crashes":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if self.habit == "hangs":
+            time.sleep(1000)
+        if self.habit == "hangs_in_async" and multiprocessing.parent_process():
+            Path(self.note).touch()
+            time.sleep(1000)
+        return observation + 2 * (self.habit == "escapes"), 0.0, False, False, {}
+
+    def stumble(self):
+        return np.stack([np.zeros(2), np.zeros(3)])
+
+
+class Uncompilable(manyenv.CompiledEnv):
+    observation_space = spaces.Discrete(1)
+    action_space = spaces.Discrete(2)
+
+    def start(self):
+        pass
+
+    def advance(self, action):
+        if action == 7:
+            open("log")  # noqa: SIM115
+        return 0.0, False
+
+    def observe(self):
+        return 0
+
+
+def _holding(lock):
+    def build(habit=None):
+        with lock:
+            return Walk(habit)
+
+    return build
+
+
+unpicklable = _holding(threading.Lock())
+several = [Walk] * 3
+number = 3
+
+
+def pendulum(limit=10):
+    return gymnasium.make("Pendulum-v1", max_episode_steps=limit)
+
+
+def rock_paper_scissors():
+    from pettingzoo.classic.rps import rps
+
+    return rps.parallel_env()
+
+
+def balance(observations):
+    return observations @ [0.1, 0.5, 10.0, 2.0] > 0
+
+
+def broken(observations):
+    return 1 / 0
+
+
+def too_few(observations):
+    return [0]
