@@ -106,7 +106,7 @@ class Report:
         if choice is None:
             verdicts = ["No manyenv backend could step this env."]
         elif choice is default:
-            verdicts = ["Use the defaults: no other setting is clearly faster under step()."]
+            verdicts = ["Use the defaults: no other setting tried is clearly faster."]
         elif default.speeds:
             verdicts = [f"Use these settings, at {_ratio(choice, default)} the defaults' speed."]
         else:
