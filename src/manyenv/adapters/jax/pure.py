@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from manyenv.adapters.jax.native import programs
+from manyenv.adapters.jax.native import helpers, programs
 from manyenv.adapters.jax.native.plan import Plan
 from manyenv.adapters.jax.native.routine import Routine, link
 from manyenv.adapters.jax.outputs import Output, Outputs, Results, by_role
@@ -23,7 +23,7 @@ class PureEngine:
         self._outputs = outputs
         self._use_ffi = use_ffi
         self.state_words = self._plan.state.words
-        handle.watch(_refuse_access)
+        handle.watch(_refuse_access, helpers.keep(self._plan.threads, handle.pool))
 
     def init(self, seeds: Seeds, learns: bool = True) -> tuple[jax.Array, Results]:
         first = {"first_values": self._plan.first_values}
@@ -65,7 +65,7 @@ class PureEngine:
         results += [output.struct(plan.rows) for output in outputs]
         program = programs.Program(plan, arguments, constants, outputs, results)
         write(program)
-        routine = link(program.finish(), plan.image)
+        routine = link(program.finish(), plan.image, plan.threads)
         call = _Call(routine, results, plan.scratch.words, "state" in arguments)
         bind = _mappable(call.through_ffi if self._use_ffi else call.through_python)
         state, *arrays = bind(list(arguments.values()), list(constants.values()))

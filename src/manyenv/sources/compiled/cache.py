@@ -8,8 +8,9 @@ import json
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import platformdirs
 
@@ -29,16 +30,24 @@ _in_memory: dict[str, Image] = {}
 
 
 def image_for(blueprint: Blueprint) -> Image:
+    return _cached(blueprint.digest(), lambda compiler: compiler.compile_kernel(blueprint))
+
+
+def team_image() -> Image:
+    return _cached("teamwork", lambda compiler: compiler.compile_teamwork())
+
+
+def _cached(name: str, build: Callable[[Any], Image]) -> Image:
     """From this process's memory, from disk, or else from the compiler."""
-    key = hashlib.sha256((toolchain() + blueprint.digest()).encode()).hexdigest()
+    key = hashlib.sha256((toolchain() + name).encode()).hexdigest()
     if key not in _in_memory:
         folder = os.environ.get("MANYENV_CACHE_DIR") or platformdirs.user_cache_dir("manyenv")
         file = Path(folder) / f"{key}.kernel"
         image = _read(file)
         if image is None:
-            from manyenv.sources.compiled.compiler import compile_kernel
+            from manyenv.sources.compiled import compiler
 
-            image = compile_kernel(blueprint)
+            image = build(compiler)
             if image.portable:
                 _write(file, image)
         _in_memory[key] = image

@@ -13,10 +13,11 @@ from manyenv.core.errors import CompileError, EnvError
 from manyenv.sources.compiled.cache import Image
 
 ENTRY = "manyenv_kernel"
-# The kernel's one argument is an array of 64-bit words, and it returns nonzero after a fault.
+# The kernel's one argument is an array of 64-bit words, and it returns 0 or `FAULTED`.
 # The table holds an address and a row stride for each slot; the spans are (start, stop) rows.
-JOB_TABLE, JOB_SPAN_COUNT, JOB_FAULT_ROW, JOB_FAULT, JOB_SPANS = range(5)
-UNKNOWN_FAULT = 1
+# The pace is for a job that a team runs.
+JOB_TABLE, JOB_SPAN_COUNT, JOB_FAULT_ROW, JOB_FAULT, JOB_PACE, JOB_SPANS = range(6)
+FAULTED = UNKNOWN_FAULT = 1
 
 Kernel = Callable[[ctypes.c_void_p], int]
 
@@ -35,9 +36,15 @@ class Job:
         self._address = ctypes.c_void_p(self._words.ctypes.data)
 
     def run(self) -> None:
-        if self._kernel(self._address):
-            row = self._first_row + int(self._words[JOB_FAULT_ROW])
-            raise fault_error(row, int(self._words[JOB_FAULT]))
+        if status := self._kernel(self._address):
+            self._attend(status)
+
+    def _attend(self, status: int) -> None:
+        row = self._first_row + int(self._words[JOB_FAULT_ROW])
+        raise fault_error(row, int(self._words[JOB_FAULT]))
+
+    def close(self) -> None:
+        pass
 
 
 def fault_error(row: int, fault: int) -> EnvError:
@@ -80,13 +87,14 @@ def target_machine() -> Any:
     )
 
 
-def load(image: Image) -> Kernel:
-    return _link(image.object_code, tuple(image.imports))[0]
+def load(image: Image, entry: str = ENTRY) -> Kernel:
+    engine = _link(image.object_code, tuple(image.imports))
+    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(engine.get_function_address(entry))
 
 
 @functools.cache
-def _link(object_code: bytes, imports: tuple[str, ...]) -> tuple[Kernel, Any]:
-    """The entry point, and the engine that owns its memory."""
+def _link(object_code: bytes, imports: tuple[str, ...]) -> Any:
+    """The engine that owns the code's memory, for as long as the process lives."""
     import llvmlite.binding as llvm
 
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
@@ -99,5 +107,4 @@ def _link(object_code: bytes, imports: tuple[str, ...]) -> tuple[Kernel, Any]:
         raise CompileError(f"the compiled env needs {missing}, which this process does not have")
     engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
     engine.finalize_object()
-    prototype = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
-    return prototype(engine.get_function_address(ENTRY)), engine
+    return engine

@@ -17,7 +17,7 @@ from manyenv.sources.compiled.env import CompiledEnv, read_options
 from manyenv.sources.compiled.kernel import Job, load
 from manyenv.sources.compiled.rows import PythonRows
 from manyenv.sources.compiled.snapshot import Snapshots
-from manyenv.sources.compiled.team import Team
+from manyenv.sources.compiled.team import SharedJob
 
 # A `Call` of this name answers with the whole shard's columns.
 EXPORT = "_pool_export"
@@ -42,7 +42,7 @@ class CompiledShard:
         self._kernel = load(image)
         self._columns = Columns(blueprint.own_slots(), self._count, values)
         self._rows = PythonRows(blueprint, self._columns, lambda row: make_env(first + row))
-        self._team: Team | None = None
+        self._every_row: Job | None = None
         self._seeded = np.zeros(self._count, np.bool_)
 
     def attach(self, arrays: Arrays) -> None:
@@ -50,8 +50,14 @@ class CompiledShard:
         self._columns.attach(
             {f"buffer {name}": arrays[name] for name in self.description.columns()}
         )
-        self._team = Team(lambda *span: self._job(span), self._count, self._threads)
-        self._run_every_row = self._team.run
+        if self._threads > 1:
+            table = self._columns.table
+            self._every_row = SharedJob(
+                self._kernel, table, self._count, self._first, self._threads
+            )
+        else:
+            self._every_row = self._job((0, self._count))
+        self._run_every_row = self._every_row.run
 
     def run(self, order: Order) -> None:
         if order is EVERY_ROW:
@@ -109,10 +115,10 @@ class CompiledShard:
         return Snapshots(self._blueprint, sample, self._columns, self._seeded, self._first)
 
     def close(self) -> None:
-        if self._team is not None:
-            self._team.close()
+        if self._every_row is not None:
+            self._every_row.close()
         self._rows.close()
-        # The team refers back to us, and only garbage collection would free the columns.
+        # A traceback may keep the shard alive, but need not keep its columns.
         vars(self).clear()
 
 

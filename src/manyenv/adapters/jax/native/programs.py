@@ -21,7 +21,7 @@ _FLOAT = np.dtype(np.float64)
 
 
 class Program:
-    """`lane(arguments, results, lane, fault, frame)`, which is nonzero after a fault.
+    """`lane(arguments, results, lane, fault)`, which is nonzero after a fault.
 
     The constants follow the arguments. The results are the state, the outputs and the scratch.
     """
@@ -35,11 +35,11 @@ class Program:
         results: list[Any],
     ) -> None:
         self._plan, self._rows = plan, plan.rows
-        kind = ir.FunctionType(I32, [BYTES.as_pointer(), BYTES.as_pointer(), I64, WORDS, WORDS])
+        kind = ir.FunctionType(I32, [BYTES.as_pointer(), BYTES.as_pointer(), I64, WORDS])
         function = ir.Function(ir.Module(), kind, LANE)
         # So that no arithmetic can move out to where XLA's floating-point modes hold.
         function.attributes.add("noinline")
-        inputs, targets, lane, fault, self._frame = function.args
+        inputs, targets, lane, fault = function.args
         self._code = code = Code(function, fault)
         self._b = b = code.b
 
@@ -206,8 +206,8 @@ class Program:
         code.put(job, kernel.JOB_SPAN_COUNT, 1)
         code.put(job, kernel.JOB_SPANS, 0)
         code.put(job, kernel.JOB_SPANS + 1, self._rows)
-        run = ir.Function(code.module, ir.FunctionType(I32, [WORDS, I64, WORDS]), RUN_KERNEL)
-        failed = b.call(run, [job.address, I64(plan.threads), self._frame])
+        run = ir.Function(code.module, ir.FunctionType(I32, [WORDS]), RUN_KERNEL)
+        failed = b.call(run, [job.address])
         with b.if_then(b.icmp_unsigned("!=", failed, I32(0)), likely=False):
             where, why = (code.get(job, i) for i in (kernel.JOB_FAULT_ROW, kernel.JOB_FAULT))
             code.fail(kernel.fault_error, where, why)

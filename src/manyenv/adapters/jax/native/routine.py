@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manyenv.adapters.jax import ffi, floats
-from manyenv.adapters.jax.native import spread
+from manyenv.adapters.jax.native import helpers
 from manyenv.adapters.jax.native.code import FAULT_CHECK, FAULT_ROW, FAULT_VALUE, Complaint
 from manyenv.adapters.jax.native.machine import COMMON, Python, compile_texts
 from manyenv.sources.compiled import kernel
@@ -19,9 +19,21 @@ LANE, RUN_KERNEL = "lane", "run_kernel"
 # The first result is the state. Its leading axes, which `vmap` adds, count the lanes.
 _ENTRIES = f"""
 {COMMON}
-declare i32 @{LANE}(ptr, ptr, i64, ptr, ptr)
+@work = global ptr null
+@pace = global ptr null
+declare i32 @{LANE}(ptr, ptr, i64, ptr)
 
-define i32 @lanes(ptr %arguments, ptr %results, i64 %count, ptr %fault, ptr %frame) {{
+define i32 @{RUN_KERNEL}(ptr %job) {{
+  %place = getelementptr ptr, ptr %job, i64 {kernel.JOB_PACE}
+  %pace = load ptr, ptr @pace
+  store ptr %pace, ptr %place
+  %work = load ptr, ptr @work
+  %status = call i32 %work(ptr %job)
+  %failed = and i32 %status, {kernel.FAULTED}
+  ret i32 %failed
+}}
+
+define i32 @lanes(ptr %arguments, ptr %results, i64 %count, ptr %fault) {{
 entry:
   %modes = alloca i64, i64 {floats.MODES_BYTES // 8}
   call void @use_usual_floats(ptr %modes)
@@ -31,7 +43,7 @@ test:
   %more = icmp slt i64 %i, %count
   br i1 %more, label %body, label %done
 body:
-  %failed = call i32 @{LANE}(ptr %arguments, ptr %results, i64 %i, ptr %fault, ptr %frame)
+  %failed = call i32 @{LANE}(ptr %arguments, ptr %results, i64 %i, ptr %fault)
   %next = add i64 %i, 1
   %good = icmp eq i32 %failed, 0
   br i1 %good, label %test, label %done
@@ -75,7 +87,7 @@ run:
   call void @list_data(ptr %result_buffers, i64 %result_count, ptr %results)
   %state = call ptr @link(ptr %result_buffers, i64 0)
   %count = call i64 @count_lanes(ptr %state)
-  %failed = call i32 @lanes(ptr %arguments, ptr %results, i64 %count, ptr %fault, ptr %frame)
+  %failed = call i32 @lanes(ptr %arguments, ptr %results, i64 %count, ptr %fault)
   %good = icmp eq i32 %failed, 0
   br i1 %good, label %done, label %explain
 done:
@@ -88,7 +100,7 @@ explain:
 """
 
 _POINTER = ctypes.c_void_p
-_Lanes = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER, ctypes.c_int64, _POINTER, _POINTER)
+_Lanes = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER, ctypes.c_int64, _POINTER)
 _Fault = ctypes.c_int64 * 3
 
 
@@ -100,12 +112,17 @@ class Source(NamedTuple):
 class Routine:
     """Python runs only to tell XLA the version, and to put a fault into words."""
 
-    def __init__(self, name: str, source: Source, image: Image) -> None:
+    def __init__(self, name: str, source: Source, image: Image, threads: int) -> None:
         self._name = name
         self._complaints = source.complaints
         self._helper = Python(self._help)
+        work, pace = kernel.load(image), None
+        if threads > 1:
+            team = helpers.team_of(threads)
+            self._pace = team.pace(work)
+            work, pace = team.lead, self._pace.ctypes.data
         self._engine = engine = compile_texts(
-            [source.text, _ENTRIES, spread.SOURCE], kernel=kernel.load(image), python=self._helper
+            [source.text, _ENTRIES], work=work, pace=pace, python=self._helper
         )
         self._lanes = _Lanes(engine.get_function_address("lanes"))
         self._registered = False
@@ -120,7 +137,7 @@ class Routine:
     def run(self, arguments: list[np.ndarray], results: list[np.ndarray]) -> None:
         lists = [(_POINTER * len(x))(*(a.ctypes.data for a in x)) for x in (arguments, results)]
         fault = _Fault()
-        if self._lanes(*lists, math.prod(results[0].shape[:-1]), fault, None):
+        if self._lanes(*lists, math.prod(results[0].shape[:-1]), fault):
             raise self._error(fault)
 
     def _error(self, fault: Any) -> Exception:
@@ -137,8 +154,9 @@ class Routine:
 _routines: dict[str, Routine] = {}
 
 
-def link(source: Source, image: Image) -> Routine:
-    name = "manyenv_" + hashlib.sha256(source.text.encode() + image.object_code).hexdigest()[:32]
+def link(source: Source, image: Image, threads: int) -> Routine:
+    digest = hashlib.sha256(f"{threads} {source.text}".encode() + image.object_code).hexdigest()
+    name = f"manyenv_{digest[:32]}"
     if name not in _routines:
-        _routines.setdefault(name, Routine(name, source, image))
+        _routines.setdefault(name, Routine(name, source, image, threads))
     return _routines[name]

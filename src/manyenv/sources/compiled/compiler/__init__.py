@@ -2,7 +2,8 @@
 
 Numba compiles the user's methods for one row (`pipeline`), with `self` as a frame of that row's
 fields (`frame`). `row_code` joins them into three passes, `loops` runs each pass over the rows,
-and `emit` optimises the whole and writes it out as an object file.
+and `emit` optimises the whole and writes it out as an object file. `teamwork` is the one piece
+of native code that no env decides: it shares a kernel's rows among threads.
 """
 
 from numba.core import config
@@ -31,6 +32,14 @@ def compile_kernel(blueprint: Blueprint) -> Image:
     return Image(
         object_code, imports, rows.info_dtypes, portable and not rows.frame.compiled.extended
     )
+
+
+def compile_teamwork() -> Image:
+    from manyenv.sources.compiled.compiler import emit, teamwork
+
+    with global_compiler_lock:
+        object_code, imports, portable = emit.emit(*teamwork.build_teamwork())
+    return Image(object_code, imports, [], portable)
 
 
 def install_numba_runtime() -> None:

@@ -54,7 +54,7 @@ def _link(module: Any, source: str) -> None:
 def _optimise(module: Any, machine: Any, vectorise: bool) -> None:
     for value in (*module.functions, *module.global_variables):
         # Addresses of this process stay visible by name, so that `emit` can tell of them.
-        keep = value.name == kernel.ENTRY or value.name.startswith(("llvm.", "numba.dynamic"))
+        keep = value.name.startswith((kernel.ENTRY, "llvm.", "numba.dynamic"))
         if not value.is_declaration and not keep:
             value.linkage = "internal"
     module.verify()

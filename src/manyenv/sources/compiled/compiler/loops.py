@@ -249,7 +249,7 @@ class _Driver:
                 culprit = builder.add(row, builder.load(listed) if sparse else loop.index)
                 builder.store(culprit, self._word(self._job, kernel.JOB_FAULT_ROW))
                 builder.store(fault, self._word(self._job, kernel.JOB_FAULT))
-                builder.ret(I32(1))
+                builder.ret(I32(kernel.FAULTED))
 
     def _find(self, name: str, byte: int, start: Any, stop: Any) -> Any:
         """The first row from `start` whose entry in a column of bytes is `byte`, or else `stop`."""

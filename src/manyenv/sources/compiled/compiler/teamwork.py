@@ -1,0 +1,235 @@
+"""The native side of `team.py`: when a step is shared, and how its rows are dealt out.
+
+Each thread is dealt the same run of chunks at every step, so that its rows stay in its cache, and
+goes on to the others' when it has finished. The leader waits only for chunks that are under way:
+a helper that is asleep, or never gets a core, holds nobody up.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import njit
+from numba.core import types
+from numba.core.registry import cpu_target
+
+from manyenv.sources.compiled import kernel, team
+from manyenv.sources.compiled.compiler.atomics import add, at, call, clock, load, store, swap
+
+# In nanoseconds. Each thread needs this much to do if it is awake, or this if it must be woken.
+_WORTH_SHARING, _WORTH_WAKING = 8_000, 50_000
+# Helpers stay awake this long after a step, and only while steps come at least this closely.
+_LINGER = 100_000
+# The leader lets a helper that may be on its own core run after this long.
+_PATIENCE = 10_000
+# A step this long is always shared. For shorter ones, both ways are tried: see `_sharing_pays`.
+_SURELY_PAYS = 1_000_000
+# In steps: those after a switch that are not judged, a whole trial, and the stretch between two.
+_SETTLING, _TRIAL, _SHORTEST_STRETCH, _LONGEST_STRETCH = 8, 16, 128, 4096
+_LOST_TO_TRIALS = 0.02
+# Small chunks even out the threads' shares, but each has a cost of its own.
+_CHUNKS_A_THREAD, _SHORTEST_CHUNK = 16, 4_000
+_START, _STOP = kernel.JOB_SPANS, kernel.JOB_SPANS + 1
+_NO_ROW = 2**62
+
+_native = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
+
+
+@_native
+def _lead(job: Any) -> int:
+    pace = at(job[kernel.JOB_PACE])
+    words = at(pace[team.PACE_TEAM])
+    began, cost, rows = _now(words), pace[team.PACE_COST], job[_STOP]
+    gap = min(began - pace[team.PACE_ENDED], _LINGER)
+    wanted = cost // (_WORTH_SHARING if gap < _LINGER else _WORTH_WAKING)
+    wanted = min(wanted, words[team.SIZE], rows)
+    parts = min(wanted, load(words, team.PRESENT))
+    pays = parts > 1 and (cost > _SURELY_PAYS or _sharing_pays(pace, pace[team.PACE_LASTED] + gap))
+    # Calls from JAX can overlap. One leads, and the others work alone.
+    if pays and not swap(words, team.LED, 1):
+        words[team.LINGER] = _LINGER if gap < _LINGER else 0
+        status, taken = _share(words, pace, job, parts)
+        store(words, team.LED, 0)
+        ended = _now(words)
+    else:
+        status = call(pace[team.PACE_KERNEL], job, 0)
+        ended = _now(words)
+        taken = ended - began
+    # A running mean, capped so that one pause does not count as a slow env.
+    pace[team.PACE_COST] = cost + (min(taken, 4 * cost + _WORTH_SHARING) - cost) // 4
+    pace[team.PACE_ENDED], pace[team.PACE_LASTED] = ended, ended - began
+    return status | (team.WANTS_HELPERS if wanted > parts else 0)
+
+
+@_native
+def _sharing_pays(pace: Any, period: int) -> bool:
+    """Keeps to the faster way for a stretch of steps, then gives the other a short trial.
+
+    Results that cross between cores with no cache in common can cost more than sharing saves, as
+    can a crowded machine, and either may change at any time. The last step's `period` includes
+    what the caller did after it, since the caller pays for much of the crossing.
+    """
+    pace[team.PACE_STEPS] += 1
+    judged = pace[team.PACE_STEPS] - _SETTLING
+    if judged > 0:
+        pace[team.PACE_TOTAL] += period
+    if pace[team.PACE_STEPS] >= max(pace[team.PACE_STRETCH], _TRIAL):
+        mean, rival = max(1, pace[team.PACE_TOTAL] // max(1, judged)), pace[team.PACE_RIVAL]
+        if pace[team.PACE_STRETCH] == _TRIAL:
+            stretch = int(_TRIAL * abs(mean - rival) / max(1, min(mean, rival)) / _LOST_TO_TRIALS)
+            pace[team.PACE_STRETCH] = min(max(stretch, _SHORTEST_STRETCH), _LONGEST_STRETCH)
+            pace[team.PACE_ALONE] ^= mean >= rival
+        else:
+            pace[team.PACE_STRETCH], pace[team.PACE_RIVAL] = _TRIAL, mean
+            pace[team.PACE_ALONE] ^= 1
+        pace[team.PACE_STEPS] = pace[team.PACE_TOTAL] = 0
+    return not pace[team.PACE_ALONE]
+
+
+@_native
+def _share(words: Any, pace: Any, job: Any, parts: int) -> tuple[int, int]:
+    """The job's status, and how long one thread would have taken over it."""
+    rows = job[_STOP]
+    chunk = _chunk_for(rows, parts, pace[team.PACE_COST])
+    chunks = (rows + chunk - 1) // chunk
+    words[team.WORK_KERNEL], words[team.WORK_TABLE] = pace[team.PACE_KERNEL], job[kernel.JOB_TABLE]
+    words[team.WORK_ROWS], words[team.WORK_CHUNK], words[team.WORK_PARTS] = rows, chunk, parts
+    words[team.FINISHED] = 0
+    words[team.ROUNDS] += 1
+    for place in range(parts):
+        # The next chunk and the limit share a word, so a late helper never mixes two rounds'.
+        dealt = (chunks * (place + 1) // parts << 32) + chunks * place // parts
+        store(_seat(words, place), team.CHUNKS, dealt)
+    for place in range(1, parts):
+        store(_seat(words, place), team.CALLED, words[team.ROUNDS])
+        _rouse(words, _seat(words, place))
+
+    began = _now(words)
+    own_rows = _work(words, _seat(words, 0))
+    worked = now = _now(words)
+    while load(words, team.FINISHED) < rows:
+        if now - worked > _PATIENCE:
+            call(words[team.YIELD], words, 0)
+        now = _now(words)
+    taken = int((worked - began) / own_rows * rows) if own_rows else pace[team.PACE_COST]
+    return _gather_faults(words, job), taken
+
+
+@_native
+def _chunk_for(rows: int, parts: int, cost: int) -> int:
+    """Whole cache lines of flags if there are rows enough, or else whole vectors."""
+    each = 1
+    # A power of two, so that the split seldom changes with the estimate.
+    while each < _CHUNKS_A_THREAD and 2 * each * parts * _SHORTEST_CHUNK <= cost:
+        each *= 2
+    chunk = (rows - 1) // (parts * each) + 1
+    unit = 64 if chunk >= 64 else 8 if chunk >= 8 else 1
+    return (chunk + unit - 1) // unit * unit
+
+
+@_native
+def _work(words: Any, own: Any) -> int:
+    """Take chunks until there are none. Returns how many rows that was."""
+    done, parts = 0, load(words, team.WORK_PARTS)
+    for turn in range(parts):
+        seat = _seat(words, (own[team.PLACE] + turn) % parts)
+        while _has_chunk(load(seat, team.CHUNKS)):
+            claim = add(seat, team.CHUNKS, 1)
+            if _has_chunk(claim):
+                # The round cannot end before this chunk is counted, so its words hold still.
+                done += _run_chunk(words, own, claim & 0xFFFFFFFF)
+    if done:
+        add(words, team.FINISHED, done)
+    return done
+
+
+@_native
+def _has_chunk(chunks: int) -> bool:
+    return chunks & 0xFFFFFFFF < chunks >> 32
+
+
+@_native
+def _run_chunk(words: Any, own: Any, index: int) -> int:
+    own[kernel.JOB_TABLE], own[kernel.JOB_SPAN_COUNT] = words[team.WORK_TABLE], 1
+    own[_START] = index * words[team.WORK_CHUNK]
+    own[_STOP] = min(own[_START] + words[team.WORK_CHUNK], words[team.WORK_ROWS])
+    failed = call(words[team.WORK_KERNEL], own, 0)
+    if failed and (not own[team.FAULT] or own[kernel.JOB_FAULT_ROW] < own[team.FAULT_ROW]):
+        own[team.FAULT_ROW], own[team.FAULT] = own[kernel.JOB_FAULT_ROW], own[kernel.JOB_FAULT]
+        store(words, team.ANY_FAULT, 1)
+    return own[_STOP] - own[_START]
+
+
+@_native
+def _gather_faults(words: Any, job: Any) -> int:
+    """Report the lowest row that failed, whichever thread met it."""
+    if not words[team.ANY_FAULT]:
+        return 0
+    words[team.ANY_FAULT], job[kernel.JOB_FAULT_ROW] = 0, _NO_ROW
+    for place in range(words[team.SIZE]):
+        seat = _seat(words, place)
+        if seat[team.FAULT] and seat[team.FAULT_ROW] < job[kernel.JOB_FAULT_ROW]:
+            job[kernel.JOB_FAULT_ROW] = seat[team.FAULT_ROW]
+            job[kernel.JOB_FAULT] = seat[team.FAULT]
+        seat[team.FAULT] = 0
+    return kernel.FAULTED
+
+
+@_native
+def _serve(own: Any) -> int:
+    words = at(own[team.TEAM])
+    answered = awake_until = 0
+    while not load(words, team.DISMISSED):
+        called = load(own, team.CALLED)
+        if called != answered:
+            answered = called
+            _work(words, own)
+            awake_until = _now(words) + load(words, team.LINGER)
+        elif _now(words) < awake_until:
+            call(words[team.YIELD], words, 0)
+        else:
+            # A call that comes just now is missed, and the leader does that step's work.
+            store(own, team.ASLEEP, 1)
+            call(words[team.ACQUIRE], at(own[team.LOCK]), 1)
+    return 0
+
+
+@_native
+def _wake(words: Any) -> int:
+    for place in range(words[team.SIZE]):
+        _rouse(words, _seat(words, place))
+    return 0
+
+
+@_native
+def _rouse(words: Any, seat: Any) -> None:
+    if load(seat, team.ASLEEP) and swap(seat, team.ASLEEP, 0):
+        call(words[team.RELEASE], at(seat[team.LOCK]), 0)
+
+
+@_native
+def _seat(words: Any, place: int) -> Any:
+    return at(words[team.FIRST_SEAT] + 8 * team.SEAT_WORDS * place)
+
+
+@_native
+def _now(words: Any) -> int:
+    return clock(words[team.NOW])
+
+
+def build_teamwork() -> tuple[ir.Module, list[Any]]:
+    """The entry points, each like a kernel's, and the libraries behind them."""
+    context, signature = cpu_target.target_context, (types.CPointer(types.int64),)
+    module, libraries = context.create_module("teamwork"), []
+    kind = ir.FunctionType(ir.IntType(32), [ir.IntType(64).as_pointer()])
+    for name, body in (team.LEAD, _lead), (team.SERVE, _serve), (team.WAKE, _wake):
+        body.compile(signature)
+        compiled = body.overloads[signature]
+        entry = ir.Function(module, kind, name)
+        builder = ir.IRBuilder(entry.append_basic_block())
+        callee = context.declare_function(module, compiled.fndesc)
+        _, status = context.call_conv.call_function(
+            builder, callee, compiled.signature.return_type, signature, entry.args
+        )
+        builder.ret(builder.trunc(status, kind.return_type))
+        libraries.append(compiled.library)
+    return module, libraries
