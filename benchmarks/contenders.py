@@ -4,7 +4,10 @@ Peers are imported on use: PufferLib runs under another interpreter, which has n
 """
 
 import functools
+import importlib
+import sys
 import warnings
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -12,6 +15,11 @@ import numpy as np
 
 def factory(env_id):
     return functools.partial(gymnasium.make, env_id)
+
+
+def example(module, name):
+    sys.path.append(str(Path(__file__).parents[1] / "examples"))
+    return getattr(importlib.import_module(module), name)
 
 
 def started(envs):

@@ -18,6 +18,7 @@ GROUPS = (
     "sb3",
     "torchrl",
     "python",
+    "first_ready",
     "multi",
     "external",
     "cluster",

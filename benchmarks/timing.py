@@ -74,8 +74,9 @@ def race(field, rounds, seconds):
 
 
 def random_actions(step, env_id, n):
-    # A builder whose env Gymnasium does not know gives its `step` the action space.
-    space = getattr(step, "action_space", None) or gymnasium.make(env_id).action_space
+    # Where Gymnasium does not know the env, the space comes with `step` or with its vector env.
+    space = getattr(getattr(step, "__self__", None), "single_action_space", None)
+    space = getattr(step, "action_space", space) or gymnasium.make(env_id).action_space
     space = gymnasium.vector.utils.batch_space(space, n)
     space.seed(0)
     batches = itertools.cycle([space.sample() for _ in range(61)])

@@ -1,9 +1,7 @@
 """What the pool adds to an env that is batched already."""
 
-import runpy
-from pathlib import Path
-
 import numpy as np
+from contenders import example, started
 from timing import Contender
 
 
@@ -16,26 +14,15 @@ def measure(results, arguments):
     results.ratio(work, results.race(work, field), "calling it directly", "called", 0.8)
 
 
-def _example(name):
-    return runpy.run_path(Path(__file__).parents[2] / "examples/batched.py")[name]
-
-
 def pooled(name, n):
     import manyenv
 
-    envs = manyenv.make(_example(name), n)
-    envs.reset(seed=0)
-
-    def step(actions):
-        return envs.step(actions)
-
-    step.action_space = envs.single_action_space
-    return step, envs.close
+    return started(manyenv.make(example("batched", name), n))
 
 
 def direct(name, n):
     """The least that a user must write: a step, then a reset of the rows that ended."""
-    env, seeds = _example(name)(n), np.arange(n)
+    env, seeds = example("batched", name)(n), np.arange(n)
     env.reset(np.ones(n, bool), seeds)
 
     def step(actions):

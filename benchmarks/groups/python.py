@@ -27,7 +27,7 @@ def measure(results, arguments):
         results.ratio(work, speeds, "Gymnasium", GYMNASIUM, 1.6)
         if with_puffer:
             results.ratio(work, speeds, "PufferLib", "PufferLib", 1.3)
-        results.ratio(work, speeds, "the ceiling", "ceiling", None)
+        results.ratio(work, speeds, "the ceiling", "ceiling", 0.9 * (env_id != CARTPOLE))
     for work, field in (
         ("Python CartPole, 8 envs", _python_field(CARTPOLE, 8)),
         ("Python CartPole, 64 envs, torch policy", _python_field(CARTPOLE, 64, policy=True)),
