@@ -122,6 +122,11 @@ class Placement(NamedTuple):
     tolerant: bool = False
 
 
+def own_cursor() -> memoryview:
+    """A `Placement.cursor` that no other process reads."""
+    return memoryview(bytearray(16)).cast("q")
+
+
 class Shard(Protocol):
     """A block of rows, called once for the block. A failing env raises `EnvError`."""
 
@@ -183,8 +188,8 @@ class Runner(Protocol):
     def submit(self, order: Order) -> None:
         """Start an order for some rows. `collect` tells when each is done."""
 
-    def collect(self, wait: bool) -> list[tuple[list[int], Report | None]]:
-        """The submitted rows that have finished; with `wait`, at least one."""
+    def collect(self, wait: int) -> list[tuple[list[int], Report | None]]:
+        """The submitted rows that have finished: with `wait`, at least one, and maybe that many."""
 
     def access(self, request: Call | Assign) -> list[Any]:
         """Pass a request on to the shards that own its rows, and answer in its order."""

@@ -125,3 +125,14 @@ def check_kind(space: spaces.Space, value: Any) -> None:
             raise Misfit(f"must be (index below {count}, value), got {value!r:.80}")
     elif isinstance(space, spaces.Sequence) and not hasattr(value, "__len__"):
         raise Misfit(f"must be a sequence, got {value!r:.80}")
+
+
+def integer_limits(space: spaces.Space) -> tuple[np.ndarray, np.ndarray] | None:
+    """The least and greatest action allowed. A Box has none: policies overshoot its bounds."""
+    if isinstance(space, spaces.Discrete):
+        return np.asarray(space.start), np.asarray(space.start + (space.n - 1))
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.start, space.start + (space.nvec - 1)
+    if isinstance(space, spaces.MultiBinary):
+        return np.asarray(0), np.asarray(1)
+    return None

@@ -1,16 +1,35 @@
-"""A worker's reply as bytes; or, if it cannot be pickled, an error that names the culprit."""
+"""Messages and replies as bytes. A reply that cannot be pickled becomes an error that says why."""
 
 import pickle
 from typing import Any
 
+import numpy as np
+
 from manyenv.core.errors import EnvError
-from manyenv.core.shard import Report
-from manyenv.executors.messages import Failed, Finished
-from manyenv.executors.pickling import dumps_for_pool
+from manyenv.core.shard import Order, Report
+from manyenv.executors.messages import Failed, Finished, Stream
+from manyenv.executors.pickling import dumps_for_pool, dumps_for_worker
 
 # The first byte of a message says how a failure to load the rest must be reported.
 ASKED, STREAMED = b"a", b"s"
+# A `Stream` that is nothing but its rows, as every `send` is, needs no pickle.
+_BARE_ROWS = b"r"
 Rows = list[int] | range
+
+
+def encode_message(message: Any, objects: Any) -> bytes:
+    if not isinstance(message, Stream):
+        return ASKED + dumps_for_worker((message, objects), "an argument")
+    rows, options, _ = message.order
+    if objects is None and options is None:
+        return _BARE_ROWS + np.asarray(rows, np.int64).tobytes()
+    return STREAMED + dumps_for_worker((message, objects), "an argument")
+
+
+def decode_message(data: bytes) -> tuple[Any, Any]:
+    if data.startswith(_BARE_ROWS):
+        return Stream(Order(np.frombuffer(data[1:], np.int64))), None
+    return pickle.loads(data[1:])
 
 
 def encode_reply(reply: Any, objects: Any, rows: Rows, streamed: bool = False) -> bytes:

@@ -17,6 +17,7 @@ from manyenv.core.shard import (
     Save,
     Shard,
     Source,
+    own_cursor,
 )
 from manyenv.executors.messages import Failed, Finished, answer, finish, pieces, take_finished
 
@@ -35,8 +36,7 @@ class InlineExecutor:
 
     def start(self, source: Source) -> list[Description]:
         block = self.blocks[0]
-        cursor = memoryview(bytearray(16)).cast("q")
-        self._shard = source.build(Placement(block, len(block), self.num_workers, cursor))
+        self._shard = source.build(Placement(block, len(block), self.num_workers, own_cursor()))
         return [self._shard.description]
 
     def share(self, columns: Mapping[str, Column]) -> Arrays:
@@ -55,7 +55,7 @@ class InlineExecutor:
             # Raised by `collect`, as on every other backend.
             self._finished.append(Failed(error))
 
-    def collect(self, wait: bool) -> list[tuple[list[int], Report | None]]:
+    def collect(self, wait: int) -> list[tuple[list[int], Report | None]]:
         return take_finished(self._finished)
 
     def access(self, request: Call | Assign) -> list[Any]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from manyenv.core.buffers import Arrays, Column, Description, block_of, lay_out
-from manyenv.core.shard import Placement, Source
+from manyenv.core.shard import Placement, Source, own_cursor
 from manyenv.executors.messages import Failed, replies
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
@@ -41,9 +41,7 @@ class ThreadExecutor(WorkerExecutor):
         # One at a time: few envs' constructors, or the imports in them, are safe to overlap.
         for worker, block in enumerate(self.blocks):
             inbox: queue.SimpleQueue = queue.SimpleQueue()
-            placement = Placement(
-                block, self.blocks[-1].stop, 1, memoryview(bytearray(16)).cast("q")
-            )
+            placement = Placement(block, self.blocks[-1].stop, 1, own_cursor())
             thread = threading.Thread(
                 target=_work,
                 args=(worker, placement, inbox, self._outbox, self._closing),
@@ -65,7 +63,7 @@ class ThreadExecutor(WorkerExecutor):
         self.broken = True
         self._inboxes[worker].put(message)
 
-    def _receive(self, wait: bool) -> Iterable[tuple[int, Any]]:
+    def _receive(self, wait: int) -> Iterable[tuple[int, Any]]:
         replies = self._outbox.replies
         while wait and not replies:
             self._outbox.arrivals.get()

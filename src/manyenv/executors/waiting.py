@@ -22,8 +22,8 @@ class WaitingExecutor(InlineExecutor):
     def submit(self, order: Order) -> None:
         cast(WaitingShard, self._shard).begin(order)
 
-    def collect(self, wait: bool) -> list[tuple[list[int], Report | None]]:
-        return [cast(WaitingShard, self._shard).finished(wait)]
+    def collect(self, wait: int) -> list[tuple[list[int], Report | None]]:
+        return [cast(WaitingShard, self._shard).finished(wait > 0)]
 
     def settle(self) -> None:
         cast(WaitingShard, self._shard).abandon()

@@ -38,8 +38,11 @@ class WorkerExecutor(ABC):
         """Send a message. Sets `broken` while an interrupt could leave it half sent."""
 
     @abstractmethod
-    def _receive(self, wait: bool) -> Iterable[tuple[int, Any]]:
-        """The replies that have come, by worker. Sets `broken` once it takes any."""
+    def _receive(self, wait: int) -> Iterable[tuple[int, Any]]:
+        """The replies that have come, by worker. Sets `broken` once it takes any.
+
+        A wait may end at the first reply. It need not end for fewer than `wait` streamed rows.
+        """
 
     def run(self, order: Order) -> Sequence[Report]:
         if order.rows is None:
@@ -51,16 +54,18 @@ class WorkerExecutor(ABC):
 
     def submit(self, order: Order) -> None:
         assert order.rows is not None
-        for worker, places in self._owners(order.rows):
-            rows = order.rows[places]
+        owners = self._stops.searchsorted(order.rows, side="right")
+        for worker in set(owners.tolist()):
+            rows = order.rows[owners == worker]
             self._send(worker, Stream(Order(rows, order.options)))
             self._streaming[worker].update(rows.tolist())
             self.broken = False
 
-    def collect(self, wait: bool) -> list[tuple[list[int], Report | None]]:
-        self._take_replies(wait=False)
+    def collect(self, wait: int) -> list[tuple[list[int], Report | None]]:
+        if not wait or self._streamed:
+            self._take_replies(wait=False)
         while wait and not self._streamed:
-            self._take_replies(wait=True)
+            self._take_replies(wait)
         return take_finished(self._streamed)
 
     def access(self, request: Call | Assign) -> list[Any]:
@@ -149,7 +154,7 @@ class WorkerExecutor(ABC):
                     answers[worker] = Report(losses=[error])
         return [answers.pop(worker) for worker in workers]
 
-    def _take_replies(self, wait: bool) -> None:
+    def _take_replies(self, wait: int) -> None:
         if self._dead and any(map(self._is_busy, self._dead)):
             wait = False
         for worker, reply in self._receive(wait):

@@ -1,6 +1,7 @@
 """`manyenv.check`: finds the faults in an env that would otherwise spoil data silently."""
 
 import copy
+import functools
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -78,8 +79,12 @@ class _WarnsOfConversions(gymnasium.ObservationWrapper):
 
     warned = False
 
+    @functools.cached_property
+    def _layout(self) -> Layout:
+        return Layout(self.observation_space, "observation")
+
     def observation(self, observation: Any) -> Any:
-        layout = Layout(self.observation_space, "observation")
+        layout = self._layout
         for leaf, value in zip(layout.leaves, layout.split(observation), strict=True):
             given = getattr(value, "dtype", np.dtype(float) if type(value) is float else leaf.dtype)
             if leaf.fixed and given != leaf.dtype and not self.warned:

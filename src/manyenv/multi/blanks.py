@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from manyenv.core.layout import Leaf
-from manyenv.pool.actions import integer_limits
+from manyenv.core.values import integer_limits
 
 
 def blank_of(leaf: Leaf) -> Any:

@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
 from manyenv.core.copies import own_copy
 from manyenv.core.layout import Layout, Leaf
-from manyenv.core.values import Misfit, as_numbers, conform, first_true
+from manyenv.core.values import Misfit, as_numbers, conform, first_true, integer_limits
 
 
 class ActionWriter:
@@ -64,8 +63,7 @@ class _Leaf:
 class _ObjectLeaf(_Leaf):
     def write(self, batch: Any, rows: np.ndarray, used: np.ndarray | None) -> None:
         space = self._leaf.space
-        if batch_space.dispatch(type(space)) is not batch_space.dispatch(spaces.Space):
-            # The user has taught Gymnasium a batched form of this space.
+        if self._leaf.has_own_batches:
             batch = list(iterate(batch_space(space, len(rows)), batch))
         if isinstance(batch, str | dict) or not hasattr(batch, "__len__"):
             raise ValueError(f"expected a tuple with each env's {self._leaf.name}, got {batch!r}")
@@ -146,18 +144,7 @@ class _ArrayLeaf(_Leaf):
             bad = array != array
         else:
             bad = (array < self._limits[0]) | (array > self._limits[1])
-        if bad.any():
+        if np.count_nonzero(bad):
             index = first_true(bad)
             problem = "is NaN" if self._limits is None else f"{array[index[0]]} is out of range"
             raise self._refuse(rows[index[0]], problem)
-
-
-def integer_limits(space: spaces.Space) -> tuple[np.ndarray, np.ndarray] | None:
-    """The least and greatest action allowed. A Box has none: policies overshoot its bounds."""
-    if isinstance(space, spaces.Discrete):
-        return np.asarray(space.start), np.asarray(space.start + (space.n - 1))
-    if isinstance(space, spaces.MultiDiscrete):
-        return space.start, space.start + (space.nvec - 1)
-    if isinstance(space, spaces.MultiBinary):
-        return np.asarray(0), np.asarray(1)
-    return None

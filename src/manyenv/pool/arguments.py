@@ -31,19 +31,19 @@ def read_env_ids(env_ids: Any, num_envs: int) -> np.ndarray:
     if env_ids is None:
         return np.arange(num_envs)
     try:
-        rows = np.atleast_1d(as_numbers(env_ids))
+        rows = as_numbers(env_ids)
     except Misfit as misfit:
         raise ValueError(f"env_ids {misfit}") from None
-    if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
+    if rows.ndim > 1 or (rows.size and rows.dtype.kind not in "iu"):
         raise ValueError(f"env_ids must be a list of integers, got {env_ids!r:.80}")
-    outside = (rows < 0) | (rows >= num_envs)
-    if outside.any():
-        raise ValueError(f"env_ids names env {rows[outside][0]}; the rows are 0 to {num_envs - 1}")
-    rows = rows.astype(np.int64)
-    ordered = np.sort(rows)
+    ordered = rows.flatten()
+    ordered.sort()
+    for row in (ordered.item(0), ordered.item(-1)) if rows.size else ():
+        if not 0 <= row < num_envs:
+            raise ValueError(f"env_ids names env {row}; the rows are 0 to {num_envs - 1}")
     if len(twice := ordered[1:][ordered[1:] == ordered[:-1]]):
         raise ValueError(f"env_ids names env {twice[0]} more than once")
-    return rows
+    return rows.astype(np.int64).reshape(-1)
 
 
 def read_seeds(seed: Seed, num_envs: int) -> tuple[np.ndarray, np.ndarray]:

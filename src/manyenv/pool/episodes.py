@@ -58,29 +58,45 @@ class Episodes:
         self.ended = self.ended & ~rows
         self.is_new = False
 
-    def plan_step(self, rows: Any = None, others_rest: bool = True) -> Any:
+    def plan_step(self, rows: Any = None) -> Any:
         """Command the rows in the mask `rows`, or all, to step. Returns which will truly step."""
         if not self._all_started:
             self.require_started(rows)
-        if self._next_step:
-            command = self.ended
-        elif self._same_step:
-            command = STEP_THEN_RESET
-        else:
-            command = STEP
-            self._place.refuse(
-                self.ended if rows is None else self.ended & rows, _finished, "ended"
-            )
+        command = self.ended if self._next_step else self._fixed_command(rows)
         if rows is None:
             self._commands[...] = command
             return ~self.ended
-        self._write(command, rows, others_rest)
+        self._write(command, rows, others_rest=True)
         return rows & ~self.ended
+
+    def plan_send(self, ids: Any) -> Any:
+        """The same for the rows with these ids, leaving the others' commands as they are."""
+        ended = self.ended[ids]
+        if self._all_started and self._next_step:
+            self._commands[ids] = ended
+        else:
+            rows = self._place.copy(self._nobody)
+            rows[ids] = True
+            self.require_started(rows)
+            self._commands[ids] = ended if self._next_step else self._fixed_command(rows)
+        return ~ended
+
+    def _fixed_command(self, rows: Any) -> int:
+        if self._same_step:
+            return STEP_THEN_RESET
+        self._place.refuse(self.ended if rows is None else self.ended & rows, _finished, "ended")
+        return STEP
 
     def record(self, ended: Any, rows: Any = None) -> None:
         """Note which of the rows in the mask `rows`, or of all, have just ended an episode."""
         if not self._same_step:
             self.ended = ended if rows is None else self._xp.where(rows, ended, self.ended)
+
+    def record_landed(self, ids: Any, ended: Any) -> None:
+        """The same, with one entry in `ended` for each of `ids`."""
+        if not self._same_step:
+            self.ended = self._place.copy(self.ended)
+            self.ended[ids] = ended
 
     def restore(self, index: Any, started: Any, ended: Any) -> None:
         """Put saved flags into the rows that `index` selects."""

@@ -25,7 +25,7 @@ class Flight:
 
     def refuse_flying(self, rows: np.ndarray) -> None:
         flying = self._flying[rows]
-        if flying.any():
+        if np.count_nonzero(flying):
             raise ValueError(f"env {rows[flying][0]} is already in flight: recv() it first")
 
     def launch(self, order: Order, valid: np.ndarray | bool) -> None:
@@ -37,17 +37,15 @@ class Flight:
 
     def land(self, count: int) -> tuple[np.ndarray, np.ndarray, list[Report]]:
         """Wait for `count` rows. Returns them, which are real transitions, and their reports."""
-        self._collect(wait=False)
+        self._collect(wait=max(0, count - len(self._ready)))
         while len(self._ready) < count:
-            self._collect(wait=True)
+            self._collect(wait=count - len(self._ready))
         landed = [self._ready.popleft() for _ in range(count)]
-        report = Report(
-            _take(self._waiting.infos, landed), _take(self._waiting.final_infos, landed)
-        )
+        infos, finals = _take(self._waiting.infos, landed), _take(self._waiting.final_infos, landed)
         rows = np.array(landed)
         self._flying[rows] = False
         self.count -= count
-        return rows, self._valid[rows], [report]
+        return rows, self._valid[rows], [Report(infos, finals)] if infos or finals else []
 
     def await_any(self, timeout: float | None) -> int:
         """How many rows can land at once, as soon as some can or `timeout` seconds have passed."""
@@ -68,7 +66,7 @@ class Flight:
         self._waiting = Report()
         self.count = 0
 
-    def _collect(self, wait: bool) -> None:
+    def _collect(self, wait: int) -> None:
         for rows, report in self._executor.collect(wait):
             self._ready.extend(rows)
             if report is not None:

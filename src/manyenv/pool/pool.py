@@ -13,7 +13,6 @@ from gymnasium.vector.utils import batch_space
 
 from manyenv.core.buffers import Buffers, Description
 from manyenv.core.copies import own_copy
-from manyenv.core.device import HOST
 from manyenv.core.shard import EVERY_ROW, Assign, Call, Executor, Order, Report, Runner, Source
 from manyenv.pool.actions import ActionWriter
 from manyenv.pool.arguments import Seed, read_env_ids, read_mask, read_seeds
@@ -74,7 +73,7 @@ class Pool(VectorEnv):
         self._buffers = buffers = Buffers(description, arrays)
         self._restarts = Restarts(executor, arrays, buffers) if restarts else None
         self._executor: Runner = self._restarts or executor
-        self._episodes = Episodes(autoreset_mode, buffers.commands, description.device or HOST)
+        self._episodes = Episodes(autoreset_mode, buffers.commands, description.place)
         self._flight = Flight(self._executor, self.num_envs)
         self._everyone = np.ones(self.num_envs, np.bool_)
         # After an error, workers may still be busy with the rest of the failed order.
@@ -190,7 +189,7 @@ class Pool(VectorEnv):
     def async_reset(
         self, seed: Seed = None, *, options: dict[str, Any] | None = None, mask: Any = None
     ) -> None:
-        """Start what `reset` does, without waiting. The rows come back through `recv`."""
+        """Start what `reset` does, with the same arguments. The rows come back through `recv`."""
         rows, options = self._read_reset(options, mask)
         (env_ids,) = rows.nonzero()
         if rows is not self._everyone:
@@ -208,9 +207,9 @@ class Pool(VectorEnv):
         if len(rows) < self.num_envs:
             self._require("first_ready", "send() to some of the rows")
         self._settle()
-        valid = self._episodes.plan_step(self._mask_of(rows), others_rest=False)
+        valid = self._episodes.plan_send(rows)
         self._actions.write(actions, rows)
-        self._launch(Order(rows), valid[rows])
+        self._launch(Order(rows), valid)
 
     def recv(self) -> Step:
         """Wait for the first `batch_size` rows in flight, or for all of them if they are fewer.
@@ -234,16 +233,16 @@ class Pool(VectorEnv):
     def _recv(self, count: int, own_infos: dict[int, Info] | None = None) -> Step:
         try:
             rows, valid, reports = self._flight.land(count)
-            if own_infos is not None:
+            if own_infos is not None and reports:
                 own_infos |= reports.pop().infos
             buffers = self._buffers
             terminated = buffers.terminated[rows]
             truncated = buffers.truncated[rows]
             ended = terminated | truncated
-            self._episodes.record(self._mask_of(rows[ended]), self._mask_of(rows))
+            self._episodes.record_landed(rows, ended)
             info = self._step_info(reports, rows, valid, ended)
             rewards = self._shown.rewards[rows]
-            put(info, "env_id", rows.astype(np.int32), np.ones(len(rows), np.bool_))
+            put(info, "env_id", rows.astype(np.int32), self._everyone[:count].copy())
             return self._results.observations(rows), rewards, terminated, truncated, info
         except BaseException as error:
             self._recover(error)
@@ -257,11 +256,17 @@ class Pool(VectorEnv):
         return tuple(self._access(Call(rows, name, args, kwargs)))
 
     def get_attr(self, name: str, env_ids: Any = None) -> tuple[Any, ...]:
-        """Read an attribute of each env. As in Gymnasium, one that is callable is called."""
+        """Read an attribute of each env in `env_ids` (default: all).
+
+        As in Gymnasium, one that is callable is called.
+        """
         return self.call(name, env_ids=env_ids)
 
     def set_attr(self, name: str, values: Any, env_ids: Any = None) -> None:
-        """Set an attribute: a list or tuple gives one value for each env, else all get the same."""
+        """Set an attribute of each env in `env_ids` (default: all).
+
+        A list or tuple of `values` gives one to each env. Anything else goes to all of them.
+        """
         rows = read_env_ids(env_ids, self.num_envs).tolist()
         self._require("call", f"setting each env's {name!r}")
         if not isinstance(values, list | tuple):
@@ -363,7 +368,7 @@ class Pool(VectorEnv):
         ended: np.ndarray,
     ) -> Info:
         results = self._results
-        everyone = self._everyone.copy() if rows is None else np.ones(len(rows), np.bool_)
+        everyone = self._everyone.copy() if rows is None else self._everyone[: len(rows)].copy()
         restarted: Any = None
         if self._restarts:
             restarted = self._restarts.restarted[... if rows is None else rows].copy()
@@ -395,11 +400,6 @@ class Pool(VectorEnv):
             if episode := self._statistics.add(rows, rewards, valid, ended):
                 put(info, "episode", episode, ended.copy())
         return info
-
-    def _mask_of(self, rows: np.ndarray) -> np.ndarray:
-        mask = np.zeros(self.num_envs, np.bool_)
-        mask[rows] = True
-        return mask
 
     def _launch(self, order: Order, valid: np.ndarray | bool) -> None:
         try:

@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
-from gymnasium.vector.utils import concatenate
 
 from manyenv.core.buffers import Buffers, Description
 from manyenv.core.commands import REST
@@ -32,6 +30,8 @@ class Results:
             self.all_observations = buffer.copy if copy else buffer.view
 
     def observations(self, rows: np.ndarray | None = None) -> Any:
+        if rows is not None and self._layout.is_array:
+            return self._buffers.observations[0].take(rows, 0)
         batches = []
         for leaf, buffer in zip(self._layout.leaves, self._buffers.observations, strict=True):
             if not leaf.fixed:
@@ -120,8 +120,4 @@ class Results:
 def _batch_objects(leaf: Leaf, objects: np.ndarray) -> Any:
     # Copies, because a row that rests hands out the same observation again.
     items = tuple(map(own_copy, objects))
-    space = leaf.space
-    if concatenate.dispatch(type(space)) is concatenate.dispatch(spaces.Space):
-        return items
-    # The user has taught Gymnasium a batched form of this space.
-    return batch_values(space, items)
+    return batch_values(leaf.space, items) if leaf.has_own_batches else items

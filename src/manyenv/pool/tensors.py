@@ -15,8 +15,7 @@ from manyenv.core.errors import Unsupported
 from manyenv.core.infos import union
 from manyenv.core.layout import Leaf
 from manyenv.core.shard import Order
-from manyenv.core.values import Misfit
-from manyenv.pool.actions import integer_limits
+from manyenv.core.values import Misfit, integer_limits
 from manyenv.pool.arguments import Seed, check_mask, read_mask, read_seeds
 from manyenv.pool.infos import Info, put, vacate
 from manyenv.pool.pool import Pool, Step

@@ -11,7 +11,7 @@ from manyenv.core.device import Host
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout, Leaf, Tree, fill
 from manyenv.core.naming import name_of, named_leaves
-from manyenv.pool.actions import integer_limits
+from manyenv.core.values import integer_limits
 
 
 class Nest:

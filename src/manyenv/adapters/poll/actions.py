@@ -7,8 +7,7 @@ from gymnasium import spaces
 
 from manyenv.core.copies import own_copy
 from manyenv.core.layout import Layout, Leaf
-from manyenv.core.values import Misfit
-from manyenv.pool.actions import integer_limits
+from manyenv.core.values import Misfit, integer_limits
 
 
 class ActionCheck:

@@ -3,6 +3,8 @@
 The pool raises `ASKED`, and the worker raises `ANSWERED` to match when the buffers are filled.
 Either side polls briefly and then sleeps on its socket, having said so, and the other then sends
 an empty message to wake it. Anything more than "step every row" and "done" is a real message.
+
+`LISTED` counts a worker's entries in `finished.py`. The pool sleeps until they sum to `AWAITED`.
 """
 
 import os
@@ -12,8 +14,8 @@ from collections.abc import Callable
 from typing import Any
 
 # Written by the worker, in one cache line; and by the pool, in the next.
-CURSOR, TICK, ANSWERED, HAS_REPLY, WORKER_ASLEEP = range(5)
-ASKED, MAIL, POOL_ASLEEP = range(8, 11)
+CURSOR, TICK, ANSWERED, HAS_REPLY, WORKER_ASLEEP, LISTED = range(6)
+ASKED, MAIL, POOL_ASLEEP, AWAITED = range(8, 12)
 BYTES = 128
 
 # Long enough to span the caller's work between two steps of a cheap env, and short enough that
@@ -25,6 +27,10 @@ yield_core: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0
 
 def words_of(memory: Any, worker: int) -> memoryview:
     return memoryview(memory)[worker * BYTES :][:BYTES].cast("q")
+
+
+def each_workers(memory: Any, num_workers: int, word: int) -> memoryview:
+    return memoryview(memory)[: num_workers * BYTES].cast("q")[word :: BYTES // 8]
 
 
 def make_fence() -> Callable[[], None]:

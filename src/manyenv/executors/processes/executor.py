@@ -9,18 +9,21 @@ from typing import Any
 
 from manyenv.core.buffers import Arrays, Column, Description, lay_out, memory_size
 from manyenv.core.errors import EnvError, EnvsLost
+from manyenv.core.machine import usable_cores
 from manyenv.core.shard import EVERY_ROW, Order, Report, Source
 from manyenv.executors import encoding
 from manyenv.executors.deadline import Deadline
-from manyenv.executors.messages import Stream
+from manyenv.executors.messages import Finished, Stream
 from manyenv.executors.pickling import dumps_for_worker
-from manyenv.executors.processes import doorbell, wire
+from manyenv.executors.processes import doorbell, finished, wire
 from manyenv.executors.processes.channel import poller
 from manyenv.executors.processes.doorbell import (
     ANSWERED,
     ASKED,
+    AWAITED,
     CURSOR,
     HAS_REPLY,
+    LISTED,
     MAIL,
     POLL_SECONDS,
     POOL_ASLEEP,
@@ -34,6 +37,7 @@ from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
 # An env's own children can hold a dead worker's socket open, so we also look at the process.
 _CHECK_SECONDS = 0.1
+_LONGEST_POLL = POLL_SECONDS / 8
 
 
 class ProcessExecutor(WorkerExecutor):
@@ -55,6 +59,10 @@ class ProcessExecutor(WorkerExecutor):
         self._memory = SharedMemory()
         self._doorbell_memory = SharedMemory()
         self._doorbells: list[memoryview] = []
+        self._finished: dict[int, finished.FinishedRows] = {}
+        self._listed: Iterable[int] = ()
+        # Without one, a pool that polled would wait out a busy worker's whole time slice.
+        self._has_own_core = num_workers < usable_cores()
         self._setups: dict[int, bytes] = {}
         self._starting: set[int] = set()
         self._inbound = self._outbound = wire.ObjectColumns({}, {}, inbound=True)
@@ -68,9 +76,11 @@ class ProcessExecutor(WorkerExecutor):
         self._next_check = 0.0
 
     def start(self, source: Source) -> list[Description]:
-        doorbells = self._doorbell_memory.create(self.num_workers * doorbell.BYTES)
+        doorbells = self._doorbell_memory.create(finished.memory_size(self.blocks))
+        self._listed = doorbell.each_workers(doorbells, self.num_workers, LISTED)
         for worker in range(self.num_workers):
             self._doorbells.append(doorbell.words_of(doorbells, worker))
+            self._finished[worker] = finished.FinishedRows(doorbells, self.blocks, worker)
             self._launch(worker)
         setups = {}
         for worker, block in enumerate(self.blocks):
@@ -150,12 +160,15 @@ class ProcessExecutor(WorkerExecutor):
 
     def _answered_silently(self, step: int) -> bool:
         """Poll briefly. False if the step is slow, or a worker has more to say than "done"."""
-        deadline = time.perf_counter() + POLL_SECONDS
+        patience = POLL_SECONDS
         for words in self._doorbells:
             while words[ANSWERED] != step:
-                if time.perf_counter() > deadline:
+                if patience < 0:
                     return False
+                began = time.perf_counter()
                 yield_core()
+                # A long yield went to a worker on this core, and so was no time wasted.
+                patience -= min(time.perf_counter() - began, _LONGEST_POLL)
             self._fence()
             if words[HAS_REPLY]:
                 return False
@@ -192,18 +205,18 @@ class ProcessExecutor(WorkerExecutor):
             self._lose(worker)
 
     def _encode(self, worker: int, message: Any) -> bytes:
-        objects, kind = None, encoding.ASKED
-        if isinstance(message, Order):
+        objects = None
+        if self._inbound and isinstance(message, Order):
             objects = self._inbound.pack(self.blocks[worker])
-        elif isinstance(message, Stream):
+        elif self._inbound and isinstance(message, Stream):
             assert message.order.rows is not None
-            objects, kind = self._inbound.pack(message.order.rows.tolist()), encoding.STREAMED
-        return kind + dumps_for_worker((message, objects), "an argument")
+            objects = self._inbound.pack(message.order.rows.tolist())
+        return encoding.encode_message(message, objects)
 
-    def _receive(self, wait: bool) -> Iterable[tuple[int, Any]]:
-        ready = self._wait() if wait else self._poll(0)
+    def _receive(self, wait: int) -> Iterable[tuple[int, Any]]:
+        ready = self._wait(wait) if wait else self._poll(0)
         self.broken = True
-        replies = []
+        replies: list[tuple[int, Any]] = []
         for worker in [self._by_descriptor[descriptor] for descriptor, _ in ready]:
             self._reads[worker] += 1
             channel = self._workers[worker].channel
@@ -213,30 +226,41 @@ class ProcessExecutor(WorkerExecutor):
                 self._lose(worker)
                 continue
             replies += [(worker, self._decode(worker, data)) for data in channel.take()]
+        # Looked at after the sockets and put first, so that no message overtakes either of these.
         if self._ringing:
-            # A worker answers a step before any later message, so these go first.
             replies[:0] = self._silent_answers()
+        replies[:0] = self._listed_rows()
         if time.monotonic() > self._next_check:
             self._check_health({worker for worker, _ in replies})
         return replies
 
-    def _wait(self) -> list[tuple[int, int]]:
-        if not self._ringing:
+    def _listed_rows(self) -> list[tuple[int, Finished]]:
+        found = []
+        for worker in self._workers:
+            if self._streaming[worker] and (rows := self._finished[worker].take()):
+                self._reads[worker] += 1
+                found.append((worker, Finished(rows, None)))
+        return found
+
+    def _wait(self, rows_wanted: int) -> list[tuple[int, int]]:
+        """For a message, an answer by doorbell, or that many more listed rows."""
+        awaited = rows_wanted + sum(listed.taken for listed in self._finished.values())
+        streaming = any(self._streaming)
+        if not self._ringing and (self._has_own_core or not streaming):
             deadline = time.perf_counter() + POLL_SECONDS
             while time.perf_counter() < deadline:
-                if ready := self._poll(0):
+                if (ready := self._poll(0)) or (streaming and sum(self._listed) >= awaited):
                     return ready
                 yield_core()
-            return self._poll(self._check_milliseconds)
-        ringing = [self._doorbells[worker] for worker in self._ringing]
         try:
-            for words in ringing:
-                words[POOL_ASLEEP] = 1
+            for words in self._doorbells:
+                words[AWAITED], words[POOL_ASLEEP] = awaited, 1
             self._fence()
-            answered = any(words[ANSWERED] == self._steps for words in ringing)
-            return self._poll(0 if answered else self._check_milliseconds)
+            answered = any(self._doorbells[w][ANSWERED] == self._steps for w in self._ringing)
+            over = answered or sum(self._listed) >= awaited
+            return self._poll(0 if over else self._check_milliseconds)
         finally:
-            for words in ringing:
+            for words in self._doorbells:
                 words[POOL_ASLEEP] = 0
 
     def _decode(self, worker: int, data: bytes) -> Any:
@@ -279,6 +303,8 @@ class ProcessExecutor(WorkerExecutor):
             process.kill()
             # Only now, so that `close` finishes the job after an interrupt.
             del self._workers[worker]
+        # Its rows in flight are all lost, those that it had just finished too.
+        self._finished[worker].take()
         self._listen()
 
     def close(self) -> None:
@@ -297,6 +323,8 @@ class ProcessExecutor(WorkerExecutor):
             for process in workers:
                 process.kill()
             self._doorbells.clear()
+            self._finished.clear()
+            self._listed = ()
             self._inbound = self._outbound = wire.ObjectColumns({}, {}, inbound=True)
             self._memory.close()
             self._doorbell_memory.close()

@@ -16,7 +16,7 @@ from manyenv.core.errors import env_failure
 from manyenv.core.shard import EVERY_ROW, Call, Order, Placement, Shard
 from manyenv.executors import encoding
 from manyenv.executors.messages import Failed, Finished, replies
-from manyenv.executors.processes import doorbell, orphan, wire
+from manyenv.executors.processes import doorbell, finished, orphan, wire
 from manyenv.executors.processes.channel import Channel, poller
 from manyenv.executors.processes.doorbell import (
     ANSWERED,
@@ -50,7 +50,8 @@ def _serve(channel: Channel) -> None:
     for descriptor in setup.doorbells.descriptors + setup.memory.descriptors:
         os.set_inheritable(descriptor, False)
     block, num_envs = setup.blocks[setup.worker], setup.blocks[-1].stop
-    words = doorbell.words_of(setup.doorbells.map(len(setup.blocks) * doorbell.BYTES), setup.worker)
+    doorbells = setup.doorbells.map(finished.memory_size(setup.blocks))
+    words = doorbell.words_of(doorbells, setup.worker)
     try:
         try:
             source = pickle.loads(setup.source)
@@ -71,7 +72,8 @@ def _serve(channel: Channel) -> None:
         channel.send(encoding.encode_reply(None, None, block))
         inbound = wire.ObjectColumns(columns, arrays, inbound=True)
         outbound = wire.ObjectColumns(columns, arrays, inbound=False)
-        _Server(channel, shard, block, inbound, outbound, arrays["commands"]).run(
+        listed = finished.FinishedRows(doorbells, setup.blocks, setup.worker)
+        _Server(channel, shard, block, inbound, outbound, arrays["commands"], listed).run(
             words, steps, HomeCore(setup.worker, len(setup.blocks))
         )
     finally:
@@ -85,6 +87,7 @@ class _Server(NamedTuple):
     inbound: wire.ObjectColumns
     outbound: wire.ObjectColumns
     commands: np.ndarray
+    listed: finished.FinishedRows
 
     def run(self, words: memoryview, steps: int, home: HomeCore) -> None:
         channel, run, has_objects = self.channel, self.shard.run, bool(self.outbound)
@@ -131,9 +134,9 @@ class _Server(NamedTuple):
         return self.outbound.pack([row for row in rows if self.commands[row] != REST])
 
     def _answer(self, data: bytes) -> None:
-        streamed = data.startswith(encoding.STREAMED)
+        streamed = not data.startswith(encoding.ASKED)
         try:
-            message, objects = pickle.loads(data[1:])
+            message, objects = encoding.decode_message(data)
         except Exception as error:
             failure = env_failure(error, self.block.start, "loading a message in its worker")
             self.channel.send(
@@ -141,7 +144,13 @@ class _Server(NamedTuple):
             )
             return
         self.inbound.unpack(objects)
+        lists_rows = streamed and self.shard.row_by_row and not self.outbound
         for reply in replies(self.shard, message):
+            if lists_rows and type(reply) is Finished and reply.report is None:
+                if self.listed.add(reply.rows[0]):
+                    self.channel.send(b"")
+                    doorbell.yield_core()
+                continue
             rows: encoding.Rows = reply.rows if isinstance(reply, Finished) else self.block
             if isinstance(message, Order) and message.rows is not None:
                 rows = message.rows.tolist()

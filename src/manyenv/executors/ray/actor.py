@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 from manyenv.core.buffers import Column, lay_out
 from manyenv.core.commands import SEEDED_RESET
 from manyenv.core.errors import EnvError, env_failure
-from manyenv.core.shard import EVERY_ROW, OUTSIDE_ENVS, Call, Order, Placement, Shard, Visit
+from manyenv.core.shard import (
+    EVERY_ROW,
+    OUTSIDE_ENVS,
+    Call,
+    Order,
+    Placement,
+    Shard,
+    Visit,
+    own_cursor,
+)
 from manyenv.executors import encoding
 from manyenv.executors.messages import Failed, Stream, answer, finish
 from manyenv.executors.ray.parcels import Packer, Parcel, bulky, local_rows
@@ -33,7 +42,7 @@ class Worker:
 
     def __init__(self) -> None:
         self._block = range(1)
-        self._cursor = memoryview(bytearray(16)).cast("q")
+        self._cursor = own_cursor()
         self._cursor[0] = -1
         self._served = 0
 

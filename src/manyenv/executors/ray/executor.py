@@ -149,7 +149,7 @@ class RayExecutor(WorkerExecutor):
         actor.pending.append(actor.handle.serve.remote(*arguments))
         actor.sent += 1
 
-    def _receive(self, wait: bool) -> Iterable[tuple[int, Any]]:
+    def _receive(self, wait: int) -> Iterable[tuple[int, Any]]:
         heads = {actor.pending[0]: w for w, actor in self._actors.items() if actor.pending}
         if not heads:
             return []

@@ -65,7 +65,7 @@ class Restarts:
         self._prepare(order)
         self._executor.submit(order)
 
-    def collect(self, wait: bool) -> list[tuple[list[int], Report | None]]:
+    def collect(self, wait: int) -> list[tuple[list[int], Report | None]]:
         finished = self._executor.collect(wait)
         for rows, report in finished:
             self._note(report, np.array(rows))

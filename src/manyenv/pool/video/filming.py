@@ -57,7 +57,7 @@ class Filming:
     def submit(self, order: Order) -> None:
         self._executor.submit(self._prepare(order))
 
-    def collect(self, wait: bool) -> list[tuple[list[int], Report | None]]:
+    def collect(self, wait: int) -> list[tuple[list[int], Report | None]]:
         finished = self._executor.collect(wait)
         rows = [row for part, _ in finished for row in part]
         filmed = [row for row in rows if row in self._asked]

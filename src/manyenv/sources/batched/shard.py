@@ -7,7 +7,6 @@ import numpy as np
 from manyenv.core.buffers import Arrays, Buffers
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.copies import own_copy
-from manyenv.core.device import HOST
 from manyenv.core.errors import EnvError, Unsupported, env_failure
 from manyenv.core.infos import restrict
 from manyenv.core.layout import Leaf
@@ -41,7 +40,7 @@ class BatchedShard:
     ) -> None:
         self._batch = batch
         self.description = batch.description
-        self._place = batch.description.device or HOST
+        self._place = batch.description.place
         self._both = self._place.xp.bitwise_and
         self._block = placement.block
         self._count = len(placement.block)

@@ -31,6 +31,8 @@ from manyenv.sources.python.legacy import as_given, five_values, split_reset
 from manyenv.sources.python.outputs import observation_writer
 from manyenv.sources.python.snapshot import Snapshots
 
+_ALL = slice(None)
+
 
 class _ResetFailed(Exception):
     """Carries an error out of a reset, so that it is not reported as a step's."""
@@ -62,6 +64,7 @@ class PythonShard:
         self._store = observation_writer(layout, buffers.observations)
         self._store_final = observation_writer(layout, buffers.final_observations)
         # Setting one element of a memoryview takes half the time that an array needs.
+        self._commands = buffers.commands.data
         self._rewards: Any = buffers.rewards.data
         self._terminations = buffers.terminated.data.cast("B")
         self._truncations = buffers.truncated.data.cast("B")
@@ -76,8 +79,13 @@ class PythonShard:
         buffers, first = self._buffers, self._block.start
         work: Iterator[tuple[int, int, Any]]
         if order.rows is None:
-            work = zip(self._places, buffers.commands.tobytes(), self._actions(None))  # noqa: B905
+            work = zip(self._places, buffers.commands.tobytes(), self._actions(_ALL))  # noqa: B905
             self._terminations[:] = self._truncations[:] = self._no_flags
+        elif len(order.rows) == 1:
+            # First-ready use runs each row as an order of its own.
+            i = order.rows.item() - first
+            work = zip((i,), (self._commands[i],), self._actions(slice(i, i + 1)))  # noqa: B905
+            self._terminations[i] = self._truncations[i] = 0
         else:
             rows = order.rows - first
             work = zip(
@@ -169,15 +177,15 @@ class PythonShard:
             finally:
                 self._cursor[0] = -1
 
-    def _actions(self, rows: np.ndarray | None) -> Iterable[Any]:
+    def _actions(self, rows: np.ndarray | slice) -> Iterable[Any]:
         """Each row's action, in memory of its own: an env may keep or change it."""
-        layout = self.description.action
-        if layout.is_array and rows is None:
-            return self._buffers.actions[0].copy()
-        leaves: list[Any] = [b.copy() if rows is None else b[rows] for b in self._buffers.actions]
+        layout, buffers = self.description.action, self._buffers.actions
+        if layout.is_array:
+            return buffers[0][rows].copy()
+        leaves: list[Any] = [buffer[rows].copy() for buffer in buffers]
         if isinstance(keys := layout.tree, dict) and {*map(type, keys.values())} == {int}:
             return [dict(zip(keys, row, strict=True)) for row in zip(*leaves, strict=True)]
-        count = len(self._envs) if rows is None else len(rows)
+        count = len(self._buffers.commands[rows])
         return [layout.join([leaf[i] for leaf in leaves]) for i in range(count)]
 
     def _reset(self, i: int, command: int, options: dict[str, Any] | None) -> None:

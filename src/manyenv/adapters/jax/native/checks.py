@@ -8,7 +8,7 @@ import numpy as np
 from manyenv.adapters.jax.native.code import I64, Array, Code, element_type
 from manyenv.adapters.jax.outputs import Output
 from manyenv.core.layout import Leaf
-from manyenv.pool.actions import integer_limits
+from manyenv.core.values import integer_limits
 
 _FLOAT = np.dtype(np.float64)
 

@@ -41,6 +41,11 @@ def operand_for(operation: Any) -> Any:
     return in_place_operand
 
 
+def is_operand(function: Any) -> bool:
+    """Whether `operand_for` made it."""
+    return getattr(function, "__name__", None) == "in_place_operand"
+
+
 def _is_int(value: Any, target: Any) -> bool:
     return isinstance(target, types.Array) and types.unliteral(value) == types.int64
 

@@ -17,6 +17,7 @@ from numba.np import numpy_support
 
 from manyenv.sources.compiled.compiler.editing import Editor, is_expression
 from manyenv.sources.compiled.compiler.idioms import clip
+from manyenv.sources.compiled.compiler.in_place import is_operand
 from manyenv.sources.compiled.compiler.stores import Store
 
 _SELECTIONS = (min, max, abs, clip, np.abs, np.minimum, np.maximum, np.clip, np.where)
@@ -130,8 +131,7 @@ class SmallIntegers:
         return any(key is function for function in functions)
 
     def _is_in_place_operand(self, call: Any) -> bool:
-        callee = getattr(self._editor.definition(call.func), "value", None)
-        return getattr(callee, "__name__", None) == "in_place_operand"
+        return is_operand(getattr(self._editor.definition(call.func), "value", None))
 
     def _result(self, assignment: Any) -> Small | None:
         """The small type that NumPy would give an integer value, if it might give one."""
