@@ -1,12 +1,15 @@
 """How a worker shares the cores with the other workers and with the learner."""
 
 import contextlib
+import ctypes
 import os
 import time
 
 from manyenv.executors.processes.doorbell import ASKED, MAIL, POLL_SECONDS, yield_core
 
 _INTERVAL_SECONDS = 0.005
+# Until the other workers have answered too the learner cannot run, so polling costs it nothing.
+_LONGEST_LEAD_SECONDS = 0.004
 # A yield that takes this long went to a thread with real work, not to another poller.
 _CONTESTED_SECONDS = 0.0002
 # These count waits, not seconds, so that what was learnt outlasts a pause for learning.
@@ -21,8 +24,9 @@ class Polling:
     gives up polling for a while, and for longer each time that it recurs.
     """
 
-    def __init__(self, words: memoryview) -> None:
+    def __init__(self, words: memoryview, answers: memoryview) -> None:
         self._words = words
+        self._answers = answers  # Every worker's.
         self._rest = _SHORTEST_REST
         self._waits = 0  # Since polling resumed; below zero while it is given up.
 
@@ -32,8 +36,12 @@ class Polling:
         if self._waits < 0:
             return
         words, now = self._words, time.perf_counter()
-        deadline = now + POLL_SECONDS
-        while words[ASKED] == steps and words[MAIL] <= letters and now < deadline:
+        deadline, latest = now + POLL_SECONDS, now + _LONGEST_LEAD_SECONDS
+        while words[ASKED] == steps and words[MAIL] <= letters:
+            if now > deadline:
+                if now > latest or min(self._answers) >= steps:
+                    return
+                deadline = now + POLL_SECONDS
             yield_core()
             before, now = now, time.perf_counter()
             if now - before > _CONTESTED_SECONDS:
@@ -47,7 +55,7 @@ class HomeCore:
     """Keeps workers on different cores, when there is exactly one core for each.
 
     With the pool's process running too, Linux sees two workers on one core as a fair balance. So
-    each worker moves back to a core of its own now and then. It is not pinned there, since an
+    each worker moves back to a core of its own when it has strayed. It is not pinned there, since an
     env's threads and children would inherit the pin.
     """
 
@@ -55,9 +63,13 @@ class HomeCore:
         cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
         self._home = cores[worker] if 1 < len(cores) == num_workers else None
         self._next_visit = 0.0
+        if self._home is not None:
+            self._current_core = ctypes.PyDLL(None).sched_getcpu
 
     def visit(self) -> None:
-        if self._home is None or (now := time.perf_counter()) < self._next_visit:
+        if self._home is None or self._current_core() == self._home:
+            return
+        if (now := time.perf_counter()) < self._next_visit:
             return
         self._next_visit = now + _INTERVAL_SECONDS
         with contextlib.suppress(OSError):

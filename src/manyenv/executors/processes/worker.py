@@ -73,8 +73,9 @@ def _serve(channel: Channel) -> None:
         inbound = wire.ObjectColumns(columns, arrays, inbound=True)
         outbound = wire.ObjectColumns(columns, arrays, inbound=False)
         listed = finished.FinishedRows(doorbells, setup.blocks, setup.worker)
+        polling = Polling(words, doorbell.each_workers(doorbells, len(setup.blocks), ANSWERED))
         _Server(channel, shard, block, inbound, outbound, arrays["commands"], listed).run(
-            words, steps, HomeCore(setup.worker, len(setup.blocks))
+            words, steps, polling, HomeCore(setup.worker, len(setup.blocks))
         )
     finally:
         shard.close()
@@ -89,10 +90,9 @@ class _Server(NamedTuple):
     commands: np.ndarray
     listed: finished.FinishedRows
 
-    def run(self, words: memoryview, steps: int, home: HomeCore) -> None:
+    def run(self, words: memoryview, steps: int, polling: Polling, home: HomeCore) -> None:
         channel, run, has_objects = self.channel, self.shard.run, bool(self.outbound)
         poll, fence = poller([channel]), doorbell.make_fence()
-        polling = Polling(words)
         letters = wire.SETUP_MESSAGES
         while True:
             polling.wait(steps, letters)
