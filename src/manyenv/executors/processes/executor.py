@@ -33,11 +33,11 @@ from manyenv.executors.processes.doorbell import (
 )
 from manyenv.executors.processes.launch import WorkerProcess
 from manyenv.executors.processes.memory import SharedMemory
+from manyenv.executors.processes.scheduling import StepWatch
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
 # An env's own children can hold a dead worker's socket open, so we also look at the process.
 _CHECK_SECONDS = 0.1
-_LONGEST_POLL = POLL_SECONDS / 8
 
 
 class ProcessExecutor(WorkerExecutor):
@@ -63,6 +63,7 @@ class ProcessExecutor(WorkerExecutor):
         self._listed: Iterable[int] = ()
         # Without one, a pool that polled would wait out a busy worker's whole time slice.
         self._has_own_core = num_workers < usable_cores()
+        self._watch = StepWatch(self._doorbells, self._workers)
         self._setups: dict[int, bytes] = {}
         self._starting: set[int] = set()
         self._inbound = self._outbound = wire.ObjectColumns({}, {}, inbound=True)
@@ -150,29 +151,13 @@ class ProcessExecutor(WorkerExecutor):
                 self._post(worker, b"")
         try:
             self.broken = False
-            if self._answered_silently(step):
+            if not self._dead and self._watch.answered_silently(step):
                 return ()
         except BaseException:
             self._expect_answers()
             raise
         self._expect_answers()
         return self._await_reports(list(range(self.num_workers)))
-
-    def _answered_silently(self, step: int) -> bool:
-        """Poll briefly. False if the step is slow, or a worker has more to say than "done"."""
-        patience = POLL_SECONDS
-        for words in self._doorbells:
-            while words[ANSWERED] != step:
-                if patience < 0:
-                    return False
-                began = time.perf_counter()
-                yield_core()
-                # A long yield went to a worker on this core, and so was no time wasted.
-                patience -= min(time.perf_counter() - began, _LONGEST_POLL)
-            self._fence()
-            if words[HAS_REPLY]:
-                return False
-        return True
 
     def _expect_answers(self) -> None:
         """Hand a step that was rung for over to the general bookkeeping."""
@@ -311,7 +296,8 @@ class ProcessExecutor(WorkerExecutor):
         # A fork of the trainer inherits this object, but the workers are not its to end.
         if os.getpid() != self._owner:
             return
-        workers, self._workers = list(self._workers.values()), {}
+        workers = list(self._workers.values())
+        self._workers.clear()
         try:
             for process in workers:
                 process.hang_up()

@@ -72,6 +72,7 @@ class WorkerProcess:
             with contextlib.suppress(BrokenPipeError):
                 pickle.dump((sys.path, sys.argv, handle, os.getpid()), self._process.stdin)
                 self._process.stdin.flush()
+        self.pid = self._process.pid
         self.channel = Channel(ours)
         self._children: list[psutil.Process] = []
 

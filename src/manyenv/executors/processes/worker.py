@@ -22,7 +22,9 @@ from manyenv.executors.processes.doorbell import (
     ANSWERED,
     ASKED,
     HAS_REPLY,
+    MOVING,
     POOL_ASLEEP,
+    STARTED,
     TICK,
     WORKER_ASLEEP,
 )
@@ -106,8 +108,10 @@ class _Server(NamedTuple):
             home.visit()
             # A step comes before any message: the pool rings only when all are answered.
             if words[ASKED] != steps:
-                steps = words[ASKED]
+                words[STARTED] = steps = words[ASKED]
                 fence()
+                while words[MOVING]:
+                    doorbell.yield_core()
                 try:
                     reply: Any = run(EVERY_ROW)
                 except Exception as error:
