@@ -23,13 +23,17 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 
 
 class Contender:
-    def __init__(self, builder, env_id, n, *, python=sys.executable, copies=1, **settings):
+    def __init__(
+        self, builder, env_id, n, *, python=sys.executable, copies=1, pace=None, **settings
+    ):
         """`builder` is a function in `contenders`, or `module.function`.
 
-        `copies` processes run at once, and their speeds are added.
+        `copies` processes run at once, and their speeds are added. With `pace=min`, each counts
+        as no faster than the slowest.
         """
         self._command = [python, __file__, json.dumps([builder, env_id, n, settings])]
         self._copies = copies
+        self._pace = pace or statistics.fmean
         self._processes = []
 
     def __enter__(self):
@@ -43,7 +47,7 @@ class Contender:
         self._signal(signal.SIGCONT)
         for process in self._processes:
             print(seconds, file=process.stdin, flush=True)
-        speed = sum(float(process.stdout.readline()) for process in self._processes)
+        speed = self._copies * self._pace([float(p.stdout.readline()) for p in self._processes])
         self._signal(signal.SIGSTOP)
         return speed
 

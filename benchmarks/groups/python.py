@@ -19,6 +19,9 @@ def measure(results, arguments):
         work = f"Python {env_id.partition('-')[0]}, {n} envs"
         field = _python_field(env_id, n)
         field["ceiling"] = Contender("plain_loop", env_id, n // CORES, copies=CORES)
+        field["slowest core's pace"] = Contender(
+            "plain_loop", env_id, n // CORES, copies=CORES, pace=min
+        )
         with_puffer = arguments.puffer_python and n == 64
         for workers in sorted({0, 1, CORES, 2 * CORES}) if with_puffer else ():
             settings = {"python": arguments.puffer_python, "workers": workers}
@@ -28,6 +31,7 @@ def measure(results, arguments):
         if with_puffer:
             results.ratio(work, speeds, "PufferLib", "PufferLib", 1.3)
         results.ratio(work, speeds, "the ceiling", "ceiling", 0.9 * (env_id != CARTPOLE))
+        results.ratio(work, speeds, "the slowest core's pace", "slowest", None)
     for work, field in (
         ("Python CartPole, 8 envs", _python_field(CARTPOLE, 8)),
         ("Python CartPole, 64 envs, torch policy", _python_field(CARTPOLE, 64, policy=True)),

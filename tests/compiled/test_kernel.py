@@ -1,8 +1,7 @@
-"""The machine code: vector instructions, sine and cosine, and threads."""
+"""The machine code: vector instructions, and sine and cosine."""
 
 import math
 import re
-import threading
 
 import numpy as np
 import psutil
@@ -55,31 +54,6 @@ def test_sine_and_cosine_are_accurate_and_the_same_in_every_lane(make):
     alone = make(Circle, 1, autoreset_mode="SameStep", max_episode_steps=10**6)
     alone.reset()
     assert_same(np.concatenate([alone.step([angle])[0] for angle in angles]), got)
-
-
-class Heavy(Blank):
-    def advance(self, action):
-        for _ in range(20_000):
-            self.x += self.np_random.random()
-        return 1 / (2 - action), False
-
-
-def helper_threads():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("manyenv-kernel")]
-
-
-def test_long_steps_are_shared_among_threads_with_the_same_results(make):
-    def results(envs):
-        envs.reset(seed=0)
-        return [envs.step(np.ones(21, int))[:4] for _ in range(12)]
-
-    envs = make(Heavy, 21, num_workers=3)
-    assert_same(results(envs), results(make(Heavy, 21, backend="inline")))
-    assert helper_threads()
-    with pytest.raises(manyenv.EnvError, match=r"env 20 .*ZeroDivisionError"):
-        envs.step([0] * 20 + [2])
-    envs.close()
-    assert not helper_threads()
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])

@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import threading
 import time
 
 import jax
@@ -85,6 +86,20 @@ def test_long_steps_are_shared_between_threads(make, fails):
     actions = depot_actions(rows)
     actions["price"][29_000] = 101
     fails("env 29000 failed", sim.step, state, actions)
+
+
+def test_a_sims_threads_end_with_it_and_its_jitted_functions_still_run(make):
+    def helpers():
+        return {thread for thread in threading.enumerate() if thread.name == "manyenv-kernel"}
+
+    before = helpers()
+    sim = manyenv.to_jax(make(Depot, 5000, num_workers=7))
+    state, roll = sim.init(0)[0], jax.jit(lambda state: rollout(sim, state))
+    shared = jax.block_until_ready(roll(state))
+    assert len(helpers() - before) == 6
+    sim.close()
+    assert helpers() <= before
+    assert_equal(roll(state), shared)
 
 
 def test_the_pool_no_longer_reaches_pure_envs(make):

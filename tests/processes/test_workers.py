@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import subprocess
 import sys
 import threading
 import time
@@ -165,3 +166,20 @@ def test_a_changed_spec_holds_for_every_env(run_script, tmp_path):
         print(manyenv.make(lambda: gymnasium.make("Levels-v0"), 3, num_workers=1).get_attr("g"))
     """)
     assert output == "(9.0, 9.0, 9.0)"
+
+
+def test_envs_never_run_pinned_while_a_thread_competes_for_the_cores(make):
+    class Cores(Scripted):
+        def step(self, action):
+            return 0, len(os.sched_getaffinity(0)), False, False, {}
+
+    cores = len(os.sched_getaffinity(0))
+    envs = make(Cores, cores)
+    envs.reset()
+    spinner = subprocess.Popen([sys.executable, "-c", "while True: pass"])
+    try:
+        seen = {reward for _ in range(500) for reward in envs.step([0] * cores)[1]}
+    finally:
+        spinner.kill()
+        spinner.wait()
+    assert seen == {cores}

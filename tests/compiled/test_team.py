@@ -1,0 +1,69 @@
+"""Threads that share a step."""
+
+import threading
+
+import numpy as np
+import pytest
+from support.compare import assert_same
+from support.envs import Blank
+
+import manyenv
+
+
+class Heavy(Blank):
+    turns: int = 20_000
+
+    def advance(self, action):
+        for _ in range(self.turns):
+            self.x += self.np_random.random()
+        return 1 / (2 - action), False
+
+
+def helpers():
+    return {thread for thread in threading.enumerate() if thread.name == "manyenv-kernel"}
+
+
+def play(envs, steps):
+    envs.reset(seed=0)
+    return [envs.step(np.ones(envs.num_envs, int))[:4] for _ in range(steps)]
+
+
+# Steps that are always shared, and ones so short that sharing is tried and dropped by turns.
+@pytest.mark.parametrize(("rows", "turns", "steps"), [(21, 50_000, 12), (333, 100, 1500)])
+@pytest.mark.parametrize("threads", [2, 5])
+def test_shared_steps_give_the_same_results(make, rows, turns, steps, threads):
+    before, kwargs = helpers(), {"turns": turns}
+    envs = make(Heavy, rows, num_workers=threads, env_kwargs=kwargs)
+    reference = make(Heavy, rows, backend="inline", env_kwargs=kwargs)
+    assert_same(play(envs, steps), play(reference, steps))
+    assert len(helpers() - before) == threads - 1
+    envs.close()
+    assert helpers() <= before
+
+
+def test_the_lowest_row_that_fails_is_named_whichever_thread_met_it(make):
+    envs = make(Heavy, 64, num_workers=3)
+    for failing in [63], [40, 5, 63], [22, 21], [0, 33]:
+        play(envs, 10)
+        actions = np.zeros(64, int)
+        actions[failing] = 2
+        with pytest.raises(manyenv.EnvError, match=rf"env {min(failing)} .*ZeroDivisionError"):
+            envs.step(actions)
+
+
+def test_a_fork_steps_alone_and_leaves_the_parent_its_threads(run_script):
+    output = run_script("""
+        import os, threading, numpy as np, manyenv
+        envs = manyenv.make("Acrobot-v1", 20_000, num_workers=2)
+        envs.reset(seed=0)
+        def play():
+            return [envs.step(np.ones(20_000, int))[0].sum() for _ in range(20)][-1]
+        play()
+        assert any(thread.name == "manyenv-kernel" for thread in threading.enumerate())
+        if child := os.fork():
+            os.waitpid(child, 0)
+        print(play(), flush=True)
+        envs.close()
+    """)
+    in_child, in_parent = output.splitlines()
+    assert in_child == in_parent
