@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+import torch
 from support.compare import assert_same
 from support.envs import Blank
 
@@ -41,7 +42,7 @@ def test_shared_steps_give_the_same_results(make, rows, turns, steps, threads):
     assert helpers() <= before
 
 
-def test_the_lowest_row_that_fails_is_named_whichever_thread_met_it(make):
+def test_a_fault_is_reported_whichever_thread_met_it(make):
     envs = make(Heavy, 64, num_workers=3)
     for failing in [63], [40, 5, 63], [22, 21], [0, 33]:
         play(envs, 10)
@@ -67,3 +68,38 @@ def test_a_fork_steps_alone_and_leaves_the_parent_its_threads(run_script):
     """)
     in_child, in_parent = output.splitlines()
     assert in_child == in_parent
+
+
+def test_helpers_round_as_the_caller_does(make):
+    class Tiny(Heavy):
+        small: float = 1e-300
+
+        def advance(self, action):
+            for _ in range(self.turns):
+                self.x += self.np_random.random()
+            return self.small * 1e-10, False
+
+    envs = make(Tiny, 64, num_workers=3)
+    assert play(envs, 20)[-1][1].view(np.int64).all()
+    assert torch.set_flush_denormal(True)
+    try:
+        flushed = [rewards.view(np.int64) for _, rewards, *_ in play(envs, 20)]
+    finally:
+        torch.set_flush_denormal(False)
+    assert not np.any(flushed)
+
+
+def test_a_pool_can_be_collected_under_the_lock_that_its_threads_need_to_end(run_script):
+    output = run_script("""
+        import gc, threading, numpy as np, manyenv
+        cycle = [manyenv.make("Acrobot-v1", 20_000, num_workers=2)]
+        cycle.append(cycle)
+        cycle[0].reset()
+        for _ in range(20):
+            cycle[0].step(np.ones(20_000, int))
+        print(threading.active_count())
+        with threading._active_limbo_lock:  # As `threading.enumerate()` holds it.
+            del cycle
+            gc.collect()
+    """)
+    assert output == "2"

@@ -24,13 +24,14 @@ WANTS_HELPERS = 2
 # Words that different threads write are this far apart, out of each other's cache lines.
 APART = 16
 # A team. The functions are this process's own.
-NOW, YIELD, ACQUIRE, RELEASE, FIRST_SEAT, SIZE, PRESENT, DISMISSED = range(8)
+NOW, YIELD, ACQUIRE, RELEASE, FIRST_SEAT, SIZE, PRESENT, DISMISSED, FLOAT_MODES = range(9)
 LED, ROUNDS = range(APART, APART + 2)
 WORK_KERNEL, WORK_TABLE, WORK_ROWS, WORK_CHUNK, WORK_PARTS, LINGER = range(2 * APART, 2 * APART + 6)
+_FLOAT_MODES_AT = 2 * APART + 8  # Eight words, which is more than any C library's `fenv_t`.
 FINISHED, ANY_FAULT = range(3 * APART, 3 * APART + 2)
 _TEAM_WORDS = 4 * APART
 # A seat, one for each thread and the leader's first. It starts with a job for that thread's use.
-TEAM, PLACE, LOCK, FAULT_ROW, FAULT = range(8, 13)
+TEAM, PLACE, LOCK, FAULT_ROW, FAULT, TAKEN = range(8, 14)
 CHUNKS, CALLED, ASLEEP = range(APART, APART + 3)
 SEAT_WORDS = 2 * APART
 # A pace: what is known of one kind of call, in nanoseconds.
@@ -57,6 +58,7 @@ class Team:
         self._threads: list[threading.Thread] = []
         words[NOW : RELEASE + 1] = [_address(function) for function in _system_functions()]
         words[FIRST_SEAT], words[SIZE], words[PRESENT] = self._seats.ctypes.data, size, 1
+        words[FLOAT_MODES] = words[_FLOAT_MODES_AT:].ctypes.data
         self._seats[:, TEAM], self._seats[:, PLACE] = words.ctypes.data, range(size)
 
     def pace(self, work: kernel.Kernel) -> np.ndarray:
@@ -83,12 +85,15 @@ class Team:
 
     def dismiss(self) -> None:
         self._words[PRESENT] = self._words[DISMISSED] = 1
-        for thread in self._threads:
+        threads, self._threads = self._threads, []
+        for seat, thread in zip(self._seats[1:], threads, strict=False):
             # Again and again, as a helper that is just falling asleep can miss a call.
-            while thread.is_alive() and thread is not threading.current_thread():
+            while seat[TAKEN] and thread.is_alive():
                 self._wake(ctypes.c_void_p(self._words.ctypes.data))
                 thread.join(0.01)
-        self._threads.clear()
+            # Not for ever: garbage collection can bring us here with a lock that it needs to end.
+            if thread is not threading.current_thread():
+                thread.join(0.5)
 
     def close(self) -> None:
         """No job may be led after this."""

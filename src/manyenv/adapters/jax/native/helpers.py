@@ -8,15 +8,17 @@ start.
 import functools
 import threading
 import weakref
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
 from manyenv.sources.compiled.team import Team
 
 _users: Counter[int] = Counter()
-# Garbage collection can end one sim while this thread starts another.
-_lock = threading.RLock()
+# Garbage collection can end a sim on any thread, a helper that is starting too. So nobody waits
+# for this lock: a change is queued, and whoever holds the lock makes it.
+_changes: deque[tuple[int, int]] = deque()
+_lock = threading.Lock()
 
 
 @functools.cache
@@ -28,14 +30,20 @@ def keep(threads: int, owner: object) -> Callable[[], Any] | None:
     """Keep that team's threads until `owner` is collected, or what this returns is called."""
     if threads == 1:
         return None
-    with _lock:
-        _users[threads] += 1
-        team_of(threads).start()
-    return weakref.finalize(owner, _release, threads)
+    _count_users(threads, 1)
+    return weakref.finalize(owner, _count_users, threads, -1)
 
 
-def _release(threads: int) -> None:
-    with _lock:
-        _users[threads] -= 1
-        if not _users[threads]:
-            team_of(threads).dismiss()
+def _count_users(threads: int, change: int) -> None:
+    _changes.append((threads, change))
+    while _changes and _lock.acquire(blocking=False):
+        try:
+            while _changes:
+                threads, change = _changes.popleft()
+                _users[threads] += change
+                if _users[threads]:
+                    team_of(threads).start()
+                else:
+                    team_of(threads).dismiss()
+        finally:
+            _lock.release()

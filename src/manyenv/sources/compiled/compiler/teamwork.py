@@ -32,6 +32,10 @@ _START, _STOP = kernel.JOB_SPANS, kernel.JOB_SPANS + 1
 _NO_ROW = 2**62
 
 _native = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
+_get_float_modes, _set_float_modes = (
+    types.ExternalFunction(name, types.int32(types.CPointer(types.int64)))
+    for name in ("fegetenv", "fesetenv")
+)
 
 
 @_native
@@ -93,6 +97,7 @@ def _share(words: Any, pace: Any, job: Any, parts: int) -> tuple[int, int]:
     chunks = (rows + chunk - 1) // chunk
     words[team.WORK_KERNEL], words[team.WORK_TABLE] = pace[team.PACE_KERNEL], job[kernel.JOB_TABLE]
     words[team.WORK_ROWS], words[team.WORK_CHUNK], words[team.WORK_PARTS] = rows, chunk, parts
+    _get_float_modes(_float_modes(words))
     words[team.FINISHED] = 0
     words[team.ROUNDS] += 1
     for place in range(parts):
@@ -136,6 +141,9 @@ def _work(words: Any, own: Any) -> int:
             claim = add(seat, team.CHUNKS, 1)
             if _has_chunk(claim):
                 # The round cannot end before this chunk is counted, so its words hold still.
+                if own[team.PLACE] and not done:
+                    # The leader may flush subnormals to zero, and all rows must round alike.
+                    _set_float_modes(_float_modes(words))
                 done += _run_chunk(words, own, claim & 0xFFFFFFFF)
     if done:
         add(words, team.FINISHED, done)
@@ -161,7 +169,7 @@ def _run_chunk(words: Any, own: Any, index: int) -> int:
 
 @_native
 def _gather_faults(words: Any, job: Any) -> int:
-    """Report the lowest row that failed, whichever thread met it."""
+    """Each chunk stops at its first fault. Report the lowest of those rows."""
     if not words[team.ANY_FAULT]:
         return 0
     words[team.ANY_FAULT], job[kernel.JOB_FAULT_ROW] = 0, _NO_ROW
@@ -177,6 +185,8 @@ def _gather_faults(words: Any, job: Any) -> int:
 @_native
 def _serve(own: Any) -> int:
     words = at(own[team.TEAM])
+    if swap(own, team.TAKEN, 1):
+        return 0
     answered = awake_until = 0
     while not load(words, team.DISMISSED):
         called = load(own, team.CALLED)
@@ -190,6 +200,7 @@ def _serve(own: Any) -> int:
             # A call that comes just now is missed, and the leader does that step's work.
             store(own, team.ASLEEP, 1)
             call(words[team.ACQUIRE], at(own[team.LOCK]), 1)
+    store(own, team.TAKEN, 0)
     return 0
 
 
@@ -209,6 +220,11 @@ def _rouse(words: Any, seat: Any) -> None:
 @_native
 def _seat(words: Any, place: int) -> Any:
     return at(words[team.FIRST_SEAT] + 8 * team.SEAT_WORDS * place)
+
+
+@_native
+def _float_modes(words: Any) -> Any:
+    return at(words[team.FLOAT_MODES])
 
 
 @_native
