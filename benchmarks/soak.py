@@ -73,12 +73,25 @@ class Walk(gymnasium.Env):
                 FAULTS[fault]()
 
 
+class QuietWalk(Walk):
+    """With no text and few infos, most of its steps come back through shared memory alone."""
+
+    observation_space = spaces.Dict({key: Walk.observation_space[key] for key in ("episode", "x")})
+
+    def step(self, action):
+        *results, info = super().step(action)
+        return *results, {} if self.steps % 4 else info
+
+    def _observe(self):
+        return {key: value for key, value in super()._observe().items() if key != "note"}
+
+
 class Auditor:
     """Follows one row, with a replay of its episode beside it."""
 
-    def __init__(self, mode, tally):
+    def __init__(self, env, mode, tally):
         self._mode, self._tally = mode, tally
-        self._replay, self._shown = Walk(), None
+        self._replay, self._shown = env(), None
         self.ended = True
 
     def start(self, observation):
@@ -98,7 +111,7 @@ class Auditor:
             self._shown, *expected, details = self._replay.step(action)
             steps = info.get("final_info", info).get("steps")
             got = last, reward, terminated, truncated, steps, info["valid"]
-            self._expect(got, (self._shown, *expected, details["steps"], True))
+            self._expect(got, (self._shown, *expected, details.get("steps"), True))
             self._tally["transitions checked"] += 1
             self._tally["episodes replayed"] += bool(terminated or truncated)
         self.ended = bool(terminated or truncated)
@@ -123,13 +136,13 @@ def row_of(batch, i):
 class Run:
     """One pool that lives through the whole soak."""
 
-    def __init__(self, mode, batch_size, rng, tally):
+    def __init__(self, env, mode, batch_size, rng, tally):
         self._rng, self._tally, self._mode = rng, tally, mode
         self._in_flight = batch_size < NUM_ENVS
-        self._auditors = [Auditor(mode, tally) for _ in range(NUM_ENVS)]
+        self._auditors = [Auditor(env, mode, tally) for _ in range(NUM_ENVS)]
         self._actions = np.zeros(NUM_ENVS, int)
         self.envs = manyenv.make(
-            Walk,
+            env,
             NUM_ENVS,
             num_workers=2,
             batch_size=batch_size,
@@ -179,6 +192,18 @@ class Run:
             self._tally["calls that met a fault"] += 1
 
 
+# The env, the autoreset mode and the batch size.
+POOLS = (
+    (Walk, "NextStep", 8),
+    (QuietWalk, "SameStep", 8),
+    (Walk, "Disabled", 8),
+    (Walk, "NextStep", 3),
+    (Walk, "SameStep", 3),
+    (QuietWalk, "NextStep", 3),
+    (QuietWalk, "SameStep", 3),
+)
+
+
 class Restarts(logging.Handler):
     def __init__(self, tally):
         super().__init__()
@@ -204,8 +229,7 @@ def soak(seconds, seed=0, rounds=None, steps_between=150):
     rng, tally, longest = np.random.default_rng(seed), collections.Counter(), 0.0
     handler = Restarts(tally)
     logging.getLogger("manyenv").addHandler(handler)
-    settings = ("NextStep", 8), ("SameStep", 8), ("Disabled", 8), ("NextStep", 3), ("SameStep", 3)
-    runs = [Run(mode, batch_size, rng, tally) for mode, batch_size in settings]
+    runs = [Run(*settings, rng, tally) for settings in POOLS]
     kinds, footprints = itertools.cycle([*FAULTS, *SIGNALS]), []
     began = time.monotonic()
     try:

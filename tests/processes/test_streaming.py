@@ -74,3 +74,13 @@ def test_a_worker_that_dies_after_finishing_rows_returns_each_row_once(make):
         envs.reset()
     envs.send([0, 0], [0, 3])
     assert envs.recv()[4]["valid"].tolist() == [True, True]
+
+
+def test_rows_with_and_without_an_info_keep_their_order(make):
+    kwargs = manyenv.PerEnv([{"info": {"n": 1}} if row in (0, 1, 4) else {} for row in range(6)])
+    envs = make(Scripted, 6, num_workers=1, batch_size=2, env_kwargs=kwargs)
+    envs.reset()
+    for _ in range(3):
+        envs.send([0] * 6)
+        time.sleep(0.05)
+        assert [envs.recv()[4]["env_id"].tolist() for _ in range(3)] == [[0, 1], [2, 3], [4, 5]]

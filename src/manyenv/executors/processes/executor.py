@@ -210,26 +210,31 @@ class ProcessExecutor(WorkerExecutor):
             except EOFError:
                 self._lose(worker)
                 continue
-            replies += [(worker, self._decode(worker, data)) for data in channel.take()]
-        # Looked at after the sockets and put first, so that no message overtakes either of these.
+            for data in channel.take():
+                if data.startswith(encoding.STREAMED):
+                    replies += self._listed_rows(worker)
+                    self._finished[worker].pass_mark()
+                replies.append((worker, self._decode(worker, data)))
         if self._ringing:
+            # A worker answers a step before any later message, so these go first.
             replies[:0] = self._silent_answers()
-        replies[:0] = self._listed_rows()
+        # After the sockets, so that every row which finished before an answer comes with it.
+        for worker in self._workers:
+            if self._streaming[worker]:
+                replies += self._listed_rows(worker)
         if time.monotonic() > self._next_check:
             self._check_health({worker for worker, _ in replies})
         return replies
 
-    def _listed_rows(self) -> list[tuple[int, Finished]]:
-        found = []
-        for worker in self._workers:
-            if self._streaming[worker] and (rows := self._finished[worker].take()):
-                self._reads[worker] += 1
-                found.append((worker, Finished(rows, None)))
-        return found
+    def _listed_rows(self, worker: int) -> list[tuple[int, Finished]]:
+        if rows := self._finished[worker].take():
+            self._reads[worker] += 1
+            return [(worker, Finished(rows, None))]
+        return []
 
     def _wait(self, rows_wanted: int) -> list[tuple[int, int]]:
         """For a message, an answer by doorbell, or that many more listed rows."""
-        awaited = rows_wanted + sum(listed.taken for listed in self._finished.values())
+        awaited = rows_wanted + sum(listed.count for listed in self._finished.values())
         streaming = any(self._streaming)
         if not self._ringing and (self._has_own_core or not streaming):
             deadline = time.perf_counter() + POLL_SECONDS
@@ -289,7 +294,7 @@ class ProcessExecutor(WorkerExecutor):
             # Only now, so that `close` finishes the job after an interrupt.
             del self._workers[worker]
         # Its rows in flight are all lost, those that it had just finished too.
-        self._finished[worker].take()
+        self._finished[worker].discard()
         self._listen()
 
     def close(self) -> None:

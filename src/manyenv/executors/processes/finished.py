@@ -1,7 +1,7 @@
 """Where workers list the first-ready rows that they have finished, with no message for each.
 
 A row is in flight only once, so each worker needs a ring no longer than its block. A row with
-anything to report is not listed: it goes over the socket, with its report.
+anything to report goes over the socket instead, and a mark keeps its place in the order.
 """
 
 from typing import Any
@@ -10,6 +10,7 @@ from manyenv.executors.processes import doorbell
 from manyenv.executors.processes.doorbell import AWAITED, LISTED, POOL_ASLEEP
 
 _ROW_BYTES = 4
+MESSAGE = -1
 
 
 def memory_size(blocks: list[range]) -> int:
@@ -26,31 +27,39 @@ class FinishedRows:
         self._everyone_listed = doorbell.each_workers(memory, len(blocks), LISTED)
         self._ring = view[start:].cast("i")[block.start : block.stop]
         self._fence = doorbell.make_fence()
-        self._count = self._words[LISTED]
+        self.count = self._words[LISTED]  # The entries that this side has written, or read.
         self._woken_for = -1
 
     def add(self, row: int) -> bool:
         """For the worker. Returns whether the pool is to be woken, as it has all that it awaits."""
         words = self._words
-        self._ring[self._count % len(self._ring)] = row
-        self._count += 1
+        self._ring[self.count % len(self._ring)] = row
+        self.count += 1
         self._fence()
-        words[LISTED] = self._count
+        words[LISTED] = self.count
         self._fence()
-        if words[POOL_ASLEEP] and self._woken_for != words[AWAITED] <= sum(self._everyone_listed):
-            self._woken_for = words[AWAITED]
-            return True
-        return False
-
-    @property
-    def taken(self) -> int:
-        return self._count
+        if not words[POOL_ASLEEP]:
+            return False
+        awaited = words[AWAITED]
+        if awaited == self._woken_for or sum(self._everyone_listed) < awaited:
+            return False
+        self._woken_for = awaited
+        return True
 
     def take(self) -> list[int]:
-        """For the pool: the rows listed since the last call."""
-        start, stop, ring = self._count, self._words[LISTED], self._ring
-        if start == stop:
-            return []
+        """For the pool: the rows listed since the last call, as far as the next mark."""
+        rows: list[int] = []
+        stop, ring = self._words[LISTED], self._ring
         self._fence()
-        self._count = stop
-        return [ring[place % len(ring)] for place in range(start, stop)]
+        for place in range(self.count, stop):
+            if (row := ring[place % len(ring)]) == MESSAGE:
+                break
+            rows.append(row)
+        self.count += len(rows)
+        return rows
+
+    def pass_mark(self) -> None:
+        self.count += 1
+
+    def discard(self) -> None:
+        self.count = self._words[LISTED]

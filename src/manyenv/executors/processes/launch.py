@@ -19,7 +19,7 @@ from manyenv.executors.processes.channel import Channel
 
 # One thread each, whatever the trainer's setting: the workers already fill the cores, and a
 # thread count that followed the worker count could change how sums round.
-_THREAD_CAPS = dict.fromkeys(
+THREAD_CAPS = dict.fromkeys(
     (
         "BLIS_NUM_THREADS",
         "MKL_NUM_THREADS",
@@ -54,7 +54,7 @@ class WorkerProcess:
                     # -P: a file in the working folder must not shadow what the bootstrap imports.
                     [sys.executable, "-P", "-c", _BOOTSTRAP],
                     stdin=subprocess.PIPE,
-                    env={**os.environ, **_THREAD_CAPS, **variables, **marks},
+                    env={**os.environ, **THREAD_CAPS, **variables, **marks},
                     pass_fds=[] if sys.platform == "win32" else [theirs.fileno(), *shared],
                     # Ctrl-C then reaches the pool alone, and an env's children can be found. Not
                     # a new session: Linux would then not let a polling worker yield to the pool.

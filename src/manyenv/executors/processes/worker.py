@@ -143,10 +143,7 @@ class _Server(NamedTuple):
             message, objects = encoding.decode_message(data)
         except Exception as error:
             failure = env_failure(error, self.block.start, "loading a message in its worker")
-            self.channel.send(
-                encoding.encode_reply(Failed(failure, streamed), None, self.block, streamed)
-            )
-            return
+            return self._reply(Failed(failure, streamed), None, self.block, streamed)
         self.inbound.unpack(objects)
         lists_rows = streamed and self.shard.row_by_row and not self.outbound
         for reply in replies(self.shard, message):
@@ -161,4 +158,10 @@ class _Server(NamedTuple):
             stepped = isinstance(reply, Finished) or isinstance(message, Order)
             objects = self._objects(rows) if stepped else None
             rows = message.rows if isinstance(message, Call) else rows
-            self.channel.send(encoding.encode_reply(reply, objects, rows, streamed))
+            self._reply(reply, objects, rows, streamed)
+
+    def _reply(self, reply: Any, objects: Any, rows: encoding.Rows, streamed: bool) -> None:
+        data = encoding.encode_reply(reply, objects, rows, streamed)
+        if streamed:
+            self.listed.add(finished.MESSAGE)
+        self.channel.send(data)
