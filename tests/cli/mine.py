@@ -36,12 +36,15 @@ class Walk(gymnasium.Env):
             os.write(1, b"step\n")
         if self.habit == "crashes":
             os.kill(os.getpid(), signal.SIGKILL)
+        if self.habit == "segfaults":
+            os.kill(os.getpid(), signal.SIGSEGV)
         if self.habit == "hangs":
             time.sleep(1000)
         if self.habit == "hangs_in_async" and multiprocessing.parent_process():
             Path(self.note).touch()
             time.sleep(1000)
-        return observation + 2 * (self.habit == "escapes"), 0.0, False, False, {}
+        info = {"time": time.time()} if self.habit == "times" else {}
+        return observation + 2 * (self.habit == "escapes"), 0.0, False, False, info
 
     def stumble(self):
         return np.stack([np.zeros(2), np.zeros(3)])

@@ -6,7 +6,6 @@ import time
 import psutil
 import pytest
 
-import manyenv
 from manyenv.cli.bench import peers
 from manyenv.cli.bench.advice import advise
 from manyenv.cli.bench.contenders import Contender, line_up
@@ -16,7 +15,7 @@ from manyenv.cli.bench.stepping import FirstReadyStepper, Stepper
 from manyenv.cli.bench.workload import Workload
 from manyenv.core.machine import usable_cores
 
-PYTHON = Traits("Python", ("processes", "threads", "inline"), False, False, False, '"Id"', None)
+PYTHON = Traits("Python", ("processes", "threads", "inline"), False, False, False, '"Id"', ())
 
 
 def is_running(process):
@@ -42,7 +41,7 @@ def test_json_is_all_that_is_printed_and_its_code_runs(start, project, monkeypat
         assert 0 < min(each["rounds"]) <= each["steps_per_second"] <= max(each["rounds"])
 
     monkeypatch.syspath_prepend(project)
-    names = {"manyenv": manyenv}
+    names = {}
     exec(report["recommended"]["code"], names)
     with names["envs"] as envs:
         assert envs.backend == report["recommended"]["settings"]["backend"]
@@ -174,3 +173,13 @@ def test_first_ready_is_offered_beside_the_choice_as_it_needs_another_loop():
 
 def test_a_busy_machine_is_pointed_out():
     assert "left only 0.2 of the cores idle" in verdict([2] * 4, [1] * 4, [1] * 4, idle=0.2)
+
+
+def test_the_code_for_a_file_in_another_folder_runs(command, project, run_script):
+    (project / "deeper").mkdir()
+    (project / "deeper/buried.py").write_text(
+        (project / "mine.py").read_text().replace("Short", "S")
+    )
+    result = command("bench deeper/buried.py:Walk -n 1 --backend inline --seconds 0.05 --json")
+    code = json.loads(result.stdout)["recommended"]["code"]
+    assert run_script(f"import os; os.chdir({str(project)!r})\n{code}\nprint(envs.num_envs)") == "1"

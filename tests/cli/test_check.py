@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 
@@ -20,3 +22,16 @@ def test_a_warning_is_one_line(command):
     result = command("check mine:Walk -k habit=widens --steps 5")
     assert result.exit_code == 0
     assert result.stderr == "Warning: observation is float64, but its space is float32\n"
+
+
+def test_a_clock_in_an_info_is_shown_in_full_and_not_blamed_on_the_generator(command):
+    message = command("check mine:Walk -k habit=times").stderr
+    first, second = re.findall(r"\[[\d.e+]+\]", message)
+    assert first != second
+    assert "Only its info differs" in message
+
+
+def test_a_crash_shows_where(start):
+    process = start("check mine:Walk -k habit=segfaults")
+    assert re.search(r'mine.py", line \d+ in step', process.communicate()[1])
+    assert process.returncode

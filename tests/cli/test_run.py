@@ -41,3 +41,9 @@ def test_episodes_are_counted_exactly(command):
     report = report_of(result.stdout)
     assert (report["episodes"], report["steps"]) == ("21", "630")
     assert report["mean return"].startswith("30.00")
+
+
+def test_video_says_what_it_needs_of_an_env(command, tmp_path):
+    result = command(f"run mine:Walk --backend inline --video {tmp_path}")
+    assert result.exit_code == 1
+    assert result.stderr.startswith("Error: --video needs an env that takes render_mode=")

@@ -1,5 +1,7 @@
 """`manyenv check`."""
 
+import faulthandler
+import sys
 from typing import Any
 
 import click
@@ -28,6 +30,8 @@ def check(env: str, env_kwargs: dict[str, Any], steps: int, seed: int) -> None:
     finite, or result that the same seed and actions do not repeat. A compiled env must also agree
     with its Python form.
     """
+    # The env runs in this process, so a crash in its native code would otherwise say nothing.
+    faulthandler.enable(sys.__stderr__ or sys.stderr)
     checking.check(find_env(env).env, env_kwargs=env_kwargs, steps=steps, seed=seed)
     last = seed + checking.SEEDS - 1
     click.echo(f"{env} passed: no fault in {steps:,} steps from each of seeds {seed} to {last}.")

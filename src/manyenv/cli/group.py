@@ -1,12 +1,14 @@
 """How every command ends when something goes wrong."""
 
 import contextlib
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import click
 from click.exceptions import Exit, NoArgsIsHelpError
+from tqdm import tqdm
 
 from manyenv.cli.failures import explain
 from manyenv.cli.options import WANTS_TRACEBACK
@@ -45,7 +47,7 @@ def _brief_errors(ctx: click.Context) -> Iterator[None]:
 @contextlib.contextmanager
 def _brief_warnings() -> Iterator[None]:
     def show(message: Warning | str, *place: Any, **more: Any) -> None:
-        click.echo(f"Warning: {message}", err=True)
+        tqdm.write(f"Warning: {message}", sys.stderr)
 
     with warnings.catch_warnings():
         warnings.showwarning = show

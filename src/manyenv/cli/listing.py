@@ -11,7 +11,7 @@ from manyenv.frontend.families import FAMILIES
 def list_ids(text: str) -> None:
     """Show the ids that have a fast path.
 
-    With TEXT, as in `manyenv list pong`, only those that contain it. Any other Gymnasium id runs
+    With TEXT, as in `manyenv list cart`, only those that contain it. Any other Gymnasium id runs
     too, as Python envs on processes.
     """
     rows = [("ID", "PATH", "EXTRA")]
@@ -24,7 +24,9 @@ def list_ids(text: str) -> None:
             extra = f"{family.EXTRA}: not installed ({install_command(family.EXTRA)})"
         rows += [(i, family.NAME, extra) for i in family.ids() if text.lower() in i.lower()]
     if len(rows) == 1:
-        raise ValueError(f"no id with a fast path contains {text!r}")
+        unlisted = [f.EXTRA for f in FAMILIES if f.EXTRA and not is_installed(*f.MODULES)]
+        hint = "".join(f". For {extra} ids: {install_command(extra)}" for extra in unlisted)
+        raise ValueError(f"no id with a fast path contains {text!r}{hint}")
     widths = [max(len(row[i]) for row in rows) + 2 for i in (0, 1)]
     for env_id, path, extra in rows:
         click.echo(f"{env_id:<{widths[0]}}{path:<{widths[1]}}{extra}")

@@ -9,7 +9,7 @@ import click
 WANTS_TRACEBACK = "manyenv.traceback"  # A key of the context's `meta`.
 ENV_HELP = (
     "ENV is a Gymnasium id, or MODULE:NAME or FILE.py:NAME for an env class, a factory, or an id "
-    "that the module registers."
+    "that the module registers. It cannot be a multi-agent env."
 )
 _WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "-inf": -math.inf}
 

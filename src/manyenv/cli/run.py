@@ -1,6 +1,9 @@
 """`manyenv run`."""
 
+import contextlib
+import re
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,7 +11,7 @@ import click
 from tqdm import tqdm
 
 from manyenv.cli import options
-from manyenv.cli.failures import users_code
+from manyenv.cli.failures import Failure, explain, users_code
 from manyenv.cli.options import COUNT
 from manyenv.cli.targets import find_env, find_function
 from manyenv.frontend.make import make
@@ -59,16 +62,21 @@ def run(
     if steps and episodes:
         raise click.UsageError("give either --steps or --episodes, not both")
     function = find_function(policy) if policy else None
-    with make(
-        find_env(env).env,
-        num_envs,
-        backend=backend,
-        num_workers=num_workers,
-        env_kwargs=env_kwargs,
-        max_episode_steps=max_episode_steps,
-        render_mode="rgb_array" if video else None,
-        episode_stats=not episodes,
-    ) as envs:
+    # An env's own statistics give way to the ones asked for here, and the user reads neither.
+    warnings.filterwarnings("ignore", r"the env's info\['episode'\] clashes")
+    with (
+        _explaining_video(video),
+        make(
+            find_env(env).env,
+            num_envs,
+            backend=backend,
+            num_workers=num_workers,
+            env_kwargs=env_kwargs,
+            max_episode_steps=max_episode_steps,
+            render_mode="rgb_array" if video else None,
+            episode_stats=not episodes,
+        ) as envs,
+    ):
         recorder = record_video(envs, video) if video else None
         act = _actor(envs, function, seed)
         found = (
@@ -79,6 +87,18 @@ def run(
             found["videos"] = f"{len(recorder.paths)} in {video}"
         for name, value in {"pool": repr(envs), "backend": envs.backend, **found}.items():
             click.echo(f"{name + ':':<13}{value}")
+
+
+@contextlib.contextmanager
+def _explaining_video(video: str | None) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        failure = explain(error)
+        if video and re.search(r"render_mode|'render'\): NotImplementedError", failure.cause):
+            need = '--video needs an env that takes render_mode="rgb_array" and has render()'
+            raise Failure(f"{need}: {failure.cause}", failure.frames, failure.full) from None
+        raise
 
 
 def _actor(envs: Pool, function: Policy | None, seed: int) -> Policy:
@@ -97,11 +117,12 @@ def _score(envs: Pool, act: Policy, episodes: int, seed: int) -> dict[str, str]:
     began = time.perf_counter()
     result = evaluate(envs, act, episodes, seed)
     count, (low, high) = int(result.lengths.sum()), result.confidence_interval
+    interval = f" (95% interval {low:.2f} to {high:.2f})" if episodes > 1 else ""
     return {
         "steps": f"{count:,}",
         "steps/s": f"{count / (time.perf_counter() - began):,.0f} with choosing the actions",
         "episodes": f"{episodes:,}",
-        "mean return": f"{result.mean:.2f} (95% interval {low:.2f} to {high:.2f})",
+        "mean return": f"{result.mean:.2f}{interval}",
     }
 
 

@@ -20,7 +20,7 @@ class NamedEnv(NamedTuple):
 
     env: Any
     expression: str
-    import_line: str | None = None
+    imports: tuple[str, ...] = ()
 
 
 def find_env(target: str) -> NamedEnv:
@@ -32,9 +32,18 @@ def find_env(target: str) -> NamedEnv:
         return NamedEnv(target, f'"{target}"')
     module, name = _import(target)
     if name in gymnasium.registry and not hasattr(module, name):
-        return NamedEnv(name, f'"{module.__name__}:{name}"')
+        return NamedEnv(name, f'"{module.__name__}:{name}"', _path_lines(target))
     env = _member(module, name, list(gymnasium.registry))
-    return NamedEnv(env, name, f"from {module.__name__} import {name.partition('.')[0]}")
+    line = f"from {module.__name__} import {name.partition('.')[0]}"
+    return NamedEnv(env, name, (*_path_lines(target), line))
+
+
+def _path_lines(target: str) -> tuple[str, ...]:
+    """What a program in the working folder needs in order to find a file that is elsewhere."""
+    file = Path(target.rpartition(":")[0])
+    if file.suffix != ".py" or file.parent.resolve() == Path.cwd().resolve():
+        return ()
+    return (f"import sys; sys.path.insert(0, {str(file.parent)!r})",)
 
 
 def _is_registered(env_id: str) -> bool:

@@ -61,10 +61,10 @@ class Acrobot(CompiledEnv):
 
         # One step of the classical Runge-Kutta method.
         now = (self.shoulder, self.elbow, self.shoulder_speed, self.elbow_speed)
-        k1 = self.rates(now, torque)
-        k2 = self.rates(plus(now, self.dt / 2, k1), torque)
-        k3 = self.rates(plus(now, self.dt / 2, k2), torque)
-        k4 = self.rates(plus(now, self.dt, k3), torque)
+        k1 = self._rates(now, torque)
+        k2 = self._rates(plus(now, self.dt / 2, k1), torque)
+        k3 = self._rates(plus(now, self.dt / 2, k2), torque)
+        k4 = self._rates(plus(now, self.dt, k3), torque)
         then = plus(now, self.dt / 6, plus(plus(plus(k1, 2.0, k2), 2.0, k3), 1.0, k4))
 
         self.shoulder = then[0] - math.tau * np.rint(then[0] / math.tau)
@@ -74,7 +74,7 @@ class Acrobot(CompiledEnv):
         above = -math.cos(self.shoulder) - math.cos(self.shoulder + self.elbow) > 1
         return (0.0 if above else -1.0), above
 
-    def rates(self, state: State, torque: float) -> State:
+    def _rates(self, state: State, torque: float) -> State:
         shoulder, elbow, shoulder_speed, elbow_speed = state
         m1, m2, length = self.LINK_MASS_1, self.LINK_MASS_2, self.LINK_LENGTH_1
         c1, c2 = self.LINK_COM_POS_1, self.LINK_COM_POS_2

@@ -41,20 +41,20 @@ class Blackjack(CompiledEnv):
     def start(self) -> None:
         for who in DEALER, PLAYER:
             self.held[who], self.points[who], self.has_ace[who] = 0, 0, False
-            self.take(who, self.draw())
-            self.take(who, self.draw())
+            self._take(who, self._draw())
+            self._take(who, self._draw())
         self.suit = int(self.np_random.integers(4))
         self.face = int(self.np_random.integers(3)) if self.cards[DEALER, 0] == 10 else 0
 
     def advance(self, action: int) -> tuple[float, bool]:
         if action == HIT:
-            self.take(PLAYER, self.draw())
+            self._take(PLAYER, self._draw())
             bust = self.points[PLAYER] > 21
             return (-1.0 if bust else 0.0), bust
-        while self.total(DEALER) < 17:
-            self.take(DEALER, self.draw())
-        lead = self.score(PLAYER) - self.score(DEALER)
-        if self.is_natural(PLAYER) and not self.is_natural(DEALER):
+        while self._total(DEALER) < 17:
+            self._take(DEALER, self._draw())
+        lead = self._score(PLAYER) - self._score(DEALER)
+        if self._is_natural(PLAYER) and not self._is_natural(DEALER):
             if self.sab:
                 return 1.0, True
             if self.natural and lead > 0:
@@ -62,28 +62,28 @@ class Blackjack(CompiledEnv):
         return float(int(lead > 0) - int(lead < 0)), True
 
     def observe(self) -> tuple[int, int, int]:
-        return self.total(PLAYER), int(self.cards[DEALER, 0]), int(self.is_soft(PLAYER))
+        return self._total(PLAYER), int(self.cards[DEALER, 0]), int(self._is_soft(PLAYER))
 
-    def draw(self) -> int:
+    def _draw(self) -> int:
         return min(int(self.np_random.integers(1, 14)), 10)
 
-    def take(self, who: int, card: int) -> None:
+    def _take(self, who: int, card: int) -> None:
         self.cards[who, self.held[who]] = card
         self.held[who] += 1
         self.points[who] += card
         self.has_ace[who] |= card == 1
 
-    def is_soft(self, who: int) -> bool:
+    def _is_soft(self, who: int) -> bool:
         return bool(self.has_ace[who] & (self.points[who] <= 11))
 
-    def total(self, who: int) -> int:
-        return int(self.points[who]) + 10 * int(self.is_soft(who))
+    def _total(self, who: int) -> int:
+        return int(self.points[who]) + 10 * int(self._is_soft(who))
 
-    def score(self, who: int) -> int:
-        return self.total(who) * int(self.points[who] <= 21)
+    def _score(self, who: int) -> int:
+        return self._total(who) * int(self.points[who] <= 21)
 
-    def is_natural(self, who: int) -> bool:
-        return bool((self.held[who] == 2) & (self.total(who) == 21))
+    def _is_natural(self, who: int) -> bool:
+        return bool((self.held[who] == 2) & (self._total(who) == 21))
 
     # The rest runs in Python, and lets programs written for Gymnasium's class run on this one.
 
@@ -95,7 +95,7 @@ class Blackjack(CompiledEnv):
             raise ValueError(f"a hand is 1 to 22 cards, each from 1 to 10; got {cards!r:.80}")
         self.held[who], self.points[who], self.has_ace[who] = 0, 0, False
         for card in cards:
-            self.take(who, int(card))
+            self._take(who, int(card))
 
     player = property(lambda self: self._hand(PLAYER), lambda self, v: self._set_hand(PLAYER, v))
     dealer = property(lambda self: self._hand(DEALER), lambda self, v: self._set_hand(DEALER, v))

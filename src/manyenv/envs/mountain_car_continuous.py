@@ -47,27 +47,27 @@ class MountainCarContinuous(CompiledEnv):
 
     def advance(self, action: np.ndarray) -> tuple[float, bool]:
         throttle = float(action[0])
-        pull = GRAVITY * math.cos(self.rounded(3 * self.position))
+        pull = GRAVITY * math.cos(self._rounded(3 * self.position))
         if single(self.min_action) <= throttle <= single(self.max_action):
             speed_up = single(single(throttle * single(self.power)) - single(pull))
         else:
             speed_up = min(max(throttle, self.min_action), self.max_action) * self.power - pull
 
-        fastest, wall = self.rounded(self.max_speed), self.rounded(self.min_position)
-        velocity = self.rounded(self.velocity + self.rounded(speed_up))
+        fastest, wall = self._rounded(self.max_speed), self._rounded(self.min_position)
+        velocity = self._rounded(self.velocity + self._rounded(speed_up))
         velocity = min(max(velocity, -fastest), fastest)
-        position = self.rounded(self.position + velocity)
-        position = min(max(position, wall), self.rounded(self.max_position))
+        position = self._rounded(self.position + velocity)
+        position = min(max(position, wall), self._rounded(self.max_position))
         if position == wall and velocity < 0:
             velocity = 0.0
-        far_enough = position >= self.rounded(self.goal_position)
-        arrived = far_enough and velocity >= self.rounded(self.goal_velocity)
+        far_enough = position >= self._rounded(self.goal_position)
+        arrived = far_enough and velocity >= self._rounded(self.goal_velocity)
 
         self.position, self.velocity, self.is_float32 = single(position), single(velocity), True
         # Fuel is charged for the throttle asked for, even beyond its range.
         return (100.0 if arrived else 0.0) - 0.1 * throttle**2, arrived
 
-    def rounded(self, number: float) -> float:
+    def _rounded(self, number: float) -> float:
         """To the precision of the state."""
         return single(number) if self.is_float32 else number
 

@@ -98,10 +98,12 @@ class _WarnsOfConversions(gymnasium.ObservationWrapper):
 def _check_replay(record: list[Moment], replay: Iterator[Moment], who: str) -> None:
     for (when, expected), (_, got) in zip(record, replay, strict=True):
         if found := _difference(expected, got, ("at first", "in the replay"), exact=True):
+            advice = "Draw only from self.np_random, seed it in reset(), and set all state there."
+            if found.startswith("info"):
+                advice = "Only its info differs there, which is harmless if that holds a clock."
             raise EnvError(
                 f"the env is not deterministic: given the same seed and actions, {who} differs "
-                f"{when}, where {found}. Draw only from self.np_random, seed it in reset(), and "
-                "set all state there.",
+                f"{when}, where {found}. {advice}",
                 0,
             )
 
@@ -198,7 +200,8 @@ def _difference(
     elif _same(one, other, exact):
         return None
     else:
-        return f"{name} is {one!s:.120} {sides[0]} and {other!s:.120} {sides[1]}"
+        with np.printoptions(floatmode="unique"):
+            return f"{name} is {one!s:.120} {sides[0]} and {other!s:.120} {sides[1]}"
     found = (_difference(ours, theirs, sides, exact, (*path, key)) for key, ours, theirs in parts)
     return next(filter(None, found), None)
 

@@ -26,7 +26,7 @@ class Traits:
     batched: bool
     waits: bool
     expression: str
-    import_line: str | None
+    imports: tuple[str, ...]
 
 
 def probe(workload: Workload) -> Traits:
@@ -46,5 +46,5 @@ def probe(workload: Workload) -> Traits:
         batched,
         waits=share < _BUSY_SHARE and not source.native,
         expression=named.expression,
-        import_line=named.import_line,
+        imports=named.imports,
     )

@@ -53,8 +53,8 @@ class Report:
         settings = self.workload.arguments() | (contender.settings or {})
         arguments = [self.traits.expression, str(self.workload.num_envs)]
         arguments += [f"{name}={_literal(value)}" for name, value in settings.items()]
-        lines = self.traits.import_line, f"envs = manyenv.make({', '.join(arguments)})"
-        return "\n".join(filter(None, lines))
+        line = f"envs = manyenv.make({', '.join(arguments)})"
+        return "\n".join(["import manyenv", *self.traits.imports, line])
 
     def _heading(self) -> str:
         rounds = max(len(each.speeds) for each in self.field)

@@ -19,7 +19,7 @@ from manyenv.cli.bench.workload import Workload
 from manyenv.cli.failures import Failure, explain
 from manyenv.core.errors import EnvError
 from manyenv.core.machine import usable_cores
-from manyenv.executors.processes.launch import _THREAD_CAPS
+from manyenv.executors.processes.launch import THREAD_CAPS
 from manyenv.frontend.make import make
 
 # Of a round's time, spent first on waking the workers and filling the processor's caches.
@@ -32,7 +32,7 @@ class Trial:
     def __init__(self, workload: Workload, timeout: float) -> None:
         self._timeout = timeout
         # It stands for the user's program, whose maths libraries are not held to one thread.
-        threads = {name: os.environ.get(name, usable_cores()) for name in _THREAD_CAPS}
+        threads = {name: os.environ.get(name, usable_cores()) for name in THREAD_CAPS}
         self._pool = make(
             _Host,
             backend="processes",
