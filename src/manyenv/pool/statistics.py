@@ -29,18 +29,23 @@ class EpisodeStatistics:
     ) -> dict[str, np.ndarray] | None:
         """Count one step of `rows`, or of all. Returns `info["episode"]` if any has ended."""
         # A row that is not valid has reward 0.
-        self._returns[... if rows is None else rows] += rewards
-        self._lengths[... if rows is None else rows] += valid
+        returns, lengths, start_times = self._returns, self._lengths, self._start_times
+        if rows is None:
+            returns += rewards
+            lengths += valid
+        else:
+            returns[rows] += rewards
+            lengths[rows] += valid
         (places,) = ended.nonzero()
         if not len(places):
             return None
         finished = places if rows is None else rows[places]
-        count = len(ended)
+        now, count = time.perf_counter(), len(ended)
         episode = {"r": np.zeros(count), "l": np.zeros(count, np.int64), "t": np.zeros(count)}
-        episode["r"][places] = self._returns[finished]
-        episode["l"][places] = self._lengths[finished]
-        episode["t"][places] = (time.perf_counter() - self._start_times[finished]).round(6)
-        self.clear(finished)
+        episode["r"][places] = returns[finished]
+        episode["l"][places] = lengths[finished]
+        episode["t"][places] = now - start_times[finished]
+        returns[finished], lengths[finished], start_times[finished] = 0.0, 0, now
         return episode
 
     def save_state(self, rows: np.ndarray) -> Arrays:
