@@ -47,7 +47,7 @@ class Results:
 
     def at_least(self, work, ratio, target):
         wanted, verdict = (f"≥ {target}x", _met(ratio >= target)) if target else ("", "")
-        self.targets.append((work, wanted, f"{ratio:.2f}x", verdict))
+        self.targets.append((work, wanted, f"{_short(ratio)}x", verdict))
 
     def rate(self, work, value, target, unit):
         self.targets.append(
