@@ -54,9 +54,8 @@ class WorkerExecutor(ABC):
 
     def submit(self, order: Order) -> None:
         assert order.rows is not None
-        owners = self._stops.searchsorted(order.rows, side="right")
-        for worker in set(owners.tolist()):
-            rows = order.rows[owners == worker]
+        for worker, places in self._owners(order.rows):
+            rows = order.rows[places]
             self._send(worker, Stream(Order(rows, order.options)))
             self._streaming[worker].update(rows.tolist())
             self.broken = False

@@ -6,7 +6,7 @@ all that it started, even if the command is killed.
 
 import os
 import time
-from typing import Any, Self
+from typing import Any
 
 import gymnasium
 from gymnasium.vector import VectorEnv
@@ -17,6 +17,7 @@ from manyenv.cli.bench.probe import Traits, probe
 from manyenv.cli.bench.stepping import FirstReadyStepper, Stepper
 from manyenv.cli.bench.workload import Workload
 from manyenv.cli.failures import Failure, explain
+from manyenv.core.closing import Closing
 from manyenv.core.errors import EnvError
 from manyenv.core.machine import usable_cores
 from manyenv.executors.processes.launch import THREAD_CAPS
@@ -26,7 +27,7 @@ from manyenv.frontend.make import make
 _WARM_UP_SHARE = 0.2
 
 
-class Trial:
+class Trial(Closing):
     """The command's side. Each method raises `Failure` if the contender fails."""
 
     def __init__(self, workload: Workload, timeout: float) -> None:
@@ -53,12 +54,6 @@ class Trial:
 
     def close(self) -> None:
         self._pool.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def _ask(self, method: str, *arguments: Any) -> Any:
         began = time.monotonic()

@@ -63,7 +63,7 @@ class PythonShard:
         layout = self.description.observation
         self._store = observation_writer(layout, buffers.observations)
         self._store_final = observation_writer(layout, buffers.final_observations)
-        # Setting one element of a memoryview takes half the time that an array needs.
+        # Reaching one element of a memoryview takes half the time that an array needs.
         self._commands = buffers.commands.data
         self._rewards: Any = buffers.rewards.data
         self._terminations = buffers.terminated.data.cast("B")
