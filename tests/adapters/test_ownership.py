@@ -1,5 +1,7 @@
 """An adapter owns its pool once it is built, and no sooner."""
 
+import gc
+
 import pytest
 from support.batches import Climbs
 
@@ -19,10 +21,14 @@ def test_an_adapter_that_refuses_leaves_the_pool_free(make, adapter, mistake):
     envs = make(Climbs, 2)
     with pytest.raises(ValueError, match=next(iter(mistake))):
         getattr(manyenv, adapter)(envs, **mistake)
+    gc.collect()
     manyenv.normalize(envs)
-    getattr(manyenv, adapter)(envs)
+    # Kept, since TorchRL closes an env when it is collected.
+    owner = getattr(manyenv, adapter)(envs)
+    gc.collect()
     with pytest.raises(RuntimeError, match=f"before {adapter}"):
         manyenv.normalize(envs)
+    owner.close()
 
 
 def test_another_adapter_cannot_change_the_mode_under_the_first(make):
