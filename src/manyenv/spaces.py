@@ -13,7 +13,7 @@ from gymnasium import spaces
 
 from manyenv.core.layout import Layout, Leaf
 from manyenv.core.naming import array_leaves, named_leaves
-from manyenv.core.values import Misfit, as_numbers, conform
+from manyenv.core.values import SpaceMismatch, as_numbers, conform
 
 __all__ = ["flat_space", "flatten", "from_leaves", "leaves", "to_leaves", "unflatten"]
 
@@ -101,8 +101,8 @@ def _encode(leaf: Leaf, part: Any) -> np.ndarray:
         array = as_numbers(part)
         lead = array.shape[: max(0, array.ndim - len(leaf.shape))]
         array = conform(array, lead + leaf.shape, leaf.dtype).reshape(*lead, math.prod(leaf.shape))
-    except Misfit as misfit:
-        raise ValueError(f"{leaf.name} {misfit}") from None
+    except SpaceMismatch as mismatch:
+        raise ValueError(f"{leaf.name} {mismatch}") from None
     if (choices := _choices(leaf)) is None:
         if array.dtype.kind in "iu" and array.itemsize == 8 and _is_inexact(array):
             raise ValueError(f"{leaf.name} holds an integer too large for a float")

@@ -7,7 +7,7 @@ from hypothesis.extra import numpy as arrays
 from support.compare import assert_same
 
 from manyenv.core.layout import Layout
-from manyenv.core.values import Misfit, conform
+from manyenv.core.values import SpaceMismatch, conform
 
 LEAVES = st.sampled_from(
     [spaces.Discrete(3, start=-1), spaces.Box(0, 1, (2, 1)), spaces.MultiBinary(2), spaces.Text(3)]
@@ -41,5 +41,5 @@ def test_an_integer_leaf_takes_exactly_the_values_that_it_can_hold(value, dtype)
     if low <= number <= high and number == int(number):
         assert conform(value, (1,), dtype).item() == number
     else:
-        with pytest.raises(Misfit):
+        with pytest.raises(SpaceMismatch):
             conform(value, (1,), dtype)

@@ -11,7 +11,7 @@ from support.compare import assert_same
 from manyenv.core.buffers import lay_out
 from manyenv.core.commands import SEEDED_RESET, STEP_THEN_RESET
 from manyenv.core.recipe import RowKwargs
-from manyenv.core.shard import Assign, Call, Load, Order, Placement, Save
+from manyenv.core.shard import Assign, Call, Load, Placement, Save, StepRequest
 from manyenv.frontend.families import mujoco as family
 from manyenv.frontend.request import Request
 
@@ -25,7 +25,7 @@ def build(env_id, block, **kwargs):
     shard.attach(arrays)
     arrays["commands"][:] = SEEDED_RESET
     arrays["seeds"][:, 0] = block
-    shard.run(Order())
+    shard.run(StepRequest())
     arrays["commands"][:] = STEP_THEN_RESET
     return shard, arrays
 
@@ -34,7 +34,7 @@ def run(shard, arrays, place, steps):
     rng, actions, results = np.random.default_rng(0), arrays["actions_0"], []
     for _ in range(steps):
         actions[:] = rng.uniform(-0.4, 0.4, actions.shape[1])
-        shard.run(Order())
+        shard.run(StepRequest())
         results.append([arrays[name][place].copy() for name in RESULTS])
     return results
 
@@ -104,7 +104,7 @@ def test_an_order_for_some_rows_leaves_the_others_buffers(shard_of):
     shard, arrays = shard_of("Hopper-v5", range(4, 8))
     for name in RESULTS:
         arrays[name][:] = 1
-    report = shard.run(Order(np.array([7, 5])))
+    report = shard.run(StepRequest(np.array([7, 5])))
     assert [block.rows.tolist() for block in report.infos] == [[5, 7]]
     for name in RESULTS:
         assert (arrays[name][[0, 2]] == 1).all()

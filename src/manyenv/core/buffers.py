@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.device import HOST, Device, Host
+from manyenv.core.device import NUMPY_OPS, NumpyOps, TorchOps
 from manyenv.core.layout import Layout
 
 Arrays = dict[str, np.ndarray]
@@ -30,7 +30,7 @@ class Column:
     dtype: np.dtype
     inbound: bool = False
     # If given, the column is a tensor there, and so only for a shard that runs inline.
-    device: Device | None = None
+    device: TorchOps | None = None
 
     @property
     def row_bytes(self) -> int:
@@ -38,7 +38,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Description:
+class ShardSpec:
     """What a shard says of its envs once they are built."""
 
     observation: Layout
@@ -49,7 +49,7 @@ class Description:
     # Infos that every row gives on every call, and so sit in buffers.
     info: Layout | None = None
     # Where the envs keep their tensors, if they use them.
-    device: Device | None = None
+    device: TorchOps | None = None
     # One seed for the whole batch works, even without the capability "seed".
     takes_batch_seed: bool = False
     # Why the envs lack the capability "snapshot", if there is more to say.
@@ -59,9 +59,9 @@ class Description:
     expires: bool = False
 
     @property
-    def place(self) -> Host:
+    def ops(self) -> NumpyOps:
         """The array operations for these envs' arrays or tensors."""
-        return self.device or HOST
+        return self.device or NUMPY_OPS
 
     def columns(self) -> dict[str, Column]:
         columns = {
@@ -102,15 +102,15 @@ class Description:
             return 0
         return sum(c.row_bytes for name, c in self.columns().items() if "infos" not in name)
 
-    def require_same_spaces(self, other: "Description", row: int, other_row: int) -> None:
+    def require_same_spaces(self, other: "ShardSpec", row: int, other_row: int) -> None:
         self.observation.require_same(other.observation, row, other_row)
         self.action.require_same(other.action, row, other_row)
 
 
 class Buffers:
-    """The arrays of `Description.columns`, by role. A list holds one array for each leaf."""
+    """The arrays of `ShardSpec.columns`, by role. A list holds one array for each leaf."""
 
-    def __init__(self, description: Description, arrays: Arrays) -> None:
+    def __init__(self, description: ShardSpec, arrays: Arrays) -> None:
         leaves = {
             group: [arrays[f"{group}_{i}"] for i in range(len(layout.leaves) if layout else 0)]
             for group, layout in description.groups().items()

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.values import Misfit, as_numbers, conform
+from manyenv.core.values import SpaceMismatch, as_numbers, conform
 
 # A device's faults are read back once in this many steps, since each reading waits for it.
 STEPS_BETWEEN_READINGS = 32
-Complaint = Callable[[int], Exception]
+ErrorFactory = Callable[[int], Exception]
 
 
-class Host:
+class NumpyOps:
     """NumPy arrays. A *choice* is a mask in the form that `put` and `update` are quickest with."""
 
     xp: Any = np
@@ -46,30 +46,30 @@ class Host:
         return array
 
     def conform(self, value: Any, shape: tuple[int, ...], dtype: Any, name: str) -> Any:
-        """As `values.conform`, for a batch. `Misfit` names `name`."""
+        """As `values.conform`, for a batch. `SpaceMismatch` names `name`."""
         if type(value) is np.ndarray and value.dtype == dtype and value.shape == shape:
             return value
         try:
             return conform(value, shape, np.dtype(dtype))
-        except Misfit as misfit:
-            raise Misfit(f"{name} {misfit}", misfit.index) from None
+        except SpaceMismatch as mismatch:
+            raise SpaceMismatch(f"{name} {mismatch}", mismatch.index) from None
 
-    def refuse(self, unfit: Any, complaint: Complaint, key: str) -> None:
+    def refuse(self, unfit: Any, complaint: ErrorFactory, key: str) -> None:
         """Raise `complaint(row)` for the first row of the mask `unfit`, if there is one."""
         if self.may_have(unfit):
             raise complaint(int(self.fetch(unfit).argmax()))
 
 
-HOST = Host()
+NUMPY_OPS = NumpyOps()
 
 
-class Device(Host):
+class TorchOps(NumpyOps):
     """torch tensors. Off the CPU, nothing here but `fetch` and `raise_faults` waits for them."""
 
     def __init__(self, device: Any) -> None:
         self.device = self.xp.empty(0, device=device).device
         self.readable = self.device.type == "cpu"
-        self._faults: dict[str, tuple[Any, Complaint]] = {}
+        self._faults: dict[str, tuple[Any, ErrorFactory]] = {}
 
     @property
     def xp(self) -> Any:
@@ -119,17 +119,17 @@ class Device(Host):
     def conform(self, value: Any, shape: tuple[int, ...], dtype: Any, name: str) -> Any:
         try:
             tensor = self.send(value)
-        except Misfit as misfit:
-            raise Misfit(f"{name} {misfit}") from None
+        except SpaceMismatch as mismatch:
+            raise SpaceMismatch(f"{name} {mismatch}") from None
         if tensor.shape != shape:
-            raise Misfit(f"{name} must have shape {shape}, got shape {tuple(tensor.shape)}")
+            raise SpaceMismatch(f"{name} must have shape {shape}, got shape {tuple(tensor.shape)}")
         if tensor.is_complex():
-            raise Misfit(f"{name} must hold real numbers, got {tensor.dtype}")
+            raise SpaceMismatch(f"{name} must hold real numbers, got {tensor.dtype}")
         cast = tensor.to(self.dtype(dtype))
         if cast.dtype != tensor.dtype and not cast.is_floating_point():
             self.refuse(
                 self.in_each_row(self._comparable(cast) != self._comparable(tensor)),
-                lambda row: Misfit(f"{name} must fit {np.dtype(dtype)}", (row,)),
+                lambda row: SpaceMismatch(f"{name} must fit {np.dtype(dtype)}", (row,)),
                 name,
             )
         return cast
@@ -142,7 +142,7 @@ class Device(Host):
     def in_each_row(self, flags: Any) -> Any:
         return flags.flatten(1).any(1) if flags.ndim > 1 else flags
 
-    def refuse(self, unfit: Any, complaint: Complaint, key: str) -> None:
+    def refuse(self, unfit: Any, complaint: ErrorFactory, key: str) -> None:
         """Off the CPU, the fault is only noted, under `key`, for `raise_faults`."""
         if self.readable:
             return super().refuse(unfit, complaint, key)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.copies import own_copy
-from manyenv.core.device import HOST, Host
-from manyenv.core.values import Misfit, on_host
+from manyenv.core.device import NUMPY_OPS, NumpyOps
+from manyenv.core.values import SpaceMismatch, on_host
 
 Info = dict[Any, Any]
 
@@ -19,39 +19,39 @@ def is_mask(info: Mapping[Any, Any], key: Any) -> bool:
     return key[1:] in info or any(type(other) is not str and f"_{other}" == key for other in info)
 
 
-def restrict(info: Any, rows: Any, place: Host, gaps: Any = None) -> Info:
+def restrict(info: Any, rows: Any, ops: NumpyOps, gaps: Any = None) -> Info:
     """A copy in Gymnasium's form, in which only the rows of the mask `rows` have entries.
 
     `gaps` is the choice of the other rows, if the caller has it at hand.
     """
     if type(info) is not dict and not isinstance(info, Mapping):
-        raise Misfit(f"info must be a dict of batches, got {info!r:.80}")
+        raise SpaceMismatch(f"info must be a dict of batches, got {info!r:.80}")
     kept: Info = {}
-    if not (info and place.may_have(rows)):
+    if not (info and ops.may_have(rows)):
         return kept
-    gaps = place.choose(~rows) if gaps is None else gaps
+    gaps = ops.choose(~rows) if gaps is None else gaps
     for key, value in _entries(info):
-        has, own_gaps, own_mask = place.copy(rows), gaps, info.get(f"_{key}")
+        has, own_gaps, own_mask = ops.copy(rows), gaps, info.get(f"_{key}")
         if own_mask is not None:
-            has &= place.conform(own_mask, tuple(rows.shape), np.bool_, f"info['_{key}']")
-            if not place.may_have(has):
+            has &= ops.conform(own_mask, tuple(rows.shape), np.bool_, f"info['_{key}']")
+            if not ops.may_have(has):
                 continue
-            own_gaps = place.choose(~has)
+            own_gaps = ops.choose(~has)
         if type(value) is not np.ndarray and isinstance(value, Mapping):
-            value = restrict(value, has, place, own_gaps)
+            value = restrict(value, has, ops, own_gaps)
         else:
-            value = _column(value, len(rows), place)
+            value = _column(value, len(rows), ops)
             if type(value) is not np.ndarray:
-                place.put(value, 0, own_gaps)
-            elif place.readable:
-                value[place.fetch(own_gaps)] = _gap(value.dtype)
+                ops.put(value, 0, own_gaps)
+            elif ops.readable:
+                value[ops.fetch(own_gaps)] = _gap(value.dtype)
         kept[key], kept[f"_{key}"] = value, has
     return kept
 
 
 def overlay(under: Info, over: Info | None, rows: np.ndarray) -> Info:
     """`under`, but with the entries of `over` for the rows of the mask `rows`."""
-    lower, upper = restrict(under, ~rows, HOST), restrict(over or {}, rows, HOST)
+    lower, upper = restrict(under, ~rows, NUMPY_OPS), restrict(over or {}, rows, NUMPY_OPS)
     return union(lower, upper)
 
 
@@ -78,18 +78,18 @@ def _entries(info: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
     return [(key, value) for key, value in info.items() if not is_mask(info, key)]
 
 
-def _column(value: Any, count: int, place: Host) -> Any:
+def _column(value: Any, count: int, ops: NumpyOps) -> Any:
     """A copy with one entry for each row. A lone value is every row's."""
     if type(value) is np.ndarray and value.shape[:1] == (count,):
         return own_copy(value)
     if hasattr(value, "detach"):
-        if place.xp is np:
-            return _column(on_host(value), count, place)
-        value = place.send(value)
+        if ops.xp is np:
+            return _column(on_host(value), count, ops)
+        value = ops.send(value)
         return (value if value.shape[:1] == (count,) else value.expand(count, *value.shape)).clone()
     if type(value) is not np.ndarray and hasattr(value, "__array__") and np.ndim(value):
         # JAX's arrays, pandas' columns and ndarray's subclasses are batches too.
-        return _column(np.asarray(value), count, place)
+        return _column(np.asarray(value), count, ops)
     if isinstance(value, list | tuple | range) and len(value) == count:
         numbers = all(isinstance(item, int | float | np.number | np.bool_) for item in value)
         return np.array(value) if numbers else np.fromiter(map(own_copy, value), object, count)

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from manyenv.core.values import (
     ARRAY_SPACES,
-    Misfit,
+    SpaceMismatch,
     batches_as_tuple,
     check_kind,
     conform,
@@ -45,13 +45,15 @@ class Leaf:
         return not (self.fixed or batches_as_tuple(self.space))
 
     def conform(self, value: Any) -> Any:
-        """One env's value for this leaf, as it is stored. Raises `Misfit`, naming the leaf."""
+        """One env's value for this leaf, as stored. Raises `SpaceMismatch`, naming the leaf."""
         try:
             if self.fixed:
                 return conform(value, self.shape, self.dtype)
             check_kind(self.space, value)
-        except Misfit as misfit:
-            raise Misfit(f"{self.name} {misfit}; its space is {self.space!s:.120}") from None
+        except SpaceMismatch as mismatch:
+            raise SpaceMismatch(
+                f"{self.name} {mismatch}; its space is {self.space!s:.120}"
+            ) from None
         return value
 
 
@@ -79,7 +81,7 @@ class Layout:
         return len(self.leaves) - 1
 
     def split(self, value: Any) -> list[Any]:
-        """The value at each leaf. Raises `Misfit` if the nesting differs from the space's.
+        """The value at each leaf. Raises `SpaceMismatch` if the nesting differs from the space's.
 
         As in Gymnasium, a dict may have keys beyond its space's, and they are left out.
         """
@@ -92,13 +94,15 @@ class Layout:
             if not isinstance(value, Mapping) or not all(key in value for key in tree):
                 got = f"keys {list(value.keys())}" if isinstance(value, Mapping) else _kind(value)
                 name = path_name(self.name, path)
-                raise Misfit(f"{name} must be a dict with keys {list(tree)}, got {got}")
+                raise SpaceMismatch(f"{name} must be a dict with keys {list(tree)}, got {got}")
             for key, branch in tree.items():
                 yield from self._walk(branch, value[key], (*path, key))
         else:
             if not _has_items(value) or len(value) != len(tree):
                 name = path_name(self.name, path)
-                raise Misfit(f"{name} must be a tuple of {len(tree)} items, got {_kind(value)}")
+                raise SpaceMismatch(
+                    f"{name} must be a tuple of {len(tree)} items, got {_kind(value)}"
+                )
             for i, branch in enumerate(tree):
                 yield from self._walk(branch, value[i], (*path, i))
 

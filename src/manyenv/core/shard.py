@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from manyenv.core.buffers import Arrays, Column, Description
+from manyenv.core.buffers import Arrays, Column, ShardSpec
 from manyenv.core.errors import EnvsLost
 
 # What a source may be able to do; `make(require=...)` takes these names.
@@ -22,7 +22,7 @@ CAPABILITIES = frozenset(
 )
 
 
-class Order(NamedTuple):
+class StepRequest(NamedTuple):
     """Carry out the commands now in the buffers. Rows are numbered across the whole pool."""
 
     rows: np.ndarray | None = None  # None: every row. Other rows' buffers are left untouched.
@@ -31,7 +31,7 @@ class Order(NamedTuple):
     only: frozenset[int] | None = None
 
 
-EVERY_ROW = Order()
+EVERY_ROW = StepRequest()
 
 
 class InfoBlock(NamedTuple):
@@ -50,7 +50,7 @@ Infos = dict[int, dict[Any, Any]] | list[InfoBlock]
 
 
 @dataclass
-class Report:
+class StepExtras:
     """The results of an order that do not sit in buffers."""
 
     infos: Any = field(default_factory=dict)  # `Infos`
@@ -99,7 +99,7 @@ class Rebuild(NamedTuple):
     rows: list[int]
 
 
-class Visit(NamedTuple):
+class RemoteJob(NamedTuple):
     """Work for a distant worker to do beside its shard: `work(shard, arrays, block, cursor)`."""
 
     work: Callable[["Shard", Arrays, range, memoryview], Any]
@@ -130,14 +130,14 @@ def own_cursor() -> memoryview:
 class Shard(Protocol):
     """A block of rows, called once for the block. A failing env raises `EnvError`."""
 
-    description: Description
+    description: ShardSpec
     # Rows take long and unequal times, so first-ready use should report each as it finishes.
     row_by_row: bool
 
     def attach(self, arrays: Arrays) -> None:
         """Take this block's part of the buffers."""
 
-    def run(self, order: Order) -> Report | None: ...
+    def run(self, order: StepRequest) -> StepExtras | None: ...
 
     def call(self, request: Call) -> list[Any]: ...
 
@@ -182,13 +182,13 @@ class Runner(Protocol):
     @property
     def broken(self) -> bool: ...
 
-    def run(self, order: Order) -> Sequence[Report]:
+    def run(self, order: StepRequest) -> Sequence[StepExtras]:
         """Run an order, and wait for it."""
 
-    def submit(self, order: Order) -> None:
+    def submit(self, order: StepRequest) -> None:
         """Start an order for some rows. `collect` tells when each is done."""
 
-    def collect(self, wait: int) -> list[tuple[list[int], Report | None]]:
+    def collect(self, wait: int) -> list[tuple[list[int], StepExtras | None]]:
         """The submitted rows that have finished: with `wait`, at least one, and maybe that many."""
 
     def access(self, request: Call | Assign) -> list[Any]:
@@ -210,7 +210,7 @@ class Executor(Runner, Protocol):
     backend: str
     num_workers: int
 
-    def start(self, source: Source) -> list[Description]: ...
+    def start(self, source: Source) -> list[ShardSpec]: ...
 
     def share(self, columns: Mapping[str, Column]) -> Arrays:
         """Make the buffers and attach each shard to its block of them."""

@@ -13,7 +13,7 @@ ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiB
 _REAL = (int, float, np.floating, np.integer, np.bool_)
 
 
-class Misfit(ValueError):
+class SpaceMismatch(ValueError):
     """A value does not fit. `index` is where in the array, if a single element is at fault."""
 
     def __init__(self, message: str, index: tuple[int, ...] = ()) -> None:
@@ -30,9 +30,9 @@ def as_numbers(value: Any) -> np.ndarray:
         if array.dtype == object:
             array = np.asarray(array.tolist())
     except (TypeError, ValueError) as error:
-        raise Misfit(f"cannot be read as an array of numbers ({error})") from None
+        raise SpaceMismatch(f"cannot be read as an array of numbers ({error})") from None
     if array.dtype.kind not in "biuf":
-        raise Misfit(f"must hold real numbers, got {value!r:.80}")
+        raise SpaceMismatch(f"must hold real numbers, got {value!r:.80}")
     return array
 
 
@@ -41,7 +41,7 @@ def conform(value: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     array = as_numbers(value)
     if array.shape != shape:
         got = f"shape {array.shape}" if array.shape else f"the scalar {array}"
-        raise Misfit(f"must have shape {shape}, got {got}")
+        raise SpaceMismatch(f"must have shape {shape}, got {got}")
     if dtype.kind == "f" or np.can_cast(array.dtype, dtype):
         return array.astype(dtype, copy=False)
     with np.errstate(invalid="ignore"):
@@ -49,7 +49,7 @@ def conform(value: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     changed = cast != array
     if changed.any():
         index = first_true(changed)
-        raise Misfit(f"must fit {dtype}, got {array[index]}", index)
+        raise SpaceMismatch(f"must fit {dtype}, got {array[index]}", index)
     return cast
 
 
@@ -58,13 +58,13 @@ def read_number(value: Any, name: str) -> float:
         try:
             return float(value)
         except OverflowError:
-            raise Misfit(f"{name} is an integer too large for a float") from None
+            raise SpaceMismatch(f"{name} is an integer too large for a float") from None
     try:
         array = as_numbers(value)
-    except Misfit as misfit:
-        raise Misfit(f"{name} {misfit}") from None
+    except SpaceMismatch as mismatch:
+        raise SpaceMismatch(f"{name} {mismatch}") from None
     if array.size != 1:
-        raise Misfit(f"{name} must be one number, got shape {array.shape}")
+        raise SpaceMismatch(f"{name} must be one number, got shape {array.shape}")
     return float(array.item())
 
 
@@ -72,7 +72,7 @@ def own_info(info: Any) -> dict[Any, Any]:
     if type(info) is dict:
         return own_copy(info)
     if not isinstance(info, Mapping):
-        raise Misfit(f"info must be a dict, got {info!r:.80}")
+        raise SpaceMismatch(f"info must be a dict, got {info!r:.80}")
     return own_copy(dict(info))
 
 
@@ -115,16 +115,16 @@ def check_kind(space: spaces.Space, value: Any) -> None:
     """
     if isinstance(space, spaces.Text):
         if not isinstance(value, str):
-            raise Misfit(f"must be a str, got {value!r:.80}")
+            raise SpaceMismatch(f"must be a str, got {value!r:.80}")
     elif isinstance(space, spaces.Graph):
         if not isinstance(value, spaces.GraphInstance):
-            raise Misfit(f"must be a GraphInstance, got {value!r:.80}")
+            raise SpaceMismatch(f"must be a GraphInstance, got {value!r:.80}")
     elif isinstance(space, spaces.OneOf):
         count = len(space.spaces)
         if not (isinstance(value, tuple | list) and len(value) == 2 and value[0] in range(count)):
-            raise Misfit(f"must be (index below {count}, value), got {value!r:.80}")
+            raise SpaceMismatch(f"must be (index below {count}, value), got {value!r:.80}")
     elif isinstance(space, spaces.Sequence) and not hasattr(value, "__len__"):
-        raise Misfit(f"must be a sequence, got {value!r:.80}")
+        raise SpaceMismatch(f"must be a sequence, got {value!r:.80}")
 
 
 def integer_limits(space: spaces.Space) -> tuple[np.ndarray, np.ndarray] | None:

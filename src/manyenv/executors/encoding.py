@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.errors import EnvError
-from manyenv.core.shard import Order, Report
+from manyenv.core.shard import StepExtras, StepRequest
 from manyenv.executors.messages import Failed, Finished, Stream
 from manyenv.executors.pickling import dumps_for_pool, dumps_for_worker
 
@@ -28,7 +28,7 @@ def encode_message(message: Any, objects: Any) -> bytes:
 
 def decode_message(data: bytes) -> tuple[Any, Any]:
     if data.startswith(_BARE_ROWS):
-        return Stream(Order(np.frombuffer(data[1:], np.int64))), None
+        return Stream(StepRequest(np.frombuffer(data[1:], np.int64))), None
     return pickle.loads(data[1:])
 
 
@@ -59,7 +59,7 @@ def decode_reply(data: bytes, block: range) -> tuple[Any, Any]:
 def _find_unpicklable(reply: Any, objects: Any, rows: Rows) -> tuple[int, str]:
     suspects: list[tuple[int, str, Any]] = []
     report = reply.report if isinstance(reply, Finished) else reply
-    if isinstance(report, Report):
+    if isinstance(report, StepExtras):
         for infos in report.infos, report.final_infos:
             parts = infos.items() if isinstance(infos, dict) else ((r[0], v) for r, v in infos)
             suspects += [(r, f"info[{k!r}]", v) for r, info in parts for k, v in info.items()]

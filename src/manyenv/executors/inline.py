@@ -4,19 +4,19 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from manyenv.core.buffers import Arrays, Column, Description, lay_out
+from manyenv.core.buffers import Arrays, Column, ShardSpec, lay_out
 from manyenv.core.errors import EnvsLost
 from manyenv.core.shard import (
     Assign,
     Call,
     Load,
-    Order,
     Placement,
     Rebuild,
-    Report,
     Save,
     Shard,
     Source,
+    StepExtras,
+    StepRequest,
     own_cursor,
 )
 from manyenv.executors.messages import Failed, Finished, answer, finish, pieces, take_finished
@@ -34,7 +34,7 @@ class InlineExecutor:
         self.blocks = [range(num_envs)]
         self._finished: deque[Finished | Failed] = deque()
 
-    def start(self, source: Source) -> list[Description]:
+    def start(self, source: Source) -> list[ShardSpec]:
         block = self.blocks[0]
         self._shard = source.build(Placement(block, len(block), self.num_workers, own_cursor()))
         return [self._shard.description]
@@ -44,18 +44,18 @@ class InlineExecutor:
         self._shard.attach(arrays)
         return arrays
 
-    def run(self, order: Order) -> Sequence[Report]:
+    def run(self, order: StepRequest) -> Sequence[StepExtras]:
         report = self._shard.run(order)
         return () if report is None else (report,)
 
-    def submit(self, order: Order) -> None:
+    def submit(self, order: StepRequest) -> None:
         try:
             self._finished.extend(finish(self._shard, p) for p in pieces(self._shard, order))
         except Exception as error:
             # Raised by `collect`, as on every other backend.
             self._finished.append(Failed(error))
 
-    def collect(self, wait: int) -> list[tuple[list[int], Report | None]]:
+    def collect(self, wait: int) -> list[tuple[list[int], StepExtras | None]]:
         return take_finished(self._finished)
 
     def access(self, request: Call | Assign) -> list[Any]:

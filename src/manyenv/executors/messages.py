@@ -4,19 +4,19 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, cast
 
-from manyenv.core.shard import Assign, Call, Load, Order, Rebuild, Report, Save, Shard
+from manyenv.core.shard import Assign, Call, Load, Rebuild, Save, Shard, StepExtras, StepRequest
 from manyenv.executors.supervision import SupervisedShard
 
 
 class Stream(NamedTuple):
     """An order whose rows are reported as they finish."""
 
-    order: Order
+    order: StepRequest
 
 
 class Finished(NamedTuple):
     rows: list[int]
-    report: Report | None
+    report: StepExtras | None
 
 
 class Failed(NamedTuple):
@@ -24,8 +24,8 @@ class Failed(NamedTuple):
     streamed: bool = False  # It ends a `Stream`, and so is the answer to no question.
 
 
-def answer(shard: Shard, message: Order | Call | Assign | Save | Load | Rebuild) -> Any:
-    if isinstance(message, Order):
+def answer(shard: Shard, message: StepRequest | Call | Assign | Save | Load | Rebuild) -> Any:
+    if isinstance(message, StepRequest):
         return shard.run(message)
     if isinstance(message, Call):
         return shard.call(message)
@@ -39,16 +39,16 @@ def answer(shard: Shard, message: Order | Call | Assign | Save | Load | Rebuild)
     return [None] * len(message.rows)
 
 
-def pieces(shard: Shard, order: Order) -> Iterator[Order]:
+def pieces(shard: Shard, order: StepRequest) -> Iterator[StepRequest]:
     """The parts of a streamed order that are each reported when done."""
     assert order.rows is not None
     if shard.row_by_row:
-        yield from (Order(row, order.options) for row in order.rows.reshape(-1, 1))
+        yield from (StepRequest(row, order.options) for row in order.rows.reshape(-1, 1))
     else:
         yield order
 
 
-def finish(shard: Shard, piece: Order) -> Finished:
+def finish(shard: Shard, piece: StepRequest) -> Finished:
     assert piece.rows is not None
     return Finished(piece.rows.tolist(), shard.run(piece))
 
@@ -72,9 +72,9 @@ def _attempt(work: Callable[[Shard, Any], Any], shard: Shard, message: Any, stre
         return Failed(error, streamed)
 
 
-def take_finished(replies: deque[Finished | Failed]) -> list[tuple[list[int], Report | None]]:
+def take_finished(replies: deque[Finished | Failed]) -> list[tuple[list[int], StepExtras | None]]:
     """Empty a queue of streamed replies, raising at a failure."""
-    finished: list[tuple[list[int], Report | None]] = []
+    finished: list[tuple[list[int], StepExtras | None]] = []
     while replies:
         reply = replies.popleft()
         if isinstance(reply, Failed):

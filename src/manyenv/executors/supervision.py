@@ -7,7 +7,17 @@ import numpy as np
 
 from manyenv.core.buffers import Arrays
 from manyenv.core.errors import EnvError, EnvsLost
-from manyenv.core.shard import Assign, Call, Load, Order, Placement, Rebuild, Report, Save, Source
+from manyenv.core.shard import (
+    Assign,
+    Call,
+    Load,
+    Placement,
+    Rebuild,
+    Save,
+    Source,
+    StepExtras,
+    StepRequest,
+)
 
 # After this many failures in one order, the rest of the block is given up with them.
 _MOST_RETRIES = 64
@@ -49,15 +59,15 @@ class SupervisedShard:
         if self._rewinds:
             self._as_built = self._shard.save(Save(list(self._placement.block)))
 
-    def run(self, order: Order) -> Report | None:
+    def run(self, order: StepRequest) -> StepExtras | None:
         if self._loss is None:
             try:
                 return self._run_rewinding(order) if self._rewinds else self._shard.run(order)
             except EnvError as error:
                 self._loss = EnvsLost(error, self._placement.block)
-        return Report(losses=[self._loss])
+        return StepExtras(losses=[self._loss])
 
-    def _run_rewinding(self, order: Order) -> Report | None:
+    def _run_rewinding(self, order: StepRequest) -> StepExtras | None:
         rows = list(self._placement.block) if order.rows is None else order.rows.tolist()
         before = self._shard.save(Save(rows))
         losses: list[EnvsLost] = []
@@ -73,7 +83,7 @@ class SupervisedShard:
             else:
                 break
         if losses:
-            report = report or Report()
+            report = report or StepExtras()
             report.losses = losses
         return report
 

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from manyenv.core.buffers import Arrays, Column, Description, block_of, lay_out
+from manyenv.core.buffers import Arrays, Column, ShardSpec, block_of, lay_out
 from manyenv.core.shard import Placement, Source, own_cursor
 from manyenv.executors.messages import Failed, replies
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
@@ -36,7 +36,7 @@ class ThreadExecutor(WorkerExecutor):
         self._outbox = _Outbox()
         self._closing = threading.Event()
 
-    def start(self, source: Source) -> list[Description]:
+    def start(self, source: Source) -> list[ShardSpec]:
         descriptions = []
         # One at a time: few envs' constructors, or the imports in them, are safe to overlap.
         for worker, block in enumerate(self.blocks):

@@ -2,16 +2,16 @@
 
 from typing import Protocol, cast
 
-from manyenv.core.shard import Order, Report
+from manyenv.core.shard import StepExtras, StepRequest
 from manyenv.executors.inline import InlineExecutor
 
 
 class WaitingShard(Protocol):
     """What such a shard has beyond `Shard`. It keeps its own deadlines."""
 
-    def begin(self, order: Order) -> None: ...
+    def begin(self, order: StepRequest) -> None: ...
 
-    def finished(self, wait: bool) -> tuple[list[int], Report | None]:
+    def finished(self, wait: bool) -> tuple[list[int], StepExtras | None]:
         """The begun rows that have finished since the last call; with `wait`, at least one."""
 
     def abandon(self) -> None:
@@ -19,10 +19,10 @@ class WaitingShard(Protocol):
 
 
 class WaitingExecutor(InlineExecutor):
-    def submit(self, order: Order) -> None:
+    def submit(self, order: StepRequest) -> None:
         cast(WaitingShard, self._shard).begin(order)
 
-    def collect(self, wait: int) -> list[tuple[list[int], Report | None]]:
+    def collect(self, wait: int) -> list[tuple[list[int], StepExtras | None]]:
         return [cast(WaitingShard, self._shard).finished(wait > 0)]
 
     def settle(self) -> None:

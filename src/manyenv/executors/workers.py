@@ -10,7 +10,7 @@ import numpy as np
 
 from manyenv.core.buffers import Arrays
 from manyenv.core.errors import EnvsLost
-from manyenv.core.shard import Assign, Call, Load, Order, Rebuild, Report, Save
+from manyenv.core.shard import Assign, Call, Load, Rebuild, Save, StepExtras, StepRequest
 from manyenv.executors.messages import Failed, Finished, Stream, take_finished
 
 CLOSE_SECONDS = 3.0
@@ -44,7 +44,7 @@ class WorkerExecutor(ABC):
         A wait may end at the first reply. It need not end for fewer than `wait` streamed rows.
         """
 
-    def run(self, order: Order) -> Sequence[Report]:
+    def run(self, order: StepRequest) -> Sequence[StepExtras]:
         if order.rows is None:
             parts = dict.fromkeys(range(self.num_workers), order)
         else:
@@ -52,15 +52,15 @@ class WorkerExecutor(ABC):
         self._pose(parts)
         return self._await_reports(list(parts))
 
-    def submit(self, order: Order) -> None:
+    def submit(self, order: StepRequest) -> None:
         assert order.rows is not None
         for worker, places in self._owners(order.rows):
             rows = order.rows[places]
-            self._send(worker, Stream(Order(rows, order.options)))
+            self._send(worker, Stream(StepRequest(rows, order.options)))
             self._streaming[worker].update(rows.tolist())
             self.broken = False
 
-    def collect(self, wait: int) -> list[tuple[list[int], Report | None]]:
+    def collect(self, wait: int) -> list[tuple[list[int], StepExtras | None]]:
         if not wait or self._streamed:
             self._take_replies(wait=False)
         while wait and not self._streamed:
@@ -137,7 +137,7 @@ class WorkerExecutor(ABC):
             self._unanswered[worker] += 1
             self.broken = False
 
-    def _await_reports(self, workers: list[int]) -> list[Report]:
+    def _await_reports(self, workers: list[int]) -> list[StepExtras]:
         return [report for report in self._await(workers, as_reports=True) if report is not None]
 
     def _await(self, workers: list[int], as_reports: bool = False) -> list[Any]:
@@ -150,7 +150,7 @@ class WorkerExecutor(ABC):
                     error = answers.pop(worker).error
                     if not (as_reports and isinstance(error, EnvsLost)):
                         raise error
-                    answers[worker] = Report(losses=[error])
+                    answers[worker] = StepExtras(losses=[error])
         return [answers.pop(worker) for worker in workers]
 
     def _take_replies(self, wait: int) -> None:
@@ -171,7 +171,7 @@ class WorkerExecutor(ABC):
                 self._unanswered[worker], self._answers[worker] = 0, Failed(loss)
             if rows := sorted(self._streaming[worker]):
                 self._streaming[worker].clear()
-                self._streamed.append(Finished(rows, Report(losses=[loss])))
+                self._streamed.append(Finished(rows, StepExtras(losses=[loss])))
         self.broken = False
 
     def _is_busy(self, worker: int) -> bool:

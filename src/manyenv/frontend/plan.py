@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from manyenv.core.buffers import Description
+from manyenv.core.buffers import ShardSpec
 from manyenv.core.errors import EnvError, Unsupported, not_one_of, seconds_or_none
 from manyenv.core.machine import usable_cores
 from manyenv.core.shard import CAPABILITIES, Executor, Source
@@ -66,7 +66,7 @@ class Plan:
             if name != "env":
                 raise not_one_of("backend option", name, ["env"])
 
-    def start(self) -> tuple[Executor, Description]:
+    def start(self) -> tuple[Executor, ShardSpec]:
         failures = 0
         while True:
             executor = self._executor()
@@ -98,7 +98,7 @@ class Plan:
             return InlineExecutor(count, "threads", workers)
         return ThreadExecutor(count, workers)
 
-    def _agree(self, descriptions: list[Description], blocks: list[range]) -> Description:
+    def _agree(self, descriptions: list[ShardSpec], blocks: list[range]) -> ShardSpec:
         """The one description of a pool whose shards have each described their own envs."""
         first, capabilities = descriptions[0], CAPABILITIES
         for description, block in zip(descriptions, blocks, strict=True):

@@ -7,7 +7,7 @@ import numpy as np
 
 from manyenv.core.agents import Agent
 from manyenv.core.layout import Leaf
-from manyenv.core.values import Misfit, as_numbers, batch_values
+from manyenv.core.values import SpaceMismatch, as_numbers, batch_values
 from manyenv.multi.blanks import blank_of
 from manyenv.multi.roster import Roster
 
@@ -46,8 +46,8 @@ class ActionSieve:
             else:
                 try:
                     batches = layout.split(actions[agent])
-                except Misfit as misfit:
-                    raise ValueError(f"{misfit}; each of its leaves holds a batch") from None
+                except SpaceMismatch as mismatch:
+                    raise ValueError(f"{mismatch}; each of its leaves holds a batch") from None
                 triples = zip(layout.leaves, blanks, batches, strict=True)
                 sifted[agent] = layout.join([_some_blank(*triple, used) for triple in triples])
         return sifted
@@ -71,7 +71,7 @@ def _some_blank(leaf: Leaf, blank: Any, batch: Any, used: np.ndarray) -> Any:
         return batch
     try:
         array = as_numbers(batch)
-    except Misfit:
+    except SpaceMismatch:
         return batch
     if not leaf.fixed or array.shape != (len(used), *leaf.shape):
         return batch

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 
 from manyenv.core.closing import Closing
 from manyenv.core.layout import Layout
-from manyenv.core.values import Misfit
+from manyenv.core.values import SpaceMismatch
 from manyenv.multi import weave
 from manyenv.multi.results import MultiStep
 from manyenv.pool.arguments import Seed, read_env_ids, read_mask
@@ -165,8 +165,8 @@ class FlatPool(Closing, VectorEnv):
     def _by_agent(self, actions: Any, rows: int) -> dict[Any, Any]:
         try:
             each = weave.apart(self._action, actions, rows, self._count)
-        except Misfit as misfit:
-            raise ValueError(str(misfit)) from None
+        except SpaceMismatch as mismatch:
+            raise ValueError(str(mismatch)) from None
         return dict(zip(self.possible_agents, each, strict=True))
 
     def _read_reset(self, options: Any, mask: Any) -> tuple[Any, np.ndarray | None]:

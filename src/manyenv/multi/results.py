@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.agents import ByAgent
-from manyenv.core.device import HOST
+from manyenv.core.device import NUMPY_OPS
 from manyenv.core.infos import overlay, restrict
 from manyenv.multi.records import Records
 from manyenv.multi.roster import (
@@ -127,7 +127,7 @@ class Results:
             key = info_key(agent)
             now, last = (side.get(key, {}) for side in (info, last_infos))
             if isinstance(now, dict) and isinstance(last, dict):
-                infos[key] = restrict(overlay(now, last, over), ended[:, number], HOST)
+                infos[key] = restrict(overlay(now, last, over), ended[:, number], NUMPY_OPS)
                 infos[f"_{key}"] = ended[:, number].copy()
         info["final_obs"], info["_final_obs"] = observations, self._by_agent(ended)
         info["final_info"], info["_final_info"] = infos, self._by_agent(ended)

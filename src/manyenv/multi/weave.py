@@ -8,7 +8,7 @@ import numpy as np
 from manyenv.core.agents import Agent
 from manyenv.core.layout import Layout, Leaf
 from manyenv.core.shard import InfoBlock
-from manyenv.core.values import Misfit, as_numbers, batch_values, unbatch_values
+from manyenv.core.values import SpaceMismatch, as_numbers, batch_values, unbatch_values
 from manyenv.multi.roster import OWN_KEYS, info_key
 from manyenv.pool.infos import Info, batch_blocks, put, vacate
 
@@ -41,7 +41,7 @@ def _objects(leaf: Leaf, each: Iterable[Any]) -> Any:
 
 
 def apart(layout: Layout, batch: Any, rows: int, count: int) -> list[Any]:
-    """The inverse of `batches`. Raises `Misfit` unless there are `rows` rows."""
+    """The inverse of `batches`. Raises `SpaceMismatch` unless there are `rows` rows."""
     columns = []
     for leaf, values in zip(layout.leaves, layout.split(batch), strict=True):
         own = leaf.has_own_batches
@@ -51,7 +51,7 @@ def apart(layout: Layout, batch: Any, rows: int, count: int) -> list[Any]:
             values = as_numbers(values)
         given = len(values) if getattr(values, "ndim", 1) else "a scalar"
         if given != rows:
-            raise Misfit(f"expected one {leaf.name} for each of {rows} rows, got {given}")
+            raise SpaceMismatch(f"expected one {leaf.name} for each of {rows} rows, got {given}")
         parts = [values[number::count] for number in range(count)]
         columns.append([batch_values(leaf.space, part) for part in parts] if own else parts)
     return [layout.join(leaves) for leaves in zip(*columns, strict=True)]

@@ -7,7 +7,7 @@ from gymnasium.vector.utils import batch_space, iterate
 
 from manyenv.core.copies import own_copy
 from manyenv.core.layout import Layout, Leaf
-from manyenv.core.values import Misfit, as_numbers, conform, first_true, integer_limits
+from manyenv.core.values import SpaceMismatch, as_numbers, conform, first_true, integer_limits
 
 
 class ActionWriter:
@@ -32,8 +32,8 @@ class ActionWriter:
     def _split(self, actions: Any) -> list[Any]:
         try:
             return self._layout.split(actions)
-        except Misfit as misfit:
-            raise ValueError(f"{misfit}; each of its leaves holds a batch") from None
+        except SpaceMismatch as mismatch:
+            raise ValueError(f"{mismatch}; each of its leaves holds a batch") from None
 
 
 class _Leaf:
@@ -72,8 +72,8 @@ class _ObjectLeaf(_Leaf):
             try:
                 wanted = used is None or used[i]
                 self._buffer[row] = own_copy(self._leaf.conform(value)) if wanted else None
-            except Misfit as misfit:
-                raise ValueError(f"env {row}: {misfit}") from None
+            except SpaceMismatch as mismatch:
+                raise ValueError(f"env {row}: {mismatch}") from None
 
 
 class _ArrayLeaf(_Leaf):
@@ -128,16 +128,16 @@ class _ArrayLeaf(_Leaf):
             raise self._refuse(rows[0], problem)
         try:
             array = conform(array, array.shape, self._dtype)
-        except Misfit as misfit:
-            raise self._refuse(rows[misfit.index[0]], misfit) from None
+        except SpaceMismatch as mismatch:
+            raise self._refuse(rows[mismatch.index[0]], mismatch) from None
         self._check_values(array, rows)
         self._buffer[rows] = array
 
     def _numbers(self, batch: Any) -> np.ndarray:
         try:
             return as_numbers(batch)
-        except Misfit as misfit:
-            raise ValueError(f"the batch of {self._leaf.name} {misfit}") from None
+        except SpaceMismatch as mismatch:
+            raise ValueError(f"the batch of {self._leaf.name} {mismatch}") from None
 
     def _check_values(self, array: np.ndarray, rows: np.ndarray | range) -> None:
         if self._limits is None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.buffers import SEED_LIMIT
-from manyenv.core.values import Misfit, as_numbers
+from manyenv.core.values import SpaceMismatch, as_numbers
 
 Seed = int | np.integer | np.random.SeedSequence | list | tuple | np.ndarray | None
 _WORD = 2**64
@@ -32,8 +32,8 @@ def read_env_ids(env_ids: Any, num_envs: int) -> np.ndarray:
         return np.arange(num_envs)
     try:
         rows = as_numbers(env_ids)
-    except Misfit as misfit:
-        raise ValueError(f"env_ids {misfit}") from None
+    except SpaceMismatch as mismatch:
+        raise ValueError(f"env_ids {mismatch}") from None
     if rows.ndim > 1 or (rows.size and rows.dtype.kind not in "iu"):
         raise ValueError(f"env_ids must be a list of integers, got {env_ids!r:.80}")
     ordered = rows.flatten()

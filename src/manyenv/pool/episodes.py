@@ -5,7 +5,7 @@ from typing import Any
 from gymnasium.vector import AutoresetMode
 
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
-from manyenv.core.device import HOST, Host
+from manyenv.core.device import NUMPY_OPS, NumpyOps
 from manyenv.core.errors import ResetNeeded
 
 
@@ -19,9 +19,9 @@ class Episodes:
         ended: The rows whose episode is over, and which wait for a reset.
     """
 
-    def __init__(self, mode: AutoresetMode, commands: Any, place: Host = HOST) -> None:
-        self._place = place
-        self._xp = place.xp
+    def __init__(self, mode: AutoresetMode, commands: Any, ops: NumpyOps = NUMPY_OPS) -> None:
+        self._ops = ops
+        self._xp = ops.xp
         self._commands = commands
         self._nobody = commands != commands
         self.set_mode(mode)
@@ -42,7 +42,7 @@ class Episodes:
     def require_started(self, rows: Any = None) -> None:
         if not self._all_started:
             # Read at once even on a device: there is nothing to step before a reset.
-            unfit = self._place.fetch(~self.started if rows is None else rows & ~self.started)
+            unfit = self._ops.fetch(~self.started if rows is None else rows & ~self.started)
             if unfit.any():
                 raise ResetNeeded(
                     f"env {unfit.argmax()} {self._reason}: call reset() before step()"
@@ -75,7 +75,7 @@ class Episodes:
         if self._all_started and self._next_step:
             self._commands[ids] = ended
         else:
-            rows = self._place.copy(self._nobody)
+            rows = self._ops.copy(self._nobody)
             rows[ids] = True
             self.require_started(rows)
             self._commands[ids] = ended if self._next_step else self._fixed_command(rows)
@@ -84,7 +84,7 @@ class Episodes:
     def _fixed_command(self, rows: Any) -> int:
         if self._same_step:
             return STEP_THEN_RESET
-        self._place.refuse(self.ended if rows is None else self.ended & rows, _finished, "ended")
+        self._ops.refuse(self.ended if rows is None else self.ended & rows, _finished, "ended")
         return STEP
 
     def record(self, ended: Any, rows: Any = None) -> None:
@@ -95,12 +95,12 @@ class Episodes:
     def record_landed(self, ids: Any, ended: Any) -> None:
         """The same, with one entry in `ended` for each of `ids`."""
         if not self._same_step:
-            self.ended = self._place.copy(self.ended)
+            self.ended = self._ops.copy(self.ended)
             self.ended[ids] = ended
 
     def restore(self, index: Any, started: Any, ended: Any) -> None:
         """Put saved flags into the rows that `index` selects."""
-        self.started, self.ended = map(self._place.copy, (self.started, self.ended))
+        self.started, self.ended = map(self._ops.copy, (self.started, self.ended))
         self.started[index], self.ended[index] = started, ended
         self._all_started = bool(self._xp.all(self.started))
         if not self._xp.all(started):

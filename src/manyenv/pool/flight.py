@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from manyenv.core.shard import Infos, Order, Report, Runner
+from manyenv.core.shard import Infos, Runner, StepExtras, StepRequest
 from manyenv.pool.infos import split_blocks
 
 # A wait with a deadline sleeps between looks, for an eighth of the time that it has lasted.
@@ -20,7 +20,7 @@ class Flight:
         self._flying = np.zeros(num_envs, np.bool_)
         self._valid = np.zeros(num_envs, np.bool_)
         self._ready: deque[int] = deque()
-        self._waiting = Report()
+        self._waiting = StepExtras()
         self.count = 0
 
     def refuse_flying(self, rows: np.ndarray) -> None:
@@ -28,14 +28,14 @@ class Flight:
         if np.count_nonzero(flying):
             raise ValueError(f"env {rows[flying][0]} is already in flight: recv() it first")
 
-    def launch(self, order: Order, valid: np.ndarray | bool) -> None:
+    def launch(self, order: StepRequest, valid: np.ndarray | bool) -> None:
         assert order.rows is not None
         self._flying[order.rows] = True
         self._valid[order.rows] = valid
         self.count += len(order.rows)
         self._executor.submit(order)
 
-    def land(self, count: int) -> tuple[np.ndarray, np.ndarray, list[Report]]:
+    def land(self, count: int) -> tuple[np.ndarray, np.ndarray, list[StepExtras]]:
         """Wait for `count` rows. Returns them, which are real transitions, and their reports."""
         self._collect(wait=max(0, count - len(self._ready)))
         while len(self._ready) < count:
@@ -45,7 +45,7 @@ class Flight:
         rows = np.array(landed)
         self._flying[rows] = False
         self.count -= count
-        return rows, self._valid[rows], [Report(infos, finals)] if infos or finals else []
+        return rows, self._valid[rows], [StepExtras(infos, finals)] if infos or finals else []
 
     def await_any(self, timeout: float | None) -> int:
         """How many rows can land at once, as soon as some can or `timeout` seconds have passed."""
@@ -63,7 +63,7 @@ class Flight:
     def drop(self) -> None:
         self._flying[:] = False
         self._ready.clear()
-        self._waiting = Report()
+        self._waiting = StepExtras()
         self.count = 0
 
     def _collect(self, wait: int) -> None:

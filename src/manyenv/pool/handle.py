@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorWrapper
 
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
-from manyenv.core.shard import ENV_OBJECTS, Call, Visit
+from manyenv.core.shard import ENV_OBJECTS, Call, RemoteJob
 from manyenv.pool.flight import Flight
 from manyenv.pool.normalization.normalizer import Normalizer
 from manyenv.pool.normalization.stage import Stage
@@ -45,7 +45,7 @@ class Handle:
         self.description = envs._description
         self.observation_layout = Layout(envs.single_observation_space, "observation")
         self.source = envs._source
-        self.place = self.description.place
+        self.ops = self.description.ops
         self._user, self._owns = user, owns
 
     def require(self, *capabilities: str) -> None:
@@ -81,7 +81,7 @@ class Handle:
         pool._require_idle(self._user)
         if mode is not pool.autoreset_mode:
             self.require("masked_reset")
-            if mode is AutoresetMode.SAME_STEP and self.place.may_have(pool._episodes.ended):
+            if mode is AutoresetMode.SAME_STEP and self.ops.may_have(pool._episodes.ended):
                 pool.reset(mask=pool._episodes.ended)
         pool._set_mode(mode, dense_finals)
         if self._owns:
@@ -170,7 +170,7 @@ class Handle:
 
     def last_rewards(self) -> np.ndarray:
         """The latest step's rewards, as the envs gave them. This may be a view."""
-        return self.place.fetch(self.pool._buffers.rewards)
+        return self.ops.fetch(self.pool._buffers.rewards)
 
     def normalize(self, normalizer: Normalizer, learns: bool) -> None:
         pool = self._unowned()
@@ -209,7 +209,7 @@ class Handle:
             pool._filming.start(reels)
             return pool._filming
         restarted = pool._restarts.restarted if pool._restarts else None
-        pool._filming = Filming(pool._executor, pool._buffers, self.place, reels, restarted)
+        pool._filming = Filming(pool._executor, pool._buffers, self.ops, reels, restarted)
         # So that the files are finished if the pool is never closed.
         weakref.finalize(pool, pool._filming.stop)
         pool._executor = pool._filming
@@ -227,7 +227,7 @@ class Handle:
         """Each worker's rows."""
         return self.pool._executor.blocks
 
-    def visit(self, visits: list[Visit]) -> list[Any]:
+    def visit(self, visits: list[RemoteJob]) -> list[Any]:
         """Have each Ray worker move its rows by itself."""
         pool = self.pool
         pool._settle()

@@ -11,9 +11,18 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from manyenv.core.buffers import Buffers, Description
+from manyenv.core.buffers import Buffers, ShardSpec
 from manyenv.core.copies import own_copy
-from manyenv.core.shard import EVERY_ROW, Assign, Call, Executor, Order, Report, Runner, Source
+from manyenv.core.shard import (
+    EVERY_ROW,
+    Assign,
+    Call,
+    Executor,
+    Runner,
+    Source,
+    StepExtras,
+    StepRequest,
+)
 from manyenv.pool.actions import ActionWriter
 from manyenv.pool.arguments import Seed, read_env_ids, read_mask, read_seeds
 from manyenv.pool.capabilities import lacking
@@ -46,7 +55,7 @@ class Pool(VectorEnv):
     def __init__(
         self,
         executor: Executor,
-        description: Description,
+        description: ShardSpec,
         *,
         source: Source,
         batch_size: int,
@@ -73,7 +82,7 @@ class Pool(VectorEnv):
         self._buffers = buffers = Buffers(description, arrays)
         self._restarts = Restarts(executor, arrays, buffers) if restarts else None
         self._executor: Runner = self._restarts or executor
-        self._episodes = Episodes(autoreset_mode, buffers.commands, description.place)
+        self._episodes = Episodes(autoreset_mode, buffers.commands, description.ops)
         self._flight = Flight(self._executor, self.num_envs)
         self._everyone = np.ones(self.num_envs, np.bool_)
         # After an error, workers may still be busy with the rest of the failed order.
@@ -145,7 +154,7 @@ class Pool(VectorEnv):
             self._require_idle("a masked reset()")
         self._plan_reset(seed, rows, others_rest=True)
         try:
-            reports = self._executor.run(Order(None, options))
+            reports = self._executor.run(StepRequest(None, options))
             if self._stage:
                 self._stage.after_reset()
             return self._results.all_observations(), self._results.infos(reports, None)
@@ -197,7 +206,7 @@ class Pool(VectorEnv):
             if len(env_ids) < self.num_envs:
                 self._require("first_ready", "async_reset() with a mask")
         self._plan_reset(seed, rows, others_rest=False)
-        self._launch(Order(env_ids, own_copy(options)), False)
+        self._launch(StepRequest(env_ids, own_copy(options)), False)
 
     def send(self, actions: Any, env_ids: Any = None) -> None:
         """Start one step of the rows `env_ids` (default: all), with one action for each."""
@@ -209,7 +218,7 @@ class Pool(VectorEnv):
         self._settle()
         valid = self._episodes.plan_send(rows)
         self._actions.write(actions, rows)
-        self._launch(Order(rows), valid)
+        self._launch(StepRequest(rows), valid)
 
     def recv(self) -> Step:
         """Wait for the first `batch_size` rows in flight, or for all of them if they are fewer.
@@ -362,7 +371,7 @@ class Pool(VectorEnv):
 
     def _step_info(
         self,
-        reports: Sequence[Report],
+        reports: Sequence[StepExtras],
         rows: np.ndarray | None,
         valid: np.ndarray,
         ended: np.ndarray,
@@ -401,7 +410,7 @@ class Pool(VectorEnv):
                 put(info, "episode", episode, ended.copy())
         return info
 
-    def _launch(self, order: Order, valid: np.ndarray | bool) -> None:
+    def _launch(self, order: StepRequest, valid: np.ndarray | bool) -> None:
         try:
             self._flight.launch(order, valid)
         except BaseException as error:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.buffers import Buffers, Description
+from manyenv.core.buffers import Buffers, ShardSpec
 from manyenv.core.commands import REST
 from manyenv.core.copies import own_copy
 from manyenv.core.layout import Leaf
-from manyenv.core.shard import Infos, Report
+from manyenv.core.shard import Infos, StepExtras
 from manyenv.core.values import batch_values
 from manyenv.pool.infos import Info, batch_blocks, batch_dense_infos, batch_infos, put, split_blocks
 
@@ -17,7 +17,7 @@ from manyenv.pool.infos import Info, batch_blocks, batch_dense_infos, batch_info
 class Results:
     """Each method takes `rows`: the rows to return, in order, or None for all."""
 
-    def __init__(self, description: Description, buffers: Buffers, copy: bool) -> None:
+    def __init__(self, description: ShardSpec, buffers: Buffers, copy: bool) -> None:
         self._layout = description.observation
         self._info_layout = description.info
         self._buffers = buffers
@@ -42,7 +42,7 @@ class Results:
                 batches.append(buffer[rows])
         return self._layout.join(batches)
 
-    def infos(self, reports: Sequence[Report], rows: np.ndarray | None) -> Info:
+    def infos(self, reports: Sequence[StepExtras], rows: np.ndarray | None) -> Info:
         if self.has_dense_infos:
             commands = self._buffers.commands if rows is None else self._buffers.commands[rows]
             return self._dense(self._buffers.infos, rows, commands != REST)
@@ -51,7 +51,7 @@ class Results:
     def add_finals(
         self,
         info: Info,
-        reports: Sequence[Report],
+        reports: Sequence[StepExtras],
         rows: np.ndarray | None,
         ended: np.ndarray,
         dense: bool,

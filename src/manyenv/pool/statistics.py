@@ -5,13 +5,13 @@ import time
 import numpy as np
 
 from manyenv.core.buffers import Arrays
-from manyenv.core.device import HOST, Host
+from manyenv.core.device import NUMPY_OPS, NumpyOps
 from manyenv.core.state import columns
 
 
 class EpisodeStatistics:
     per_row = True
-    _place: Host = HOST
+    _ops: NumpyOps = NUMPY_OPS
     _epoch = 0.0
 
     def __init__(self, num_envs: int) -> None:
@@ -52,13 +52,13 @@ class EpisodeStatistics:
         # A clock's readings mean nothing in another process, but an episode's age does.
         now = time.perf_counter() - self._epoch
         return {
-            "returns": columns.read(self._returns, rows, self._place),
-            "lengths": columns.read(self._lengths, rows, self._place),
-            "seconds": now - columns.read(self._start_times, rows, self._place),
+            "returns": columns.read(self._returns, rows, self._ops),
+            "lengths": columns.read(self._lengths, rows, self._ops),
+            "seconds": now - columns.read(self._start_times, rows, self._ops),
         }
 
     def load_state(self, rows: np.ndarray, state: Arrays) -> None:
         now = time.perf_counter() - self._epoch
-        columns.write(self._returns, rows, state["returns"], self._place)
-        columns.write(self._lengths, rows, state["lengths"], self._place)
-        columns.write(self._start_times, rows, now - state["seconds"], self._place)
+        columns.write(self._returns, rows, state["returns"], self._ops)
+        columns.write(self._lengths, rows, state["lengths"], self._ops)
+        columns.write(self._start_times, rows, now - state["seconds"], self._ops)

@@ -10,12 +10,12 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
-from manyenv.core.device import STEPS_BETWEEN_READINGS, Device
+from manyenv.core.device import STEPS_BETWEEN_READINGS, TorchOps
 from manyenv.core.errors import Unsupported
 from manyenv.core.infos import union
 from manyenv.core.layout import Leaf
-from manyenv.core.shard import Order
-from manyenv.core.values import Misfit, integer_limits
+from manyenv.core.shard import StepRequest
+from manyenv.core.values import SpaceMismatch, integer_limits
 from manyenv.pool.arguments import Seed, check_mask, read_mask, read_seeds
 from manyenv.pool.infos import Info, put, vacate
 from manyenv.pool.pool import Pool, Step
@@ -35,7 +35,7 @@ class TensorPool(Pool):
     """
 
     @property
-    def _device(self) -> Device:
+    def _device(self) -> TorchOps:
         assert self._description.device is not None
         return self._description.device
 
@@ -66,7 +66,7 @@ class TensorPool(Pool):
         self._episodes.plan_reset(None if whole else rows, seeded, others_rest=True)
         if self._statistics:
             self._statistics.clear(self._all if whole else rows)
-        self._run(Order(None, options, commands))
+        self._run(StepRequest(None, options, commands))
         if self._stage:
             self._guarded(self._stage.after_reset)
         return self._observations(), {}
@@ -80,7 +80,7 @@ class TensorPool(Pool):
                 self._require("rest", "step() with a mask")
         valid = self._episodes.plan_step(mask)
         self._write_actions(actions, mask)
-        info, final_info = self._run(Order(None, None, commands))
+        info, final_info = self._run(StepRequest(None, None, commands))
         buffers = self._buffers
         terminated, truncated = map(self._device.copy, (buffers.terminated, buffers.truncated))
         ended = terminated | truncated
@@ -126,7 +126,7 @@ class TensorPool(Pool):
             return device.send(read_mask(mask, self.num_envs))
         return device.send(check_mask(mask, self.num_envs, device.xp.bool)).clone()
 
-    def _run(self, order: Order) -> tuple[Info, Info]:
+    def _run(self, order: StepRequest) -> tuple[Info, Info]:
         """The infos and final infos. Only a step gives any, and its blocks span every row."""
         reports = self._guarded(self._executor.run, order)
         parts = (reports[0].infos, reports[0].final_infos) if reports else ([], [])
@@ -152,9 +152,9 @@ class TensorPool(Pool):
         ):
             try:
                 batch = device.conform(batch, tuple(buffer.shape), leaf.dtype, leaf.name)
-            except Misfit as misfit:
-                who = f"env {misfit.index[0]}:" if misfit.index else "the batch of"
-                raise ValueError(f"{who} {misfit}") from None
+            except SpaceMismatch as mismatch:
+                who = f"env {mismatch.index[0]}:" if mismatch.index else "the batch of"
+                raise ValueError(f"{who} {mismatch}") from None
             # Mended as well as refused, so that an error read late is not a crash in the env.
             mended = batch.long().clamp(*limits).to(batch.dtype) if limits else batch
             unfit = device.in_each_row(mended != batch)
@@ -180,8 +180,8 @@ def _bad_action(leaf: Leaf, row: int) -> ValueError:
 
 
 class _TensorStatistics(EpisodeStatistics):
-    def __init__(self, num_envs: int, device: Device) -> None:
-        self._device = self._place = device
+    def __init__(self, num_envs: int, device: TorchOps) -> None:
+        self._device = self._ops = device
         self._returns = device.zeros((num_envs,), np.float64)
         self._lengths = device.zeros((num_envs,), np.int64)
         self._start_times = device.zeros((num_envs,), np.float64)

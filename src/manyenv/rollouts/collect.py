@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from manyenv.core.copies import own_copy
-from manyenv.core.device import Host
+from manyenv.core.device import NumpyOps
 from manyenv.core.errors import positive
 from manyenv.core.layout import Layout
 from manyenv.core.machine import require_memory
@@ -37,17 +37,17 @@ def collect(
         on_workers: On Ray, send a copy of the policy to each worker, for that worker's rows.
     """
     handle = Handle(envs, "collect()", owns=False)
-    description, place = handle.description, handle.place
+    description, ops = handle.description, handle.ops
     shape = positive("steps", steps), envs.num_envs
     row_bytes = shape[0] * description.transition_bytes()
     if envs.num_envs * row_bytes > _WORTH_CHECKING_BYTES:
         require_memory(envs.num_envs, row_bytes)
     if on_workers:
         return _collect_on_workers(handle, policy, shape[0])
-    obs, next_obs = (_Track(handle.observation_layout, shape, place) for _ in range(2))
-    action = _Track(description.action, shape, place)
-    reward = place.zeros(shape, np.float64)
-    terminated, truncated, valid = (place.zeros(shape, np.bool_) for _ in range(3))
+    obs, next_obs = (_Track(handle.observation_layout, shape, ops) for _ in range(2))
+    action = _Track(description.action, shape, ops)
+    reward = ops.zeros(shape, np.float64)
+    terminated, truncated, valid = (ops.zeros(shape, np.bool_) for _ in range(3))
     taken, keeper = handle.last_actions(), None
     if handle.source.kind == "compiled":
         # Such an env gets the pool's own copy of its action, and may write to it.
@@ -86,9 +86,9 @@ def _collect_share(policy: Callable[[Any], Any], steps: int, pool: Pool) -> Shar
 class _Track:
     """A batch for each step. A leaf of variable size is an array of objects."""
 
-    def __init__(self, layout: Layout, shape: tuple[int, int], place: Host) -> None:
+    def __init__(self, layout: Layout, shape: tuple[int, int], ops: NumpyOps) -> None:
         self._layout = layout
-        self._arrays = [place.zeros((*shape, *leaf.shape), leaf.dtype) for leaf in layout.leaves]
+        self._arrays = [ops.zeros((*shape, *leaf.shape), leaf.dtype) for leaf in layout.leaves]
 
     def write(self, t: int, batch: Any) -> None:
         if self._layout.is_array:

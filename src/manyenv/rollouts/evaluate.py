@@ -60,7 +60,7 @@ def evaluate(
                 if not recurrent:
                     actions = policy(player.observations)
                 else:
-                    starts = handle.place.send(player.starts.copy())
+                    starts = handle.ops.send(player.starts.copy())
                     actions, state = actions_and_state(policy(player.observations, state, starts))
                 bar.update(player.step(actions))
     finally:
@@ -118,7 +118,7 @@ class _Player:
         handle, playing = self._handle, self.playing
         mask = playing if self._can_rest and not playing.all() else None
         self.observations, _, terminated, truncated, info = handle.pool.step(actions, mask)
-        ended = handle.place.fetch(terminated | truncated)
+        ended = handle.ops.fetch(terminated | truncated)
         self._returns += handle.last_rewards()
         self._lengths += 1
         over = ended if self._cap is None else ended | (playing & (self._lengths >= self._cap))

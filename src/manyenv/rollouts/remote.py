@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 
 from manyenv.core.buffers import Arrays, Column
 from manyenv.core.errors import EnvError, Unsupported, env_failure
-from manyenv.core.shard import OUTSIDE_ENVS, Order, Report, Shard, Visit
+from manyenv.core.shard import OUTSIDE_ENVS, RemoteJob, Shard, StepExtras, StepRequest
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
 
@@ -26,7 +26,7 @@ def require_able(handle: Handle, user: str) -> list[range]:
 
 def play(handle: Handle, jobs: list[Callable[[Pool], Any]]) -> list[Any]:
     """Run each job on its worker. The pool that it gets goes on from where the rows are."""
-    return handle.visit([Visit(functools.partial(_on_worker, job)) for job in jobs])
+    return handle.visit([RemoteJob(functools.partial(_on_worker, job)) for job in jobs])
 
 
 def _on_worker(
@@ -62,7 +62,7 @@ class _Borrowed:
     def share(self, columns: Mapping[str, Column]) -> Arrays:
         return self._arrays
 
-    def run(self, order: Order) -> Sequence[Report]:
+    def run(self, order: StepRequest) -> Sequence[StepExtras]:
         self._cursor[0] = -1
         self._cursor[1] += 1
         self._shard.run(order)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyenv.core.buffers import Description
+from manyenv.core.buffers import ShardSpec
 
 _THREADS = 8
 
@@ -45,7 +45,7 @@ class Share(NamedTuple):
     next_obs: list[np.ndarray]
 
 
-def share_of(rollout: Rollout, description: Description) -> Share:
+def share_of(rollout: Rollout, description: ShardSpec) -> Share:
     broken = rollout.terminated | rollout.truncated
     broken[-1] = True
     breaks, split = (
@@ -63,7 +63,7 @@ def share_of(rollout: Rollout, description: Description) -> Share:
     )
 
 
-def assemble(shares: list[Share], blocks: list[range], description: Description) -> Rollout:
+def assemble(shares: list[Share], blocks: list[range], description: ShardSpec) -> Rollout:
     def empty(like: np.ndarray) -> np.ndarray:
         return np.empty((len(like), blocks[-1].stop, *like.shape[2:]), like.dtype)
 

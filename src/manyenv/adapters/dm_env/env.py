@@ -34,7 +34,7 @@ class PoolEnvironment(Environment):
         self.pool = envs
         self.num_envs = envs.num_envs
         self._batch = (envs.num_envs,)
-        self._place = handle.place
+        self._ops = handle.ops
         self._observation = Nest(handle.observation_layout, leave_out)
         self._action = Nest(handle.description.action)
         self._seed = own_copy(seed)
@@ -46,8 +46,8 @@ class PoolEnvironment(Environment):
         """Start a new episode in every row."""
         observations, _ = self.pool.reset(seed=self._seed)
         self._seed, self._is_new = None, False
-        nobody = self._place.zeros(self._batch, np.bool_)
-        rewards = self._place.zeros(self._batch, np.float64)
+        nobody = self._ops.zeros(self._batch, np.bool_)
+        rewards = self._ops.zeros(self._batch, np.float64)
         return self._time_step(observations, rewards, ~nobody, nobody, nobody)
 
     def step(self, action: Any) -> TimeStep:
@@ -62,12 +62,12 @@ class PoolEnvironment(Environment):
     def _time_step(
         self, observations: Any, rewards: Any, first: Any, last: Any, terminated: Any
     ) -> TimeStep:
-        place = self._place
-        step_types = place.zeros(self._batch, np.int32)
+        ops = self._ops
+        step_types = ops.zeros(self._batch, np.int32)
         step_types += ~first * int(StepType.MID) + last * (StepType.LAST - StepType.MID)
-        discounts = place.zeros(self._batch, np.float64)
+        discounts = ops.zeros(self._batch, np.float64)
         discounts += ~terminated
-        return TimeStep(step_types, rewards, discounts, self._observation.copy(observations, place))
+        return TimeStep(step_types, rewards, discounts, self._observation.copy(observations, ops))
 
     def observation_spec(self) -> Any:
         """The spec of a batch of observations."""

@@ -7,7 +7,7 @@ import numpy as np
 from dm_env import specs
 from gymnasium import spaces
 
-from manyenv.core.device import Host
+from manyenv.core.device import NumpyOps
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout, Leaf, Tree, fill
 from manyenv.core.naming import name_of, named_leaves
@@ -48,11 +48,11 @@ class Nest:
     def spec(self, batch: tuple[int, ...]) -> Any:
         return self._build(lambda _, leaf: _spec(leaf, batch))
 
-    def copy(self, value: Any, place: Host) -> Any:
+    def copy(self, value: Any, ops: NumpyOps) -> Any:
         """Always a copy: agents keep their time steps, and a pool may reuse its arrays."""
         parts = self._layout.split(value)
         return self._build(
-            lambda i, leaf: place.copy(parts[i]) if leaf.fixed else np.array(parts[i], object)
+            lambda i, leaf: ops.copy(parts[i]) if leaf.fixed else np.array(parts[i], object)
         )
 
     def _build(self, make: Callable[[int, Leaf], Any]) -> Any:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from manyenv.core.layout import Layout
-from manyenv.core.values import Misfit, as_numbers
+from manyenv.core.values import SpaceMismatch, as_numbers
 from manyenv.pool.arguments import check_mask
 
 
@@ -23,8 +23,8 @@ def as_array(value: Any, name: str) -> Any:
         return jnp.asarray(value)
     try:
         array = as_numbers(value)
-    except Misfit as misfit:
-        raise ValueError(f"{name} {misfit}") from None
+    except SpaceMismatch as mismatch:
+        raise ValueError(f"{name} {mismatch}") from None
     narrow = array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
     if array.dtype.kind != "f" and (changed := narrow != array).any():
         raise ValueError(f"{name} holds {array[changed][0]}, which does not fit {narrow.dtype}")
@@ -35,8 +35,8 @@ def read_actions(layout: Layout, actions: Any, count: int) -> list[Any]:
     """One batch for each leaf, of booleans, integers, float32 or float64."""
     try:
         parts = layout.split(actions)
-    except Misfit as misfit:
-        raise ValueError(f"{misfit}; each of its leaves holds a batch") from None
+    except SpaceMismatch as mismatch:
+        raise ValueError(f"{mismatch}; each of its leaves holds a batch") from None
     batches = []
     for leaf, part in zip(layout.leaves, parts, strict=True):
         batch = as_array(part, f"the batch of {leaf.name}")

@@ -11,7 +11,7 @@ import numpy as np
 from manyenv.adapters.jax.host_call import Arrays
 from manyenv.adapters.jax.outputs import Output
 from manyenv.core.layout import Path
-from manyenv.core.values import Misfit, as_numbers, conform, first_true
+from manyenv.core.values import SpaceMismatch, as_numbers, conform, first_true
 from manyenv.pool.handle import Handle
 from manyenv.pool.infos import POOL_KEYS, Info
 
@@ -133,5 +133,5 @@ def _column(answer: _Answer, info: Info, path: Path, output: Output) -> np.ndarr
             for place in places:
                 column[place] = conform(as_numbers(given[place]), output.shape, output.dtype)
         return conform(column, shape, output.dtype)
-    except Misfit as misfit:
-        raise ValueError(f"the batch of {output.name} {misfit}, as to_jax() was told") from None
+    except SpaceMismatch as mismatch:
+        raise ValueError(f"the batch of {output.name} {mismatch}, as to_jax() was told") from None

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from manyenv.core.copies import own_copy
 from manyenv.core.layout import Layout, Leaf
-from manyenv.core.values import Misfit, integer_limits
+from manyenv.core.values import SpaceMismatch, integer_limits
 
 
 class ActionCheck:
@@ -19,7 +19,7 @@ class ActionCheck:
             self._choices = range(int(space.start), int(space.start) + int(space.n))
 
     def __call__(self, action: Any) -> list[Any]:
-        """Copies of the action's leaves. Raises `Misfit`."""
+        """Copies of the action's leaves. Raises `SpaceMismatch`."""
         if isinstance(action, int | np.integer) and int(action) in self._choices:
             return [int(action)]
         layout = self._layout
@@ -34,5 +34,5 @@ def _read_leaf(leaf: Leaf, limits: tuple[np.ndarray, np.ndarray] | None, value: 
     bad = array != array if limits is None else (array < limits[0]) | (array > limits[1])
     if bad.any():
         problem = "is NaN" if limits is None else f"{array} is out of range"
-        raise Misfit(f"{leaf.name} {problem}; its space is {leaf.space!s:.120}")
+        raise SpaceMismatch(f"{leaf.name} {problem}; its space is {leaf.space!s:.120}")
     return array.copy()

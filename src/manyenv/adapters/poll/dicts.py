@@ -11,7 +11,7 @@ from manyenv.adapters.poll.turn import Disagreement, Landed, Turn
 from manyenv.core.agents import ALL, Agent, ByAgent
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import EnvError
-from manyenv.core.values import Misfit, read_number
+from manyenv.core.values import SpaceMismatch, read_number
 from manyenv.executors.pickling import dumps_for_worker
 
 # The keys under which RLlib and PettingZoo keep an info that is no agent's.
@@ -41,7 +41,7 @@ class DictAgents:
             try:
                 dumps_for_worker(action, "the action")
             except Exception as error:
-                raise Misfit(str(error)) from None
+                raise SpaceMismatch(str(error)) from None
         return own_copy(action)
 
     def pack(self, env: int, actions: ByAgent) -> list[Any]:
@@ -135,8 +135,8 @@ class _Episode:
     def _number(self, agent: Agent, value: Any, name: str) -> float:
         try:
             return read_number(value, name)
-        except Misfit as misfit:
-            raise self._refuse(agent, f"has an unfit value: {misfit}") from None
+        except SpaceMismatch as mismatch:
+            raise self._refuse(agent, f"has an unfit value: {mismatch}") from None
 
     def _refuse(self, agent: Agent, problem: str) -> Disagreement:
         return Disagreement(f"env {self._env}: agent {agent!r} {problem}", self._env)

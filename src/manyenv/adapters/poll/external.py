@@ -9,7 +9,7 @@ from typing import Any
 from manyenv.adapters.poll.turn import ByEnv, Polled
 from manyenv.core.agents import ALL
 from manyenv.core.closing import Closing
-from manyenv.core.values import Misfit
+from manyenv.core.values import SpaceMismatch
 from manyenv.sources.external.episode import Episode, Event
 from manyenv.sources.external.external import External, read_seconds
 
@@ -73,12 +73,12 @@ class ExternalPoll(Closing):
         episode = self._exchange.episodes.get(env_id)
         try:
             if episode is None:
-                raise Misfit("that env has finished, or never began")
+                raise SpaceMismatch("that env has finished, or never began")
             if agent not in episode.owed:
-                raise Misfit("that agent is not waiting for an action")
+                raise SpaceMismatch("that agent is not waiting for an action")
             return episode, agent, self._agents.read_action(agent)(action)
-        except Misfit as misfit:
-            raise ValueError(f"env {env_id}, agent {agent!r}: {misfit}") from None
+        except SpaceMismatch as mismatch:
+            raise ValueError(f"env {env_id}, agent {agent!r}: {mismatch}") from None
 
 
 def _by_env(events: dict[str, Event]) -> Polled:

@@ -15,7 +15,7 @@ from manyenv.core.buffers import join_seed
 from manyenv.core.closing import Closing
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import EnvError
-from manyenv.core.values import Misfit
+from manyenv.core.values import SpaceMismatch
 from manyenv.pool.arguments import Seed, read_env_ids, read_seeds
 from manyenv.pool.handle import Handle
 
@@ -153,8 +153,8 @@ class Poller(Closing):
                 raise ValueError(f"env {env}, agent {agent!r}: {self._why_not(env, agent)}")
             try:
                 checked[agent] = self._agents.check(env, agent, action)
-            except Misfit as misfit:
-                raise ValueError(f"env {env}, agent {agent!r}: {misfit}") from None
+            except SpaceMismatch as mismatch:
+                raise ValueError(f"env {env}, agent {agent!r}: {mismatch}") from None
         return env, checked
 
     def _why_not(self, env: int, agent: Agent) -> str:

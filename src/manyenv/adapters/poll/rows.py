@@ -92,7 +92,7 @@ class LockedRows:
             self._running[:] = True
         actions = [action or due[envs[0]] for action in self._actions]
         results = pool.step(join_actions(self._handle.description.action, actions), mask)
-        self._running &= ~self._handle.place.fetch(results[2] | results[3])
+        self._running &= ~self._handle.ops.fetch(results[2] | results[3])
         return split_results(self._handle, results, envs, whole=True)
 
     def forget(self) -> None:

@@ -43,7 +43,7 @@ class Agents(Protocol):
     def advance(self, row: Landed) -> Turn: ...
 
     def check(self, env: int, agent: Agent, action: Any) -> Any:
-        """A copy of the action, in the form that `pack` takes. Raises `Misfit`."""
+        """A copy of the action, in the form that `pack` takes. Raises `SpaceMismatch`."""
 
     def pack(self, env: int, actions: ByAgent) -> list[Any]:
         """The leaves of the row's action."""

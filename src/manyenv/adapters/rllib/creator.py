@@ -57,7 +57,7 @@ class Recipe:
             handle = Handle(pool, USER)
             handle.refuse_restarts(self.allow_restarts)
             handle.set_mode(AutoresetMode.NEXT_STEP)
-            return RunnerEnv(envs, handle.place, self.flatten, self.leave_out)
+            return RunnerEnv(envs, handle.ops, self.flatten, self.leave_out)
         except BaseException:
             pool.close()
             raise

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from manyenv.core.device import Host
+from manyenv.core.device import NumpyOps
 from manyenv.core.layout import Layout
 from manyenv.core.naming import array_leaves
 from manyenv.spaces import flat_space
@@ -30,10 +30,10 @@ class RunnerEnv(VectorWrapper):
     """`unwrapped`, which RLlib hands to callbacks, is the pool."""
 
     def __init__(
-        self, envs: VectorEnv, place: Host, flatten: bool | None, leave_out: tuple[str, ...]
+        self, envs: VectorEnv, ops: NumpyOps, flatten: bool | None, leave_out: tuple[str, ...]
     ) -> None:
         super().__init__(envs)
-        self._place, self._leave_out = place, leave_out
+        self._ops, self._leave_out = ops, leave_out
         space = envs.single_observation_space
         self._observations = layout = Layout(space, "observation")
         self._kept = array_leaves(layout, USER, leave_out)
@@ -86,7 +86,7 @@ class RunnerEnv(VectorWrapper):
         """Arrays in place of tensors."""
         if isinstance(value, dict):
             return {key: self._fetch(part) for key, part in value.items()}
-        return value if isinstance(value, np.ndarray) else self._place.fetch(value)
+        return value if isinstance(value, np.ndarray) else self._ops.fetch(value)
 
 
 def _suits_default_models(space: spaces.Space) -> bool:

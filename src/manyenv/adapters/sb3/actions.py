@@ -10,7 +10,7 @@ from gymnasium import spaces
 from manyenv.adapters.sb3.observations import is_plain
 from manyenv.core.layout import Layout, Leaf
 from manyenv.core.naming import array_leaves
-from manyenv.core.values import Misfit, as_numbers, conform
+from manyenv.core.values import SpaceMismatch, as_numbers, conform
 from manyenv.spaces import flat_space, unflatten
 
 
@@ -49,8 +49,10 @@ class Actions:
             array = as_numbers(actions)
             shape = (*array.shape[:1], *(self.space.shape or ()))
             array = conform(array, shape, np.dtype(np.int64))
-        except Misfit as misfit:
-            raise ValueError(f"the batch of actions {misfit}; its space is {self.space}") from None
+        except SpaceMismatch as mismatch:
+            raise ValueError(
+                f"the batch of actions {mismatch}; its space is {self.space}"
+            ) from None
         values = array.reshape(-1, len(self._starts)) + self._starts
         spans = zip(self._layout.leaves, self._edges, self._edges[1:], strict=False)
         return self._layout.join([values[:, a:b].reshape(-1, *leaf.shape) for leaf, a, b in spans])

@@ -50,7 +50,7 @@ class AgentVecEnv(PoolVecEnv):
         handle = MultiHandle(self._multi, "to_sb3()")
         handle.refuse_restarts(allow_restarts)
         self._layout = Layout(envs.single_observation_space, "observation")
-        self._observations = Observations(self._layout, leave_out, handle.place.fetch)
+        self._observations = Observations(self._layout, leave_out, handle.ops.fetch)
         self._actions = Actions(Layout(envs.single_action_space, "action"))
         if not handle.is_new:
             handle.end_episodes("has not been reset since to_sb3()")

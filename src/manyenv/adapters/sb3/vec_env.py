@@ -34,7 +34,7 @@ class PoolVecEnv(Access):
         handle.refuse_restarts(allow_restarts)
         if envs.autoreset_mode is not AutoresetMode.SAME_STEP:
             handle.require("masked_reset")
-        self._fetch = handle.place.fetch
+        self._fetch = handle.ops.fetch
         self._observations = Observations(handle.observation_layout, leave_out, self._fetch)
         self._actions = Actions(Layout(envs.single_action_space, "action"))
         if not handle.is_new:

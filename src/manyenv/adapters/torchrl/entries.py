@@ -8,7 +8,7 @@ import torch
 from gymnasium import spaces
 from torchrl.data import Binary, Bounded, Categorical, MultiCategorical, TensorSpec, Unbounded
 
-from manyenv.core.device import Device, Host
+from manyenv.core.device import NumpyOps, TorchOps
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout, Leaf, Path, path_name
 from manyenv.core.naming import array_leaves, keys_of, name_of
@@ -20,11 +20,11 @@ _WIDER = {"uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
 
 
 def entries(
-    layout: Layout, num_envs: int, place: Host, leave_out: Iterable[str] | None
+    layout: Layout, num_envs: int, ops: NumpyOps, leave_out: Iterable[str] | None
 ) -> dict[int, "Entry"]:
     """The entry of each leaf that is kept, by its place in `layout.leaves`."""
     places = array_leaves(layout, "to_torchrl()", leave_out).values()
-    found = {i: Entry(layout.name, layout.leaves[i], num_envs, place) for i in places}
+    found = {i: Entry(layout.name, layout.leaves[i], num_envs, ops) for i in places}
     paths: dict[Key, Path] = {}
     for i, entry in found.items():
         path = layout.leaves[i].path
@@ -37,26 +37,26 @@ def entries(
 
 
 class Entry:
-    """`root` is "observation" or "action", and `place` is where the pool keeps its batches.
+    """`root` is "observation" or "action", and `ops` is where the pool keeps its batches.
 
     Attributes:
         key: The entry's nested key.
     """
 
-    def __init__(self, root: str, leaf: Leaf, num_envs: int, place: Host) -> None:
+    def __init__(self, root: str, leaf: Leaf, num_envs: int, ops: NumpyOps) -> None:
         keys = list(map(_allowed, keys_of(leaf)))
         self.key: Key = (root, *keys) if keys else root
         self._is_action = root == "action"
         self._leaf = leaf
         self._shape = torch.Size((num_envs, *leaf.shape))
-        self._on_host = not isinstance(place, Device)
+        self._on_host = not isinstance(ops, TorchOps)
         self._dtype = _held_as(leaf, can_drop=not self._is_action and bool(leaf.path))
-        self._torch_dtype = (place if isinstance(place, Device) else Device("cpu")).dtype(
+        self._torch_dtype = (ops if isinstance(ops, TorchOps) else TorchOps("cpu")).dtype(
             self._dtype
         )
         # TorchRL's categories count from 0. With a batch axis, `start` also sets the sum's dtype.
         start = np.asarray(getattr(leaf.space, "start", 0), np.int64)
-        self._start = place.send(start[None]) if start.any() else None
+        self._start = ops.send(start[None]) if start.any() else None
 
     def spec(self, device: torch.device) -> TensorSpec:
         space = self._leaf.space

@@ -11,7 +11,7 @@ from torchrl.envs import EnvBase
 
 from manyenv.adapters.torchrl.entries import Key, entries
 from manyenv.adapters.torchrl.seeds import WaitingSeeds
-from manyenv.core.device import Device
+from manyenv.core.device import TorchOps
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
 
@@ -39,20 +39,20 @@ class PoolEnv(EnvBase):
         handle = Handle(envs, "to_torchrl()")
         handle.require("masked_reset")
         handle.refuse_restarts(allow_restarts)
-        place, count = handle.place, envs.num_envs
+        ops, count = handle.ops, envs.num_envs
         super().__init__(
-            device=place.device if isinstance(place, Device) else "cpu",
+            device=ops.device if isinstance(ops, TorchOps) else "cpu",
             batch_size=(count,),
             # No row is ever done after a reset, and TorchRL's check of that waits for the device.
-            allow_done_after_reset=not place.readable,
+            allow_done_after_reset=not ops.readable,
         )
         self.pool = envs
-        self._place = place
-        self._seeds = WaitingSeeds(count, place)
+        self._ops = ops
+        self._seeds = WaitingSeeds(count, ops)
         self._observation_layout = observation = handle.observation_layout
         self._action_layout = action = handle.description.action
-        self._observed = entries(observation, count, place, leave_out)
-        self._acted = list(entries(action, count, place, None).values())
+        self._observed = entries(observation, count, ops, leave_out)
+        self._acted = list(entries(action, count, ops, None).values())
         # Keys of the pool's info that are passed on, each with its dtype.
         self._reports: dict[Key, torch.dtype] = {
             **(_STATISTICS if handle.has_statistics else {}),
@@ -133,7 +133,7 @@ class PoolEnv(EnvBase):
     def maybe_reset(self, tensordict: TensorDictBase) -> TensorDictBase:
         """Reset the rows that are done. Off the CPU, it does not ask whether there are any."""
         mask = self._mask(tensordict, "done")
-        if mask is None or not self._place.may_have(mask):
+        if mask is None or not self._ops.may_have(mask):
             return tensordict
         # As in `reset`, but without its checks: other entries of these rows become 0.
         going_on = ~tensordict.get("done").reshape(-1)
@@ -168,7 +168,7 @@ class PoolEnv(EnvBase):
                 f"got dtype {mask.dtype} and shape {tuple(mask.shape)}"
             )
         mask = mask.reshape(-1)
-        return mask if isinstance(self._place, Device) else mask.numpy(force=True)
+        return mask if isinstance(self._ops, TorchOps) else mask.numpy(force=True)
 
     def _actions(self, tensordict: TensorDictBase) -> Any:
         batches = []

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from manyenv.core.device import Host
+from manyenv.core.device import NumpyOps
 from manyenv.pool.arguments import read_seeds
 
 
@@ -13,9 +13,9 @@ class WaitingSeeds:
     waits until TorchRL resets that row.
     """
 
-    def __init__(self, num_envs: int, place: Host) -> None:
+    def __init__(self, num_envs: int, ops: NumpyOps) -> None:
         self._num_envs = num_envs
-        self._place = place
+        self._ops = ops
         self._seeds: dict[int, int] = {}
 
     def set(self, seed: int | None, same_for_all: bool) -> None:
@@ -42,4 +42,4 @@ class WaitingSeeds:
     def _rows(self, mask: Any) -> Any:
         if mask is None:
             return range(self._num_envs)
-        return self._place.fetch(mask).nonzero()[0].tolist()
+        return self._ops.fetch(mask).nonzero()[0].tolist()

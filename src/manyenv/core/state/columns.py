@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.buffers import Arrays
-from manyenv.core.device import HOST, Host
+from manyenv.core.device import NUMPY_OPS, NumpyOps
 
 Index = slice | np.ndarray
 # The shape and dtype of one row's entry.
@@ -57,14 +57,14 @@ def select(column: np.ndarray, places: np.ndarray) -> np.ndarray:
     return column[places]
 
 
-def read(buffer: Any, index: Index, place: Host = HOST) -> np.ndarray:
+def read(buffer: Any, index: Index, ops: NumpyOps = NUMPY_OPS) -> np.ndarray:
     """A copy, on the host, of some rows of an array or a tensor."""
-    rows = place.fetch(buffer[index])
+    rows = ops.fetch(buffer[index])
     return rows.copy() if isinstance(index, slice) else rows
 
 
-def write(buffer: Any, index: Index, column: np.ndarray, place: Host = HOST) -> None:
-    buffer[index] = place.send(column)
+def write(buffer: Any, index: Index, column: np.ndarray, ops: NumpyOps = NUMPY_OPS) -> None:
+    buffer[index] = ops.send(column)
 
 
 def form_of(column: np.ndarray) -> Form:

@@ -7,10 +7,10 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from manyenv.core.buffers import Arrays, Column, Description, lay_out, memory_size
+from manyenv.core.buffers import Arrays, Column, ShardSpec, lay_out, memory_size
 from manyenv.core.errors import EnvError, EnvsLost
 from manyenv.core.machine import usable_cores
-from manyenv.core.shard import EVERY_ROW, Order, Report, Source
+from manyenv.core.shard import EVERY_ROW, Source, StepExtras, StepRequest
 from manyenv.executors import encoding
 from manyenv.executors.deadline import Deadline
 from manyenv.executors.messages import Finished, Stream
@@ -76,7 +76,7 @@ class ProcessExecutor(WorkerExecutor):
         self._check_milliseconds = math.ceil(1000 * self._check_seconds)
         self._next_check = 0.0
 
-    def start(self, source: Source) -> list[Description]:
+    def start(self, source: Source) -> list[ShardSpec]:
         doorbells = self._doorbell_memory.create(finished.memory_size(self.blocks))
         self._listed = doorbell.each_workers(doorbells, self.num_workers, LISTED)
         for worker in range(self.num_workers):
@@ -136,7 +136,7 @@ class ProcessExecutor(WorkerExecutor):
                 self._bury(worker, loss)
             raise
 
-    def run(self, order: Order) -> Sequence[Report]:
+    def run(self, order: StepRequest) -> Sequence[StepExtras]:
         if order is not EVERY_ROW or self._inbound or self._dead or any(self._unanswered):
             return super().run(order)
         doorbells, fence = self._doorbells, self._fence
@@ -191,7 +191,7 @@ class ProcessExecutor(WorkerExecutor):
 
     def _encode(self, worker: int, message: Any) -> bytes:
         objects = None
-        if self._inbound and isinstance(message, Order):
+        if self._inbound and isinstance(message, StepRequest):
             objects = self._inbound.pack(self.blocks[worker])
         elif self._inbound and isinstance(message, Stream):
             assert message.order.rows is not None

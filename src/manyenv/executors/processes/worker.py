@@ -13,7 +13,7 @@ import numpy as np
 from manyenv.core.buffers import block_of, lay_out, memory_size
 from manyenv.core.commands import REST
 from manyenv.core.errors import env_failure
-from manyenv.core.shard import EVERY_ROW, Call, Order, Placement, Shard
+from manyenv.core.shard import EVERY_ROW, Call, Placement, Shard, StepRequest
 from manyenv.executors import encoding
 from manyenv.executors.messages import Failed, Finished, replies
 from manyenv.executors.processes import doorbell, finished, orphan, wire
@@ -153,9 +153,9 @@ class _Server(NamedTuple):
                     doorbell.yield_core()
                 continue
             rows: encoding.Rows = reply.rows if isinstance(reply, Finished) else self.block
-            if isinstance(message, Order) and message.rows is not None:
+            if isinstance(message, StepRequest) and message.rows is not None:
                 rows = message.rows.tolist()
-            stepped = isinstance(reply, Finished) or isinstance(message, Order)
+            stepped = isinstance(reply, Finished) or isinstance(message, StepRequest)
             objects = self._objects(rows) if stepped else None
             rows = message.rows if isinstance(message, Call) else rows
             self._reply(reply, objects, rows, streamed)

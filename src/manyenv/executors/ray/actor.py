@@ -11,10 +11,10 @@ from manyenv.core.shard import (
     EVERY_ROW,
     OUTSIDE_ENVS,
     Call,
-    Order,
     Placement,
+    RemoteJob,
     Shard,
-    Visit,
+    StepRequest,
     own_cursor,
 )
 from manyenv.executors import encoding
@@ -66,7 +66,7 @@ class Worker:
                 self._packer.unpack(numbers, *parts)
             reply, parcel = self._carry_out(message)
             # Ray's own pickling would bring objects back read-only, and as copies of their class.
-            if isinstance(message, Visit) and not self._packer.has_objects:
+            if isinstance(message, RemoteJob) and not self._packer.has_objects:
                 reply, arrays = None, reply
             elif isinstance(message, Call):
                 rows = message.rows  # type: ignore[assignment]
@@ -98,13 +98,13 @@ class Worker:
             self._packer = Packer(message.columns, lay_out(message.columns, len(self._block)))
             self._shard.attach(self._packer.arrays)
             return None, nothing
-        if isinstance(message, Visit):
+        if isinstance(message, RemoteJob):
             result = message.work(self._shard, self._packer.arrays, self._block, self._cursor)
             return result, self._packer.observations()
         reply: Any
         if isinstance(message, Stream):
             reply, rows = finish(self._shard, message.order), message.order.rows
-        elif isinstance(message, Order):
+        elif isinstance(message, StepRequest):
             whole = message.rows is None and message.options is None and not self._is_seeding()
             reply, rows = self._shard.run(EVERY_ROW if whole else message), message.rows
         else:

@@ -10,9 +10,9 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from manyenv.core.buffers import Arrays, Column, Description, block_of, lay_out
+from manyenv.core.buffers import Arrays, Column, ShardSpec, block_of, lay_out
 from manyenv.core.errors import EnvError, EnvsLost, Unsupported
-from manyenv.core.shard import EVERY_ROW, OUTSIDE_ENVS, Order, Source, Visit
+from manyenv.core.shard import EVERY_ROW, OUTSIDE_ENVS, RemoteJob, Source, StepRequest
 from manyenv.executors import encoding
 from manyenv.executors.deadline import Deadline
 from manyenv.executors.messages import Stream
@@ -67,7 +67,7 @@ class RayExecutor(WorkerExecutor):
         # Registered after Ray's own exit hook, so it runs first, while the envs can still close.
         atexit.register(self.close)
 
-    def start(self, source: Source) -> list[Description]:
+    def start(self, source: Source) -> list[ShardSpec]:
         self._cluster.require_room(self.num_workers)
         for worker, block in enumerate(self.blocks):
             recipe = dumps_for_worker(source.for_block(block), f"the recipe for {source.name}")
@@ -85,7 +85,7 @@ class RayExecutor(WorkerExecutor):
             actor.starting = False
         return arrays
 
-    def visit(self, visits: list[Visit]) -> list[Any]:
+    def visit(self, visits: list[RemoteJob]) -> list[Any]:
         """Run one on each worker, whose observations go there and come back."""
         return self._ask(dict(enumerate(visits)))
 
@@ -126,9 +126,9 @@ class RayExecutor(WorkerExecutor):
             return
         order = message.order if isinstance(message, Stream) else message
         parcel = Parcel({}, {})
-        if isinstance(order, Order):
+        if isinstance(order, StepRequest):
             parcel = self._packers[worker].order(local_rows(order.rows, self.blocks[worker]))
-        elif isinstance(order, Visit):
+        elif isinstance(order, RemoteJob):
             parcel = self._packers[worker].observations()
         parcel, numbers = bulky(parcel)
         actor, kind = (
@@ -137,7 +137,7 @@ class RayExecutor(WorkerExecutor):
         )
         if message is EVERY_ROW and not parcel.objects:
             body = pickle.dumps((message, parcel))
-        elif isinstance(message, Visit):
+        elif isinstance(message, RemoteJob):
             body = dumps_for_worker(
                 (message, parcel), "the policy or its state", reseeded, _FOR_POLICIES
             )

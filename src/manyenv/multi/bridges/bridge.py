@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from manyenv.core.agents import Agent
-from manyenv.core.values import Misfit
+from manyenv.core.values import SpaceMismatch
 from manyenv.multi.bridges.record import Record
 from manyenv.multi.bridges.tally import Tally
 from manyenv.multi.roster import ALIVE, TERMINATED, TRUNCATED, Roster, info_key, row_space
@@ -76,7 +76,9 @@ class Bridge(gymnasium.Env):
             return self._roster.numbers[agent]
         except KeyError:
             known = self._roster.agents
-            raise Misfit(f"agent {agent!r} is not in possible_agents, {known!r:.200}") from None
+            raise SpaceMismatch(
+                f"agent {agent!r} is not in possible_agents, {known!r:.200}"
+            ) from None
 
     def _end(self, number: int, terminated: bool, truncated: bool) -> None:
         marks = self._record.marks

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from manyenv.core.agents import Agent
-from manyenv.core.values import Misfit
+from manyenv.core.values import SpaceMismatch
 from manyenv.multi.bridges.bridge import Bridge
 from manyenv.multi.roster import ACTIVE, ALIVE, VALID
 
@@ -55,7 +55,9 @@ class ParallelBridge(Bridge):
         for number in acted:
             valid[number] = True
             if agents[number] not in rewards:
-                raise Misfit(f"agent {agents[number]!r} acted, and is missing from the rewards")
+                raise SpaceMismatch(
+                    f"agent {agents[number]!r} acted, and is missing from the rewards"
+                )
         listed = [self._number(agent) for agent in env.agents]
         for number in listed:
             alive[number] = True
@@ -105,7 +107,7 @@ class ParallelBridge(Bridge):
     def _show(self, number: int, observations: Any, infos: Any) -> None:
         agent = self._roster.agents[number]
         if agent not in observations:
-            raise Misfit(
+            raise SpaceMismatch(
                 f"agent {agent!r} is missing from the observations. Each agent in env.agents "
                 "needs one, and so does an agent in the step that it leaves"
             )
@@ -114,8 +116,8 @@ class ParallelBridge(Bridge):
 
 def _dicts(result: Any, names: tuple[str, ...]) -> Any:
     if not isinstance(result, tuple | list) or len(result) != len(names):
-        raise Misfit(f"a Parallel env must return ({', '.join(names)}), got {result!r:.80}")
+        raise SpaceMismatch(f"a Parallel env must return ({', '.join(names)}), got {result!r:.80}")
     for place, part in enumerate(result):
         if not isinstance(part, dict) and not isinstance(part, Mapping):
-            raise Misfit(f"{names[place]} must be a dict by agent, got {part!r:.80}")
+            raise SpaceMismatch(f"{names[place]} must be a dict by agent, got {part!r:.80}")
     return result

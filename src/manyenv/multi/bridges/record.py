@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from manyenv.core.copies import own_copy
-from manyenv.core.values import Misfit, as_numbers, read_number
+from manyenv.core.values import SpaceMismatch, as_numbers, read_number
 from manyenv.multi.roster import ACTIVE, ALIVE, MARKS, PRESENT, VALID, Part, Roster
 
 
@@ -132,9 +132,11 @@ class Record:
         try:
             mask = as_numbers(mask)
             if mask.shape != forbidden.shape:
-                raise Misfit(f"must have shape {forbidden.shape}, got shape {mask.shape}")
-        except Misfit as misfit:
-            raise Misfit(f"the action mask of {self._roster.agents[number]!r} {misfit}") from None
+                raise SpaceMismatch(f"must have shape {forbidden.shape}, got shape {mask.shape}")
+        except SpaceMismatch as mismatch:
+            raise SpaceMismatch(
+                f"the action mask of {self._roster.agents[number]!r} {mismatch}"
+            ) from None
         np.logical_not(mask, out=forbidden)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from manyenv.core.agents import Agent
 from manyenv.core.copies import own_copy
-from manyenv.core.values import Misfit
+from manyenv.core.values import SpaceMismatch
 from manyenv.multi.bridges.bridge import Bridge
 from manyenv.multi.roster import ACTIVE, ALIVE, PRESENT, VALID
 
@@ -63,7 +63,9 @@ class TurnBridge(Bridge):
                 record.show_state(env)  # An env with no agents may have no state to give.
             env.step(None)
             if env.agents and env.agent_selection == agents[number] and _is_dead(env):
-                raise Misfit(f"agent {agents[number]!r} is still selected after its step(None)")
+                raise SpaceMismatch(
+                    f"agent {agents[number]!r} is still selected after its step(None)"
+                )
         if last:
             self._cut_short(infos)
         else:
@@ -105,7 +107,7 @@ class TurnBridge(Bridge):
             marks[PRESENT][number] = marks[ALIVE][number] = True
         for number in self._memory["playing"]:
             if not marks[PRESENT][number]:
-                raise Misfit(
+                raise SpaceMismatch(
                     f"agent {self._roster.agents[number]!r} left env.agents before its last turn. "
                     "A dead agent stays until it has been selected and stepped with None"
                 )

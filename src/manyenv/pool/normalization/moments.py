@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.device import Device, Host
+from manyenv.core.device import NumpyOps, TorchOps
 
 # The weight of the first guess, mean 0 and variance 1, as in Gymnasium and Stable-Baselines3.
 _PRIOR = 1e-4
 
 
 class Moments:
-    def __init__(self, name: str, width: int, place: Host, epsilon: float, clip: float) -> None:
-        self.count = place.zeros((1,), np.float64) + _PRIOR
-        self.mean = place.zeros((width,), np.float64)
-        self.variance = place.zeros((width,), np.float64) + 1
-        self._name, self._place = name, place
+    def __init__(self, name: str, width: int, ops: NumpyOps, epsilon: float, clip: float) -> None:
+        self.count = ops.zeros((1,), np.float64) + _PRIOR
+        self.mean = ops.zeros((width,), np.float64)
+        self.variance = ops.zeros((width,), np.float64) + 1
+        self._name, self._ops = name, ops
         self._epsilon, self._clip = epsilon, clip
 
     def absorb(self, values: Any, rows: Any) -> None:
@@ -69,13 +69,13 @@ class ArrayMoments(Moments):
 
 
 class TensorMoments(Moments):
-    _place: Device
+    _ops: TorchOps
 
     def absorb(self, values: Any, rows: Any) -> None:
         finite = values.isfinite().all(1)
-        self._place.refuse(rows & ~finite, self._not_finite, f"{self._name} finite")
+        self._ops.refuse(rows & ~finite, self._not_finite, f"{self._name} finite")
         rows = rows & finite
-        offsets = self._place.xp.where(rows[:, None], values - self.mean, 0)
+        offsets = self._ops.xp.where(rows[:, None], values - self.mean, 0)
         total = self.count + rows.sum()
         shift = offsets.sum(0) / total
         spread = (self.variance * self.count + offsets.square().sum(0)) / total - shift.square()
@@ -84,16 +84,16 @@ class TensorMoments(Moments):
         self.count.copy_(total)
 
     def standardize(self, values: Any, rows: Any, out: Any) -> None:
-        self._place.put(out, self._scaled(values - self.mean).to(out.dtype), rows)
+        self._ops.put(out, self._scaled(values - self.mean).to(out.dtype), rows)
 
     def scale_rewards(
         self, rewards: Any, valid: Any, over: Any, returns: Any, gamma: float, learn: bool, out: Any
     ) -> None:
-        self._place.put(returns, returns * gamma + rewards, valid)
+        self._ops.put(returns, returns * gamma + rewards, valid)
         if learn:
             self.absorb(returns[:, None], valid)
         out.copy_(self._scaled(rewards))
-        self._place.put(returns, 0, over)
+        self._ops.put(returns, 0, over)
 
     def _scaled(self, values: Any) -> Any:
         return (values * (self.variance + self._epsilon).rsqrt()).clamp(-self._clip, self._clip)

@@ -33,7 +33,7 @@ def normalize(
     handle = Handle(envs, "normalize()", owns=False)
     layout = handle.description.observation
     if like is None:
-        normalizer = Normalizer(layout, handle.place, observations, rewards, gamma, clip, epsilon)
+        normalizer = Normalizer(layout, handle.ops, observations, rewards, gamma, clip, epsilon)
     else:
         normalizer = like
         _require_alike(like, layout, handle)
@@ -52,7 +52,7 @@ def normalize(
 def _require_alike(like: Normalizer, layout: Layout, handle: Handle) -> None:
     if not isinstance(like, Normalizer):
         raise TypeError(f"like= takes what normalize() returned, got {like!r:.80}")
-    if getattr(like._place, "device", None) != getattr(handle.place, "device", None):
+    if getattr(like._ops, "device", None) != getattr(handle.ops, "device", None):
         raise ValueError("like= is the Normalizer of a pool on another device")
     if not like._layout.matches(layout):
         raise ValueError(

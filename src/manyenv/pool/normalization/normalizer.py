@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from manyenv.core.buffers import Arrays
-from manyenv.core.device import Host
+from manyenv.core.device import NumpyOps
 from manyenv.core.errors import Unsupported, did_you_mean
 from manyenv.core.layout import Layout, Leaf, Tree
 from manyenv.core.naming import name_of, named_leaves
@@ -27,7 +27,7 @@ class Normalizer:
     def __init__(
         self,
         layout: Layout,
-        place: Host,
+        ops: NumpyOps,
         observations: bool | Iterable[str],
         rewards: bool,
         gamma: float,
@@ -39,10 +39,10 @@ class Normalizer:
                 f"expected 0 <= gamma <= 1, clip > 0, epsilon > 0; got {gamma}, {clip}, {epsilon}"
             )
         self.frozen = False
-        self._layout, self._place = layout, place
+        self._layout, self._ops = layout, ops
         self._gamma, self._clip, self._epsilon = float(gamma), float(clip), float(epsilon)
-        kind = ArrayMoments if place.xp is np else TensorMoments
-        settings = place, float(epsilon), float(clip)
+        kind = ArrayMoments if ops.xp is np else TensorMoments
+        settings = ops, float(epsilon), float(clip)
         self._leaves: dict[int, Moments] = {
             i: kind(layout.leaves[i].name, math.prod(layout.leaves[i].shape), *settings)
             for i in chosen_leaves(layout, observations)
@@ -51,21 +51,21 @@ class Normalizer:
 
     def apply(self, observations: Any) -> Any:
         """Normalise raw observations, one or a batch, without updating the statistics."""
-        place, parts = self._place, self._layout.split(observations)
+        ops, parts = self._ops, self._layout.split(observations)
         for i, moments in self._leaves.items():
-            leaf, given = self._layout.leaves[i], place.send(parts[i])
+            leaf, given = self._layout.leaves[i], ops.send(parts[i])
             shape = tuple(np.shape(given))
             shape = shape[: max(0, len(shape) - len(leaf.shape))] + leaf.shape
-            values = place.copy(place.conform(given, shape, leaf.dtype, leaf.name))
+            values = ops.copy(ops.conform(given, shape, leaf.dtype, leaf.name))
             values = values.reshape(-1, len(moments.mean))
-            out = place.zeros(tuple(values.shape), result_dtype(leaf))
-            moments.standardize(values, ~place.zeros((len(values),), np.bool_), out)
+            out = ops.zeros(tuple(values.shape), result_dtype(leaf))
+            moments.standardize(values, ~ops.zeros((len(values),), np.bool_), out)
             parts[i] = out.reshape(shape)
         return self._layout.join(parts)
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """A copy of the statistics, such as "observation/mean", to keep beside a policy."""
-        return {key: self._place.fetch(array).copy() for key, array in self._arrays().items()}
+        return {key: self._ops.fetch(array).copy() for key, array in self._arrays().items()}
 
     def load_state_dict(self, state: Any) -> None:
         """Take the statistics in `state`, from `state_dict` or, as saved, from `numpy.load`."""
@@ -78,7 +78,7 @@ class Normalizer:
             if not np.isfinite(value).all() or (not key.endswith("mean") and (value < 0).any()):
                 raise ValueError(f"{key!r} cannot be {value!s:.80}")
         for key, array in arrays.items():
-            array[...] = self._place.send(values[key])
+            array[...] = self._ops.send(values[key])
 
     def _settings(self) -> dict[str, float]:
         return {"gamma": self._gamma, "clip": self._clip, "epsilon": self._epsilon}

@@ -24,7 +24,7 @@ class Stage:
     def __init__(self, normalizer: Normalizer, raw: Buffers, learns: bool) -> None:
         self.normalizer, self.learns = normalizer, learns
         self._raw = raw
-        self._place = place = normalizer._place
+        self._ops = ops = normalizer._ops
         count = len(raw.commands)
         self.shown = shown = copy.copy(raw)
         shown.observations = list(raw.observations)
@@ -33,18 +33,18 @@ class Stage:
         for i, moments in normalizer._leaves.items():
             leaf = normalizer._layout.leaves[i]
             for group in (shown.observations, shown.final_observations):
-                group[i] = place.zeros((count, *leaf.shape), result_dtype(leaf))
+                group[i] = ops.zeros((count, *leaf.shape), result_dtype(leaf))
             groups = [raw.observations, raw.final_observations]
             groups += [shown.observations, shown.final_observations]
             self._views.append((moments, *(group[i].reshape(count, -1) for group in groups)))
-        self._returns = place.zeros((count,), np.float64)
+        self._returns = ops.zeros((count,), np.float64)
         if normalizer._returns:
-            shown.rewards = place.zeros((count,), np.float64)
+            shown.rewards = ops.zeros((count,), np.float64)
 
     def after_reset(self) -> None:
         moved = self._raw.commands != REST
         self._show(moved, None)
-        self._place.put(self._returns, 0, moved)
+        self._ops.put(self._returns, 0, moved)
 
     def after_step(
         self, valid: Any, ended: Any, same_step: bool, restarted: Any, rows: Any = None
@@ -91,11 +91,11 @@ class Stage:
         return {"returns": self._returns, **shown}
 
     def save_state(self, rows: np.ndarray) -> Arrays:
-        return {name: columns.read(a, rows, self._place) for name, a in self._columns().items()}
+        return {name: columns.read(a, rows, self._ops) for name, a in self._columns().items()}
 
     def load_state(self, rows: np.ndarray, state: Arrays) -> None:
         for name, array in self._columns().items():
-            columns.write(array, rows, state[name], self._place)
+            columns.write(array, rows, state[name], self._ops)
 
     def stateful(self) -> dict[str, Any]:
         """For snapshots. Statistics that belong to another pool are that pool's to save."""

@@ -10,7 +10,7 @@ from manyenv.core.buffers import Arrays, Buffers
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import EnvError, EnvsLost
-from manyenv.core.shard import Assign, Call, Executor, Load, Order, Rebuild, Report, Save
+from manyenv.core.shard import Assign, Call, Executor, Load, Rebuild, Save, StepExtras, StepRequest
 from manyenv.pool.infos import split_blocks
 from manyenv.pool.restarts.provisions import Provisions, by_identity
 from manyenv.pool.restarts.record import FaultRecord
@@ -50,7 +50,7 @@ class Restarts:
     def broken(self) -> bool:
         return self._executor.broken or self.record.has_given_up
 
-    def run(self, order: Order) -> Sequence[Report]:
+    def run(self, order: StepRequest) -> Sequence[StepExtras]:
         rows = self._prepare(order)
         reports = list(self._executor.run(order))
         for report in reports:
@@ -61,15 +61,15 @@ class Restarts:
             self._clear_outcomes(named[self._buffers.commands[named] == REST])
         return self._deliver(rows, reports)
 
-    def submit(self, order: Order) -> None:
+    def submit(self, order: StepRequest) -> None:
         self._prepare(order)
         self._executor.submit(order)
 
-    def collect(self, wait: int) -> list[tuple[list[int], Report | None]]:
+    def collect(self, wait: int) -> list[tuple[list[int], StepExtras | None]]:
         finished = self._executor.collect(wait)
         for rows, report in finished:
             self._note(report, np.array(rows))
-        delivered: list[tuple[list[int], Report | None]] = []
+        delivered: list[tuple[list[int], StepExtras | None]] = []
         for rows, report in finished:
             reports = self._deliver(np.array(rows), [report] if report else [])
             delivered += [([], part) for part in reports] + [(rows, None)]
@@ -132,7 +132,7 @@ class Restarts:
             self._mend()
             raise EnvError(f"{loss} It has been restarted.", loss.env_id) from None
 
-    def _prepare(self, order: Order) -> np.ndarray:
+    def _prepare(self, order: StepRequest) -> np.ndarray:
         """Returns the rows that the order moves."""
         self._mend()
         buffers = self._buffers
@@ -151,7 +151,7 @@ class Restarts:
         self.record.note_seeds(seeded, buffers.seeds[seeded])
         return rows
 
-    def _note(self, report: Report | None, rows: np.ndarray) -> None:
+    def _note(self, report: StepExtras | None, rows: np.ndarray) -> None:
         """Take in the losses in the report on an order for `rows`."""
         for loss in report.losses if report else ():
             self._count(loss)
@@ -193,7 +193,7 @@ class Restarts:
             self._executor.access(request)
         return rows
 
-    def _deliver(self, rows: np.ndarray, reports: list[Report]) -> list[Report]:
+    def _deliver(self, rows: np.ndarray, reports: list[StepExtras]) -> list[StepExtras]:
         """Make the results of `rows` right, and return the reports that go with them."""
         buffers = self._buffers
         void, unreset = rows[self._void[rows]], rows[self._unreset[rows] & ~self._void[rows]]
@@ -224,7 +224,7 @@ class Restarts:
         for kept, shown, final in zip(self._last_good, self._shown, finals, strict=True):
             shown[stepped] = final[stepped] = kept[stepped]
 
-    def _start_again(self, rows: np.ndarray, options: dict[str, Any] | None) -> list[Report]:
+    def _start_again(self, rows: np.ndarray, options: dict[str, Any] | None) -> list[StepExtras]:
         """Carry out the resets that these rows' commands asked for."""
         buffers, reports = self._buffers, []
         kept = [name for name in self._arrays if not name.startswith(("observations", "infos"))]
@@ -243,9 +243,9 @@ class Restarts:
 
     def _reset(
         self, rows: np.ndarray, seeds: np.ndarray, options: dict[str, Any] | None
-    ) -> tuple[Sequence[Report], list[EnvsLost]]:
+    ) -> tuple[Sequence[StepExtras], list[EnvsLost]]:
         self._buffers.commands[rows], self._buffers.seeds[rows] = SEEDED_RESET, seeds
-        reports = self._executor.run(Order(rows, options))
+        reports = self._executor.run(StepRequest(rows, options))
         return reports, [loss for report in reports for loss in report.losses]
 
     @contextmanager
@@ -277,10 +277,10 @@ def _part(request: Assign, places: list[int]) -> Assign:
     return Assign(rows, request.name, values)
 
 
-def _without(report: Report, rows: list[int]) -> Report:
+def _without(report: StepExtras, rows: list[int]) -> StepExtras:
     parts = (
         split_blocks(p) if isinstance(p, list) else p for p in (report.infos, report.final_infos)
     )
     dropped = set(rows)
     infos, finals = ({k: v for k, v in part.items() if k not in dropped} for part in parts)
-    return Report(infos, finals)
+    return StepExtras(infos, finals)

@@ -177,8 +177,8 @@ def _load_envs(pool: "Pool", rows: np.ndarray, state: Arrays) -> None:
 
 def _back_up(pool: "Pool", rows: np.ndarray) -> Load | None:
     """An env may have no state to give before its first reset, and then it has none to lose."""
-    place = pool._description.place
-    for kept in (rows, rows[place.fetch(pool._episodes.started)[rows]]):
+    ops = pool._description.ops
+    for kept in (rows, rows[ops.fetch(pool._episodes.started)[rows]]):
         if not len(kept):
             return Load([], {})
         try:

@@ -20,22 +20,22 @@ _FLAG = (), np.dtype(np.bool_)
 
 
 def save(pool: "Pool", index: Index) -> Arrays:
-    place, episodes = pool._description.place, pool._episodes
+    ops, episodes = pool._description.ops, pool._episodes
     state = {
-        "started": columns.read(episodes.started, index, place),
-        "ended": columns.read(episodes.ended, index, place),
+        "started": columns.read(episodes.started, index, ops),
+        "ended": columns.read(episodes.ended, index, ops),
         "seeds": columns.read(pool._buffers.seeds, index),
     }
     for name, leaf, buffer in _observations(pool):
-        column = columns.read(buffer, index, place)
+        column = columns.read(buffer, index, ops)
         state[name] = column if leaf.fixed else columns.of_bytes(_pack(leaf, v) for v in column)
     return state
 
 
 def prepare(pool: "Pool", index: Index, state: Arrays) -> Callable[[], None]:
     """Check and decode `state`. The function returned puts it in place, and cannot fail."""
-    place, leaves = pool._description.place, _observations(pool)
-    forms = {name: columns.form_of(place.fetch(buffer[:0])) for name, _, buffer in leaves}
+    ops, leaves = pool._description.ops, _observations(pool)
+    forms = {name: columns.form_of(ops.fetch(buffer[:0])) for name, _, buffer in leaves}
     forms |= {"started": _FLAG, "ended": _FLAG, "seeds": columns.form_of(pool._buffers.seeds)}
     columns.require_forms(state, forms, "the pool")
     if pool.autoreset_mode is AutoresetMode.SAME_STEP and state["ended"].any():
@@ -50,9 +50,9 @@ def prepare(pool: "Pool", index: Index, state: Arrays) -> Callable[[], None]:
 
     def apply() -> None:
         for buffer, column in zip(pool._buffers.observations, observations, strict=True):
-            columns.write(buffer, index, column, place)
+            columns.write(buffer, index, column, ops)
         pool._buffers.seeds[index] = state["seeds"]
-        pool._episodes.restore(index, place.send(state["started"]), place.send(state["ended"]))
+        pool._episodes.restore(index, ops.send(state["started"]), ops.send(state["ended"]))
 
     return apply
 

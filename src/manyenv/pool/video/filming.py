@@ -7,9 +7,9 @@ import numpy as np
 
 from manyenv.core.buffers import Buffers
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
-from manyenv.core.device import Host
+from manyenv.core.device import NumpyOps
 from manyenv.core.infos import restrict
-from manyenv.core.shard import Call, InfoBlock, Load, Order, Report, Runner
+from manyenv.core.shard import Call, InfoBlock, Load, Runner, StepExtras, StepRequest
 
 
 class Reel(Protocol):
@@ -34,12 +34,12 @@ class Filming:
         self,
         executor: Runner,
         buffers: Buffers,
-        place: Host,
+        ops: NumpyOps,
         reels: dict[int, Reel],
         restarted: np.ndarray | None,
     ) -> None:
         self._executor = executor
-        self._buffers, self._place = buffers, place
+        self._buffers, self._ops = buffers, ops
         self._reels = reels
         self._restarted = restarted
         self._asked: dict[int, int] = {}  # The commands of filmed rows, as the pool gave them.
@@ -50,14 +50,14 @@ class Filming:
     def broken(self) -> bool:
         return self._executor.broken
 
-    def run(self, order: Order) -> Sequence[Report]:
+    def run(self, order: StepRequest) -> Sequence[StepExtras]:
         reports = list(self._executor.run(self._prepare(order)))
         return self._follow(list(self._asked), reports)
 
-    def submit(self, order: Order) -> None:
+    def submit(self, order: StepRequest) -> None:
         self._executor.submit(self._prepare(order))
 
-    def collect(self, wait: int) -> list[tuple[list[int], Report | None]]:
+    def collect(self, wait: int) -> list[tuple[list[int], StepExtras | None]]:
         finished = self._executor.collect(wait)
         rows = [row for part, _ in finished for row in part]
         filmed = [row for row in rows if row in self._asked]
@@ -91,7 +91,7 @@ class Filming:
         del self._buffers
         self.stop()
 
-    def _prepare(self, order: Order) -> Order:
+    def _prepare(self, order: StepRequest) -> StepRequest:
         commands = self._buffers.commands
         for row, reel in self._reels.items():
             if (order.rows is None or row in order.rows) and commands[row] != REST:
@@ -102,7 +102,7 @@ class Filming:
             return order._replace(only=order.only | {STEP})
         return order
 
-    def _follow(self, rows: list[int], reports: list[Report]) -> list[Report]:
+    def _follow(self, rows: list[int], reports: list[StepExtras]) -> list[StepExtras]:
         buffers, asked = self._buffers, {row: self._asked.pop(row) for row in rows}
         stepped = [row for row in rows if asked[row] not in (RESET, SEEDED_RESET)]
         ended = [row for row in stepped if buffers.terminated[row] or buffers.truncated[row]]
@@ -124,7 +124,7 @@ class Filming:
             for row, frame in zip(rows, self.access(Call(rows, "render", (), {})), strict=True):
                 self._reels[row].add(frame)
 
-    def _reset(self, rows: np.ndarray, reports: list[Report]) -> list[Report]:
+    def _reset(self, rows: np.ndarray, reports: list[StepExtras]) -> list[StepExtras]:
         """Do what STEP_THEN_RESET would have done."""
         buffers = self._buffers
         finals = [*buffers.final_observations, *buffers.final_infos]
@@ -137,18 +137,18 @@ class Filming:
         kept += [] if self._restarted is None else [self._restarted]
         outcomes = [buffer[rows] for buffer in kept]
         buffers.commands[rows] = RESET
-        more = self._executor.run(Order(rows, None, frozenset({RESET, REST})))
+        more = self._executor.run(StepRequest(rows, None, frozenset({RESET, REST})))
         for buffer, outcome in zip(kept, outcomes, strict=True):
             buffer[rows] = outcome
         return [*reports, *more]
 
-    def _make_final(self, report: Report, rows: np.ndarray) -> None:
+    def _make_final(self, report: StepExtras, rows: np.ndarray) -> None:
         if isinstance(report.infos, dict):
             for row in report.infos.keys() & rows.tolist():
                 report.final_infos[row] = report.infos.pop(row)
             return
         blocks, report.infos, report.final_infos = report.infos, [], list(report.final_infos)
         for block in blocks:
-            moved = self._place.send(np.isin(block.rows, rows))
+            moved = self._ops.send(np.isin(block.rows, rows))
             for into, mask in (report.final_infos, moved), (report.infos, ~moved):
-                into.append(InfoBlock(block.rows, restrict(block.values, mask, self._place)))
+                into.append(InfoBlock(block.rows, restrict(block.values, mask, self._ops)))

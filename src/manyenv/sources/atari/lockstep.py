@@ -7,7 +7,7 @@ import numpy as np
 from manyenv.core.buffers import join_seed
 from manyenv.core.commands import REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.errors import env_failure
-from manyenv.core.shard import InfoBlock, Order, Placement, Report
+from manyenv.core.shard import InfoBlock, Placement, StepExtras, StepRequest
 from manyenv.sources.atari.controls import Controls
 from manyenv.sources.atari.episode import ale_seed
 from manyenv.sources.atari.native import (
@@ -44,7 +44,7 @@ class LockstepShard(NativeShard):
         self._ended = np.zeros(self._count, np.bool_)
         self._seeded = self._busy = False
 
-    def run(self, order: Order) -> Report | None:
+    def run(self, order: StepRequest) -> StepExtras | None:
         commands = self._buffers.commands
         named: Any = slice(None)
         if order.rows is not None:
@@ -62,9 +62,9 @@ class LockstepShard(NativeShard):
         if not len(places):
             return None
         seeds = [join_seed(buffers.seeds[i]) if listed[i] == SEEDED_RESET else None for i in places]
-        return Report([self._reset(places, seeds)])
+        return StepExtras([self._reset(places, seeds)])
 
-    def _step(self, same_step_commands: np.ndarray | None) -> Report:
+    def _step(self, same_step_commands: np.ndarray | None) -> StepExtras:
         buffers = self._buffers
         actions: tuple[Any, ...]
         if self._settings.continuous:
@@ -80,7 +80,7 @@ class LockstepShard(NativeShard):
         buffers.rewards[:] = rewards
         buffers.terminated[:] = terminated
         buffers.truncated[:] = truncated
-        report = Report([InfoBlock(self._rows, {key: info[key] for key in INFO_KEYS})])
+        report = StepExtras([InfoBlock(self._rows, {key: info[key] for key in INFO_KEYS})])
         if same_step_commands is not None and self._ended.any():
             (places,) = (self._ended & (same_step_commands == STEP_THEN_RESET)).nonzero()
             if len(places):

@@ -4,7 +4,7 @@ from typing import Any
 
 import ale_py
 
-from manyenv.core.buffers import Arrays, Buffers, Description
+from manyenv.core.buffers import Arrays, Buffers, ShardSpec
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call, Load, Save
@@ -45,16 +45,16 @@ def open_vector_env(settings: Settings, num_envs: int, threads: int) -> Any:
     )
 
 
-def describe(settings: Settings, controls: Controls, capabilities: frozenset[str]) -> Description:
+def describe(settings: Settings, controls: Controls, capabilities: frozenset[str]) -> ShardSpec:
     observation = Layout(settings.observation_space(), "observation")
     action = Layout(controls.space, "action")
-    return Description(observation, action, settings.metadata(), None, capabilities)
+    return ShardSpec(observation, action, settings.metadata(), None, capabilities)
 
 
 class NativeShard:
     """The vector env shows nothing of its games but their results."""
 
-    description: Description
+    description: ShardSpec
 
     def attach(self, arrays: Arrays) -> None:
         self._buffers = Buffers(self.description, arrays)

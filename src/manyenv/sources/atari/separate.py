@@ -10,7 +10,7 @@ from manyenv.core.buffers import join_seed
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.errors import env_failure
 from manyenv.core.machine import usable_cores
-from manyenv.core.shard import InfoBlock, Order, Placement, Report
+from manyenv.core.shard import InfoBlock, Placement, StepExtras, StepRequest
 from manyenv.sources.atari.console import Console
 from manyenv.sources.atari.native import INFO_KEYS, NativeShard, describe
 from manyenv.sources.atari.settings import Settings
@@ -42,7 +42,7 @@ class SeparateShard(NativeShard):
         # ale-py's `reset` blocks, so these wait on it for the rows that reset side by side.
         self._helpers = ThreadPoolExecutor(threads, "manyenv-atari")
 
-    def run(self, order: Order) -> Report:
+    def run(self, order: StepRequest) -> StepExtras:
         buffers, consoles = self._buffers, self._consoles
         commands, actions = buffers.commands.tobytes(), buffers.actions[0]
         rows = range(len(consoles)) if order.rows is None else (order.rows - self._first).tolist()
@@ -84,7 +84,7 @@ class SeparateShard(NativeShard):
             raise env_failure(error, self._first + i, during) from error
         finally:
             self._cursor[0] = -1
-        return Report(self._blocks(infos), self._blocks(final_infos))
+        return StepExtras(self._blocks(infos), self._blocks(final_infos))
 
     def _write(self, i: int, reward: int, terminated: bool, truncated: bool) -> bool:
         """Returns whether the episode has ended."""

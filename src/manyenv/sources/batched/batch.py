@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from manyenv.core.buffers import Description
+from manyenv.core.buffers import ShardSpec
 from manyenv.core.shard import Assign, Call
 
 
@@ -18,7 +18,7 @@ class Seeds(NamedTuple):
 class Batch(Protocol):
     """Rows are numbered from 0, and masks are on the batch's device."""
 
-    description: Description
+    description: ShardSpec
     max_episode_steps: int | None
 
     def reset(

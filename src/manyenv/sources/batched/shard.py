@@ -17,12 +17,12 @@ from manyenv.core.shard import (
     Call,
     InfoBlock,
     Load,
-    Order,
     Placement,
-    Report,
     Save,
+    StepExtras,
+    StepRequest,
 )
-from manyenv.core.values import Misfit, batch_values, unbatch_values
+from manyenv.core.values import SpaceMismatch, batch_values, unbatch_values
 from manyenv.sources.batched.batch import Batch, Seeds
 from manyenv.sources.batched.snapshot import Snapshots
 from manyenv.sources.batched.user_batch import UserBatch
@@ -40,13 +40,13 @@ class BatchedShard:
     ) -> None:
         self._batch = batch
         self.description = batch.description
-        self._place = batch.description.place
-        self._both = self._place.xp.bitwise_and
+        self._ops = batch.description.ops
+        self._both = self._ops.xp.bitwise_and
         self._block = placement.block
         self._count = len(placement.block)
         self._rows = np.arange(placement.block.start, placement.block.stop)
         self._limit = max_episode_steps or batch.max_episode_steps
-        self._elapsed = self._place.zeros((self._count,), np.int64)
+        self._elapsed = self._ops.zeros((self._count,), np.int64)
         self._resets_itself = "masked_reset" not in batch.description.capabilities
         # A vector env has none, and lacks the capability.
         if isinstance(batch, UserBatch):
@@ -55,50 +55,50 @@ class BatchedShard:
     def attach(self, arrays: Arrays) -> None:
         self._buffers = Buffers(self.description, arrays)
 
-    def run(self, order: Order) -> Report | None:
-        place, buffers = self._place, self._buffers
+    def run(self, order: StepRequest) -> StepExtras | None:
+        ops, buffers = self._ops, self._buffers
         commands, named = buffers.commands, None
         if order.rows is not None:
             named = order.rows - self._block.start
-            commands = place.zeros((self._count,), np.uint8) + REST
+            commands = ops.zeros((self._count,), np.uint8) + REST
             commands[named] = buffers.commands[named]
         # Which commands occur: bytes answer `in` sooner than any array does.
-        held: Any = place.fetch(commands).tobytes() if place.readable else order.only
+        held: Any = ops.fetch(commands).tobytes() if ops.readable else order.only
         resetting = self._told(commands, held, RESET, SEEDED_RESET)
         stepping = self._told(commands, held, STEP, STEP_THEN_RESET)
         if stepping is None and order is EVERY_ROW and self._resets_itself:
             # Every row has ended. Its own autoreset may differ from `reset()`, so it still steps.
             stepping = ~resetting
-        resets = None if resetting is None else place.choose(resetting)
-        report, during = Report([], []), "step()"
+        resets = None if resetting is None else ops.choose(resetting)
+        report, during = StepExtras([], []), "step()"
         try:
             if stepping is None:
                 for buffer in (buffers.rewards, buffers.terminated, buffers.truncated):
                     buffer[... if named is None else named] = 0
             elif REST in held:
                 info = self._step_some(stepping, named)
-                gaps = place.choose(~stepping)
+                gaps = ops.choose(~stepping)
             else:
                 info = self._step_all(stepping, resets)
                 gaps = resets
             if STEP_THEN_RESET in held:
                 ended = buffers.terminated | buffers.truncated
                 ended &= commands == STEP_THEN_RESET
-                if place.may_have(ended):
+                if ops.may_have(ended):
                     resetting = ended if resetting is None else resetting | ended
-                    resets, stepping = place.choose(resetting), stepping & ~ended
-                    gaps = place.choose(~stepping)
-                    self._keep_finals(place.choose(ended))
+                    resets, stepping = ops.choose(resetting), stepping & ~ended
+                    gaps = ops.choose(~stepping)
+                    self._keep_finals(ops.choose(ended))
                     self._report(report.final_infos, info, ended)
             if stepping is not None:
                 self._report(report.infos, info, stepping, gaps)
             if resetting is not None:
                 seeds, during = None, "reset()"
                 if SEEDED_RESET in held:
-                    seeds = Seeds(place.fetch(commands == SEEDED_RESET), buffers.seeds.copy())
+                    seeds = Seeds(ops.fetch(commands == SEEDED_RESET), buffers.seeds.copy())
                 observations, info = self._batch.reset(resetting, resets, seeds, order.options)
                 self._store(observations, resets)
-                place.put(self._elapsed, 0, resets)
+                ops.put(self._elapsed, 0, resets)
                 self._report(report.infos, info, resetting)
         except BaseException as error:
             self._fail(error, during)
@@ -119,23 +119,23 @@ class BatchedShard:
         self._both(terminated, stepping, out=buffers.terminated)
         self._both(truncated, stepping, out=buffers.truncated)
         if resets is not None:
-            self._place.put(buffers.rewards, 0, resets)
+            self._ops.put(buffers.rewards, 0, resets)
         return info
 
     def _step_some(self, stepping: Any, named: np.ndarray | None) -> Any:
-        place, buffers, rows = self._place, self._buffers, ... if named is None else named
+        ops, buffers, rows = self._ops, self._buffers, ... if named is None else named
         observations, rewards, terminated, truncated, info = self._step(stepping, stepping)
-        self._store(observations, place.choose(stepping))
-        buffers.rewards[rows] = place.xp.where(stepping, rewards, 0.0)[rows]
+        self._store(observations, ops.choose(stepping))
+        buffers.rewards[rows] = ops.xp.where(stepping, rewards, 0.0)[rows]
         buffers.terminated[rows] = (terminated & stepping)[rows]
         buffers.truncated[rows] = (truncated & stepping)[rows]
         return info
 
     def _step(self, stepping: Any, ticks: Any) -> tuple[Any, Any, Any, Any, Any]:
-        conform, shape = self._place.conform, (self._count,)
+        conform, shape = self._ops.conform, (self._count,)
         result = self._batch.step(self._actions(), stepping)
         if type(result) not in (tuple, list) or len(result) != 5:
-            raise Misfit(
+            raise SpaceMismatch(
                 "step() must return (observation, reward, terminated, truncated, info), "
                 f"got {result!r:.80}"
             )
@@ -152,10 +152,10 @@ class BatchedShard:
         """A copy: the env may keep or change it."""
         layout = self.description.action
         if layout.is_array:
-            return self._place.copy(self._buffers.actions[0])
+            return self._ops.copy(self._buffers.actions[0])
         return layout.join(
             [
-                self._place.copy(buffer) if leaf.fixed else batch_values(leaf.space, list(buffer))
+                self._ops.copy(buffer) if leaf.fixed else batch_values(leaf.space, list(buffer))
                 for leaf, buffer in zip(layout.leaves, self._buffers.actions, strict=True)
             ]
         )
@@ -172,26 +172,26 @@ class BatchedShard:
             (self._store_leaf if leaf.fixed else self._store_objects)(leaf, buffer, part, choice)
 
     def _store_leaf(self, leaf: Leaf, buffer: Any, batch: Any, choice: Any) -> None:
-        batch = self._place.conform(batch, buffer.shape, leaf.dtype, leaf.name)
+        batch = self._ops.conform(batch, buffer.shape, leaf.dtype, leaf.name)
         if choice is None:
             buffer[...] = batch
         else:
-            self._place.put(buffer, batch, choice)
+            self._ops.put(buffer, batch, choice)
 
     def _store_objects(self, leaf: Leaf, buffer: np.ndarray, batch: Any, choice: Any) -> None:
         items = unbatch_values(leaf.space, batch, self._count)
         if len(items) != self._count:
-            raise Misfit(f"{leaf.name} must hold {self._count} values, got {len(items)}")
+            raise SpaceMismatch(f"{leaf.name} must hold {self._count} values, got {len(items)}")
         for i in range(self._count) if choice is None else choice:
             buffer[i] = own_copy(leaf.conform(items[i]))
 
     def _keep_finals(self, choice: Any) -> None:
         buffers = self._buffers
         for final, last in zip(buffers.final_observations, buffers.observations, strict=True):
-            self._place.put(final, last, choice)
+            self._ops.put(final, last, choice)
 
     def _report(self, blocks: list[InfoBlock], info: Any, rows: Any, gaps: Any = None) -> None:
-        if info is not None and (values := restrict(info, rows, self._place, gaps)):
+        if info is not None and (values := restrict(info, rows, self._ops, gaps)):
             blocks.append(InfoBlock(self._rows, values))
 
     def call(self, request: Call) -> list[Any]:
@@ -218,7 +218,7 @@ class BatchedShard:
     def _fail(self, error: BaseException, during: str) -> NoReturn:
         if isinstance(error, KeyboardInterrupt | Unsupported):
             raise error
-        if isinstance(error, Misfit):
+        if isinstance(error, SpaceMismatch):
             row = self._block[error.index[0] if error.index else 0]
             who = f"env {row}" if error.index else describe(self._block)
             raise EnvError(f"{who} in {during}: {error}", row) from None

@@ -41,14 +41,14 @@ class Snapshots:
         self._env: Any = batch.env
         self._name = type(batch.env).__name__
         self._counters = {"elapsed": elapsed, "seeds": batch.seeds}
-        self._place = batch.description.place
+        self._ops = batch.description.ops
         self._kwargs = kwargs
         self._limit = limit
         self._block = block
 
     def save(self, rows: Sequence[int]) -> Arrays:
         index, count = columns.index_of(rows, self._block.start), len(rows)
-        state = {k: columns.read(v, index, self._place) for k, v in self._counters.items()}
+        state = {k: columns.read(v, index, self._ops) for k, v in self._counters.items()}
         state |= {name: _read(leaf, index) for name, leaf in self._leaves()[1].items()}
         generators = self._generators()
         wide = {
@@ -68,7 +68,7 @@ class Snapshots:
     def load(self, rows: Sequence[int], state: Arrays) -> None:
         index = columns.index_of(rows, self._block.start)
         tree, leaves = self._leaves()
-        forms = {k: columns.form_of(self._place.fetch(v[:0])) for k, v in self._counters.items()}
+        forms = {k: columns.form_of(self._ops.fetch(v[:0])) for k, v in self._counters.items()}
         forms |= {name: columns.form_of(_read(leaf, slice(0))) for name, leaf in leaves.items()}
         forms |= {"batch": columns.BYTES, "arguments": columns.BYTES, "place": ((), np.dtype("i8"))}
         columns.require_forms(state, forms, self._name)
@@ -89,7 +89,7 @@ class Snapshots:
                 f"{self._name} refused the snapshot in set_state(): {type(error).__name__}: {error}"
             ) from error
         for name, counter in self._counters.items():
-            columns.write(counter, index, state[name], self._place)
+            columns.write(counter, index, state[name], self._ops)
         if wide:
             self._batch.seeded_as = wide["seeded_as"]
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.buffers import Description
+from manyenv.core.buffers import ShardSpec
 from manyenv.core.copies import own_copy
-from manyenv.core.device import HOST, Device
+from manyenv.core.device import NUMPY_OPS, TorchOps
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call
-from manyenv.core.values import Misfit
+from manyenv.core.values import SpaceMismatch
 from manyenv.sources.batched.batch import Seeds
 from manyenv.sources.batched.env import BatchedEnv
 from manyenv.sources.batched.snapshot import obstacle
@@ -43,13 +43,13 @@ class UserBatch:
             if not hasattr(env, name):
                 raise TypeError(f"{type(env).__name__} must set `{name}`, that of one env")
         device = _device_of(env)
-        self._place = device or HOST
+        self._ops = device or NUMPY_OPS
         self.max_episode_steps = env.max_episode_steps
         unsavable = obstacle(env)
         if device and device.device.type == "meta":
             unsavable = "tensors on the meta device hold no values"
         lacking = {"first_ready"} if device else set()
-        self.description = Description(
+        self.description = ShardSpec(
             Layout(env.observation_space, "observation"),
             Layout(env.action_space, "action"),
             dict(env.metadata),
@@ -68,16 +68,16 @@ class UserBatch:
             )
         self._may_hide_tensors = device is None
         # Each row's latest seed. Its next follows from that alone, whatever other rows do.
-        self.seeds = self._place.zeros((count,), np.int64)
-        self.seeds[...] = self._place.send(np.frombuffer(os.urandom(8 * count), np.int64))
+        self.seeds = self._ops.zeros((count,), np.int64)
+        self.seeds[...] = self._ops.send(np.frombuffer(os.urandom(8 * count), np.int64))
         # The state in which `np_random` was left when it was seeded, if it has been.
         self.seeded_as: str | None = None
 
     def reset(
         self, mask: Any, choice: Any, seeds: Seeds | None, options: dict[str, Any] | None
     ) -> tuple[Any, Any]:
-        place, extra = self._place, {}
-        place.update(self.seeds, _following, choice)
+        ops, extra = self._ops, {}
+        ops.update(self.seeds, _following, choice)
         if seeds is not None:
             self._take(seeds)
         if self._takes_options:
@@ -85,7 +85,7 @@ class UserBatch:
         elif options:
             name = type(self.env).__name__
             warnings.warn(f"{name} ignores reset options: its reset() takes none", stacklevel=1)
-        mask, row_seeds = place.copy(mask), place.copy(self.seeds)
+        mask, row_seeds = ops.copy(mask), ops.copy(self.seeds)
         if self._resets_by_name:
             observations = self.env.reset(mask=mask, seeds=row_seeds, **extra)
         else:
@@ -99,16 +99,18 @@ class UserBatch:
                     stacklevel=1,
                 )
         if _ends_in_dict(observations) and not isinstance(self.description.observation.tree, tuple):
-            raise Misfit("a BatchedEnv's reset() returns the observations alone, with no info")
+            raise SpaceMismatch(
+                "a BatchedEnv's reset() returns the observations alone, with no info"
+            )
         return observations, None
 
     def _take(self, seeds: Seeds) -> None:
-        place = self._place
+        ops = self._ops
         low, high = seeds.words.view(np.int64).T
         # A seed too large for an int64 is folded into one.
         folded = _following(_following(low) ^ high) ^ (low < 0)
         given = np.where((low < 0) | (high != 0), folded, low)
-        place.put(self.seeds, place.send(given), place.choose(place.send(seeds.rows)))
+        ops.put(self.seeds, ops.send(given), ops.choose(ops.send(seeds.rows)))
         # Seeding a few rows must not make the draws of the others repeat.
         if seeds.rows.all() or self.seeded_as is None:
             entropy = np.random.SeedSequence(given[seeds.rows].view(np.uint32), spawn_key=(1,))
@@ -117,7 +119,7 @@ class UserBatch:
 
     def step(self, actions: Any, mask: Any) -> Any:
         if self._takes_mask:
-            return self.env.step(actions, mask=self._place.copy(mask))  # type: ignore[call-arg]
+            return self.env.step(actions, mask=self._ops.copy(mask))  # type: ignore[call-arg]
         return self.env.step(actions)
 
     def call(self, request: Call) -> list[Any]:
@@ -141,11 +143,11 @@ def _following(seeds: Any) -> Any:
     return seeds ^ (seeds >> 31)
 
 
-def _device_of(env: BatchedEnv) -> Device | None:
+def _device_of(env: BatchedEnv) -> TorchOps | None:
     if "torch" not in sys.modules:
         return None
     device = _first_device(vars(env)) if env.device is None else env.device
-    return None if device is None else Device(device)
+    return None if device is None else TorchOps(device)
 
 
 def _first_device(holder: Any) -> Any:

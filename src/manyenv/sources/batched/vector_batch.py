@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from manyenv.core.buffers import Description, join_seed
+from manyenv.core.buffers import ShardSpec, join_seed
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import Unsupported
 from manyenv.core.infos import Info, overlay
@@ -26,7 +26,7 @@ class VectorBatch:
     def __init__(self, envs: VectorEnv) -> None:
         self._envs = envs
         self._mode = mode_of(envs)
-        self.description = Description(
+        self.description = ShardSpec(
             Layout(envs.single_observation_space, "observation"),
             Layout(envs.single_action_space, "action"),
             dict(envs.metadata),

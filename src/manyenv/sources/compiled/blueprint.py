@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from manyenv.core.buffers import Description
+from manyenv.core.buffers import ShardSpec
 from manyenv.core.errors import CompileError, env_failure
 from manyenv.core.layout import Layout
 from manyenv.core.shard import CAPABILITIES
@@ -108,12 +108,12 @@ class Blueprint:
             except Unusable as reason:
                 self.unusable[name] = str(reason)
 
-    def describe(self, info_dtypes: list[str]) -> Description:
+    def describe(self, info_dtypes: list[str]) -> ShardSpec:
         info = self.info
         if info is not None:
             boxes = [_box(leaf.shape, d) for leaf, d in zip(info.leaves, info_dtypes, strict=True)]
             info = Layout(_space_like(info.join(boxes)), "info")
-        return Description(
+        return ShardSpec(
             self.observation, self.action, self._metadata, self._render_mode, CAPABILITIES, info
         )
 
@@ -143,7 +143,7 @@ class Blueprint:
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
-def buffer_slots(description: Description) -> list[Slot]:
+def buffer_slots(description: ShardSpec) -> list[Slot]:
     return [Slot(ENGINE + k, c.shape, c.dtype, True) for k, c in description.columns().items()]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import ResetNeeded, did_you_mean
 from manyenv.core.layout import Layout
-from manyenv.core.values import Misfit
+from manyenv.core.values import SpaceMismatch
 from manyenv.sources.compiled.fields import Field, StateArray, fields_of
 
 
@@ -139,7 +139,7 @@ def read_options(cls: type[CompiledEnv], options: Mapping[str, Any]) -> dict[str
         field = Field(name, True, False, np.asarray(defaults[name]).dtype)
         try:
             taken[name] = field.convert(value, None, built=True)
-        except (TypeError, OverflowError, Misfit):
+        except (TypeError, OverflowError, SpaceMismatch):
             raise ValueError(
                 f"the reset option {name!r} must be like {defaults[name]!r}, got {value!r:.80}"
             ) from None

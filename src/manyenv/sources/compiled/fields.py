@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from manyenv.core.values import Misfit, as_numbers, conform
+from manyenv.core.values import SpaceMismatch, as_numbers, conform
 
 _NOT_FIELDS = {"observation_space", "action_space", "max_episode_steps", "metadata", "render_mode"}
 _SCALARS = {"bool": "bool", "bool_": "bool", "int": "int64", "float": "float64"} | {
@@ -57,8 +57,8 @@ class Field:
             return value
         try:
             return self._array(value, current, built)
-        except Misfit as misfit:
-            raise ValueError(f"self.{self.name} {misfit}") from None
+        except SpaceMismatch as mismatch:
+            raise ValueError(f"self.{self.name} {mismatch}") from None
 
     def _number(self, value: Any, dtype: np.dtype) -> Any:
         if type(value) is float and dtype == np.float64:

@@ -8,7 +8,7 @@ import numpy as np
 
 from manyenv.core.copies import own_copy, own_data
 from manyenv.core.errors import did_you_mean
-from manyenv.core.values import Misfit, conform
+from manyenv.core.values import SpaceMismatch, conform
 from manyenv.sources.compiled.blueprint import (
     ELAPSED,
     GENERATOR,
@@ -86,8 +86,8 @@ class PythonRows:
             return Field(name, True, False, slot.dtype).convert(value, None, built=True)
         try:
             return conform(value, slot.shape, slot.dtype)
-        except Misfit as misfit:
-            raise ValueError(f"self.{name} {misfit}") from None
+        except SpaceMismatch as mismatch:
+            raise ValueError(f"self.{name} {mismatch}") from None
 
     def _lend(self, row: int) -> CompiledEnv:
         if row not in self._instances:

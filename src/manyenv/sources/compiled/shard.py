@@ -9,7 +9,7 @@ import numpy as np
 from manyenv.core.buffers import Arrays, join_seed
 from manyenv.core.commands import SEEDED_RESET
 from manyenv.core.errors import env_failure
-from manyenv.core.shard import EVERY_ROW, Assign, Call, Load, Order, Placement, Save
+from manyenv.core.shard import EVERY_ROW, Assign, Call, Load, Placement, Save, StepRequest
 from manyenv.sources.compiled.blueprint import OPTION, Blueprint
 from manyenv.sources.compiled.cache import Image
 from manyenv.sources.compiled.columns import Columns
@@ -59,7 +59,7 @@ class CompiledShard:
             self._every_row = self._job((0, self._count))
         self._run_every_row = self._every_row.run
 
-    def run(self, order: Order) -> None:
+    def run(self, order: StepRequest) -> None:
         if order is EVERY_ROW:
             return self._run_every_row()
         rows = np.arange(self._count) if order.rows is None else order.rows - self._first

@@ -7,7 +7,7 @@ from typing import Any
 from gymnasium import Space
 
 from manyenv.core.agents import ALL, ONLY_AGENT, ByAgent
-from manyenv.core.values import Misfit, own_info, read_number
+from manyenv.core.values import SpaceMismatch, own_info, read_number
 from manyenv.sources.external.readers import Reader, reader
 
 # One space for every agent, or one for each.
@@ -52,8 +52,8 @@ class Agents:
         if not self.multi:
             try:
                 return {ONLY_AGENT: pick(ONLY_AGENT)(given)}
-            except Misfit as misfit:
-                raise ValueError(f"episode {episode!s:.80}: {misfit}") from None
+            except SpaceMismatch as mismatch:
+                raise ValueError(f"episode {episode!s:.80}: {mismatch}") from None
         if not isinstance(given, Mapping):
             raise ValueError(
                 f"episode {episode!s:.80}: the {what} must be a dict by agent, got {given!r:.80}"
@@ -62,13 +62,13 @@ class Agents:
         for agent, value in given.items():
             try:
                 if isinstance(agent, str) and agent == ALL:
-                    raise Misfit("that id is reserved")
+                    raise SpaceMismatch("that id is reserved")
                 if self._known is not None and agent not in self._known:
-                    raise Misfit(f"there are spaces only for {self._known}")
+                    raise SpaceMismatch(f"there are spaces only for {self._known}")
                 values[agent] = pick(agent)(value)
-            except Misfit as misfit:
+            except SpaceMismatch as mismatch:
                 raise ValueError(
-                    f"episode {episode!s:.80}, agent {agent!r:.80}: {misfit}"
+                    f"episode {episode!s:.80}, agent {agent!r:.80}: {mismatch}"
                 ) from None
         return values
 
@@ -87,5 +87,5 @@ def _readers(spaces: Any, name: str, box_bounds: bool) -> Callable[[Any], Reader
 def _read_reward(value: Any) -> float:
     value = read_number(value, "reward")
     if not math.isfinite(value):
-        raise Misfit(f"reward must be finite, got {value}")
+        raise SpaceMismatch(f"reward must be finite, got {value}")
     return value

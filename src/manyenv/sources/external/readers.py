@@ -13,9 +13,16 @@ from gymnasium import spaces
 
 from manyenv.core.copies import own_copy
 from manyenv.core.layout import Layout
-from manyenv.core.values import ARRAY_SPACES, Misfit, as_numbers, check_kind, conform, first_true
+from manyenv.core.values import (
+    ARRAY_SPACES,
+    SpaceMismatch,
+    as_numbers,
+    check_kind,
+    conform,
+    first_true,
+)
 
-# Raises `Misfit`, naming the leaf.
+# Raises `SpaceMismatch`, naming the leaf.
 Reader = Callable[[Any], Any]
 # Up to this length, Python compares numbers sooner than NumPy starts to.
 _SHORT = 16
@@ -53,8 +60,8 @@ def _leaf(space: spaces.Space, name: str, box_bounds: bool) -> Reader:
     def read_named(value: Any) -> Any:
         try:
             return read(value)
-        except Misfit as misfit:
-            raise Misfit(f"{name} {misfit}; its space is {space!s:.120}") from None
+        except SpaceMismatch as mismatch:
+            raise SpaceMismatch(f"{name} {mismatch}; its space is {space!s:.120}") from None
 
     return read_named
 
@@ -83,7 +90,7 @@ def _checked(value: Any, shape: tuple[int, ...], dtype: np.dtype, low: Any, high
         index = first_true(~np.asarray(inside))
         where = f" at {list(index)}" if index else ""
         fault = "out of range" if np.isfinite(array[index]) else "not finite"
-        raise Misfit(f"has {array[index]}{where}, which is {fault}")
+        raise SpaceMismatch(f"has {array[index]}{where}, which is {fault}")
     return array
 
 
@@ -129,7 +136,7 @@ def _stack(space: Any, box_bounds: bool) -> Reader:
     def read(value: Any) -> Any:
         array = as_numbers(value)
         if not array.ndim:
-            raise Misfit(f"must be a sequence, got {value!r:.80}")
+            raise SpaceMismatch(f"must be a sequence, got {value!r:.80}")
         if not len(array):
             return np.zeros((0, *space.shape), space.dtype)
         return _checked(array, (len(array), *space.shape), space.dtype, low, high)
@@ -142,7 +149,7 @@ def _sequence(space: spaces.Sequence, box_bounds: bool) -> Reader:
 
     def read(value: Any) -> Any:
         if not (isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0):
-            raise Misfit(f"must be a sequence, got {value!r:.80}")
+            raise SpaceMismatch(f"must be a sequence, got {value!r:.80}")
         return tuple(map(item, value))
 
     return read
@@ -170,15 +177,15 @@ def _graph(space: spaces.Graph, box_bounds: bool) -> Reader:
         if isinstance(value, spaces.GraphInstance):
             value = value._asdict()
         if not isinstance(value, Mapping) or "nodes" not in value:
-            raise Misfit(f"must have nodes, edges and edge_links, got {value!r:.80}")
+            raise SpaceMismatch(f"must have nodes, edges and edge_links, got {value!r:.80}")
         nodes, edges, links = read_nodes(value["nodes"]), *map(value.get, ("edges", "edge_links"))
         if edges is None and links is None:
             return spaces.GraphInstance(nodes, None, None)
         if read_edges is None:
-            raise Misfit("must have no edges")
+            raise SpaceMismatch("must have no edges")
         edges, links = read_edges(edges), read_links(links)
         if len(edges) != len(links) or (links >= len(nodes)).any():
-            raise Misfit("must link two of its nodes for each edge")
+            raise SpaceMismatch("must link two of its nodes for each edge")
         return spaces.GraphInstance(nodes, edges, links)
 
     return read
@@ -190,7 +197,7 @@ def _other(space: spaces.Space) -> Reader:
     def read(value: Any) -> Any:
         check_kind(space, value)
         if has_test and not space.contains(value):
-            raise Misfit(f"cannot be {value!r:.80}")
+            raise SpaceMismatch(f"cannot be {value!r:.80}")
         return own_copy(value)
 
     return read

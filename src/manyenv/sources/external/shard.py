@@ -7,12 +7,12 @@ import numpy as np
 from gymnasium import Space
 
 from manyenv.core.agents import ONLY_AGENT
-from manyenv.core.buffers import Arrays, Buffers, Description
+from manyenv.core.buffers import Arrays, Buffers, ShardSpec
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import EnvError, Unsupported
 from manyenv.core.layout import Layout
-from manyenv.core.shard import Assign, Call, Load, Order, Report, Save
+from manyenv.core.shard import Assign, Call, Load, Save, StepExtras, StepRequest
 from manyenv.sources.external.episode import Episode, Event
 from manyenv.sources.external.external import External
 
@@ -27,7 +27,7 @@ class ExternalShard:
     row_by_row = True
 
     def __init__(self, external: External, num_envs: int, timeout: float) -> None:
-        self.description = Description(
+        self.description = ShardSpec(
             Layout(cast(Space, external.observation_space), "observation"),
             Layout(cast(Space, external.action_space), "action"),
             metadata={},
@@ -43,7 +43,7 @@ class ExternalShard:
         self._pending: dict[int, int] = {}  # The rows under way, with their commands.
         self._vacant: dict[int, None] = {}  # Those of them that wait for a new episode.
         self._finished: list[int] = []
-        self._report = Report()
+        self._report = StepExtras()
         with exchange.lock:
             exchange.attach("make()", on_policy=True)
 
@@ -51,13 +51,13 @@ class ExternalShard:
         self._buffers = Buffers(self.description, arrays)
         self._expired, self._void = arrays["expired"], arrays["void"]
 
-    def run(self, order: Order) -> Report | None:
+    def run(self, order: StepRequest) -> StepExtras | None:
         self.begin(order)
         with self._exchange.lock:
             self._wait(everyone=True)
         return self._hand_over()[1]
 
-    def begin(self, order: Order) -> None:
+    def begin(self, order: StepRequest) -> None:
         if order.options:
             raise Unsupported("a simulator starts its own episodes, so it takes no reset options")
         buffers = self._buffers
@@ -82,7 +82,7 @@ class ExternalShard:
                     self._exchange.answer(episode, ONLY_AGENT, action)
                 self._advance(row, episode)
 
-    def finished(self, wait: bool) -> tuple[list[int], Report | None]:
+    def finished(self, wait: bool) -> tuple[list[int], StepExtras | None]:
         with self._exchange.lock:
             if wait:
                 self._wait(everyone=False)
@@ -117,9 +117,9 @@ class ExternalShard:
             return list(leaves[0])
         return [layout.join([leaf[i] for leaf in leaves]) for i in range(len(rows))]
 
-    def _hand_over(self) -> tuple[list[int], Report | None]:
+    def _hand_over(self) -> tuple[list[int], StepExtras | None]:
         rows, report = self._finished, self._report
-        self._finished, self._report = [], Report()
+        self._finished, self._report = [], StepExtras()
         return rows, report if report.infos or report.final_infos else None
 
     def _wait(self, everyone: bool) -> None:

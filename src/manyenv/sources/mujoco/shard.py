@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.buffers import Arrays, Buffers, Description
+from manyenv.core.buffers import Arrays, Buffers, ShardSpec
 from manyenv.core.errors import env_failure
 from manyenv.core.layout import Layout
 from manyenv.core.recipe import RowKwargs
@@ -16,10 +16,10 @@ from manyenv.core.shard import (
     Assign,
     Call,
     Load,
-    Order,
     Placement,
-    Report,
     Save,
+    StepExtras,
+    StepRequest,
 )
 from manyenv.sources.mujoco import snapshot
 from manyenv.sources.mujoco.log_file import no_log_file
@@ -54,7 +54,7 @@ class MujocoShard:
                     rows.settings.set(place, name, value)
             self._stand_in = StandIn(env, rows)
             stack.callback(self._stand_in.close)
-            self.description = Description(
+            self.description = ShardSpec(
                 Layout(env.observation_space, "observation"),
                 Layout(env.action_space, "action"),
                 {**env.metadata, "render_fps": round(1 / rows.settings.task(0).dt)},
@@ -66,7 +66,7 @@ class MujocoShard:
     def attach(self, arrays: Arrays) -> None:
         self._turns = Turns(self._rows, Buffers(self.description, arrays), self._first)
 
-    def run(self, order: Order) -> Report | None:
+    def run(self, order: StepRequest) -> StepExtras | None:
         return self._turns.run(order)
 
     def call(self, request: Call) -> list[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from manyenv.core.copies import own_copy, own_data
 from manyenv.core.errors import did_you_mean
-from manyenv.core.values import Misfit, conform
+from manyenv.core.values import SpaceMismatch, conform
 from manyenv.sources.mujoco.physics import STATE
 from manyenv.sources.mujoco.rows import NO_LIMIT, Rows
 from manyenv.sources.mujoco.settings import attribute
@@ -61,8 +61,8 @@ class StandIn:
             column = getattr(rows, name)
             try:
                 column[row] = conform(value, column.shape[1:], column.dtype)
-            except Misfit as misfit:
-                raise ValueError(f"{name} {misfit}") from None
+            except SpaceMismatch as mismatch:
+                raise ValueError(f"{name} {mismatch}") from None
         elif name == "np_random":
             if type(getattr(value, "bit_generator", None)) is not np.random.PCG64:
                 raise TypeError(f"np_random must be a PCG64 generator, got {value!r:.80}")

@@ -8,7 +8,7 @@ import numpy as np
 
 from manyenv.core.buffers import Buffers, join_seed
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP_THEN_RESET
-from manyenv.core.shard import InfoBlock, Order, Report
+from manyenv.core.shard import InfoBlock, StepExtras, StepRequest
 from manyenv.sources.mujoco.rows import Rows
 from manyenv.sources.mujoco.task import ALL, Index, Info
 
@@ -22,8 +22,8 @@ class Turns:
         self._first = first
         self._places = np.arange(len(buffers.commands))
 
-    def run(self, order: Order) -> Report | None:
-        buffers, report = self._buffers, Report([], [])
+    def run(self, order: StepRequest) -> StepExtras | None:
+        buffers, report = self._buffers, StepExtras([], [])
         rows: Index = ALL if order.rows is None else np.sort(order.rows - self._first)
         commands = buffers.commands[rows].tobytes()
         if REST in commands:
@@ -38,7 +38,7 @@ class Turns:
             self._start_episodes(self._places[rows], report)
         return report if report.infos or report.final_infos else None
 
-    def _step(self, rows: Index, some_reset: bool, same_step: bool, report: Report) -> None:
+    def _step(self, rows: Index, some_reset: bool, same_step: bool, report: StepExtras) -> None:
         buffers, state = self._buffers, self._rows
         task, actions = state.settings.task(rows), buffers.actions[0][rows]
         before = task.position(state.sims(rows))
@@ -70,7 +70,7 @@ class Turns:
         self._add(report.infos, places, info)
 
     def _finish_episodes(
-        self, rows: np.ndarray, final: np.ndarray, info: Info, report: Report
+        self, rows: np.ndarray, final: np.ndarray, info: Info, report: StepExtras
     ) -> None:
         buffers, ended = self._buffers, rows[final]
         buffers.final_observations[0][ended] = buffers.observations[0][ended]
@@ -78,7 +78,7 @@ class Turns:
             self._add(blocks, rows[part], {key: value[part] for key, value in info.items()})
         self._start_episodes(ended, report)
 
-    def _start_episodes(self, rows: np.ndarray, report: Report) -> None:
+    def _start_episodes(self, rows: np.ndarray, report: StepExtras) -> None:
         self._reset(rows)
         task, sims = self._rows.settings.task(rows), self._rows.sims(rows)
         self._buffers.observations[0][rows] = np.concatenate(task.observe(sims), axis=1)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import gymnasium
 
-from manyenv.core.buffers import Description
+from manyenv.core.buffers import ShardSpec
 from manyenv.core.errors import env_failure
 from manyenv.core.layout import Layout
 from manyenv.core.machine import require_memory, resident_memory, usable_memory
@@ -19,7 +19,7 @@ _MEASURABLE_BYTES, _MEASURABLE_COUNT = 16 * 2**20, 1024
 
 def build_envs(
     make_env: Callable[[int], gymnasium.Env], placement: Placement
-) -> tuple[list[gymnasium.Env], Description]:
+) -> tuple[list[gymnasium.Env], ShardSpec]:
     """Closes what it has built if an env fails, differs from the first, or memory will run out."""
     envs: list[gymnasium.Env] = []
     block, forecast = placement.block, _MemoryForecast(placement)
@@ -53,7 +53,7 @@ def build_envs(
 
 
 def rebuild_env(
-    make_env: Callable[[int], gymnasium.Env], row: int, description: Description
+    make_env: Callable[[int], gymnasium.Env], row: int, description: ShardSpec
 ) -> gymnasium.Env:
     try:
         env = make_env(row)
@@ -76,7 +76,7 @@ class _MemoryForecast:
         self._resident = 0
         self._each = 0.0
 
-    def note(self, count: int, description: Description) -> None:
+    def note(self, count: int, description: ShardSpec) -> None:
         if count & (count - 1):
             return
         resident = resident_memory()
@@ -99,8 +99,8 @@ def close_envs(envs: list[gymnasium.Env], block: range) -> None:
     envs.clear()
 
 
-def _describe(env: gymnasium.Env) -> Description:
-    return Description(
+def _describe(env: gymnasium.Env) -> ShardSpec:
+    return ShardSpec(
         Layout(env.observation_space, "observation"),
         Layout(env.action_space, "action"),
         dict(env.metadata),

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from manyenv.core.shard import Order, Report
+from manyenv.core.shard import StepExtras, StepRequest
 
 _TWISTER_BYTES = 625 * 4  # Its words, and its place in them.
 
@@ -27,7 +27,9 @@ class FallbackWatch:
         self.relied_on = False
         self._name = name
 
-    def around(self, run: Callable[[Order], Report | None], order: Order) -> Report | None:
+    def around(
+        self, run: Callable[[StepRequest], StepExtras | None], order: StepRequest
+    ) -> StepExtras | None:
         if self.reason:
             return run(order)
         before = _global_state()

@@ -19,13 +19,13 @@ from manyenv.core.shard import (
     Assign,
     Call,
     Load,
-    Order,
     Placement,
     Rebuild,
-    Report,
     Save,
+    StepExtras,
+    StepRequest,
 )
-from manyenv.core.values import Misfit, own_info, read_number
+from manyenv.core.values import SpaceMismatch, own_info, read_number
 from manyenv.sources.python.building import build_envs, close_envs, rebuild_env
 from manyenv.sources.python.legacy import as_given, five_values, split_reset
 from manyenv.sources.python.outputs import observation_writer
@@ -70,12 +70,12 @@ class PythonShard:
         self._truncations = buffers.truncated.data.cast("B")
         self._no_flags = bytes(len(self._envs))
         self._places = list(range(len(self._envs)))
-        self._report = Report()
+        self._report = StepExtras()
         self._views: list[Any] | None = None
         if layout.is_array and len(layout.leaves[0].shape) == 1:
             self._views = [row.data for row in buffers.observations[0]]
 
-    def run(self, order: Order) -> Report | None:
+    def run(self, order: StepRequest) -> StepExtras | None:
         buffers, first = self._buffers, self._block.start
         work: Iterator[tuple[int, int, Any]]
         if order.rows is None:
@@ -100,7 +100,7 @@ class PythonShard:
             self._cursor[0] = -1
             report = self._report
             if has_news := report.infos or report.final_infos or report.losses:
-                self._report = Report()
+                self._report = StepExtras()
         return report if has_news else None
 
     def _work_through(
@@ -156,7 +156,7 @@ class PythonShard:
         return terminated or truncated
 
     def _fail(self, error: BaseException, row: int, during: str, stepped: bool) -> EnvsLost:
-        if isinstance(error, Misfit):
+        if isinstance(error, SpaceMismatch):
             failure = EnvError(f"env {row} in {during}: {error}", row)
         else:
             failure = env_failure(error, row, during)
