@@ -6,6 +6,7 @@ import io
 import json
 import os
 import pickle
+import sys
 import tracemalloc
 import zipfile
 from pathlib import Path
@@ -16,10 +17,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from support.compare import assert_same
-from support.snapshots import CompiledDrift, Drift, Drifts, OwnDrift, future, under_way
+from support.snapshots import (
+    CompiledDrift,
+    Drift,
+    Drifts,
+    OwnDrift,
+    PickledDrift,
+    future,
+    under_way,
+)
 
 from manyenv import Snapshot
-from manyenv.core.state import blobs
+from manyenv.state import blobs
 
 # Written once, by the first release. Never write them again: add a folder for a new version.
 VERSION_1 = Path(__file__).parent / "version_1"
@@ -38,6 +47,14 @@ def test_a_version_1_file_opens_and_goes_on(make, name):
     assert [(r[2] | r[3]).tolist() for r in results] == expected["ended"]
     lengths = [r[4]["episode"]["l"].tolist() for r in results if "episode" in r[4]]
     assert lengths == expected["lengths"]
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="Python 3.11 wrote the pickle")
+def test_a_version_1_pickle_that_names_moved_modules_opens_and_goes_on(make):
+    assert b"manyenv.core.state" in (VERSION_1 / "pickled.snapshot").read_bytes()
+    envs, same = (make(PickledDrift, 2, backend="inline") for _ in "12")
+    envs.restore(Snapshot.load(VERSION_1 / "pickled.snapshot", allow_pickle=True))
+    assert_same(future(envs), future(under_way(same)))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Envs whose futures depend on all that a snapshot must hold, and a way to compare futures."""
 
 import copy
+import threading
 
 import gymnasium
 import numpy as np
@@ -46,6 +47,28 @@ class OwnDrift(Drift):
         if next(self.handle) and state["x"] != getattr(self, "x", None):
             raise RuntimeError("the simulator is busy")
         self.x = state["x"]
+
+
+class Odometer:
+    def __init__(self):
+        self.lock, self.whole = threading.Lock(), np.zeros(3)
+        self.part = self.whole[1:]
+
+    def __getstate__(self):
+        return {}
+
+
+class PickledDrift(Drift):
+    """Its snapshot is a pickle that names manyenv's own functions."""
+
+    def __init__(self):
+        super().__init__()
+        self.odometer = Odometer()
+
+    def step(self, action):
+        self.odometer.part += action
+        self.x += self.odometer.whole.sum()
+        return super().step(action)
 
 
 class CompiledDrift(manyenv.CompiledEnv):

@@ -6,7 +6,7 @@ import numpy as np
 
 from manyenv.core.buffers import Arrays
 from manyenv.core.device import NUMPY_OPS, NumpyOps
-from manyenv.core.state import columns
+from manyenv.state import columns
 
 
 class EpisodeStatistics:

@@ -7,8 +7,8 @@ import numpy as np
 
 from manyenv.core.buffers import Arrays, Buffers
 from manyenv.core.commands import REST
-from manyenv.core.state import columns
 from manyenv.pool.normalization.normalizer import Normalizer, result_dtype
+from manyenv.state import columns
 
 
 class Stage:

@@ -8,8 +8,8 @@ import numpy as np
 from manyenv.core.buffers import Arrays
 from manyenv.core.copies import own_copy
 from manyenv.core.shard import Assign, Load
-from manyenv.core.state import blobs, columns
-from manyenv.core.state.plain import NotPlain
+from manyenv.state import blobs, columns
+from manyenv.state.plain import NotPlain
 
 # One row's `set_attr` values, by name and whether the row had been reset, with each call's number.
 Values = dict[tuple[str, bool], tuple[int, Any]]

@@ -12,10 +12,10 @@ from numpy.lib import format as npy
 
 from manyenv.core.buffers import Arrays
 from manyenv.core.machine import usable_memory
-from manyenv.core.state import blobs, columns
-from manyenv.core.state.plain import DTYPE_KINDS
 from manyenv.pool.snapshots import identity
 from manyenv.pool.snapshots.contents import Contents
+from manyenv.state import blobs, columns
+from manyenv.state.plain import DTYPE_KINDS
 
 _MANIFEST = "manifest.json"
 _MANIFEST_BYTES = 2**24

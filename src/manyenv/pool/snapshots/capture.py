@@ -9,11 +9,11 @@ import numpy as np
 from manyenv.core.buffers import Arrays
 from manyenv.core.errors import Unsupported
 from manyenv.core.shard import Load, Save
-from manyenv.core.state import columns
 from manyenv.pool.arguments import read_env_ids
 from manyenv.pool.snapshots import identity, own_state
 from manyenv.pool.snapshots.contents import Contents, group, grouped
 from manyenv.pool.snapshots.snapshot import Snapshot
+from manyenv.state import columns
 
 if TYPE_CHECKING:
     from manyenv.pool.pool import Pool

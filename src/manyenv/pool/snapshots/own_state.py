@@ -9,9 +9,9 @@ from gymnasium.vector import AutoresetMode
 from manyenv.core.buffers import Arrays
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Leaf
-from manyenv.core.state import blobs, columns
-from manyenv.core.state.columns import Index
-from manyenv.core.state.pickles import Unsavable
+from manyenv.state import blobs, columns
+from manyenv.state.columns import Index
+from manyenv.state.pickles import Unsavable
 
 if TYPE_CHECKING:
     from manyenv.pool.pool import Pool

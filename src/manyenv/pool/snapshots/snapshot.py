@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.state.columns import select
 from manyenv.pool.snapshots import file
 from manyenv.pool.snapshots.contents import Contents
+from manyenv.state.columns import select
 
 
 class Snapshot:

@@ -12,11 +12,11 @@ from manyenv.core.buffers import Arrays
 from manyenv.core.errors import Unsupported, env_failure
 from manyenv.core.layout import path_name
 from manyenv.core.recipe import RowKwargs
-from manyenv.core.state import blobs, code, columns, settings
-from manyenv.core.state.generators import copy_state, generators_of
-from manyenv.core.state.objects import is_a
-from manyenv.core.state.plain import DTYPE_KINDS
 from manyenv.sources.batched.env import BatchedEnv
+from manyenv.state import blobs, code, columns, settings
+from manyenv.state.generators import copy_state, generators_of
+from manyenv.state.objects import is_a
+from manyenv.state.plain import DTYPE_KINDS
 
 if TYPE_CHECKING:
     from manyenv.sources.batched.user_batch import UserBatch

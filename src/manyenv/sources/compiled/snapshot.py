@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from manyenv.core.buffers import Arrays
-from manyenv.core.state import blobs, columns, settings
-from manyenv.core.state.columns import BYTES, Form
 from manyenv.sources.compiled.blueprint import ELAPSED, GENERATOR, LIMIT, Blueprint, Slot
 from manyenv.sources.compiled.columns import Columns
 from manyenv.sources.compiled.env import CompiledEnv
+from manyenv.state import blobs, columns, settings
+from manyenv.state.columns import BYTES, Form
 
 # Files depend on these names, and not on what the engine calls its slots.
 _ENGINE = {GENERATOR: "generator", ELAPSED: "elapsed", LIMIT: "limit"}

@@ -4,7 +4,7 @@ from typing import Any
 
 import gymnasium
 
-from manyenv.core.state.objects import package_of
+from manyenv.state.objects import package_of
 
 _PETTINGZOO_WRAPPERS = {
     "BaseWrapper": "env",

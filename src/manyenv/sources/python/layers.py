@@ -10,12 +10,12 @@ from typing import Any
 
 import gymnasium
 
-from manyenv.core.state.code import sampled_attributes
-from manyenv.core.state.natives import is_window
-from manyenv.core.state.objects import attributes_of, native_base, package_of, replace_attributes
-from manyenv.core.state.pickles import Unsavable
 from manyenv.sources.python.inner import inner_name
 from manyenv.sources.python.legacy import FiveValues, LegacyEnv
+from manyenv.state.code import sampled_attributes
+from manyenv.state.natives import is_window
+from manyenv.state.objects import attributes_of, native_base, package_of, replace_attributes
+from manyenv.state.pickles import Unsavable
 
 _STATELESS = (FiveValues, gymnasium.wrappers.PassiveEnvChecker)
 # How the env was made and is shown, which is the restoring pool's own affair.

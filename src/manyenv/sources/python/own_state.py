@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium
 
 from manyenv.core.copies import own_copy
-from manyenv.core.state.generators import copy_state, generators_of
-from manyenv.core.state.objects import attributes_of
+from manyenv.state.generators import copy_state, generators_of
+from manyenv.state.objects import attributes_of
 
 # What Gymnasium, or `CompiledEnv`, keeps on an env.
 _ENGINE = ("_np_random_seed", "_elapsed_steps", "max_episode_steps")

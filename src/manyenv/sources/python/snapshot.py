@@ -12,9 +12,6 @@ from manyenv.core.copies import own_copy
 from manyenv.core.errors import Unsupported, env_failure
 from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import Placement
-from manyenv.core.state import blobs, code, columns, pickles, settings
-from manyenv.core.state.objects import attributes_of, replace_attributes
-from manyenv.core.state.pickles import SharedGenerator, Unsavable
 from manyenv.sources.python import own_state
 from manyenv.sources.python.fallback import FallbackWatch
 from manyenv.sources.python.layers import (
@@ -26,6 +23,9 @@ from manyenv.sources.python.layers import (
     state_of,
     wake_generators,
 )
+from manyenv.state import blobs, code, columns, pickles, settings
+from manyenv.state.objects import attributes_of, replace_attributes
+from manyenv.state.pickles import SharedGenerator, Unsavable
 
 _FORMS = {"layers": columns.BYTES, "state": columns.BYTES}
 _OWN = " with get_state()"

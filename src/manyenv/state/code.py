@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from manyenv.core.state.generators import is_generator, is_global
-from manyenv.core.state.objects import attributes_of, package_of
+from manyenv.state.generators import is_generator, is_global
+from manyenv.state.objects import attributes_of, package_of
 
 _LIBRARIES = sys.stdlib_module_names | {"gym", "gymnasium", "jax", "numpy", "scipy", "torch"}
 _TORCH_DRAWS = {"bernoulli", "multinomial", "normal", "poisson", "randperm"} | {

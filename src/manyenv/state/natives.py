@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.state.objects import attributes_of, blank, is_a, replace_attributes
+from manyenv.state.objects import attributes_of, blank, is_a, replace_attributes
 
 _LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
 _MUJOCO_RENDERER = "gymnasium.envs.mujoco.mujoco_rendering.MujocoRenderer"
@@ -41,7 +41,7 @@ def is_window(value: Any) -> bool:
     return is_a(value, "pygame.font.Font") or is_a(value, "pygame.time.Clock")
 
 
-# Pickles name the functions below, so they must stay here.
+# Pickles name the functions below, so a move needs an entry in `moved.py`.
 
 
 def new_lock(reentrant: bool) -> Any:

@@ -15,8 +15,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers.utils import RunningMeanStd
 
-from manyenv.core.state.generators import is_global
-from manyenv.core.state.overlaps import entangled
+from manyenv.state.generators import is_global
+from manyenv.state.overlaps import entangled
 
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, collections.OrderedDict)}

@@ -16,10 +16,11 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from manyenv.core.state import code, overlaps
-from manyenv.core.state.generators import is_global
-from manyenv.core.state.natives import reduce_native
-from manyenv.core.state.objects import (
+from manyenv.state import code, overlaps
+from manyenv.state.generators import is_global
+from manyenv.state.moved import current_name
+from manyenv.state.natives import reduce_native
+from manyenv.state.objects import (
     attributes_of,
     blank,
     is_a,
@@ -172,10 +173,11 @@ class _Unpickler(pickle.Unpickler):
             found = self._near(module, name) or getattr(sys.modules.get(module), name, None)
             if found is None and by_value is None:
                 raise LookupError(f"{module}.{name} is not defined")
-            self._found[module, name] = found or pickle.loads(by_value)
+            self._found[module, name] = found or _Unpickler(io.BytesIO(by_value), ()).load()
         return self._found[module, name]
 
     def find_class(self, module: str, name: str) -> Any:
+        module, name = current_name(module, name)
         if module not in sys.modules and (found := self._near(module, name.rpartition(".")[2])):
             return found
         return super().find_class(module, name)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from manyenv.core.state import pickles, plain
+from manyenv.state import pickles, plain
 
 _PLAIN, _PICKLE = b"plain\n", b"pickle "
 # A pickle may hold bytecode, which crashes any other version of Python.

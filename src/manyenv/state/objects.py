@@ -38,7 +38,7 @@ def attributes_of(holder: Any) -> dict[str, Any]:
     return attributes
 
 
-# Pickles name these two functions, so they must stay here.
+# Pickles name these two functions, so a move needs an entry in `moved.py`.
 def blank(base: Any, kind: type) -> Any:
     return base.__new__(kind)
 

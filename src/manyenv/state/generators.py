@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.state.objects import attributes_of, is_a
+from manyenv.state.objects import attributes_of, is_a
 
 
 def is_generator(value: Any) -> bool:

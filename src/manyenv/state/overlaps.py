@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from manyenv.core.state.objects import is_a
+from manyenv.state.objects import is_a
 
 
 def entangled(arrays: Iterable[Any]) -> list[list[Any]]:
@@ -50,7 +50,7 @@ def as_view(array: np.ndarray) -> tuple[Any, ...]:
     return view, (root, offset, array.shape, array.strides, array.dtype, array.flags.writeable)
 
 
-# Pickles name this function, so it must stay here.
+# Pickles name this function, so a move needs an entry in `moved.py`.
 def view(
     root: np.ndarray, offset: int, shape: Any, strides: Any, dtype: np.dtype, writable: bool
 ) -> np.ndarray:
