@@ -11,6 +11,7 @@ from support.jax_envs import DEPOT_INFO, Depot, depot_actions, python_depot
 
 import manyenv
 from manyenv.adapters.jax import ffi
+from manyenv.adapters.jax.c_header import Header
 
 ROWS, STEPS = 5, 30
 PARAMETERS = {"risk": manyenv.PerEnv([0.0, 0.1, 0.2, 0.3, 0.9])}
@@ -96,7 +97,7 @@ def test_with_x64_and_on_processes(make, x64, env):
 
 @pytest.mark.parametrize("env", [Depot, python_depot])
 def test_an_unknown_ffi_falls_back_with_a_warning(make, monkeypatch, env):
-    monkeypatch.setattr(ffi, "VERSION", (1, 0))
+    monkeypatch.setattr(ffi, "installed_header", lambda: Header(""))
     with pytest.warns(UserWarning, match="falls back to Python callbacks"):
         play_both(make, env, "SameStep")
 
