@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -68,16 +68,22 @@ class Call(NamedTuple):
     kwargs: dict[str, Any]
 
 
-# The name of a call that a shard of Python envs answers with the envs themselves.
-ENV_OBJECTS = "_pool_env_objects"
-
-
 class Assign(NamedTuple):
     """Set an attribute of each row's env to that row's value."""
 
     rows: list[int]
     name: str
     values: list[Any]
+
+
+class Query(NamedTuple):
+    """Ask each shard about its rows, through one of the optional protocols. It changes no env.
+
+    `ask(shard, rows)` runs where the shard lives, and gives one answer for each row.
+    """
+
+    rows: list[int]
+    ask: Callable[[Any, list[int]], list[Any]]
 
 
 class Save(NamedTuple):
@@ -155,11 +161,77 @@ class Shard(Protocol):
     def close(self) -> None: ...
 
 
+# What a shard may offer beyond `Shard`.
+
+
+@runtime_checkable
+class RebuildsRows(Protocol):
+    """It can replace single envs. Under `Placement.tolerant` it also goes on past a failure."""
+
+    def rebuild(self, request: Rebuild) -> None: ...
+
+
+@runtime_checkable
+class HoldsEnvs(Protocol):
+    """Its rows are Python objects."""
+
+    def env_objects(self, rows: list[int]) -> list[Any]:
+        """The envs themselves, not copies. None for a row that has no such object."""
+
+
+@runtime_checkable
+class WaitingShard(Protocol):
+    """Its rows wait for work that is done elsewhere. It keeps its own deadlines."""
+
+    def begin(self, order: StepRequest) -> None: ...
+
+    def finished(self, wait: bool) -> tuple[list[int], StepExtras | None]:
+        """The begun rows that have finished since the last call; with `wait`, at least one."""
+
+    def abandon(self) -> None:
+        """Stop waiting for the rows that were begun."""
+
+
+def env_objects(shard: Shard, rows: list[int]) -> list[Any]:
+    """A `Query` for shards in this process."""
+    return shard.env_objects(rows) if isinstance(shard, HoldsEnvs) else [None] * len(rows)
+
+
+@dataclass(frozen=True)
+class SourceTraits:
+    """The ways in which a kind of env needs other treatment. The defaults need none."""
+
+    # Its rows may be Gymnasium envs under wrappers.
+    has_wrappers: bool = False
+    # One object steps all the rows of a block, so there is no env to build for a single row.
+    batched: bool = False
+    # A `Call` must name every row.
+    calls_whole_batch: bool = False
+    # The rows share a generator, which only a reset of all of them seeds.
+    seeds_whole_batch: bool = False
+    # An env gets its action in the pool's own buffer, and may change it there.
+    writes_to_actions: bool = False
+    # Infos come from another program, and may hold anything under any key.
+    untrusted_infos: bool = False
+    # An episode's last frame is gone by the time that `render` can be called.
+    resets_before_render: bool = False
+    # `Source.name` tells which env this is. A factory's name does not.
+    identified_by_name: bool = True
+    # Its shard is a `WaitingShard`.
+    waits: bool = False
+    # Why `on_error="restart"` cannot build it again, if it cannot.
+    cannot_rebuild: str | None = None
+    # By capability, what to tell a user who needs one that it lacks.
+    remedies: Mapping[str, str] = field(default_factory=dict)
+
+
 class Source(Protocol):
     """A recipe for shards. It is pickled by value when they live in other processes."""
 
     name: str
+    # A label for messages and for a snapshot's identity. Behaviour depends on `traits`.
     kind: str
+    traits: SourceTraits
     capabilities: frozenset[str]
     # Where its shards can run. "auto" takes the first.
     backends: tuple[str, ...]
@@ -191,7 +263,7 @@ class Runner(Protocol):
     def collect(self, wait: int) -> list[tuple[list[int], StepExtras | None]]:
         """The submitted rows that have finished: with `wait`, at least one, and maybe that many."""
 
-    def access(self, request: Call | Assign) -> list[Any]:
+    def access(self, request: Call | Assign | Query) -> list[Any]:
         """Pass a request on to the shards that own its rows, and answer in its order."""
 
     def save(self, request: Save) -> list[Arrays]:

@@ -11,6 +11,7 @@ from manyenv.core.shard import (
     Call,
     Load,
     Placement,
+    Query,
     Rebuild,
     Save,
     Shard,
@@ -58,7 +59,7 @@ class InlineExecutor:
     def collect(self, wait: int) -> list[tuple[list[int], StepExtras | None]]:
         return take_finished(self._finished)
 
-    def access(self, request: Call | Assign) -> list[Any]:
+    def access(self, request: Call | Assign | Query) -> list[Any]:
         return answer(self._shard, request)
 
     def save(self, request: Save) -> list[Arrays]:

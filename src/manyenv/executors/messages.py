@@ -2,9 +2,20 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
-from manyenv.core.shard import Assign, Call, Load, Rebuild, Save, Shard, StepExtras, StepRequest
+from manyenv.core.shard import (
+    Assign,
+    Call,
+    Load,
+    Query,
+    Rebuild,
+    RebuildsRows,
+    Save,
+    Shard,
+    StepExtras,
+    StepRequest,
+)
 from manyenv.executors.supervision import SupervisedShard
 
 
@@ -24,13 +35,19 @@ class Failed(NamedTuple):
     streamed: bool = False  # It ends a `Stream`, and so is the answer to no question.
 
 
-def answer(shard: Shard, message: StepRequest | Call | Assign | Save | Load | Rebuild) -> Any:
+def answer(
+    shard: Shard, message: StepRequest | Call | Assign | Query | Save | Load | Rebuild
+) -> Any:
     if isinstance(message, StepRequest):
         return shard.run(message)
     if isinstance(message, Call):
         return shard.call(message)
     if isinstance(message, Rebuild):
-        return cast(SupervisedShard, shard).rebuild(message)
+        assert isinstance(shard, RebuildsRows)
+        return shard.rebuild(message)
+    if isinstance(message, Query):
+        asked = shard.inner() if isinstance(shard, SupervisedShard) else shard
+        return message.ask(asked, message.rows)
     if isinstance(message, Save):
         return shard.save(message)
     if isinstance(message, Load):

@@ -13,7 +13,9 @@ from manyenv.core.shard import (
     Load,
     Placement,
     Rebuild,
+    RebuildsRows,
     Save,
+    Shard,
     Source,
     StepExtras,
     StepRequest,
@@ -28,7 +30,7 @@ class Supervised:
         self._source = source
         self.name, self.kind, self.capabilities = source.name, source.kind, source.capabilities
         self.backends, self.native = source.backends, source.native
-        self.row_bytes = source.row_bytes
+        self.traits, self.row_bytes = source.traits, source.row_bytes
 
     def for_block(self, block: range) -> "Supervised":
         return Supervised(self._source.for_block(block))
@@ -89,7 +91,7 @@ class SupervisedShard:
 
     def rebuild(self, request: Rebuild) -> None:
         block = self._placement.block
-        if self._loss is None and hasattr(self._shard, "rebuild"):
+        if self._loss is None and isinstance(self._shard, RebuildsRows):
             return self._shard.rebuild(request)
         if self._loss is None and self._rewinds:
             places = np.array(request.rows) - block.start
@@ -108,18 +110,19 @@ class SupervisedShard:
         self._loss = None
 
     def call(self, request: Call) -> list[Any]:
-        return self._sound().call(request) if request.rows else []
+        return self.inner().call(request) if request.rows else []
 
     def assign(self, request: Assign) -> None:
-        self._sound().assign(request)
+        self.inner().assign(request)
 
     def save(self, request: Save) -> Arrays:
-        return self._sound().save(request)
+        return self.inner().save(request)
 
     def load(self, request: Load) -> None:
-        self._sound().load(request)
+        self.inner().load(request)
 
-    def _sound(self) -> Any:
+    def inner(self) -> Shard:
+        """The source's own shard. Raises if its envs are lost."""
         if self._loss is not None:
             raise self._loss
         return self._shard

@@ -10,7 +10,7 @@ import numpy as np
 
 from manyenv.core.buffers import Arrays
 from manyenv.core.errors import EnvsLost
-from manyenv.core.shard import Assign, Call, Load, Rebuild, Save, StepExtras, StepRequest
+from manyenv.core.shard import Assign, Call, Load, Query, Rebuild, Save, StepExtras, StepRequest
 from manyenv.executors.messages import Failed, Finished, Stream, take_finished
 
 CLOSE_SECONDS = 3.0
@@ -67,7 +67,7 @@ class WorkerExecutor(ABC):
             self._take_replies(wait)
         return take_finished(self._streamed)
 
-    def access(self, request: Call | Assign) -> list[Any]:
+    def access(self, request: Call | Assign | Query) -> list[Any]:
         owners = {w: places.tolist() for w, places in self._owners(np.array(request.rows, int))}
         parts = {}
         for worker, places in owners.items():

@@ -18,7 +18,6 @@ from manyenv.frontend.kwargs import read_env_kwargs
 from manyenv.frontend.make import make
 from manyenv.frontend.request import Request
 from manyenv.pool.pool import Pool
-from manyenv.sources.batched.source import BatchedSource
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.source import CompiledSource
 from manyenv.sources.python.legacy import FiveValues
@@ -65,7 +64,7 @@ def check(
         with pool() as compiled, pool(lambda: source.make_env(0), None) as python:
             for each in seeds:
                 _check_python_form(compiled, python, source.state_names(), each, steps)
-    single_envs = not isinstance(source, CompiledSource | BatchedSource)
+    single_envs = source.traits.has_wrappers
     watchers = [FiveValues, _WarnsOfConversions] if single_envs else []
     with pool(wrappers=watchers) as first, pool() as second:
         for each in seeds:

@@ -16,8 +16,6 @@ from manyenv.executors.supervision import Supervised
 from manyenv.executors.threads import ThreadExecutor
 from manyenv.executors.waiting import WaitingExecutor
 from manyenv.pool.restarts.record import MOST_FAILURES, giving_up, logger
-from manyenv.sources.batched.source import VectorSource
-from manyenv.sources.external.source import ExternalSource
 
 BACKENDS = ("auto", "inline", "threads", "processes", "ray")
 # A deadline can be enforced only on what can be killed.
@@ -49,17 +47,14 @@ class Plan:
                 f"{source.name} ({source.kind}) cannot run on backend {self.backend!r}; "
                 f"choose from {list(source.backends)}"
             )
-        if isinstance(source, ExternalSource):
-            # It only ever waits, so it keeps its own deadline.
-            if self.restarts:
-                raise Unsupported("on_error='restart' cannot rebuild a simulator")
-        elif timeout is not None and self.backend not in _KILLABLE:
+        if self.restarts and source.traits.cannot_rebuild:
+            raise Unsupported(f"on_error='restart' cannot rebuild {source.traits.cannot_rebuild}")
+        # A source that only waits keeps its own deadline.
+        if timeout is not None and self.backend not in _KILLABLE and not source.traits.waits:
             raise Unsupported(
                 f"backend {self.backend!r} cannot enforce a timeout, as a thread cannot be "
                 "killed. It needs backend='processes'"
             )
-        if self.restarts and isinstance(source, VectorSource):
-            raise Unsupported("on_error='restart' cannot rebuild a vector env that is given built")
         for name in self.options if self.backend != "ray" else ():
             if self.backend != "processes":
                 raise ValueError(f"backend {self.backend!r} takes no backend_options, got {name!r}")
@@ -90,7 +85,7 @@ class Plan:
         if self.backend == "processes":
             variables = {name: str(value) for name, value in self.options.get("env", {}).items()}
             return ProcessExecutor(count, workers, variables, self.timeout, self.restarts)
-        if isinstance(self.source, ExternalSource):
+        if self.source.traits.waits:
             return WaitingExecutor(count)
         if self.backend == "inline":
             return InlineExecutor(count)

@@ -1,18 +1,12 @@
 """How a call is refused when the envs cannot do what it needs."""
 
 from manyenv.core.errors import Unsupported
+from manyenv.core.shard import Source
 
 
-def lacking(label: str, capability: str, what: str) -> Unsupported:
-    """`label` is "name, kind", as a pool's `repr` has it."""
-    name, _, kind = label.rpartition(", ")
-    remedy = f"make(..., require=[{capability!r}]) picks a path that has it, if there is one"
-    if kind == "batched" and capability in ("rest", "first_ready"):
-        remedy = "To let rows rest, give its step() a parameter `mask`"
-    elif kind == "batched" and capability == "call":
-        remedy = "A BatchedEnv has no object for each env"
-    elif kind == "external":
-        remedy = "Simulators own their loop and their state"
+def lacking(source: Source, capability: str, what: str) -> Unsupported:
+    usual = f"make(..., require=[{capability!r}]) picks a path that has it, if there is one"
     return Unsupported(
-        f"{what} needs the capability {capability!r}, which {name} ({kind}) lacks. {remedy}"
+        f"{what} needs the capability {capability!r}, which {source.name} ({source.kind}) lacks. "
+        f"{source.traits.remedies.get(capability, usual)}"
     )

@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorWrapper
 
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
-from manyenv.core.shard import ENV_OBJECTS, Call, RemoteJob
+from manyenv.core.shard import Query, RemoteJob, env_objects
 from manyenv.pool.flight import Flight
 from manyenv.pool.normalization.normalizer import Normalizer
 from manyenv.pool.normalization.stage import Stage
@@ -127,13 +127,13 @@ class Handle:
         """Run `access` before each `call`, `set_attr` and the like, and `close` before closing."""
         self.pool._before_access, self.pool._before_close = access, close
 
-    def ask_shards(self, name: str) -> list[tuple[range, Any]]:
-        """Each shard's block, and its answer to a call of `name` on its first row."""
+    def ask_shards(self, ask: Callable[[Any, list[int]], list[Any]]) -> list[tuple[range, Any]]:
+        """Each shard's block, and its answer to a `Query` about its first row."""
         pool = self.pool
         pool._require_idle(self._user)
         pool._settle()
         blocks = pool._executor.blocks
-        answers = pool._executor.access(Call([block.start for block in blocks], name, (), {}))
+        answers = pool._executor.access(Query([block.start for block in blocks], ask))
         return list(zip(blocks, answers, strict=True))
 
     def recv_ready(self, timeout: float | None, own_infos: dict[int, Any]) -> Step | None:
@@ -146,9 +146,10 @@ class Handle:
     def env_objects(self) -> list[Any]:
         """Each row's own env, not a copy, if the rows have such objects in this process."""
         pool = self.pool
-        if pool.backend in ("inline", "threads") and self.source.kind == "Python":
-            return pool._access(Call(list(range(pool.num_envs)), ENV_OBJECTS, (), {}))
-        return list(getattr(self.source, "env_objects", ()))
+        if pool.backend not in ("inline", "threads") or not self.source.traits.has_wrappers:
+            return []
+        envs = pool._access(Query(list(range(pool.num_envs)), env_objects))
+        return [env for env in envs if env is not None]
 
     @property
     def is_plain(self) -> bool:
@@ -200,7 +201,7 @@ class Handle:
     def film(self, reels: dict[int, Reel]) -> Filming:
         pool = self._unowned()
         self.require("masked_reset")
-        if getattr(self.source, "resets_before_render", False):
+        if self.source.traits.resets_before_render:
             raise Unsupported(
                 f"{self._user} cannot get an episode's last frame from a {self.source.name} that "
                 "resets in the same step: build that vector env with another autoreset_mode"

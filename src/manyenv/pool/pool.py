@@ -18,6 +18,7 @@ from manyenv.core.shard import (
     Assign,
     Call,
     Executor,
+    Query,
     Runner,
     Source,
     StepExtras,
@@ -417,7 +418,7 @@ class Pool(VectorEnv):
             self._recover(error)
             raise
 
-    def _access(self, request: Call | Assign) -> list[Any]:
+    def _access(self, request: Call | Assign | Query) -> list[Any]:
         self._require_open()
         if self._before_access:
             self._before_access()
@@ -450,7 +451,7 @@ class Pool(VectorEnv):
 
     def _require(self, capability: str, what: str) -> None:
         if capability not in self.capabilities:
-            raise lacking(self._label, capability, what)
+            raise lacking(self._source, capability, what)
 
     def _require_open(self) -> None:
         if self.closed:

@@ -49,7 +49,7 @@ def collect(
     reward = ops.zeros(shape, np.float64)
     terminated, truncated, valid = (ops.zeros(shape, np.bool_) for _ in range(3))
     taken, keeper = handle.last_actions(), None
-    if handle.source.kind == "compiled":
+    if handle.source.traits.writes_to_actions:
         # Such an env gets the pool's own copy of its action, and may write to it.
         taken = [np.empty_like(buffer) for buffer in taken]
         keeper = ActionWriter(description.action, taken)

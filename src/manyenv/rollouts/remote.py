@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode
 
 from manyenv.core.buffers import Arrays, Column
 from manyenv.core.errors import EnvError, Unsupported, env_failure
-from manyenv.core.shard import OUTSIDE_ENVS, RemoteJob, Shard, StepExtras, StepRequest
+from manyenv.core.shard import OUTSIDE_ENVS, RemoteJob, Shard, SourceTraits, StepExtras, StepRequest
 from manyenv.pool.handle import Handle
 from manyenv.pool.pool import Pool
 
@@ -34,7 +34,7 @@ def _on_worker(
 ) -> Any:
     cursor[0] = OUTSIDE_ENVS
     executor: Any = _Borrowed(shard, arrays, block, cursor)
-    source: Any = SimpleNamespace(name="the env", kind="on a worker")
+    source: Any = SimpleNamespace(name="the env", kind="on a worker", traits=SourceTraits())
     mode = AutoresetMode.SAME_STEP
     settings: Any = {"batch_size": len(block), "episode_stats": False, "restarts": False}
     with Pool(

@@ -37,9 +37,7 @@ class Access(VecEnv):
         """`rows` is what SB3's envs are the rows of, if not the handle's pool."""
         self.pool = handle.pool if rows is None else rows
         self._handle = handle
-        self._has_wrappers = (
-            handle.source.kind in ("Python", "vector env") and "call" in self.pool.capabilities
-        )
+        self._has_wrappers = handle.source.traits.has_wrappers and "call" in self.pool.capabilities
         super().__init__(self.pool.num_envs, observation_space, action_space)
         self.metadata: dict[str, Any] = {**self.metadata, **self.pool.metadata}
 
@@ -111,7 +109,7 @@ class Access(VecEnv):
 
     def _read(self, rows: list[int], method: str, *args: Any) -> list[Any]:
         """Call a method that changes nothing, so that asking other rows as well does no harm."""
-        whole = self._handle.source.kind == "vector env"
+        whole = self._handle.source.traits.calls_whole_batch
         asked = list(range(self.num_envs)) if whole else sorted(set(rows))
         answers = dict(zip(asked, self.pool.call(method, *args, env_ids=asked), strict=True))
         return [answers[row] for row in rows]

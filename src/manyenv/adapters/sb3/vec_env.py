@@ -16,7 +16,6 @@ from manyenv.core.layout import Layout
 from manyenv.pool.handle import Handle
 from manyenv.pool.infos import Info, vacate
 from manyenv.pool.pool import Pool, Step
-from manyenv.sources.external.source import ExternalSource
 
 _TRUNCATED = "TimeLimit.truncated"
 
@@ -54,7 +53,9 @@ class PoolVecEnv(Access):
         groups = self._option_groups()
         for number, (options, rows) in enumerate(groups):
             # A BatchedEnv's own generator is seeded only by a reset of all its rows.
-            whole = len(groups) == 1 or (number == 0 and self._handle.source.kind == "batched")
+            whole = len(groups) == 1 or (
+                number == 0 and self._handle.source.traits.seeds_whole_batch
+            )
             mask = None if whole else np.isin(self._everyone, rows)
             observations, info = self.pool.reset(seed=seed, options=options, mask=mask)
             for row, own in zip(rows, unbatch(info, np.array(rows)), strict=True):
@@ -122,7 +123,7 @@ class PoolVecEnv(Access):
 
     def _disarm(self, infos: Info) -> None:
         """SB3 computes with these keys, and a simulator may have put anything under them."""
-        if isinstance(self._handle.source, ExternalSource):
+        if self._handle.source.traits.untrusted_infos:
             vacate(infos, "episode")
             vacate(infos, "is_success")
 

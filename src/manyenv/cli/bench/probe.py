@@ -9,7 +9,6 @@ from gymnasium.envs.registration import EnvSpec
 from manyenv.cli.bench.stepping import Stepper
 from manyenv.cli.bench.workload import Workload
 from manyenv.cli.targets import find_env
-from manyenv.sources.batched.source import BatchedSource, VectorSource
 
 _SECONDS = 0.1
 # An env that has the processor for less of its time than this is taken to be waiting.
@@ -31,7 +30,7 @@ class Traits:
 
 def probe(workload: Workload) -> Traits:
     named, recipe, source = find_env(workload.target), workload.recipe(), workload.source()
-    batched = isinstance(source, BatchedSource | VectorSource)
+    batched = source.traits.batched
     if not batched and (callable(recipe) or isinstance(recipe, EnvSpec)):
         workload = dataclasses.replace(workload, num_envs=1)
     with workload.pool(backend="inline") as envs:

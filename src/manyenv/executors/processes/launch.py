@@ -10,7 +10,6 @@ import sys
 import time
 import uuid
 from collections.abc import Mapping
-from typing import IO, cast
 
 import psutil
 
@@ -68,10 +67,11 @@ class WorkerProcess:
             if sys.platform == "win32":
                 handle = theirs.share(self._process.pid)
             assert self._process.stdin is not None
+            self._stdin = self._process.stdin
             # It stays open, so that its closing tells of our death.
             with contextlib.suppress(BrokenPipeError):
-                pickle.dump((sys.path, sys.argv, handle, os.getpid()), self._process.stdin)
-                self._process.stdin.flush()
+                pickle.dump((sys.path, sys.argv, handle, os.getpid()), self._stdin)
+                self._stdin.flush()
         self.pid = self._process.pid
         self.channel = Channel(ours)
         self._children: list[psutil.Process] = []
@@ -112,4 +112,4 @@ class WorkerProcess:
         orphan.end_marked(self._mark, self._started)
         self.wait(1.0)
         with contextlib.suppress(OSError):
-            cast(IO[bytes], self._process.stdin).close()
+            self._stdin.close()

@@ -13,7 +13,7 @@ import numpy as np
 from manyenv.core.buffers import block_of, lay_out, memory_size
 from manyenv.core.commands import REST
 from manyenv.core.errors import env_failure
-from manyenv.core.shard import EVERY_ROW, Call, Placement, Shard, StepRequest
+from manyenv.core.shard import EVERY_ROW, Call, Placement, Query, Shard, StepRequest
 from manyenv.executors import encoding
 from manyenv.executors.messages import Failed, Finished, replies
 from manyenv.executors.processes import doorbell, finished, orphan, wire
@@ -157,7 +157,7 @@ class _Server(NamedTuple):
                 rows = message.rows.tolist()
             stepped = isinstance(reply, Finished) or isinstance(message, StepRequest)
             objects = self._objects(rows) if stepped else None
-            rows = message.rows if isinstance(message, Call) else rows
+            rows = message.rows if isinstance(message, Call | Query) else rows
             self._reply(reply, objects, rows, streamed)
 
     def _reply(self, reply: Any, objects: Any, rows: encoding.Rows, streamed: bool) -> None:

@@ -12,6 +12,7 @@ from manyenv.core.shard import (
     OUTSIDE_ENVS,
     Call,
     Placement,
+    Query,
     RemoteJob,
     Shard,
     StepRequest,
@@ -45,6 +46,7 @@ class Worker:
         self._cursor = own_cursor()
         self._cursor[0] = -1
         self._served = 0
+        self._built = False
 
     def progress(self) -> tuple[int, int]:
         return self._cursor[0], self._cursor[1]
@@ -68,7 +70,7 @@ class Worker:
             # Ray's own pickling would bring objects back read-only, and as copies of their class.
             if isinstance(message, RemoteJob) and not self._packer.has_objects:
                 reply, arrays = None, reply
-            elif isinstance(message, Call):
+            elif isinstance(message, Call | Query):
                 rows = message.rows  # type: ignore[assignment]
         except Exception as error:
             reply = Failed(error, streamed)
@@ -93,6 +95,7 @@ class Worker:
             sys.path += [folder for folder in message.path if folder not in sys.path]
             source = self._load(message.source, "its recipe")
             self._shard = source.build(Placement(self._block, message.num_envs, 1, self._cursor))
+            self._built = True
             return self._shard.description, nothing
         if isinstance(message, Attach):
             self._packer = Packer(message.columns, lay_out(message.columns, len(self._block)))
@@ -115,5 +118,5 @@ class Worker:
         return SEEDED_RESET in self._packer.arrays["commands"].tobytes()
 
     def close(self) -> None:
-        if hasattr(self, "_shard"):
+        if self._built:
             self._shard.close()

@@ -10,7 +10,17 @@ from manyenv.core.buffers import Arrays, Buffers
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import EnvError, EnvsLost
-from manyenv.core.shard import Assign, Call, Executor, Load, Rebuild, Save, StepExtras, StepRequest
+from manyenv.core.shard import (
+    Assign,
+    Call,
+    Executor,
+    Load,
+    Query,
+    Rebuild,
+    Save,
+    StepExtras,
+    StepRequest,
+)
 from manyenv.pool.infos import split_blocks
 from manyenv.pool.restarts.provisions import Provisions, by_identity
 from manyenv.pool.restarts.record import FaultRecord
@@ -75,11 +85,11 @@ class Restarts:
             delivered += [([], part) for part in reports] + [(rows, None)]
         return delivered
 
-    def access(self, request: Call | Assign) -> list[Any]:
+    def access(self, request: Call | Assign | Query) -> list[Any]:
         # So that a worker that is dying, or that a step in flight kills, does not fail the request.
         self._executor.catch_up(request.rows)
         with self._mending():
-            if isinstance(request, Call):
+            if not isinstance(request, Assign):
                 return self._executor.access(request)
             self._assign(request)
         return [None] * len(request.rows)

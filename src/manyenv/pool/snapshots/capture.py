@@ -46,7 +46,7 @@ def restore(pool: "Pool", snapshot: Snapshot, env_ids: Any) -> Any:
             f"restore() takes a Snapshot, from snapshot() or Snapshot.load(); got {snapshot!r:.80}"
         )
     rows, order = _begin(pool, env_ids, "restore()")
-    identity.require_same(snapshot._contents.identity, identity.of(pool))
+    identity.require_same(snapshot._contents.identity, identity.of(pool), pool._source.traits)
     if len(snapshot) not in (1, len(rows)):
         raise ValueError(
             f"the snapshot has {len(snapshot)} rows, for {len(rows)} of the pool's: give as many "

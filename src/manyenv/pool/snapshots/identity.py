@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from manyenv.core.layout import Layout
+from manyenv.core.shard import SourceTraits
 
 if TYPE_CHECKING:
     from manyenv.pool.pool import Pool
@@ -23,9 +24,9 @@ def of(pool: "Pool") -> dict[str, Any]:
     }
 
 
-def require_same(saved: dict[str, Any], own: dict[str, Any]) -> None:
+def require_same(saved: dict[str, Any], own: dict[str, Any], traits: SourceTraits) -> None:
     # A factory's name says nothing: its envs are known by their classes.
-    by_name = own["kind"] != "Python" or (saved["registered"] and own["registered"])
+    by_name = traits.identified_by_name or (saved["registered"] and own["registered"])
     if saved["kind"] != own["kind"] or (by_name and saved["env"] != own["env"]):
         raise ValueError(
             f"the snapshot is of {saved['env']} ({saved['kind']}), "

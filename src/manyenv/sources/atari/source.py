@@ -3,7 +3,7 @@
 import copy
 
 from manyenv.core.recipe import RowKwargs
-from manyenv.core.shard import Placement, Shard
+from manyenv.core.shard import Placement, Shard, SourceTraits
 from manyenv.sources.atari.lockstep import LockstepShard
 from manyenv.sources.atari.separate import SeparateShard
 from manyenv.sources.atari.settings import read_settings
@@ -19,6 +19,7 @@ class AtariSource:
 
     backends: tuple[str, ...] = ("threads", "inline", "processes")
     native = True
+    traits = SourceTraits()
 
     def __init__(
         self, name: str, kwargs: RowKwargs, limit: int | None, require: frozenset[str]

@@ -36,4 +36,7 @@ class Batch(Protocol):
 
     def assign(self, request: Assign) -> None: ...
 
+    def env_objects(self) -> list[Any] | None:
+        """Each row's own env, if it has one in this process."""
+
     def close(self) -> None: ...

@@ -48,7 +48,7 @@ class BatchedShard:
         self._limit = max_episode_steps or batch.max_episode_steps
         self._elapsed = self._ops.zeros((self._count,), np.int64)
         self._resets_itself = "masked_reset" not in batch.description.capabilities
-        # A vector env has none, and lacks the capability.
+        self._snapshots: Snapshots | None = None
         if isinstance(batch, UserBatch):
             self._snapshots = Snapshots(batch, self._elapsed, kwargs, self._limit, self._block)
 
@@ -206,11 +206,20 @@ class BatchedShard:
         except BaseException as error:
             self._fail(error, f"set_attr({request.name!r})")
 
+    def env_objects(self, rows: list[int]) -> list[Any]:
+        envs = self._batch.env_objects()
+        return [None if envs is None else envs[row] for row in self._local(rows)]
+
     def save(self, request: Save) -> Arrays:
-        return self._snapshots.save(request.rows)
+        return self._require_snapshots().save(request.rows)
 
     def load(self, request: Load) -> None:
-        self._snapshots.load(request.rows, request.state)
+        self._require_snapshots().load(request.rows, request.state)
+
+    def _require_snapshots(self) -> Snapshots:
+        if self._snapshots is None or "snapshot" not in self.description.capabilities:
+            raise Unsupported(f"{describe(self._block)} lacks the capability 'snapshot'")
+        return self._snapshots
 
     def _local(self, rows: list[int]) -> list[int]:
         return [row - self._block.start for row in rows]

@@ -5,15 +5,26 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from manyenv.core.copies import own_data
 from manyenv.core.errors import Unsupported
 from manyenv.core.recipe import RowKwargs
-from manyenv.core.shard import Placement
+from manyenv.core.shard import Placement, SourceTraits
 from manyenv.sources.batched import user_batch, vector_batch, vector_traits
 from manyenv.sources.batched.env import BatchedEnv
 from manyenv.sources.batched.shard import BatchedShard, batch_failure
+
+_NEEDS_MASK = "To let rows rest, give its step() a parameter `mask`"
+_TRAITS = SourceTraits(
+    batched=True,
+    seeds_whole_batch=True,
+    remedies={
+        "rest": _NEEDS_MASK,
+        "first_ready": _NEEDS_MASK,
+        "call": "A BatchedEnv has no object for each env",
+    },
+)
 
 
 @dataclass
@@ -26,6 +37,7 @@ class BatchedSource:
     max_episode_steps: int | None
 
     kind: str = "batched"
+    traits: SourceTraits = _TRAITS
     # Inline first: a batch is quick already, and its draws then do not depend on the core count.
     backends: tuple[str, ...] = ("inline", "processes", "threads")
     native: bool = False
@@ -107,7 +119,13 @@ class VectorSource:
         self._envs = envs
         self._max_episode_steps = max_episode_steps
         own_mode = vector_traits.mode_of(envs)
-        self.resets_before_render = own_mode is AutoresetMode.SAME_STEP
+        self.traits = SourceTraits(
+            has_wrappers=True,
+            batched=True,
+            calls_whole_batch=True,
+            resets_before_render=own_mode is AutoresetMode.SAME_STEP,
+            cannot_rebuild="a vector env that is given built",
+        )
         if "masked_reset" not in self.capabilities and (mode is not own_mode or max_episode_steps):
             wrapper = vector_traits.mask_blind_wrapper(envs)
             raise Unsupported(
@@ -115,11 +133,6 @@ class VectorSource:
                 f"autoreset_mode={own_mode.value!r} and its own time limit"
                 + (f". Its wrapper {wrapper} may not heed a reset mask" if wrapper else "")
             )
-
-    @property
-    def env_objects(self) -> list[Any]:
-        core = self._envs.unwrapped
-        return core.envs if isinstance(core, SyncVectorEnv) else []
 
     def for_block(self, block: range) -> "VectorSource":
         return self

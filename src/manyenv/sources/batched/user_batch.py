@@ -129,6 +129,9 @@ class UserBatch:
     def assign(self, request: Assign) -> None:
         raise AssertionError("the pool refuses this")
 
+    def env_objects(self) -> None:
+        return None
+
     def close(self) -> None:
         self.env.close()
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from manyenv.core.buffers import ShardSpec, join_seed
 from manyenv.core.copies import own_copy
@@ -128,6 +128,10 @@ class VectorBatch:
             name = type(self._envs).__name__
             raise Unsupported(f"{name} can only reach all its envs at once: leave out env_ids")
         return self._envs.unwrapped
+
+    def env_objects(self) -> list[Any] | None:
+        core = self._envs.unwrapped
+        return core.envs if isinstance(core, SyncVectorEnv) else None
 
     def close(self) -> None:
         self._envs.close()

@@ -19,9 +19,6 @@ from manyenv.sources.compiled.rows import PythonRows
 from manyenv.sources.compiled.snapshot import Snapshots
 from manyenv.sources.compiled.team import SharedJob
 
-# A `Call` of this name answers with the whole shard's columns.
-EXPORT = "_pool_export"
-
 
 class CompiledShard:
     row_by_row = False
@@ -80,9 +77,10 @@ class CompiledShard:
     def _job(self, spans: Any) -> Job:
         return Job(self._kernel, self._columns.table, spans, self._first)
 
+    def export_columns(self) -> dict[str, np.ndarray]:
+        return self._columns.export()
+
     def call(self, request: Call) -> list[Any]:
-        if request.name == EXPORT:
-            return [self._columns.export()]
         results = []
         for row in request.rows:
             i = row - self._first
@@ -120,6 +118,11 @@ class CompiledShard:
         self._rows.close()
         # A traceback may keep the shard alive, but need not keep its columns.
         vars(self).clear()
+
+
+def export_columns(shard: CompiledShard, rows: list[int]) -> list[dict[str, np.ndarray]]:
+    """A `Query` for a copy of the whole shard's columns. Ask one row of each shard."""
+    return [shard.export_columns()] * len(rows)
 
 
 def _spans(rows: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from manyenv.core.errors import CompileError
 from manyenv.core.layout import Layout
 from manyenv.core.machine import require_memory
 from manyenv.core.recipe import RowKwargs
-from manyenv.core.shard import CAPABILITIES, Placement
+from manyenv.core.shard import CAPABILITIES, Placement, SourceTraits
 from manyenv.sources.compiled.blueprint import (
     LIMIT,
     NO_LIMIT,
@@ -28,6 +28,7 @@ from manyenv.sources.compiled.shard import CompiledShard
 
 class CompiledSource:
     kind = "compiled"
+    traits = SourceTraits(writes_to_actions=True)
     capabilities = CAPABILITIES
     backends: tuple[str, ...] = ("threads", "inline", "processes")
     native = True

@@ -1,7 +1,7 @@
 """Seats live episodes in rows. A step answers each simulator, and waits for it to call again."""
 
 from time import monotonic
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from gymnasium import Space
@@ -27,9 +27,11 @@ class ExternalShard:
     row_by_row = True
 
     def __init__(self, external: External, num_envs: int, timeout: float) -> None:
+        assert isinstance(external.observation_space, Space)
+        assert isinstance(external.action_space, Space)
         self.description = ShardSpec(
-            Layout(cast(Space, external.observation_space), "observation"),
-            Layout(cast(Space, external.action_space), "action"),
+            Layout(external.observation_space, "observation"),
+            Layout(external.action_space, "action"),
             metadata={},
             render_mode=None,
             capabilities=CAPABILITIES,

@@ -1,7 +1,7 @@
 """The recipe for a pool whose rows are the live episodes of an `External`."""
 
 from manyenv.core.errors import Unsupported
-from manyenv.core.shard import Placement
+from manyenv.core.shard import Placement, SourceTraits
 from manyenv.sources.external.external import External
 from manyenv.sources.external.shard import CAPABILITIES, ExternalShard
 
@@ -9,6 +9,14 @@ from manyenv.sources.external.shard import CAPABILITIES, ExternalShard
 class ExternalSource:
     name = "External"
     kind = "external"
+    traits = SourceTraits(
+        untrusted_infos=True,
+        waits=True,
+        cannot_rebuild="a simulator",
+        remedies=dict.fromkeys(
+            ("seed", "call", "snapshot"), "Simulators own their loop and their state"
+        ),
+    )
     capabilities = CAPABILITIES
     backends: tuple[str, ...] = ("inline",)
     native = False

@@ -9,7 +9,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from manyenv.core.copies import own_data
 from manyenv.core.recipe import RowKwargs
-from manyenv.core.shard import CAPABILITIES, Placement
+from manyenv.core.shard import CAPABILITIES, Placement, SourceTraits
 from manyenv.sources.mujoco.rows import NO_LIMIT
 from manyenv.sources.mujoco.shard import MujocoShard
 from manyenv.sources.mujoco.task import Task
@@ -24,6 +24,7 @@ class MujocoSource:
     limit: int | None
 
     kind: str = "MuJoCo"
+    traits: SourceTraits = dataclasses.field(default_factory=SourceTraits)
     capabilities: frozenset[str] = CAPABILITIES
     backends: tuple[str, ...] = ("threads", "inline", "processes")
     native: bool = True

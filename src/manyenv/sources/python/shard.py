@@ -15,7 +15,6 @@ from manyenv.core.copies import own_copy, own_data
 from manyenv.core.errors import EnvError, EnvsLost, env_failure
 from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import (
-    ENV_OBJECTS,
     Assign,
     Call,
     Load,
@@ -202,10 +201,10 @@ class PythonShard:
         except BaseException as error:
             raise _ResetFailed(error) from None
 
-    def call(self, request: Call) -> list[Any]:
-        if request.name == ENV_OBJECTS:
-            return [as_given(self._envs[row - self._block.start]) for row in request.rows]
+    def env_objects(self, rows: list[int]) -> list[Any]:
+        return [as_given(self._envs[row - self._block.start]) for row in rows]
 
+    def call(self, request: Call) -> list[Any]:
         def call(env: gymnasium.Env, _: int) -> Any:
             found = env.get_wrapper_attr(request.name)
             return own_copy(

@@ -9,10 +9,12 @@ import gymnasium
 
 from manyenv.core.copies import own_data
 from manyenv.core.recipe import RowKwargs
-from manyenv.core.shard import CAPABILITIES, Placement
+from manyenv.core.shard import CAPABILITIES, Placement, SourceTraits
 from manyenv.sources.python.legacy import FiveValues, as_gymnasium_env
 from manyenv.sources.python.registry import pack_registry, unpack_registry
 from manyenv.sources.python.shard import PythonShard
+
+_TRAITS = SourceTraits(has_wrappers=True, identified_by_name=False)
 
 
 @dataclass
@@ -26,6 +28,7 @@ class PythonSource:
     registry: dict[str, bytes] | None = None
 
     kind: str = "Python"
+    traits: SourceTraits = _TRAITS
     capabilities: frozenset[str] = CAPABILITIES
     backends: tuple[str, ...] = ("processes", "threads", "inline")
     native: bool = False

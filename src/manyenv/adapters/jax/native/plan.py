@@ -10,7 +10,7 @@ from manyenv.core.buffers import Column
 from manyenv.pool.handle import Handle
 from manyenv.sources.compiled.blueprint import GENERATOR, RESTART, TILE, Slot
 from manyenv.sources.compiled.cache import image_for
-from manyenv.sources.compiled.shard import EXPORT
+from manyenv.sources.compiled.shard import export_columns
 from manyenv.sources.compiled.source import CompiledSource
 
 _LINE = 64
@@ -81,7 +81,7 @@ class Plan:
         self.table = [slot.name for slot in slots] + [buffer(name) for name in buffers]
         self._lay_out(slots, buffers)
 
-        exports = handle.ask_shards(EXPORT)
+        exports = handle.ask_shards(export_columns)
         parameters, firsts = {}, {}
         self.shared: set[str] = set()
         for slot in slots:
