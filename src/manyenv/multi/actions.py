@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.agents import Agent
+from manyenv.core.blanks import blank_of
 from manyenv.core.layout import Leaf
 from manyenv.core.values import SpaceMismatch, as_numbers, batch_values
-from manyenv.multi.blanks import blank_of
 from manyenv.multi.roster import Roster
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from manyenv.core.agents import Agent, ByAgent
-from manyenv.multi.blanks import blank_of
+from manyenv.core.blanks import blank_of
 from manyenv.multi.pool import MultiPool
 from manyenv.multi.records import Records
 from manyenv.multi.roster import ACTIVE, TERMINATED, TRUNCATED, info_key

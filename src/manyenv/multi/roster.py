@@ -6,8 +6,8 @@ import numpy as np
 from gymnasium import spaces
 
 from manyenv.core.agents import Agent
+from manyenv.core.blanks import blank_of
 from manyenv.core.layout import Layout
-from manyenv.multi.blanks import blank_of
 from manyenv.pool.infos import POOL_KEYS
 
 # The rows of a record's marks, each with one entry for each agent.

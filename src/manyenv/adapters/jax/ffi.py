@@ -8,6 +8,7 @@ import functools
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -96,7 +97,7 @@ def answer_inquiry(frame: int) -> bool:
     extension = word(frame, FRAME_EXTENSION)
     if not extension:
         return False
-    version = [installed_header().constants[name] for name in _VERSION]
+    version: Any = [installed_header().constants[name] for name in _VERSION]
     metadata = word(extension, _EXTENSION_METADATA)
     (ctypes.c_int32 * 2).from_address(metadata + 8 * _METADATA_VERSION)[:] = version
     ctypes.c_uint32.from_address(metadata + 8 * _METADATA_TRAITS).value = 0

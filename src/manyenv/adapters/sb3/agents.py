@@ -14,9 +14,9 @@ from manyenv.adapters.sb3.episode_log import EpisodeLog
 from manyenv.adapters.sb3.infos import unbatch
 from manyenv.adapters.sb3.observations import Observations
 from manyenv.adapters.sb3.vec_env import PoolVecEnv
+from manyenv.core.blanks import blank_of
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
-from manyenv.multi.blanks import blank_of
 from manyenv.multi.flat import FlatPool
 from manyenv.multi.handle import MultiHandle
 from manyenv.multi.pool import MultiPool

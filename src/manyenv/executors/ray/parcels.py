@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyenv.core.buffers import Arrays, Column
+from manyenv.core.buffers import Arrays, Column, Role
 from manyenv.core.commands import REST, SEEDED_RESET, STEP_THEN_RESET
 
 Rows = slice | np.ndarray
@@ -25,9 +25,10 @@ class Packer:
     def __init__(self, columns: Mapping[str, Column], arrays: Arrays) -> None:
         self.arrays = arrays
         self.has_objects = any(column.dtype == object for column in columns.values())
-        self._inbound = [name for name, column in columns.items() if column.inbound]
-        self._finals = [name for name in columns if name.startswith("final_")]
-        self._shown = [name for name in columns if name.startswith(("observations", "infos"))]
+        self._inbound, self._outcomes, self._shown, self._finals = (
+            [name for name, column in columns.items() if column.role is role]
+            for role in (Role.INPUT, Role.OUTCOME, Role.CURRENT, Role.FINAL)
+        )
 
     def order(self, rows: Rows) -> Parcel:
         seeded = (self.arrays["commands"][rows] == SEEDED_RESET).any()
@@ -41,7 +42,7 @@ class Packer:
         ended = (arrays["terminated"][rows] | arrays["truncated"][rows]) & (
             commands == STEP_THEN_RESET
         )
-        chosen: dict[str, Rows] = dict.fromkeys(("rewards", "terminated", "truncated"), rows)
+        chosen: dict[str, Rows] = dict.fromkeys(self._outcomes, rows)
         chosen |= dict.fromkeys(self._shown, rows if moved.all() else places[moved])
         return self._pack(
             chosen | (dict.fromkeys(self._finals, places[ended]) if ended.any() else {})
