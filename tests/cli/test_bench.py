@@ -9,13 +9,13 @@ import pytest
 from manyenv.cli.bench import peers
 from manyenv.cli.bench.advice import advise
 from manyenv.cli.bench.contenders import Contender, line_up
-from manyenv.cli.bench.probe import Traits
-from manyenv.cli.bench.report import Report
+from manyenv.cli.bench.probe import EnvProfile
+from manyenv.cli.bench.report import BenchReport
 from manyenv.cli.bench.stepping import FirstReadyStepper, Stepper
 from manyenv.cli.bench.workload import Workload
 from manyenv.core.machine import usable_cores
 
-PYTHON = Traits("Python", ("processes", "threads", "inline"), False, False, False, '"Id"', ())
+PYTHON = EnvProfile("Python", ("processes", "threads", "inline"), False, False, False, '"Id"', ())
 
 
 def is_running(process):
@@ -145,7 +145,9 @@ def verdict(default, inline, peer, first_ready=(1, 1, 1, 1), idle=1e3):
         Contender("processes", 2, {"batch_size": 4}, list(first_ready)),
         Contender("SyncVectorEnv", 1, None, list(peer)),
     ]
-    return Report(Workload("Id", 8, {}, None, 0), PYTHON, field, advise(field), idle).as_text(False)
+    return BenchReport(Workload("Id", 8, {}, None, 0), PYTHON, field, advise(field), idle).as_text(
+        False
+    )
 
 
 @pytest.mark.parametrize("inline", [(105, 105, 105, 105), (90, 95, 150, 160)])

@@ -13,8 +13,8 @@ from support.envs import Blank
 import manyenv
 from manyenv.envs import Acrobot, CartPole
 from manyenv.sources.compiled import kernel
-from manyenv.sources.compiled.blueprint import Blueprint
 from manyenv.sources.compiled.compiler import emit, loops, row_code
+from manyenv.sources.compiled.schema import EnvSchema
 
 
 class Circle(Blank):
@@ -31,7 +31,7 @@ class Circle(Blank):
 
 @pytest.mark.parametrize("cls", [CartPole, Acrobot])  # Acrobot has a table and a random draw.
 def test_several_rows_step_with_each_instruction(cls):
-    rows = row_code.compile_rows(Blueprint(cls()))
+    rows = row_code.compile_rows(EnvSchema(cls()))
     module = emit.optimised(loops.build_kernel(rows), rows.libraries(), kernel.target_machine())
     assert re.search(r"fdiv <\d+ x double>", str(module.get_function("manyenv_advance")))
 

@@ -15,7 +15,7 @@ from support.simulators import COUNTS, NUMBER, WAIT, answer, background, count
 
 import manyenv
 from manyenv import Client, External
-from manyenv.serving import ledger, listener, transport
+from manyenv.serving import listener, reply_cache, transport
 
 A = "agent0"
 
@@ -167,8 +167,8 @@ def test_a_repeated_request_is_answered_again_and_counted_once(served):
     assert poll.poll(0)[0] == {}
 
 
-def test_the_ledger_forgets_past_episodes_but_not_live_ones(stack, monkeypatch):
-    monkeypatch.setattr(ledger, "_PAST_EPISODES_KEPT", 2)
+def test_the_reply_cache_forgets_past_episodes_but_not_live_ones(stack, monkeypatch):
+    monkeypatch.setattr(reply_cache, "_PAST_EPISODES_KEPT", 2)
     external = External(NUMBER, NUMBER, max_episodes=2)
     stack.enter_context(manyenv.make(external, 1, timeout=1))
     server = stack.enter_context(manyenv.serve(external))
@@ -225,7 +225,7 @@ def test_a_request_that_other_threads_overtake(served, monkeypatch, counted):
     poll, server = served()
     client = Client(server.url)
     episode = client.start_episode()
-    attempt, others = client._transport._attempt, 3 * ledger.REPLIES_KEPT
+    attempt, others = client._transport._attempt, 3 * reply_cache.REPLIES_KEPT
 
     def overtaken(*request):
         monkeypatch.undo()

@@ -25,15 +25,15 @@ from manyenv.core.shard import (
 _MOST_RETRIES = 64
 
 
-class Supervised:
+class SupervisedSource:
     def __init__(self, source: Source) -> None:
         self._source = source
         self.name, self.kind, self.capabilities = source.name, source.kind, source.capabilities
         self.backends, self.native = source.backends, source.native
         self.traits, self.row_bytes = source.traits, source.row_bytes
 
-    def for_block(self, block: range) -> "Supervised":
-        return Supervised(self._source.for_block(block))
+    def for_block(self, block: range) -> "SupervisedSource":
+        return SupervisedSource(self._source.for_block(block))
 
     def build(self, placement: Placement) -> "SupervisedShard":
         return SupervisedShard(self._source, placement._replace(tolerant=True))

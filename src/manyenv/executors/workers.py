@@ -49,7 +49,7 @@ class WorkerExecutor(ABC):
             parts = dict.fromkeys(range(self.num_workers), order)
         else:
             parts = {w: order._replace(rows=order.rows[at]) for w, at in self._owners(order.rows)}
-        self._pose(parts)
+        self._send_requests(parts)
         return self._await_reports(list(parts))
 
     def submit(self, order: StepRequest) -> None:
@@ -117,7 +117,7 @@ class WorkerExecutor(ABC):
 
     def _await_idle(self, workers: list[int]) -> None:
         # A request for no rows is answered only after everything sent before it.
-        self._pose(dict.fromkeys(workers, Call([], "", (), {})))
+        self._send_requests(dict.fromkeys(workers, Call([], "", (), {})))
         self._await_reports(workers)
 
     def _owners(self, rows: np.ndarray) -> Iterable[tuple[int, np.ndarray]]:
@@ -127,10 +127,10 @@ class WorkerExecutor(ABC):
 
     def _ask(self, messages: dict[int, Any]) -> list[Any]:
         """Send each worker its message and wait for the answers, or for the first failure."""
-        self._pose(messages)
+        self._send_requests(messages)
         return self._await(list(messages))
 
-    def _pose(self, messages: dict[int, Any]) -> None:
+    def _send_requests(self, messages: dict[int, Any]) -> None:
         self._answers.clear()
         for worker, message in messages.items():
             self._send(worker, message)

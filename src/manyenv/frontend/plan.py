@@ -12,7 +12,7 @@ from manyenv.core.shard import CAPABILITIES, Executor, Source
 from manyenv.executors.inline import InlineExecutor
 from manyenv.executors.processes.executor import ProcessExecutor
 from manyenv.executors.ray.executor import RayExecutor
-from manyenv.executors.supervision import Supervised
+from manyenv.executors.supervision import SupervisedSource
 from manyenv.executors.threads import ThreadExecutor
 from manyenv.executors.waiting import WaitingExecutor
 from manyenv.pool.restarts.record import MOST_FAILURES, giving_up, logger
@@ -66,7 +66,7 @@ class Plan:
         while True:
             executor = self._executor()
             try:
-                source = Supervised(self.source) if self.restarts else self.source
+                source = SupervisedSource(self.source) if self.restarts else self.source
                 return executor, self._agree(executor.start(source), executor.blocks)
             except BaseException as error:
                 executor.close()

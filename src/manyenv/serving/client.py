@@ -23,7 +23,7 @@ _REMEMBERED = 1024
 _MOST_IDS_TRIED = 100
 
 
-class _Terms(NamedTuple):
+class _ServerSettings(NamedTuple):
     agents: Agents
     max_body_bytes: int
 
@@ -68,7 +68,7 @@ class Client(Closing):
     def get_action(self, episode_id: str, observation: Any) -> Any:
         """As `External.get_action`."""
         action = self._in_episode("get_action", episode_id, observation=observation)["action"]
-        agents = self._terms.agents
+        agents = self._settings.agents
         if not agents.multi:
             return agents.read_action(ONLY_AGENT)(action)
         return {agent: agents.read_action(agent)(own) for agent, own in action.items()}
@@ -97,13 +97,13 @@ class Client(Closing):
         return f"Client({self.url!r})"
 
     @functools.cached_property
-    def _terms(self) -> _Terms:
-        terms = self._read(self._transport.request("spaces", None))
-        spaces = rebuild(terms["observation_space"]), rebuild(terms["action_space"])
-        return _Terms(Agents(*spaces, terms["multi_agent"]), terms["max_body_bytes"])
+    def _settings(self) -> _ServerSettings:
+        settings = self._read(self._transport.request("spaces", None))
+        spaces = rebuild(settings["observation_space"]), rebuild(settings["action_space"])
+        return _ServerSettings(Agents(*spaces, settings["multi_agent"]), settings["max_body_bytes"])
 
     def _in_episode(self, name: str, episode_id: str, **fields: Any) -> dict[str, Any]:
-        if self._terms.agents.multi:
+        if self._settings.agents.multi:
             for value in fields.values():
                 for agent in value if isinstance(value, Mapping) else ():
                     if not isinstance(agent, str):
@@ -126,7 +126,7 @@ class Client(Closing):
             return self._last_id
 
     def _send(self, name: str, **fields: Any) -> wire.Reply:
-        body, limit = wire.encode(fields), self._terms.max_body_bytes
+        body, limit = wire.encode(fields), self._settings.max_body_bytes
         if len(body) > limit:
             raise ValueError(f"the body has {len(body)} bytes, over the server's limit of {limit}")
         try:

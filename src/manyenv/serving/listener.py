@@ -9,7 +9,7 @@ from typing import Any
 from aiohttp import web
 
 from manyenv.serving import wire
-from manyenv.serving.gate import Gate
+from manyenv.serving.auth import Authenticator
 from manyenv.serving.service import FIELDS, Service
 from manyenv.serving.wire import Refusal, Reply
 
@@ -24,7 +24,12 @@ _PARTING_SECONDS = 1.0
 
 class Listener(web.Server):
     def __init__(
-        self, service: Service, gate: Gate, spaces: bytes, max_body: int, max_connections: int
+        self,
+        service: Service,
+        auth: Authenticator,
+        spaces: bytes,
+        max_body: int,
+        max_connections: int,
     ) -> None:
         super().__init__(
             self._handle,
@@ -35,7 +40,7 @@ class Listener(web.Server):
             lingering_time=_PARTING_SECONDS,
         )
         self._service = service
-        self._gate = gate
+        self._auth = auth
         self._spaces = spaces
         self._max_body = max_body
         self._max_connections = max_connections
@@ -105,7 +110,7 @@ class Listener(web.Server):
         return response
 
     async def _answer(self, request: web.BaseRequest) -> Reply:
-        self._gate.check(request.headers)
+        self._auth.check(request.headers)
         name = request.path.removeprefix(wire.PREFIX)
         if request.method == "GET" and name == "spaces":
             return 200, self._spaces

@@ -11,7 +11,7 @@ from manyenv.core.closing import Closing
 from manyenv.core.errors import positive
 from manyenv.core.extras import import_extra
 from manyenv.serving import wire
-from manyenv.serving.gate import Gate, is_loopback
+from manyenv.serving.auth import Authenticator, is_loopback
 from manyenv.serving.service import Service
 from manyenv.serving.space_json import describe
 from manyenv.sources.external.external import External
@@ -56,7 +56,7 @@ def serve(
         "max_body_bytes": limit,
     }
     import_extra("aiohttp", "serve", "serve()")
-    return Server(external, host, port, Gate(token), wire.encode(spaces), limit)
+    return Server(external, host, port, Authenticator(token), wire.encode(spaces), limit)
 
 
 class Server(Closing):
@@ -67,7 +67,13 @@ class Server(Closing):
     """
 
     def __init__(
-        self, external: External, host: str, port: int, gate: Gate, spaces: bytes, max_body: int
+        self,
+        external: External,
+        host: str,
+        port: int,
+        auth: Authenticator,
+        spaces: bytes,
+        max_body: int,
     ) -> None:
         from manyenv.serving.listener import Listener
 
@@ -81,7 +87,7 @@ class Server(Closing):
 
         async def run() -> None:
             most = _most_connections(calls.exchange.max_episodes)
-            listener, stop = Listener(Service(calls), gate, spaces, max_body, most), asyncio.Event()
+            listener, stop = Listener(Service(calls), auth, spaces, max_body, most), asyncio.Event()
             started.set_result((asyncio.get_running_loop(), stop))
             await listener.run(listening, stop)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from manyenv.serving import wire
-from manyenv.serving.ledger import Entry, Ledger
+from manyenv.serving.reply_cache import Entry, ReplyCache
 from manyenv.serving.wire import Refusal, Reply
 from manyenv.sources.external.calls import Calls
 from manyenv.sources.external.errors import Closed
@@ -28,7 +28,7 @@ class Service:
     def __init__(self, calls: Calls) -> None:
         self._calls = calls
         self._loop = asyncio.get_running_loop()
-        self._ledger = Ledger(calls.exchange.is_live, calls.exchange.max_episodes)
+        self._replies = ReplyCache(calls.exchange.is_live, calls.exchange.max_episodes)
         self._thread = threading.get_ident()
         self._waiting: dict[Ticket, Callable[[], None]] = {}
         self._due: deque[Callable[[], None]] = deque()
@@ -45,7 +45,7 @@ class Service:
         episode_id, entry = fields.get("episode_id"), None
         fingerprint = hash((name, body))
         if request_id is not None:
-            entry = self._ledger.find(episode_id, request_id, fingerprint)
+            entry = self._replies.find(episode_id, request_id, fingerprint)
         if entry is None:
             entry = Entry(fingerprint, self._loop.create_future())
             self._begin(name, fields, request_id, entry)
@@ -72,13 +72,13 @@ class Service:
                 timer.cancel()
             self._waiting.pop(ticket, None)
             if name == "start_episode" and request_id is not None:
-                self._ledger.started(request_id, ticket.value)
+                self._replies.started(request_id, ticket.value)
             entry.reply.set_result(self._reply(name, ticket))
 
         ticket = Ticket(wake)
         getattr(calls, name)(ticket, **fields)
         if request_id is not None:
-            self._ledger.add(fields.get("episode_id"), request_id, entry)
+            self._replies.add(fields.get("episode_id"), request_id, entry)
         if ticket.done:
             return finish()
         self._waiting[ticket] = finish

@@ -8,7 +8,7 @@ from manyenv.cli import options
 from manyenv.cli.bench.advice import advise
 from manyenv.cli.bench.contenders import line_up
 from manyenv.cli.bench.race import idle_cores, race
-from manyenv.cli.bench.report import Report
+from manyenv.cli.bench.report import BenchReport
 from manyenv.cli.bench.trial import Trial
 from manyenv.cli.bench.workload import Workload
 from manyenv.frontend.plan import BACKENDS
@@ -72,10 +72,10 @@ def bench(
     """
     workload = Workload(env, num_envs, env_kwargs, max_episode_steps, seed)
     with Trial(workload, timeout) as trial:
-        traits = trial.probe()
-    field = line_up(traits, num_envs, backends, worker_counts)
+        profile = trial.probe()
+    field = line_up(profile, num_envs, backends, worker_counts)
     race(workload, field, seconds, timeout)
     if not any(contender.speeds for contender in field):
         raise next(contender.failure for contender in field if contender.failure)
-    report = Report(workload, traits, field, advise(field), idle_cores())
+    report = BenchReport(workload, profile, field, advise(field), idle_cores())
     click.echo(report.as_json() if as_json else report.as_text(ctx.meta[options.WANTS_TRACEBACK]))

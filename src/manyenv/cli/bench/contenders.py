@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from manyenv.cli.bench.probe import Traits
+from manyenv.cli.bench.probe import EnvProfile
 from manyenv.cli.failures import Failure
 from manyenv.core.machine import usable_cores
 
@@ -60,10 +60,10 @@ class Contender:
 
 
 def line_up(
-    traits: Traits, num_envs: int, backends: Sequence[str], worker_counts: Sequence[int]
+    profile: EnvProfile, num_envs: int, backends: Sequence[str], worker_counts: Sequence[int]
 ) -> list[Contender]:
     """The defaults first, then ours from the fewest settings to the most, then Gymnasium's."""
-    default, cores = traits.backends[0], usable_cores()
+    default, cores = profile.backends[0], usable_cores()
     usual = min(cores, num_envs)
 
     def ours(backend: str, workers: int, **more: int) -> Contender:
@@ -72,38 +72,38 @@ def line_up(
         if backend != "inline" and (workers != usual or backend == "ray"):
             settings["num_workers"] = workers
         contender = Contender(backend, 1 if backend == "inline" else workers, settings | more)
-        if backend.replace("ray", "processes") not in traits.backends:
-            contender.skipped = f"The env runs only on {', '.join(traits.backends)}."
+        if backend.replace("ray", "processes") not in profile.backends:
+            contender.skipped = f"The env runs only on {', '.join(profile.backends)}."
         return contender
 
     field = [ours(default, usual)]
-    for backend in backends or traits.backends:
-        counts = worker_counts or _worker_counts(traits, backend, cores)
+    for backend in backends or profile.backends:
+        counts = worker_counts or _worker_counts(profile, backend, cores)
         field += [ours(backend, min(count, num_envs)) for count in counts]
     # Only Python envs finish one by one. Whether their times are uneven enough, the race shows.
-    if not (traits.native or traits.batched) and default in (backends or [default]):
+    if not (profile.native or profile.batched) and default in (backends or [default]):
         sizes = num_envs // 2, num_envs // 4
         field += [ours(default, usual, batch_size=size) for size in sizes if size > 1]
     field = [each for i, each in enumerate(field) if each not in field[:i]]
     field.sort(key=lambda each: len(each.settings or {}))
-    return field + _gymnasiums(traits, num_envs, cores)
+    return field + _gymnasiums(profile, num_envs, cores)
 
 
-def _worker_counts(traits: Traits, backend: str, cores: int) -> list[int]:
+def _worker_counts(profile: EnvProfile, backend: str, cores: int) -> list[int]:
     counts = [cores]
-    if backend == traits.backends[0]:
+    if backend == profile.backends[0]:
         # Cores may be halves of one, and cheap envs may not be worth spreading over all.
         counts += [count for count in (cores // 2, cores // 8) if count > 1]
-    if traits.waits and backend == "threads":
+    if profile.waits and backend == "threads":
         counts.append(max(cores, _MOST_WAITING_THREADS))
-    if traits.waits and backend == "processes":
+    if profile.waits and backend == "processes":
         counts.append(min(4 * cores, max(cores, _MOST_WAITING_THREADS)))
     return counts
 
 
-def _gymnasiums(traits: Traits, num_envs: int, cores: int) -> list[Contender]:
+def _gymnasiums(profile: EnvProfile, num_envs: int, cores: int) -> list[Contender]:
     serial, parallel = Contender("SyncVectorEnv", 1), Contender("AsyncVectorEnv", num_envs)
-    if traits.batched:
+    if profile.batched:
         serial.skipped = parallel.skipped = "The env is a batch already, not a single env."
     elif num_envs > max(_MOST_ASYNC_PROCESSES, cores):
         parallel.skipped = f"It would start {num_envs:,} processes."

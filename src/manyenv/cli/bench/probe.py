@@ -16,7 +16,7 @@ _BUSY_SHARE = 0.5
 
 
 @dataclass(frozen=True)
-class Traits:
+class EnvProfile:
     """What decides the settings that are worth a trial, and how to write the env in a program."""
 
     kind: str
@@ -28,7 +28,7 @@ class Traits:
     imports: tuple[str, ...]
 
 
-def probe(workload: Workload) -> Traits:
+def probe(workload: Workload) -> EnvProfile:
     named, recipe, source = find_env(workload.target), workload.recipe(), workload.source()
     batched = source.traits.batched
     if not batched and (callable(recipe) or isinstance(recipe, EnvSpec)):
@@ -38,7 +38,7 @@ def probe(workload: Workload) -> Traits:
         began, used = time.perf_counter(), time.process_time()
         stepper.speed(_SECONDS)
         share = (time.process_time() - used) / (time.perf_counter() - began)
-    return Traits(
+    return EnvProfile(
         source.kind,
         source.backends,
         source.native,

@@ -8,7 +8,7 @@ from typing import Any
 
 from manyenv.cli.bench.advice import Advice
 from manyenv.cli.bench.contenders import Contender
-from manyenv.cli.bench.probe import Traits
+from manyenv.cli.bench.probe import EnvProfile
 from manyenv.cli.bench.workload import Workload
 from manyenv.core.machine import usable_cores
 
@@ -16,9 +16,9 @@ _QUIET_SHARE = 0.7
 
 
 @dataclass(frozen=True)
-class Report:
+class BenchReport:
     workload: Workload
-    traits: Traits
+    profile: EnvProfile
     field: list[Contender]
     advice: Advice
     idle_cores: float
@@ -28,7 +28,7 @@ class Report:
         return json.dumps(
             {
                 "env": self.workload.target,
-                "kind": self.traits.kind,
+                "kind": self.profile.kind,
                 "num_envs": self.workload.num_envs,
                 "cores": usable_cores(),
                 "idle_cores": round(self.idle_cores, 1),
@@ -51,15 +51,16 @@ class Report:
 
     def _code(self, contender: Contender) -> str:
         settings = self.workload.arguments() | (contender.settings or {})
-        arguments = [self.traits.expression, str(self.workload.num_envs)]
+        arguments = [self.profile.expression, str(self.workload.num_envs)]
         arguments += [f"{name}={_literal(value)}" for name, value in settings.items()]
         line = f"envs = manyenv.make({', '.join(arguments)})"
-        return "\n".join(["import manyenv", *self.traits.imports, line])
+        return "\n".join(["import manyenv", *self.profile.imports, line])
 
     def _heading(self) -> str:
         rounds = max(len(each.speeds) for each in self.field)
         return (
-            f"{self.workload.target} ({self.traits.kind}), {_count(self.workload.num_envs, 'env')} "
+            f"{self.workload.target} ({self.profile.kind}), "
+            f"{_count(self.workload.num_envs, 'env')} "
             f"on {_count(usable_cores(), 'core')}, median of {rounds} rounds"
         )
 

@@ -13,7 +13,7 @@ from gymnasium.vector import VectorEnv
 
 from manyenv.cli.bench import peers
 from manyenv.cli.bench.contenders import Contender
-from manyenv.cli.bench.probe import Traits, probe
+from manyenv.cli.bench.probe import EnvProfile, probe
 from manyenv.cli.bench.stepping import FirstReadyStepper, Stepper
 from manyenv.cli.bench.workload import Workload
 from manyenv.cli.failures import Failure, explain
@@ -35,14 +35,14 @@ class Trial(Closing):
         # It stands for the user's program, whose maths libraries are not held to one thread.
         threads = {name: os.environ.get(name, usable_cores()) for name in THREAD_CAPS}
         self._pool = make(
-            _Host,
+            _TrialServer,
             backend="processes",
             env_kwargs={"workload": workload},
             timeout=timeout,
             backend_options={"env": threads},
         )
 
-    def probe(self) -> Traits:
+    def probe(self) -> EnvProfile:
         return self._ask("probe")
 
     def build(self, contender: Contender) -> str | None:
@@ -71,7 +71,7 @@ class Trial(Closing):
         return answer
 
 
-class _Host(gymnasium.Env):
+class _TrialServer(gymnasium.Env):
     """The worker's side. It is an env only so that a pool will hold it."""
 
     observation_space = action_space = gymnasium.spaces.Discrete(1)
@@ -91,7 +91,7 @@ class _Host(gymnasium.Env):
         except (Exception, SystemExit) as error:
             return explain(error)
 
-    def probe(self) -> Traits:
+    def probe(self) -> EnvProfile:
         return probe(self._workload)
 
     def build(self, contender: Contender, seconds: float) -> str | None:

@@ -15,7 +15,7 @@ from typing import Any
 
 # Written by the worker, in one cache line; and by the pool, in the next.
 CURSOR, TICK, STARTED, ANSWERED, HAS_REPLY, WORKER_ASLEEP, LISTED = range(7)
-ASKED, MAIL, POOL_ASLEEP, AWAITED, MOVING = range(8, 13)
+ASKED, MESSAGES_SENT, POOL_ASLEEP, AWAITED, MOVING = range(8, 13)
 BYTES = 128
 
 # Long enough to span the caller's work between two steps of a cheap env, and short enough that

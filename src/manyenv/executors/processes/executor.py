@@ -24,7 +24,7 @@ from manyenv.executors.processes.doorbell import (
     CURSOR,
     HAS_REPLY,
     LISTED,
-    MAIL,
+    MESSAGES_SENT,
     POLL_SECONDS,
     POOL_ASLEEP,
     TICK,
@@ -110,7 +110,7 @@ class ProcessExecutor(WorkerExecutor):
 
     def _launch(self, worker: int) -> None:
         words = self._doorbells[worker]
-        words[CURSOR], words[MAIL], words[WORKER_ASLEEP], words[HAS_REPLY] = -1, 0, 0, 0
+        words[CURSOR], words[MESSAGES_SENT], words[WORKER_ASLEEP], words[HAS_REPLY] = -1, 0, 0, 0
         words[ASKED] = words[ANSWERED] = self._steps
         self._reads[worker] += 1
         self._starting.add(worker)
@@ -133,7 +133,7 @@ class ProcessExecutor(WorkerExecutor):
             self._starting.remove(worker)
         except BaseException:
             if worker not in self._dead:
-                self._bury(worker, loss)
+                self._discard_worker(worker, loss)
             raise
 
     def run(self, order: StepRequest) -> Sequence[StepExtras]:
@@ -179,7 +179,7 @@ class ProcessExecutor(WorkerExecutor):
         if self._deadline and not self._is_busy(worker):
             self._deadline.forget(worker)
         self.broken = True
-        self._doorbells[worker][MAIL] += 1
+        self._doorbells[worker][MESSAGES_SENT] += 1
         self._post(worker, data)
 
     def _post(self, worker: int, data: bytes) -> None:
@@ -281,11 +281,11 @@ class ProcessExecutor(WorkerExecutor):
             f"{how or self._workers[worker].how_it_ended()} {when}."
         )
         loss = EnvsLost(EnvError(message, row), block)
-        self._bury(worker, loss)
+        self._discard_worker(worker, loss)
         if not self._replaces_workers:
             raise EnvError(f"{message} The pool is closed.", row) from None
 
-    def _bury(self, worker: int, loss: EnvsLost) -> None:
+    def _discard_worker(self, worker: int, loss: EnvsLost) -> None:
         self._dead[worker] = loss
         self._ringing.discard(worker)
         if (process := self._workers.get(worker)) is not None:

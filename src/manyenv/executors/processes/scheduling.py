@@ -11,7 +11,7 @@ from manyenv.executors.processes.doorbell import (
     ANSWERED,
     ASKED,
     HAS_REPLY,
-    MAIL,
+    MESSAGES_SENT,
     MOVING,
     POLL_SECONDS,
     STARTED,
@@ -45,14 +45,14 @@ class Polling:
         self._rest = _SHORTEST_REST
         self._waits = 0  # Since polling resumed; below zero while it is given up.
 
-    def wait(self, steps: int, letters: int) -> None:
-        """Return when more steps or letters than these have come, or it is time to sleep."""
+    def wait(self, steps: int, messages_read: int) -> None:
+        """Return when more steps or messages_read than these have come, or it is time to sleep."""
         self._waits += 1
         if self._waits < 0:
             return
         words, now = self._words, time.perf_counter()
         deadline, latest = now + POLL_SECONDS, now + _LONGEST_LEAD_SECONDS
-        while words[ASKED] == steps and words[MAIL] <= letters:
+        while words[ASKED] == steps and words[MESSAGES_SENT] <= messages_read:
             if now > deadline:
                 if now > latest or min(self._answers) >= steps:
                     return

@@ -95,9 +95,9 @@ class _Server(NamedTuple):
     def run(self, words: memoryview, steps: int, polling: Polling, home: HomeCore) -> None:
         channel, run, has_objects = self.channel, self.shard.run, bool(self.outbound)
         poll, fence = poller([channel]), doorbell.make_fence()
-        letters = wire.SETUP_MESSAGES
+        messages_read = wire.SETUP_MESSAGES
         while True:
-            polling.wait(steps, letters)
+            polling.wait(steps, messages_read)
             if words[ASKED] == steps:
                 words[WORKER_ASLEEP] = 1
                 fence()
@@ -127,7 +127,7 @@ class _Server(NamedTuple):
                 elif words[POOL_ASLEEP]:
                     channel.send(b"")
             for data in channel.take():
-                letters += 1
+                messages_read += 1
                 words[TICK] += 1
                 self._answer(data)
 

@@ -20,7 +20,7 @@ from manyenv.core.shard import (
 )
 from manyenv.executors import encoding
 from manyenv.executors.messages import Failed, Stream, answer, finish
-from manyenv.executors.ray.parcels import Packer, Parcel, bulky, local_rows
+from manyenv.executors.ray.row_transfer import RowData, RowPacker, local_rows, split_large
 
 # The group of threads that answers `progress` while the worker is busy.
 WATCH = "watch"
@@ -39,7 +39,7 @@ class Attach(NamedTuple):
 
 class Worker:
     _shard: Shard
-    _packer: Packer
+    _packer: RowPacker
 
     def __init__(self) -> None:
         self._block = range(1)
@@ -52,13 +52,13 @@ class Worker:
         return self._cursor[0], self._cursor[1]
 
     def serve(self, data: bytes, numbers: Any = None) -> Any:
-        """Returns the pickled reply; with any bulky rows and a visit's result, if there are any.
+        """Returns the pickled reply; with any large arrays and a visit's result, if there are any.
 
         `data` starts with its kind, as in `encoding`, and then the low byte of its place in line.
         """
         streamed = data.startswith(encoding.STREAMED)
         self._cursor[1] += 1
-        parcel, arrays, rows = Parcel({}, {}), None, self._block
+        row_data, arrays, rows = RowData({}, {}), None, self._block
         try:
             if data[1] != self._served % 256:
                 raise EnvError("Ray delivered a worker's messages out of order", rows.start)
@@ -66,7 +66,7 @@ class Worker:
             message, parts = self._load(data[2:], "a message")
             if numbers or any(parts):
                 self._packer.unpack(numbers, *parts)
-            reply, parcel = self._carry_out(message)
+            reply, row_data = self._carry_out(message)
             # Ray's own pickling would bring objects back read-only, and as copies of their class.
             if isinstance(message, RemoteJob) and not self._packer.has_objects:
                 reply, arrays = None, reply
@@ -74,8 +74,8 @@ class Worker:
                 rows = message.rows  # type: ignore[assignment]
         except Exception as error:
             reply = Failed(error, streamed)
-        parcel, numbers = bulky(parcel)
-        data = encoding.encode_reply(reply, list(parcel), rows, streamed)
+        row_data, numbers = split_large(row_data)
+        data = encoding.encode_reply(reply, list(row_data), rows, streamed)
         return data if numbers is None and arrays is None else (data, numbers, arrays)
 
     def _load(self, data: bytes, what: str) -> Any:
@@ -88,8 +88,8 @@ class Worker:
         finally:
             self._cursor[0] = -1
 
-    def _carry_out(self, message: Any) -> tuple[Any, Parcel]:
-        nothing = Parcel({}, {})
+    def _carry_out(self, message: Any) -> tuple[Any, RowData]:
+        nothing = RowData({}, {})
         if isinstance(message, Build):
             self._block = message.block
             sys.path += [folder for folder in message.path if folder not in sys.path]
@@ -98,7 +98,7 @@ class Worker:
             self._built = True
             return self._shard.description, nothing
         if isinstance(message, Attach):
-            self._packer = Packer(message.columns, lay_out(message.columns, len(self._block)))
+            self._packer = RowPacker(message.columns, lay_out(message.columns, len(self._block)))
             self._shard.attach(self._packer.arrays)
             return None, nothing
         if isinstance(message, RemoteJob):

@@ -20,7 +20,7 @@ from manyenv.executors.pickling import dumps_for_worker
 from manyenv.executors.ray.actor import WATCH, Attach, Build, Worker
 from manyenv.executors.ray.cluster import Cluster
 from manyenv.executors.ray.generators import reseeded
-from manyenv.executors.ray.parcels import Packer, Parcel, bulky, local_rows
+from manyenv.executors.ray.row_transfer import RowData, RowPacker, local_rows, split_large
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
 # How long one wait in Ray lasts, between looks at failures and deadlines.
@@ -63,7 +63,7 @@ class RayExecutor(WorkerExecutor):
         self._owner = os.getpid()
         self._actors: dict[int, _Actor] = {}
         self._builds: dict[int, Build] = {}
-        self._packers: list[Packer] = []
+        self._packers: list[RowPacker] = []
         # Registered after Ray's own exit hook, so it runs first, while the envs can still close.
         atexit.register(self.close)
 
@@ -78,7 +78,7 @@ class RayExecutor(WorkerExecutor):
 
     def share(self, columns: Mapping[str, Column]) -> Arrays:
         arrays = lay_out(columns, self.blocks[-1].stop)
-        self._packers = [Packer(columns, block_of(arrays, block)) for block in self.blocks]
+        self._packers = [RowPacker(columns, block_of(arrays, block)) for block in self.blocks]
         self._attach = Attach(dict(columns))
         self._ask(dict.fromkeys(self._actors, self._attach))
         for actor in self._actors.values():
@@ -115,7 +115,7 @@ class RayExecutor(WorkerExecutor):
             self._actors[worker].starting = False
         except BaseException as error:
             if worker not in self._dead:
-                self._bury(worker, loss)
+                self._discard_worker(worker, loss)
             if isinstance(error, Unsupported):
                 self.broken = True
                 raise EnvError(f"{loss} It cannot be rebuilt: {error}", loss.env_id) from None
@@ -125,24 +125,24 @@ class RayExecutor(WorkerExecutor):
         if worker in self._dead:
             return
         order = message.order if isinstance(message, Stream) else message
-        parcel = Parcel({}, {})
+        row_data = RowData({}, {})
         if isinstance(order, StepRequest):
-            parcel = self._packers[worker].order(local_rows(order.rows, self.blocks[worker]))
+            row_data = self._packers[worker].order(local_rows(order.rows, self.blocks[worker]))
         elif isinstance(order, RemoteJob):
-            parcel = self._packers[worker].observations()
-        parcel, numbers = bulky(parcel)
+            row_data = self._packers[worker].observations()
+        row_data, numbers = split_large(row_data)
         actor, kind = (
             self._actors[worker],
             encoding.STREAMED if order is not message else encoding.ASKED,
         )
-        if message is EVERY_ROW and not parcel.objects:
-            body = pickle.dumps((message, parcel))
+        if message is EVERY_ROW and not row_data.objects:
+            body = pickle.dumps((message, row_data))
         elif isinstance(message, RemoteJob):
             body = dumps_for_worker(
-                (message, parcel), "the policy or its state", reseeded, _FOR_POLICIES
+                (message, row_data), "the policy or its state", reseeded, _FOR_POLICIES
             )
         else:
-            body = dumps_for_worker((message, parcel), "an argument")
+            body = dumps_for_worker((message, row_data), "an argument")
         arguments = [kind + bytes([actor.sent % 256]) + body, *([numbers] if numbers else [])]
         self.broken = True
         self._require_ray()
@@ -224,11 +224,11 @@ class RayExecutor(WorkerExecutor):
         message = (
             f"env {row} is lost: the Ray actor for envs {block.start} to {block.stop - 1} {how}."
         )
-        self._bury(worker, EnvsLost(EnvError(message, row), block))
+        self._discard_worker(worker, EnvsLost(EnvError(message, row), block))
         if not self._replaces_workers:
             raise EnvError(f"{message} The pool is closed.", row) from None
 
-    def _bury(self, worker: int, loss: EnvsLost) -> None:
+    def _discard_worker(self, worker: int, loss: EnvsLost) -> None:
         self._dead[worker] = loss
         if (actor := self._actors.pop(worker, None)) is not None and self._cluster.is_up:
             self._ray.kill(actor.handle)

@@ -34,8 +34,8 @@ def choose(request: Request) -> Source | None:
     if task is None or request.needs_python or mode not in _RENDER_MODES:
         return None
     # Imported late, because they load MuJoCo.
+    from manyenv.sources.mujoco.parity import is_faithful
     from manyenv.sources.mujoco.source import MujocoSource
-    from manyenv.sources.mujoco.trial import is_faithful
 
     source = MujocoSource(spec.id, spec, task, request.kwargs, request.limit)
     return source if is_faithful(source) else None

@@ -24,7 +24,7 @@ from manyenv.core.shard import (
 )
 from manyenv.core.values import SpaceMismatch, batch_values, unbatch_values
 from manyenv.sources.batched.batch import Batch, Seeds
-from manyenv.sources.batched.snapshot import Snapshots
+from manyenv.sources.batched.snapshot import BatchSnapshots
 from manyenv.sources.batched.user_batch import UserBatch
 
 _BOOL, _FLOAT = np.dtype(np.bool_), np.dtype(np.float64)
@@ -48,9 +48,9 @@ class BatchedShard:
         self._limit = max_episode_steps or batch.max_episode_steps
         self._elapsed = self._ops.zeros((self._count,), np.int64)
         self._resets_itself = "masked_reset" not in batch.description.capabilities
-        self._snapshots: Snapshots | None = None
+        self._snapshots: BatchSnapshots | None = None
         if isinstance(batch, UserBatch):
-            self._snapshots = Snapshots(batch, self._elapsed, kwargs, self._limit, self._block)
+            self._snapshots = BatchSnapshots(batch, self._elapsed, kwargs, self._limit, self._block)
 
     def attach(self, arrays: Arrays) -> None:
         self._buffers = Buffers(self.description, arrays)
@@ -216,7 +216,7 @@ class BatchedShard:
     def load(self, request: Load) -> None:
         self._require_snapshots().load(request.rows, request.state)
 
-    def _require_snapshots(self) -> Snapshots:
+    def _require_snapshots(self) -> BatchSnapshots:
         if self._snapshots is None or "snapshot" not in self.description.capabilities:
             raise Unsupported(f"{describe(self._block)} lacks the capability 'snapshot'")
         return self._snapshots

@@ -31,7 +31,7 @@ def obstacle(env: BatchedEnv) -> str | None:
     return reason and f"{cls.__name__} cannot be saved exactly: {reason}"
 
 
-class Snapshots:
+class BatchSnapshots:
     """Rows can move freely, unless the env draws from a generator of the whole batch."""
 
     def __init__(

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import platformdirs
 
-from manyenv.sources.compiled.blueprint import Blueprint
+from manyenv.sources.compiled.schema import EnvSchema
 
 
-class Image(NamedTuple):
+class CompiledKernel(NamedTuple):
     """A compiled kernel."""
 
     object_code: bytes
@@ -26,31 +26,31 @@ class Image(NamedTuple):
     portable: bool  # False if it holds addresses or extensions of this process's own.
 
 
-_in_memory: dict[str, Image] = {}
+_in_memory: dict[str, CompiledKernel] = {}
 
 
-def image_for(blueprint: Blueprint) -> Image:
-    return _cached(blueprint.digest(), lambda compiler: compiler.compile_kernel(blueprint))
+def kernel_for(schema: EnvSchema) -> CompiledKernel:
+    return _cached(schema.digest(), lambda compiler: compiler.compile_kernel(schema))
 
 
-def team_image() -> Image:
-    return _cached("teamwork", lambda compiler: compiler.compile_teamwork())
+def thread_pool_kernel() -> CompiledKernel:
+    return _cached("thread pool", lambda compiler: compiler.compile_thread_pool())
 
 
-def _cached(name: str, build: Callable[[Any], Image]) -> Image:
+def _cached(name: str, build: Callable[[Any], CompiledKernel]) -> CompiledKernel:
     """From this process's memory, from disk, or else from the compiler."""
     key = hashlib.sha256((toolchain() + name).encode()).hexdigest()
     if key not in _in_memory:
         folder = os.environ.get("MANYENV_CACHE_DIR") or platformdirs.user_cache_dir("manyenv")
         file = Path(folder) / f"{key}.kernel"
-        image = _read(file)
-        if image is None:
+        compiled = _read(file)
+        if compiled is None:
             from manyenv.sources.compiled import compiler
 
-            image = build(compiler)
-            if image.portable:
-                _write(file, image)
-        _in_memory[key] = image
+            compiled = build(compiler)
+            if compiled.portable:
+                _write(file, compiled)
+        _in_memory[key] = compiled
     return _in_memory[key]
 
 
@@ -74,7 +74,7 @@ def toolchain() -> str:
 
 
 # A file is the SHA-256 of the rest, a line of JSON, then the object code.
-def _read(file: Path) -> Image | None:
+def _read(file: Path) -> CompiledKernel | None:
     try:
         data = file.read_bytes()
     except OSError:
@@ -83,11 +83,11 @@ def _read(file: Path) -> Image | None:
     if hashlib.sha256(body).digest() != checksum:
         return None
     header, _, object_code = body.partition(b"\n")
-    return Image(object_code, *json.loads(header))
+    return CompiledKernel(object_code, *json.loads(header))
 
 
-def _write(file: Path, image: Image) -> None:
-    body = json.dumps(image[1:]).encode() + b"\n" + image.object_code
+def _write(file: Path, compiled: CompiledKernel) -> None:
+    body = json.dumps(compiled[1:]).encode() + b"\n" + compiled.object_code
     # Without a writable cache we only start more slowly.
     with contextlib.suppress(OSError):
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

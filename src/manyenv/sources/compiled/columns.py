@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from manyenv.core.buffers import Column, lay_out
-from manyenv.sources.compiled.blueprint import GENERATOR, TILE, Slot
+from manyenv.sources.compiled.schema import GENERATOR, TILE, Slot
 
 
 class Columns:

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.errors import CompileError, EnvError
-from manyenv.sources.compiled.cache import Image
+from manyenv.sources.compiled.cache import CompiledKernel
 
 ENTRY = "manyenv_kernel"
 # The kernel's one argument is an array of 64-bit words, and it returns 0 or `FAULTED`.
 # The table holds an address and a row stride for each slot; the spans are (start, stop) rows.
-# The pace is for a job that a team runs.
-JOB_TABLE, JOB_SPAN_COUNT, JOB_FAULT_ROW, JOB_FAULT, JOB_PACE, JOB_SPANS = range(6)
+# The timing is for a job that a thread pool runs.
+JOB_TABLE, JOB_SPAN_COUNT, JOB_FAULT_ROW, JOB_FAULT, JOB_TIMING, JOB_SPANS = range(6)
 FAULTED = UNKNOWN_FAULT = 1
 
 Kernel = Callable[[ctypes.c_void_p], int]
@@ -87,8 +87,8 @@ def target_machine() -> Any:
     )
 
 
-def load(image: Image, entry: str = ENTRY) -> Kernel:
-    engine = _link(image.object_code, tuple(image.imports))
+def load(compiled: CompiledKernel, entry: str = ENTRY) -> Kernel:
+    engine = _link(compiled.object_code, tuple(compiled.imports))
     return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(engine.get_function_address(entry))
 
 

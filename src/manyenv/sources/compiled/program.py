@@ -52,7 +52,7 @@ class Program:
                         f"{i}.{name}", attribute_of(self._holders[i - len(namespaces)], name)
                     )
                 elif (function := function_in(namespaces[i].get(name))) is not None:
-                    # The env's data is left to the blueprint, which knows what becomes a column.
+                    # The env's data is left to the schema, which knows what becomes a column.
                     self._visit(f"{i}.{name}:{type(namespaces[i][name]).__name__}", function)
         self.digest = self._hash.hexdigest()
 

@@ -9,17 +9,17 @@ import numpy as np
 from manyenv.core.copies import own_copy, own_data
 from manyenv.core.errors import did_you_mean
 from manyenv.core.values import SpaceMismatch, conform
-from manyenv.sources.compiled.blueprint import (
-    ELAPSED,
-    GENERATOR,
-    LIMIT,
-    NO_LIMIT,
-    Blueprint,
-)
 from manyenv.sources.compiled.columns import Columns
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.fields import Field, python_number
 from manyenv.sources.compiled.program import same_constant
+from manyenv.sources.compiled.schema import (
+    ELAPSED,
+    GENERATOR,
+    LIMIT,
+    NO_LIMIT,
+    EnvSchema,
+)
 
 _WORD = 2**64
 
@@ -32,16 +32,16 @@ class PythonRows:
     """
 
     def __init__(
-        self, blueprint: Blueprint, columns: Columns, make_env: Callable[[int], CompiledEnv]
+        self, schema: EnvSchema, columns: Columns, make_env: Callable[[int], CompiledEnv]
     ) -> None:
-        self._blueprint = blueprint
+        self._schema = schema
         self._columns = columns
         self._make_env = make_env
         self._instances: dict[int, CompiledEnv] = {}
         self.sample = make_env(0)
 
     def call(self, row: int, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if name in self._blueprint.attributes:
+        if name in self._schema.attributes:
             return own_copy(self._read(row, name))
         self._require_attribute(row, name)
         env = self._lend(row)
@@ -51,7 +51,7 @@ class PythonRows:
         return result
 
     def assign(self, row: int, name: str, value: Any) -> None:
-        if name in self._blueprint.attributes:
+        if name in self._schema.attributes:
             self._columns.set(name, row, self._convert(name, value))
             return
         self._require_attribute(row, name)
@@ -75,13 +75,13 @@ class PythonRows:
         value = self._columns.get(name, row)
         if not value.ndim:
             return python_number(value[()])
-        if self._blueprint.attributes[name].writable:
+        if self._schema.attributes[name].writable:
             return value.copy()
         value.flags.writeable = False
         return value
 
     def _convert(self, name: str, value: Any) -> Any:
-        slot = self._blueprint.attributes[name]
+        slot = self._schema.attributes[name]
         if not slot.shape:
             return Field(name, True, False, slot.dtype).convert(value, None, built=True)
         try:
@@ -95,7 +95,7 @@ class PythonRows:
         env, columns = self._instances[row], self._columns
         limit = int(columns.get(LIMIT, row))
         vars(env).update(
-            {name: self._read(row, name) for name in self._blueprint.attributes},
+            {name: self._read(row, name) for name in self._schema.attributes},
             max_episode_steps=None if limit == NO_LIMIT else limit,
             _elapsed_steps=int(columns.get(ELAPSED, row)),
         )
@@ -113,13 +113,13 @@ class PythonRows:
         try:
             if generator["bit_generator"] != "PCG64":
                 raise TypeError("a compiled env's np_random must be a PCG64 generator")
-            for name, constant in self._blueprint.constants.items():
+            for name, constant in self._schema.constants.items():
                 if not same_constant(constant, getattr(env, name)):
                     raise TypeError(
                         f"self.{name} is compiled in, as it is not a number or an array, so it "
                         "cannot change. Pass it in env_kwargs instead."
                     )
-            values = {k: self._convert(k, getattr(env, k)) for k in self._blueprint.attributes}
+            values = {k: self._convert(k, getattr(env, k)) for k in self._schema.attributes}
         except Exception:
             del self._instances[row]
             raise

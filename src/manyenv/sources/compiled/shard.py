@@ -10,14 +10,14 @@ from manyenv.core.buffers import Arrays, join_seed
 from manyenv.core.commands import SEEDED_RESET
 from manyenv.core.errors import env_failure
 from manyenv.core.shard import EVERY_ROW, Assign, Call, Load, Placement, Save, StepRequest
-from manyenv.sources.compiled.blueprint import OPTION, Blueprint
-from manyenv.sources.compiled.cache import Image
+from manyenv.sources.compiled.cache import CompiledKernel
 from manyenv.sources.compiled.columns import Columns
 from manyenv.sources.compiled.env import CompiledEnv, read_options
 from manyenv.sources.compiled.kernel import Job, load
 from manyenv.sources.compiled.rows import PythonRows
-from manyenv.sources.compiled.snapshot import Snapshots
-from manyenv.sources.compiled.team import SharedJob
+from manyenv.sources.compiled.schema import OPTION, EnvSchema
+from manyenv.sources.compiled.snapshot import CompiledSnapshots
+from manyenv.sources.compiled.thread_pool import SharedJob
 
 
 class CompiledShard:
@@ -25,20 +25,20 @@ class CompiledShard:
 
     def __init__(
         self,
-        blueprint: Blueprint,
-        image: Image,
+        schema: EnvSchema,
+        compiled: CompiledKernel,
         values: Mapping[str, np.ndarray],
         make_env: Callable[[int], CompiledEnv],
         placement: Placement,
     ) -> None:
-        self.description = blueprint.describe(image.info_dtypes)
-        self._blueprint = blueprint
+        self.description = schema.describe(compiled.info_dtypes)
+        self._schema = schema
         self._first = first = placement.block.start
         self._count = len(placement.block)
         self._threads = placement.threads
-        self._kernel = load(image)
-        self._columns = Columns(blueprint.own_slots(), self._count, values)
-        self._rows = PythonRows(blueprint, self._columns, lambda row: make_env(first + row))
+        self._kernel = load(compiled)
+        self._columns = Columns(schema.own_slots(), self._count, values)
+        self._rows = PythonRows(schema, self._columns, lambda row: make_env(first + row))
         self._every_row: Job | None = None
         self._seeded = np.zeros(self._count, np.bool_)
 
@@ -61,7 +61,7 @@ class CompiledShard:
             return self._run_every_row()
         rows = np.arange(self._count) if order.rows is None else order.rows - self._first
         self._seeded[rows[self._commands[rows] == SEEDED_RESET]] = True
-        options = read_options(self._blueprint.cls, order.options or {})
+        options = read_options(self._schema.cls, order.options or {})
         try:
             for name, value in options.items():
                 self._columns.share(OPTION + name, value)
@@ -72,7 +72,7 @@ class CompiledShard:
         finally:
             # Automatic resets take the defaults, as they do in Gymnasium.
             for name in options:
-                self._columns.share(OPTION + name, self._blueprint.options[name])
+                self._columns.share(OPTION + name, self._schema.options[name])
 
     def _job(self, spans: Any) -> Job:
         return Job(self._kernel, self._columns.table, spans, self._first)
@@ -108,9 +108,9 @@ class CompiledShard:
         self._snapshots.load(request.rows, request.state)
 
     @cached_property
-    def _snapshots(self) -> Snapshots:
+    def _snapshots(self) -> CompiledSnapshots:
         sample = self._rows.sample
-        return Snapshots(self._blueprint, sample, self._columns, self._seeded, self._first)
+        return CompiledSnapshots(self._schema, sample, self._columns, self._seeded, self._first)
 
     def close(self) -> None:
         if self._every_row is not None:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from manyenv.core.buffers import Arrays
-from manyenv.sources.compiled.blueprint import ELAPSED, GENERATOR, LIMIT, Blueprint, Slot
 from manyenv.sources.compiled.columns import Columns
 from manyenv.sources.compiled.env import CompiledEnv
+from manyenv.sources.compiled.schema import ELAPSED, GENERATOR, LIMIT, EnvSchema, Slot
 from manyenv.state import blobs, columns, settings
 from manyenv.state.columns import BYTES, Form
 
@@ -15,22 +15,22 @@ from manyenv.state.columns import BYTES, Form
 _ENGINE = {GENERATOR: "generator", ELAPSED: "elapsed", LIMIT: "limit"}
 
 
-class Snapshots:
+class CompiledSnapshots:
     """An env is known by its fields and constants. Its code may be edited, moved or upgraded."""
 
     def __init__(
-        self, blueprint: Blueprint, env: CompiledEnv, own: Columns, seeded: np.ndarray, first: int
+        self, schema: EnvSchema, env: CompiledEnv, own: Columns, seeded: np.ndarray, first: int
     ) -> None:
-        self._name = blueprint.cls.__name__
+        self._name = schema.cls.__name__
         self._columns = own
         self._seeded = seeded
         self._first = first
         self._slots = {
             _ENGINE.get(slot.name, f"self.{slot.name}"): slot
-            for slot in blueprint.own_slots()
-            if slot.name in _ENGINE or slot.name in blueprint.attributes
+            for slot in schema.own_slots()
+            if slot.name in _ENGINE or slot.name in schema.attributes
         }
-        self._constants = settings.describe({k: getattr(env, k) for k in blueprint.constants})
+        self._constants = settings.describe({k: getattr(env, k) for k in schema.constants})
         self._packed_constants = blobs.pack_plain(self._constants)
         self._forms: dict[str, Form] = {"seeded": columns.form_of(seeded), "constants": BYTES}
         for name, slot in self._slots.items():

@@ -13,16 +13,16 @@ from manyenv.core.layout import Layout
 from manyenv.core.machine import require_memory
 from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import CAPABILITIES, Placement, SourceTraits
-from manyenv.sources.compiled.blueprint import (
+from manyenv.sources.compiled.cache import CompiledKernel, kernel_for, toolchain
+from manyenv.sources.compiled.env import CompiledEnv
+from manyenv.sources.compiled.program import same_constant
+from manyenv.sources.compiled.schema import (
     LIMIT,
     NO_LIMIT,
     OPTION,
-    Blueprint,
+    EnvSchema,
     column_value,
 )
-from manyenv.sources.compiled.cache import Image, image_for, toolchain
-from manyenv.sources.compiled.env import CompiledEnv
-from manyenv.sources.compiled.program import same_constant
 from manyenv.sources.compiled.shard import CompiledShard
 
 
@@ -48,9 +48,9 @@ class CompiledSource:
         self._kwargs = kwargs
         self._max_episode_steps = max_episode_steps
         env = self.make_env(0)
-        self._blueprint = blueprint = Blueprint(env)
-        self._slots = {slot.name: slot for slot in blueprint.own_slots()}
-        self.row_bytes = blueprint.describe(["float32"] * _info_count(blueprint)).row_bytes() + sum(
+        self._schema = schema = EnvSchema(env)
+        self._slots = {slot.name: slot for slot in schema.own_slots()}
+        self.row_bytes = schema.describe(["float32"] * _info_count(schema)).row_bytes() + sum(
             math.prod(slot.shape) * slot.dtype.itemsize
             for slot in self._slots.values()
             if slot.writable
@@ -58,34 +58,34 @@ class CompiledSource:
         require_memory(num_envs, self.row_bytes)
         # One value for all rows, or, where they differ, one for each along a new first axis.
         self._values = {name: value.copy() for name, value in self._first_values(env).items()}
-        self._values |= {OPTION + k: np.asarray(v) for k, v in blueprint.options.items()}
+        self._values |= {OPTION + k: np.asarray(v) for k, v in schema.options.items()}
         for row in range(1, len(kwargs.own)):
             self._add_row(row, num_envs)
-        self._image: Image | None = None
+        self._compiled: CompiledKernel | None = None
         self._toolchain = ""
 
     def for_block(self, block: range) -> "CompiledSource":
         part = copy.copy(self)
         part._kwargs = self._kwargs.for_block(block)
         part._values = self._values_of(block)
-        image = image_for(self._blueprint)
-        part._image = image if image.portable else None
+        compiled = kernel_for(self._schema)
+        part._compiled = compiled if compiled.portable else None
         part._toolchain = toolchain()
         return part
 
     def build(self, placement: Placement) -> CompiledShard:
-        # On another machine, the processor may lack instructions that the image uses.
-        fits = self._image is not None and self._toolchain == toolchain()
-        image = self._image if fits and self._image else image_for(self._blueprint)
+        # On another machine, the processor may lack instructions that the kernel uses.
+        fits = self._compiled is not None and self._toolchain == toolchain()
+        compiled = self._compiled if fits and self._compiled else kernel_for(self._schema)
         values = self._values_of(placement.block)
-        return CompiledShard(self._blueprint, image, values, self.make_env, placement)
+        return CompiledShard(self._schema, compiled, values, self.make_env, placement)
 
     @property
-    def blueprint(self) -> Blueprint:
-        return self._blueprint
+    def schema(self) -> EnvSchema:
+        return self._schema
 
     def state_names(self) -> list[str]:
-        return [name for name, slot in self._blueprint.attributes.items() if slot.writable]
+        return [name for name, slot in self._schema.attributes.items() if slot.writable]
 
     def _values_of(self, block: range) -> dict[str, np.ndarray]:
         start = block.start - self._kwargs.first_row
@@ -105,9 +105,7 @@ class CompiledSource:
         return env
 
     def _first_values(self, env: CompiledEnv) -> dict[str, Any]:
-        values = {
-            name: column_value(getattr(env, name, None)) for name in self._blueprint.attributes
-        }
+        values = {name: column_value(getattr(env, name, None)) for name in self._schema.attributes}
         limit = env.max_episode_steps
         if limit is not None and not (isinstance(limit, int | np.integer) and limit > 0):
             raise ValueError(f"max_episode_steps must be a positive integer or None, got {limit!r}")
@@ -115,12 +113,12 @@ class CompiledSource:
 
     def _add_row(self, row: int, num_envs: int) -> None:
         """Take in the values of a row that has constructor arguments of its own."""
-        env, blueprint = self.make_env(row), self._blueprint
-        for layout in (blueprint.observation, blueprint.action):
+        env, schema = self.make_env(row), self._schema
+        for layout in (schema.observation, schema.action):
             space = getattr(env, f"{layout.name}_space")
             if space is not layout.space:
                 layout.require_same(Layout(space, layout.name), 0, row)
-        for name, constant in blueprint.constants.items():
+        for name, constant in schema.constants.items():
             if not same_constant(constant, getattr(env, name)):
                 raise self._differs(name, row, "only numbers and arrays can")
         for name, value in self._first_values(env).items():
@@ -146,5 +144,5 @@ class CompiledSource:
         )
 
 
-def _info_count(blueprint: Blueprint) -> int:
-    return len(blueprint.info.leaves) if blueprint.info else 0
+def _info_count(schema: EnvSchema) -> int:
+    return len(schema.info.leaves) if schema.info else 0

@@ -98,12 +98,12 @@ class External(Closing):
         )
 
     def _run(self, call: Callable[..., None], *arguments: Any) -> Any:
-        gate = threading.Lock()
-        gate.acquire()
-        calls, ticket = self._calls, Ticket(gate.release)
+        done = threading.Lock()
+        done.acquire()
+        calls, ticket = self._calls, Ticket(done.release)
         call(ticket, *arguments)
         try:
-            if not gate.acquire(timeout=calls.timeout or -1):
+            if not done.acquire(timeout=calls.timeout or -1):
                 calls.time_out(ticket)
         except BaseException as interrupt:
             calls.exchange.withdraw(ticket, interrupt)

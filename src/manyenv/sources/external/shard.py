@@ -1,4 +1,4 @@
-"""Seats live episodes in rows. A step answers each simulator, and waits for it to call again."""
+"""Gives each live episode a row. A step answers each simulator, and waits for it to call again."""
 
 from time import monotonic
 from typing import Any
@@ -40,7 +40,7 @@ class ExternalShard:
         )
         self._timeout = timeout
         self._exchange = exchange = external._calls.exchange
-        self._seated: list[Episode | None] = [None] * num_envs
+        self._episodes: list[Episode | None] = [None] * num_envs
         self._rows: dict[Episode, int] = {}
         self._pending: dict[int, int] = {}  # The rows under way, with their commands.
         self._vacant: dict[int, None] = {}  # Those of them that wait for a new episode.
@@ -63,7 +63,7 @@ class ExternalShard:
         if order.options:
             raise Unsupported("a simulator starts its own episodes, so it takes no reset options")
         buffers = self._buffers
-        rows = np.arange(len(self._seated)) if order.rows is None else order.rows
+        rows = np.arange(len(self._episodes)) if order.rows is None else order.rows
         for column in (buffers.rewards, buffers.terminated, buffers.truncated):
             column[rows] = 0
         self._expired[rows] = self._void[rows] = False
@@ -76,7 +76,7 @@ class ExternalShard:
                     self._finished.append(row)
                     continue
                 self._pending[row] = RESET if command == SEEDED_RESET else command
-                episode = self._seated[row]
+                episode = self._episodes[row]
                 if episode is None:
                     self._vacant[row] = None
                     continue
@@ -145,7 +145,7 @@ class ExternalShard:
         while self._vacant and exchange.unseen:
             row, episode = next(iter(self._vacant)), next(iter(exchange.unseen))
             del self._vacant[row]
-            self._seated[row], self._rows[episode] = episode, row
+            self._episodes[row], self._rows[episode] = episode, row
             self._advance(row, episode)
         # What is left is found again when its row is next under way, or a row falls vacant.
         exchange.ready.clear()
@@ -195,7 +195,7 @@ class ExternalShard:
             (self._report.final_infos if final else self._report.infos)[row] = info
 
     def _unseat(self, row: int, episode: Episode, refill: bool) -> None:
-        self._seated[row] = None
+        self._episodes[row] = None
         del self._rows[episode]
         if refill:
             self._pending[row] = RESET
@@ -207,9 +207,11 @@ class ExternalShard:
 
     def _give_up(self) -> SimulatorsMissing:
         """Silent episodes are expired, so that the next reset gives their rows to others."""
-        silent = [episode for row in self._pending if (episode := self._seated[row])]
+        silent = [episode for row in self._pending if (episode := self._episodes[row])]
         wait = f"timeout={self._timeout:g} s"
-        message = f"{len(self._pending)} of {len(self._seated)} simulators are missing after {wait}"
+        message = (
+            f"{len(self._pending)} of {len(self._episodes)} simulators are missing after {wait}"
+        )
         if self._vacant:
             message += f"; {len(self._vacant)} did not begin an episode and call get_action()"
         if silent:

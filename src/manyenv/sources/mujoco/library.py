@@ -53,7 +53,7 @@ def library() -> ctypes.CDLL:
     return loaded
 
 
-class Batch:
+class NativeBatch:
     """Owns an `mjBatch`, which lives until this object and every array over it are gone."""
 
     def __init__(self, model: Any, count: int, threads: int, persistent: bool) -> None:

@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from manyenv.core.errors import EnvError
-from manyenv.sources.mujoco.library import Batch, library
+from manyenv.sources.mujoco.library import NativeBatch, library
 from manyenv.sources.mujoco.task import ALL, Index
 
 # The part of an `MjData` that the next step depends on, with the solver's warm start.
@@ -43,7 +43,7 @@ class Physics:
         # Contact forces take a second call, which needs the `MjData` as the step left it.
         # Otherwise one `MjData` for each thread is enough.
         self._forces = "cfrc_ext" in outputs
-        self._batch = batch = Batch(model, len(block), threads, persistent=self._forces)
+        self._batch = batch = NativeBatch(model, len(block), threads, persistent=self._forces)
         self._address = address = batch.address
         self._add_forces = ctypes.cast(api.mj_rnePostConstraint, ctypes.c_void_p)
         self.state = batch.array(api.mjb_state(address), (api.mjb_nstate(address),), np.float64)

@@ -6,20 +6,20 @@ import numpy as np
 from gymnasium.utils import seeding
 
 from manyenv.sources.mujoco.physics import Physics
-from manyenv.sources.mujoco.settings import Settings
+from manyenv.sources.mujoco.settings import TaskSettings
 from manyenv.sources.mujoco.task import Index, Sims, Task
 
 NO_LIMIT = np.iinfo(np.int64).max
 
 
-class Rows:
+class MujocoRows:
     def __init__(
         self, task: type[Task], env: Any, limit: int | None, block: range, threads: int
     ) -> None:
         count = len(block)
         self.outputs = task.FIELDS
         self.physics = physics = Physics(env.model, task.FIELDS, block, threads)
-        self.settings = Settings(task, env, count)
+        self.settings = TaskSettings(task, env, count)
         self.init_qpos = np.tile(env.init_qpos, (count, 1))
         self.init_qvel = np.tile(env.init_qvel, (count, 1))
         self.first_qpos = self.init_qpos.copy()  # Of the episode under way.

@@ -35,7 +35,7 @@ def read_setting(name: str, value: Any) -> list[Any]:
     return [value]
 
 
-class Settings:
+class TaskSettings:
     def __init__(self, task: type[Task], env: Any, count: int) -> None:
         """Every row starts with the settings of `env`, one of Gymnasium's."""
         self._class = task

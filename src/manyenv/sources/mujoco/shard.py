@@ -22,11 +22,11 @@ from manyenv.core.shard import (
     StepRequest,
 )
 from manyenv.sources.mujoco import snapshot
+from manyenv.sources.mujoco.commands import CommandRunner
 from manyenv.sources.mujoco.log_file import no_log_file
-from manyenv.sources.mujoco.rows import Rows
-from manyenv.sources.mujoco.stand_in import StandIn
+from manyenv.sources.mujoco.python_view import PythonView
+from manyenv.sources.mujoco.rows import MujocoRows
 from manyenv.sources.mujoco.task import Task
-from manyenv.sources.mujoco.turns import Turns
 
 
 class MujocoShard:
@@ -47,13 +47,13 @@ class MujocoShard:
             stack.enter_context(no_log_file)
             env = make_env()
             self._model = env.unwrapped.model
-            self._rows = rows = Rows(task, env.unwrapped, limit, block, placement.threads)
+            self._rows = rows = MujocoRows(task, env.unwrapped, limit, block, placement.threads)
             start = block.start - kwargs.first_row
             for place, own in enumerate(kwargs.own[start : start + len(block)]):
                 for name, value in own.items():
                     rows.settings.set(place, name, value)
-            self._stand_in = StandIn(env, rows)
-            stack.callback(self._stand_in.close)
+            self._python_view = PythonView(env, rows)
+            stack.callback(self._python_view.close)
             self.description = ShardSpec(
                 Layout(env.observation_space, "observation"),
                 Layout(env.action_space, "action"),
@@ -64,16 +64,16 @@ class MujocoShard:
             self._resources = stack.pop_all()
 
     def attach(self, arrays: Arrays) -> None:
-        self._turns = Turns(self._rows, Buffers(self.description, arrays), self._first)
+        self._commands = CommandRunner(self._rows, Buffers(self.description, arrays), self._first)
 
     def run(self, order: StepRequest) -> StepExtras | None:
-        return self._turns.run(order)
+        return self._commands.run(order)
 
     def call(self, request: Call) -> list[Any]:
         results, (rows, name, args, kwargs) = [], request
         for row in rows:
             try:
-                results.append(self._stand_in.call(row - self._first, name, args, kwargs))
+                results.append(self._python_view.call(row - self._first, name, args, kwargs))
             except Exception as error:
                 raise env_failure(error, row, f"call({name!r})") from error
         return results
@@ -81,7 +81,7 @@ class MujocoShard:
     def assign(self, request: Assign) -> None:
         for row, value in zip(request.rows, request.values, strict=True):
             try:
-                self._stand_in.assign(row - self._first, request.name, value)
+                self._python_view.assign(row - self._first, request.name, value)
             except Exception as error:
                 raise env_failure(error, row, f"set_attr({request.name!r})") from error
 

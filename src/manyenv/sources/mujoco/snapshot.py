@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from manyenv.core.buffers import SEED_LIMIT, Arrays
-from manyenv.sources.mujoco.rows import Rows
+from manyenv.sources.mujoco.rows import MujocoRows
 from manyenv.sources.mujoco.settings import KINDS
 
 _WORD = 2**64
@@ -24,7 +24,7 @@ def fingerprint(model: Any, rules: str) -> np.ndarray:
     return np.frombuffer(hashlib.sha256(rules.encode() + compiled.tobytes()).digest(), np.uint8)
 
 
-def save(rows: Rows, places: list[int], identity: np.ndarray) -> Arrays:
+def save(rows: MujocoRows, places: list[int], identity: np.ndarray) -> Arrays:
     state = {name: column[places] for name, column in _columns(rows).items()}
     words = [_pack(*rows.generator(place)) for place in places]
     state["generator"] = np.array(words, np.uint64).reshape(-1, _GENERATOR_WORDS)
@@ -32,7 +32,7 @@ def save(rows: Rows, places: list[int], identity: np.ndarray) -> Arrays:
     return state
 
 
-def load(rows: Rows, places: list[int], state: Arrays, identity: np.ndarray) -> None:
+def load(rows: MujocoRows, places: list[int], state: Arrays, identity: np.ndarray) -> None:
     columns = _columns(rows)
     models = columns | {
         "generator": np.empty((0, _GENERATOR_WORDS), np.uint64),
@@ -62,7 +62,7 @@ def load(rows: Rows, places: list[int], state: Arrays, identity: np.ndarray) -> 
     rows.settings.changed()
 
 
-def _columns(rows: Rows) -> Arrays:
+def _columns(rows: MujocoRows) -> Arrays:
     # Outputs lag the state by a frame, and the next reward reads some: they cannot be recomputed.
     return {name: rows.physics.fields[name] for name in rows.outputs} | {
         "state": rows.physics.state,

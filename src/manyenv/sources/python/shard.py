@@ -28,7 +28,7 @@ from manyenv.core.values import SpaceMismatch, own_info, read_number
 from manyenv.sources.python.building import build_envs, close_envs, rebuild_env
 from manyenv.sources.python.legacy import as_given, five_values, split_reset
 from manyenv.sources.python.outputs import observation_writer
-from manyenv.sources.python.snapshot import Snapshots
+from manyenv.sources.python.snapshot import PythonSnapshots
 
 _ALL = slice(None)
 
@@ -48,7 +48,7 @@ class PythonShard:
         self._placement = placement
         self._block = placement.block
         self._cursor = placement.cursor
-        self._snapshots = Snapshots(self._envs, kwargs, placement)
+        self._snapshots = PythonSnapshots(self._envs, kwargs, placement)
         if reason := self._snapshots.obstacle():
             left = self.description.capabilities - {"snapshot"}
             self.description = dataclasses.replace(

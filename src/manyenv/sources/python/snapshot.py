@@ -31,7 +31,7 @@ _FORMS = {"layers": columns.BYTES, "state": columns.BYTES}
 _OWN = " with get_state()"
 
 
-class Snapshots:
+class PythonSnapshots:
     """A row is two values: what its env is made of, and the state of each layer."""
 
     def __init__(self, envs: list[gymnasium.Env], kwargs: RowKwargs, placement: Placement) -> None:

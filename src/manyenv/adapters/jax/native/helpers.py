@@ -1,8 +1,8 @@
 """The threads that share a jitted step.
 
-A jitted function can outlive its sim, so a team's memory is never freed. Its threads are there
-while a sim that uses it is open. Native code cannot start them, so they wait, asleep, from the
-start.
+A jitted function can outlive its sim, so a thread pool's memory is never freed. Its threads
+are there while a sim that uses it is open. Native code cannot start them, so they wait, asleep,
+from the start.
 """
 
 import functools
@@ -12,7 +12,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
-from manyenv.sources.compiled.team import Team
+from manyenv.sources.compiled.thread_pool import ThreadPool
 
 _users: Counter[int] = Counter()
 # Garbage collection can end a sim on any thread, a helper that is starting too. So nobody waits
@@ -22,12 +22,12 @@ _lock = threading.Lock()
 
 
 @functools.cache
-def team_of(threads: int) -> Team:
-    return Team(threads)
+def thread_pool_of(threads: int) -> ThreadPool:
+    return ThreadPool(threads)
 
 
 def keep(threads: int, owner: object) -> Callable[[], Any] | None:
-    """Keep that team's threads until `owner` is collected, or what this returns is called."""
+    """Keep that pool's threads until `owner` is collected, or what this returns is called."""
     if threads == 1:
         return None
     _count_users(threads, 1)
@@ -42,8 +42,8 @@ def _count_users(threads: int, change: int) -> None:
                 threads, change = _changes.popleft()
                 _users[threads] += change
                 if _users[threads]:
-                    team_of(threads).start()
+                    thread_pool_of(threads).start()
                 else:
-                    team_of(threads).dismiss()
+                    thread_pool_of(threads).stop()
         finally:
             _lock.release()

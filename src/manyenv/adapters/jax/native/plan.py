@@ -8,8 +8,8 @@ import numpy as np
 
 from manyenv.core.buffers import Column
 from manyenv.pool.handle import Handle
-from manyenv.sources.compiled.blueprint import GENERATOR, RESTART, TILE, Slot
-from manyenv.sources.compiled.cache import image_for
+from manyenv.sources.compiled.cache import kernel_for
+from manyenv.sources.compiled.schema import GENERATOR, RESTART, TILE, Slot
 from manyenv.sources.compiled.shard import export_columns
 from manyenv.sources.compiled.source import CompiledSource
 
@@ -71,13 +71,13 @@ class Plan:
 
     def __init__(self, handle: Handle) -> None:
         assert isinstance(handle.source, CompiledSource)
-        blueprint, description = handle.source.blueprint, handle.description
-        self.image = image_for(blueprint)
+        schema, description = handle.source.schema, handle.description
+        self.image = kernel_for(schema)
         self.description = description
         self.rows = handle.pool.num_envs
         self.threads = handle.pool.num_workers
         self.has_statistics = handle.has_statistics
-        slots, buffers = blueprint.own_slots(), description.columns()
+        slots, buffers = schema.own_slots(), description.columns()
         self.table = [slot.name for slot in slots] + [buffer(name) for name in buffers]
         self._lay_out(slots, buffers)
 
@@ -100,9 +100,7 @@ class Plan:
         self.constants = self.parameters.pack(parameters)
         self.first_values = self.firsts.pack(firsts)
 
-        layout = repr(
-            (blueprint.cls.__name__, description.action.space, self.state.places)
-        ).encode()
+        layout = repr((schema.cls.__name__, description.action.space, self.state.places)).encode()
         self.signature = int.from_bytes(hashlib.sha256(layout).digest()[:7])
 
     def _lay_out(self, slots: list[Slot], buffers: dict[str, Column]) -> None:

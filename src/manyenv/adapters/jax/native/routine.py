@@ -12,7 +12,7 @@ from manyenv.adapters.jax.native import helpers
 from manyenv.adapters.jax.native.code import FAULT_CHECK, FAULT_ROW, FAULT_VALUE, Complaint
 from manyenv.adapters.jax.native.machine import COMMON, Python, compile_texts
 from manyenv.sources.compiled import kernel
-from manyenv.sources.compiled.cache import Image
+from manyenv.sources.compiled.cache import CompiledKernel
 
 LANE, RUN_KERNEL = "lane", "run_kernel"
 
@@ -20,13 +20,13 @@ LANE, RUN_KERNEL = "lane", "run_kernel"
 _ENTRIES = f"""
 {COMMON}
 @work = global ptr null
-@pace = global ptr null
+@timing = global ptr null
 declare i32 @{LANE}(ptr, ptr, i64, ptr)
 
 define i32 @{RUN_KERNEL}(ptr %job) {{
-  %place = getelementptr ptr, ptr %job, i64 {kernel.JOB_PACE}
-  %pace = load ptr, ptr @pace
-  store ptr %pace, ptr %place
+  %place = getelementptr ptr, ptr %job, i64 {kernel.JOB_TIMING}
+  %timing = load ptr, ptr @timing
+  store ptr %timing, ptr %place
   %work = load ptr, ptr @work
   %status = call i32 %work(ptr %job)
   %failed = and i32 %status, {kernel.FAULTED}
@@ -112,17 +112,17 @@ class Source(NamedTuple):
 class Routine:
     """Python runs only to tell XLA the version, and to put a fault into words."""
 
-    def __init__(self, name: str, source: Source, image: Image, threads: int) -> None:
+    def __init__(self, name: str, source: Source, image: CompiledKernel, threads: int) -> None:
         self._name = name
         self._complaints = source.complaints
         self._helper = Python(self._help)
-        work, pace = kernel.load(image), None
+        work, timing = kernel.load(image), None
         if threads > 1:
-            team = helpers.team_of(threads)
-            self._pace = team.pace(work)
-            work, pace = team.lead, self._pace.ctypes.data
+            thread_pool = helpers.thread_pool_of(threads)
+            self._timing = thread_pool.timing(work)
+            work, timing = thread_pool.lead, self._timing.ctypes.data
         self._engine = engine = compile_texts(
-            [source.text, _ENTRIES], work=work, pace=pace, python=self._helper
+            [source.text, _ENTRIES], work=work, timing=timing, python=self._helper
         )
         self._lanes = _Lanes(engine.get_function_address("lanes"))
         self._registered = False
@@ -154,7 +154,7 @@ class Routine:
 _routines: dict[str, Routine] = {}
 
 
-def link(source: Source, image: Image, threads: int) -> Routine:
+def link(source: Source, image: CompiledKernel, threads: int) -> Routine:
     digest = hashlib.sha256(f"{threads} {source.text}".encode() + image.object_code).hexdigest()
     name = f"manyenv_{digest[:32]}"
     if name not in _routines:

@@ -1,8 +1,8 @@
-"""Turns a blueprint into machine code. Only this package touches Numba's internals.
+"""Turns a schema into machine code. Only this package touches Numba's internals.
 
 Numba compiles the user's methods for one row (`pipeline`), with `self` as a frame of that row's
 fields (`frame`). `row_code` joins them into three passes, `loops` runs each pass over the rows,
-and `emit` optimises the whole and writes it out as an object file. `teamwork` is the one piece
+and `emit` optimises the whole and writes it out as an object file. `threads` is the one piece
 of native code that no env decides: it shares a kernel's rows among threads.
 """
 
@@ -12,11 +12,11 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 from manyenv.core.errors import CompileError
-from manyenv.sources.compiled.blueprint import Blueprint
-from manyenv.sources.compiled.cache import Image
+from manyenv.sources.compiled.cache import CompiledKernel
+from manyenv.sources.compiled.schema import EnvSchema
 
 
-def compile_kernel(blueprint: Blueprint) -> Image:
+def compile_kernel(schema: EnvSchema) -> CompiledKernel:
     from manyenv.sources.compiled.compiler import emit, loops, row_code
 
     if config.DISABLE_JIT:
@@ -25,21 +25,21 @@ def compile_kernel(blueprint: Blueprint) -> Image:
         # Globally, so that it holds inside Numba's own functions, such as `np.take`, too.
         setting, config.BOUNDSCHECK = config.BOUNDSCHECK, 1
         try:
-            rows = row_code.compile_rows(blueprint)
+            rows = row_code.compile_rows(schema)
             object_code, imports, portable = emit.emit(loops.build_kernel(rows), rows.libraries())
         finally:
             config.BOUNDSCHECK = setting
-    return Image(
+    return CompiledKernel(
         object_code, imports, rows.info_dtypes, portable and not rows.frame.compiled.extended
     )
 
 
-def compile_teamwork() -> Image:
-    from manyenv.sources.compiled.compiler import emit, teamwork
+def compile_thread_pool() -> CompiledKernel:
+    from manyenv.sources.compiled.compiler import emit, threads
 
     with global_compiler_lock:
-        object_code, imports, portable = emit.emit(*teamwork.build_teamwork())
-    return Image(object_code, imports, [], portable)
+        object_code, imports, portable = emit.emit(*threads.build_thread_pool())
+    return CompiledKernel(object_code, imports, [], portable)
 
 
 def install_numba_runtime() -> None:

@@ -20,11 +20,11 @@ from numba.np import numpy_support
 from numba.np.arrayobj import populate_array
 
 from manyenv.core.errors import did_you_mean
-from manyenv.sources.compiled.blueprint import ENGINE, GENERATOR, LIMIT, NO_LIMIT, Blueprint, Slot
 from manyenv.sources.compiled.compiler import distributions, pcg, stores  # noqa: F401
 from manyenv.sources.compiled.compiler.diagnostics import refuse, refuse_write_to_table
 from manyenv.sources.compiled.compiler.generator import ROW_GENERATOR, make_generator
 from manyenv.sources.compiled.fields import type_name
+from manyenv.sources.compiled.schema import ENGINE, GENERATOR, LIMIT, NO_LIMIT, EnvSchema, Slot
 
 # A cell holds a number, or an array's address and then the allocation that owns it, if any does.
 CELL_BYTES = 16
@@ -35,12 +35,12 @@ _lowered_methods: set[str] = set()
 class Frame(types.Type):
     """One for each compilation. `compiled` turns a user's function into a Numba dispatcher."""
 
-    def __init__(self, blueprint: Blueprint, compiled: Any) -> None:
-        super().__init__(f"{blueprint.cls.__name__}#{next(_serial_numbers)}")
-        self.blueprint = blueprint
+    def __init__(self, schema: EnvSchema, compiled: Any) -> None:
+        super().__init__(f"{schema.cls.__name__}#{next(_serial_numbers)}")
+        self.schema = schema
         self.compiled = compiled
         self.slots: dict[str, Slot] = {}
-        self.add(blueprint.own_slots())
+        self.add(schema.own_slots())
 
     def add(self, slots: list[Slot]) -> None:
         self.slots |= {slot.name: slot for slot in slots}
@@ -94,23 +94,23 @@ class _FrameAttributes(AttributeTemplate):
     key = Frame
 
     def generic_resolve(self, frame: Frame, name: str) -> Any:
-        blueprint = frame.blueprint
+        schema = frame.schema
         if name == "np_random":
             return ROW_GENERATOR
         if name == "max_episode_steps":
             return types.Optional(types.int64)
         if name in frame.slots:
             return _value_type(frame.slots[name])
-        if name in blueprint.constants:
-            return self.context.resolve_value_type(frame.compiled(blueprint.constants[name]))
-        if name in blueprint.properties:
-            getter = frame.function(blueprint.properties[name])
+        if name in schema.constants:
+            return self.context.resolve_value_type(frame.compiled(schema.constants[name]))
+        if name in schema.properties:
+            getter = frame.function(schema.properties[name])
             return getter.get_call_type(self.context, (frame,), {}).return_type
-        if name in blueprint.methods:
+        if name in schema.methods:
             return types.BoundFunction(_method_template(frame, name), frame)
-        if name in blueprint.unusable:
-            raise refuse(f"`self.{name}` cannot be used: {blueprint.unusable[name]}")
-        hint = did_you_mean(name, [*blueprint.attributes, *dir(blueprint.cls)])
+        if name in schema.unusable:
+            raise refuse(f"`self.{name}` cannot be used: {schema.unusable[name]}")
+        hint = did_you_mean(name, [*schema.attributes, *dir(schema.cls)])
         raise refuse(f"`self.{name}` is not declared in the class or set in `__init__`.{hint}")
 
 
@@ -121,14 +121,14 @@ def _method_template(frame: Frame, name: str) -> type:
         @lower_builtin((Frame, name), Frame, types.VarArg(types.Any))
         def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             owner = signature.args[0]
-            method = owner.function(owner.blueprint.methods[name])
+            method = owner.function(owner.schema.methods[name])
             return _call(context, builder, method, signature, args)
 
     class Method(AbstractTemplate):
         key = (Frame, name)
 
         def generic(self, args: Any, kwargs: Any) -> Any:
-            method = frame.function(frame.blueprint.methods[name])
+            method = frame.function(frame.schema.methods[name])
             return method.get_call_type(self.context, (frame, *args), kwargs).as_method()
 
     return Method
@@ -142,7 +142,7 @@ def _call(context: Any, builder: Any, function: Any, signature: Any, args: Any) 
 
 @lower_getattr_generic(Frame)
 def _get(context: Any, builder: Any, frame: Frame, pointer: Any, name: str) -> Any:
-    blueprint = frame.blueprint
+    schema = frame.schema
     if name == "max_episode_steps":
         limit = context.make_helper(builder, types.Optional(types.int64))
         limit.data = builder.load(frame.data(context, builder, pointer, LIMIT))
@@ -150,12 +150,12 @@ def _get(context: Any, builder: Any, frame: Frame, pointer: Any, name: str) -> A
         return limit._getvalue()
     if name == "np_random":
         return make_generator(context, builder, frame.data(context, builder, pointer, GENERATOR))
-    if name in blueprint.properties:
-        getter = frame.function(blueprint.properties[name])
+    if name in schema.properties:
+        getter = frame.function(schema.properties[name])
         signature = getter.get_call_type(context.typing_context, (frame,), {})
         return _call(context, builder, getter, signature, [pointer])
-    if name in blueprint.constants:
-        constant = frame.compiled(blueprint.constants[name])
+    if name in schema.constants:
+        constant = frame.compiled(schema.constants[name])
         kind = context.typing_context.resolve_value_type(constant)
         if callable(constant):
             return context.get_constant_null(kind)
@@ -218,7 +218,7 @@ def _assignable(frame: Any, name: str) -> Slot:
     raise refuse(
         f"`self.{name}` is assigned but is not declared as state. Annotate it in the class body "
         f"as an int, float or bool, or give it `manyenv.array(shape, dtype)`."
-        f"{did_you_mean(name, set(frame.blueprint.attributes) - {name})}"
+        f"{did_you_mean(name, set(frame.schema.attributes) - {name})}"
     )
 
 

@@ -14,7 +14,6 @@ from numba.core.registry import cpu_target
 
 from manyenv.core.commands import REST
 from manyenv.sources.compiled import kernel
-from manyenv.sources.compiled.blueprint import ENGINE, GENERATOR, RESTART, TILE, Slot
 from manyenv.sources.compiled.compiler.frame import (
     CELL_BYTES,
     Frame,
@@ -23,6 +22,7 @@ from manyenv.sources.compiled.compiler.frame import (
     row_bytes,
 )
 from manyenv.sources.compiled.compiler.row_code import Pass, RowCode
+from manyenv.sources.compiled.schema import ENGINE, GENERATOR, RESTART, TILE, Slot
 
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 BYTES, WORDS = I8.as_pointer(), I64.as_pointer()
@@ -78,7 +78,7 @@ def _build_pass(module: ir.Module, name: str, frame: Frame, step: Pass) -> ir.Fu
         builder.store(builder.or_(builder.load(any_fault), fault), any_fault)
     builder.ret(builder.load(any_fault))
     if not step.sparse:
-        state = [slot for slot in frame.blueprint.attributes.values() if slot.writable]
+        state = [slot for slot in frame.schema.attributes.values() if slot.writable]
         _hint(function, insist=name == "advance" and not any(slot.shape for slot in state))
     return function
 
@@ -134,7 +134,7 @@ def _enter_number(
         # So it can be read where it is used, and need not wait in a register.
         value.set_metadata("invariant.load", builder.module.add_metadata([]))
     builder.store(value, cell)
-    is_state = slot in frame.blueprint.own_slots() and slot.writable and slot.name != RESTART
+    is_state = slot in frame.schema.own_slots() and slot.writable and slot.name != RESTART
     # LLVM drops the store of a number that this pass never changes.
     return [lambda: builder.store(builder.load(cell), place)] if is_output or is_state else []
 

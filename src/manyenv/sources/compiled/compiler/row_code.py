@@ -15,20 +15,20 @@ from numba.np import numpy_support
 
 from manyenv.core import commands
 from manyenv.core.layout import Layout, Path, Tree, path_name
-from manyenv.sources.compiled.blueprint import (
+from manyenv.sources.compiled.compiler import diagnostics, stores
+from manyenv.sources.compiled.compiler.frame import Frame, seed_generator, setter
+from manyenv.sources.compiled.compiler.pipeline import Functions, compile_glue
+from manyenv.sources.compiled.compiler.records import Record, record_builder
+from manyenv.sources.compiled.schema import (
     ELAPSED,
     ENGINE,
     LIMIT,
     OPTION,
     RESTART,
-    Blueprint,
+    EnvSchema,
     Slot,
     buffer_slots,
 )
-from manyenv.sources.compiled.compiler import diagnostics, stores
-from manyenv.sources.compiled.compiler.frame import Frame, seed_generator, setter
-from manyenv.sources.compiled.compiler.pipeline import Functions, compile_glue
-from manyenv.sources.compiled.compiler.records import Record, record_builder
 
 _SOURCE = """
 def advance_row(self):
@@ -77,34 +77,32 @@ class RowCode:
         return [step.compiled.library for step in (self.advance, self.restart, self.observe)]
 
 
-def compile_rows(blueprint: Blueprint) -> RowCode:
+def compile_rows(schema: EnvSchema) -> RowCode:
     cpu_target.target_context.refresh()
     try:
-        return _RowCompiler(blueprint).compile()
+        return _RowCompiler(schema).compile()
     except errors.NumbaError as error:
-        raise diagnostics.final_error(blueprint.cls.__name__, error) from None
+        raise diagnostics.final_error(schema.cls.__name__, error) from None
 
 
 class _RowCompiler:
-    def __init__(self, blueprint: Blueprint) -> None:
-        self._blueprint = blueprint
-        self._frame = Frame(blueprint, Functions(blueprint.cls))
+    def __init__(self, schema: EnvSchema) -> None:
+        self._schema = schema
+        self._frame = Frame(schema, Functions(schema.cls))
         self._scope: dict[str, Any] = {"np": np, "seed_generator": seed_generator, **vars(commands)}
         del self._scope["__name__"]
 
     def compile(self) -> RowCode:
-        blueprint, frame = self._blueprint, self._frame
-        options = [
-            numpy_support.from_dtype(np.asarray(v).dtype) for v in blueprint.options.values()
-        ]
+        schema, frame = self._schema, self._frame
+        options = [numpy_support.from_dtype(np.asarray(v).dtype) for v in schema.options.values()]
         self._returns("start", *options)
         self._check_advance()
-        list(self._leaf_types("observe", blueprint.observation))
-        info_types = list(self._leaf_types("info", blueprint.info)) if blueprint.info else []
-        if blueprint.info is None and "info" in blueprint.methods:
+        list(self._leaf_types("observe", schema.observation))
+        info_types = list(self._leaf_types("info", schema.info)) if schema.info else []
+        if schema.info is None and "info" in schema.methods:
             self._check_tree("info", "info", self._returns("info"), {}, ())
         info_dtypes = [_common_dtype(kind).name for kind in info_types]
-        frame.add(buffer_slots(blueprint.describe(info_dtypes)))
+        frame.add(buffer_slots(schema.describe(info_dtypes)))
 
         for name in ("elapsed", "restart", "rewards", "terminated", "truncated"):
             self._scope[f"set_{name}"] = setter(ENGINE + name, name)
@@ -112,8 +110,8 @@ class _RowCompiler:
             ENGINE=ENGINE,
             ELAPSED=ELAPSED,
             LIMIT=LIMIT,
-            action=self._action(blueprint.action.tree),
-            options=", ".join(f"{name}=self.{OPTION}{name}" for name in blueprint.options),
+            action=self._action(schema.action.tree),
+            options=", ".join(f"{name}=self.{OPTION}{name}" for name in schema.options),
             keep_final=self._outputs("final_"),
             observe=self._outputs(""),
         )
@@ -133,21 +131,21 @@ class _RowCompiler:
         )
 
     def _returns(self, method: str, *arguments: Any) -> Any:
-        function = self._frame.function(self._blueprint.methods[method])
+        function = self._frame.function(self._schema.methods[method])
         try:
             signature = function.get_call_type(
                 cpu_target.typing_context, (self._frame, *arguments), {}
             )
         except errors.TypingError as error:
-            raise diagnostics.locate(error, self._blueprint.methods[method]) from None
+            raise diagnostics.locate(error, self._schema.methods[method]) from None
         return signature.return_type
 
     def _refuse(self, method: str, cause: str) -> Exception:
-        blueprint = self._blueprint
-        return diagnostics.refuse_function(blueprint.cls.__name__, cause, blueprint.methods[method])
+        schema = self._schema
+        return diagnostics.refuse_function(schema.cls.__name__, cause, schema.methods[method])
 
     def _check_advance(self) -> None:
-        kind = self._returns("advance", self._action_type(self._blueprint.action.tree))
+        kind = self._returns("advance", self._action_type(self._schema.action.tree))
         if stores.misfit(kind, (2,)) or not isinstance(kind, types.BaseTuple):
             got = f"({', '.join(map(str, kind))})" if isinstance(kind, types.BaseTuple) else None
             cause = (
@@ -157,7 +155,7 @@ class _RowCompiler:
 
     def _action_slot(self, leaf: int) -> Slot:
         """A lone number reaches the user as the int, float or bool that Python would give."""
-        found = self._blueprint.action.leaves[leaf]
+        found = self._schema.action.leaves[leaf]
         wide = np.asarray(found.dtype.type(0).item()).dtype
         return Slot(
             f"{ENGINE}actions_{leaf}", found.shape, found.dtype if found.shape else wide, True
@@ -214,8 +212,8 @@ class _RowCompiler:
         """One line that stores the observation and the info in the buffers with this prefix."""
         statements = []
         for method, group, layout in (
-            ("observe", "observations", self._blueprint.observation),
-            ("info", "infos", self._blueprint.info),
+            ("observe", "observations", self._schema.observation),
+            ("info", "infos", self._schema.info),
         ):
             if layout is not None:
                 statements.append(f"{group} = self.{method}()")

@@ -43,7 +43,7 @@ class Slot:
     writable: bool
 
 
-class Blueprint:
+class EnvSchema:
     """How each name that an env's code mentions is to be compiled.
 
     Attributes:

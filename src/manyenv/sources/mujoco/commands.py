@@ -9,14 +9,14 @@ import numpy as np
 from manyenv.core.buffers import Buffers, join_seed
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP_THEN_RESET
 from manyenv.core.shard import InfoBlock, StepExtras, StepRequest
-from manyenv.sources.mujoco.rows import Rows
+from manyenv.sources.mujoco.rows import MujocoRows
 from manyenv.sources.mujoco.task import ALL, Index, Info
 
 _RESETS = np.isin(np.arange(REST + 1), [RESET, SEEDED_RESET])  # By command.
 
 
-class Turns:
-    def __init__(self, rows: Rows, buffers: Buffers, first: int) -> None:
+class CommandRunner:
+    def __init__(self, rows: MujocoRows, buffers: Buffers, first: int) -> None:
         self._rows = rows
         self._buffers = buffers
         self._first = first

@@ -1,6 +1,6 @@
 """Helper threads that share a step with the caller, and the words through which they meet.
 
-The hand-over is native code (`compiler/teamwork.py`), so it takes about a microsecond and works
+The hand-over is native code (`compiler/threads.py`), so it takes about a microsecond and works
 inside a jitted loop too. Rows give the same bits however they are split.
 """
 
@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from manyenv.sources.compiled import kernel
-from manyenv.sources.compiled.cache import team_image
+from manyenv.sources.compiled.cache import thread_pool_kernel
 
-# `lead(job)` stands in for the kernel, `serve(seat)` is a helper's life, and `wake(team)` rouses
+# `lead(job)` stands in for the kernel, `serve(slot)` is a helper's life, and `wake(pool)` rouses
 # the helpers that sleep.
 LEAD, SERVE, WAKE = (f"{kernel.ENTRY}_{name}" for name in ("lead", "serve", "wake"))
 # Beside `kernel.FAULTED` in what `lead` returns: the step was worth more threads than there are.
@@ -23,20 +23,24 @@ WANTS_HELPERS = 2
 
 # Words that different threads write are this far apart, out of each other's cache lines.
 APART = 16
-# A team. The functions are this process's own.
-NOW, YIELD, ACQUIRE, RELEASE, FIRST_SEAT, SIZE, PRESENT, DISMISSED, FLOAT_MODES = range(9)
+# A thread pool. The functions are this process's own.
+NOW, YIELD, ACQUIRE, RELEASE, FIRST_SLOT, SIZE, PRESENT, STOPPING, FLOAT_MODES = range(9)
 LED, ROUNDS = range(APART, APART + 2)
-WORK_KERNEL, WORK_TABLE, WORK_ROWS, WORK_CHUNK, WORK_PARTS, LINGER = range(2 * APART, 2 * APART + 6)
+WORK_KERNEL, WORK_TABLE, WORK_ROWS, WORK_CHUNK, WORK_PARTS, SPIN_TIME = range(
+    2 * APART, 2 * APART + 6
+)
 _FLOAT_MODES_AT = 2 * APART + 8  # Eight words, which is more than any C library's `fenv_t`.
 FINISHED, ANY_FAULT = range(3 * APART, 3 * APART + 2)
-_TEAM_WORDS = 4 * APART
-# A seat, one for each thread and the leader's first. It starts with a job for that thread's use.
-TEAM, PLACE, LOCK, FAULT_ROW, FAULT, TAKEN = range(8, 14)
+_POOL_WORDS = 4 * APART
+# A slot, one for each thread and the leader's first. It starts with a job for that thread's use.
+POOL, PLACE, LOCK, FAULT_ROW, FAULT, TAKEN = range(8, 14)
 CHUNKS, CALLED, ASLEEP = range(APART, APART + 3)
-SEAT_WORDS = 2 * APART
-# A pace: what is known of one kind of call, in nanoseconds.
-PACE_TEAM, PACE_KERNEL, PACE_COST, PACE_ENDED, PACE_LASTED = range(5)
-PACE_ALONE, PACE_STRETCH, PACE_STEPS, PACE_TOTAL, PACE_RIVAL, PACE_WORDS = range(5, 11)
+SLOT_WORDS = 2 * APART
+# A timing: what is known of one kind of call, in nanoseconds.
+TIMING_POOL, TIMING_KERNEL, TIMING_COST, TIMING_ENDED, TIMING_LASTED = range(5)
+TIMING_ALONE, TIMING_STRETCH, TIMING_STEPS, TIMING_TOTAL, TIMING_BASELINE, TIMING_WORDS = range(
+    5, 11
+)
 
 _PYTHON = ctypes.pythonapi
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", _PYTHON))
@@ -46,49 +50,49 @@ _take_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
 _free_lock = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThread_free_lock", _PYTHON))
 
 
-class Team:
-    """Until `start`, and after `dismiss`, the caller does all the work."""
+class ThreadPool:
+    """Until `start`, and after `stop`, the caller does all the work."""
 
     def __init__(self, size: int) -> None:
-        image = team_image()
-        self.lead, self._serve, self._wake = (kernel.load(image, n) for n in (LEAD, SERVE, WAKE))
-        spare = np.zeros(_TEAM_WORDS + size * SEAT_WORDS + APART, np.int64)
+        compiled = thread_pool_kernel()
+        self.lead, self._serve, self._wake = (kernel.load(compiled, n) for n in (LEAD, SERVE, WAKE))
+        spare = np.zeros(_POOL_WORDS + size * SLOT_WORDS + APART, np.int64)
         self._words = words = spare[-spare.ctypes.data // 8 % APART :]
-        self._seats = words[_TEAM_WORDS:][: size * SEAT_WORDS].reshape(size, SEAT_WORDS)
+        self._slots = words[_POOL_WORDS:][: size * SLOT_WORDS].reshape(size, SLOT_WORDS)
         self._threads: list[threading.Thread] = []
         words[NOW : RELEASE + 1] = [_address(function) for function in _system_functions()]
-        words[FIRST_SEAT], words[SIZE], words[PRESENT] = self._seats.ctypes.data, size, 1
+        words[FIRST_SLOT], words[SIZE], words[PRESENT] = self._slots.ctypes.data, size, 1
         words[FLOAT_MODES] = words[_FLOAT_MODES_AT:].ctypes.data
-        self._seats[:, TEAM], self._seats[:, PLACE] = words.ctypes.data, range(size)
+        self._slots[:, POOL], self._slots[:, PLACE] = words.ctypes.data, range(size)
 
-    def pace(self, work: kernel.Kernel) -> np.ndarray:
-        """The words that a job points to, for `lead` to run it on this team."""
-        pace = np.zeros(PACE_WORDS, np.int64)
-        pace[PACE_TEAM], pace[PACE_KERNEL] = self._words.ctypes.data, _address(work)
-        return pace
+    def timing(self, work: kernel.Kernel) -> np.ndarray:
+        """The words that a job points to, for `lead` to run it on this pool."""
+        timing = np.zeros(TIMING_WORDS, np.int64)
+        timing[TIMING_POOL], timing[TIMING_KERNEL] = self._words.ctypes.data, _address(work)
+        return timing
 
     def start(self) -> None:
-        self._words[DISMISSED] = 0
-        for seat in self._seats[1 + len(self._threads) :]:
-            if not seat[LOCK]:
-                seat[LOCK] = lock = _new_lock()
+        self._words[STOPPING] = 0
+        for slot in self._slots[1 + len(self._threads) :]:
+            if not slot[LOCK]:
+                slot[LOCK] = lock = _new_lock()
                 _take_lock(lock, 0)
             thread = threading.Thread(
-                target=self._help, args=(seat,), name="manyenv-kernel", daemon=True
+                target=self._help, args=(slot,), name="manyenv-kernel", daemon=True
             )
             self._threads.append(thread)
             thread.start()
-        self._words[PRESENT] = len(self._seats)
+        self._words[PRESENT] = len(self._slots)
 
-    def _help(self, seat: np.ndarray) -> None:
-        self._serve(ctypes.c_void_p(seat.ctypes.data))
+    def _help(self, slot: np.ndarray) -> None:
+        self._serve(ctypes.c_void_p(slot.ctypes.data))
 
-    def dismiss(self) -> None:
-        self._words[PRESENT] = self._words[DISMISSED] = 1
+    def stop(self) -> None:
+        self._words[PRESENT] = self._words[STOPPING] = 1
         threads, self._threads = self._threads, []
-        for seat, thread in zip(self._seats[1:], threads, strict=False):
+        for slot, thread in zip(self._slots[1:], threads, strict=False):
             # Again and again, as a helper that is just falling asleep can miss a call.
-            while seat[TAKEN] and thread.is_alive():
+            while slot[TAKEN] and thread.is_alive():
                 self._wake(ctypes.c_void_p(self._words.ctypes.data))
                 thread.join(0.01)
             # Not for ever: garbage collection can bring us here with a lock that it needs to end.
@@ -97,31 +101,31 @@ class Team:
 
     def close(self) -> None:
         """No job may be led after this."""
-        self.dismiss()
-        for seat in self._seats[self._seats[:, LOCK].nonzero()]:
-            _free_lock(int(seat[LOCK]))
-        self._seats[:, LOCK] = 0
+        self.stop()
+        for slot in self._slots[self._slots[:, LOCK].nonzero()]:
+            _free_lock(int(slot[LOCK]))
+        self._slots[:, LOCK] = 0
 
 
 class SharedJob(kernel.Job):
-    """A job over rows 0 to `rows`, on a team of its own that starts once a step is worth it."""
+    """A job over rows 0 to `rows`, on threads of its own that start once a step is worth it."""
 
     def __init__(
         self, work: kernel.Kernel, table: np.ndarray, rows: int, first_row: int, threads: int
     ) -> None:
-        self._team = Team(threads)
-        super().__init__(self._team.lead, table, (0, rows), first_row)
-        self._pace = self._team.pace(work)
-        self._words[kernel.JOB_PACE] = self._pace.ctypes.data
+        self._pool = ThreadPool(threads)
+        super().__init__(self._pool.lead, table, (0, rows), first_row)
+        self._timing = self._pool.timing(work)
+        self._words[kernel.JOB_TIMING] = self._timing.ctypes.data
 
     def _attend(self, status: int) -> None:
         if status & WANTS_HELPERS:
-            self._team.start()
+            self._pool.start()
         if status & kernel.FAULTED:
             super()._attend(status)
 
     def close(self) -> None:
-        self._team.close()
+        self._pool.close()
 
 
 def _system_functions() -> list[Any]:

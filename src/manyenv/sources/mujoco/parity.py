@@ -10,7 +10,7 @@ import numpy as np
 from manyenv.core.errors import EnvError
 from manyenv.sources.mujoco.log_file import no_log_file
 from manyenv.sources.mujoco.physics import has_callbacks, has_hidden_state
-from manyenv.sources.mujoco.rows import Rows
+from manyenv.sources.mujoco.rows import MujocoRows
 from manyenv.sources.mujoco.settings import read_setting, setting_names
 from manyenv.sources.mujoco.source import MujocoSource
 from manyenv.sources.mujoco.task import ALL
@@ -35,7 +35,7 @@ def is_faithful(source: MujocoSource) -> bool:
 
 
 def _plays_alike(source: MujocoSource, env: Any) -> bool:
-    rows = Rows(source.task, env.unwrapped, source.limit, range(1), 1)
+    rows = MujocoRows(source.task, env.unwrapped, source.limit, range(1), 1)
     task = rows.settings.task(ALL)
     rows.reset(np.zeros(1, int), [0])
     sims = rows.sims(ALL)

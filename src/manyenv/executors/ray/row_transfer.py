@@ -9,17 +9,17 @@ from manyenv.core.buffers import Arrays, Column, Role
 from manyenv.core.commands import REST, SEEDED_RESET, STEP_THEN_RESET
 
 Rows = slice | np.ndarray
-_BULKY_BYTES = 100_000  # From this size on, Ray passes a value through its object store.
+_LARGE_BYTES = 100_000  # From this size on, Ray passes a value through its object store.
 
 
-class Parcel(NamedTuple):
+class RowData(NamedTuple):
     """Each column's rows, counted within the block, and their values."""
 
     numbers: dict[str, tuple[Rows, np.ndarray]]
     objects: dict[str, tuple[Rows, np.ndarray]]
 
 
-class Packer:
+class RowPacker:
     """One block's arrays, on either side."""
 
     def __init__(self, columns: Mapping[str, Column], arrays: Arrays) -> None:
@@ -30,11 +30,11 @@ class Packer:
             for role in (Role.INPUT, Role.OUTCOME, Role.CURRENT, Role.FINAL)
         )
 
-    def order(self, rows: Rows) -> Parcel:
+    def order(self, rows: Rows) -> RowData:
         seeded = (self.arrays["commands"][rows] == SEEDED_RESET).any()
         return self._pack({name: rows for name in self._inbound if seeded or name != "seeds"})
 
-    def results(self, rows: Rows) -> Parcel:
+    def results(self, rows: Rows) -> RowData:
         """Not the observations of rows that rest, for which the pool may hold something newer."""
         arrays = self.arrays
         places, commands = np.arange(len(arrays["commands"]))[rows], arrays["commands"][rows]
@@ -48,15 +48,18 @@ class Packer:
             chosen | (dict.fromkeys(self._finals, places[ended]) if ended.any() else {})
         )
 
-    def observations(self) -> Parcel:
+    def observations(self) -> RowData:
         return self._pack(dict.fromkeys(self._shown, slice(None)))
 
-    def _pack(self, chosen: dict[str, Rows]) -> Parcel:
-        parcel = Parcel({}, {})
+    def _pack(self, chosen: dict[str, Rows]) -> RowData:
+        row_data = RowData({}, {})
         for name, rows in chosen.items():
             array = self.arrays[name]
-            (parcel.objects if array.dtype == object else parcel.numbers)[name] = rows, array[rows]
-        return parcel
+            (row_data.objects if array.dtype == object else row_data.numbers)[name] = (
+                rows,
+                array[rows],
+            )
+        return row_data
 
     def unpack(self, *parts: dict[str, Any] | None) -> None:
         for part in filter(None, parts):
@@ -64,11 +67,11 @@ class Packer:
                 self.arrays[name][rows] = values
 
 
-def bulky(parcel: Parcel) -> tuple[Parcel, Any]:
+def split_large(row_data: RowData) -> tuple[RowData, Any]:
     """What to pickle, and what to leave to Ray, which is quick with bytes and large arrays."""
-    if sum(values.nbytes for _, values in parcel.numbers.values()) < _BULKY_BYTES:
-        return parcel, None
-    return Parcel({}, parcel.objects), parcel.numbers
+    if sum(values.nbytes for _, values in row_data.numbers.values()) < _LARGE_BYTES:
+        return row_data, None
+    return RowData({}, row_data.objects), row_data.numbers
 
 
 def local_rows(rows: np.ndarray | None, block: range) -> Rows:

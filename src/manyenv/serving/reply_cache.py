@@ -22,7 +22,7 @@ class Entry:
 
 
 @dataclass(slots=True)
-class _Book:
+class _EpisodeReplies:
     """The latest requests of one episode."""
 
     start_id: str | None
@@ -30,12 +30,12 @@ class _Book:
     forgotten: int = -1  # The highest id that is no longer among them.
 
 
-class Ledger:
+class ReplyCache:
     def __init__(self, is_live: Callable[[str], bool], max_episodes: int) -> None:
         self._is_live = is_live
-        self._most_books = max_episodes + 2 * _PAST_EPISODES_KEPT
+        self._most_episodes = max_episodes + 2 * _PAST_EPISODES_KEPT
         self._starts: dict[str, Entry] = {}
-        self._books: dict[str, _Book] = {}  # The least recently used first.
+        self._episodes: dict[str, _EpisodeReplies] = {}  # The least recently used first.
 
     def find(self, episode_id: str | None, request_id: Any, fingerprint: int) -> Entry | None:
         """`episode_id` is None for a request that starts an episode."""
@@ -45,10 +45,10 @@ class Ledger:
             return self._starts.get(request_id)
         if type(request_id) is not int or not 0 <= request_id < 2**63:
             raise ValueError("within an episode, request_id is a rising integer from 0")
-        if (book := self._books.get(episode_id)) is None:
+        if (episode := self._episodes.get(episode_id)) is None:
             return None
-        entry = book.entries.get(request_id)
-        if entry is None and request_id <= book.forgotten:
+        entry = episode.entries.get(request_id)
+        if entry is None and request_id <= episode.forgotten:
             raise Refusal("conflict", f"request_id {request_id} is too old to be repeated")
         if entry is not None and entry.fingerprint != fingerprint:
             raise Refusal("conflict", f"request_id {request_id} was used for another request")
@@ -59,13 +59,13 @@ class Ledger:
         if episode_id is None:
             self._starts[request_id] = entry
             return
-        book = self._books[episode_id] = self._books.pop(episode_id, _Book(None))
-        book.entries[request_id] = entry
-        if len(book.entries) > 2 * REPLIES_KEPT:
-            answered = sorted(key for key, kept in book.entries.items() if kept.reply.done())
+        episode = self._episodes[episode_id] = self._episodes.pop(episode_id, _EpisodeReplies(None))
+        episode.entries[request_id] = entry
+        if len(episode.entries) > 2 * REPLIES_KEPT:
+            answered = sorted(key for key, kept in episode.entries.items() if kept.reply.done())
             for key in answered[:-REPLIES_KEPT]:
-                del book.entries[key]
-                book.forgotten = max(book.forgotten, key)
+                del episode.entries[key]
+                episode.forgotten = max(episode.forgotten, key)
         self._trim()
 
     def started(self, request_id: str, episode_id: str | None) -> None:
@@ -73,12 +73,12 @@ class Ledger:
         if episode_id is None:
             del self._starts[request_id]
         else:
-            self._books[episode_id] = _Book(request_id)
+            self._episodes[episode_id] = _EpisodeReplies(request_id)
             self._trim()
 
     def _trim(self) -> None:
-        if len(self._books) > self._most_books:
-            over = [key for key in self._books if not self._is_live(key)]
+        if len(self._episodes) > self._most_episodes:
+            over = [key for key in self._episodes if not self._is_live(key)]
             for key in over[:-_PAST_EPISODES_KEPT]:
-                if (start_id := self._books.pop(key).start_id) is not None:
+                if (start_id := self._episodes.pop(key).start_id) is not None:
                     del self._starts[start_id]

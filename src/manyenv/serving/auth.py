@@ -17,7 +17,7 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
-class Gate:
+class Authenticator:
     def __init__(self, token: str | None) -> None:
         self._digest = None if token is None else _digest(token)
         self._last_good_host = "localhost"

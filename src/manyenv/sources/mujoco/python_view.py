@@ -1,4 +1,4 @@
-"""Gymnasium's own env, standing in for one row at a time in `call`, `set_attr` and `render`."""
+"""Gymnasium's own env, as a view of one row at a time, for `call`, `set_attr` and `render`."""
 
 import copy
 import operator
@@ -11,17 +11,17 @@ from manyenv.core.copies import own_copy, own_data
 from manyenv.core.errors import did_you_mean
 from manyenv.core.values import SpaceMismatch, conform
 from manyenv.sources.mujoco.physics import STATE
-from manyenv.sources.mujoco.rows import NO_LIMIT, Rows
+from manyenv.sources.mujoco.rows import NO_LIMIT, MujocoRows
 from manyenv.sources.mujoco.settings import attribute
 
 _SETTERS = ("set_wrapper_attr", "__setattr__")
 _NEED_NO_DATA = {"dt", "model", "spec", "metadata", "render_mode", "np_random_seed"}
 
 
-class StandIn:
+class PythonView:
     """Takes on a row's state before each use, and hands back whatever the use has changed."""
 
-    def __init__(self, env: Any, rows: Rows) -> None:
+    def __init__(self, env: Any, rows: MujocoRows) -> None:
         self._wrapped = env
         self._env = env.unwrapped
         self._rows = rows
