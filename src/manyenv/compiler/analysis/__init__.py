@@ -1,0 +1,1 @@
+"""What is known of a program: its values, their types, and the types of its heap objects."""

@@ -1,0 +1,443 @@
+"""The types of heap objects, which grow as the program is evaluated until they hold still.
+
+They ignore the order of statements: a field's type holds all that is ever stored in it, so
+aliasing needs no analysis. Two heap types of one class are unified when their objects meet, as in
+Steensgaard's points-to analysis, which gives each object one layout wherever it goes.
+"""
+
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.analysis.objects import (
+    Counterparts,
+    attributes_of,
+    has_fields,
+    hidden_fields_of,
+)
+from manyenv.compiler.analysis.types import (
+    NOTHING,
+    UNSET_TAG,
+    ArrayType,
+    ChoiceType,
+    ConstantType,
+    OpaqueType,
+    RecordType,
+    RefType,
+    ScalarType,
+    Type,
+    Variant,
+)
+from manyenv.compiler.analysis.values import (
+    UNSET,
+    Array,
+    Choice,
+    Opaque,
+    Record,
+    Ref,
+    Scalar,
+    Transient,
+    Union,
+    Unset,
+    is_number,
+    is_numeric_array,
+    offset_in_root,
+    root_of,
+)
+from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.library.primitives import Vector
+
+# The one field of a `Vector`.
+ITEM = "item"
+UNSET_TYPE = Type({UNSET_TAG: ConstantType(UNSET)})
+_MOST_RECORD_KINDS = 12
+_DEEPEST_RECORD = 12
+_BY_VALUE = (str, bytes, int, range, np.dtype, np.str_, np.bytes_, types.MethodType)
+
+
+class HeapType:
+    """Objects of one class that share a layout. For arrays it is their memory, with no fields."""
+
+    def __init__(self, cls: type) -> None:
+        self.cls = cls
+        self.fields: dict[Any, Type] = {}  # Only those that the program uses.
+        self.members: dict[int, Any] = {}  # The Python objects that are of this type, by id.
+        self.written = False
+        # The fields that every object made by compiled code starts with. None if it makes none.
+        self.certain: frozenset[Any] | None = None
+        self.parent: HeapType | None = None
+
+    def find(self) -> "HeapType":
+        """The type that this one has been unified into. Only that one is kept up to date."""
+        found = self
+        while found.parent is not None:
+            found = found.parent
+        if found is not self:
+            self.parent = found
+        return found
+
+    def __repr__(self) -> str:
+        return f"<{self.cls.__name__} {id(self.find()):x}>"
+
+
+class Heap:
+    def __init__(self, counterparts: Counterparts) -> None:
+        self.counterparts = counterparts
+        self.changed = False  # Since the pass began. If so, its code is thrown away.
+        self.constants: list[Any] = []  # What a `Choice` indexes.
+        self.heap_sites: set[int] = set()  # Those that make heap objects in place of records.
+        self.types: list[HeapType] = []
+        self._constant_indices: dict[Any, int] = {}
+        self._tags: dict[Any, int] = {("constant", Unset): UNSET_TAG}
+        self._by_site: dict[tuple[int, type], HeapType] = {}
+        self._by_object: dict[int, HeapType] = {}
+        self._hidden: dict[int, tuple[Any, dict[Any, Any]]] = {}
+        self._holders: dict[int, Any] = {}  # The object that each hidden vector or array is part of.
+        self._made: dict[int, Any] = {}
+        self._pending: list[tuple[HeapType, Any, Type | None]] = []
+        self._depth = 0
+
+    # Python objects
+
+    def constant_index(self, constant: Any) -> int:
+        constant = self.canonical(constant)
+        key = (type(constant), constant) if isinstance(constant, _BY_VALUE) else id(constant)
+        if key not in self._constant_indices:
+            self._constant_indices[key] = len(self.constants)
+            self.constants.append(constant)
+        return self._constant_indices[key]
+
+    def canonical(self, obj: Any) -> Any:
+        found = self.counterparts.canonical(obj)
+        return obj if found is None else found
+
+    def holder(self, obj: Any) -> Any:
+        """The object that a hidden vector or array is part of. Any other object is its own."""
+        while id(obj) in self._holders:
+            obj = self._holders[id(obj)]
+        return obj
+
+    def is_owned(self, obj: Any) -> bool:
+        return self.counterparts.is_owned(self.holder(obj))
+
+    def is_shared(self, obj: Any) -> bool:
+        """Whether all rows see one object in Python, so that no row may change it."""
+        return not self.is_owned(obj) and id(obj) not in self._made
+
+    def varies(self, obj: Any) -> bool:
+        rows, obj = self.counterparts, self.holder(obj)
+        return rows.is_owned(obj) and (rows.canonical(obj) is not obj or rows.varies(obj))
+
+    def is_unchanged(self, obj: Any) -> bool:
+        """Whether the items or fields of an object are always what they are now, in every row."""
+        if type(obj) is np.ndarray:
+            obj = root_of(obj)
+        if not self.is_owned(obj):
+            return True
+        if self.varies(obj):
+            return False
+        if id(obj) not in self._by_object:
+            return True
+        hidden = self._hidden[id(obj)][1].values() if id(obj) in self._hidden else ()
+        parts = [obj, *(part for part in hidden if id(part) in self._by_object)]
+        return not any(self._by_object[id(part)].find().written for part in parts)
+
+    def hidden_fields(self, obj: Any) -> dict[Any, Any]:
+        if id(obj) not in self._hidden:
+            self._hidden[id(obj)] = obj, hidden_fields_of(obj)
+            for name, part in self._hidden[id(obj)][1].items():
+                if is_hidden_part(name, part):
+                    self._holders[id(part)] = obj
+        return self._hidden[id(obj)][1]
+
+    def add_made(self, array: np.ndarray) -> None:
+        """An array computed while compiling, which stands for a new one each time."""
+        self._made[id(array)] = array
+
+    def type_of_object(self, obj: Any) -> HeapType:
+        obj = self.canonical(root_of(obj) if type(obj) is np.ndarray else obj)
+        if id(obj) not in self._by_object:
+            self._by_object[id(obj)] = target = self._new_type(type(obj))
+            target.members[id(obj)] = obj
+        return self._by_object[id(obj)].find()
+
+    def type_of_site(self, site: int, cls: type, fields: frozenset[Any]) -> HeapType:
+        if (site, cls) not in self._by_site:
+            self._by_site[site, cls] = self._new_type(cls)
+        target = self._by_site[site, cls].find()
+        self._note_certain(target, fields)
+        self._settle()
+        return target.find()
+
+    def _new_type(self, cls: type) -> HeapType:
+        self.types.append(HeapType(cls))
+        return self.types[-1]
+
+    # Fields
+
+    def field(self, target: HeapType, name: Any) -> Type:
+        target = target.find()
+        if name not in target.fields:
+            self._add_field(target, name)
+            self._settle()
+        return target.find().fields[name]
+
+    def widen(self, target: HeapType, name: Any, type: Type) -> Type:
+        """Make room in a field for values of this type, and return the field's type."""
+        before = self.field(target, name)
+        after = self.join(before, type)
+        if after is not before:
+            self._pending.append((target, name, after))
+            self._settle()
+            self.changed = True
+        return target.find().fields[name]
+
+    def note_write(self, target: HeapType) -> None:
+        target = target.find()
+        if not target.written:
+            target.written = True
+            self.changed |= bool(target.members)
+
+    def field_names(self, target: HeapType) -> list[Any]:
+        """All that its objects may have. Each is then in use, and so has a slot."""
+        for member in list(target.find().members.values()):
+            for peer in self._peers(member):
+                for name in attributes_of(peer) | self.hidden_fields(peer):
+                    self.field(target, name)
+        return list(target.find().fields)
+
+    def _add_field(self, target: HeapType, name: Any) -> None:
+        """Code emitted so far in this pass may have listed the fields, so it is out of date."""
+        missing = target.certain is not None and name not in target.certain
+        target.fields[name] = UNSET_TYPE if missing else NOTHING
+        self.changed = True
+        self._absorb(target, name, list(target.members.values()))
+
+    def _absorb(self, target: HeapType, name: Any, members: list[Any]) -> None:
+        for member in members:
+            for peer in self._peers(member):
+                for type in self._initial_types(peer, name):
+                    self._pending.append((target, name, type))
+
+    def _peers(self, member: Any) -> list[Any]:
+        rows = self.counterparts
+        return rows.peers(member) if rows.canonical(member) is member and rows.varies(member) else [member]
+
+    def _initial_types(self, obj: Any, name: Any) -> Iterator[Type]:
+        if type(obj) is Vector:
+            yield from (self.type_of(item) for item in obj if item is not UNSET)
+        elif name in (hidden := self.hidden_fields(obj)):
+            found = self.type_of(hidden[name])
+            # Each row has parts of its own, so they are reached through a pointer.
+            yield self._generalize(found) if is_hidden_part(name, hidden[name]) else found
+        else:
+            yield self.type_of(attributes_of(obj).get(name, UNSET))
+
+    def _note_certain(self, target: HeapType, names: frozenset[Any] | None) -> None:
+        if names is not None and (target.certain is None or not target.certain <= names):
+            target.certain = names if target.certain is None else target.certain & names
+            lacking = [name for name in target.fields if name not in target.certain]
+            self._pending += [(target, name, UNSET_TYPE) for name in lacking]
+
+    def _settle(self) -> None:
+        """Work off the joins that unification has left, without recursion."""
+        while self._pending:
+            target, name, type = self._pending.pop()
+            if name not in target.find().fields:
+                self._add_field(target.find(), name)
+            before = target.find().fields[name]
+            after = before if type is None else self._join(before, type)
+            if after is not before:
+                self.changed = True
+                if target.find().fields.get(name) is before:
+                    target.find().fields[name] = after
+                else:
+                    self._pending.append((target, name, after))
+
+    def _unify(self, first: HeapType, second: HeapType) -> None:
+        kept, gone = first.find(), second.find()
+        if kept is gone:
+            return
+        if len(kept.members) < len(gone.members):
+            kept, gone = gone, kept
+        self.changed = True
+        gone.parent = kept
+        kept.written |= gone.written
+        kept.members |= gone.members
+        self._note_certain(kept, gone.certain)
+        for name in list(kept.fields):
+            if name not in gone.fields:
+                self._absorb(kept, name, list(gone.members.values()))
+        self._pending += [(kept, name, type) for name, type in gone.fields.items()]
+
+    # Types of values
+
+    def tag(self, kind: Any) -> int:
+        return self._tags.setdefault(kind, len(self._tags))
+
+    def tag_of(self, value: Any) -> int:
+        """The tag of any value but a `Union`. Values of one tag join into one variant."""
+        cls = type(value)
+        if cls is Scalar:
+            return self.tag(value.cls)
+        if is_number(value):
+            return self.tag(cls)
+        if cls is Array or is_numeric_array(value):
+            return self.tag(("array", value.dtype, len(value.shape)))
+        if cls is Record:
+            keys = value.names and tuple((type(name), name) for name in value.names)
+            return self.tag(("record", value.cls, keys, len(value.items)))
+        if isinstance(value, tuple):
+            return self.tag(("record", cls, None, len(value)))
+        if cls is Ref or has_fields(cls) and not isinstance(value, Choice | Opaque | Transient | Unset):
+            return self.tag(("ref", value.cls if cls is Ref else cls))
+        if isinstance(value, Opaque | Transient):
+            return self.tag("opaque")
+        return self.tag(("constant", value.cls if cls is Choice else cls))
+
+    def type_of(self, value: Any) -> Type:
+        if type(value) is Union:
+            return value.type
+        return Type({self.tag_of(value): self._variant_of(value)})
+
+    def _variant_of(self, value: Any) -> Variant:
+        cls = type(value)
+        if cls is Scalar:
+            return ScalarType(value.cls)
+        if cls is Ref:
+            return RefType(value.cls, value.target, value.shared)
+        if cls is Array:
+            geometry = (*value.shape, *value.strides, value.offset)
+            known = tuple(n if type(n) is int else None for n in geometry)
+            return ArrayType(value.dtype, known, value.target, value.shared)
+        if cls is Choice:
+            return ChoiceType(value.cls, value.options)
+        if cls is Record:
+            items = tuple(map(self.type_of, value.items))
+            return RecordType(value.cls, items, value.names, value.sites)
+        if isinstance(value, tuple):
+            return RecordType(cls, tuple(map(self.type_of, value)), None, frozenset())
+        if cls is Opaque:
+            return OpaqueType(value.what)
+        if not self.counterparts.is_owned(value):
+            return ConstantType(value)
+        if (canonical := self.counterparts.canonical(value)) is not None:
+            return ConstantType(canonical)
+        return self.generalize(ConstantType(value))
+
+    def generalize(self, variant: Variant) -> Variant:
+        """The variant that holds a constant among others of its kind."""
+        if type(variant) is not ConstantType:
+            return variant
+        value = variant.value
+        if is_number(value):
+            return ScalarType(type(value))
+        if is_numeric_array(value):
+            geometry = (*value.shape, *value.strides, offset_in_root(value))
+            shared = self.is_shared(root_of(value))
+            return ArrayType(value.dtype, geometry, self.type_of_object(value), shared)
+        if isinstance(value, Transient):
+            return OpaqueType(value.what)
+        if has_fields(type(value)) and value is not UNSET:
+            return RefType(type(value), self.type_of_object(value), self.is_shared(value))
+        return ChoiceType(type(value), frozenset([self.constant_index(value)]))
+
+    def _generalize(self, type: Type) -> Type:
+        return Type({tag: self.generalize(variant) for tag, variant in type.variants.items()})
+
+    # Joins
+
+    def join(self, first: Type, second: Type) -> Type:
+        """The least type that holds both. It is `first` itself if that already does."""
+        joined = self._join(first, second)
+        self._settle()
+        return joined
+
+    def _join(self, first: Type, second: Type) -> Type:
+        if first is second:
+            return first
+        added = {}
+        for tag, variant in second.variants.items():
+            mine = first.variants.get(tag)
+            joined = variant if mine is None else self.join_variants(mine, variant)
+            if joined is not mine:
+                added[tag] = joined
+        if not added:
+            return first
+        variants = dict(sorted((first.variants | added).items()))
+        if len(variants) > len(first.variants):
+            self._limit_records(variants)
+        return Type(variants)
+
+    def join_variants(self, a: Any, b: Any) -> Variant:
+        if type(a) is ConstantType and type(b) is ConstantType and self._same(a.value, b.value):
+            return a
+        a, b = self.generalize(a), self.generalize(b)
+        if type(a) is ChoiceType:
+            return a if b.options <= a.options else ChoiceType(a.cls, a.options | b.options)
+        if type(a) is RefType:
+            self._unify(a.target, b.target)
+            return a if a.shared >= b.shared else b
+        if type(a) is ArrayType:
+            self._unify(a.target, b.target)
+            pairs = zip(a.geometry, b.geometry, strict=True)
+            geometry = tuple(m if m == n else None for m, n in pairs)
+            if geometry == a.geometry and a.shared >= b.shared:
+                return a
+            return ArrayType(a.dtype, geometry, a.target, a.shared or b.shared)
+        return self._join_records(a, b) if type(a) is RecordType else a
+
+    def _join_records(self, a: RecordType, b: RecordType) -> RecordType:
+        self._depth += 1
+        try:
+            if self._depth > _DEEPEST_RECORD:
+                self._too_varied([a, b], "nest without limit")
+                return a
+            items = tuple(map(self._join, a.items, b.items))
+        finally:
+            self._depth -= 1
+        if b.sites <= a.sites and all(x is y for x, y in zip(items, a.items, strict=True)):
+            return a
+        return RecordType(a.cls, items, a.names, a.sites | b.sites)
+
+    def _same(self, a: Any, b: Any) -> bool:
+        if a is b:
+            return True
+        if is_number(a):
+            return bool(a == b or a != a) and str(a) == str(b)
+        return isinstance(a, _BY_VALUE) and bool(a == b)
+
+    def _limit_records(self, variants: dict[int, Variant]) -> None:
+        records = [variant for variant in variants.values() if type(variant) is RecordType]
+        for cls, most in ((list, 1), (dict, _MOST_RECORD_KINDS), (tuple, 4 * _MOST_RECORD_KINDS)):
+            if len(alike := [record for record in records if record.cls is cls]) > most:
+                self._too_varied(alike, "have too many different lengths")
+
+    def _too_varied(self, records: list[RecordType], how: str) -> None:
+        if not all(record.sites for record in records):
+            raise Unsupported(f"the tuples that reach this point {how}", "use a list for them")
+        for record in records:
+            self.move_to_heap(record.sites)
+
+    def move_to_heap(self, sites: frozenset[int]) -> None:
+        self.heap_sites |= sites
+        self.changed = True
+
+    def without_moved(self, type: Type) -> Type:
+        """A type less the records whose sites have since moved to the heap."""
+        variants = {}
+        for tag, variant in type.variants.items():
+            if isinstance(variant, RecordType):
+                items = tuple(map(self.without_moved, variant.items))
+                if variant.sites & self.heap_sites or not all(item.variants for item in items):
+                    continue
+                variant = RecordType(variant.cls, items, variant.names, variant.sites)
+            variants[tag] = variant
+        return Type(variants)
+
+
+def is_hidden_part(name: Any, value: Any) -> bool:
+    """Whether a hidden field is memory of the model's own, rather than something it was given."""
+    return type(name) is str and type(value) in (Vector, np.ndarray)

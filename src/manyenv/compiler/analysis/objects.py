@@ -1,0 +1,97 @@
+"""How the compiler sees the Python objects that exist before it starts."""
+
+import collections
+import enum
+import functools
+import types
+from typing import Any, Protocol
+
+from manyenv.compiler.library.primitives import Vector
+from manyenv.compiler.library.registry import heap_model
+
+# The evaluator never reads these packages. Their objects are constants, and their functions are
+# modelled, called back, or refused.
+FOREIGN_PACKAGES = frozenset(
+    "numpy scipy pandas torch jax jaxlib pygame cv2 PIL matplotlib Box2D mujoco logging warnings "  # noqa: SIM905
+    "re pathlib os json datetime decimal fractions typing threading multiprocessing".split()
+)
+_HEAP_TYPE = 1 << 9
+_IMMUTABLE_TYPE = 1 << 8
+
+
+class Counterparts(Protocol):
+    """How the objects of the first row correspond to those of the others."""
+
+    def is_owned(self, obj: Any) -> bool:
+        """Whether a mutable object belongs to one row. All others are shared, as globals are."""
+
+    def canonical(self, obj: Any) -> Any:
+        """The first row's counterpart of an owned object, or None if some row has none."""
+
+    def peers(self, obj: Any) -> list[Any]:
+        """The counterparts of a canonical object. Rows that are alike may share one entry."""
+
+    def varies(self, obj: Any) -> bool:
+        """Whether its own items or fields differ among rows. Counterparts count as equal."""
+
+
+def is_foreign(thing: Any) -> bool:
+    return str(getattr(thing, "__module__", None)).partition(".")[0] in FOREIGN_PACKAGES
+
+
+@functools.lru_cache(maxsize=4096)
+def has_fields(cls: type) -> bool:
+    """Whether objects of a class can live in the heap. Arrays and tuples are kinds of their own."""
+    if cls in (Vector, types.CellType, types.SimpleNamespace):
+        return True
+    if issubclass(cls, tuple | str | frozenset | enum.Enum | type | BaseException):
+        return False
+    if heap_model(cls) is not None:
+        return True
+    return cls is not object and all(map(_is_plain_class, cls.__mro__[:-1]))
+
+
+def _is_plain_class(cls: type) -> bool:
+    if cls.__module__ == "typing":
+        return True
+    is_python = cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
+    return is_python and not is_foreign(cls) and not _has_native_methods(cls)
+
+
+def _has_native_methods(cls: type) -> bool:
+    native = types.WrapperDescriptorType | types.MethodDescriptorType
+    return type(cls).__module__.startswith(("pybind11", "nanobind")) or any(
+        isinstance(value, native) and value.__objclass__ is cls for value in vars(cls).values()
+    )
+
+
+def attributes_of(obj: Any) -> dict[Any, Any]:
+    """The object's own attributes, read without running any of its code."""
+    cls = type(obj)
+    found = {}
+    if cls is types.CellType:
+        return {} if obj == types.CellType() else {"cell_contents": obj.cell_contents}
+    if cls.__dictoffset__ and cls is not collections.OrderedDict:
+        found.update(object.__getattribute__(obj, "__dict__"))
+    for name, slot in slots_of(cls).items():
+        try:
+            found[name] = slot.__get__(obj)
+        except AttributeError:
+            continue
+    return found
+
+
+@functools.lru_cache(maxsize=4096)
+def slots_of(cls: type) -> dict[str, Any]:
+    return {
+        name: value
+        for base in cls.__mro__[::-1]
+        if "__slots__" in vars(base)
+        for name, value in vars(base).items()
+        if isinstance(value, types.MemberDescriptorType)
+    }
+
+
+def hidden_fields_of(obj: Any) -> dict[Any, Any]:
+    model = None if type(obj) is Vector else heap_model(type(obj))
+    return {} if model is None else model.to_fields(obj)

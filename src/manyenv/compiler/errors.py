@@ -1,0 +1,51 @@
+"""Why a program cannot be compiled."""
+
+import linecache
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from manyenv.core.errors import CompileError
+
+
+class Location(NamedTuple):
+    file: str
+    line: int
+    function: str
+
+    def __str__(self) -> str:
+        source = linecache.getline(self.file, self.line).strip()
+        place = f'  File "{self.file}", line {self.line}, in {self.function}'
+        return f"{place}\n    {source}" if source else place
+
+
+class Obstacle(NamedTuple):
+    location: Location | None
+    problem: str
+    remedy: str
+
+    def __str__(self) -> str:
+        place = f"{self.location}\n" if self.location else ""
+        return f"{place}  Problem: {self.problem}\n  Remedy: {self.remedy}"
+
+
+class Unsupported(Exception):
+    """The path being evaluated cannot be compiled. Other paths go on, so that all are reported."""
+
+    def __init__(self, problem: str, remedy: str = "") -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.remedy = remedy or "write this line in another way, or leave `compile` off"
+        self.location: Location | None = None
+
+
+class Refused(CompileError):
+    """Every obstacle of one program."""
+
+    def __init__(self, obstacles: Sequence[Obstacle]) -> None:
+        count = "1 obstacle" if len(obstacles) == 1 else f"{len(obstacles)} obstacles"
+        listed = "\n\n".join(map(str, obstacles))
+        super().__init__(f"the env cannot be compiled, for {count}:\n\n{listed}")
+        self.obstacles = tuple(obstacles)
+
+    def __reduce__(self) -> tuple[type, tuple[Sequence[Obstacle]]]:
+        return type(self), (self.obstacles,)

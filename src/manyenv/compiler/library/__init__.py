@@ -1,0 +1,1 @@
+"""Models of builtins and libraries, in plain Python that the evaluator reads like any other."""

@@ -1,0 +1,59 @@
+"""What the evaluator makes of a program."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from manyenv.compiler.analysis.heap import Heap
+from manyenv.compiler.analysis.layout import Layout
+from manyenv.compiler.analysis.types import Type
+from manyenv.compiler.errors import Location
+from manyenv.compiler.ir.nodes import Module
+
+
+class Message(NamedTuple):
+    """An f-string in a `raise`, which is formatted only if the exception leaves compiled code."""
+
+    parts: tuple[Any, ...]  # Strings, and (value, conversion, format spec) as `ast` has them.
+
+    def __str__(self) -> str:
+        return "".join(part if type(part) is str else format_part(*part) for part in self.parts)
+
+
+def format_part(value: Any, conversion: int, spec: str) -> str:
+    convert: dict[int, Callable[[Any], str]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
+    return format(convert[conversion](value) if conversion in convert else value, spec)
+
+
+class Fault(NamedTuple):
+    """An exception that compiled code can raise. Its arguments are a slot of this tuple type."""
+
+    cls: type[BaseException]
+    arguments: Type
+
+
+class CallOut(NamedTuple):
+    """A call back into Python. `arguments` is the type of `(args, values of keywords)`."""
+
+    function: Callable[..., Any]
+    keywords: tuple[str, ...]
+    arguments: Type
+    result: Type | None  # None if the result is dropped.
+    location: Location | None
+    only_before_faults: bool  # It builds the message of an exception, so costs nothing otherwise.
+
+
+@dataclass
+class Program:
+    """The code has no address in it, so its text can be the key of a cache."""
+
+    module: Module
+    heap: Heap
+    layout: Layout
+    faults: list[Fault]
+    locations: list[Location | None]
+    call_outs: list[CallOut]
+
+    @property
+    def constants(self) -> list[Any]:
+        return self.heap.constants

@@ -1,0 +1,1 @@
+"""Moves state between Python objects and the memory of compiled rows."""

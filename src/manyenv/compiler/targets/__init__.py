@@ -1,0 +1,1 @@
+"""The machines that IR is compiled for."""

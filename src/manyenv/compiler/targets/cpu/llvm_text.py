@@ -1,0 +1,156 @@
+"""Writes our IR as LLVM's. Text is many times faster to make than llvmlite's objects."""
+
+import struct
+
+from manyenv.compiler.ir.nodes import (
+    BITS,
+    CASTS,
+    F32,
+    F64,
+    I1,
+    PTR,
+    Block,
+    Function,
+    Instruction,
+    Module,
+    Operand,
+    Var,
+)
+
+_FLOAT_SUFFIX = {F32: "f32", F64: "f64"}
+
+
+def to_llvm(module: Module) -> str:
+    return _Writer(module).text()
+
+
+class _Writer:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._defined = {function.name for function in module}
+        self._declarations: dict[str, str] = {}
+        self._aliases: dict[str, int] = {}
+        self._lines: list[str] = []
+        self._allocas: list[str] = []
+
+    def text(self) -> str:
+        for function in self._module:
+            self._function(function)
+        metadata = ['!0 = !{!"manyenv"}']
+        for number in self._aliases.values():
+            metadata.append(f'!{number + 1} = !{{!"class{number}", !0, i64 0}}')
+            metadata.append(f"!{number} = !{{!{number + 1}, !{number + 1}, i64 0}}")
+        # LLVM must not replace a call of libm with its own arithmetic, which may round otherwise.
+        attributes = ["attributes #0 = { nounwind }", "attributes #1 = { nounwind nobuiltin }"]
+        return "\n".join([*self._lines, *self._declarations.values(), *attributes, *metadata, ""])
+
+    def _function(self, function: Function) -> None:
+        blocks = function.blocks()
+        incoming: dict[Block, list[tuple[Block, tuple[Operand, ...]]]] = {}
+        for block in blocks:
+            if (last := block.instructions[-1]).op == "jump":
+                incoming.setdefault(last.detail, []).append((block, last.args))
+        linkage = "" if function.exported else "internal "
+        parameters = ", ".join(map(_typed, function.entry.parameters))
+        result = function.result or "void"
+        lines = self._lines
+        lines += [f"define {linkage}{result} @{function.name}({parameters}) #0 {{", "start:"]
+        start, self._allocas = len(lines), []
+        for block in blocks:
+            lines.append(f"b{block.number}:")
+            for i, var in enumerate(block.parameters if block is not function.entry else ()):
+                arms = (f"[{_name(args[i])}, %b{b.number}]" for b, args in incoming[block])
+                lines.append(f"%v{var.number} = phi {var.type} {', '.join(arms)}")
+            for instruction in block.instructions:
+                if text := self._instruction(instruction):
+                    target = instruction.result
+                    lines.append(f"%v{target.number} = {text}" if target else text)
+        lines[start:start] = [*self._allocas, f"br label %b{function.entry.number}"]
+        lines.append("}")
+
+    def _instruction(self, instruction: Instruction) -> str:
+        op, args, detail = instruction.op, instruction.args, instruction.detail
+        result = instruction.result
+        type = result.type if result else "void"
+        match op:
+            case "offset":
+                return f"getelementptr i8, ptr {_name(args[0])}, {_typed(args[1])}"
+            case "jump":
+                return f"br label %b{detail.number}"
+            case "branch":
+                arms = f"label %b{detail[0].number}, label %b{detail[1].number}"
+                return f"br {_typed(args[0])}, {arms}"
+            case "load":
+                if result and type == I1:
+                    byte = f"%v{result.number}.byte"
+                    self._lines.append(f"{byte} = load i8, {self._access(instruction)}")
+                    return f"icmp ne i8 {byte}, 0"
+                return f"load {type}, {self._access(instruction)}"
+            case "store":
+                value = _typed(args[1])
+                if args[1].type == I1:
+                    byte = f"%byte{len(self._lines)}"
+                    self._lines.append(f"{byte} = zext {value} to i8")
+                    value = f"i8 {byte}"
+                return f"store {value}, {self._access(instruction)}"
+            case "icmp" | "fcmp":
+                return f"{op} {detail} {_typed(args[0])}, {_name(args[1])}"
+            case "select" | "fneg":
+                return f"{op} {', '.join(map(_typed, args))}"
+            case "overflows":
+                pair, flagged = f"%pair{len(self._lines)}", f"{{{args[0].type}, i1}}"
+                call = self._call(flagged, f"llvm.{detail}.with.overflow.{args[0].type}", args)
+                self._lines.append(f"{pair} = {call}")
+                return f"extractvalue {flagged} {pair}, 1"
+            case "call":
+                return self._call(type, detail, args)
+            case "call_indirect":
+                return f"call {type} {_name(args[0])}({', '.join(map(_typed, args[1:]))})"
+            case "function_address":
+                return f"ptrtoint ptr @{detail} to i64"
+            case "alloca":
+                assert result is not None
+                self._allocas.append(f"%v{result.number} = alloca [{detail} x i8], align 16")
+                return ""
+            case "switch":
+                cases = " ".join(f"{args[0].type} {n}, label %b{b.number}" for n, b in detail[1])
+                return f"switch {_typed(args[0])}, label %b{detail[0].number} [{cases}]"
+            case "return":
+                return f"ret {_typed(args[0])}" if args else "ret void"
+            case "unreachable":
+                return op
+            case "fptosi" | "fptoui":
+                # The plain instruction is undefined for a number that does not fit.
+                return self._call(type, f"llvm.{op}.sat.{type}.{_FLOAT_SUFFIX[args[0].type]}", args)
+        if op in CASTS:
+            return f"{op} {_typed(args[0])} to {type}"
+        return f"{op} {_typed(args[0])}, {_name(args[1])}"
+
+    def _access(self, instruction: Instruction) -> str:
+        text = f"ptr {_name(instruction.args[0])}, align 1"
+        if instruction.detail is None:
+            return text
+        number = self._aliases.setdefault(instruction.detail, 2 * len(self._aliases) + 1)
+        return f"{text}, !tbaa !{number}"
+
+    def _call(self, type: str, symbol: str, args: tuple[Operand, ...]) -> str:
+        if symbol not in self._defined:
+            parameters = ", ".join(arg.type for arg in args)
+            attributes = "" if symbol.startswith("llvm.") else " #1"
+            self._declarations[symbol] = f"declare {type} @{symbol}({parameters}){attributes}"
+        return f"call {type} @{symbol}({', '.join(map(_typed, args))})"
+
+
+def _name(operand: Operand) -> str:
+    if isinstance(operand, Var):
+        return f"%v{operand.number}"
+    if operand.type in (F32, F64):
+        return "0x" + struct.pack(">d", operand.value).hex()
+    if operand.type == PTR:
+        return "null"
+    half = 1 << BITS[operand.type] - 1
+    return str(operand.value if half == 1 else (operand.value + half) % (2 * half) - half)
+
+
+def _typed(operand: Operand) -> str:
+    return f"{operand.type} {_name(operand)}"
