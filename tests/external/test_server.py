@@ -99,6 +99,8 @@ def test_bad_requests_are_refused_and_the_episode_goes_on(served, stack):
     episode = post(server, "start_episode")[1]["episode_id"]
     for body, status, message in [
         (b"\x80\x04K\x01.", 400, "not JSON"),
+        (b"\xff\xfe{", 400, "byte-order mark"),
+        (("[" * 99).encode("utf-16"), 413, "32 deep"),
         (b"[]", 400, "JSON object"),
         (b'{"observation": NaN}', 400, "NaN"),
         (b'{"observation": 1}', 400, "episode_id"),
@@ -121,6 +123,13 @@ def test_bad_requests_are_refused_and_the_episode_goes_on(served, stack):
         client.log_returns(episode, 0, {"k": " " * 200_000})
     client.log_returns(episode, 0, {"k": "[" * 99})
     assert answer(poll, client, episode, 1, 2)[1] == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
+def test_a_body_may_start_with_a_byte_order_mark(served, encoding):
+    _, server = served()
+    status, reply = post(server, "start_episode", "\ufeff{}".encode(encoding))
+    assert (status, list(reply)) == (200, ["episode_id"])
 
 
 def test_slow_clients_hold_up_nobody_and_are_dropped(served, stack, monkeypatch):
@@ -300,6 +309,13 @@ def test_a_server_out_of_reach(stack):
 
 @pytest.mark.parametrize(("status", "message"), [(502, "proxy answered 502"), (200, "no manyenv")])
 def test_a_reply_from_something_else(stack, status, message):
+    url = answering(stack, [b"HTTP/1.0 %d Other\r\n\r\n<html>" % status])
+    with pytest.raises(ConnectionError, match=message):
+        Client(url, retry_for=0.05).start_episode()
+
+
+def answering(stack, pieces):
+    """The URL of a server that sends these bytes to every request, and hangs up."""
     door = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
     stack.callback(wake, door)
 
@@ -307,11 +323,40 @@ def test_a_reply_from_something_else(stack, status, message):
         while True:
             with door.accept()[0] as link:
                 link.recv(65536)
-                link.sendall(b"HTTP/1.0 %d Other\r\n\r\n<html>" % status)
+                for piece in pieces:
+                    link.sendall(piece)
+                    time.sleep(0.002)
 
     background(reply)
+    return f"http://127.0.0.1:{door.getsockname()[1]}"
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [b"HTTP/1.1 200 OK\r\ncontent-len", b"gth: 4\r\n\r\nab", b"cd"],
+        [
+            b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n",
+            b"3\r\nbcd\r\n0\r\n\r\n",
+        ],
+        [b"HTTP/1.1 100 Continue\r\n\r\n", b"HTTP/1.0 200 OK\r\n\r\nab", b"cd"],
+    ],
+)
+def test_a_reply_as_a_proxy_may_frame_it(stack, pieces):
+    link = transport.Transport(answering(stack, pieces), None, 30, 0.05)
+    assert [link.request("spaces", None) for _ in "12"] == [(200, b"abcd")] * 2
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\nab", "was complete"),
+        (b"SSH-2\r\n", "not HTTP"),
+    ],
+)
+def test_a_reply_that_is_cut_short_or_is_not_http(stack, data, message):
     with pytest.raises(ConnectionError, match=message):
-        Client(f"http://127.0.0.1:{door.getsockname()[1]}", retry_for=0.05).start_episode()
+        Client(answering(stack, [data]), retry_for=0.05).start_episode()
 
 
 def test_spaces_without_a_json_form_are_refused():

@@ -1,22 +1,16 @@
 """One kept HTTP connection.
 
-`http.client` spends longer on a reply's headers than the server does on the whole request. So the
-usual reply, short and whole in one read, is recognised here, and only the rest are left to it.
+Replies are parsed by httptools, as `http.client` would add a tenth to the time of a whole call.
 """
 
-import http.client
-import io
-import re
 import socket
 import ssl
-from typing import Any
+
+import httptools
 
 from manyenv.serving.wire import Reply
 
-_USUAL_HEAD = re.compile(
-    rb"HTTP/1\.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: (\d{1,9})\r\n"
-    rb"(?:(?:Date|Server): [^\r\n]*\r\n)*\r\n"
-)
+_READ_BYTES = 2**16
 
 
 class Connection:
@@ -30,32 +24,48 @@ class Connection:
         if self._socket.gettimeout() != seconds:
             self._socket.settimeout(seconds)
         self._socket.sendall(request)
-        data = self._socket.recv(4096)
-        head = _USUAL_HEAD.match(data)
-        if head and head.end() + int(head[1]) == len(data):
-            return 200, data[head.end() :]
-        rest: Any = _Resumed(data, self._socket)
-        with http.client.HTTPResponse(rest) as response:
-            response.begin()
-            self.reusable = not response.will_close
-            return response.status, response.read()
+        response = _Response()
+        while not response.complete:
+            response.feed(self._socket.recv(_READ_BYTES))
+        self.reusable = response.keep_alive
+        return response.status, b"".join(response.body)
 
     def close(self) -> None:
         self._socket.close()
 
 
-class _Resumed(io.RawIOBase):
-    """A socket, with what has been read from it put back in front."""
+class _Response:
+    """The parser calls the `on_` methods."""
 
-    def __init__(self, data: bytes, link: socket.socket) -> None:
-        self._data = io.BytesIO(data)
-        self._socket = link
+    def __init__(self) -> None:
+        self.status = 0
+        self.body: list[bytes] = []
+        self.complete = self.keep_alive = self._has_length = False
+        self._parser = httptools.HttpResponseParser(self)
 
-    def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(self)
+    def feed(self, data: bytes) -> None:
+        if not data:
+            # A body with no stated length ends with the connection.
+            if self.status < 200 or self._has_length:
+                raise ConnectionError("the connection closed before the reply was complete")
+            self.complete = True
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            raise ConnectionError(f"the reply is not HTTP: {error}") from None
+        if self.complete:
+            del self._parser  # It refers back to this object.
 
-    def readable(self) -> bool:
-        return True
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._has_length |= name.lower() in (b"content-length", b"transfer-encoding")
 
-    def readinto(self, buffer: Any) -> int:
-        return self._data.readinto(buffer) or self._socket.recv_into(buffer)
+    def on_headers_complete(self) -> None:
+        self.status = self._parser.get_status_code()
+
+    def on_body(self, data: bytes) -> None:
+        self.body.append(data)
+
+    def on_message_complete(self) -> None:
+        # A status below 200 comes before the real reply.
+        self.complete = self.status >= 200
+        self.keep_alive = self._parser.should_keep_alive()

@@ -14,7 +14,7 @@ from manyenv.serving import wire
 from manyenv.serving.auth import Authenticator, is_loopback
 from manyenv.serving.service import Service
 from manyenv.serving.space_json import describe
-from manyenv.sources.external.external import External
+from manyenv.sources.external.external import External, calls_of
 
 _SPARE_CONNECTIONS = 256
 _CLOSE_SECONDS = 5.0
@@ -48,7 +48,7 @@ def serve(
     if type(port) is not int or not 0 <= port < 2**16:
         raise ValueError(f"port must be an integer from 0 to 65535, got {port!r:.80}")
     limit = positive("max_body_bytes", max_body_bytes)
-    external._calls.exchange.require_open()
+    calls_of(external).exchange.require_open()
     spaces = {
         "observation_space": describe(external.observation_space),
         "action_space": describe(external.action_space),
@@ -83,7 +83,7 @@ class Server(Closing):
         address, port = listening.getsockname()[:2]
         self.url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         started: Future[Any] = Future()
-        calls = external._calls
+        calls = calls_of(external)
 
         async def run() -> None:
             most = _most_connections(calls.exchange.max_episodes)

@@ -1,6 +1,5 @@
 """Sends one request until it is answered, over connections that are kept for reuse."""
 
-import http.client
 import os
 import ssl
 import time
@@ -45,7 +44,7 @@ class Transport:
                 reply = self._attempt(name, body, min(left, RESEND_SECONDS))
             except TimeoutError:
                 failing_since = None
-            except (OSError, http.client.HTTPException) as error:
+            except OSError as error:
                 failing_since = failing_since or time.monotonic()
                 # The first failure may be only a kept connection that the server has dropped.
                 if pause and time.monotonic() - failing_since >= self._retry_for:

@@ -1,5 +1,6 @@
 """What both ends agree on: JSON bodies, and the names and statuses of errors."""
 
+import codecs
 import json
 from collections.abc import Mapping
 from typing import Any, NoReturn
@@ -34,6 +35,12 @@ ERRORS: dict[str, tuple[int, type[Exception]]] = {
 _DEPTH_CHANGE = np.zeros(256, np.int8)
 _DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+# UTF-32 comes first, as one of its marks starts with one of UTF-16's.
+_BYTE_ORDER_MARKS = (
+    ((codecs.BOM_UTF8,), "utf-8-sig"),
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+)
 
 # A status and a body.
 Reply = tuple[int, bytes]
@@ -75,6 +82,8 @@ def with_named_graphs(value: Any) -> Any:
 
 
 def decode(body: bytes) -> dict[str, Any]:
+    if not body.startswith(b"{"):
+        body = _without_byte_order_mark(body)
     if body.count(b"[") + body.count(b"{") > MAX_DEPTH and _depth(body) > MAX_DEPTH:
         raise Refusal("too_large", f"the body is nested more than {MAX_DEPTH} deep")
     try:
@@ -92,6 +101,17 @@ def read_token(token: Any) -> str | None:
     ):
         raise ValueError("a token must be a str of printable ASCII, not empty and without spaces")
     return token
+
+
+def _without_byte_order_mark(body: bytes) -> bytes:
+    """As UTF-8. .NET and PowerShell put such a mark before the text that they encode."""
+    for marks, encoding in _BYTE_ORDER_MARKS:
+        if body.startswith(marks):
+            try:
+                return body.decode(encoding).encode()
+            except ValueError as error:
+                raise ValueError(f"the body does not match its byte-order mark: {error}") from None
+    return body
 
 
 def _depth(body: bytes) -> int:

@@ -11,15 +11,15 @@ from manyenv.core.agents import ALL
 from manyenv.core.closing import Closing
 from manyenv.core.values import SpaceMismatch
 from manyenv.sources.external.episode import Episode, Event
-from manyenv.sources.external.external import External, read_seconds
+from manyenv.sources.external.external import External, calls_of, read_seconds
 
 
 class ExternalPoll(Closing):
     """Build one with `manyenv.to_poll`. Closing it closes the `External`."""
 
     def __init__(self, external: External) -> None:
-        self._agents = external._calls.agents
-        self._exchange = exchange = external._calls.exchange
+        self._agents = calls_of(external).agents
+        self._exchange = exchange = calls_of(external).exchange
         with exchange.lock:
             exchange.attach("to_poll()", on_policy=False)
         self._shut_down = weakref.finalize(self, exchange.close)

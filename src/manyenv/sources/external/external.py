@@ -111,6 +111,11 @@ class External(Closing):
         return ticket.result()
 
 
+def calls_of(external: External) -> Calls:
+    """What the learner's side and the server work with, which is no part of its public face."""
+    return external._calls
+
+
 def read_seconds(name: str, value: Any) -> float | None:
     """A time that a lock can wait for."""
     return seconds_or_none(name, value, threading.TIMEOUT_MAX)

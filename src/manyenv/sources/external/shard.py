@@ -14,7 +14,7 @@ from manyenv.core.errors import EnvError, Unsupported
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call, Load, Save, StepExtras, StepRequest
 from manyenv.sources.external.episode import Episode, Event
-from manyenv.sources.external.external import External
+from manyenv.sources.external.external import External, calls_of
 
 CAPABILITIES = frozenset({"rest", "masked_reset", "first_ready"})
 
@@ -39,7 +39,7 @@ class ExternalShard:
             expires=True,
         )
         self._timeout = timeout
-        self._exchange = exchange = external._calls.exchange
+        self._exchange = exchange = calls_of(external).exchange
         self._episodes: list[Episode | None] = [None] * num_envs
         self._rows: dict[Episode, int] = {}
         self._pending: dict[int, int] = {}  # The rows under way, with their commands.

@@ -2,7 +2,7 @@
 
 from manyenv.core.errors import Unsupported
 from manyenv.core.shard import Placement, SourceTraits
-from manyenv.sources.external.external import External
+from manyenv.sources.external.external import External, calls_of
 from manyenv.sources.external.shard import CAPABILITIES, ExternalShard
 
 
@@ -30,7 +30,7 @@ class ExternalSource:
                 f"a pool over an External waits for {num_envs} simulators, so it needs "
                 "timeout=, in seconds"
             )
-        limit = external._calls.exchange.max_episodes
+        limit = calls_of(external).exchange.max_episodes
         if num_envs > limit:
             raise ValueError(
                 f"num_envs={num_envs} is more than the External's max_episodes={limit}"
