@@ -11,9 +11,13 @@ from typing import Any
 
 import cloudpickle
 
+from manyenv.core.locks import ProcessLock
+
 _FOR_ENVS = "Make what cannot be pickled inside the env, or use backend='inline' or 'threads'."
 # The classes that this process has sent to a worker.
 _sent: weakref.WeakSet[type] = weakref.WeakSet()
+# Cloudpickle has one list for the process of the modules that it pickles by value.
+_REGISTRY_LOCK = ProcessLock()
 
 
 def dumps_for_worker(
@@ -25,15 +29,17 @@ def dumps_for_worker(
     """`reduce` may answer for any object as its `__reduce__` would, or with None."""
     file = io.BytesIO()
     pickler = _OutwardPickler(file, reduce)
-    try:
-        pickler.dump(value)
-    except Exception as error:
-        raise TypeError(
-            f"{what} cannot be sent to a worker process ({type(error).__name__}: {error}). {advice}"
-        ) from error
-    finally:
-        for module in pickler.registered:
-            cloudpickle.unregister_pickle_by_value(module)
+    with _REGISTRY_LOCK.held():
+        try:
+            pickler.dump(value)
+        except Exception as error:
+            raise TypeError(
+                f"{what} cannot be sent to a worker process ({type(error).__name__}: {error}). "
+                f"{advice}"
+            ) from error
+        finally:
+            for module in pickler.registered:
+                cloudpickle.unregister_pickle_by_value(module)
     return file.getvalue()
 
 

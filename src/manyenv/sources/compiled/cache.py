@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import platformdirs
 
+from manyenv.core.locks import ProcessLock
 from manyenv.sources.compiled.schema import EnvSchema
 
 
@@ -27,6 +28,8 @@ class CompiledKernel(NamedTuple):
 
 
 _in_memory: dict[str, CompiledKernel] = {}
+# Threads that make pools at once must not each import the compiler, compile or link.
+BUILD_LOCK = ProcessLock()
 
 
 def kernel_for(schema: EnvSchema) -> CompiledKernel:
@@ -39,19 +42,24 @@ def thread_pool_kernel() -> CompiledKernel:
 
 def _cached(name: str, build: Callable[[Any], CompiledKernel]) -> CompiledKernel:
     """From this process's memory, from disk, or else from the compiler."""
-    key = hashlib.sha256((toolchain() + name).encode()).hexdigest()
-    if key not in _in_memory:
-        folder = os.environ.get("MANYENV_CACHE_DIR") or platformdirs.user_cache_dir("manyenv")
-        file = Path(folder) / f"{key}.kernel"
-        compiled = _read(file)
-        if compiled is None:
-            from manyenv.sources.compiled import compiler
+    with BUILD_LOCK.held():
+        key = hashlib.sha256((toolchain() + name).encode()).hexdigest()
+        if key not in _in_memory:
+            _in_memory[key] = _read_or_build(key, build)
+        return _in_memory[key]
 
-            compiled = build(compiler)
-            if compiled.portable:
-                _write(file, compiled)
-        _in_memory[key] = compiled
-    return _in_memory[key]
+
+def _read_or_build(key: str, build: Callable[[Any], CompiledKernel]) -> CompiledKernel:
+    folder = os.environ.get("MANYENV_CACHE_DIR") or platformdirs.user_cache_dir("manyenv")
+    file = Path(folder) / f"{key}.kernel"
+    compiled = _read(file)
+    if compiled is None:
+        from manyenv.sources.compiled import compiler
+
+        compiled = build(compiler)
+        if compiled.portable:
+            _write(file, compiled)
+    return compiled
 
 
 @functools.cache

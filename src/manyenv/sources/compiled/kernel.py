@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.errors import CompileError, EnvError
-from manyenv.sources.compiled.cache import CompiledKernel
+from manyenv.sources.compiled.cache import BUILD_LOCK, CompiledKernel
+from manyenv.sources.compiled.columns import Columns
 
 ENTRY = "manyenv_kernel"
 # The kernel's one argument is an array of 64-bit words, and it returns 0 or `FAULTED`.
@@ -23,12 +24,16 @@ Kernel = Callable[[ctypes.c_void_p], int]
 
 
 class Job:
-    """One call of the kernel, ready to repeat. `run` releases the GIL."""
+    """One call of the kernel, ready to repeat. `run` releases the GIL.
 
-    def __init__(self, kernel: Kernel, table: np.ndarray, spans: Any, first_row: int) -> None:
+    It holds the columns, so that a step in one thread outlives a `close` in another.
+    """
+
+    def __init__(self, kernel: Kernel, columns: Columns, spans: Any, first_row: int) -> None:
+        self._columns = columns
         spans = np.ravel(spans)
         self._words = np.zeros(JOB_SPANS + len(spans), np.int64)
-        self._words[JOB_TABLE] = table.ctypes.data
+        self._words[JOB_TABLE] = columns.table.ctypes.data
         self._words[JOB_SPAN_COUNT] = len(spans) // 2
         self._words[JOB_SPANS:] = spans
         self._first_row = first_row
@@ -88,8 +93,10 @@ def target_machine() -> Any:
 
 
 def load(compiled: CompiledKernel, entry: str = ENTRY) -> Kernel:
-    engine = _link(compiled.object_code, tuple(compiled.imports))
-    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(engine.get_function_address(entry))
+    # `functools.cache` lets two threads each link, and then frees the code that one of them runs.
+    with BUILD_LOCK.held():
+        address = _link(compiled.object_code, tuple(compiled.imports)).get_function_address(entry)
+    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(address)
 
 
 @functools.cache

@@ -48,9 +48,8 @@ class CompiledShard:
             {f"buffer {name}": arrays[name] for name in self.description.columns()}
         )
         if self._threads > 1:
-            table = self._columns.table
             self._every_row = SharedJob(
-                self._kernel, table, self._count, self._first, self._threads
+                self._kernel, self._columns, self._count, self._first, self._threads
             )
         else:
             self._every_row = self._job((0, self._count))
@@ -75,7 +74,7 @@ class CompiledShard:
                 self._columns.share(OPTION + name, self._schema.options[name])
 
     def _job(self, spans: Any) -> Job:
-        return Job(self._kernel, self._columns.table, spans, self._first)
+        return Job(self._kernel, self._columns, spans, self._first)
 
     def export_columns(self) -> dict[str, np.ndarray]:
         return self._columns.export()

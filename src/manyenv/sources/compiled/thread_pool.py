@@ -8,12 +8,14 @@ import ctypes
 import os
 import sys
 import threading
+import weakref
 from typing import Any
 
 import numpy as np
 
 from manyenv.sources.compiled import kernel
 from manyenv.sources.compiled.cache import thread_pool_kernel
+from manyenv.sources.compiled.columns import Columns
 
 # `lead(job)` stands in for the kernel, `serve(slot)` is a helper's life, and `wake(pool)` rouses
 # the helpers that sleep.
@@ -64,6 +66,8 @@ class ThreadPool:
         words[FIRST_SLOT], words[SIZE], words[PRESENT] = self._slots.ctypes.data, size, 1
         words[FLOAT_MODES] = words[_FLOAT_MODES_AT:].ctypes.data
         self._slots[:, POOL], self._slots[:, PLACE] = words.ctypes.data, range(size)
+        # A step that is under way holds this object, and may release a lock even after `stop`.
+        weakref.finalize(self, _free_locks, self._slots).atexit = False
 
     def timing(self, work: kernel.Kernel) -> np.ndarray:
         """The words that a job points to, for `lead` to run it on this pool."""
@@ -99,33 +103,33 @@ class ThreadPool:
             if thread is not threading.current_thread():
                 thread.join(0.5)
 
-    def close(self) -> None:
-        """No job may be led after this."""
-        self.stop()
-        for slot in self._slots[self._slots[:, LOCK].nonzero()]:
-            _free_lock(int(slot[LOCK]))
-        self._slots[:, LOCK] = 0
-
 
 class SharedJob(kernel.Job):
     """A job over rows 0 to `rows`, on threads of its own that start once a step is worth it."""
 
     def __init__(
-        self, work: kernel.Kernel, table: np.ndarray, rows: int, first_row: int, threads: int
+        self, work: kernel.Kernel, columns: Columns, rows: int, first_row: int, threads: int
     ) -> None:
         self._pool = ThreadPool(threads)
-        super().__init__(self._pool.lead, table, (0, rows), first_row)
+        self._closed = False
+        super().__init__(self._pool.lead, columns, (0, rows), first_row)
         self._timing = self._pool.timing(work)
         self._words[kernel.JOB_TIMING] = self._timing.ctypes.data
 
     def _attend(self, status: int) -> None:
-        if status & WANTS_HELPERS:
+        if status & WANTS_HELPERS and not self._closed:
             self._pool.start()
         if status & kernel.FAULTED:
             super()._attend(status)
 
     def close(self) -> None:
-        self._pool.close()
+        self._closed = True
+        self._pool.stop()
+
+
+def _free_locks(slots: np.ndarray) -> None:
+    for lock in filter(None, slots[:, LOCK].tolist()):
+        _free_lock(lock)
 
 
 def _system_functions() -> list[Any]:
