@@ -53,3 +53,30 @@ def first_times(count, folder, fault):
             FAULTS[fault]()
 
     return hook
+
+
+# A script that ends, or closes its pool, while another thread is stepping it.
+ENDS_UNDER_A_STEP = """
+    import os, threading
+    import manyenv
+
+    env, rows, *require = os.environ["POOL"].split()
+    envs = manyenv.make(env, int(rows), require=require)
+    envs.reset(seed=0)
+    actions, stepping = envs.action_space.sample(), threading.Event()
+
+    def work():
+        for count in range(10**9):
+            if count == 5:
+                stepping.set()
+            try:
+                envs.step(actions)
+            except RuntimeError:
+                return
+
+    threading.Thread(target=work, daemon=True).start()
+    stepping.wait()
+    if os.environ["CLOSES"]:
+        envs.close()
+    print("ended")
+"""

@@ -11,6 +11,8 @@ from typing import Any
 
 import gymnasium
 
+from manyenv.core.interrupts import is_interrupt
+
 
 class EnvError(RuntimeError):
     """A failure inside an env or its worker. The message carries the traceback or signal.
@@ -59,7 +61,12 @@ class Unsupported(ValueError):
 
 
 def env_failure(error: BaseException, env_id: int, during: str) -> EnvError:
-    """Wrap what an env raised. The traceback goes in the text, so that it crosses processes."""
+    """Wrap what an env raised. The traceback goes in the text, so that it crosses processes.
+
+    An interrupt that only passed through the env is no failure of its own, and is raised again.
+    """
+    if is_interrupt(error):
+        raise error
     trace = "".join(traceback.format_exception(error)).rstrip()
     summary = f"env {env_id} failed in {during}: {type(error).__name__}: {error}"
     return EnvError(f"{summary}\n\n{trace}", env_id)

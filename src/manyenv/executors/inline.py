@@ -6,6 +6,7 @@ from typing import Any
 
 from manyenv.core.buffers import Arrays, Column, ShardSpec, lay_out
 from manyenv.core.errors import EnvsLost
+from manyenv.core.interrupts import is_interrupt
 from manyenv.core.shard import (
     Assign,
     Call,
@@ -53,6 +54,8 @@ class InlineExecutor:
         try:
             self._finished.extend(finish(self._shard, p) for p in pieces(self._shard, order))
         except Exception as error:
+            if is_interrupt(error):
+                raise
             # Raised by `collect`, as on every other backend.
             self._finished.append(Failed(error))
 

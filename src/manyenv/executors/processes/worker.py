@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manyenv.core import interrupts
 from manyenv.core.buffers import block_of, lay_out, memory_size
 from manyenv.core.commands import REST
 from manyenv.core.errors import env_failure
@@ -33,6 +34,7 @@ from manyenv.executors.processes.scheduling import HomeCore, Polling
 
 def main(connection: socket.socket, parent: int) -> None:
     faulthandler.enable()
+    interrupts.enter_worker()
     connection.set_inheritable(False)
     orphan.watch(parent)
     channel = Channel(connection)

@@ -4,6 +4,7 @@ import pickle
 import sys
 from typing import Any, NamedTuple
 
+from manyenv.core import interrupts
 from manyenv.core.buffers import Column, lay_out
 from manyenv.core.commands import SEEDED_RESET
 from manyenv.core.errors import EnvError, env_failure
@@ -42,6 +43,7 @@ class Worker:
     _packer: RowPacker
 
     def __init__(self) -> None:
+        interrupts.enter_worker()
         self._block = range(1)
         self._cursor = own_cursor()
         self._cursor[0] = -1

@@ -225,7 +225,7 @@ class BatchedShard:
         return [row - self._block.start for row in rows]
 
     def _fail(self, error: BaseException, during: str) -> NoReturn:
-        if isinstance(error, KeyboardInterrupt | Unsupported):
+        if isinstance(error, Unsupported):
             raise error
         if isinstance(error, SpaceMismatch):
             row = self._block[error.index[0] if error.index else 0]

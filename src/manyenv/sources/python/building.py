@@ -31,8 +31,6 @@ def build_envs(
             try:
                 envs.append(make_env(row))
                 description = _describe(envs[-1])
-            except KeyboardInterrupt:
-                raise
             except BaseException as error:
                 raise env_failure(error, row, "its constructor") from error
             if owners.setdefault(id(envs[-1].unwrapped), row) != row:
@@ -58,8 +56,6 @@ def rebuild_env(
     try:
         env = make_env(row)
         description.require_same_spaces(_describe(env), 0, row)
-    except KeyboardInterrupt:
-        raise
     except BaseException as error:
         raise env_failure(error, row, "its constructor") from error
     return env

@@ -143,8 +143,6 @@ class PythonShard:
                     report.infos[first + i] = own_info(info)
         except _ResetFailed as failed:
             return self._fail(failed.args[0], first + i, "reset()", command == STEP_THEN_RESET)
-        except KeyboardInterrupt:
-            raise
         except BaseException as error:
             return self._fail(error, first + i, "step()", False)
         return None
@@ -196,8 +194,6 @@ class PythonShard:
             self._store(i, observation)
             if info:
                 self._report.infos[self._block.start + i] = own_info(info)
-        except KeyboardInterrupt:
-            raise
         except BaseException as error:
             raise _ResetFailed(error) from None
 
@@ -236,8 +232,6 @@ class PythonShard:
             self._cursor[0] = row
             try:
                 results.append(action(self._envs[row - self._block.start], place))
-            except KeyboardInterrupt:
-                raise
             except BaseException as error:
                 raise env_failure(error, row, during) from error
             finally:

@@ -10,6 +10,7 @@ import gymnasium
 from manyenv.core.buffers import Arrays
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import Unsupported, env_failure
+from manyenv.core.interrupts import is_interrupt
 from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import Placement
 from manyenv.sources.python import own_state
@@ -168,12 +169,9 @@ class PythonSnapshots:
         self._cursor[0] = row
         try:
             yield layers_of(self._envs[row - self._first])
-        except KeyboardInterrupt:
-            raise
         except BaseException as error:
-            if isinstance(error, Unsupported) or (
-                isinstance(error, ValueError) and during == "restore()"
-            ):
+            refusals = ValueError if during == "restore()" else Unsupported
+            if isinstance(error, refusals) or is_interrupt(error):
                 raise
             if during == "get_state()":
                 raise env_failure(error, row, during) from error
