@@ -18,6 +18,7 @@ from torchrl.collectors import Collector
 from torchrl.envs import ObservationNorm, RewardSum, SerialEnv, StepCounter, check_env_specs
 
 import manyenv
+from manyenv.pool.pool import engine_of
 
 FIELDS = [
     "observation",
@@ -272,7 +273,7 @@ def test_tensors_are_never_copied_to_the_host(make, mode):
 
 def test_the_path_for_an_accelerator_gives_the_same(make):
     pool = make(TorchClimbs, 3, max_episode_steps=3)
-    pool._device.readable = False
+    engine_of(pool, "a test").ops.readable = False
     assert_plain(collected(adapted(pool), 20), limited_climb, 5)
 
 

@@ -6,6 +6,7 @@ from support.batches import RestingClimbs
 from support.tensors import TorchClimbs
 
 import manyenv
+from manyenv.pool.pool import engine_of
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
@@ -19,7 +20,7 @@ def leaves(tree):
 
 def read_late(envs):
     """Have a pool on the CPU behave as it does on an accelerator."""
-    envs._device.readable = False
+    engine_of(envs, "a test").ops.readable = False
 
 
 @pytest.mark.parametrize("device", DEVICES)

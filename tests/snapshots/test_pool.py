@@ -22,6 +22,8 @@ from support.snapshots import (
 )
 
 import manyenv
+from manyenv.pool.pool import engine_of
+from manyenv.pool.stages.stage import Stage
 
 SOURCES = [Drift, OwnDrift, CompiledDrift, Drifts]
 every_source = pytest.mark.parametrize("env", SOURCES, ids=lambda env: env.__name__)
@@ -231,7 +233,7 @@ def test_bad_arguments(make):
         envs.restore(snapshot)
 
 
-class Tally:
+class Tally(Stage):
     """A pool-wide part."""
 
     per_row = False
@@ -239,17 +241,20 @@ class Tally:
     def __init__(self, total):
         self.total = np.array(total)
 
-    def save_state(self, rows):
-        return {"total": self.total}
+    def stateful(self):
+        return {"tally": self}
 
-    def load_state(self, rows, state):
-        self.total = state["total"]
+    def save_state(self, rows):
+        return {"total": self.total.copy()}
+
+    def prepare_load(self, rows, state, envs):
+        return lambda: setattr(self, "total", state["total"].copy())
 
 
 def test_a_pool_wide_part_comes_back_only_with_the_whole_pool(make, tmp_path):
     envs, tally = under_way(make(Drift, 2, backend="inline")), Tally(1.0)
     without = envs.snapshot()
-    envs._stateful = lambda: {"tally": tally}
+    engine_of(envs, "a test").add_stage("a test", lambda buffers: tally)
     envs.snapshot().save(tmp_path / "run")
     whole, tally.total = manyenv.Snapshot.load(tmp_path / "run"), np.array(2.0)
     envs.restore(whole[0]), envs.restore(whole[[1, 1]]), envs.restore(envs.snapshot([0]), [1])

@@ -54,10 +54,13 @@ class NumpyOps:
         except SpaceMismatch as mismatch:
             raise SpaceMismatch(f"{name} {mismatch}", mismatch.index) from None
 
-    def refuse(self, unfit: Any, complaint: ErrorFactory, key: str) -> None:
-        """Raise `complaint(row)` for the first row of the mask `unfit`, if there is one."""
+    def refuse(self, unfit: Any, make_error: ErrorFactory, key: str) -> None:
+        """Raise `make_error(row)` for the first row of the mask `unfit`, if there is one."""
         if self.may_have(unfit):
-            raise complaint(int(self.fetch(unfit).argmax()))
+            raise make_error(int(self.fetch(unfit).argmax()))
+
+    def raise_faults(self) -> None:
+        """Raise what `refuse` has only noted. On the host it never puts anything off."""
 
 
 NUMPY_OPS = NumpyOps()
@@ -142,13 +145,13 @@ class TorchOps(NumpyOps):
     def in_each_row(self, flags: Any) -> Any:
         return flags.flatten(1).any(1) if flags.ndim > 1 else flags
 
-    def refuse(self, unfit: Any, complaint: ErrorFactory, key: str) -> None:
+    def refuse(self, unfit: Any, make_error: ErrorFactory, key: str) -> None:
         """Off the CPU, the fault is only noted, under `key`, for `raise_faults`."""
         if self.readable:
-            return super().refuse(unfit, complaint, key)
+            return super().refuse(unfit, make_error, key)
         if key in self._faults:
             unfit = unfit | self._faults[key][0]
-        self._faults[key] = unfit, complaint
+        self._faults[key] = unfit, make_error
 
     def raise_faults(self) -> None:
         faults, self._faults = list(self._faults.values()), {}
@@ -156,12 +159,16 @@ class TorchOps(NumpyOps):
         if not faults or self.device.type == "meta":
             return
         found = self.fetch(self.xp.stack([unfit for unfit, _ in faults]))
-        for rows, (_, complaint) in zip(found, faults, strict=True):
+        for rows, (_, make_error) in zip(found, faults, strict=True):
             if rows.any():
-                error = complaint(int(rows.argmax()))
+                error = make_error(int(rows.argmax()))
                 error.add_note(
                     f"This happened to env {rows.argmax()} within the last "
                     f"{STEPS_BETWEEN_READINGS} steps: checks on a device are read late. Discard "
                     "those steps, and reset."
                 )
                 raise error
+
+
+# The names under which a `Normalizer` pickled by version 0.1 holds these.
+Host, Device = NumpyOps, TorchOps

@@ -221,6 +221,8 @@ class SourceTraits:
     waits: bool = False
     # Why `on_error="restart"` cannot build it again, if it cannot.
     cannot_rebuild: str | None = None
+    # Why a forked child has no working copy of a shard that runs in this process, if it has not.
+    cannot_fork: str | None = None
     # By capability, what to tell a user who needs one that it lacks.
     remedies: Mapping[str, str] = field(default_factory=dict)
 

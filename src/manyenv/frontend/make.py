@@ -16,8 +16,10 @@ from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.kwargs import PerEnv, read_env_kwargs, read_wrappers, refuse_unknown
 from manyenv.frontend.plan import Plan
 from manyenv.frontend.request import Request
+from manyenv.pool.engine import Engine
 from manyenv.pool.pool import Pool
-from manyenv.pool.tensors import TensorPool
+from manyenv.pool.runners.restarts.runner import RestartRunner
+from manyenv.pool.stages.statistics import episode_statistics
 from manyenv.sources.external.external import External
 
 Factory = Callable[..., Any]
@@ -109,19 +111,23 @@ def make(
         _require_capabilities(
             source.name, description.capabilities, required, description.unsavable
         )
-        pool = (Pool if description.device is None else TensorPool)(
+        engine = Engine(
             executor,
             description,
-            source=source,
-            batch_size=batch_size,
+            source,
             autoreset_mode=mode,
-            episode_stats=bool(episode_stats),
+            batch_size=batch_size,
             copy=copy,
-            restarts=plan.restarts,
+            fork_obstacle=plan.fork_obstacle(executor, description),
         )
+        if plan.restarts:
+            engine.add_runner("make()", lambda _, buffers: RestartRunner(executor, buffers))
+        if episode_stats:
+            engine.add_stage("make()", lambda buffers: episode_statistics(buffers, description.ops))
     except BaseException:
         executor.close()
         raise
+    pool = Pool(engine)
     if isinstance(env, EnvSpec):
         pool.spec = _spec_as_made(env, kwargs.shared, limit)
     return pool

@@ -15,7 +15,7 @@ from manyenv.executors.ray.executor import RayExecutor
 from manyenv.executors.supervision import SupervisedSource
 from manyenv.executors.threads import ThreadExecutor
 from manyenv.executors.waiting import WaitingExecutor
-from manyenv.pool.restarts.record import MOST_FAILURES, giving_up, logger
+from manyenv.pool.runners.restarts.record import MOST_FAILURES, giving_up, logger
 
 BACKENDS = ("auto", "inline", "threads", "processes", "ray")
 # A deadline can be enforced only on what can be killed.
@@ -76,6 +76,14 @@ class Plan:
                 if failures == MOST_FAILURES:
                     raise giving_up(error) from None
                 logger.warning("building the envs again: %s", error)
+
+    def fork_obstacle(self, executor: Executor, description: ShardSpec) -> str | None:
+        """Why a forked child would have no working copy of the envs, if it would not."""
+        if not isinstance(executor, InlineExecutor):
+            return f"its envs run on the parent's workers (backend {executor.backend!r})"
+        if description.device is not None and description.device.device.type != "cpu":
+            return f"its tensors are on {description.device.device}"
+        return self.source.traits.cannot_fork
 
     def _executor(self) -> Executor:
         count = self.num_envs

@@ -15,7 +15,7 @@ from manyenv.multi import weave
 from manyenv.multi.results import MultiStep
 from manyenv.pool.arguments import Seed, read_env_ids, read_mask
 from manyenv.pool.infos import Info
-from manyenv.pool.pool import Step
+from manyenv.pool.results import Step
 from manyenv.pool.snapshots.snapshot import Snapshot
 
 if TYPE_CHECKING:

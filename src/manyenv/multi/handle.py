@@ -9,7 +9,7 @@ from manyenv.core.blanks import blank_of
 from manyenv.multi.pool import MultiPool
 from manyenv.multi.records import Records
 from manyenv.multi.roster import ACTIVE, TERMINATED, TRUNCATED, info_key
-from manyenv.pool.handle import Handle
+from manyenv.pool.pool import engine_of
 
 
 class AgentResults(NamedTuple):
@@ -21,15 +21,16 @@ class AgentResults(NamedTuple):
     infos: ByAgent
 
 
-class MultiHandle(Handle):
-    """A handle on the ordinary pool underneath, whose mode may be set, without dense finals.
+class MultiHandle:
+    """The agents' view of the ordinary pool underneath.
 
     Attributes:
+        engine: That pool's. Its mode may be set, without dense finals.
         action_spaces: By agent, for one env.
     """
 
     def __init__(self, envs: MultiPool, user: str) -> None:
-        super().__init__(envs._pool, user)
+        self.engine = engine_of(envs._pool, user)
         self.action_spaces = envs.single_action_spaces
         self._envs, self._roster = envs, envs._roster
         self._agents_by_key = {info_key(agent): agent for agent in envs.possible_agents}
@@ -46,7 +47,7 @@ class MultiHandle(Handle):
                 leaf.space.sample() if leaf.has_own_batches else blank_of(leaf)
                 for leaf in layouts[agent].leaves
             ]
-            for agent in cast(ByAgent, self.description.action.tree)
+            for agent in cast(ByAgent, self.engine.description.action.tree)
         }
 
     def read_row(self, observation: Any, info: dict[Any, Any]) -> AgentResults:
@@ -68,7 +69,3 @@ class MultiHandle(Handle):
                     totals = {name: records.fields[name][0, number] for name in "rlt"}
                     infos[agent] = {**infos.get(agent, {}), "episode": totals}
         return results
-
-    def env_objects(self) -> list[Any]:
-        """The PettingZoo envs, without their bridges."""
-        return [bridge.env for bridge in super().env_objects()]

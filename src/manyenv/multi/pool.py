@@ -18,9 +18,8 @@ from manyenv.multi.records import Records
 from manyenv.multi.results import MultiStep, Results
 from manyenv.multi.roster import ACTIVE, roster_in
 from manyenv.pool.arguments import Seed, read_env_ids, read_mask
-from manyenv.pool.handle import Handle
 from manyenv.pool.infos import Info
-from manyenv.pool.pool import Pool
+from manyenv.pool.pool import Pool, engine_of
 from manyenv.pool.snapshots.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ class MultiPool(Closing):
 
     def __init__(self, pool: Pool, copy: bool) -> None:
         self._pool = pool
-        self._handle = Handle(pool, "make_multi()", owns=False)
+        self._engine = engine_of(pool, "make_multi()", owns=False)
         self._roster = roster = roster_in(pool.single_observation_space)
         self.possible_agents = list(roster.agents)
         self.turn_based = roster.turn_based
@@ -107,20 +106,20 @@ class MultiPool(Closing):
     ) -> tuple[ByAgent, Info]:
         """Start new episodes in every env, or those in `mask`, and return all observations."""
         observations, info = self._pool.reset(seed=seed, options=options, mask=mask)
-        return self._results.of_reset(observations, info, self._handle.waiting)
+        return self._results.of_reset(observations, info, self._engine.episodes.waiting)
 
     def step(self, actions: Any, mask: Any = None) -> MultiStep:
         """Step every env, or those in `mask`, with `actions`: a batch for each agent.
 
         The actions of agents that are not active are ignored.
         """
-        self._handle.require_idle("step()")
+        self._engine.require_idle("step()")
         active = self._active()
         if mask is not None:
             mask = read_mask(mask, self.num_envs)
             active &= mask[:, None]
         step = self._pool.step(self._sieve.sift(actions, active, self._everyone), mask)
-        return self._results.of_step(step, self._handle.waiting, self._same_step)
+        return self._results.of_step(step, self._engine.episodes.waiting, self._same_step)
 
     def async_reset(
         self, seed: Seed = None, *, options: dict[str, Any] | None = None, mask: Any = None
@@ -131,13 +130,15 @@ class MultiPool(Closing):
     def send(self, actions: Any, env_ids: Any = None) -> None:
         """Start one step of the envs `env_ids` (default: all). Each batch has a row for each."""
         rows = read_env_ids(env_ids, self.num_envs)
-        self._handle.require_idle("send()", rows)
+        self._engine.require_idle("send()", rows)
         self._pool.send(self._sieve.sift(actions, self._active()[rows], rows), rows)
 
     def recv(self) -> MultiStep:
         """The five dicts for the first `batch_size` envs to finish: those in `info["env_id"]`."""
         step = self._pool.recv()
-        return self._results.of_step(step, self._handle.waiting[step[4]["env_id"]], self._same_step)
+        return self._results.of_step(
+            step, self._engine.episodes.waiting[step[4]["env_id"]], self._same_step
+        )
 
     def state(self, env_ids: Any = None) -> Any:
         """The `state()` of each env, as a batch. It asks the envs; `info["state"]` need not."""
@@ -176,7 +177,7 @@ class MultiPool(Closing):
         """The same envs as a `VectorEnv` of agents, whose row `env * agents + agent` is one."""
         from manyenv.multi.flat import FlatPool
 
-        self._handle.require_open()
+        self._engine.require_open()
         roster = self._roster
         for first, *others in ([part.layout for part in roster.observations], roster.actions):
             for other in others:
@@ -201,5 +202,5 @@ class MultiPool(Closing):
 
     def _active(self) -> np.ndarray:
         """Read from the buffer, which stays right through a restore or a change of mode."""
-        fields = self._handle.last_observations()[0].view(self._roster.dtype)[:, 0]
-        return fields["marks"][:, ACTIVE] & ~self._handle.waiting[:, None]
+        fields = self._engine.buffers.observations[0].view(self._roster.dtype)[:, 0]
+        return fields["marks"][:, ACTIVE] & ~self._engine.episodes.waiting[:, None]

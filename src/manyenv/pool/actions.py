@@ -24,6 +24,9 @@ class ActionWriter:
         for leaf, batch in zip(self._leaves, self._split(actions), strict=True):
             leaf.write_all(batch)
 
+    def write_masked(self, actions: Any, used: np.ndarray) -> None:
+        self.write(actions, np.arange(len(used)), used)
+
     def write(self, actions: Any, rows: np.ndarray, used: np.ndarray | None = None) -> None:
         """Write one action for each of `rows`. Those outside `used` may hold any number."""
         for leaf, batch in zip(self._leaves, self._split(actions), strict=True):

@@ -6,14 +6,35 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.buffers import SEED_LIMIT
+from manyenv.core.device import TorchOps
 from manyenv.core.values import SpaceMismatch, as_numbers
 
 Seed = int | np.integer | np.random.SeedSequence | list | tuple | np.ndarray | None
+# Each row's seed as two words, and which rows have one.
+Seeds = tuple[np.ndarray, np.ndarray]
 _WORD = 2**64
 
 
-def read_mask(mask: Any, num_envs: int) -> np.ndarray:
-    return check_mask(np.array(np.asarray(mask)), num_envs)
+def read_reset(
+    options: Any, mask: Any, num_envs: int, device: TorchOps | None
+) -> tuple[Any, dict[str, Any] | None]:
+    """The mask of the rows to reset, or None for all, and the options for their envs."""
+    if options is not None and not isinstance(options, dict):
+        raise TypeError(f"options must be a dict, got {options!r:.80}")
+    if options is not None and "reset_mask" in options:
+        if mask is not None:
+            raise ValueError("give either mask= or options['reset_mask'], not both")
+        options = dict(options)
+        mask = options.pop("reset_mask")
+    return None if mask is None else read_mask(mask, num_envs, device), options
+
+
+def read_mask(mask: Any, num_envs: int, device: TorchOps | None = None) -> Any:
+    """A copy: an array, or a tensor on `device`."""
+    if device is not None and device.xp.is_tensor(mask):
+        return device.send(check_mask(mask, num_envs, device.xp.bool)).clone()
+    array = check_mask(np.array(np.asarray(mask)), num_envs)
+    return array if device is None else device.send(array)
 
 
 def check_mask(mask: Any, num_envs: int, boolean: Any = np.bool_) -> Any:
@@ -46,8 +67,7 @@ def read_env_ids(env_ids: Any, num_envs: int) -> np.ndarray:
     return rows.astype(np.int64).reshape(-1)
 
 
-def read_seeds(seed: Seed, num_envs: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's seed as two words, and which rows have one."""
+def read_seeds(seed: Seed, num_envs: int) -> Seeds:
     words = np.zeros((num_envs, 2), np.uint64)
     seeded = np.full(num_envs, seed is not None)
     if seed is None:

@@ -2,11 +2,19 @@
 
 from typing import Any
 
+import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.device import NUMPY_OPS, NumpyOps
 from manyenv.core.errors import ResetNeeded
+from manyenv.core.shard import EVERY_ROW, StepRequest
+
+_STEP_COMMANDS = {
+    AutoresetMode.NEXT_STEP: frozenset({STEP, RESET}),
+    AutoresetMode.SAME_STEP: frozenset({STEP_THEN_RESET}),
+    AutoresetMode.DISABLED: frozenset({STEP}),
+}
 
 
 class Episodes:
@@ -17,6 +25,8 @@ class Episodes:
     Attributes:
         started: The rows that have been reset, and have lost no step since.
         ended: The rows whose episode is over, and which wait for a reset.
+        is_new: Whether no row has ever been reset.
+        step_request, masked_step_request: What carries out `plan_step`, without and with a mask.
     """
 
     def __init__(self, mode: AutoresetMode, commands: Any, ops: NumpyOps = NUMPY_OPS) -> None:
@@ -32,6 +42,13 @@ class Episodes:
         """SameStep never leaves a row ended, so none may be when it is set."""
         self._next_step = mode is AutoresetMode.NEXT_STEP
         self._same_step = mode is AutoresetMode.SAME_STEP
+        self.step_request = self._request(_STEP_COMMANDS[mode])
+        self.masked_step_request = self._request(_STEP_COMMANDS[mode] | {REST})
+
+    @property
+    def waiting(self) -> Any:
+        """The mask of the rows with no episode under way."""
+        return self.ended | ~self.started
 
     def forget(self, reason: str) -> None:
         """Every row needs a reset before it can step; `reason` goes in the error."""
@@ -48,15 +65,20 @@ class Episodes:
                     f"env {unfit.argmax()} {self._reason}: call reset() before step()"
                 )
 
-    def plan_reset(self, rows: Any, seeded: Any, others_rest: bool) -> None:
-        """Command the rows in the mask `rows`, or all, to reset."""
+    def plan_reset(self, rows: Any, seeded: np.ndarray | None, others_rest: bool) -> StepRequest:
+        """Command the rows in the mask `rows`, or all, to reset: with a seed if in `seeded`."""
         self._all_started = self._all_started or rows is None
         rows = ~self._nobody if rows is None else rows
-        self._write(self._xp.where(seeded, SEEDED_RESET, RESET), rows, others_rest)
+        command, commands = RESET, frozenset({RESET, REST})
+        if seeded is not None:
+            command = self._xp.where(self._ops.send(seeded), SEEDED_RESET, RESET)
+            commands |= {SEEDED_RESET}
+        self._write(command, rows, others_rest)
         self.started = self.started | rows
         self._all_started = self._all_started or bool(self._xp.all(self.started))
         self.ended = self.ended & ~rows
         self.is_new = False
+        return self._request(commands)
 
     def plan_step(self, rows: Any = None) -> Any:
         """Command the rows in the mask `rows`, or all, to step. Returns which will truly step."""
@@ -92,7 +114,7 @@ class Episodes:
         if not self._same_step:
             self.ended = ended if rows is None else self._xp.where(rows, ended, self.ended)
 
-    def record_landed(self, ids: Any, ended: Any) -> None:
+    def record_received(self, ids: Any, ended: Any) -> None:
         """The same, with one entry in `ended` for each of `ids`."""
         if not self._same_step:
             self.ended = self._ops.copy(self.ended)
@@ -106,6 +128,14 @@ class Episodes:
         if not self._xp.all(started):
             self._reason = "was restored without an episode"
         self.is_new = self.is_new and not self._xp.any(started)
+
+    def release(self) -> None:
+        """Let go of the buffer."""
+        del self._commands
+
+    def _request(self, commands: frozenset[int]) -> StepRequest:
+        # A shard on the host reads its commands for itself, and has a quick path for `EVERY_ROW`.
+        return EVERY_ROW if self._xp is np else StepRequest(only=commands)
 
     def _write(self, command: Any, rows: Any, others_rest: bool) -> None:
         # Rows in flight get back the command they have, so a worker reads the same either way.

@@ -1,5 +1,6 @@
 """Reads what the shards wrote into the values that the caller gets to keep."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,10 +9,12 @@ import numpy as np
 from manyenv.core.buffers import Buffers, ShardSpec
 from manyenv.core.commands import REST
 from manyenv.core.copies import own_copy
-from manyenv.core.layout import Leaf
+from manyenv.core.layout import Layout, Leaf
 from manyenv.core.shard import Infos, StepExtras
 from manyenv.core.values import batch_values
 from manyenv.pool.infos import Info, batch_blocks, batch_dense_infos, batch_infos, put, split_blocks
+
+Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]
 
 
 class Results:
@@ -21,37 +24,40 @@ class Results:
         self._layout = description.observation
         self._info_layout = description.info
         self._buffers = buffers
-        self._copy = copy
         self.has_dense_infos = description.info is not None
-        # `all_observations()` is every step's path, so a space of one array skips the tree.
-        self.all_observations: Callable[[], Any] = self.observations
+        self._everyone = np.ones(len(buffers.commands), np.bool_)
+        # These are every step's path, so each is one call of NumPy's where it can be.
+        self.all_rewards, self.all_true = buffers.rewards.copy, self._everyone.copy
+        self.all_terminated, self.all_truncated = buffers.terminated.copy, buffers.truncated.copy
+        # Not a method of this object, as a cycle would keep the buffers after `close`.
+        self.all_observations: Callable[[], Any] = functools.partial(
+            _observations, self._layout, buffers.observations, copy, None
+        )
         if self._layout.is_array:
             buffer = buffers.observations[0]
             self.all_observations = buffer.copy if copy else buffer.view
 
-    def observations(self, rows: np.ndarray | None = None) -> Any:
-        if rows is not None and self._layout.is_array:
-            return self._buffers.observations[0].take(rows, 0)
-        batches = []
-        for leaf, buffer in zip(self._layout.leaves, self._buffers.observations, strict=True):
-            if not leaf.fixed:
-                batches.append(_batch_objects(leaf, buffer if rows is None else buffer[rows]))
-            elif rows is None:
-                batches.append(buffer.copy() if self._copy else buffer.view())
-            else:
-                batches.append(buffer[rows])
-        return self._layout.join(batches)
+    def some_true(self, count: int) -> np.ndarray:
+        return self._everyone[:count].copy()
 
-    def infos(self, reports: Sequence[StepExtras], rows: np.ndarray | None) -> Info:
+    def rewards(self, rows: np.ndarray) -> np.ndarray:
+        return self._buffers.rewards[rows]
+
+    def observations(self, rows: np.ndarray) -> Any:
+        if self._layout.is_array:
+            return self._buffers.observations[0].take(rows, 0)
+        return _observations(self._layout, self._buffers.observations, True, rows)
+
+    def infos(self, extras: Sequence[StepExtras], rows: np.ndarray | None) -> Info:
         if self.has_dense_infos:
             commands = self._buffers.commands if rows is None else self._buffers.commands[rows]
             return self._dense(self._buffers.infos, rows, commands != REST)
-        return self._sparse([report.infos for report in reports], rows)
+        return self._sparse([part.infos for part in extras], rows)
 
     def add_finals(
         self,
         info: Info,
-        reports: Sequence[StepExtras],
+        extras: Sequence[StepExtras],
         rows: np.ndarray | None,
         ended: np.ndarray,
         dense: bool,
@@ -71,7 +77,7 @@ class Results:
         if self.has_dense_infos:
             final_info = self._dense(self._buffers.final_infos, rows, ended)
         else:
-            final_info = self._sparse([report.final_infos for report in reports], rows)
+            final_info = self._sparse([part.final_infos for part in extras], rows)
         put(info, "final_info", final_info, ended.copy())
 
     def _final_objects(self, count: int, places: np.ndarray, finished: np.ndarray) -> np.ndarray:
@@ -115,6 +121,20 @@ class Results:
             return batch_infos(by_row, len(self._buffers.commands))
         by_place = {i: by_row[row] for i, row in enumerate(rows.tolist()) if row in by_row}
         return batch_infos(by_place, len(rows))
+
+
+def _observations(
+    layout: Layout, buffers: list[np.ndarray], copy: bool, rows: np.ndarray | None
+) -> Any:
+    batches = []
+    for leaf, buffer in zip(layout.leaves, buffers, strict=True):
+        if not leaf.fixed:
+            batches.append(_batch_objects(leaf, buffer if rows is None else buffer[rows]))
+        elif rows is None:
+            batches.append(buffer.copy() if copy else buffer.view())
+        else:
+            batches.append(buffer[rows])
+    return layout.join(batches)
 
 
 def _batch_objects(leaf: Leaf, objects: np.ndarray) -> Any:

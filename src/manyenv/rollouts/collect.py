@@ -14,8 +14,9 @@ from manyenv.core.layout import Layout
 from manyenv.core.machine import require_memory
 from manyenv.core.values import unbatch_values
 from manyenv.pool.actions import ActionWriter
-from manyenv.pool.handle import Handle
-from manyenv.pool.pool import Pool
+from manyenv.pool.engine import Engine
+from manyenv.pool.pool import Pool, engine_of
+from manyenv.pool.stages.statistics import EpisodeStatistics
 from manyenv.rollouts import remote
 from manyenv.rollouts.rollout import Rollout, Share, assemble, share_of
 
@@ -36,51 +37,61 @@ def collect(
         steps: How many steps each row takes.
         on_workers: On Ray, send a copy of the policy to each worker, for that worker's rows.
     """
-    handle = Handle(envs, "collect()", owns=False)
-    description, ops = handle.description, handle.ops
+    engine = engine_of(envs, "collect()", owns=False)
+    description, ops = engine.description, engine.ops
     shape = positive("steps", steps), envs.num_envs
     row_bytes = shape[0] * description.transition_bytes()
     if envs.num_envs * row_bytes > _WORTH_CHECKING_BYTES:
         require_memory(envs.num_envs, row_bytes)
     if on_workers:
-        return _collect_on_workers(handle, policy, shape[0])
-    obs, next_obs = (_Track(handle.observation_layout, shape, ops) for _ in range(2))
+        return _collect_on_workers(engine, policy, shape[0])
+    obs, next_obs = (_Track(engine.observation_layout, shape, ops) for _ in range(2))
     action = _Track(description.action, shape, ops)
     reward = ops.zeros(shape, np.float64)
     terminated, truncated, valid = (ops.zeros(shape, np.bool_) for _ in range(3))
-    taken, keeper = handle.last_actions(), None
-    if handle.source.traits.writes_to_actions:
+    taken, keeper = engine.buffers.actions, None
+    if engine.source.traits.writes_to_actions:
         # Such an env gets the pool's own copy of its action, and may write to it.
         taken = [np.empty_like(buffer) for buffer in taken]
         keeper = ActionWriter(description.action, taken)
-    with handle.borrowed(AutoresetMode.SAME_STEP, dense_finals=True):
-        current = envs.reset()[0] if handle.is_new else handle.observations()
+    with engine.borrowed("collect()", AutoresetMode.SAME_STEP, dense_finals=True):
+        current = _begin(engine)
         for t in range(shape[0]):
             obs.write(t, current)
             chosen = policy(current)
             if keeper:
                 keeper.write_all(chosen)
-            current, reward[t], terminated[t], truncated[t], info = envs.step(chosen)
+            current, reward[t], terminated[t], truncated[t], info = engine.step(chosen)
             action.write_leaves(t, taken)
             next_obs.write(t, info["final_obs"])
             valid[t] = info["valid"]
     return Rollout(obs.join(), action.join(), reward, next_obs.join(), terminated, truncated, valid)
 
 
-def _collect_on_workers(handle: Handle, policy: Callable[[Any], Any], steps: int) -> Rollout:
-    blocks = remote.require_able(handle, "collect()")
-    with handle.borrowed(AutoresetMode.SAME_STEP):
-        handle.pool.reset() if handle.is_new else handle.observations()
+def _begin(engine: Engine) -> Any:
+    if engine.episodes.is_new:
+        return engine.reset()[0]
+    engine.episodes.require_started()
+    return engine.observations()
+
+
+def _collect_on_workers(engine: Engine, policy: Callable[[Any], Any], steps: int) -> Rollout:
+    blocks = remote.require_able(engine, "collect()")
+    with engine.borrowed("collect()", AutoresetMode.SAME_STEP):
+        _begin(engine)
         shares = remote.play(
-            handle, [functools.partial(_collect_share, policy, steps)] * len(blocks)
+            engine, [functools.partial(_collect_share, policy, steps)] * len(blocks)
         )
-    rollout = assemble(shares, blocks, handle.description)
-    handle.count_steps(rollout.reward, rollout.terminated | rollout.truncated)
+    rollout = assemble(shares, blocks, engine.description)
+    if statistics := engine.find(EpisodeStatistics):
+        ended = rollout.terminated | rollout.truncated
+        for step in zip(rollout.reward, np.ones_like(ended), ended, strict=True):
+            statistics.add(None, *step)
     return rollout
 
 
 def _collect_share(policy: Callable[[Any], Any], steps: int, pool: Pool) -> Share:
-    return share_of(collect(pool, policy, steps), Handle(pool, "a worker").description)
+    return share_of(collect(pool, policy, steps), engine_of(pool, "a worker").description)
 
 
 class _Track:

@@ -9,8 +9,8 @@ from gymnasium.vector import AutoresetMode
 from tqdm import tqdm
 
 from manyenv.core.errors import EnvError, positive, positive_or_none
-from manyenv.pool.handle import Handle
-from manyenv.pool.pool import Pool
+from manyenv.pool.engine import Engine
+from manyenv.pool.pool import Pool, engine_of
 from manyenv.rollouts import remote
 from manyenv.rollouts.evaluation import MOST_REPLAYS, Evaluation, actions_and_state, episode_seeds
 
@@ -45,40 +45,41 @@ def evaluate(
         progress: Show a progress bar.
         on_workers: On Ray, send a copy of the policy to each worker, with a share of the episodes.
     """
-    handle = Handle(envs, "evaluate()", owns=False)
-    handle.require("masked_reset", "seed")
+    engine = engine_of(envs, "evaluate()", owns=False)
+    engine.require("masked_reset", "evaluate()")
+    engine.require("seed", "evaluate()")
     seeds = episode_seeds(seed, positive("episodes", episodes))
     cap = positive_or_none("max_episode_steps", max_episode_steps)
     if on_workers:
-        return _evaluate_on_workers(handle, policy, seeds, state, cap)
-    handle.end_episodes("was used by evaluate()")
+        return _evaluate_on_workers(engine, policy, seeds, state, cap)
+    engine.end_episodes("was used by evaluate()")
     bar = tqdm(total=len(seeds), unit=" episodes", leave=False, disable=not progress)
     try:
-        with bar, handle.not_learning(), handle.borrowed(AutoresetMode.DISABLED):
-            player, recurrent = _Player(handle, seeds, cap), state is not None
+        with bar, engine.not_learning(), engine.borrowed("evaluate()", AutoresetMode.DISABLED):
+            player, recurrent = _Player(engine, seeds, cap), state is not None
             while player.playing.any():
                 if not recurrent:
                     actions = policy(player.observations)
                 else:
-                    starts = handle.ops.send(player.starts.copy())
+                    starts = engine.ops.send(player.starts.copy())
                     actions, state = actions_and_state(policy(player.observations, state, starts))
                 bar.update(player.step(actions))
     finally:
-        handle.end_episodes("was used by evaluate()")
+        engine.end_episodes("was used by evaluate()")
     return player.result
 
 
 def _evaluate_on_workers(
-    handle: Handle, policy: Callable[..., Any], seeds: np.ndarray, state: Any, cap: int | None
+    engine: Engine, policy: Callable[..., Any], seeds: np.ndarray, state: Any, cap: int | None
 ) -> Evaluation:
-    blocks, rows = remote.require_able(handle, "evaluate()"), handle.pool.num_envs
+    blocks, rows = remote.require_able(engine, "evaluate()"), engine.num_envs
     shares = np.split(seeds, [len(seeds) * block.start // rows for block in blocks[1:]])
     jobs: list[Callable[[Pool], Any]] = [
         functools.partial(_play_share, policy, share, remote.rows_of(state, block, rows), cap)
         for block, share in zip(blocks, shares, strict=True)
     ]
-    handle.end_episodes("was used by evaluate()")
-    parts = [part for part in remote.play(handle, jobs) if part]
+    engine.end_episodes("was used by evaluate()")
+    parts = [part for part in remote.play(engine, jobs) if part]
     returns, lengths, capped = map(np.concatenate, zip(*parts, strict=True))
     return Evaluation(returns, lengths, seeds, capped)
 
@@ -96,10 +97,10 @@ def _play_share(
 class _Player:
     """Deals the episodes out to rows, in order, as rows come free."""
 
-    def __init__(self, handle: Handle, seeds: np.ndarray, cap: int | None) -> None:
-        self._handle = handle
+    def __init__(self, engine: Engine, seeds: np.ndarray, cap: int | None) -> None:
+        self._engine = engine
         self._cap = cap
-        count, rows = len(seeds), handle.pool.num_envs
+        count, rows = len(seeds), engine.num_envs
         self.result = Evaluation(
             np.zeros(count), np.zeros(count, np.int64), seeds, np.zeros(count, np.bool_)
         )
@@ -108,25 +109,25 @@ class _Player:
         self._episode = np.full(rows, _IDLE)
         self._returns = np.zeros(rows)
         self._lengths = np.zeros(rows, np.int64)
-        self._can_rest = "rest" in handle.pool.capabilities
+        self._can_rest = "rest" in engine.capabilities
         everyone = np.ones(rows, np.bool_)
         self._deal(everyone)
         self._start(everyone)
 
     def step(self, actions: Any) -> int:
         """Returns how many episodes this step finished."""
-        handle, playing = self._handle, self.playing
+        engine, playing = self._engine, self.playing
         mask = playing if self._can_rest and not playing.all() else None
-        self.observations, _, terminated, truncated, info = handle.pool.step(actions, mask)
-        ended = handle.ops.fetch(terminated | truncated)
-        self._returns += handle.last_rewards()
+        self.observations, _, terminated, truncated, info = engine.step(actions, mask)
+        ended = engine.ops.fetch(terminated | truncated)
+        self._returns += engine.last_rewards()
         self._lengths += 1
         over = ended if self._cap is None else ended | (playing & (self._lengths >= self._cap))
         if not over.any():
             self.starts = over
             return 0
         finished = over & playing
-        if handle.restarts:
+        if engine.restarts:
             lost = info["restarted"] & playing
             self._count_replays(lost)
             finished &= ~lost
@@ -151,7 +152,7 @@ class _Player:
         self._returns[rows] = self._lengths[rows] = 0
         if rows.any() and self.playing.any():
             seeds = self.result.seeds[self._episode]
-            self.observations, _ = self._handle.pool.reset(seed=seeds, mask=rows)
+            self.observations, _ = self._engine.reset(seed=seeds, mask=rows)
 
     def _count_replays(self, lost: np.ndarray) -> None:
         for row in lost.nonzero()[0].tolist():

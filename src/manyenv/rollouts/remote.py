@@ -11,22 +11,25 @@ from gymnasium.vector import AutoresetMode
 from manyenv.core.buffers import Arrays, Column
 from manyenv.core.errors import EnvError, Unsupported, env_failure
 from manyenv.core.shard import OUTSIDE_ENVS, RemoteJob, Shard, SourceTraits, StepExtras, StepRequest
-from manyenv.pool.handle import Handle
+from manyenv.pool.engine import Engine
 from manyenv.pool.pool import Pool
+from manyenv.pool.shard_access import run_on_workers
 
 
-def require_able(handle: Handle, user: str) -> list[range]:
+def require_able(engine: Engine, user: str) -> list[range]:
     """Returns each worker's rows."""
-    if handle.pool.backend != "ray":
+    if engine.backend != "ray":
         raise Unsupported(f"{user} with on_workers=True needs backend='ray'")
-    if not handle.is_plain:
+    if not engine.is_plain:
         raise Unsupported(f"{user} with on_workers=True cannot restart, normalise or record video")
-    return handle.blocks
+    return engine.blocks
 
 
-def play(handle: Handle, jobs: list[Callable[[Pool], Any]]) -> list[Any]:
+def play(engine: Engine, jobs: list[Callable[[Pool], Any]]) -> list[Any]:
     """Run each job on its worker. The pool that it gets goes on from where the rows are."""
-    return handle.visit([RemoteJob(functools.partial(_on_worker, job)) for job in jobs])
+    return run_on_workers(
+        engine, "on_workers=True", [RemoteJob(functools.partial(_on_worker, job)) for job in jobs]
+    )
 
 
 def _on_worker(
@@ -36,11 +39,10 @@ def _on_worker(
     executor: Any = _Borrowed(shard, arrays, block, cursor)
     source: Any = SimpleNamespace(name="the env", kind="on a worker", traits=SourceTraits())
     mode = AutoresetMode.SAME_STEP
-    settings: Any = {"batch_size": len(block), "episode_stats": False, "restarts": False}
-    with Pool(
-        executor, shard.description, source=source, autoreset_mode=mode, copy=True, **settings
-    ) as pool:
-        Handle(pool, "a worker").assume_started()
+    engine = Engine(executor, shard.description, source, autoreset_mode=mode)
+    with Pool(engine) as pool:
+        # The rows' episodes are under way, and the buffers show them.
+        engine.episodes.plan_reset(None, None, others_rest=True)
         try:
             return job(pool)
         except EnvError:

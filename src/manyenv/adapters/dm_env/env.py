@@ -8,10 +8,10 @@ from dm_env import Environment, StepType, TimeStep, specs
 from gymnasium.vector import AutoresetMode
 
 from manyenv.adapters.dm_env.nests import Nest
+from manyenv.adapters.restarts import refuse_restarts
 from manyenv.core.copies import own_copy
 from manyenv.pool.arguments import Seed, read_seeds
-from manyenv.pool.handle import Handle
-from manyenv.pool.pool import Pool
+from manyenv.pool.pool import Pool, engine_of
 
 
 class PoolEnvironment(Environment):
@@ -28,19 +28,19 @@ class PoolEnvironment(Environment):
     def __init__(
         self, envs: Pool, seed: Seed, leave_out: Iterable[str], allow_restarts: bool
     ) -> None:
-        handle = Handle(envs, "to_dm_env()")
-        handle.refuse_restarts(allow_restarts)
+        engine = engine_of(envs, "to_dm_env()")
+        refuse_restarts(engine, "to_dm_env()", allow_restarts)
         read_seeds(seed, envs.num_envs)
         self.pool = envs
         self.num_envs = envs.num_envs
         self._batch = (envs.num_envs,)
-        self._ops = handle.ops
-        self._observation = Nest(handle.observation_layout, leave_out)
-        self._action = Nest(handle.description.action)
+        self._ops = engine.ops
+        self._observation = Nest(engine.observation_layout, leave_out)
+        self._action = Nest(engine.description.action)
         self._seed = own_copy(seed)
         self._is_new = True
         # Last, so that a refusal leaves the pool as it was.
-        handle.set_mode(AutoresetMode.NEXT_STEP)
+        engine.claim("to_dm_env()", AutoresetMode.NEXT_STEP)
 
     def reset(self) -> TimeStep:
         """Start a new episode in every row."""

@@ -11,12 +11,12 @@ from jax import lax
 from jax.experimental import io_callback
 
 from manyenv.adapters.jax.arguments import is_traced, read_actions
-from manyenv.adapters.jax.host import HostEngine
+from manyenv.adapters.jax.host import HostBackend
 from manyenv.adapters.jax.outputs import Outputs
-from manyenv.adapters.jax.pure import PureEngine
+from manyenv.adapters.jax.pure import PureBackend
 from manyenv.adapters.jax.seeds import Seeds, count_from, read_seed
 from manyenv.core.errors import EnvError, positive
-from manyenv.pool.handle import Handle
+from manyenv.pool.engine import Engine
 from manyenv.rollouts.evaluation import MOST_REPLAYS, Evaluation, actions_and_state, episode_seeds
 
 _LONGEST = 2**31 - 1
@@ -62,15 +62,15 @@ class _Play(NamedTuple):
 class Player:
     def __init__(
         self,
-        handle: Handle,
-        engine: HostEngine | PureEngine,
+        engine: Engine,
+        backend: HostBackend | PureBackend,
         outputs: Outputs,
         policy: Callable[..., Any],
     ) -> None:
-        self._handle, self._engine, self._outputs = handle, engine, outputs
+        self._engine, self._backend, self._outputs = engine, backend, outputs
         self._policy = policy
-        self._rows = handle.pool.num_envs
-        self._can_rest = "rest" in handle.pool.capabilities
+        self._rows = engine.num_envs
+        self._can_rest = "rest" in engine.capabilities
 
     def play(self, episodes: int, seed: Any, memory: Any, cap: int | None) -> Evaluation:
         self._count = count = positive("episodes", episodes)
@@ -92,7 +92,7 @@ class Player:
     def _play(self, first: Seeds, memory: Any) -> _Scores:
         count, rows = self._count, self._rows
         episode = jnp.minimum(jnp.arange(rows, dtype=np.int32), count)
-        state, results = self._engine.init(self._seeds(first, episode), learns=False)
+        state, results = self._backend.init(self._seeds(first, episode), learns=False)
         start = _Play(
             state=state,
             obs=self._outputs.observations(results),
@@ -123,10 +123,10 @@ class Player:
             actions, memory = self._policy(play.obs), None
         else:
             actions, memory = actions_and_state(self._policy(play.obs, play.memory, play.starts))
-        batches = read_actions(self._handle.description.action, actions, self._rows)
+        batches = read_actions(self._engine.description.action, actions, self._rows)
         playing = play.episode < self._count
         mask = playing if self._can_rest else None
-        state, results = self._engine.tally(play.state, batches, mask, play.totals)
+        state, results = self._backend.tally(play.state, batches, mask, play.totals)
         ended = results["terminated", None] | results["truncated", None]
         lengths = play.lengths + 1
         over = ended if self._cap is None else ended | (playing & (lengths >= self._cap))
@@ -154,13 +154,13 @@ class Player:
         turns = jnp.cumsum(finished, dtype=np.int32)
         episode = jnp.where(finished, jnp.minimum(play.dealt + turns - 1, count), play.episode)
         replays = jnp.where(finished, 0, play.replays + lost.astype(np.int32))
-        if self._handle.restarts:
+        if self._engine.restarts:
             give_up = lambda: io_callback(_give_up, None, replays, episode)  # noqa: E731
             lax.cond(replays.max() > MOST_REPLAYS, give_up, lambda: None)
         # Idle rows that cannot rest play on, and are ignored.
         starts = over & (episode < count) if self._can_rest else over
         seeds = self._seeds(first, episode)
-        state, results = self._engine.reset(play.state, starts, seeds, learns=False)
+        state, results = self._backend.reset(play.state, starts, seeds, learns=False)
         return play._replace(
             state=state,
             obs=self._outputs.observations(results),

@@ -19,8 +19,7 @@ from manyenv.adapters.jax.host_call import Arrays, HostCall
 from manyenv.adapters.jax.host_results import Filler
 from manyenv.adapters.jax.outputs import Output, Outputs, Results, by_role
 from manyenv.adapters.jax.seeds import Seeds, for_pool
-from manyenv.pool.handle import Handle
-from manyenv.pool.pool import Pool
+from manyenv.pool.engine import Engine
 
 # Up to this many, most steps end no episode, and a whole batch of final observations is waste.
 _FEW_ROWS = 128
@@ -38,23 +37,23 @@ class _Turn:
         self.reads_infos = False  # Whether any sim passes on the envs' own.
 
 
-_turns: weakref.WeakKeyDictionary[Pool, _Turn] = weakref.WeakKeyDictionary()
+_turns: weakref.WeakKeyDictionary[Engine, _Turn] = weakref.WeakKeyDictionary()
 
 
-class HostEngine:
+class HostBackend:
     state_words = 2
 
-    def __init__(self, handle: Handle, outputs: Outputs, use_ffi: bool) -> None:
-        self._handle, self._pool = handle, handle.pool
+    def __init__(self, engine: Engine, outputs: Outputs, use_ffi: bool) -> None:
+        self._engine = engine
         self._outputs = outputs
         self._use_ffi = use_ffi
-        self._layout = handle.description.action
-        self._turn = _turns.setdefault(handle.pool, _Turn())
+        self._layout = engine.description.action
+        self._turn = _turns.setdefault(engine, _Turn())
         self._calls: dict[Any, HostCall] = {}
         self._turn.mode = None  # Building a sim has set the pool's.
         self._turn.reads_infos |= outputs.has_env_infos
-        self._everyone = np.ones(handle.pool.num_envs, np.bool_)
-        handle.watch(self._catch_up, self._catch_up)
+        self._everyone = np.ones(engine.num_envs, np.bool_)
+        engine.watch(self._catch_up, self._catch_up)
         # Last in, first out: this must run before the pools are closed at exit.
         atexit.unregister(_await_programs)
         atexit.register(_await_programs)
@@ -87,7 +86,7 @@ class HostEngine:
 
     def recv(self, state: Any, mode: AutoresetMode) -> tuple[jax.Array, Results]:
         outputs = self._outputs.recv(mode is AutoresetMode.SAME_STEP)
-        return self._call(self._recv, (), state, [], outputs, self._pool.batch_size)
+        return self._call(self._recv, (), state, [], outputs, self._engine.batch_size)
 
     def _call(
         self,
@@ -102,10 +101,10 @@ class HostEngine:
         arguments = list(arguments) if state is None else [state, *arguments]
         given = [jax.ShapeDtypeStruct(argument.shape, argument.dtype) for argument in arguments]
         results = [jax.ShapeDtypeStruct((self.state_words,), np.uint32)]
-        results += [output.struct(rows or self._pool.num_envs) for output in outputs]
+        results += [output.struct(rows or self._engine.num_envs) for output in outputs]
         key = work.__name__, settings, tuple(given), tuple(results)
         if key not in self._calls:
-            filler = Filler(self._handle, outputs, results[1:])
+            filler = Filler(self._engine, outputs, results[1:])
             run = self._in_turn(work, settings, filler, checks_ticket=state is not None)
             self._calls[key] = HostCall(run, given, results, self._use_ffi)
         state, *arrays = self._calls[key](*arguments)
@@ -150,8 +149,8 @@ class HostEngine:
         words, kinds, *given = arguments
         mask = given[0].copy() if given else None
         seeds = for_pool(words, kinds, self._everyone if mask is None else mask)
-        with contextlib.nullcontext() if learns else self._handle.not_learning():
-            observations, _ = self._pool.reset(seed=seeds, mask=mask)
+        with contextlib.nullcontext() if learns else self._engine.not_learning():
+            observations, _ = self._engine.reset(seed=seeds, mask=mask)
         self._turn.in_flight = 0
         return (observations,)
 
@@ -159,39 +158,38 @@ class HostEngine:
         if mode is not self._turn.mode:
             self._set_mode(mode)
         if len(arguments) == 1 and self._layout.is_array:
-            return self._pool.step(arguments[0])
+            return self._engine.step(arguments[0])
         count = len(self._layout.leaves)
         mask = arguments[count].copy() if len(arguments) > count else None
-        return self._pool.step(self._layout.join(arguments), mask)
+        return self._engine.step(self._layout.join(arguments), mask)
 
     def _tally(self, arguments: Arrays) -> tuple[Any, ...]:
-        with self._handle.not_learning():
+        with self._engine.not_learning():
             answer = self._step(arguments[1:], AutoresetMode.DISABLED)
         before = np.ascontiguousarray(arguments[0]).view(np.float64)[:, 0]
-        return *answer, before + self._handle.last_rewards()
+        return *answer, before + self._engine.last_rewards()
 
     def _send(self, arguments: Arrays, mode: AutoresetMode) -> tuple[Any, ...]:
         if mode is not self._turn.mode:
             self._set_mode(mode)
-        self._pool.send(self._layout.join(arguments), arguments[-1])
+        self._engine.send(self._layout.join(arguments), arguments[-1])
         self._turn.in_flight += len(arguments[-1])
         return ()
 
     def _recv(self, arguments: Arrays) -> tuple[Any, ...]:
-        size = self._pool.batch_size
+        size = self._engine.batch_size
         if self._turn.in_flight < size:
             raise RuntimeError(
                 f"recv() returns batch_size={size} rows, but {self._turn.in_flight} are in "
                 "flight: send() more first"
             )
-        answer = self._pool.recv()
+        answer = self._engine.recv()
         self._turn.in_flight -= size
         return answer
 
     def _set_mode(self, mode: AutoresetMode) -> None:
-        self._handle.set_mode(mode, dense_finals=self._pool.num_envs > _FEW_ROWS)
-        if not self._turn.reads_infos:
-            self._handle.skip_env_infos()
+        dense_finals = self._engine.num_envs > _FEW_ROWS
+        self._engine.claim("to_jax()", mode, dense_finals, env_infos=self._turn.reads_infos)
         self._turn.mode = mode
 
     def _catch_up(self) -> None:

@@ -12,7 +12,7 @@ from manyenv.adapters.jax.host_call import Arrays
 from manyenv.adapters.jax.outputs import Output
 from manyenv.core.layout import Path
 from manyenv.core.values import SpaceMismatch, as_numbers, conform, first_true
-from manyenv.pool.handle import Handle
+from manyenv.pool.engine import Engine
 from manyenv.pool.infos import POOL_KEYS, Info
 
 
@@ -27,10 +27,10 @@ class _Answer(NamedTuple):
 
 class Filler:
     def __init__(
-        self, handle: Handle, outputs: Sequence[Output], structs: Sequence[jax.ShapeDtypeStruct]
+        self, engine: Engine, outputs: Sequence[Output], structs: Sequence[jax.ShapeDtypeStruct]
     ) -> None:
-        self._layout = handle.observation_layout
-        self._device = handle.description.device
+        self._layout = engine.observation_layout
+        self._device = engine.description.device
         self._outputs = outputs
         self._readers = [self._reader(output) for output in outputs]
         self._narrowed = [

@@ -8,7 +8,7 @@ import numpy as np
 
 from manyenv.core.errors import Unsupported, did_you_mean
 from manyenv.core.layout import Layout, Path, path_name
-from manyenv.pool.handle import Handle
+from manyenv.pool.engine import Engine
 
 _BOOL, _FLOAT, _INT = np.dtype(np.bool_), np.dtype(np.float64), np.dtype(np.int64)
 # `TimeStep.info` keeps these for itself. As in a pool, an env's own move to "env_" + key.
@@ -72,10 +72,10 @@ def _plain(role: str, dtype: Any, key: Any = None, shape: tuple[int, ...] = ()) 
 class Outputs:
     """The outputs of each kind of call on one pool."""
 
-    def __init__(self, handle: Handle, wanted: Mapping[str, Any]) -> None:
-        self._layout = layout = handle.observation_layout
-        dense = handle.description.info
-        for one in (layout, handle.description.action):
+    def __init__(self, engine: Engine, wanted: Mapping[str, Any]) -> None:
+        self._layout = layout = engine.observation_layout
+        dense = engine.description.info
+        for one in (layout, engine.description.action):
             _require_holdable(one)
         self.reset = [
             Output("obs", i, leaf.shape, leaf.dtype, leaf.name)
@@ -84,9 +84,9 @@ class Outputs:
         self._infos = _declared(wanted) if dense is None else _dense(dense, wanted)
         self.has_env_infos = bool(self._infos)
         self._extras = []
-        if handle.has_statistics:
+        if engine.has_statistics:
             self._extras += [_plain("episode", _FLOAT, "r"), _plain("episode", _INT, "l")]
-        if handle.restarts:
+        if engine.restarts:
             self._extras.append(_plain("restarted", _BOOL))
         self._core = [
             *self.reset,

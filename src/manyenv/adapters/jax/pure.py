@@ -14,16 +14,16 @@ from manyenv.adapters.jax.native.routine import Routine, link
 from manyenv.adapters.jax.outputs import Output, Outputs, Results, by_role
 from manyenv.adapters.jax.seeds import Seeds
 from manyenv.core.errors import Unsupported
-from manyenv.pool.handle import Handle
+from manyenv.pool.engine import Engine
 
 
-class PureEngine:
-    def __init__(self, handle: Handle, outputs: Outputs, use_ffi: bool) -> None:
-        self._plan = Plan(handle)
+class PureBackend:
+    def __init__(self, engine: Engine, outputs: Outputs, use_ffi: bool) -> None:
+        self._plan = Plan(engine)
         self._outputs = outputs
         self._use_ffi = use_ffi
         self.state_words = self._plan.state.words
-        handle.watch(_refuse_access, helpers.keep(self._plan.threads, handle.pool))
+        engine.watch(_refuse_access, helpers.keep(self._plan.threads, engine))
 
     def init(self, seeds: Seeds, learns: bool = True) -> tuple[jax.Array, Results]:
         first = {"first_values": self._plan.first_values}

@@ -8,14 +8,13 @@ from gymnasium.vector import AutoresetMode
 
 from manyenv.adapters.jax import evaluate, ffi
 from manyenv.adapters.jax.arguments import read_actions, read_env_ids, read_mask, read_state
-from manyenv.adapters.jax.host import HostEngine
+from manyenv.adapters.jax.host import HostBackend
 from manyenv.adapters.jax.outputs import Outputs, TimeStep
-from manyenv.adapters.jax.pure import PureEngine
+from manyenv.adapters.jax.pure import PureBackend
 from manyenv.adapters.jax.seeds import Seeds, read_seeds
 from manyenv.core.closing import Closing
 from manyenv.core.errors import Unsupported, not_one_of
-from manyenv.pool.handle import Handle
-from manyenv.pool.pool import Pool
+from manyenv.pool.pool import Pool, engine_of
 from manyenv.rollouts.evaluation import Evaluation
 from manyenv.sources.compiled.source import CompiledSource
 
@@ -33,21 +32,21 @@ class Sim(Closing):
     """
 
     def __init__(self, envs: Pool, autoreset_mode: Any, info: Mapping[str, Any]) -> None:
-        self._handle = handle = Handle(envs, "to_jax()")
+        self._engine = engine = engine_of(envs, "to_jax()")
         self.autoreset_mode = _read_mode(autoreset_mode)
         self._same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
         self.num_envs, self.batch_size = envs.num_envs, envs.batch_size
         self.single_observation_space = envs.single_observation_space
         self.single_action_space = envs.single_action_space
-        self._outputs = Outputs(handle, info)
-        handle.set_mode(self.autoreset_mode)
+        self._outputs = Outputs(engine, info)
+        engine.claim("to_jax()", self.autoreset_mode)
         self.is_pure = (
-            isinstance(handle.source, CompiledSource)
-            and handle.is_plain
+            isinstance(engine.source, CompiledSource)
+            and engine.is_plain
             and envs.batch_size == envs.num_envs
         )
-        engine = PureEngine if self.is_pure else HostEngine
-        self._engine = engine(handle, self._outputs, ffi.is_usable())
+        backend = PureBackend if self.is_pure else HostBackend
+        self._backend = backend(engine, self._outputs, ffi.is_usable())
         # So that a call outside `jit` is one program too.
         self._init, self._reset = jax.jit(self._do_init), jax.jit(self._do_reset)
         self._step = jax.jit(self._do_step)
@@ -64,8 +63,8 @@ class Sim(Closing):
     def step(self, state: Any, actions: Any, mask: Any = None) -> tuple[jax.Array, TimeStep]:
         """Step every row, or those in `mask`. The others rest, and are not `valid`."""
         if mask is not None:
-            self._require("rest", "step() with a mask")
-        batches = read_actions(self._handle.description.action, actions, self.num_envs)
+            self._engine.require("rest", "step() with a mask")
+        batches = read_actions(self._engine.description.action, actions, self.num_envs)
         return self._step(self._read_state(state), batches, read_mask(mask, self.num_envs))
 
     def reset(self, state: Any, mask: Any, seeds: Any = None) -> tuple[jax.Array, Any]:
@@ -75,7 +74,7 @@ class Sim(Closing):
         state and every row's observation.
         """
         if mask is not None:
-            self._require("masked_reset", "reset() with a mask")
+            self._engine.require("masked_reset", "reset() with a mask")
         mask, seeds = read_mask(mask, self.num_envs), read_seeds(seeds, self.num_envs)
         return self._reset(self._read_state(state), mask, seeds)
 
@@ -83,7 +82,7 @@ class Sim(Closing):
         """Start one step of the rows `env_ids` (default: all), with one action for each."""
         self._require_first_ready("send()")
         rows = read_env_ids(env_ids, self.num_envs)
-        batches = read_actions(self._handle.description.action, actions, len(rows))
+        batches = read_actions(self._engine.description.action, actions, len(rows))
         return self._send(self._read_state(state), batches, rows)
 
     def recv(self, state: Any) -> tuple[jax.Array, TimeStep]:
@@ -106,48 +105,44 @@ class Sim(Closing):
         its earlier states are stale afterwards.
         """
         for capability in ("masked_reset", "seed"):
-            self._require(capability, "evaluate()")
-        player = evaluate.Player(self._handle, self._engine, self._outputs, policy)
+            self._engine.require(capability, "evaluate()")
+        player = evaluate.Player(self._engine, self._backend, self._outputs, policy)
         return player.play(episodes, seed, state, max_episode_steps)
 
     def close(self) -> None:
         """Close the pool. It is safe to call twice."""
-        self._handle.pool.close()
+        self._engine.close()
 
     def __repr__(self) -> str:
-        source = self._handle.source
+        source = self._engine.source
         return (
             f"Sim({source.name}, {source.kind}, num_envs={self.num_envs}, "
             f"autoreset_mode={self.autoreset_mode.value!r}, is_pure={self.is_pure})"
         )
 
     def _do_init(self, seeds: Seeds) -> tuple[jax.Array, Any]:
-        state, results = self._engine.init(seeds)
+        state, results = self._backend.init(seeds)
         return state, self._outputs.observations(results)
 
     def _do_reset(self, state: Any, mask: Any, seeds: Seeds) -> tuple[jax.Array, Any]:
-        state, results = self._engine.reset(state, mask, seeds)
+        state, results = self._backend.reset(state, mask, seeds)
         return state, self._outputs.observations(results)
 
     def _do_step(self, state: Any, actions: list[Any], mask: Any) -> tuple[jax.Array, TimeStep]:
-        state, results = self._engine.step(state, actions, mask, self.autoreset_mode)
+        state, results = self._backend.step(state, actions, mask, self.autoreset_mode)
         return state, self._outputs.time_step(results, self._same_step)
 
     def _do_send(self, state: Any, actions: list[Any], env_ids: Any) -> jax.Array:
-        assert isinstance(self._engine, HostEngine)
-        return self._engine.send(state, actions, env_ids, self.autoreset_mode)
+        assert isinstance(self._backend, HostBackend)
+        return self._backend.send(state, actions, env_ids, self.autoreset_mode)
 
     def _do_recv(self, state: Any) -> tuple[jax.Array, TimeStep]:
-        assert isinstance(self._engine, HostEngine)
-        state, results = self._engine.recv(state, self.autoreset_mode)
+        assert isinstance(self._backend, HostBackend)
+        state, results = self._backend.recv(state, self.autoreset_mode)
         return state, self._outputs.time_step(results, self._same_step)
 
     def _read_state(self, state: Any) -> Any:
-        return read_state(state, self._engine.state_words)
-
-    def _require(self, capability: str, what: str) -> None:
-        if capability not in self._handle.pool.capabilities:
-            Handle(self._handle.pool, what, owns=False).require(capability)
+        return read_state(state, self._backend.state_words)
 
     def _require_first_ready(self, what: str) -> None:
         if self.is_pure:

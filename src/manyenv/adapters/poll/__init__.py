@@ -15,8 +15,7 @@ from manyenv.frontend.make import make
 from manyenv.multi.handle import MultiHandle
 from manyenv.multi.pool import MultiPool
 from manyenv.pool.arguments import Seed, read_seeds
-from manyenv.pool.handle import Handle
-from manyenv.pool.pool import Pool
+from manyenv.pool.pool import Pool, engine_of
 from manyenv.sources.external.external import External
 
 _USER = "to_poll()"
@@ -60,14 +59,14 @@ def to_poll(x: Any, *, seed: Seed = None, **make_args: Any) -> Poller | External
             raise TypeError(f"{_USER} cannot seed an External: its simulators start the episodes")
         return ExternalPoll(x)
     if isinstance(x, MultiPool):
-        handle = MultiHandle(x, _USER)
-        return Poller(handle, RosterAgents(handle), seed)
+        agents = MultiHandle(x, _USER)
+        return Poller(agents.engine, RosterAgents(agents), seed)
     if not isinstance(x, Pool):
         raise TypeError(
             f"{_USER} takes a pool from manyenv.make or make_multi, with no vector wrapper around "
             f"it; an External; or a list of factories. Got {x!r:.80}"
         )
-    return Poller(Handle(x, _USER), SingleAgent(x.single_action_space), seed)
+    return Poller(engine_of(x, _USER), SingleAgent(x.single_action_space), seed)
 
 
 def _from_factories(factories: Factories, seed: Seed, make_args: dict[str, Any]) -> Poller:
@@ -85,7 +84,7 @@ def _from_factories(factories: Factories, seed: Seed, make_args: dict[str, Any])
     pool = make(builders, autoreset_mode="Disabled", **make_args)
     try:
         pickles = pool.backend not in ("inline", "threads")
-        return Poller(Handle(pool, _USER), DictAgents(pickles), seed)
+        return Poller(engine_of(pool, _USER), DictAgents(pickles), seed)
     except BaseException:
         pool.close()
         raise

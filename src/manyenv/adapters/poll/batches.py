@@ -8,17 +8,17 @@ import numpy as np
 from manyenv.adapters.poll.turn import Landed
 from manyenv.core.layout import Layout, Leaf
 from manyenv.core.values import batch_values, unbatch_values
-from manyenv.pool.handle import Handle
+from manyenv.pool.engine import Engine
 from manyenv.pool.infos import info_of_row
-from manyenv.pool.pool import Step
+from manyenv.pool.results import Step
 
 
 def split_results(
-    handle: Handle, results: Step, envs: list[int], whole: bool = False
+    engine: Engine, results: Step, envs: list[int], whole: bool = False
 ) -> list[Landed]:
     """The results hold the rows `envs`; or if `whole`, every row, of which those are wanted."""
     observations, rewards, terminated, truncated, info = results
-    layout, count = handle.observation_layout, len(rewards)
+    layout, count = engine.observation_layout, len(rewards)
     places = envs if whole else list(range(count))
     columns = []
     for leaf, batch in zip(layout.leaves, layout.split(observations), strict=True):
@@ -35,7 +35,7 @@ def split_results(
     valid = _take(info, "valid").tolist()
     if not whole:
         _take(info, "env_id")
-    restarted = _take(info, "restarted") if handle.restarts else None
+    restarted = _take(info, "restarted") if engine.restarts else None
     rewards, terminated, truncated = rewards.tolist(), terminated.tolist(), truncated.tolist()
     return [
         Landed(

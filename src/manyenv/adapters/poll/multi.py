@@ -37,4 +37,5 @@ class RosterAgents:
         return [leaf for a, blank in self._blanks.items() for leaf in actions.get(a, blank)]
 
     def unwrap(self, env: Any) -> Any:
-        return env
+        """The PettingZoo env, without its bridge."""
+        return env.env

@@ -15,9 +15,11 @@ from manyenv.core.buffers import join_seed
 from manyenv.core.closing import Closing
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import EnvError
+from manyenv.core.shard import Call
 from manyenv.core.values import SpaceMismatch
 from manyenv.pool.arguments import Seed, read_env_ids, read_seeds
-from manyenv.pool.handle import Handle
+from manyenv.pool.engine import Engine
+from manyenv.pool.shard_access import env_objects
 
 
 class Poller(Closing):
@@ -26,14 +28,14 @@ class Poller(Closing):
     Use it from one thread at a time.
     """
 
-    def __init__(self, handle: Handle, agents: Agents, seed: Seed) -> None:
-        self._handle, self._pool, self._agents = handle, handle.pool, agents
-        self._envs = range(self._pool.num_envs)
-        handle.require("masked_reset")
+    def __init__(self, engine: Engine, agents: Agents, seed: Seed) -> None:
+        self._engine, self._agents = engine, agents
+        self._envs = range(self._engine.num_envs)
+        engine.require("masked_reset", "to_poll()")
         read_seeds(seed, len(self._envs))
-        handle.set_mode(AutoresetMode.DISABLED)
-        free = "first_ready" in self._pool.capabilities
-        self._rows = FreeRows(handle) if free else LockedRows(handle)
+        engine.claim("to_poll()", AutoresetMode.DISABLED)
+        free = "first_ready" in self._engine.capabilities
+        self._rows = FreeRows(engine) if free else LockedRows(engine)
         # An env is in one of these four. Only after `try_reset` is it both ready and waiting.
         self._moving: dict[int, bool] = {}  # True if it is being reset.
         self._ready: dict[int, Turn | EnvError] = {}
@@ -128,19 +130,21 @@ class Poller(Closing):
     def try_render(self, env_id: int | None = None) -> Any:
         """What one env, by default the first, renders after any step that it has begun."""
         self._require_open()
-        return self._pool.render([self._read_id(0 if env_id is None else env_id)])[0]
+        return self._engine.access(
+            "render()", Call([self._read_id(0 if env_id is None else env_id)], "render", (), {})
+        )[0]
 
     def get_sub_environments(self) -> list[Any]:
         """The env objects themselves, or an empty list if there are none in this process."""
         self._require_open()
-        return [self._agents.unwrap(env) for env in self._handle.env_objects()]
+        return [self._agents.unwrap(env) for env in env_objects(self._engine)]
 
     def close(self) -> None:
         """Close the envs. It is safe to call twice."""
-        self._pool.close()
+        self._engine.close()
 
     def __repr__(self) -> str:
-        return f"to_poll({self._pool!r})"
+        return f"to_poll({self._engine!r})"
 
     def _check(self, env: Any, actions: Any) -> tuple[int, ByAgent]:
         if type(actions) is not dict and not isinstance(actions, Mapping):
@@ -235,7 +239,7 @@ class Poller(Closing):
             yield
         except BaseException as error:
             reason = f"lost its episode to {type(error).__name__}"
-            self._handle.end_episodes(reason)
+            self._engine.end_episodes(reason)
             self._rows.forget()
             self._moving, self._ready, self._waiting, self._given = {}, {}, {}, {}
             self._unattended = set()
@@ -243,7 +247,7 @@ class Poller(Closing):
             raise
 
     def _require_open(self) -> None:
-        if self._pool.closed:
+        if self._engine.closed:
             raise RuntimeError("the envs are closed")
 
 

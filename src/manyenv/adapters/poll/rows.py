@@ -8,7 +8,7 @@ import numpy as np
 from manyenv.adapters.poll.batches import join_actions, split_results
 from manyenv.adapters.poll.turn import Landed
 from manyenv.pool.arguments import Seed
-from manyenv.pool.handle import Handle
+from manyenv.pool.engine import Engine
 from manyenv.pool.infos import Info, put
 
 Options = dict[str, Any] | None
@@ -17,15 +17,15 @@ Options = dict[str, Any] | None
 class FreeRows:
     """For a pool with the capability "first_ready". Each row starts as soon as it is told to."""
 
-    def __init__(self, handle: Handle) -> None:
-        self._handle, self._pool = handle, handle.pool
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
 
     def reset(self, envs: list[int], seed: Seed, options: Options) -> None:
-        self._pool.async_reset(seed, options=options, mask=_mask(self._pool.num_envs, envs))
+        self._engine.async_reset(seed, options=options, mask=_mask(self._engine.num_envs, envs))
 
     def step(self, actions: dict[int, list[Any]]) -> None:
-        batch = join_actions(self._handle.description.action, list(actions.values()))
-        self._pool.send(batch, list(actions))
+        batch = join_actions(self._engine.description.action, list(actions.values()))
+        self._engine.send(batch, list(actions))
 
     def withdraw(self, envs: Iterable[int]) -> list[int]:
         """Take back those of these rows' steps that have not begun."""
@@ -34,10 +34,10 @@ class FreeRows:
     def collect(self, timeout: float | None, more_to_come: bool) -> list[Landed]:
         """The rows that are done. `more_to_come`: some row has yet to be given its action."""
         own_infos: dict[int, Info] = {}
-        results = self._handle.recv_ready(timeout, own_infos)
+        results = self._engine.recv_ready(timeout, own_infos)
         if results is None:
             return []
-        landed = split_results(self._handle, results, results[4]["env_id"].tolist())
+        landed = split_results(self._engine, results, results[4]["env_id"].tolist())
         for row in landed if own_infos else ():
             for key, value in own_infos.get(row.env, {}).items():
                 row.info[f"env_{key}" if key in row.info else key] = value
@@ -50,26 +50,26 @@ class FreeRows:
 class LockedRows:
     """For a pool that has only `reset` and `step`. Actions are kept until `collect`."""
 
-    def __init__(self, handle: Handle) -> None:
-        self._handle, self._pool = handle, handle.pool
-        self._rests = "rest" in self._pool.capabilities
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._rests = "rest" in self._engine.capabilities
         # Each row's latest action: a batch needs one even for a row whose results are not wanted.
-        self._actions: list[list[Any]] = [[]] * self._pool.num_envs
+        self._actions: list[list[Any]] = [[]] * self._engine.num_envs
         self._due: dict[int, list[Any]] = {}
         self._landed: list[Landed] = []
-        self._running = np.zeros(self._pool.num_envs, np.bool_)  # They have an episode under way.
+        self._running = np.zeros(self._engine.num_envs, np.bool_)  # They have an episode under way.
 
     def reset(self, envs: list[int], seed: Seed, options: Options) -> None:
-        count = self._pool.num_envs
+        count = self._engine.num_envs
         mask = _mask(count, envs)
-        observations, info = self._pool.reset(
+        observations, info = self._engine.reset(
             seed=seed, options=options, mask=None if mask.all() else mask
         )
         self._running |= mask
         never = np.zeros(count, np.bool_)
         put(info, "valid", never, ~never)
         results = observations, np.zeros(count), never, never, info
-        self._landed += split_results(self._handle, results, envs, whole=True)
+        self._landed += split_results(self._engine, results, envs, whole=True)
 
     def step(self, actions: dict[int, list[Any]]) -> None:
         self._due |= actions
@@ -84,16 +84,16 @@ class LockedRows:
         due, self._due = self._due, {}
         for env, action in due.items():
             self._actions[env] = action
-        pool, envs = self._pool, sorted(due)
-        mask = _mask(pool.num_envs, envs) if self._rests else None
+        engine, envs = self._engine, sorted(due)
+        mask = _mask(engine.num_envs, envs) if self._rests else None
         if not (self._rests or self._running.all()):
             # These rows wait for `try_reset` and cannot stand still, so they play on unseen.
-            pool.reset(mask=~self._running)
+            engine.reset(mask=~self._running)
             self._running[:] = True
         actions = [action or due[envs[0]] for action in self._actions]
-        results = pool.step(join_actions(self._handle.description.action, actions), mask)
-        self._running &= ~self._handle.ops.fetch(results[2] | results[3])
-        return split_results(self._handle, results, envs, whole=True)
+        results = engine.step(join_actions(self._engine.description.action, actions), mask)
+        self._running &= ~self._engine.ops.fetch(results[2] | results[3])
+        return split_results(self._engine, results, envs, whole=True)
 
     def forget(self) -> None:
         self._due, self._landed = {}, []

@@ -12,13 +12,13 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from manyenv.adapters.make_args import overlay
+from manyenv.adapters.restarts import refuse_restarts
 from manyenv.adapters.rllib.env import USER, RunnerEnv
 from manyenv.core.machine import usable_cores
 from manyenv.executors.pickling import dumps_for_worker
 from manyenv.frontend import ids
 from manyenv.frontend.make import make
-from manyenv.pool.handle import Handle
-from manyenv.pool.pool import Pool
+from manyenv.pool.pool import Pool, engine_of
 from manyenv.sources.python.registry import pack_registry, unpack_registry
 
 # RLlib registers this anew for every runner's env.
@@ -54,10 +54,10 @@ class Recipe:
         pool = make(self.env, num_envs, **{**given, **settled})
         try:
             envs = self._prepared(pool)
-            handle = Handle(pool, USER)
-            handle.refuse_restarts(self.allow_restarts)
-            handle.set_mode(AutoresetMode.NEXT_STEP)
-            return RunnerEnv(envs, handle.ops, self.flatten, self.leave_out)
+            engine = engine_of(pool, USER)
+            refuse_restarts(engine, USER, self.allow_restarts)
+            engine.claim(USER, AutoresetMode.NEXT_STEP)
+            return RunnerEnv(envs, engine.ops, self.flatten, self.leave_out)
         except BaseException:
             pool.close()
             raise

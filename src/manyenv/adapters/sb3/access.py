@@ -12,7 +12,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
 from manyenv.core.errors import Unsupported
-from manyenv.pool.handle import Handle
+from manyenv.pool.engine import Engine
 
 # Known without asking an env, so they work where there is no object for each.
 _SHARED = ("render_mode", "metadata")
@@ -29,15 +29,15 @@ class Access(VecEnv):
 
     def __init__(
         self,
-        handle: Handle,
+        pool: Any,
+        engine: Engine,
         observation_space: gymnasium.Space,
         action_space: gymnasium.Space,
-        rows: Any = None,
     ) -> None:
-        """`rows` is what SB3's envs are the rows of, if not the handle's pool."""
-        self.pool = handle.pool if rows is None else rows
-        self._handle = handle
-        self._has_wrappers = handle.source.traits.has_wrappers and "call" in self.pool.capabilities
+        """SB3's envs are the rows of `pool`: the engine's own, or one of its agents."""
+        self.pool = pool
+        self._engine = engine
+        self._has_wrappers = engine.source.traits.has_wrappers and "call" in self.pool.capabilities
         super().__init__(self.pool.num_envs, observation_space, action_space)
         self.metadata: dict[str, Any] = {**self.metadata, **self.pool.metadata}
 
@@ -52,7 +52,7 @@ class Access(VecEnv):
         if attr_name in _SHARED:
             return [getattr(self.pool, attr_name)] * len(rows)
         try:
-            self._handle.require("call")
+            self._engine.require("call", "to_sb3()")
         except Unsupported as refusal:
             # The error by which SB3's wrappers and callbacks learn to do without.
             raise AttributeError(f"{attr_name!r} is out of reach: {refusal}") from None
@@ -109,7 +109,7 @@ class Access(VecEnv):
 
     def _read(self, rows: list[int], method: str, *args: Any) -> list[Any]:
         """Call a method that changes nothing, so that asking other rows as well does no harm."""
-        whole = self._handle.source.traits.calls_whole_batch
+        whole = self._engine.source.traits.calls_whole_batch
         asked = list(range(self.num_envs)) if whole else sorted(set(rows))
         answers = dict(zip(asked, self.pool.call(method, *args, env_ids=asked), strict=True))
         return [answers[row] for row in rows]

@@ -8,6 +8,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from manyenv.adapters.restarts import refuse_restarts
 from manyenv.adapters.sb3.access import Access
 from manyenv.adapters.sb3.actions import Actions
 from manyenv.adapters.sb3.episode_log import EpisodeLog
@@ -33,7 +34,6 @@ class AgentVecEnv(PoolVecEnv):
     comes back or its env resets, so no value is carried into or out of an agent's real episodes.
     """
 
-    _handle: MultiHandle
     _options: list[dict[str, Any]]
 
     def __init__(
@@ -47,15 +47,16 @@ class AgentVecEnv(PoolVecEnv):
         if not isinstance(envs, FlatPool):
             raise TypeError("to_sb3() needs a row for each agent: give it envs.flatten()")
         self._multi = envs.multi
-        handle = MultiHandle(self._multi, "to_sb3()")
-        handle.refuse_restarts(allow_restarts)
+        self._agents = MultiHandle(self._multi, "to_sb3()")
+        engine = self._agents.engine
+        refuse_restarts(engine, "to_sb3()", allow_restarts)
         self._layout = Layout(envs.single_observation_space, "observation")
-        self._observations = Observations(self._layout, leave_out, handle.ops.fetch)
+        self._observations = Observations(self._layout, leave_out, engine.ops.fetch)
         self._actions = Actions(Layout(envs.single_action_space, "action"))
-        if not handle.is_new:
-            handle.end_episodes("has not been reset since to_sb3()")
-        handle.set_mode(AutoresetMode.SAME_STEP)
-        Access.__init__(self, handle, self._observations.space, self._actions.space, envs)
+        if not engine.episodes.is_new:
+            engine.end_episodes("has not been reset since to_sb3()")
+        engine.claim("to_sb3()", AutoresetMode.SAME_STEP)
+        Access.__init__(self, envs, engine, self._observations.space, self._actions.space)
         self._log = EpisodeLog([False] * self.num_envs)
         self._everyone = np.arange(self.num_envs)
         self._pending: Any = None
@@ -67,7 +68,7 @@ class AgentVecEnv(PoolVecEnv):
         # `seed(s)` gives row i `s + i`, which is what env i is to get.
         self._seeds: list[int | None] = self._seeds[: self._multi.num_envs]
         observations = super().reset()
-        self._active = self._handle.active().reshape(-1)
+        self._active = self._agents.active().reshape(-1)
         self._owed[:] = 0
         return observations
 

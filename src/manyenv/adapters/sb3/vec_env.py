@@ -7,15 +7,16 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from manyenv.adapters.restarts import refuse_restarts
 from manyenv.adapters.sb3.access import Access
 from manyenv.adapters.sb3.actions import Actions
 from manyenv.adapters.sb3.episode_log import EpisodeLog
 from manyenv.adapters.sb3.infos import unbatch
 from manyenv.adapters.sb3.observations import Observations
 from manyenv.core.layout import Layout
-from manyenv.pool.handle import Handle
 from manyenv.pool.infos import Info, vacate
-from manyenv.pool.pool import Pool, Step
+from manyenv.pool.pool import Pool, engine_of
+from manyenv.pool.results import Step
 
 _TRUNCATED = "TimeLimit.truncated"
 
@@ -29,22 +30,22 @@ class PoolVecEnv(Access):
 
     def __init__(self, envs: Pool, leave_out: Iterable[str], allow_restarts: bool) -> None:
         # Every refusal comes before the first change to the pool.
-        handle = Handle(envs, "to_sb3()")
-        handle.refuse_restarts(allow_restarts)
+        engine = engine_of(envs, "to_sb3()")
+        refuse_restarts(engine, "to_sb3()", allow_restarts)
         if envs.autoreset_mode is not AutoresetMode.SAME_STEP:
-            handle.require("masked_reset")
-        self._fetch = handle.ops.fetch
-        self._observations = Observations(handle.observation_layout, leave_out, self._fetch)
+            engine.require("masked_reset", "to_sb3()")
+        self._fetch = engine.ops.fetch
+        self._observations = Observations(engine.observation_layout, leave_out, self._fetch)
         self._actions = Actions(Layout(envs.single_action_space, "action"))
-        if not handle.is_new:
-            handle.end_episodes("has not been reset since to_sb3()")
-        handle.set_mode(AutoresetMode.SAME_STEP, dense_finals=True)
-        super().__init__(handle, self._observations.space, self._actions.space)
+        if not engine.episodes.is_new:
+            engine.end_episodes("has not been reset since to_sb3()")
+        engine.claim("to_sb3()", AutoresetMode.SAME_STEP, dense_finals=True)
+        super().__init__(envs, engine, self._observations.space, self._actions.space)
         self._log = EpisodeLog(self._monitored())
         self._everyone = np.arange(self.num_envs)
         self._pending: Any = None
         keys = ["valid", "final_obs", "final_info"]
-        keys += ["episode"] * handle.has_statistics + ["restarted"] * handle.restarts
+        keys += ["episode"] * engine.has_statistics + ["restarted"] * engine.restarts
         self._pool_keys = frozenset(keys + [f"_{key}" for key in keys])
 
     def reset(self) -> VecEnvObs:
@@ -54,7 +55,7 @@ class PoolVecEnv(Access):
         for number, (options, rows) in enumerate(groups):
             # A BatchedEnv's own generator is seeded only by a reset of all its rows.
             whole = len(groups) == 1 or (
-                number == 0 and self._handle.source.traits.seeds_whole_batch
+                number == 0 and self._engine.source.traits.seeds_whole_batch
             )
             mask = None if whole else np.isin(self._everyone, rows)
             observations, info = self.pool.reset(seed=seed, options=options, mask=mask)
@@ -71,7 +72,7 @@ class PoolVecEnv(Access):
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, terminated, truncated, batch = self._step()
         fetch = self._fetch
-        self._log.add(self._handle.last_rewards())
+        self._log.add(self._engine.last_rewards())
         dones = fetch(terminated | truncated)
         (ended,) = dones.nonzero()
         if self._pool_keys.issuperset(batch):
@@ -110,7 +111,7 @@ class PoolVecEnv(Access):
         infos = unbatch(batch["final_info"], ended)
         finals = self._observations.each(batch["final_obs"], ended)
         lost = [False] * len(ended)
-        if self._handle.restarts:
+        if self._engine.restarts:
             lost = self._fetch(batch["restarted"])[ended].tolist()
         self._log.finish(ended, infos, lost)
         for info, final, is_terminal, is_lost in zip(
@@ -123,7 +124,7 @@ class PoolVecEnv(Access):
 
     def _disarm(self, infos: Info) -> None:
         """SB3 computes with these keys, and a simulator may have put anything under them."""
-        if self._handle.source.traits.untrusted_infos:
+        if self._engine.source.traits.untrusted_infos:
             vacate(infos, "episode")
             vacate(infos, "is_success")
 

@@ -9,11 +9,11 @@ from tensordict import TensorDict, TensorDictBase
 from torchrl.data import Categorical, Composite, TensorSpec, Unbounded
 from torchrl.envs import EnvBase
 
+from manyenv.adapters.restarts import refuse_restarts
 from manyenv.adapters.torchrl.entries import Key, entries
 from manyenv.adapters.torchrl.seeds import WaitingSeeds
 from manyenv.core.device import TorchOps
-from manyenv.pool.handle import Handle
-from manyenv.pool.pool import Pool
+from manyenv.pool.pool import Pool, engine_of
 
 _FLAGS: dict[Key, torch.dtype] = {
     "done": torch.bool,
@@ -36,10 +36,10 @@ class PoolEnv(EnvBase):
     """
 
     def __init__(self, envs: Pool, leave_out: Iterable[str], allow_restarts: bool) -> None:
-        handle = Handle(envs, "to_torchrl()")
-        handle.require("masked_reset")
-        handle.refuse_restarts(allow_restarts)
-        ops, count = handle.ops, envs.num_envs
+        engine = engine_of(envs, "to_torchrl()")
+        engine.require("masked_reset", "to_torchrl()")
+        refuse_restarts(engine, "to_torchrl()", allow_restarts)
+        ops, count = engine.ops, envs.num_envs
         super().__init__(
             device=ops.device if isinstance(ops, TorchOps) else "cpu",
             batch_size=(count,),
@@ -49,19 +49,19 @@ class PoolEnv(EnvBase):
         self.pool = envs
         self._ops = ops
         self._seeds = WaitingSeeds(count, ops)
-        self._observation_layout = observation = handle.observation_layout
-        self._action_layout = action = handle.description.action
+        self._observation_layout = observation = engine.observation_layout
+        self._action_layout = action = engine.description.action
         self._observed = entries(observation, count, ops, leave_out)
         self._acted = list(entries(action, count, ops, None).values())
         # Keys of the pool's info that are passed on, each with its dtype.
         self._reports: dict[Key, torch.dtype] = {
-            **(_STATISTICS if handle.has_statistics else {}),
-            **({"restarted": torch.bool} if handle.restarts else {}),
+            **(_STATISTICS if engine.has_statistics else {}),
+            **({"restarted": torch.bool} if engine.restarts else {}),
         }
         self._confusable_branches = _confusable_branches([entry.key for entry in self._acted])
         self._declare_specs()
         # Last, so that a refusal leaves the pool as it was, and open.
-        handle.set_mode(AutoresetMode.DISABLED)
+        engine.claim("to_torchrl()", AutoresetMode.DISABLED)
         self.is_closed = False
 
     def _declare_specs(self) -> None:

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable
 
-from manyenv.core.layout import Layout
-from manyenv.pool.handle import Handle
-from manyenv.pool.normalization.normalizer import Normalizer, chosen_leaves
-from manyenv.pool.pool import Pool
+from manyenv.core.buffers import Buffers
+from manyenv.pool.engine import Engine
+from manyenv.pool.normalization.normalizer import Normalizer, statistics_of
+from manyenv.pool.normalization.statistics import RunningStatistics, chosen_leaves
+from manyenv.pool.pool import Pool, engine_of
+from manyenv.pool.stages.normalization import Normalization
+
+_USER = "normalize()"
 
 
 def normalize(
@@ -30,32 +34,44 @@ def normalize(
         like: Another pool's `Normalizer`, whose statistics and settings this pool is to use, as
             they change, but never update.
     """
-    handle = Handle(envs, "normalize()", owns=False)
-    layout = handle.description.observation
+    engine = engine_of(envs, _USER, owns=False)
+    layout = engine.description.observation
     if like is None:
-        normalizer = Normalizer(layout, handle.ops, observations, rewards, gamma, clip, epsilon)
+        settings = observations, rewards, gamma, clip, epsilon
+        normalizer = Normalizer(RunningStatistics(layout, engine.ops, *settings))
     else:
-        normalizer = like
-        _require_alike(like, layout, handle)
+        normalizer, shared = like, _statistics_alike(like, engine)
         given = {"rewards": bool(rewards), "gamma": gamma, "clip": clip, "epsilon": epsilon}
-        own = {"rewards": like._returns is not None, **like._settings()}
+        own = {"rewards": shared.returns is not None, **shared.settings()}
         defaults = normalize.__kwdefaults__ or {}
         clashes = [name for name in given if given[name] not in (defaults[name], own[name])]
-        if observations is not True and chosen_leaves(layout, observations) != list(like._leaves):
+        if observations is not True and chosen_leaves(layout, observations) != list(shared.leaves):
             clashes.append("observations")
         if clashes:
             raise ValueError(f"like= brings its own settings: leave out {clashes[0]}=")
-    handle.normalize(normalizer, learns=like is None)
+
+    def build(buffers: Buffers) -> Normalization:
+        if engine.find(Normalization):
+            raise RuntimeError("the pool is normalised already")
+        if not engine.episodes.is_new:
+            engine.episodes.forget("was not normalised when its episode began")
+        return Normalization(normalizer, buffers, owns_statistics=like is None)
+
+    engine.add_stage(_USER, build)
+    envs.single_observation_space = engine.observation_layout.space
+    vars(envs).pop("observation_space", None)
     return normalizer
 
 
-def _require_alike(like: Normalizer, layout: Layout, handle: Handle) -> None:
+def _statistics_alike(like: Normalizer, engine: Engine) -> RunningStatistics:
     if not isinstance(like, Normalizer):
         raise TypeError(f"like= takes what normalize() returned, got {like!r:.80}")
-    if getattr(like._ops, "device", None) != getattr(handle.ops, "device", None):
+    statistics, layout = statistics_of(like), engine.description.observation
+    if getattr(statistics.ops, "device", None) != getattr(engine.ops, "device", None):
         raise ValueError("like= is the Normalizer of a pool on another device")
-    if not like._layout.matches(layout):
+    if not statistics.layout.matches(layout):
         raise ValueError(
-            f"like= is the Normalizer of a pool with another space: {like._layout.space!s:.200}, "
-            f"not {layout.space!s:.200}"
+            "like= is the Normalizer of a pool with another space: "
+            f"{statistics.layout.space!s:.200}, not {layout.space!s:.200}"
         )
+    return statistics

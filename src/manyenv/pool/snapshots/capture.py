@@ -1,52 +1,40 @@
 """Takes a snapshot of a pool, and restores one: wholly, or not at all."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from manyenv.core.buffers import Arrays
 from manyenv.core.errors import Unsupported
-from manyenv.core.shard import Load, Save
+from manyenv.core.shard import Load, Runner, Save
 from manyenv.pool.arguments import read_env_ids
+from manyenv.pool.engine import Engine
 from manyenv.pool.snapshots import identity, own_state
-from manyenv.pool.snapshots.contents import Contents, group, grouped
-from manyenv.pool.snapshots.snapshot import Snapshot
+from manyenv.pool.snapshots.contents import OPTIONAL_PARTS, UNLISTED_PARTS, Contents, group, grouped
+from manyenv.pool.snapshots.snapshot import Snapshot, contents_of
 from manyenv.state import columns
-
-if TYPE_CHECKING:
-    from manyenv.pool.pool import Pool
 
 _REMEDIES = {"statistics": ": episode_stats= must be the same"}
 
 
-def take(pool: "Pool", env_ids: Any) -> Snapshot:
-    rows, order = _begin(pool, env_ids, "snapshot()")
-    whole, listed, parts = len(rows) == pool.num_envs, _listed(rows), _parts(pool)
-    if pool._description.device is not None:
-        # A fault that is still unread would be saved as if all were well.
-        pool._read_faults()  # type: ignore[attr-defined]
-    state = grouped("pool", own_state.save(pool, columns.index_of(listed)))
-    state |= grouped("env", _save_envs(pool, listed))
-    if pool._restarts:
-        state |= grouped("provisions", pool._restarts.provisions.save(rows))
-    pool_wide: Arrays = {}
-    for name, part in parts.items():
-        if part.per_row or whole:
-            saved = {key: np.array(array) for key, array in part.save_state(rows).items()}
-            (state if part.per_row else pool_wide).update(grouped(name, saved))
-    contents = Contents(identity.of(pool), len(rows), state, sorted(parts), whole, pool_wide)
-    return Snapshot(contents) if order is None else Snapshot(contents)[order.argsort()]
+def take(engine: Engine, env_ids: Any, registered: bool) -> Snapshot:
+    """`registered` says whether the pool was made from an id."""
+    rows, order = _begin(engine, env_ids, "snapshot()")
+    own = identity.of(engine, registered)
+    snapshot = Snapshot(engine.run_idle("snapshot()", lambda r: _save(engine, r, rows, own)))
+    return snapshot if order is None else snapshot[order.argsort()]
 
 
-def restore(pool: "Pool", snapshot: Snapshot, env_ids: Any) -> Any:
+def restore(engine: Engine, snapshot: Snapshot, env_ids: Any, registered: bool) -> Any:
     if not isinstance(snapshot, Snapshot):
         raise TypeError(
             f"restore() takes a Snapshot, from snapshot() or Snapshot.load(); got {snapshot!r:.80}"
         )
-    rows, order = _begin(pool, env_ids, "restore()")
-    identity.require_same(snapshot._contents.identity, identity.of(pool), pool._source.traits)
+    rows, order = _begin(engine, env_ids, "restore()")
+    own = identity.of(engine, registered)
+    identity.require_same(contents_of(snapshot).identity, own, engine.source.traits)
     if len(snapshot) not in (1, len(rows)):
         raise ValueError(
             f"the snapshot has {len(snapshot)} rows, for {len(rows)} of the pool's: give as many "
@@ -56,52 +44,79 @@ def restore(pool: "Pool", snapshot: Snapshot, env_ids: Any) -> Any:
         snapshot = snapshot[np.zeros(len(rows), np.int64)]
     elif order is not None:
         snapshot = snapshot[order]
-    contents, listed = snapshot._contents, _listed(rows)
-    parts = _matching_parts(pool, contents)
-    apply = own_state.prepare(pool, columns.index_of(listed), group(contents.columns, "pool"))
-    # It has no state to give for a row that has just been lost, so it cannot be undone: it is last.
-    restarts, record = parts.pop("restarts", None), group(contents.columns, "restarts")
-    if restarts is not None:
-        _require_fit("restarts", record, restarts.save_state(rows[:0]), per_row=True)
-    envs, provide = group(contents.columns, "env"), None
-    if pool._restarts:
-        saved = group(contents.columns, "provisions")
-        provide = pool._restarts.provisions.prepare(rows, saved, envs)
-    with contextlib.ExitStack() as undo:
-        for name, part in parts.items():
-            if part.per_row or (contents.whole and len(rows) == pool.num_envs):
-                state = group(contents.columns if part.per_row else contents.pool_wide, name)
-                _load_part(name, part, rows, state, undo)
-        _load_envs(pool, rows, envs)
-        undo.pop_all()
-    try:
-        apply()
-        if provide is not None:
-            provide()
-        if restarts is not None:
-            restarts.load_state(rows, record)
-    except BaseException as error:
-        pool._recover(error)
-        raise
-    return pool._observations()
+    contents = contents_of(snapshot)
+    return engine.run_idle("restore()", lambda runner: _load(engine, runner, rows, contents))
 
 
-def _begin(pool: "Pool", env_ids: Any, what: str) -> tuple[np.ndarray, np.ndarray | None]:
+def _begin(engine: Engine, env_ids: Any, what: str) -> tuple[np.ndarray, np.ndarray | None]:
     """The rows in ascending order and, if they were not given so, where each was."""
-    pool._require_idle(what)
-    if "snapshot" not in pool.capabilities and (reason := pool._description.unsavable):
+    engine.require_open(what)
+    if "snapshot" not in engine.capabilities and (reason := engine.description.unsavable):
         raise Unsupported(f"{what} needs the capability 'snapshot', and {reason}")
-    pool._require("snapshot", what)
-    rows = read_env_ids(env_ids, pool.num_envs)
+    engine.require("snapshot", what)
+    rows = read_env_ids(env_ids, engine.num_envs)
     if not len(rows):
         raise ValueError(f"{what} needs at least one row, and env_ids is empty")
-    if pool._before_access:
-        pool._before_access()
-    pool._settle()
+    engine.catch_up(what)
     if env_ids is None or (rows[1:] > rows[:-1]).all():
         return rows, None
     order = rows.argsort()
     return rows[order], order
+
+
+def _save(engine: Engine, runner: Runner, rows: np.ndarray, own: dict[str, Any]) -> Contents:
+    whole, listed, parts = len(rows) == engine.num_envs, _listed(rows), engine.stateful()
+    try:
+        # A fault that is still unread would be saved as if all were well.
+        engine.ops.raise_faults()
+    except BaseException as error:
+        engine.recover(error)
+        raise
+    state = grouped("pool", own_state.save(engine, columns.index_of(listed)))
+    state |= grouped("env", _save_envs(runner, listed))
+    pool_wide: Arrays = {}
+    for name, part in parts.items():
+        if part.per_row or whole:
+            (state if part.per_row else pool_wide).update(grouped(name, part.save_state(rows)))
+    names = sorted(parts.keys() - UNLISTED_PARTS)
+    return Contents(own, len(rows), state, names, whole, pool_wide)
+
+
+def _load(engine: Engine, runner: Runner, rows: np.ndarray, contents: Contents) -> Any:
+    """Only the envs can refuse once something has changed, so they go first."""
+    envs = group(contents.columns, "env")
+    loads = _prepare_parts(engine, rows, contents, envs)
+    index = columns.index_of(_listed(rows))
+    loads.append(own_state.prepare_load(engine, index, group(contents.columns, "pool")))
+    refusal = None
+    try:
+        refusal = _load_envs(engine, runner, rows, envs)
+        for load in loads if refusal is None else ():
+            load()
+    except BaseException as error:
+        error.add_note("The envs could not be put back as they were: reset the pool.")
+        engine.recover(error)
+        raise
+    if refusal is not None:
+        raise refusal
+    return engine.observations()
+
+
+def _prepare_parts(
+    engine: Engine, rows: np.ndarray, contents: Contents, envs: Arrays
+) -> list[Callable[[], None]]:
+    parts = engine.stateful()
+    for name in sorted((parts.keys() ^ set(contents.parts)) - OPTIONAL_PARTS):
+        has, lacks = ("pool", "snapshot") if name in parts else ("snapshot", "pool")
+        raise ValueError(f"the {has} has {name}, and the {lacks} has not{_REMEDIES.get(name, '')}")
+    whole = contents.whole and len(rows) == engine.num_envs
+    return [
+        part.prepare_load(
+            rows, group(contents.columns if part.per_row else contents.pool_wide, name), envs
+        )
+        for name, part in parts.items()
+        if part.per_row or whole
+    ]
 
 
 def _listed(rows: np.ndarray) -> Sequence[int]:
@@ -109,40 +124,8 @@ def _listed(rows: np.ndarray) -> Sequence[int]:
     return run if len(run) == len(rows) else rows.tolist()
 
 
-def _parts(pool: "Pool") -> dict[str, Any]:
-    statistics = {"statistics": pool._statistics} if pool._statistics else {}
-    return statistics | pool._stateful()
-
-
-def _matching_parts(pool: "Pool", contents: Contents) -> dict[str, Any]:
-    parts = _parts(pool)
-    for name in sorted((parts.keys() ^ set(contents.parts)) - {"restarts"}):
-        has, lacks = ("pool", "snapshot") if name in parts else ("snapshot", "pool")
-        raise ValueError(f"the {has} has {name}, and the {lacks} has not{_REMEDIES.get(name, '')}")
-    return {name: part for name, part in parts.items() if name in contents.parts}
-
-
-def _load_part(
-    name: str, part: Any, rows: np.ndarray, state: Arrays, undo: contextlib.ExitStack
-) -> None:
-    before = {key: np.array(array) for key, array in part.save_state(rows).items()}
-    _require_fit(name, state, before, part.per_row)
-    undo.callback(part.load_state, rows, before)
-    # Copies, as the part may keep them.
-    part.load_state(rows, {key: array.copy() for key, array in state.items()})
-
-
-def _require_fit(name: str, saved: Arrays, own: Arrays, per_row: bool) -> None:
-    if not per_row:
-        # With a leading axis, a pool-wide array is checked as a column is.
-        saved, own = ({key: array[None] for key, array in side.items()} for side in (saved, own))
-    forms = {key: columns.form_of(array) for key, array in own.items()}
-    columns.require_forms(saved, forms, f"the pool's {name}")
-
-
-def _save_envs(pool: "Pool", rows: Sequence[int]) -> Arrays:
-    with _closing_if_broken(pool):
-        first, *others = pool._executor.save(Save(rows))
+def _save_envs(runner: Runner, rows: Sequence[int]) -> Arrays:
+    first, *others = runner.save(Save(rows))
     for other in others:
         forms = {name: columns.form_of(column) for name, column in other.items()}
         columns.require_forms(first, forms, "another worker's envs")
@@ -151,48 +134,39 @@ def _save_envs(pool: "Pool", rows: Sequence[int]) -> Arrays:
     return {name: np.concatenate([part[name] for part in (first, *others)]) for name in first}
 
 
-def _load_envs(pool: "Pool", rows: np.ndarray, state: Arrays) -> None:
-    """A shard that refuses changes nothing, but by then another may have accepted."""
-    alone = any(int(rows[0]) in block and int(rows[-1]) in block for block in pool._executor.blocks)
-    backup = None if alone else _back_up(pool, rows)
-    # Loading a row takes it to be sound, but one that had lost its episode has still lost it.
-    cut = pool._restarts.record.cut[rows] if pool._restarts else None
+def _load_envs(
+    engine: Engine, runner: Runner, rows: np.ndarray, state: Arrays
+) -> BaseException | None:
+    """Returns an error after which every env is as it was, and raises any other.
+
+    A shard that refuses changes nothing, but by then another may have accepted.
+    """
+    alone = any(int(rows[0]) in block and int(rows[-1]) in block for block in runner.blocks)
     try:
-        pool._executor.load(Load(_listed(rows), state))
+        backup = None if alone else _back_up(engine, runner, rows)
     except BaseException as error:
-        undone = alone and isinstance(error, ValueError)
-        try:
-            if backup is not None and not pool._executor.broken:
-                with contextlib.suppress(Exception):
-                    pool._executor.load(backup)
-                    if pool._restarts:
-                        pool._restarts.record.cut[rows] |= cut
-                    undone = True
-        finally:
-            if not undone:
-                error.add_note("The envs could not be put back as they were: reset the pool.")
-                pool._recover(error)
+        return error
+    try:
+        runner.load(Load(_listed(rows), state))
+    except BaseException as error:
+        if alone and isinstance(error, ValueError):
+            return error
+        if backup is not None and not runner.broken:
+            with contextlib.suppress(Exception):
+                runner.load(backup)
+                return error
         raise
-
-
-def _back_up(pool: "Pool", rows: np.ndarray) -> Load | None:
-    """An env may have no state to give before its first reset, and then it has none to lose."""
-    ops = pool._description.ops
-    for kept in (rows, rows[ops.fetch(pool._episodes.started)[rows]]):
-        if not len(kept):
-            return Load([], {})
-        try:
-            return Load(_listed(kept), _save_envs(pool, _listed(kept)))
-        except Exception:
-            if pool.closed:
-                raise
     return None
 
 
-@contextlib.contextmanager
-def _closing_if_broken(pool: "Pool") -> Iterator[None]:
-    try:
-        yield
-    finally:
-        if pool._executor.broken:
-            pool.close()
+def _back_up(engine: Engine, runner: Runner, rows: np.ndarray) -> Load | None:
+    """An env may have no state to give before its first reset, and then it has none to lose."""
+    for kept in (rows, rows[engine.ops.fetch(engine.episodes.started)[rows]]):
+        if not len(kept):
+            return Load([], {})
+        try:
+            return Load(_listed(kept), _save_envs(runner, _listed(kept)))
+        except Exception:
+            if runner.broken:
+                raise
+    return None

@@ -1,26 +1,24 @@
 """Which env a snapshot is of. The shards check the finer points, such as fields and wrappers."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from manyenv.core.layout import Layout
 from manyenv.core.shard import SourceTraits
-
-if TYPE_CHECKING:
-    from manyenv.pool.pool import Pool
+from manyenv.pool.engine import Engine
 
 KEYS = {"env": str, "registered": bool, "kind": str, "observation": list, "action": list}
 
 
-def of(pool: "Pool") -> dict[str, Any]:
+def of(engine: Engine, registered: bool) -> dict[str, Any]:
     return {
-        "env": pool._source.name,
-        "registered": pool.spec is not None,
-        "kind": pool._source.kind,
-        "observation": _leaves(pool._description.observation),
-        "action": _leaves(pool._description.action),
+        "env": engine.source.name,
+        "registered": registered,
+        "kind": engine.source.kind,
+        "observation": _leaves(engine.description.observation),
+        "action": _leaves(engine.description.action),
     }
 
 

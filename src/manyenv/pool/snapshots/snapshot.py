@@ -57,6 +57,10 @@ class Snapshot:
         return f"Snapshot({identity['env']}, {identity['kind']}, rows={len(self)})"
 
 
+def contents_of(snapshot: Snapshot) -> Contents:
+    return snapshot._contents
+
+
 def _read_places(rows: Any, count: int) -> np.ndarray:
     if isinstance(rows, slice):
         places = np.arange(*rows.indices(count))

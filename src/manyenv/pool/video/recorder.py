@@ -4,19 +4,22 @@ import contextlib
 import itertools
 import math
 import os
+import weakref
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from manyenv.core.errors import positive
+from manyenv.core.errors import Unsupported, positive
 from manyenv.core.extras import import_extra
 from manyenv.core.values import on_host
 from manyenv.pool.arguments import read_env_ids
-from manyenv.pool.handle import Handle
-from manyenv.pool.pool import Pool
-from manyenv.pool.video.filming import Filming, Reel
+from manyenv.pool.engine import Engine
+from manyenv.pool.pool import Pool, engine_of
+from manyenv.pool.runners.video import FrameSink, VideoRunner
+
+_USER = "record_video()"
 
 
 class Recorder:
@@ -26,13 +29,16 @@ class Recorder:
         paths: The videos that are finished.
     """
 
-    def __init__(self, filming: Filming, reels: dict[int, Reel], paths: list[Path]) -> None:
-        self._filming, self._reels = filming, reels
+    def __init__(self, engine: Engine, sinks: dict[int, FrameSink], paths: list[Path]) -> None:
+        # Weakly, so that the files are finished when the pool is dropped.
+        self._engine, self._sinks = weakref.ref(engine), sinks
         self.paths = paths
 
     def stop(self) -> None:
         """Finish the videos under way, and record no more. Closing the pool does so too."""
-        self._filming.stop(self._reels)
+        engine = self._engine()
+        if engine and not engine.closed and (runner := engine.find(VideoRunner)):
+            engine.exclusively("stop()", runner.stop, self._sinks)
 
 
 def record_video(
@@ -52,8 +58,8 @@ def record_video(
         every: Record only one episode in this many, starting with the first.
         fps: Frames a second; by default, the env's own rate.
     """
-    handle = Handle(envs, "record_video()", owns=False)
-    av = import_extra("av", "video", "record_video()")
+    engine = engine_of(envs, _USER, owns=False)
+    av = import_extra("av", "video", _USER)
     if envs.render_mode != "rgb_array":
         raise ValueError(f"video needs render_mode='rgb_array', not {envs.render_mode!r}")
     rate = envs.metadata.get("render_fps") or 30 if fps is None else fps
@@ -63,8 +69,20 @@ def record_video(
     Path(folder).mkdir(parents=True, exist_ok=True)
     fraction = Fraction(float(rate)).limit_denominator(100)
     settings = av, Path(folder), positive("every", every), fraction
-    reels: dict[int, Reel] = {row: _VideoFiles(row, paths, *settings) for row in rows}
-    return Recorder(handle.film(reels), reels, paths)
+    sinks: dict[int, FrameSink] = {row: _VideoFiles(row, paths, *settings) for row in rows}
+    runner = engine.find(VideoRunner) or _add_runner(engine)
+    engine.run_idle(_USER, lambda _: runner.start(sinks))
+    return Recorder(engine, sinks, paths)
+
+
+def _add_runner(engine: Engine) -> VideoRunner:
+    engine.require("masked_reset", _USER)
+    if engine.source.traits.resets_before_render:
+        raise Unsupported(
+            f"{_USER} cannot get an episode's last frame from a {engine.source.name} that "
+            "resets in the same step: build that vector env with another autoreset_mode"
+        )
+    return engine.add_runner(_USER, lambda inner, buffers: VideoRunner(inner, buffers, engine.ops))
 
 
 class _VideoFiles:
@@ -77,11 +95,11 @@ class _VideoFiles:
         self._folder, self._every, self._rate = folder, every, rate
         self._episode = -1
         self._file: Any = None
-        self.rolling = False
+        self.recording = False
 
     def begin(self) -> None:
         self._episode += 1
-        self.rolling = self._episode % self._every == 0
+        self.recording = self._episode % self._every == 0
 
     def add(self, frame: Any) -> None:
         pixels = np.asarray(on_host(frame))
@@ -109,7 +127,7 @@ class _VideoFiles:
         self._stream.height, self._stream.width, self._stream.pix_fmt = height, width, "yuv420p"
 
     def end(self) -> None:
-        file, self._file, self.rolling = self._file, None, False
+        file, self._file, self.recording = self._file, None, False
         if file is not None:
             with file:
                 file.mux(self._stream.encode(None))

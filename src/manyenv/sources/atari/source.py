@@ -19,7 +19,7 @@ class AtariSource:
 
     backends: tuple[str, ...] = ("threads", "inline", "processes")
     native = True
-    traits = SourceTraits()
+    traits = SourceTraits(cannot_fork="its games run on threads of ale-py's")
 
     def __init__(
         self, name: str, kwargs: RowKwargs, limit: int | None, require: frozenset[str]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from manyenv.core.copies import own_data
 from manyenv.core.errors import Unsupported
@@ -119,12 +119,14 @@ class VectorSource:
         self._envs = envs
         self._max_episode_steps = max_episode_steps
         own_mode = vector_traits.mode_of(envs)
+        is_sync = isinstance(envs.unwrapped, SyncVectorEnv)
         self.traits = SourceTraits(
             has_wrappers=True,
             batched=True,
             calls_whole_batch=True,
             resets_before_render=own_mode is AutoresetMode.SAME_STEP,
             cannot_rebuild="a vector env that is given built",
+            cannot_fork=None if is_sync else f"{self.name} may keep workers of its own",
         )
         if "masked_reset" not in self.capabilities and (mode is not own_mode or max_episode_steps):
             wrapper = vector_traits.mask_blind_wrapper(envs)

@@ -13,6 +13,7 @@ class ExternalSource:
         untrusted_infos=True,
         waits=True,
         cannot_rebuild="a simulator",
+        cannot_fork="its simulators talk to the parent",
         remedies=dict.fromkeys(
             ("seed", "call", "snapshot"), "Simulators own their loop and their state"
         ),

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manyenv.core.buffers import Column
-from manyenv.pool.handle import Handle
+from manyenv.pool.engine import Engine
+from manyenv.pool.shard_access import ask_shards
 from manyenv.sources.compiled.cache import kernel_for
 from manyenv.sources.compiled.schema import GENERATOR, RESTART, TILE, Slot
 from manyenv.sources.compiled.shard import export_columns
@@ -69,19 +70,19 @@ class Plan:
         signature: Tells a state of this layout from any other.
     """
 
-    def __init__(self, handle: Handle) -> None:
-        assert isinstance(handle.source, CompiledSource)
-        schema, description = handle.source.schema, handle.description
+    def __init__(self, engine: Engine) -> None:
+        assert isinstance(engine.source, CompiledSource)
+        schema, description = engine.source.schema, engine.description
         self.image = kernel_for(schema)
         self.description = description
-        self.rows = handle.pool.num_envs
-        self.threads = handle.pool.num_workers
-        self.has_statistics = handle.has_statistics
+        self.rows = engine.num_envs
+        self.threads = engine.num_workers
+        self.has_statistics = engine.has_statistics
         slots, buffers = schema.own_slots(), description.columns()
         self.table = [slot.name for slot in slots] + [buffer(name) for name in buffers]
         self._lay_out(slots, buffers)
 
-        exports = handle.ask_shards(export_columns)
+        exports = ask_shards(engine, "to_jax()", export_columns)
         parameters, firsts = {}, {}
         self.shared: set[str] = set()
         for slot in slots:

@@ -3,12 +3,14 @@
 import logging
 import os
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from manyenv.core.buffers import Arrays, Buffers, join_seed
 from manyenv.core.errors import EnvError, EnvsLost
+from manyenv.pool.stateful import require_fit
 
 # An env may fail this often with neither a finished episode nor `_PROBATION_STEPS` in between.
 MOST_FAILURES = 10
@@ -80,5 +82,13 @@ class FaultRecord:
             raise RuntimeError(f"env {row} has lost its episode: step or reset it first")
         return {"seeds": self._seeds[rows], "restarts": self._restarts[rows]}
 
-    def load_state(self, rows: Any, state: Arrays) -> None:
-        self._seeds[rows], self._restarts[rows] = state["seeds"], state["restarts"]
+    def prepare_load(self, rows: np.ndarray, state: Arrays, envs: Arrays) -> Callable[[], None]:
+        if state:
+            require_fit(self, "restarts", state)
+
+        def load() -> None:
+            self.cut[rows] = False
+            if state:
+                self._seeds[rows], self._restarts[rows] = state["seeds"], state["restarts"]
+
+        return load

@@ -22,43 +22,47 @@ from manyenv.core.shard import (
     StepRequest,
 )
 from manyenv.pool.infos import split_blocks
-from manyenv.pool.restarts.provisions import Provisions, by_identity
-from manyenv.pool.restarts.record import FaultRecord
+from manyenv.pool.runners.restarts.record import FaultRecord
+from manyenv.pool.runners.restarts.row_config import RowConfigLog, by_identity
+from manyenv.pool.runners.wrapper import RunnerWrapper
+from manyenv.pool.stateful import Stateful
 
 
-class Restarts:
+class RestartRunner(RunnerWrapper):
     """Stands between a pool and its executor, so that the pool sees a loss only as a truncation.
 
     A lost env is rebuilt and reset at once, with no trace in the buffers, so that it can take any
     command. Its row is then *cut* until its next one. If that is a step, the results are replaced
     with the end of the lost episode.
 
-    Attributes:
-        restarted: The rows whose latest results are such an end.
+    It must wrap the executor itself, which alone can rebuild.
     """
 
-    def __init__(self, executor: Executor, arrays: Arrays, buffers: Buffers) -> None:
+    restarted: np.ndarray
+
+    def __init__(self, executor: Executor, buffers: Buffers) -> None:
+        super().__init__(executor)
         self._executor = executor
-        self.blocks = executor.blocks
-        self._arrays = arrays
         self._buffers = buffers
+        finals = {f"final_{name}": array for name, array in buffers.finals.items()}
+        self._arrays = buffers.inputs | buffers.outcomes | buffers.current | finals
         count = len(buffers.commands)
-        self.record = FaultRecord(count)
-        self.provisions = Provisions(count)
+        self._record = FaultRecord(count)
+        self._config = RowConfigLog(count)
         self.restarted = np.zeros(count, np.bool_)
         self._void = np.zeros(count, np.bool_)  # The order under way for the row does not count.
         self._unreset = np.zeros(count, np.bool_)  # Its step counts, but the reset after it failed.
         self._unbuilt: set[int] = set()
         self._everyone = np.arange(count)
         self._options = np.full(count, None, object)
-        self._shown = [*buffers.observations, *buffers.infos]
+        self._shown = list(buffers.current.values())
         self._last_good = [buffer.copy() for buffer in self._shown]
         # Results that a restart, cut short, may have left its worker writing over.
         self._owed: tuple[np.ndarray, Arrays] | None = None
 
     @property
     def broken(self) -> bool:
-        return self._executor.broken or self.record.has_given_up
+        return self._executor.broken or self._record.has_given_up
 
     def run(self, order: StepRequest) -> Sequence[StepExtras]:
         rows = self._prepare(order)
@@ -110,7 +114,7 @@ class Restarts:
                 raise
             finally:
                 # After Ctrl-C too, since a worker goes on with what it was sent.
-                self.provisions.note_assignment(_part(request, places))
+                self._config.note_assignment(_part(request, places))
 
     def save(self, request: Save) -> list[Arrays]:
         with self._mending():
@@ -119,15 +123,16 @@ class Restarts:
     def load(self, request: Load) -> None:
         with self._mending():
             self._executor.load(request)
-        self.record.cut[request.rows] = False
 
     def settle(self) -> None:
         self._executor.settle()
         self._void[:] = self._unreset[:] = False
 
-    def release(self) -> None:
-        """Let go of the buffers."""
-        del self._arrays, self._buffers, self._shown, self._last_good, self.provisions
+    def stateful(self) -> dict[str, Stateful]:
+        return {"provisions": self._config, "restarts": self._record}
+
+    def close(self) -> None:
+        del self._arrays, self._buffers, self._shown, self._last_good, self._config
 
     @contextmanager
     def _mending(self) -> Iterator[None]:
@@ -153,12 +158,12 @@ class Restarts:
         choice: Any = ... if len(rows) == len(self._everyone) else rows
         for kept, buffer in zip(self._last_good, self._shown, strict=True):
             kept[choice] = buffer[choice]
-        self._void[rows] = self.record.cut[rows] & (commands != RESET) & (commands != SEEDED_RESET)
-        self.record.cut[rows] = False
+        self._void[rows] = self._record.cut[rows] & (commands != RESET) & (commands != SEEDED_RESET)
+        self._record.cut[rows] = False
         self._options[choice] = order.options
-        self.provisions.note_order(choice, order.options)
+        self._config.note_request(choice, order.options)
         seeded = rows[commands == SEEDED_RESET]
-        self.record.note_seeds(seeded, buffers.seeds[seeded])
+        self._record.note_seeds(seeded, buffers.seeds[seeded])
         return rows
 
     def _note(self, report: StepExtras | None, rows: np.ndarray) -> None:
@@ -168,11 +173,11 @@ class Restarts:
             (self._unreset if loss.stepped else self._void)[np.intersect1d(loss.rows, rows)] = True
 
     def _count(self, loss: EnvsLost) -> None:
-        if not self.record.knows(loss):
+        if not self._record.knows(loss):
             # Before it is logged, so that an interrupt there cannot leave it known and unmended.
             self._unbuilt.update(loss.rows)
-            self.record.cut[loss.rows] = True
-            self.record.add(loss)
+            self._record.cut[loss.rows] = True
+            self._record.add(loss)
 
     def _mend(self) -> None:
         while self._unbuilt:
@@ -190,16 +195,16 @@ class Restarts:
 
     def _provide(self, rows: np.ndarray) -> np.ndarray:
         """Give new envs what the old ones had, and a reset. Returns the rows that come through."""
-        provisions = self.provisions
-        for load in provisions.loads(rows):
+        config = self._config
+        for load in config.loads(rows):
             self._executor.load(load)
-        for request in provisions.assignments(rows, after_reset=False):
+        for request in config.assignments(rows, after_reset=False):
             self._executor.access(request)
-        for group, options in by_identity(rows, provisions.options):
-            for loss in self._reset(group, self.record.fresh_seeds(group), own_copy(options))[1]:
+        for group, options in by_identity(rows, config.options):
+            for loss in self._reset(group, self._record.fresh_seeds(group), own_copy(options))[1]:
                 self._count(loss)
                 rows = np.setdiff1d(rows, loss.rows)
-        for request in provisions.assignments(rows, after_reset=True):
+        for request in config.assignments(rows, after_reset=True):
             self._executor.access(request)
         return rows
 
@@ -218,30 +223,31 @@ class Restarts:
             for group, options in by_identity(again, self._options):
                 reports += self._start_again(group, options)
             self._void[rows] = self._unreset[rows] = False
-        self.record.forgive(rows, buffers, self.restarted)
+        self._record.forgive(rows, buffers, self.restarted)
         return reports
 
     def _clear_outcomes(self, rows: np.ndarray) -> None:
-        buffers = self._buffers
-        buffers.rewards[rows] = buffers.terminated[rows] = buffers.truncated[rows] = 0
+        for outcome in self._buffers.outcomes.values():
+            outcome[rows] = 0
 
     def _end_episodes(self, void: np.ndarray, stepped: np.ndarray) -> None:
         buffers = self._buffers
         self._clear_outcomes(void)
-        buffers.truncated[stepped] = self.restarted[stepped] = True
-        self.record.cut[stepped] = False
-        finals = [*buffers.final_observations, *buffers.final_infos]
+        self.restarted[stepped] = True
+        self._record.cut[stepped] = False
+        finals = buffers.finals.values()
         for kept, shown, final in zip(self._last_good, self._shown, finals, strict=True):
             shown[stepped] = final[stepped] = kept[stepped]
+        buffers.truncate(stepped)
 
     def _start_again(self, rows: np.ndarray, options: dict[str, Any] | None) -> list[StepExtras]:
         """Carry out the resets that these rows' commands asked for."""
         buffers, reports = self._buffers, []
-        kept = [name for name in self._arrays if not name.startswith(("observations", "infos"))]
+        kept = [name for name in self._arrays if name not in buffers.current]
         while len(rows):
             asked = buffers.commands[rows] == SEEDED_RESET
-            seeds = np.where(asked[:, None], buffers.seeds[rows], self.record.fresh_seeds(rows))
-            self.record.cut[rows] = False
+            seeds = np.where(asked[:, None], buffers.seeds[rows], self._record.fresh_seeds(rows))
+            self._record.cut[rows] = False
             with self._untouched(rows, kept):
                 more, losses = self._reset(rows, seeds, options)
             for loss in losses:
@@ -264,8 +270,7 @@ class Restarts:
         if self._owed is not None:
             self._put_back(*self._owed)
         with self._untouched(rows, list(self._arrays)) as before:
-            inbound = "commands", "seeds", "actions"
-            self._owed = rows, {k: v for k, v in before.items() if not k.startswith(inbound)}
+            self._owed = rows, {k: v for k, v in before.items() if k not in self._buffers.inputs}
             yield
         self._owed = None
 

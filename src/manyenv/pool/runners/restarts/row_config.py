@@ -14,19 +14,21 @@ from manyenv.state.plain import NotPlain
 # One row's `set_attr` values, by name and whether the row had been reset, with each call's number.
 Values = dict[tuple[str, bool], tuple[int, Any]]
 _FORMS = {"begun": ((), np.dtype(np.bool_)), "given": columns.BYTES}
-# In a snapshot, for a row whose provisions are unknown or are not plain data.
+# In a snapshot, for a row whose configuration is unknown or is not plain data.
 _UNKNOWN = b""
 
 
-class Provisions:
+class RowConfigLog:
     """A row's attributes and its last reset options.
 
     An attribute is set again on the same side of the env's first reset as it was at first: a reset
     may need it, or may be what creates it, and Gymnasium puts an unknown one on a wrapper.
 
-    A row restored from a snapshot that has no provisions gets that snapshot's state as its
+    A row restored from a snapshot that has no such log gets that snapshot's state as its
     *origin*, which a rebuilt env is loaded with.
     """
+
+    per_row = True
 
     def __init__(self, count: int) -> None:
         self.options = np.full(count, None, object)
@@ -36,7 +38,7 @@ class Provisions:
         self._origins = np.full(count, None, object)
         self._places = np.zeros(count, np.int64)  # Each row's entry in its origin.
 
-    def note_order(self, rows: Any, options: dict[str, Any] | None) -> None:
+    def note_request(self, rows: Any, options: dict[str, Any] | None) -> None:
         self._begun[rows] = True
         if options:
             self.options[rows] = own_copy(options)
@@ -63,7 +65,7 @@ class Provisions:
                     request.values.append(value)
         return [requests[key] for key in sorted(requests)]
 
-    def save(self, rows: np.ndarray) -> Arrays:
+    def save_state(self, rows: np.ndarray) -> Arrays:
         given = np.full(len(rows), None, object)
         given[:] = _pack(None, {})
         for place in _is_set(self.options[rows]).nonzero()[0].tolist():
@@ -77,11 +79,11 @@ class Provisions:
             given = columns.uniform(given[0], len(rows))
         return {"begun": self._begun[rows], "given": given}
 
-    def prepare(self, rows: np.ndarray, saved: Arrays, envs: Arrays) -> Callable[[], None]:
-        """Check and decode `saved`, which may be empty. The function returned cannot fail."""
-        if saved:
-            columns.require_forms(saved, _FORMS, "the pool's restarts")
-        given = saved["given"] if saved else columns.uniform(_UNKNOWN, len(rows))
+    def prepare_load(self, rows: np.ndarray, state: Arrays, envs: Arrays) -> Callable[[], None]:
+        """Check and decode `state`, which may be empty. The function returned cannot fail."""
+        if state:
+            columns.require_forms(state, _FORMS, "the pool's restarts")
+        given = state["given"] if state else columns.uniform(_UNKNOWN, len(rows))
         decoded = {blob: _unpack(blob) for blob in columns.distinct(given) - {_UNKNOWN}}
         places: dict[bytes, Any] = {given[0]: ...}
         if not columns.is_uniform(given):
@@ -93,7 +95,7 @@ class Provisions:
             known = np.array(list(self._values), np.int64)
             for row in known[np.isin(known, rows)].tolist():
                 del self._values[row]
-            self._begun[rows] = saved.get("begun", False)
+            self._begun[rows] = state.get("begun", False)
             self._places[rows] = np.arange(len(rows))
             for blob, chosen in places.items():
                 options, values = decoded.get(blob, (None, {}))

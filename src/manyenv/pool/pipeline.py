@@ -1,0 +1,149 @@
+"""From the buffers to what the caller gets: runs the stages, and puts the info together."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from manyenv.core.buffers import Buffers, ShardSpec
+from manyenv.core.layout import Layout
+from manyenv.core.shard import StepExtras
+from manyenv.pool.episodes import Episodes
+from manyenv.pool.infos import Info, put, vacate
+from manyenv.pool.results import Results, Step
+from manyenv.pool.stages.device_faults import DeviceFaults
+from manyenv.pool.stages.stage import Stage, StepOutcome
+from manyenv.pool.tensors import TensorResults
+
+
+class Pipeline:
+    """The second half of each of an engine's moves.
+
+    Attributes:
+        stages: In the order in which they run, the newest first.
+        results: Reads the buffers that the caller is shown.
+        learn: Whether stages may update their running statistics.
+        dense_finals, env_infos: As in `Engine.claim`.
+    """
+
+    def __init__(self, description: ShardSpec, buffers: Buffers, copy: bool) -> None:
+        self._description, self._buffers, self._copy = description, buffers, copy
+        self.observation_layout = description.observation
+        self.stages: list[Stage] = [DeviceFaults(description.device)] if description.device else []
+        self.learn = True
+        self._restarted: np.ndarray | None = None
+        self._show(buffers)
+        self.set_mode(AutoresetMode.NEXT_STEP, dense_finals=False, env_infos=True)
+
+    def set_mode(self, mode: AutoresetMode, dense_finals: bool, env_infos: bool) -> None:
+        self._same_step = mode is AutoresetMode.SAME_STEP
+        self.dense_finals, self.env_infos = dense_finals, env_infos
+        self._plan()
+
+    def add(self, stage: Stage) -> None:
+        self.stages.insert(0, stage)
+        if stage.shown is not None:
+            self._show(stage.shown)
+        if stage.observation_space is not None:
+            self.observation_layout = Layout(stage.observation_space, "observation")
+        self._plan()
+
+    def follow(self, restarted: np.ndarray | None) -> None:
+        """Take a runner's mask of the rows that it has restarted."""
+        self._restarted = restarted
+        self._plan()
+
+    def release(self) -> None:
+        """Let go of the buffers."""
+        del self._buffers, self.results
+        self.stages = []
+
+    def before_reset(self, rows: Any) -> None:
+        for stage in self.stages:
+            stage.before_reset(self.results.all_true() if rows is None else rows)
+
+    def after_reset(self, extras: Sequence[StepExtras]) -> tuple[Any, Info]:
+        info = self.results.infos(extras, None)
+        for stage in self.stages:
+            stage.after_reset(self.learn, info)
+        return self.results.all_observations(), info
+
+    def after_step(
+        self, extras: Sequence[StepExtras], episodes: Episodes, valid: Any, mask: Any
+    ) -> Step:
+        results = self.results
+        terminated, truncated = results.all_terminated(), results.all_truncated()
+        ended = terminated | truncated
+        if mask is None and not self._same_step:
+            episodes.ended = ended
+        else:
+            episodes.record(ended, mask)
+        if extras or self._adds_to_info:
+            info = self._info(extras, None, valid, ended, results.all_true())
+        else:
+            info = {"valid": valid, "_valid": results.all_true()}
+        return results.all_observations(), results.all_rewards(), terminated, truncated, info
+
+    def after_recv(
+        self, extras: Sequence[StepExtras], episodes: Episodes, valid: Any, rows: np.ndarray
+    ) -> Step:
+        results, buffers = self.results, self._buffers
+        terminated, truncated = buffers.terminated[rows], buffers.truncated[rows]
+        ended = terminated | truncated
+        episodes.record_received(rows, ended)
+        everyone = results.some_true(len(rows))
+        info = self._info(extras, rows, valid, ended, everyone)
+        put(info, "env_id", rows.astype(np.int32), everyone.copy())
+        return results.observations(rows), results.rewards(rows), terminated, truncated, info
+
+    def _show(self, buffers: Buffers) -> None:
+        kind = Results if self._description.device is None else TensorResults
+        self.results: Any = kind(self._description, buffers, self._copy)
+
+    def _plan(self) -> None:
+        """Work out now what need not be asked at each step."""
+        # Ours on the steps where an episode ends, so an env's own must never be mistaken for them.
+        self._occasional_keys = ["final_obs", "final_info"] if self._same_step else []
+        self._occasional_keys += [key for stage in self.stages for key in stage.info_keys]
+        self._adds_to_info = bool(
+            self.stages
+            or self._same_step
+            or self._restarted is not None
+            or self._description.expires
+            or (self.env_infos and self.results.has_dense_infos)
+        )
+
+    def _info(
+        self,
+        extras: Sequence[StepExtras],
+        rows: np.ndarray | None,
+        valid: Any,
+        ended: Any,
+        everyone: Any,
+    ) -> Info:
+        results, buffers = self.results, self._buffers
+        abandoned = restarted = self._restarted
+        if restarted is not None:
+            abandoned = restarted = restarted.copy() if rows is None else restarted[rows]
+            valid = valid & ~restarted
+        if buffers.expired is not None and buffers.void is not None:
+            abandoned = buffers.expired if rows is None else buffers.expired[rows]
+            valid = valid & ~(buffers.void if rows is None else buffers.void[rows])
+        if self.env_infos and (extras or results.has_dense_infos):
+            info = results.infos(extras, rows)
+            for key in self._occasional_keys:
+                vacate(info, key)
+            put(info, "valid", valid, everyone)
+        else:
+            info = {"valid": valid, "_valid": everyone}
+        if restarted is not None:
+            put(info, "restarted", restarted, everyone.copy())
+        if self.stages:
+            same_step, learn = self._same_step, self.learn
+            outcome = StepOutcome(rows, valid, ended, restarted, abandoned, same_step, learn)
+            for stage in self.stages:
+                stage.after_step(outcome, info)
+        if self._same_step:
+            results.add_finals(info, extras, rows, ended, self.dense_finals)
+        return info

@@ -1,0 +1,1 @@
+"""Runners stand between the engine and its executor, and may change what the envs are told."""

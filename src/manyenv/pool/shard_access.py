@@ -1,0 +1,38 @@
+"""Questions and jobs for a pool's shards, beyond the attributes and methods of its envs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from manyenv.core import shard
+from manyenv.core.shard import Query, RemoteJob, Runner
+from manyenv.pool.engine import Engine
+
+
+def ask_shards(
+    engine: Engine, user: str, ask: Callable[[Any, list[int]], list[Any]]
+) -> list[tuple[range, Any]]:
+    """Each shard's block, and its answer to a `Query` about its first row."""
+    query = Query([block.start for block in engine.blocks], ask)
+    answers = engine.run_idle(user, lambda runner: runner.access(query))
+    return list(zip(engine.blocks, answers, strict=True))
+
+
+def env_objects(engine: Engine) -> list[Any]:
+    """Each row's own env, not a copy, if the rows have such objects in this process."""
+    if engine.backend not in ("inline", "threads") or not engine.source.traits.has_wrappers:
+        return []
+    query = Query(list(range(engine.num_envs)), shard.env_objects)
+    return [env for env in engine.access("reaching the envs", query) if env is not None]
+
+
+def run_on_workers(engine: Engine, user: str, jobs: list[RemoteJob]) -> list[Any]:
+    """Have each Ray worker move its rows by itself."""
+
+    def run(runner: Runner) -> list[Any]:
+        try:
+            return runner.visit(jobs)  # type: ignore[attr-defined]
+        except BaseException as error:
+            engine.recover(error)
+            raise
+
+    return engine.run_idle(user, run)
