@@ -1,0 +1,180 @@
+"""`np.random.SeedSequence`: the hash that spreads a seed over a generator's state."""
+
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.library.primitives import (
+    address_of,
+    allocate,
+    c_call,
+    cast,
+    dynamic,
+    is_constant,
+    load,
+    new,
+    store,
+    unrolled,
+)
+from manyenv.compiler.library.registry import methods_of, outlined, specialized, static
+
+POOL_SIZE = 4
+_FIRST_MIXING_KEY, _FIRST_OUTPUT_KEY = np.uint32(0x43B0D7E5), np.uint32(0x8B51F9DD)
+
+
+@outlined
+def system_entropy() -> Any:
+    """A seed from the operating system. It has 63 bits, so that it is an ordinary int."""
+    buffer = allocate((1,), np.uint64)
+    if c_call("getentropy", np.int32, address_of(buffer, True), 8):
+        raise OSError("the operating system gave no entropy")
+    return cast(load(buffer, 0) >> 1, int)
+
+
+@static
+def constant_words(number: int) -> Any:
+    count = max(1, -(-number.bit_length() // 32))
+    return np.frombuffer(number.to_bytes(4 * count, "little"), "<u4").copy()
+
+
+@specialized
+def words_of(entropy: Any) -> Any:
+    """The 32-bit words of an integer, lowest first, or those of each integer in a sequence."""
+    if isinstance(entropy, int | np.integer):
+        if entropy < 0:
+            raise ValueError("expected non-negative integer")
+        if is_constant(entropy):
+            return constant_words(int(entropy))
+        return _split(cast(entropy, np.uint64))
+    if not isinstance(entropy, list | tuple | range | np.ndarray):
+        raise TypeError(f"SeedSequence expects int or sequence of ints for entropy not {entropy}")
+    words = allocate((dynamic(0),), np.uint32)
+    for item in entropy:
+        if isinstance(item, float | np.floating):
+            raise TypeError("seed must be integer")
+        words = _joined(words, len(words), words_of(item))
+    return words
+
+
+def _split(number: Any) -> Any:
+    words = allocate((2 if number >> 32 else 1,), np.uint32)
+    store(words, number >> 32, len(words) - 1)
+    store(words, number, 0)
+    return words
+
+
+@outlined
+def _joined(first: Any, start: int, second: Any) -> Any:
+    words = allocate((start + len(second),), np.uint32, True)
+    for i in range(len(first)):
+        store(words, load(first, i), i)
+    for i in range(len(second)):
+        store(words, load(second, i), start + i)
+    return words
+
+
+def _hash(value: Any, key: Any, multiplier: int) -> Any:
+    following = key * multiplier
+    value = (value ^ key) * following
+    return value ^ value >> 16, following
+
+
+@outlined
+def _pool_of(words: Any) -> Any:
+    pool, key = allocate((POOL_SIZE,), np.uint32), _FIRST_MIXING_KEY
+    for i in range(dynamic(POOL_SIZE)):
+        value, key = _hash(load(words, i) if i < len(words) else np.uint32(0), key, 0x931E8875)
+        store(pool, value, i)
+    # Each word of the pool is mixed into the others, and then each word that did not fit.
+    for source in range(len(words) if len(words) > POOL_SIZE else dynamic(POOL_SIZE)):
+        word = load(pool, source) if source < POOL_SIZE else load(words, source)
+        for target in range(dynamic(POOL_SIZE)):
+            if source != target:
+                value, key = _hash(word, key, 0x931E8875)
+                value = load(pool, target) * 0xCA01F9DD - value * 0x4973F715
+                store(pool, value ^ value >> 16, target)
+    return load(pool, 0), load(pool, 1), load(pool, 2), load(pool, 3)
+
+
+@outlined
+def expand(sequence: Any, words: Any) -> None:
+    """Fill an array of uint32 from a sequence's pool."""
+    pool, key = allocate((len(sequence._pool),), np.uint32), _FIRST_OUTPUT_KEY
+    for i in unrolled(range(len(pool))):
+        store(pool, sequence._pool[i], i)
+    for i in range(dynamic(len(words))):
+        value, key = _hash(load(pool, i % len(pool)), key, 0x58F38DED)
+        store(words, value, i)
+
+
+def expand_wide(sequence: Any, count: int, into: Any) -> None:
+    words = allocate((2 * count,), np.uint32)
+    expand(sequence, words)
+    for i in range(dynamic(count)):
+        store(into, cast(load(words, 2 * i + 1), np.uint64) << 32 | load(words, 2 * i), i)
+
+
+@methods_of(np.random.SeedSequence)
+class SeedSequence:
+    def __new__(cls, entropy: Any = None, *, spawn_key: Any = ()) -> Any:
+        if entropy is None:
+            entropy = system_entropy()
+        words = words_of(entropy)
+        if len(spawn_key):
+            start = len(words) if len(words) > POOL_SIZE else POOL_SIZE
+            words = _joined(words, start, words_of(spawn_key))
+        key = spawn_key if isinstance(spawn_key, tuple) else tuple(spawn_key)
+        return new(cls, _entropy=entropy, _spawn_key=key, _spawned=0, _pool=_pool_of(words))
+
+    @property
+    def entropy(self: Any) -> Any:
+        return self._entropy
+
+    @property
+    def spawn_key(self: Any) -> Any:
+        return self._spawn_key
+
+    @property
+    def n_children_spawned(self: Any) -> Any:
+        return self._spawned
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        words = allocate((int(n_words),), np.dtype(dtype))
+        if words.dtype == np.uint32:
+            expand(self, words)
+        elif words.dtype == np.uint64:
+            expand_wide(self, len(words), words)
+        else:
+            raise ValueError("only support uint32 or uint64")
+        return words
+
+    def spawn(self: Any, n_children: int) -> Any:
+        if len(self._pool) != POOL_SIZE:
+            raise NotImplementedError("the seed sequence has a pool of another size than 4")
+        first = self._spawned
+        self._spawned = first + int(n_children)
+        return [
+            np.random.SeedSequence(self._entropy, spawn_key=(*self._spawn_key, first + i))
+            for i in range(n_children)
+        ]
+
+    @staticmethod
+    def to_fields(obj: Any) -> dict[str, Any]:
+        return {
+            "_entropy": obj.entropy,
+            "_spawn_key": obj.spawn_key,
+            "_spawned": obj.n_children_spawned,
+            "_pool": tuple(obj.pool),
+        }
+
+    @staticmethod
+    def from_fields(cls: Any, fields: dict[str, Any], into: Any) -> Any:
+        obj = cls.__new__(cls) if into is None else into
+        np.random.SeedSequence.__init__(
+            obj,
+            fields["_entropy"],
+            spawn_key=fields["_spawn_key"],
+            pool_size=len(fields["_pool"]),
+            n_children_spawned=fields["_spawned"],
+        )
+        return obj
