@@ -27,6 +27,11 @@ def is_constant(value: Any) -> Any:
 
 
 @primitive
+def is_choice(value: Any) -> Any:
+    """Whether it is a constant or one of several, as a string made at run time is not."""
+
+
+@primitive
 def is_fixed(container: Any) -> Any:
     """Whether a tuple, list or dict has a known length and known keys, and never changes.
 
