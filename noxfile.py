@@ -58,6 +58,7 @@ def lint(session):
 def tests(session):
     """Every test but RLlib's, on the newest Gymnasium. Arguments after `--` choose some."""
     install(session, "-e", EXTRAS, TORCH, *GROUPS["test"], *GROUPS["neighbours"])
+    install(session, "--no-deps", *GROUPS["third-party"])
     session.run(*PARALLEL, *(f"--ignore={folder}" for folder in RAY_TESTS), *session.posargs)
     if not session.posargs:
         session.run(*ISOLATED, "tests/ray_cluster")
@@ -72,6 +73,7 @@ def rllib(session):
     # Where envs run does not depend on Gymnasium.
     inline = ("-k", "not processes and not threads")
     session.run(*PARALLEL, *inline, *(f"tests/{folder}" for folder in folders))
+    session.run(*PARALLEL, *map(str, ROOT.glob("tests/compiler/test_gymnasium_*.py")))
     session.run("pytest", INTERFACE, "-k", "export or core")
 
 
@@ -80,6 +82,8 @@ def newest_python(session):
     """The JAX adapter on the newest JAX, which needs a newer Python than the rest is tested on."""
     install(session, "-e", ".[atari,jax,mujoco]", *GROUPS["test"])
     session.run(*PARALLEL, "tests/jax_adapter", "--ignore=tests/jax_adapter/test_example.py")
+    # The compiler reads `random` as it is, and that changes with Python.
+    session.run("pytest", "tests/compiler/test_python_random.py")
     session.run("pytest", INTERFACE, "-k", "export or core or jax")
 
 

@@ -27,23 +27,23 @@ def twister_double(state: Any) -> Any:
 @outlined
 @specialized
 def next32(bits: Any) -> Any:
-    if isinstance(bits, np.random.MT19937):
-        return twister32(bits._state)
-    return algorithm_of(type(bits)).next32(bits._state)
+    if issubclass(type(bits), np.random.MT19937):
+        return twister32(bits._state_)
+    return algorithm_of(type(bits)).next32(bits._state_)
 
 
 @outlined
 @specialized
 def next64(bits: Any) -> Any:
-    return algorithm_of(type(bits)).next64(bits._state)
+    return algorithm_of(type(bits)).next64(bits._state_)
 
 
 @outlined
 @specialized
 def next_double(bits: Any) -> Any:
-    if isinstance(bits, np.random.MT19937):
-        return twister_double(bits._state)
-    return algorithm_of(type(bits)).next_double(bits._state)
+    if issubclass(type(bits), np.random.MT19937):
+        return twister_double(bits._state_)
+    return algorithm_of(type(bits)).next_double(bits._state_)
 
 
 @outlined
@@ -59,14 +59,14 @@ class BitGenerator:
         algorithm = algorithm_of(cls)
         state = allocate((algorithm.words,), algorithm.dtype, True)
         _seed(cls, state, seed)
-        return new(cls, _state=state, _seed_seq=seed)
+        return new(cls, _state_=state, _seed_seq_=seed)
 
     @property
     def seed_seq(self: Any) -> Any:
-        return self._seed_seq
+        return self._seed_seq_
 
     def spawn(self: Any, n_children: int) -> Any:
-        sequence = self._seed_seq
+        sequence = self._seed_seq_
         if sequence is None:
             raise TypeError("The underlying SeedSequence does not implement spawning.")
         return [type(self)(child) for child in sequence.spawn(n_children)]
@@ -75,11 +75,11 @@ class BitGenerator:
     def to_fields(obj: Any) -> dict[str, Any]:
         algorithm = algorithm_of(type(obj))
         state: Any = np.array(algorithm.to_words(obj.state), algorithm.dtype)
-        return {"_state": state, "_seed_seq": obj.seed_seq}
+        return {"_state_": state, "_seed_seq_": obj.seed_seq}
 
     @staticmethod
     def from_fields(cls: Any, fields: dict[str, Any], into: Any) -> Any:
         obj = cls(0) if into is None else into
-        state = {"bit_generator": cls.__name__, **algorithm_of(cls).from_words(fields["_state"])}
-        obj.__setstate__((state, fields["_seed_seq"]))
+        state = {"bit_generator": cls.__name__, **algorithm_of(cls).from_words(fields["_state_"])}
+        obj.__setstate__((state, fields["_seed_seq_"]))
         return obj

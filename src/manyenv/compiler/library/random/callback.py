@@ -15,7 +15,7 @@ _IN_PYTHON: dict[tuple[Any, ...], Callable[..., Any]] = {}
 @static
 def _in_python(function: Callable[..., Any], cls: Any, bits_class: Any) -> Callable[..., Any]:
     def draw(words: Any, has_gauss: int, gauss: float, /, *args: Any, **kwargs: Any) -> Any:
-        bits = BitGenerator.from_fields(bits_class, {"_state": words, "_seed_seq": None}, None)
+        bits = BitGenerator.from_fields(bits_class, {"_state_": words, "_seed_seq_": None}, None)
         rng = cls(bits)
         if isinstance(rng, np.random.RandomState):
             rng.set_state({**bits.state, "has_gauss": has_gauss, "gauss": gauss})
@@ -23,7 +23,7 @@ def _in_python(function: Callable[..., Any], cls: Any, bits_class: Any) -> Calla
         if isinstance(rng, np.random.RandomState):
             after = rng.get_state(legacy=False)
             has_gauss, gauss = after["has_gauss"], after["gauss"]
-        return result, BitGenerator.to_fields(bits)["_state"], has_gauss, gauss
+        return result, BitGenerator.to_fields(bits)["_state_"], has_gauss, gauss
 
     draw.__name__, draw.__qualname__ = function.__name__, function.__qualname__
     return _IN_PYTHON.setdefault((function, cls, bits_class), draw)
@@ -32,14 +32,14 @@ def _in_python(function: Callable[..., Any], cls: Any, bits_class: Any) -> Calla
 @specialized
 def call_back(function: Callable[..., Any], rng: Any, args: Any, kwargs: Any) -> Any:
     """`function(rng, *args, **kwargs)`, for a function that changes nothing but the generator."""
-    state, is_legacy = rng._bits._state, isinstance(rng, np.random.RandomState)
-    spare = (rng._has_gauss, rng._gauss) if is_legacy else (0, 0.0)
-    draw = _in_python(function, type(rng), type(rng._bits))
+    state, is_legacy = rng._bits_._state_, isinstance(rng, np.random.RandomState)
+    spare = (rng._has_gauss_, rng._gauss_) if is_legacy else (0, 0.0)
+    draw = _in_python(function, type(rng), type(rng._bits_))
     result, words, has_gauss, gauss = call_out(draw, state, *spare, *args, **kwargs)
     for i in range(dynamic(len(state))):
         store(state, load(words, i), i)
     if is_legacy:
-        rng._has_gauss, rng._gauss = has_gauss, gauss
+        rng._has_gauss_, rng._gauss_ = has_gauss, gauss
     return result
 
 

@@ -49,11 +49,11 @@ def _counts(rng: Any, name: str, size: Any, *parameters: Any) -> Any:
 
 
 def standard_uniform(rng: Any) -> Any:
-    return next_double(rng._bits)
+    return next_double(rng._bits_)
 
 
 def _uniform(rng: Any, low: float, width: float) -> Any:
-    return low + width * next_double(rng._bits)
+    return low + width * next_double(rng._bits_)
 
 
 def _legacy_width(value: Any, name: str, in_array: bool) -> float:

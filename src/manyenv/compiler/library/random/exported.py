@@ -24,7 +24,7 @@ _BINOMIAL_WORDS = 32  # Room for `binomial_t`, a cache that may start empty.
 
 @static
 def _address(name: str) -> int:
-    library = ctypes.CDLL(np.random._generator.__file__)  # type: ignore[attr-defined]
+    library = ctypes.CDLL(np.random._generator.__file__)
     return ctypes.cast(library[f"random_{name}"], ctypes.c_void_p).value or 0
 
 
@@ -51,7 +51,7 @@ def _callbacks(cls: type) -> tuple[Callable[[int], Any], ...]:
 def call(bits: Any, name: str, result: Any, arguments: Any) -> Any:
     next64, next32, next_double = _callbacks(type(bits))
     bitgen = allocate((5,), np.int64)
-    store(bitgen, address_of(bits._state, True), 0)
+    store(bitgen, address_of(bits._state_, True), 0)
     store(bitgen, c_function(next64, np.uint64, int), 1)
     store(bitgen, c_function(next32, np.uint32, int), 2)
     store(bitgen, c_function(next_double, float, int), 3)
@@ -66,7 +66,7 @@ def _sample(bits: Any, name: str, result: Any, arguments: Any) -> Any:
 
 def sampler(name: str, result: Any = float) -> Callable[..., Any]:
     def sample(rng: Any, *arguments: Any) -> Any:
-        return _sample(rng._bits, name, result, arguments)
+        return _sample(rng._bits_, name, result, arguments)
 
     return sample
 
@@ -74,7 +74,7 @@ def sampler(name: str, result: Any = float) -> Callable[..., Any]:
 @outlined
 def binomial(rng: Any, p: float, n: int) -> Any:
     cache = allocate((_BINOMIAL_WORDS,), np.int64, True)
-    return call(rng._bits, "binomial", int, (p, n, address_of(cache, True)))
+    return call(rng._bits_, "binomial", int, (p, n, address_of(cache, True)))
 
 
 @outlined
@@ -82,4 +82,4 @@ def multinomial(rng: Any, n: int, counts: Any, p: Any) -> None:
     """`counts` and `p` are rows without gaps, and `counts` is zeroed."""
     cache = allocate((_BINOMIAL_WORDS,), np.int64, True)
     arguments = n, address_of(counts, True), address_of(p), len(p), address_of(cache, True)
-    call(rng._bits, "multinomial", None, arguments)
+    call(rng._bits_, "multinomial", None, arguments)

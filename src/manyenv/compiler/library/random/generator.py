@@ -47,20 +47,20 @@ def _wants_float32(dtype: Any) -> Any:
 
 
 def _uniform32(rng: Any) -> Any:
-    return cast(next32(rng._bits) >> 8, np.float32) * 2.0**-24
+    return cast(next32(rng._bits_) >> 8, np.float32) * 2.0**-24
 
 
 @methods_of(np.random.Generator)
 class Generator(Distributions):
     def __new__(cls, bit_generator: Any) -> Any:
-        return new(cls, _bits=bit_generator)
+        return new(cls, _bits_=bit_generator)
 
     @property
     def bit_generator(self: Any) -> Any:
-        return self._bits
+        return self._bits_
 
     def spawn(self: Any, n_children: int) -> Any:
-        return [type(self)(bits) for bits in self._bits.spawn(n_children)]
+        return [type(self)(bits) for bits in self._bits_.spawn(n_children)]
 
     def random(self, size: Any = None, dtype: Any = np.float64) -> Any:
         if _wants_float32(dtype):
@@ -75,7 +75,7 @@ class Generator(Distributions):
         dtype: Any = np.int64,
         endpoint: bool = False,
     ) -> Any:
-        return integers(lemire, self._bits, low, high, size, dtype, endpoint)
+        return integers(lemire, self._bits_, low, high, size, dtype, endpoint)
 
     def choice(
         self,
@@ -89,10 +89,10 @@ class Generator(Distributions):
         return sampling.choice(self, a, size, replace, p, axis, shuffle)
 
     def shuffle(self: Any, x: Any, axis: int = 0) -> None:
-        sampling.shuffle(self._bits, x, axis)
+        sampling.shuffle(self._bits_, x, axis)
 
     def permutation(self: Any, x: Any, axis: int = 0) -> Any:
-        return sampling.permutation(self._bits, x, axis)
+        return sampling.permutation(self._bits_, x, axis)
 
     def standard_normal(self, size: Any = None, dtype: Any = np.float64) -> Any:
         if _wants_float32(dtype):
@@ -139,12 +139,12 @@ class Generator(Distributions):
 
     @staticmethod
     def to_fields(obj: Any) -> dict[str, Any]:
-        return {"_bits": obj.bit_generator}
+        return {"_bits_": obj.bit_generator}
 
     @staticmethod
     def from_fields(cls: Any, fields: dict[str, Any], into: Any) -> Any:
         obj = cls.__new__(cls) if into is None else into
-        np.random.Generator.__init__(obj, fields["_bits"])
+        np.random.Generator.__init__(obj, fields["_bits_"])
         return obj
 
 

@@ -45,21 +45,21 @@ def _divide(x: float, y: float) -> Any:
 @outlined
 def standard_normal(rng: Any) -> Any:
     """Marsaglia's polar method, which makes two at a time."""
-    if rng._has_gauss:
-        kept = rng._gauss
-        rng._has_gauss, rng._gauss = 0, 0.0
+    if rng._has_gauss_:
+        kept = rng._gauss_
+        rng._has_gauss_, rng._gauss_ = 0, 0.0
         return kept
     while True:
-        x, y = 2.0 * next_double(rng._bits) - 1.0, 2.0 * next_double(rng._bits) - 1.0
+        x, y = 2.0 * next_double(rng._bits_) - 1.0, 2.0 * next_double(rng._bits_) - 1.0
         square = x * x + y * y
         if 0.0 < square < 1.0:
             factor = _sqrt(-2.0 * _log(square) / square)
-            rng._has_gauss, rng._gauss = 1, factor * x
+            rng._has_gauss_, rng._gauss_ = 1, factor * x
             return factor * y
 
 
 def standard_exponential(rng: Any) -> Any:
-    return -_log(1.0 - next_double(rng._bits))
+    return -_log(1.0 - next_double(rng._bits_))
 
 
 @outlined
@@ -69,7 +69,7 @@ def standard_gamma(rng: Any, shape: float) -> Any:
     if shape == 0.0:
         return 0.0
     while shape < 1.0:
-        u, limit = next_double(rng._bits), standard_exponential(rng)
+        u, limit = next_double(rng._bits_), standard_exponential(rng)
         if u > 1.0 - shape:
             tail = -_log((1.0 - u) / shape)
             u, limit = 1.0 - shape + shape * tail, limit + tail
@@ -83,7 +83,7 @@ def standard_gamma(rng: Any, shape: float) -> Any:
         v = 1.0 + c * x
         if v <= 0.0:
             continue
-        v, u = v * v * v, next_double(rng._bits)
+        v, u = v * v * v, next_double(rng._bits_)
         if u < 1.0 - 0.0331 * (x * x) * (x * x) or _log(u) < 0.5 * x * x + b * (1.0 - v + _log(v)):
             return b * v
         if shape != shape:
@@ -123,7 +123,7 @@ def power(rng: Any, a: float) -> Any:
 
 
 def rayleigh(rng: Any, scale: float) -> Any:
-    return scale * _sqrt(-2.0 * c_call("log1p", float, -next_double(rng._bits)))
+    return scale * _sqrt(-2.0 * c_call("log1p", float, -next_double(rng._bits_)))
 
 
 def standard_cauchy(rng: Any) -> Any:
@@ -138,7 +138,7 @@ def standard_t(rng: Any, df: float) -> Any:
 def beta(rng: Any, a: float, b: float) -> Any:
     while a <= 1.0 and b <= 1.0:
         # Jöhnk's method, in logarithms if both powers underflow.
-        u, v = next_double(rng._bits), next_double(rng._bits)
+        u, v = next_double(rng._bits_), next_double(rng._bits_)
         x, y = _pow(u, 1.0 / a), _pow(v, 1.0 / b)
         if x + y == 0.0:
             x, y = _log(u) / a, _log(v) / b
@@ -155,7 +155,7 @@ def beta(rng: Any, a: float, b: float) -> Any:
 def geometric(rng: Any, p: float) -> Any:
     if p >= 1.0 / 3.0:
         return _geometric_search(rng, p)
-    trials = _divide(c_call("log1p", float, -next_double(rng._bits)), _log(1.0 - p))
+    trials = _divide(c_call("log1p", float, -next_double(rng._bits_)), _log(1.0 - p))
     return cast(intrinsic("ceil", trials), int)
 
 
@@ -163,9 +163,9 @@ def geometric(rng: Any, p: float) -> Any:
 def binomial(rng: Any, p: float, n: int) -> Any:
     rarer = p if p <= 0.5 else 1.0 - p
     if rarer * n <= 30.0:
-        successes = _binomial_by_inversion(rng._bits, n, rarer)
+        successes = _binomial_by_inversion(rng._bits_, n, rarer)
     else:
-        successes = _binomial_by_rejection(rng._bits, n, rarer)
+        successes = _binomial_by_rejection(rng._bits_, n, rarer)
     return successes if p <= 0.5 else n - successes
 
 

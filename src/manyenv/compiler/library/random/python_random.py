@@ -30,7 +30,7 @@ def _random_bits(state: Any, k: int) -> Any:
 @methods_of(_random.Random)
 class Random:
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        return new(cls, _state=allocate((STATE_WORDS,), np.uint32, True))
+        return new(cls, _state_=allocate((STATE_WORDS,), np.uint32, True))
 
     @specialized
     def seed(self: Any, n: Any = None) -> None:
@@ -38,18 +38,18 @@ class Random:
             n = system_entropy()
         elif not isinstance(n, int):
             n = cast(hash(n), np.uint64)
-        mersenne_twister.seed_with_words(self._state, words_of(abs(n)))
+        mersenne_twister.seed_with_words(self._state_, words_of(abs(n)))
 
     def random(self: Any) -> Any:
-        return twister_double(self._state)
+        return twister_double(self._state_)
 
     def getrandbits(self: Any, k: int) -> Any:
         if is_constant(k) and k > 63:
             raise NotImplementedError("the result may not fit in a signed 64-bit integer")
-        return _random_bits(self._state, int(k))
+        return _random_bits(self._state_, int(k))
 
     def getstate(self: Any) -> Any:
-        return tuple([cast(load(self._state, i), int) for i in range(STATE_WORDS)])
+        return tuple([cast(load(self._state_, i), int) for i in range(STATE_WORDS)])
 
     def setstate(self: Any, state: Any) -> None:
         if len(state) != STATE_WORDS:
@@ -57,14 +57,14 @@ class Random:
         if not 0 <= state[KEY_WORDS] <= KEY_WORDS:
             raise ValueError("invalid state")
         for i in range(STATE_WORDS):
-            store(self._state, state[i], i)
+            store(self._state_, state[i], i)
 
     @staticmethod
     def to_fields(obj: Any) -> dict[str, Any]:
-        return {"_state": np.array(_random.Random.getstate(obj), np.uint32)}
+        return {"_state_": np.array(_random.Random.getstate(obj), np.uint32)}
 
     @staticmethod
     def from_fields(cls: Any, fields: dict[str, Any], into: Any) -> Any:
         obj = cls.__new__(cls) if into is None else into
-        _random.Random.setstate(obj, tuple(fields["_state"].tolist()))
+        _random.Random.setstate(obj, tuple(fields["_state_"].tolist()))
         return obj

@@ -46,9 +46,9 @@ def _seed(state: Any, seed: Any) -> None:
 
 
 def _twister_of(rng: Any) -> Any:
-    if not isinstance(rng._bits, np.random.MT19937):
+    if not isinstance(rng._bits_, np.random.MT19937):
         raise NotImplementedError("its bit generator is not MT19937")
-    return rng._bits
+    return rng._bits_
 
 
 @methods_of(np.random.RandomState)
@@ -59,18 +59,18 @@ class RandomState(Distributions):
         else:
             state = allocate((STATE_WORDS,), np.uint32)
             _seed(state, seed)
-            bits = new(np.random.MT19937, _state=state, _seed_seq=None)
-        return new(cls, _bits=bits, _has_gauss=0, _gauss=0.0)
+            bits = new(np.random.MT19937, _state_=state, _seed_seq_=None)
+        return new(cls, _bits_=bits, _has_gauss_=0, _gauss_=0.0)
 
     def seed(self: Any, seed: Any = None) -> None:
         bits = _twister_of(self)
-        _seed(bits._state, seed)
-        bits._seed_seq, self._has_gauss, self._gauss = None, 0, 0.0
+        _seed(bits._state_, seed)
+        bits._seed_seq_, self._has_gauss_, self._gauss_ = None, 0, 0.0
 
     def get_state(self: Any) -> Any:
-        state = _twister_of(self)._state
+        state = _twister_of(self)._state_
         position = cast(load(state, POSITION), int)
-        return "MT19937", state[:KEY_WORDS].copy(), position, self._has_gauss, self._gauss
+        return "MT19937", state[:KEY_WORDS].copy(), position, self._has_gauss_, self._gauss_
 
     def set_state(self: Any, state: Any) -> None:
         if not isinstance(state, tuple):
@@ -78,9 +78,9 @@ class RandomState(Distributions):
         name, key, position, has_gauss, gauss = state
         if name != "MT19937":
             raise ValueError("set_state can only be used with legacy MT19937 state instances.")
-        words = _twister_of(self)._state
+        words = _twister_of(self)._state_
         words[:KEY_WORDS], words[POSITION] = key, position
-        self._has_gauss, self._gauss = int(has_gauss), float(gauss)
+        self._has_gauss_, self._gauss_ = int(has_gauss), float(gauss)
 
     def random_sample(self, size: Any = None) -> Any:
         return draw(standard_uniform, self, size, np.float64)
@@ -94,21 +94,21 @@ class RandomState(Distributions):
         return reals(self, "standard_normal", shape if len(shape) else None)
 
     def randint(self: Any, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
-        return integers(masked, self._bits, low, high, size, dtype, False)
+        return integers(masked, self._bits_, low, high, size, dtype, False)
 
     def random_integers(self: Any, low: Any, high: Any = None, size: Any = None) -> Any:
         if high is None:
             low, high = 1, low
-        return integers(masked, self._bits, low, int(high) + 1, size, np.int64, False)
+        return integers(masked, self._bits_, low, int(high) + 1, size, np.int64, False)
 
     def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
         return sampling.choice(self, a, size, replace, p, 0, True)
 
     def shuffle(self: Any, x: Any) -> None:
-        sampling.shuffle(self._bits, x, 0)
+        sampling.shuffle(self._bits_, x, 0)
 
     def permutation(self: Any, x: Any) -> Any:
-        return sampling.permutation(self._bits, x, 0)
+        return sampling.permutation(self._bits_, x, 0)
 
     def standard_normal(self, size: Any = None) -> Any:
         return reals(self, "standard_normal", size)
@@ -123,16 +123,18 @@ class RandomState(Distributions):
     def to_fields(obj: Any) -> dict[str, Any]:
         state = obj.get_state(legacy=False)
         return {
-            "_bits": obj._bit_generator,
-            "_has_gauss": state["has_gauss"],
-            "_gauss": state["gauss"],
+            "_bits_": obj._bit_generator,
+            "_has_gauss_": state["has_gauss"],
+            "_gauss_": state["gauss"],
         }
 
     @staticmethod
     def from_fields(cls: Any, fields: dict[str, Any], into: Any) -> Any:
-        obj, bits = cls.__new__(cls) if into is None else into, fields["_bits"]
+        obj, bits = cls.__new__(cls) if into is None else into, fields["_bits_"]
         np.random.RandomState.__init__(obj, bits)
-        obj.set_state({**bits.state, "has_gauss": fields["_has_gauss"], "gauss": fields["_gauss"]})
+        obj.set_state(
+            {**bits.state, "has_gauss": fields["_has_gauss_"], "gauss": fields["_gauss_"]}
+        )
         return obj
 
 

@@ -9,6 +9,7 @@ from manyenv.compiler.library.primitives import (
     allocate,
     cast,
     dynamic,
+    get_field,
     indices,
     is_constant,
     is_fixed,
@@ -196,7 +197,7 @@ def _distinct(bits: Any, population: int, picks: Any, shuffled: bool) -> None:
 
 @specialized
 def _pick(rng: Any, population: int, picks: Any, replace: Any, p: Any, shuffled: Any) -> None:
-    bits, is_legacy = rng._bits, isinstance(rng, np.random.RandomState)
+    bits, is_legacy = rng._bits_, isinstance(rng, np.random.RandomState)
     if p is not None:
         tolerance = _tolerance(p.dtype if isinstance(p, np.ndarray) else None)
         p = np.asarray(p)
@@ -242,7 +243,7 @@ def _single(a: Any) -> Any:
     if isinstance(a, range):
         return a, np.int64
     if isinstance(a, list | tuple):
-        return a, _element_class(item_classes(a if is_fixed(a) else a._items))
+        return a, _element_class(item_classes(a if is_fixed(a) else get_field(a, "_items_")))
     if isinstance(a, np.ndarray) and is_constant(a) and _constant_elements(a) is not None:
         return _constant_elements(a), object
     return a, None

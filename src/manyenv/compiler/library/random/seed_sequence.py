@@ -99,9 +99,9 @@ def _pool_of(words: Any) -> Any:
 @outlined
 def expand(sequence: Any, words: Any) -> None:
     """Fill an array of uint32 from a sequence's pool."""
-    pool, key = allocate((len(sequence._pool),), np.uint32), _FIRST_OUTPUT_KEY
+    pool, key = allocate((len(sequence._pool_),), np.uint32), _FIRST_OUTPUT_KEY
     for i in unrolled(range(len(pool))):
-        store(pool, sequence._pool[i], i)
+        store(pool, sequence._pool_[i], i)
     for i in range(dynamic(len(words))):
         value, key = _hash(load(pool, i % len(pool)), key, 0x58F38DED)
         store(words, value, i)
@@ -124,19 +124,19 @@ class SeedSequence:
             start = len(words) if len(words) > POOL_SIZE else POOL_SIZE
             words = _joined(words, start, words_of(spawn_key))
         key = spawn_key if isinstance(spawn_key, tuple) else tuple(spawn_key)
-        return new(cls, _entropy=entropy, _spawn_key=key, _spawned=0, _pool=_pool_of(words))
+        return new(cls, _entropy_=entropy, _spawn_key_=key, _spawned_=0, _pool_=_pool_of(words))
 
     @property
     def entropy(self: Any) -> Any:
-        return self._entropy
+        return self._entropy_
 
     @property
     def spawn_key(self: Any) -> Any:
-        return self._spawn_key
+        return self._spawn_key_
 
     @property
     def n_children_spawned(self: Any) -> Any:
-        return self._spawned
+        return self._spawned_
 
     def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
         words = allocate((int(n_words),), np.dtype(dtype))
@@ -149,22 +149,22 @@ class SeedSequence:
         return words
 
     def spawn(self: Any, n_children: int) -> Any:
-        if len(self._pool) != POOL_SIZE:
+        if len(self._pool_) != POOL_SIZE:
             raise NotImplementedError("the seed sequence has a pool of another size than 4")
-        first = self._spawned
-        self._spawned = first + int(n_children)
+        first = self._spawned_
+        self._spawned_ = first + int(n_children)
         return [
-            np.random.SeedSequence(self._entropy, spawn_key=(*self._spawn_key, first + i))
+            np.random.SeedSequence(self._entropy_, spawn_key=(*self._spawn_key_, first + i))
             for i in range(n_children)
         ]
 
     @staticmethod
     def to_fields(obj: Any) -> dict[str, Any]:
         return {
-            "_entropy": obj.entropy,
-            "_spawn_key": obj.spawn_key,
-            "_spawned": obj.n_children_spawned,
-            "_pool": tuple(obj.pool),
+            "_entropy_": obj.entropy,
+            "_spawn_key_": obj.spawn_key,
+            "_spawned_": obj.n_children_spawned,
+            "_pool_": tuple(obj.pool),
         }
 
     @staticmethod
@@ -172,9 +172,9 @@ class SeedSequence:
         obj = cls.__new__(cls) if into is None else into
         np.random.SeedSequence.__init__(
             obj,
-            fields["_entropy"],
-            spawn_key=fields["_spawn_key"],
-            pool_size=len(fields["_pool"]),
-            n_children_spawned=fields["_spawned"],
+            fields["_entropy_"],
+            spawn_key=fields["_spawn_key_"],
+            pool_size=len(fields["_pool_"]),
+            n_children_spawned=fields["_spawned_"],
         )
         return obj
