@@ -1,0 +1,161 @@
+"""Compiles functions over one object for each row, and runs them on the rows' native state."""
+
+import ctypes
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.analysis.types import Type
+from manyenv.compiler.errors import Obstacle, Refused
+from manyenv.compiler.evaluate.passes import Entry, build_program
+from manyenv.compiler.library import load_models
+from manyenv.compiler.program import Program
+from manyenv.compiler.rows.assumptions import Assumptions
+from manyenv.compiler.rows.binding import Misfit
+from manyenv.compiler.rows.callbacks import Callbacks, RowFault
+from manyenv.compiler.rows.counterparts import RowCounterparts
+from manyenv.compiler.rows.encoding import StaticMemory
+from manyenv.compiler.rows.state import RowStates
+from manyenv.compiler.runtime import tables
+from manyenv.compiler.runtime.memory import Callback, RowMemory, runtime
+from manyenv.compiler.targets.cpu.linker import load_module
+
+HEAP_LIMIT = 256 * 2**20
+
+
+class CompiledRows:
+    """Each entry is compiled as `function(root, row, argument)`, where the last two are ints.
+
+    There must be two roots or more, built apart, so that what they share can be told from what
+    each owns. `generators` gives a root's stand-ins for global generators, by the global's id.
+    """
+
+    program: Program
+
+    def __init__(
+        self,
+        roots: Sequence[Any],
+        entries: Mapping[str, Callable[[Any, int, int], Any]],
+        generators: Callable[[Any], dict[int, Any]] | None = None,
+        heap_limit: int = HEAP_LIMIT,
+    ) -> None:
+        if len(roots) < 2:
+            raise ValueError("two roots are needed to tell what rows share")
+        load_models()
+        self.kernel = runtime().kernel
+        self._roots, self._entries = list(roots), dict(entries)
+        self._generators, self._heap_limit = generators, heap_limit
+        self._faults: dict[int, RowFault] = {}
+        self._tables: dict[tuple[str, int], np.ndarray] = {}
+        self._compile()
+
+    def table(self, entry: str, argument: int = 0) -> np.ndarray:
+        """The table of a job for `kernel`. Whoever runs the job must hold this object meanwhile."""
+        if (entry, argument) not in self._tables:
+            self._tables[entry, argument] = np.array(self._table(entry, argument), np.int64)
+        return self._tables[entry, argument]
+
+    def run(
+        self, entry: str, argument: int = 0, spans: Sequence[tuple[int, int]] | None = None
+    ) -> dict[int, RowFault]:
+        """Run an entry on this thread, without the GIL. A row's fault does not stop the others."""
+        states = self._states
+        bounds = np.ravel([(0, len(self._roots))] if spans is None else spans)
+        if bounds.size and not 0 <= bounds.min() <= bounds.max() <= len(self._roots):
+            raise IndexError(f"the spans {spans} are not within {len(self._roots)} rows")
+        table = np.array(self._table(entry, argument), np.int64)
+        job = np.zeros(tables.JOB_SPANS + len(bounds), np.int64)
+        job[tables.JOB_TABLE], job[tables.JOB_SPAN_COUNT] = table.ctypes.data, len(bounds) // 2
+        job[tables.JOB_SPANS :] = bounds
+        if not self.kernel(ctypes.c_void_p(job.ctypes.data)):
+            return {}
+        states.memory.check_jobs_started()
+        return self.take_faults()
+
+    def take_faults(self) -> dict[int, RowFault]:
+        """Those since the last call, in the order of the rows. Call it after a job has faulted."""
+        self._states.memory.check_jobs_started()
+        faults = {row: self._faults.pop(row) for row in sorted(self._faults)}
+        if not faults:
+            # Nothing else can stop a callback before it has noted the fault.
+            raise KeyboardInterrupt
+        return faults
+
+    def load(self, row: int) -> Any:
+        """Bring a row's state into its Python objects, and return its root."""
+        self._states.load(row)
+        return self._roots[row]
+
+    def store(self, roots: Mapping[int, Any]) -> str | None:
+        """Set rows to the state of these roots, which are loaded ones or new ones.
+
+        If the program no longer fits, it is compiled again and the reason is returned. If that is
+        refused, no job may run until these rows have been stored again.
+        """
+        for row, root in roots.items():
+            self._roots[row] = root
+        try:
+            self._states.store(roots)
+        except Misfit as misfit:
+            for row in range(len(self._roots)):
+                if row not in roots:
+                    self._states.load(row)
+            reason = str(misfit)
+        else:
+            return None
+        self._compile()
+        return reason
+
+    def read(self, row: int, name: str) -> Any:
+        """One attribute of a row's root."""
+        return self._states.read(row, self._roots[row], name)
+
+    def field_type(self, name: str) -> Type | None:
+        """That of an attribute of the roots, or None if the program does not use it."""
+        return self._states.field_type(name)
+
+    def heap_sizes(self) -> np.ndarray:
+        """The bytes that each row's heap takes now."""
+        return self._states.memory.heap_sizes()
+
+    def close(self) -> None:
+        """No job may start after this."""
+        if hasattr(self, "_states"):
+            del self._callbacks.states, self._states
+            self._roots.clear()
+
+    def _table(self, entry: str, argument: int) -> list[int]:
+        return [self._states.memory.control, self._addresses[entry], argument]
+
+    def _compile(self) -> None:
+        symbols = {name: f"manyenv_entry{i}" for i, name in enumerate(self._entries)}
+        root = self._roots[0]
+        entries = {symbols[name]: Entry(f, (root,), 2) for name, f in self._entries.items()}
+        generators = self._generators(root) if self._generators else {}
+        shared: list[Any] = []
+        while True:
+            counterparts = RowCounterparts(self._roots, shared)
+            if counterparts.canonical(root) is not root:
+                problem = "the envs are not separate objects of one class"
+                raise Refused([Obstacle(None, problem, "build a new env for each row")])
+            program = build_program(entries, counterparts, generators)
+            static = StaticMemory(program)
+            assumptions = Assumptions(program.heap, static.objects.values())
+            if not (found := assumptions.owned_yet_shared()):
+                break
+            shared += found
+        addresses = load_module(program.module)
+        callbacks = Callbacks(self._faults, self._heap_limit)
+        count, limit = len(self._roots), self._heap_limit
+        memory = RowMemory(program.layout, count, static.words, limit, Callback(callbacks))
+        try:
+            callbacks.states = RowStates(self._roots, counterparts, static, assumptions, memory)
+        except Misfit as misfit:
+            raise Refused([Obstacle(None, str(misfit), "leave `compile` off")]) from None
+        if hasattr(self, "_states"):
+            del self._callbacks.states
+        self.program, self._callbacks, self._states = program, callbacks, callbacks.states
+        self._addresses = {name: addresses[symbol] for name, symbol in symbols.items()}
+        for key, table in self._tables.items():
+            table[:] = self._table(*key)

@@ -1,0 +1,151 @@
+"""What a Python object is made of, in a form that can be compared with another's."""
+
+import enum
+import functools
+import hashlib
+import pickle
+import struct
+import types
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manyenv.compiler.analysis.objects import attributes_of, has_fields, hidden_fields_of
+from manyenv.compiler.analysis.values import Unset, offset_in_root, root_of
+from manyenv.compiler.library.primitives import Vector
+from manyenv.compiler.library.registry import heap_model
+
+_EQUAL_BY_VALUE = frozenset([bool, int, str, bytes, types.CodeType])
+_SINGLETONS = (type, types.ModuleType, enum.Enum, Unset, types.NoneType, types.EllipsisType)
+_LARGEST_KEPT = 4096  # Of more bytes than this, only a digest is kept.
+
+
+class Kind(enum.Enum):
+    ATOM = enum.auto()  # It never changes, and holds no other object.
+    TUPLE = enum.auto()
+    FROZEN = enum.auto()  # It never changes, and holds others: a function, a method, a slice.
+    ARRAY = enum.auto()
+    INSTANCE = enum.auto()  # All its state is in attributes.
+    CONTAINER = enum.auto()  # A list, a dict, or any other object that has a model.
+    FOREIGN = enum.auto()
+
+
+class Contents(NamedTuple):
+    structure: Any  # Names and lengths.
+    data: Any  # Whatever is not an object of its own. Plain equality compares it.
+    values: Sequence[Any]
+
+
+@functools.lru_cache(maxsize=4096)
+def kind_of(cls: type) -> Kind:
+    if cls in _EQUAL_BY_VALUE or cls in (float, complex, range) or issubclass(cls, _SINGLETONS):
+        return Kind.ATOM
+    if issubclass(cls, np.generic | np.dtype) and cls is not np.void:
+        return Kind.ATOM
+    if issubclass(cls, tuple):
+        return Kind.TUPLE
+    if cls is np.ndarray:
+        return Kind.ARRAY
+    functions = types.FunctionType, types.MethodType, types.BuiltinMethodType, functools.partial
+    if cls in (*functions, slice, frozenset):
+        return Kind.FROZEN
+    if cls in (list, dict, Vector):
+        return Kind.CONTAINER
+    if has_fields(cls):
+        return Kind.INSTANCE if heap_model(cls) is None else Kind.CONTAINER
+    return Kind.FOREIGN
+
+
+def atom_key(atom: Any) -> Hashable:
+    """Equal for two atoms just when no program could tell them apart."""
+    cls = type(atom)
+    if cls in _EQUAL_BY_VALUE:
+        return cls, atom
+    if cls is float:
+        return cls, struct.pack("d", atom)
+    if cls is complex or cls is range:
+        return cls, repr(atom)
+    if isinstance(atom, _SINGLETONS):
+        return id(atom)
+    return (cls, atom) if isinstance(atom, np.dtype) else (atom.dtype, atom.tobytes())
+
+
+def is_view(array: np.ndarray) -> bool:
+    return type(array.base) is np.ndarray
+
+
+def frozen_parts(obj: Any) -> tuple[Any, Sequence[Any]]:
+    """What never changes in a frozen object or an array: plain data, and other objects."""
+    cls = type(obj)
+    if cls is np.ndarray:
+        form = obj.dtype, obj.shape, obj.strides, obj.flags.writeable
+        return ((*form, offset_in_root(obj)), (root_of(obj),)) if is_view(obj) else (form, ())
+    if cls is types.FunctionType:
+        keywords = obj.__kwdefaults__ or {}
+        parts = obj.__code__, obj.__defaults__, obj.__closure__, obj.__dict__, *keywords.values()
+        return (id(obj.__globals__), tuple(keywords)), parts
+    if cls is types.MethodType:
+        return None, (obj.__func__, obj.__self__)
+    if cls is types.BuiltinMethodType:
+        return obj.__qualname__, (obj.__self__,)
+    if cls is functools.partial:
+        return tuple(obj.keywords), (obj.func, obj.args, *obj.keywords.values())
+    if cls is slice:
+        return None, (obj.start, obj.stop, obj.step)
+    return len(obj), tuple(obj)
+
+
+def contents_of(obj: Any) -> Contents:
+    """The present state of a mutable object, one level deep. An array must be a root."""
+    cls = type(obj)
+    if cls is list or cls is Vector:
+        return Contents(len(obj), None, tuple(obj))
+    if cls is dict:
+        return Contents(len(obj), None, (*obj, *obj.values()))
+    kind = kind_of(cls)
+    if kind is Kind.ARRAY:
+        if obj.dtype == object:
+            return Contents(None, None, obj.ravel().tolist())
+        return Contents(None, _shortened(obj.tobytes()), ())
+    if kind is Kind.FOREIGN:
+        return Contents(None, pickled(obj), ())
+    attributes = attributes_of(obj)
+    structure, data, values = list(attributes), [], list(attributes.values())
+    try:
+        hidden = hidden_fields_of(obj)
+    except Exception:  # The evaluator reports this, if the program uses the object.
+        return Contents(None, pickled(obj), values)
+    for name, value in hidden.items():
+        if type(value) is Vector:
+            structure.append((name, len(value)))
+            values += value
+        elif type(value) is np.ndarray and type(name) is str:
+            structure.append((name, value.dtype, value.shape))
+            data.append(_shortened(value.tobytes()))
+        else:
+            structure.append(name)
+            values.append(value)
+    return Contents(tuple(structure), data, values)
+
+
+def children_of(obj: Any) -> Sequence[Any]:
+    kind = kind_of(type(obj))
+    if kind is Kind.TUPLE:
+        return tuple(obj)
+    if kind is Kind.FROZEN or (kind is Kind.ARRAY and is_view(obj)):
+        return frozen_parts(obj)[1]
+    if kind in (Kind.ATOM, Kind.FOREIGN) or (kind is Kind.ARRAY and obj.dtype != object):
+        return ()
+    return contents_of(obj).values
+
+
+def pickled(obj: Any) -> bytes | None:
+    try:
+        return _shortened(pickle.dumps(obj, pickle.HIGHEST_PROTOCOL))
+    except Exception:
+        return None
+
+
+def _shortened(data: bytes) -> bytes:
+    return data if len(data) <= _LARGEST_KEPT else hashlib.sha256(data).digest()

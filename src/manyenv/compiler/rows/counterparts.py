@@ -1,0 +1,263 @@
+"""Finds which objects of the rows correspond, which differ, and which are shared.
+
+All rows are walked at once. A column holds what one path leads to in each row, so that comparing
+rows is the work of builtins over a whole column, and costs less than building the rows did.
+"""
+
+import collections
+import itertools
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.analysis.objects import attributes_of, slots_of
+from manyenv.compiler.analysis.values import UNSET, is_number, root_of
+from manyenv.compiler.rows.contents import (
+    Kind,
+    atom_key,
+    children_of,
+    contents_of,
+    frozen_parts,
+    is_view,
+    kind_of,
+)
+
+Column = Sequence[Any]
+
+
+@dataclass(slots=True, eq=False)
+class _Group:
+    """One object of each row. No object is in two groups, or twice in one."""
+
+    column: Column
+    varies: bool | None  # None until it is asked for, where that takes long.
+    peers: list[Any] | None = None
+
+
+class RowCounterparts:
+    """`shared` are objects that are known to be reachable from outside the rows."""
+
+    def __init__(self, roots: Sequence[Any], shared: Iterable[Any] = ()) -> None:
+        self._shared = {id(obj): obj for obj in reachable(shared)}
+        while newly_shared := self._walk(roots):
+            self._shared |= {id(obj): obj for obj in reachable(newly_shared)}
+
+    def is_owned(self, obj: Any) -> bool:
+        if type(obj) is np.ndarray:
+            obj = root_of(obj)
+        return id(obj) in self._groups or id(obj) in self._unmatched
+
+    def canonical(self, obj: Any) -> Any:
+        if (group := self._groups.get(id(obj))) is not None:
+            return group.column[0]
+        if type(obj) is np.ndarray and is_view(obj):
+            return obj if self.canonical(root := root_of(obj)) is root else None
+        return None
+
+    def peers(self, obj: Any) -> list[Any]:
+        """Enough of them to show every type, every constant and every object that any holds."""
+        group = self._groups[id(obj)]
+        if group.peers is None:
+            alike, columns, _ = _split(group.column)
+            varying = [column for column in columns if not self._is_group(column)]
+            rows = {0}.union(*map(_witnesses, varying)) if alike else range(len(group.column))
+            group.peers = [group.column[row] for row in sorted(rows)]
+        return group.peers
+
+    def varies(self, obj: Any) -> bool:
+        if type(obj) is np.ndarray:
+            obj = root_of(obj)
+        if (group := self._groups.get(id(obj))) is None:
+            return id(obj) in self._unmatched
+        if group.varies is None:
+            first = contents_of(group.column[0]).data
+            group.varies = first is None or any(
+                contents_of(peer).data != first for peer in group.column[1:]
+            )
+        return group.varies
+
+    def in_row(self, obj: Any, row: int) -> Any:
+        """An owned object's counterpart in one row, or None."""
+        if (group := self._groups.get(id(obj))) is not None:
+            return group.column[row]
+        return obj if self._unmatched.get(id(obj), (None, None))[1] == row else None
+
+    def is_elsewhere(self, obj: Any, row: int) -> bool:
+        """Whether the object is known to be shared, or to belong to another row."""
+        if id(obj) in self._shared or id(obj) in self._identical:
+            return True
+        return self.is_owned(obj) and self.in_row(obj, row) is not obj
+
+    def _walk(self, roots: Sequence[Any]) -> list[Any]:
+        """Returns the objects that were taken for owned and turned out to be shared."""
+        self._groups: dict[int, _Group] = {}
+        self._unmatched: dict[int, tuple[Any, int]] = {}  # Owned, with its row.
+        self._identical: dict[int, Any] = {}
+        self._queue: collections.deque[_Group] = collections.deque()
+        self._mixed: list[Column] = []
+        self._compare(roots)
+        # Breadth first: where rows differ in aliasing, the shortest path decides.
+        while self._queue:
+            group = self._queue.popleft()
+            _, columns, equal = _split(group.column)
+            same = [self._compare(column) for column in columns]
+            group.varies = not (equal and all(same))
+        shared = [obj for column in self._mixed for obj in self._adopt(column)]
+        return shared + [obj for obj in self._identical.values() if self._is_listed(obj)]
+
+    def _is_listed(self, obj: Any) -> bool:
+        return id(obj) in self._groups or id(obj) in self._unmatched
+
+    def _is_group(self, column: Column) -> bool:
+        group = self._groups.get(id(column[0]))
+        return group is not None and all(map(operator.is_, column, group.column))
+
+    def _compare(self, column: Column) -> bool:
+        """Whether every row has the same here, or a counterpart."""
+        first = column[0]
+        cls = type(first)
+        kind = kind_of(cls)
+        if all(map(operator.is_, column, itertools.repeat(first))):
+            if kind is not Kind.ATOM:
+                self._note_identical(first)
+            return True
+        if len(set(map(type, column))) == 1:
+            if kind is Kind.ATOM:
+                return _are_equal(column)
+            if kind is not Kind.TUPLE:
+                if self._match(column, kind):
+                    return True
+            elif len(set(map(len, column))) == 1:
+                return all([self._compare(items) for items in zip(*column, strict=True)])  # noqa: C419
+        self._mixed.append(column)
+        return False
+
+    def _note_identical(self, obj: Any) -> None:
+        if isinstance(obj, tuple):
+            for item in obj:
+                if kind_of(type(item)) is not Kind.ATOM:
+                    self._note_identical(item)
+        else:
+            obj = root_of(obj) if type(obj) is np.ndarray else obj
+            self._identical[id(obj)] = obj
+
+    def _match(self, column: Column, kind: Kind) -> bool:
+        if id(column[0]) in self._groups:
+            return self._is_group(column)
+        if kind is Kind.FROZEN or kind is Kind.ARRAY:
+            forms, parts = zip(*map(frozen_parts, column), strict=True)
+            if not _all_equal(forms):
+                return False
+            if not all([self._compare(part) for part in zip(*parts, strict=True)]):  # noqa: C419
+                return False
+        group = _Group(column, False)
+        members = dict.fromkeys(map(id, column), group)
+        if len(members) < len(column) or not self._groups.keys().isdisjoint(members):
+            return False
+        if self._shared and not self._shared.keys().isdisjoint(members):
+            return False
+        first = column[0]
+        if kind is Kind.ARRAY and is_view(first) and not self.is_owned(first):
+            return True  # Equal views of shared memory.
+        self._groups |= members
+        if kind is Kind.FOREIGN or (kind is Kind.ARRAY and first.dtype != object):
+            group.varies = None
+        elif kind is not Kind.FROZEN and not (kind is Kind.ARRAY and is_view(first)):
+            self._queue.append(group)
+        return True
+
+    def _adopt(self, column: Column) -> Iterable[Any]:
+        """Give each row the objects that only it has here. Yields those that two rows have."""
+        if all(kind_of(cls) is Kind.ATOM for cls in set(map(type, column))):
+            return
+        for row, start in enumerate(column):
+            stack = [start]
+            while stack:
+                obj = stack.pop()
+                kind = kind_of(type(obj))
+                if kind is Kind.ATOM or id(obj) in self._shared:
+                    continue
+                if self._is_listed(obj):
+                    if self.in_row(obj, row) is not obj:
+                        yield obj
+                    continue
+                if kind is not Kind.TUPLE:
+                    self._unmatched[id(obj)] = obj, row
+                stack += children_of(obj)
+
+
+def reachable(start: Iterable[Any]) -> Iterable[Any]:
+    """These objects and all that they hold, less atoms."""
+    seen: dict[int, Any] = {}
+    stack = list(start)
+    while stack:
+        obj = stack.pop()
+        if id(obj) not in seen and kind_of(type(obj)) is not Kind.ATOM:
+            seen[id(obj)] = obj
+            stack += children_of(obj)
+    return seen.values()
+
+
+def _split(column: Column) -> tuple[bool, list[Column], bool]:
+    """Whether the objects have one structure, the columns that they hold, and whether all else
+    about them is equal."""
+    cls = type(column[0])
+    values: Sequence[Any]
+    if kind_of(cls) is Kind.INSTANCE:
+        plain = cls.__dictoffset__ and not slots_of(cls) and not _intercepts(cls)
+        dicts: list[Any] = list(map(vars if plain else attributes_of, column))
+        if _all_equal(list(map(tuple, dicts))):
+            return True, list(zip(*map(dict.values, dicts), strict=True)), True
+        names = dict.fromkeys(itertools.chain.from_iterable(dicts))
+        return True, [[found.get(name, UNSET) for found in dicts] for name in names], False
+    if cls is list or cls is dict:
+        values = column if cls is list else [(*found, *found.values()) for found in column]
+        alike = equal = _all_equal(list(map(len, values)))
+    else:
+        structures, data, values = zip(*map(contents_of, column), strict=True)
+        alike = _all_equal(structures)
+        equal = alike and _all_equal(data)
+    if _all_equal(list(map(len, values))):
+        return alike, list(zip(*values, strict=True)), equal
+    # As tuples of different lengths, whose items have no counterparts.
+    return False, [list(map(tuple, values))], False
+
+
+def _intercepts(cls: type) -> bool:
+    return cls.__getattribute__ is not object.__getattribute__  # type: ignore[comparison-overlap]
+
+
+def _all_equal(items: Sequence[Any]) -> bool:
+    return items.count(items[0]) == len(items)
+
+
+def _are_equal(atoms: Column) -> bool:
+    first = atoms[0]
+    if type(first) in (int, str) or (type(first) is float and abs(first) > 0):
+        return _all_equal(atoms)
+    key = atom_key(first)
+    return all(atom_key(atom) == key for atom in atoms)
+
+
+def _witnesses(column: Column) -> Iterable[int]:
+    """Rows that between them show all that a column holds. Two numbers stand for their class."""
+    first = column[0]
+    if all(map(operator.is_, column, itertools.repeat(first))):
+        return ()
+    if isinstance(first, tuple) and {(type(x), isinstance(x, tuple) and len(x)) for x in column} == {
+        (type(first), len(first))
+    }:
+        return set().union(*map(_witnesses, zip(*column, strict=True)))
+    found: dict[Any, int] = {}
+    numbers: collections.Counter[type] = collections.Counter()
+    for row, value in enumerate(column):
+        cls = type(value)
+        if numbers[cls] < 2 or not is_number(value):
+            key = atom_key(value) if kind_of(cls) is Kind.ATOM else id(value)
+            if key not in found:
+                found[key] = row
+                numbers[cls] += is_number(value)
+    return found.values()

@@ -1,0 +1,342 @@
+"""Writes Python objects as the blocks that compiled code reads."""
+
+import collections
+import ctypes
+import pickle
+import struct
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.analysis.heap import ITEM, HeapType, is_hidden_part
+from manyenv.compiler.analysis.layout import BlockLayout, pointed_to
+from manyenv.compiler.analysis.objects import attributes_of, hidden_fields_of
+from manyenv.compiler.analysis.types import (
+    ArrayType,
+    ChoiceType,
+    ConstantType,
+    RecordType,
+    RefType,
+    ScalarType,
+    Type,
+    Variant,
+)
+from manyenv.compiler.analysis.values import UNSET, is_number, offset_in_root, root_of
+from manyenv.compiler.errors import Obstacle, Refused
+from manyenv.compiler.library.primitives import Vector
+from manyenv.compiler.program import Program
+from manyenv.compiler.rows.assumptions import describe
+from manyenv.compiler.rows.binding import Binding, Misfit
+from manyenv.compiler.rows.contents import Kind, atom_key, kind_of
+from manyenv.compiler.rows.records import to_items
+from manyenv.compiler.runtime.abi import HEADER, WORD
+
+_put_word = struct.Struct("q").pack_into
+_put_float = struct.Struct("d").pack_into
+_put_header = struct.Struct("IIq").pack_into
+
+
+class StaticMemory:
+    """The blocks that one copy serves for: shared objects, and those that never differ."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        layout, size = program.layout, program.layout.static_size
+        places = dict(layout.static)
+        results = [call.result for call in program.call_outs if call.result is not None]
+        slots = [slot for block in layout.blocks for slot in block.target.fields.values()]
+        for target in dict.fromkeys(pointed_to(slots + results)):
+            for key, obj in target.members.items():
+                if key not in places and not layout.is_per_row(obj):
+                    places[key] = obj, size + HEADER
+                    size += HEADER + layout.size_of(obj)
+        self.words = np.zeros(size // WORD, np.int64)
+        self.start: int = self.words.ctypes.data
+        self.addresses = {key: self.start + offset for key, (_, offset) in places.items()}
+        self.objects = {self.start + offset: obj for obj, offset in places.values()}
+        self.pinned = {offset: obj for obj, offset in layout.pinned.values()}
+        self.choices = {_choice_key(value): i for i, value in enumerate(program.constants)}
+
+    def fill(self, first_row: Binding) -> None:
+        encoder = _StaticEncoder(self, first_row, self.words.nbytes)
+        for address, obj in self.objects.items():
+            encoder.put_block(address - self.start, obj, self.program.heap.type_of_object(obj), 0)
+        self.words[:] = np.frombuffer(encoder.data, np.int64)
+
+
+class Encoder:
+    """Makes an image: `reserved` bytes, and then every block that they point to."""
+
+    def __init__(self, static: StaticMemory, binding: Binding, reserved: int) -> None:
+        self.data = bytearray(reserved)
+        self.origins: list[Any] = []
+        self.placed: dict[int, tuple[Any, int, HeapType]] = {}  # Beyond the reserved bytes, by id.
+        self.records: dict[int, Any] = {}  # Mutable objects that were passed by value.
+        self._static, self._binding = static, binding
+        self._heap, self._layout = static.program.heap, static.program.layout
+        self._relative: list[int] = []  # The words that are offsets into the image.
+        self._queue: collections.deque[tuple[Any, int, HeapType, int]] = collections.deque()
+
+    def image(self, address: int | None = None) -> np.ndarray:
+        """The words, for use at this address or else where they are."""
+        words = np.frombuffer(self.data, np.int64)
+        words[self._relative] += words.ctypes.data if address is None else address
+        return words
+
+    def put_queued(self) -> bool:
+        """Returns whether there was anything to do."""
+        any_queued = bool(self._queue)
+        while self._queue:
+            obj, at, target, origin = self._queue.popleft()
+            self.put_block(at, obj, target, origin)
+        return any_queued
+
+    def put_block(self, at: int, obj: Any, target: HeapType, origin: int) -> None:
+        index = self._layout.index_of(target)
+        block = self._layout.blocks[index]
+        _put_header(self.data, at - HEADER, index, origin, _size_of(obj, block))
+        fields = block.target.fields
+        if type(obj) is np.ndarray:
+            self.data[at : at + obj.nbytes] = _memory_of(obj, block.target.written)
+        elif type(obj) is not Vector:
+            values = self._fields_of(obj)
+            for name, offset in block.offsets.items():
+                self.put_field(obj, name, fields[name], values.get(name, UNSET), at + offset)
+        elif ITEM in fields:
+            slot, stride = fields[ITEM], block.stride
+            for i, item in enumerate(obj):
+                if item is not UNSET:
+                    self.put_slot(slot, item, at + i * stride)
+
+    def put_field(self, obj: Any, name: Any, slot: Type, value: Any, at: int) -> None:
+        try:
+            self._put(slot, value, at, at + WORD * len(slot.scalars))
+        except Misfit as misfit:
+            raise Misfit(f"in `{type(obj).__name__}.{name}`, {misfit}") from None
+
+    def put_slot(self, slot: Type, value: Any, at: int) -> None:
+        self._put(slot, value, at, at + WORD * len(slot.scalars))
+
+    def _fields_of(self, obj: Any) -> dict[Any, Any]:
+        if kind_of(type(obj)) is Kind.INSTANCE:
+            return attributes_of(obj)
+        return attributes_of(obj) | hidden_fields_of(obj)
+
+    def _put(self, slot: Type, value: Any, at: int, pointers_at: int) -> None:
+        variant: Any = slot.only
+        if variant is None:
+            tag, variant = self._choose(slot, value)
+            _put_word(self.data, at, tag)
+            at += WORD
+        kind, cls = type(variant), type(value)
+        if kind is ConstantType:
+            self._binding.expect(variant.value, value)
+        elif kind is ScalarType and cls is variant.cls and is_number(value):
+            if cls is float:
+                _put_float(self.data, at, value)
+            elif cls is int or cls is bool:
+                _put_word(self.data, at, value)
+            else:
+                self.data[at : at + value.itemsize] = value.tobytes()
+        elif kind is RefType and cls is variant.cls:
+            self._point(pointers_at, value, variant)
+        elif kind is ArrayType and (geometry := _geometry(variant, value)) is not None:
+            struct.pack_into(f"{len(geometry)}q", self.data, at, *geometry)
+            self._point(pointers_at, root_of(value), variant)
+        elif kind is ChoiceType and (option := self._option(variant, value)) is not None:
+            self._binding.expect(self._static.program.constants[option], value)
+            _put_word(self.data, at, option)
+        elif kind is RecordType and (items := to_items(variant, value)) is not None:
+            if cls is list or cls is dict:
+                self.records[id(value)] = value
+            for item_slot, item in zip(variant.items, items, strict=True):
+                self._put(item_slot, item, at, pointers_at)
+                at += WORD * len(item_slot.scalars)
+                pointers_at += WORD * item_slot.pointers
+        else:
+            raise Misfit(f"{describe(value)} was not expected")
+
+    def _choose(self, slot: Type, value: Any) -> tuple[int, Variant]:
+        fitting = [pair for pair in slot.variants.items() if self._fits(pair[1], value)]
+        if not fitting:
+            raise Misfit(f"{describe(value)} was not expected")
+        if len(fitting) > 1:
+            by_reference = self._binding.was_in_heap(value)
+            by_reference &= kind_of(type(value)) in (Kind.CONTAINER, Kind.INSTANCE)
+            tag = self._heap.tag_of(value)
+            if by_reference or isinstance(value, str | tuple):
+                fitting.sort(key=lambda pair: pair[0] != tag or not self._holds(pair[1], value))
+            else:
+                fitting.sort(key=lambda pair: type(pair[1]) is not RecordType)
+        return fitting[0]
+
+    def _holds(self, variant: Variant, value: Any) -> bool:
+        """Whether the items of a tuple fit too. If not, it may still go in the heap."""
+        if type(variant) is not RecordType or not isinstance(value, tuple):
+            return True
+        return all(
+            any(self._fits(v, item) and self._holds(v, item) for v in slot.variants.values())
+            for slot, item in zip(variant.items, value, strict=True)
+        )
+
+    def _fits(self, variant: Any, value: Any) -> bool:
+        kind = type(variant)
+        if kind is ConstantType:
+            return self._binding.could_be(variant.value, value)
+        if kind is ArrayType:
+            return _geometry(variant, value) is not None
+        if getattr(variant, "cls", None) is not type(value):
+            return False
+        if kind is ChoiceType:
+            return self._option(variant, value) is not None
+        if kind is RecordType:
+            return to_items(variant, value) is not None
+        return kind is RefType or is_number(value)
+
+    def _option(self, variant: ChoiceType, value: Any) -> int | None:
+        if type(value) is not variant.cls:
+            return None
+        is_atom = kind_of(variant.cls) is Kind.ATOM
+        key = _choice_key(value if is_atom else self._binding.stands_for(value))
+        if (option := self._static.choices.get(key)) in variant.options:
+            return option
+        constants, could_be = self._static.program.constants, self._binding.could_be
+        options = sorted(variant.options)
+        return next((option for option in options if could_be(constants[option], value)), None)
+
+    def _point(self, at: int, obj: Any, variant: RefType | ArrayType) -> None:
+        target = variant.target.find()
+        key = id(constant := self._binding.stands_for(obj))
+        pinned, address = self._layout.pinned.get(key), self._static.addresses.get(key)
+        if pinned is None and address is None:
+            self._point_within(at, self._place(obj, target))
+            return
+        if self._heap.type_of_object(constant) is not target:
+            raise Misfit(f"{describe(obj)} is now also here")
+        if self._heap.is_shared(constant) and target.written and not variant.shared:
+            raise Misfit(f"{describe(obj)} is now shared among rows")
+        self._binding.expect(constant, obj)
+        if pinned is None:
+            _put_word(self.data, at, address)
+        else:
+            self._point_within(at, pinned[1])
+
+    def _point_within(self, at: int, offset: int) -> None:
+        _put_word(self.data, at, offset)
+        self._relative.append(at // WORD)
+
+    def _place(self, obj: Any, target: HeapType) -> int:
+        if (found := self.placed.get(id(obj))) is not None:
+            if found[2] is not target and not isinstance(obj, str | tuple | frozenset):
+                raise Misfit(f"{describe(obj)} is now in two places")
+            if found[2] is target:
+                return found[1]
+        at = len(self.data) + HEADER
+        self.data += bytes(HEADER + _size_of(obj, self._layout.block_of(target)))
+        self.placed[id(obj)] = obj, at, target
+        origin = 0
+        if kind_of(type(obj)) in (Kind.ARRAY, Kind.INSTANCE, Kind.CONTAINER):
+            self._binding.claim(obj)
+            if type(obj) is not Vector:
+                self.origins.append(obj)
+                origin = len(self.origins)
+        self._queue.append((obj, at, target, origin))
+        return at
+
+
+class _StaticEncoder(Encoder):
+    def _fields_of(self, obj: Any) -> dict[Any, Any]:
+        return attributes_of(obj) | self._heap.hidden_fields(obj)
+
+    def _place(self, obj: Any, target: HeapType) -> int:
+        raise Misfit(f"{describe(obj)} belongs to one env, but is held by what all share")
+
+
+class RowEncoder(Encoder):
+    """Makes the image of a row: its pinned blocks, and then its heap."""
+
+    def __init__(self, static: StaticMemory, binding: Binding) -> None:
+        super().__init__(static, binding, static.program.layout.pinned_size)
+        left = dict(static.pinned)
+        self._check_constants()
+        # A pointer can lead to an object that the row was not yet known to have.
+        while self._put_pinned(left) | self.put_queued():
+            self._check_constants()
+        for offset, constant in left.items():
+            index = self._layout.index_of(self._heap.type_of_object(constant))
+            _put_header(self.data, offset - HEADER, index, 0, self._layout.size_of(constant))
+
+    def _put_pinned(self, left: dict[int, Any]) -> bool:
+        found = [(at, obj) for at, c in left.items() if (obj := self._own(c)) is not None]
+        for offset, obj in found:
+            self.put_block(offset, obj, self._heap.type_of_object(left.pop(offset)), 0)
+        return bool(found)
+
+    def _own(self, constant: Any) -> Any:
+        holder = self._heap.holder(constant)
+        obj = self._binding.own(holder)
+        if holder is constant or obj is None:
+            return obj
+        name = next(n for n, part in self._heap.hidden_fields(holder).items() if part is constant)
+        part = hidden_fields_of(obj).get(name)
+        if not is_hidden_part(name, part) or _extent(part) != _extent(constant):
+            raise Misfit(f"{describe(obj)} has changed")
+        return part
+
+    def _check_constants(self) -> None:
+        """Slots without words, which the program knows without the object being in memory."""
+        while (pair := self._binding.next_typed()) is not None:
+            constant, obj = pair
+            if type(obj) is not np.ndarray:
+                values = self._fields_of(obj)
+                for name, slot in self._heap.type_of_object(constant).fields.items():
+                    if slot.only is not None and not slot.size:
+                        self.put_field(obj, name, slot, values.get(name, UNSET), 0)
+
+
+def _choice_key(value: Any) -> Hashable:
+    return atom_key(value) if kind_of(type(value)) is Kind.ATOM else id(value)
+
+
+def _extent(part: Any) -> int:
+    return len(part) if type(part) is Vector else part.nbytes
+
+
+def _size_of(obj: Any, block: BlockLayout) -> int:
+    if type(obj) is np.ndarray:
+        return -(-obj.nbytes // WORD) * WORD
+    return block.stride * len(obj) if type(obj) is Vector else block.stride
+
+
+def _geometry(variant: ArrayType, array: Any) -> list[int] | None:
+    """The numbers that the type leaves open, or None if the array does not have the type."""
+    if type(array) is not np.ndarray or array.dtype != variant.dtype:
+        return None
+    offset = 0 if array.base is None else offset_in_root(array)
+    geometry = (*array.shape, *array.strides, offset)
+    if geometry == variant.geometry:
+        return []
+    if len(geometry) != len(variant.geometry):
+        return None
+    # No element is found by the stride of an axis of length 1, nor any in an empty array.
+    unused = (*(False for _ in array.shape), *(n == 1 or not array.size for n in array.shape))
+    triples = list(zip(geometry, variant.geometry, (*unused, not array.size), strict=True))
+    if not all(known in (None, number) or free for number, known, free in triples):
+        return None
+    return [number for number, known, _ in triples if known is None]
+
+
+def _memory_of(root: np.ndarray, written: bool) -> bytes:
+    base = root.base
+    while isinstance(base, memoryview | pickle.PickleBuffer):
+        base = memoryview(base).obj
+    borrowed = base is not None and type(base) not in (bytes, bytearray)
+    if root.flags.c_contiguous and not (written and borrowed):
+        return root.tobytes()
+    if not borrowed and root.transpose(np.argsort(root.strides)).flags.f_contiguous:
+        return ctypes.string_at(root.ctypes.data, root.nbytes)
+    if root.flags.f_contiguous and not written:
+        return root.tobytes("F")
+    problem = f"{describe(root)} uses the memory of a `{type(root.base).__name__}`"
+    raise Refused([Obstacle(None, problem, "keep a copy of it, made with `np.array(...)`")])

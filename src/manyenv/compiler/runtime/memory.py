@@ -1,0 +1,109 @@
+"""The memory of all rows of one program, and the runtime's native code as Python calls it."""
+
+import ctypes
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manyenv.compiler.analysis.layout import Layout
+from manyenv.compiler.evaluate.passes import Entry, build_program
+from manyenv.compiler.rows.counterparts import RowCounterparts
+from manyenv.compiler.runtime import abi, loop, tables
+from manyenv.compiler.runtime.abi import WORD
+from manyenv.compiler.targets.cpu.linker import load_module
+
+Kernel = Callable[[ctypes.c_void_p], int]
+_INT = ctypes.c_int64
+Callback = ctypes.CFUNCTYPE(None, _INT, _INT, _INT, _INT)
+
+
+class Runtime(NamedTuple):
+    kernel: Kernel
+    copy_row: Callable[..., None]
+    free_rows: Callable[..., None]
+
+
+@functools.cache
+def runtime() -> Runtime:
+    entries = {"manyenv_runtime": Entry(loop.export, (), 1)}
+    program = build_program(entries, RowCounterparts([None]), {})
+    export = ctypes.CFUNCTYPE(_INT, _INT, _INT)(load_module(program.module)["manyenv_runtime"])
+    context, addresses = np.zeros(abi.CONTEXT_WORDS, np.int64), np.zeros(3, np.int64)
+    export(context.ctypes.data, addresses.ctypes.data)
+    run, copy_row, free_rows = addresses.tolist()
+    return Runtime(
+        ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(run),
+        ctypes.CFUNCTYPE(None, *[_INT] * 6)(copy_row),
+        ctypes.CFUNCTYPE(None, _INT, _INT)(free_rows),
+    )
+
+
+class RowMemory:
+    """It is freed with this object, which whoever runs a job must hold."""
+
+    def __init__(
+        self, layout: Layout, count: int, static: np.ndarray, heap_limit: int, callback: Any
+    ) -> None:
+        self._pinned_size = layout.pinned_size
+        self._rows = np.zeros((count, tables.ROW_PINNED + layout.pinned_size // WORD), np.int64)
+        self._first, self._stride = self._rows.ctypes.data, self._rows.strides[0]
+        self._layouts = _layout_table(layout)
+        self._kept = static, callback
+        self._control = control = np.zeros(tables.CONTROL_WORDS, np.int64)
+        control[tables.FIRST_ROW], control[tables.ROW_STRIDE] = self._first, self._stride
+        control[tables.PINNED_SIZE] = layout.pinned_size
+        control[tables.STATIC_START], control[tables.STATIC_SIZE] = static.ctypes.data, static.nbytes
+        control[tables.LAYOUTS] = self._layouts.ctypes.data
+        control[tables.PINNED_LAYOUT] = self._layouts[len(layout.blocks)]
+        control[tables.HEAP_LIMIT], control[tables.ARENA_SIZE] = heap_limit, loop.FIRST_ARENA
+        control[tables.CALLBACK] = ctypes.cast(callback, ctypes.c_void_p).value
+        self.control: int = control.ctypes.data
+        # At exit a daemon thread may still be stepping.
+        weakref.finalize(self, _free, runtime(), control, self._rows).atexit = False
+
+    def fill(self, start: int, stop: int, image: np.ndarray) -> None:
+        """Set rows to an image, which is pinned blocks and then a heap."""
+        address, size = image.ctypes.data, self._pinned_size
+        runtime().copy_row(self.control, start, stop, address, address + size, image.nbytes - size)
+        if tables.LOST in self._rows[start:stop, tables.ROW_END].tolist():
+            raise MemoryError("there is not enough memory for the state of the rows")
+
+    def pinned(self, row: int) -> int:
+        """The address of a row's pinned blocks."""
+        if self._rows[row, tables.ROW_END] == tables.LOST:
+            raise MemoryError(f"the state of row {row} was lost for lack of memory")
+        return int(self._first + row * self._stride + WORD * tables.ROW_PINNED)
+
+    def heap_sizes(self) -> np.ndarray:
+        return self._rows[:, tables.ROW_END] - self._rows[:, tables.ROW_HEAP]
+
+    def check_jobs_started(self) -> None:
+        if self._control[tables.OUT_OF_MEMORY]:
+            self._control[tables.OUT_OF_MEMORY] = 0
+            raise MemoryError("there was not enough memory to run the rows")
+
+
+def _free(native: Runtime, control: np.ndarray, rows: np.ndarray) -> None:
+    native.free_rows(control.ctypes.data, len(rows))
+
+
+def _layout_table(layout: Layout) -> np.ndarray:
+    """See `tables.LAYOUTS`. The last one is that of the pinned blocks."""
+    roots: list[int] = []
+    for obj, offset in layout.pinned.values():
+        block = layout.block_of_object(obj)
+        if block.pointers:
+            elements = range(offset, offset + layout.size_of(obj), block.stride)
+            roots += (element + at for element in elements for at in block.pointers)
+    shapes: list[tuple[int, Sequence[int]]] = [(b.stride, b.pointers) for b in layout.blocks]
+    shapes.append((layout.pinned_size, roots))
+    words = [0] * len(shapes)
+    for index, (stride, pointers) in enumerate(shapes):
+        words[index] = WORD * len(words)
+        words += stride, len(pointers), *pointers
+    table = np.array(words, np.int64)
+    table[: len(shapes)] += table.ctypes.data
+    return table

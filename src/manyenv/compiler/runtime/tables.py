@@ -1,0 +1,61 @@
+"""The arrays of 64-bit words through which Python and the runtime's native code meet."""
+
+from manyenv.compiler.library.primitives import read, write
+from manyenv.compiler.runtime.abi import CONTEXT_WORDS, WORD
+
+# A job is one call of a kernel, which returns 0 or `FAULTED`. Its spans are (start, stop) rows,
+# and its timing is for a thread pool.
+JOB_TABLE, JOB_SPAN_COUNT, JOB_FAULT_ROW, JOB_FAULT, JOB_TIMING, JOB_SPANS = range(6)
+FAULTED = 1
+
+# A job's table: the control block of the rows, and the entry to run on each.
+TABLE_CONTROL, TABLE_ENTRY, TABLE_ARGUMENT, TABLE_WORDS = range(4)
+
+# The control block, one for all rows of a program.
+(
+    FIRST_ROW,
+    ROW_STRIDE,
+    PINNED_SIZE,
+    STATIC_START,
+    STATIC_SIZE,
+    LAYOUTS,  # The address of each block's layout: its stride, a count, and its pointers' offsets.
+    PINNED_LAYOUT,  # The same for all of a row's pinned blocks, taken as one.
+    HEAP_LIMIT,
+    ARENA_SIZE,  # It grows to what the entries need.
+    CALLBACK,  # Python's side of `abi.CALL_OUT`, which is also told of each fault.
+    OUT_OF_MEMORY,  # Set when a job could not start.
+    CONTROL_WORDS,
+) = range(12)
+LAYOUT_STRIDE, LAYOUT_COUNT, LAYOUT_OFFSETS = range(3)
+
+# A row: where its heap is, and then its pinned blocks.
+ROW_HEAP, ROW_TOP, ROW_END, ROW_PINNED = range(4)
+# In `ROW_END`: there was no memory to keep the row's state in.
+LOST = -1
+
+# The runtime's own part of a context.
+(
+    CONTROL,
+    ROW_NUMBER,
+    SPILL_START,  # The arena that takes what does not fit in the row's heap, until the collection.
+    SPILLED,  # Bytes given out beyond the row's heap.
+    SCRATCH_ADDED,  # The same beyond the scratch arena.
+    CHUNKS,  # A linked list of what `grow` took from `malloc`.
+    GREW,
+    REFUSED,  # Whether `grow` has met the limit.
+    ANSWERED,  # Set by the callback once it has succeeded.
+    FULL_CONTEXT_WORDS,
+) = range(CONTEXT_WORDS, CONTEXT_WORDS + 10)
+
+# In place of a call-out's index: the entry has returned with a fault.
+REPORT_FAULT = -1
+# In `abi.FAULT`.
+OVER_LIMIT, STATE_LOST = -2, -3
+
+
+def get(words: int, index: int) -> int:
+    return read(words + WORD * index)  # type: ignore[no-any-return]
+
+
+def put(words: int, index: int, value: int) -> None:
+    write(words + WORD * index, value)

@@ -1,0 +1,71 @@
+"""Turns a module into machine code in this process."""
+
+import functools
+import hashlib
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from manyenv.compiler.ir.nodes import Module
+from manyenv.compiler.targets.cpu.cache import read_cached, write_cached
+from manyenv.compiler.targets.cpu.llvm_text import to_llvm
+from manyenv.compiler.targets.cpu.machine import LLVM_LOCK, describe_machine, target_machine
+from manyenv.core.errors import CompileError
+
+# By key. Code stays for the life of the process, so it is never freed under a running step.
+_libraries: dict[str, Any] = {}
+_numbers = itertools.count()
+
+
+def load_module(module: Module) -> dict[str, int]:
+    """The address of each exported function."""
+    text = to_llvm(module)
+    names = [function.name for function in module if function.exported]
+    key = hashlib.sha256((_toolchain() + text).encode()).hexdigest()
+    with LLVM_LOCK:
+        if key not in _libraries:
+            if (object_code := read_cached(key)) is None:
+                write_cached(key, object_code := compile_text(text))
+            _libraries[key] = _link(object_code, names)
+        return {name: _libraries[key][name] for name in names}
+
+
+def compile_text(text: str) -> bytes:
+    """No instruction has fast-math flags, so LLVM neither fuses nor reorders float arithmetic."""
+    import llvmlite.binding as llvm
+
+    machine = target_machine()
+    with llvm.parse_assembly(text, llvm.create_context()) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2))
+        builder.getModulePassManager().run(module, builder)
+        return bytes(machine.emit_object(module))
+
+
+def _link(object_code: bytes, names: Sequence[str]) -> Any:
+    import llvmlite.binding as llvm
+
+    builder = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
+    for name in names:
+        builder.export_symbol(name)
+    try:
+        return builder.link(_engine(), f"library{next(_numbers)}")
+    except RuntimeError as error:
+        raise CompileError(f"the compiled code cannot be linked: {error}") from None
+
+
+@functools.cache
+def _engine() -> Any:
+    """Unlike LLVM's older engine, this one does not end the process over a missing symbol."""
+    import llvmlite.binding as llvm
+
+    return llvm.create_lljit_compiler(target_machine())
+
+
+@functools.cache
+def _toolchain() -> str:
+    folder = Path(__file__).parent
+    sources = b"".join(file.read_bytes() for file in sorted(folder.glob("*.py")))
+    return describe_machine() + hashlib.sha256(sources).hexdigest()

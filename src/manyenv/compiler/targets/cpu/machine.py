@@ -1,0 +1,34 @@
+"""The processor that this process runs on, as LLVM sees it."""
+
+import functools
+import importlib.metadata
+import threading
+from typing import Any
+
+# Held while compiling or linking, so that threads can each make a pool.
+LLVM_LOCK = threading.RLock()
+
+
+def target_machine() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(
+        cpu=llvm.get_host_cpu_name(),
+        features=llvm.get_host_cpu_features().flatten(),
+        opt=3,
+        reloc="static" if target.name.startswith("x86") else "default",
+        codemodel="jitdefault",
+        jit=True,
+    )
+
+
+@functools.cache
+def describe_machine() -> str:
+    """All that decides which object code LLVM makes of a text."""
+    import llvmlite.binding as llvm
+
+    processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    return repr((llvm.get_process_triple(), processor, importlib.metadata.version("llvmlite")))
