@@ -21,6 +21,8 @@ from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.memory import Callback, RowMemory, runtime
 from manyenv.compiler.targets.cpu.linker import load_module
 
+__all__ = ["CompiledRows", "RowFault"]
+
 HEAP_LIMIT = 256 * 2**20
 
 

@@ -6,7 +6,7 @@ Steensgaard's points-to analysis, which gives each object one layout wherever it
 """
 
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -89,6 +89,10 @@ class Heap:
         self.constants: list[Any] = []  # What a `Choice` indexes.
         self.heap_sites: set[int] = set()  # Those that make heap objects in place of records.
         self.types: list[HeapType] = []
+        # What this pass took as constant: objects by id, and by (id of a namespace, name) the
+        # namespace and its value. Python code may change them later.
+        self.folded: dict[int, Any] = {}
+        self.globals_read: dict[tuple[int, str], tuple[Mapping[str, Any], Any]] = {}
         self._constant_indices: dict[Any, int] = {}
         self._tags: dict[Any, int] = {("constant", Unset): UNSET_TAG}
         self._by_site: dict[tuple[int, type], HeapType] = {}
@@ -134,6 +138,11 @@ class Heap:
         """Whether the items or fields of an object are always what they are now, in every row."""
         if type(obj) is np.ndarray:
             obj = root_of(obj)
+        if unchanged := self._is_unchanged(obj):
+            self.folded[id(obj)] = obj
+        return unchanged
+
+    def _is_unchanged(self, obj: Any) -> bool:
         if not self.is_owned(obj):
             return True
         if self.varies(obj):
@@ -155,6 +164,14 @@ class Heap:
     def add_made(self, array: np.ndarray) -> None:
         """An array computed while compiling, which stands for a new one each time."""
         self._made[id(array)] = array
+
+    def is_made(self, obj: Any) -> bool:
+        return id(obj) in self._made
+
+    def known_type(self, obj: Any) -> HeapType | None:
+        """The type of a Python object, if the program has given it one."""
+        obj = self.canonical(root_of(obj) if type(obj) is np.ndarray else obj)
+        return self._by_object[id(obj)].find() if id(obj) in self._by_object else None
 
     def type_of_object(self, obj: Any) -> HeapType:
         obj = self.canonical(root_of(obj) if type(obj) is np.ndarray else obj)

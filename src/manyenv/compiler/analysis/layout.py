@@ -33,7 +33,7 @@ class Layout:
         types = [target for target in heap.types if target.parent is None]
         self.blocks = [_lay_out(target) for target in types]
         self._indices = {target: index for index, target in enumerate(types)}
-        points_to = {target: list(_targets_of(target.fields.values())) for target in types}
+        points_to = {target: list(pointed_to(target.fields.values())) for target in types}
         pointed_from: dict[HeapType, list[HeapType]] = {target: [] for target in types}
         for source, targets in points_to.items():
             for target in targets:
@@ -60,6 +60,9 @@ class Layout:
     def block_of(self, target: HeapType) -> BlockLayout:
         return self.blocks[self.index_of(target)]
 
+    def block_of_object(self, obj: Any) -> BlockLayout:
+        return self.block_of(self._heap.type_of_object(obj))
+
     def is_per_row(self, obj: Any) -> bool:
         """Whether each row needs its own copy of an object. If not, one serves all."""
         return self._heap.is_owned(obj) and self._heap.type_of_object(obj) in self._per_row
@@ -71,7 +74,7 @@ class Layout:
     def size_of(self, obj: Any) -> int:
         if type(obj) is np.ndarray:
             return -(-obj.nbytes // WORD) * WORD
-        stride = self.block_of(self._heap.type_of_object(obj)).stride
+        stride = self.block_of_object(obj).stride
         return stride * len(obj) if type(obj) is Vector else stride
 
 
@@ -82,16 +85,18 @@ def _lay_out(target: HeapType) -> BlockLayout:
         offsets[name] = size
         size += slot.size
         pointers += range(size - WORD * slot.pointers, size, WORD)
-    return BlockLayout(target, offsets, size, tuple(pointers))
+    # The size of a vector's block must tell its length, even if its slots need no words.
+    stride = size or WORD if target.cls is Vector else size
+    return BlockLayout(target, offsets, stride, tuple(pointers))
 
 
-def _targets_of(types: Iterable[Type]) -> Iterator[HeapType]:
+def pointed_to(types: Iterable[Type]) -> Iterator[HeapType]:
     for slot in types:
         for variant in slot.variants.values():
             if isinstance(variant, RefType | ArrayType):
                 yield variant.target.find()
             elif isinstance(variant, RecordType):
-                yield from _targets_of(variant.items)
+                yield from pointed_to(variant.items)
 
 
 def _reachable(start: list[HeapType], edges: dict[HeapType, list[HeapType]]) -> set[HeapType]:

@@ -71,7 +71,11 @@ class CheckedBinding(Binding):
     """
 
     def __init__(
-        self, before: Binding, assumptions: Assumptions, hints: dict[int, Any], owners: dict[int, int]
+        self,
+        before: Binding,
+        assumptions: Assumptions,
+        hints: dict[int, Any],
+        owners: dict[int, int],
     ) -> None:
         super().__init__(before.heap, before.counterparts, before.row)
         self.hints = hints

@@ -79,7 +79,9 @@ class Callbacks:
             return
         static, size = self.states.static, call.result.size
         before = self.states.binding(row)
-        encoder = _ResultEncoder(static, _ResultBinding(before.heap, before.counterparts, row), size)
+        encoder = _ResultEncoder(
+            static, _ResultBinding(before.heap, before.counterparts, row), size
+        )
         try:
             encoder.put_slot(call.result, _with_own_memory(value), 0)
             encoder.put_queued()
@@ -90,7 +92,9 @@ class Callbacks:
         blocks, address = len(encoder.data) - size, 0
         if blocks:
             persistent = any(map(static.program.layout.is_persistent, pointed_to([call.result])))
-            address = self._allocate(context, abi.HEAP_TOP if persistent else abi.SCRATCH_TOP, blocks)
+            address = self._allocate(
+                context, abi.HEAP_TOP if persistent else abi.SCRATCH_TOP, blocks
+            )
         image = encoder.image(address - size).tobytes()
         ctypes.memmove(result, image, size)
         if blocks:

@@ -247,9 +247,9 @@ def _witnesses(column: Column) -> Iterable[int]:
     first = column[0]
     if all(map(operator.is_, column, itertools.repeat(first))):
         return ()
-    if isinstance(first, tuple) and {(type(x), isinstance(x, tuple) and len(x)) for x in column} == {
-        (type(first), len(first))
-    }:
+    if isinstance(first, tuple) and {
+        (type(x), isinstance(x, tuple) and len(x)) for x in column
+    } == {(type(first), len(first))}:
         return set().union(*map(_witnesses, zip(*column, strict=True)))
     found: dict[Any, int] = {}
     numbers: collections.Counter[type] = collections.Counter()

@@ -233,7 +233,9 @@ _NOT_KEPT = Vector()
 
 
 def _blank(cls: type) -> Any:
-    return cls() if cls in (list, dict, types.CellType, types.SimpleNamespace) else object.__new__(cls)
+    return (
+        cls() if cls in (list, dict, types.CellType, types.SimpleNamespace) else object.__new__(cls)
+    )
 
 
 def _modelled(cls: type, fields: dict[Any, Any], origin: Any, into: Any) -> Any:

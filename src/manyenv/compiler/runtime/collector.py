@@ -26,7 +26,11 @@ def collect(control: int, row: int, buffer: int) -> int:
     while True:
         for place in _pointers(layout, body, size):
             block = read(place)
-            if block == 0 or _is_in(block, pinned, pinned_size) or _is_in(block, static, static_size):
+            if (
+                block == 0
+                or _is_in(block, pinned, pinned_size)
+                or _is_in(block, static, static_size)
+            ):
                 continue
             length = read(block + SIZE_AT)
             # The size of a block that has moved is its new address, negated.

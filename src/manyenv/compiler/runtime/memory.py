@@ -55,7 +55,10 @@ class RowMemory:
         self._control = control = np.zeros(tables.CONTROL_WORDS, np.int64)
         control[tables.FIRST_ROW], control[tables.ROW_STRIDE] = self._first, self._stride
         control[tables.PINNED_SIZE] = layout.pinned_size
-        control[tables.STATIC_START], control[tables.STATIC_SIZE] = static.ctypes.data, static.nbytes
+        control[tables.STATIC_START], control[tables.STATIC_SIZE] = (
+            static.ctypes.data,
+            static.nbytes,
+        )
         control[tables.LAYOUTS] = self._layouts.ctypes.data
         control[tables.PINNED_LAYOUT] = self._layouts[len(layout.blocks)]
         control[tables.HEAP_LIMIT], control[tables.ARENA_SIZE] = heap_limit, loop.FIRST_ARENA
