@@ -1,0 +1,408 @@
+"""The methods, attributes and operators of arrays, NumPy scalars and ufuncs."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.library.numpy import (
+    assignment,
+    conversion,
+    indexing,
+    numeric,
+    products,
+    rearranging,
+    reductions,
+    searching,
+    sorting,
+    statistics,
+    ufuncs,
+    views,
+)
+from manyenv.compiler.library.numpy.advanced_indexing import position
+from manyenv.compiler.library.numpy.conversion import as_array, copied, takes_array
+from manyenv.compiler.library.numpy.dtypes import (
+    NUMBERS,
+    SEQUENCES,
+    as_dtype,
+    as_python,
+    coerce,
+    convert,
+    is_numeric,
+)
+from manyenv.compiler.library.numpy.layout import is_contiguous
+from manyenv.compiler.library.numpy.shapes import as_index, each
+from manyenv.compiler.library.primitives import cases, cast, indices, load, record, store, view
+from manyenv.compiler.library.registry import methods_of, models, specialized
+
+_ARITHMETIC = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.true_divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "divmod": np.divmod,
+    "pow": np.power,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+_COMPARISONS = {
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+}
+_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+
+
+class _Shared:
+    """What arrays and NumPy scalars have in common."""
+
+    all = reductions.all_
+    any = reductions.any_
+    argmax = reductions.argmax
+    argmin = reductions.argmin
+    argsort = sorting.argsort
+    cumprod = reductions.cumprod
+    cumsum = reductions.cumsum
+    flatten = views.flatten
+    max = reductions.amax
+    mean = statistics.mean
+    min = reductions.amin
+    prod = reductions.prod
+    ravel = views.ravel
+    repeat = rearranging.repeat
+    round = numeric.round_
+    std = statistics.std
+    sum = reductions.sum_
+    take = searching.take
+    var = statistics.var
+
+    def clip(self: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
+        return numeric.clip(self, min, max, out)
+
+    def __deepcopy__(self: Any, memo: Any) -> Any:
+        return self.__copy__()
+
+    def conjugate(self) -> Any:
+        return self
+
+    conj = conjugate
+    real = property(conjugate)
+
+
+@methods_of(np.ndarray)
+class Array(_Shared):
+    __getitem__ = indexing.get_item
+    __setitem__ = indexing.set_item
+    __matmul__ = products.matmul
+    astype = conversion.astype
+    diagonal = views.diagonal
+    dot = products.dot
+    nonzero = searching.nonzero
+    put = searching.put
+    searchsorted = searching.searchsorted
+    sort = sorting.sort_in_place
+    squeeze = views.squeeze
+    swapaxes = views.swapaxes
+    trace = reductions.trace
+    view = views.reinterpret
+
+    def __rmatmul__(self: Any, other: Any) -> Any:
+        return products.matmul(other, self)
+
+    def __imatmul__(self: Any, other: Any) -> Any:
+        raise NotImplementedError("`@=`")
+
+    def __iter__(self: Any) -> Iterator[Any]:
+        if self.ndim == 0:
+            raise TypeError("iteration over a 0-d array")
+        for i in range(len(self)):
+            yield _row(self, i)
+
+    def __reversed__(self: Any) -> Iterator[Any]:
+        for i in range(len(self) - 1, -1, -1):
+            yield _row(self, i)
+
+    def __contains__(self: Any, value: Any) -> bool:
+        if not isinstance(value, NUMBERS):
+            return bool((self == value).any())
+        for index in indices(as_array(self).shape):  # noqa: SIM110
+            if load(self, *index) == value:
+                return True
+        return False
+
+    def __bool__(self: Any) -> bool:
+        if self.size == 0:
+            raise ValueError(
+                "The truth value of an empty array is ambiguous. Use `array.size > 0` to check "
+                "that an array is not empty."
+            )
+        if self.size > 1:
+            raise ValueError(
+                "The truth value of an array with more than one element is ambiguous. Use "
+                "a.any() or a.all()"
+            )
+        return bool(load(self, *(0,) * self.ndim))
+
+    def __int__(self: Any) -> int:
+        return int(_only_element(self))
+
+    def __float__(self: Any) -> float:
+        return float(_only_element(self))
+
+    def __index__(self: Any) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return as_python(load(self))
+
+    def __copy__(self: Any) -> Any:
+        return copied(as_array(self), None, "K")
+
+    def copy(self: Any, order: Any = "C") -> Any:
+        return copied(as_array(self), None, order)
+
+    def fill(self: Any, value: Any) -> None:
+        assignment.fill(as_array(self), value)
+
+    def tolist(self: Any) -> Any:
+        return conversion.to_list(as_array(self))
+
+    def item(self: Any, *index: Any) -> Any:
+        if len(index) == 1 and not isinstance(index[0], tuple):
+            return as_python(self.flat[as_index(index[0])])
+        if index:
+            key = each(as_index, index[0] if len(index) == 1 else index)
+            if len(key) != self.ndim:
+                raise ValueError("incorrect number of indices for array")
+            return as_python(self[key])
+        if self.size != 1:
+            raise ValueError("can only convert an array of size 1 to a Python scalar")
+        return as_python(load(self, *(0,) * self.ndim))
+
+    def reshape(self: Any, *shape: Any, order: Any = "C") -> Any:
+        return views.reshape(self, shape[0] if len(shape) == 1 else shape, order)
+
+    def transpose(self: Any, *axes: Any) -> Any:
+        return views.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    @property
+    def T(self: Any) -> Any:
+        return view(self, self.shape[::-1], self.strides[::-1])
+
+    @property
+    def mT(self: Any) -> Any:
+        if self.ndim < 2:
+            raise ValueError("matrix transpose with ndim < 2 is undefined")
+        return views.swapaxes(self, -1, -2)
+
+    @property
+    def nbytes(self: Any) -> Any:
+        return self.size * self.itemsize
+
+    @property
+    def flat(self: Any) -> Any:
+        return record(_Flat, _array=as_array(self))
+
+    @property
+    def flags(self: Any) -> Any:
+        return record(_Flags, _array=self)
+
+
+def _row(a: Any, i: Any) -> Any:
+    if not is_numeric(a.dtype):
+        return a[i]
+    return load(a, i) if a.ndim == 1 else view(a, a.shape[1:], a.strides[1:], i * a.strides[0])
+
+
+# Before NumPy 2.4, an array of one element converted too.
+_CONVERTS_ONE_ELEMENT = np.lib.NumpyVersion(np.__version__) < "2.4.0"
+
+
+def _only_element(a: Any) -> Any:
+    if a.ndim and not (_CONVERTS_ONE_ELEMENT and a.size == 1):
+        raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+    return load(a, *(0,) * a.ndim)
+
+
+class _Flags:
+    _array: Any
+
+    @property
+    def c_contiguous(self) -> bool:
+        return is_contiguous(self._array.shape, self._array.strides, self._array.itemsize)
+
+    @property
+    def f_contiguous(self) -> bool:
+        return self._array.T.flags.c_contiguous
+
+    def __getattr__(self, name: str) -> Any:
+        raise NotImplementedError(f"`flags.{name}`")
+
+
+class _Flat:
+    """`a.flat`. It is refused where it would have to remember its place."""
+
+    _array: Any
+
+    def __len__(self) -> int:
+        return self._array.size
+
+    def __iter__(self) -> Iterator[Any]:
+        for index in indices(self._array.shape):
+            yield load(self._array, *index)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, (int, np.integer)):
+            return load(self._array, *self._index(key))
+        return self._array.flatten()[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        a = self._array
+        if isinstance(key, (int, np.integer)):
+            store(a, convert(value, a.dtype), *self._index(key))
+        else:
+            searching.put(a, np.arange(a.size)[key], value)
+
+    def _index(self, key: Any) -> Any:
+        i, size = as_index(key), self._array.size
+        if not -size <= i < size:
+            raise IndexError(f"index {i} is out of bounds for size {size}")
+        return searching.unravel(position(i, size, 0), self._array.shape)
+
+    def __getattr__(self, name: str) -> Any:
+        raise NotImplementedError(f"`flat.{name}`")
+
+
+@methods_of(np.generic)
+class Scalar(_Shared):
+    """The evaluator itself does the operators between numbers."""
+
+    shape = property(lambda self: ())
+    strides = property(lambda self: ())
+    ndim = property(lambda self: 0)
+    size = property(lambda self: 1)
+    dtype = property(lambda self: np.dtype(type(self)))
+    itemsize = property(lambda self: self.dtype.itemsize)
+    nbytes = itemsize
+    T = _Shared.real
+    __copy__ = copy = squeeze = transpose = _Shared.conjugate
+
+    def item(self) -> Any:
+        return as_python(self)
+
+    tolist = item
+
+    def astype(self, dtype: Any, *, copy: Any = True) -> Any:
+        return cast(self, as_dtype(dtype, float))
+
+    def reshape(self, *shape: Any) -> Any:
+        return as_array(self).reshape(*shape)[()]
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, (int, np.integer, slice)):
+            raise IndexError("invalid index to scalar variable.")
+        return as_array(self)[key]
+
+
+@methods_of(np.integer)
+class Integer:
+    def __index__(self) -> int:
+        return as_python(self)
+
+    def __round__(self, ndigits: Any = None) -> Any:
+        return as_python(self) if ndigits is None else numeric.round_(self, ndigits)
+
+    def is_integer(self) -> bool:
+        return True
+
+
+@methods_of(np.floating)
+class Floating:
+    def __round__(self, ndigits: Any = None) -> Any:
+        return round(cast(self, float)) if ndigits is None else numeric.round_(self, ndigits)
+
+    def is_integer(self) -> bool:
+        return cast(self, float).is_integer()
+
+
+def _with_sequences(operator: Callable[..., Any], name: str) -> Callable[..., Any]:
+    def model(scalar: Any, other: Any) -> Any:
+        # With `*`, the sequence repeats itself.
+        if not isinstance(other, SEQUENCES) or name == "mul":
+            return NotImplemented
+        return operator(scalar, other)
+
+    return specialized(model)
+
+
+def _add_operators() -> None:
+    for name, ufunc in (_ARITHMETIC | _COMPARISONS).items():
+        forms = {name: ufuncs.operator(ufunc)}
+        if name in _ARITHMETIC:
+            forms[f"r{name}"] = ufuncs.reflected_operator(ufunc)
+            setattr(Array, f"__i{name}__", ufuncs.in_place_operator(ufunc))
+        for form, model in forms.items():
+            setattr(Array, f"__{form}__", model)
+            setattr(Scalar, f"__{form}__", _with_sequences(model, name))
+    for name, ufunc in _UNARY.items():
+        setattr(Array, f"__{name}__", ufuncs.unary_operator(ufunc))
+
+
+def _add_constructor(dtype: Any) -> None:
+    @models(dtype.type)
+    @specialized
+    def construct(value: Any = 0, /) -> Any:
+        if isinstance(value, NUMBERS) or value is None:
+            return coerce(value, dtype)
+        return np.asarray(value, dtype)[()]
+
+
+_add_operators()
+for _code in "?bhilqBHILQfd":
+    _add_constructor(np.dtype(_code))
+
+
+@methods_of(np.ufunc)
+class UFunc:
+    __call__ = ufuncs.call
+
+    def reduce(
+        self,
+        array: Any,
+        axis: Any = 0,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: Any = False,
+        initial: Any = None,
+    ) -> Any:
+        for a in cases(as_array(array)):
+            return reductions.reduce(self, a, axis, dtype, out, keepdims, initial)
+
+    def accumulate(self, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+        for a in cases(as_array(array)):
+            if a.ndim == 0:
+                raise TypeError("cannot accumulate on a scalar")
+            return reductions.accumulate(self, a, axis, dtype, out)
+
+    def outer(self: Any, a: Any, b: Any) -> Any:
+        return _outer(a, as_array(b), self)
+
+    def at(self: Any, a: Any, key: Any, b: Any = None) -> None:
+        places = np.asarray(np.arange(a.size).reshape(a.shape)[key])
+        others = () if b is None else (np.broadcast_to(b, places.shape).copy(),)
+        for index in indices(places.shape):
+            at = searching.unravel(cast(load(places, *index), int), a.shape)
+            rest = (load(others[0], *index),) if others else ()
+            store(a, self(load(a, *at), *rest), *at)
+
+
+@takes_array
+def _outer(a: Any, b: Any, ufunc: Any) -> Any:
+    return ufunc(a[(...,) + (None,) * b.ndim], b)

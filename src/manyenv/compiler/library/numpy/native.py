@@ -1,0 +1,75 @@
+"""Calls into NumPy's own compiled loops, through the structures of its C API.
+
+Which SIMD or BLAS routine NumPy picks depends on the machine, and shows in the last bits of a
+transcendental function, a sum or a product, and in how a sort breaks ties.
+"""
+
+import ctypes
+import functools
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.library.primitives import address_of, allocate, c_call, host_value, store
+from manyenv.compiler.library.registry import static
+
+_POINTERS = ctypes.POINTER(ctypes.c_void_p)
+# The place of `PyDataType_GetArrFuncs` in the API table, and of some of `PyArray_ArrFuncs`.
+_GET_FUNCTIONS = 365
+_SLOTS = {"dot": 27, "sort": 33, "stable sort": 35, "argsort": 36, "stable argsort": 38}
+
+
+class _UFunc(ctypes.Structure):
+    """The start of `PyUFuncObject`."""
+
+    _fields_ = [
+        ("head", ctypes.c_byte * object.__basicsize__),
+        ("nin", ctypes.c_int),
+        ("nout", ctypes.c_int),
+        ("nargs", ctypes.c_int),
+        ("identity", ctypes.c_int),
+        ("functions", _POINTERS),
+        ("data", _POINTERS),
+    ]
+
+
+@static
+@functools.cache
+def _inner_loop(ufunc: Any, dtypes: tuple[Any, ...]) -> tuple[int, int]:
+    codes = "".join(dtype.char for dtype in dtypes)
+    signature = f"{codes[: ufunc.nin]}->{codes[ufunc.nin :]}"
+    if signature in ufunc.types:
+        at, fields = ufunc.types.index(signature), _UFunc.from_address(id(ufunc))
+        if fields.functions and fields.functions[at]:
+            return fields.functions[at], (fields.data and fields.data[at]) or 0
+    raise NotImplementedError(f"{ufunc.__name__} has no plain C loop for {signature}")
+
+
+def call_loop(ufunc: Any, dtypes: Any, addresses: Any, lengths: Any, strides: Any) -> None:
+    function, data = _inner_loop(ufunc, dtypes)
+    words = addresses + lengths + strides
+    frame = allocate((len(words),), np.int64)
+    i = 0
+    for word in words:
+        store(frame, word, i)
+        i += 1  # noqa: SIM113
+    start = address_of(frame)
+    middle, end = start + 8 * len(addresses), start + 8 * (len(addresses) + len(lengths))
+    c_call(host_value(function), None, start, middle, end, host_value(data))
+
+
+@static
+@functools.cache
+def _dtype_function(name: str, dtype: Any) -> int:
+    prototype = ctypes.PYFUNCTYPE(_POINTERS, ctypes.py_object, ctypes.c_char_p)
+    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+    api = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+    functions = ctypes.PYFUNCTYPE(_POINTERS, ctypes.py_object)(api[_GET_FUNCTIONS])(dtype)
+    if not functions[_SLOTS[name]]:
+        raise NotImplementedError(f"{dtype} has no plain C function for {name}")
+    return functions[_SLOTS[name]]
+
+
+def call_dtype_function(name: str, dtype: Any, result: Any, *args: Any) -> Any:
+    """Their last parameter is an array object, which those for numbers never read."""
+    return c_call(host_value(_dtype_function(name, dtype)), result, *args, 0)
