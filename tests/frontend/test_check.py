@@ -5,6 +5,7 @@ from gymnasium import spaces
 from inventory import Inventory
 from support.batches import Climbs, Lottery
 from support.envs import NESTED, Blank, Echo, Scripted, Words
+from support.snapshots import Drift
 
 import manyenv
 
@@ -150,3 +151,36 @@ def test_a_batch_of_tensors_is_checked():
     assert manyenv.check(Cleared, steps=20) is None
     with pytest.raises(manyenv.EnvError, match="the same env differs"):
         manyenv.check(TorchClimbs)
+
+
+TICKS = [0]
+
+
+class SharedClock(Drift):
+    """Each env alone repeats exactly."""
+
+    def reset(self, **arguments):
+        TICKS[0] = 0
+        return super().reset(**arguments)
+
+    def step(self, action):
+        TICKS[0] += 1
+        return super().step(TICKS[0])
+
+
+class ClassLevel(Drift):
+    level = 0
+
+    def reset(self, **arguments):
+        result = super().reset(**arguments)
+        ClassLevel.level = self.np_random.random()
+        return result
+
+    def step(self, action):
+        return super().step(self.level)
+
+
+@pytest.mark.parametrize("env", [SharedClock, ClassLevel])
+def test_envs_that_disturb_each_other_are_found(env):
+    with pytest.raises(manyenv.EnvError, match=r"disturb each other.*num_workers=num_envs"):
+        manyenv.check(env)

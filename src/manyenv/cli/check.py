@@ -27,8 +27,8 @@ def check(env: str, env_kwargs: dict[str, Any], steps: int, seed: int) -> None:
     """Look for faults in ENV that would spoil data silently.
 
     Plays random actions, and fails at the first observation outside its space, reward that is not
-    finite, or result that the same seed and actions do not repeat. A compiled env must also agree
-    with its Python form.
+    finite, or result that the same seed and actions do not repeat, alone or beside a second env. A
+    compiled env must also agree with its Python form.
     """
     # The env runs in this process, so a crash in its native code would otherwise say nothing.
     faulthandler.enable(sys.__stderr__ or sys.stderr)

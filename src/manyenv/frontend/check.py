@@ -23,6 +23,8 @@ from manyenv.sources.compiled.source import CompiledSource
 from manyenv.sources.python.legacy import FiveValues
 
 SEEDS = 3
+# Two envs that began together would agree on a clock that they share.
+_HEAD_START = 2
 # When something happened, and the results then, each as a batch of one.
 Moment = tuple[str, dict[str, Any]]
 
@@ -34,6 +36,7 @@ def check(
 
     Every observation must lie in its space, every reward must be finite, and the same seed and
     actions must give the same results: in a second env, and in the same env played again.
+    Two envs that are played in turn must not disturb each other.
     A compiled env must also agree with its own Python form at every step, up to rounding.
 
     Args:
@@ -47,6 +50,7 @@ def check(
         raise TypeError(
             f"check() takes one env, or what builds one; got a {type(env).__name__} of them"
         )
+    is_one_object = isinstance(env, gymnasium.Env) and not isinstance(env, CompiledEnv)
     if isinstance(env, gymnasium.Env):
         if env_kwargs:
             raise ValueError("env_kwargs cannot be given with an env that is already built")
@@ -71,6 +75,9 @@ def check(
             record = list(_conforming(first, _play(first, each, steps)))
             _check_replay(record, _play(second, each, steps), "a second env")
             _check_replay(record, _play(first, each, steps), "the same env")
+        if not is_one_object:
+            other = _play(second, seed + SEEDS, steps + _HEAD_START)
+            _check_independence(record, _play(first, seeds[-1], steps), other)
 
 
 class _WarnsOfConversions(gymnasium.ObservationWrapper):
@@ -105,6 +112,24 @@ def _check_replay(record: list[Moment], replay: Iterator[Moment], who: str) -> N
                 f"{when}, where {found}. {advice}",
                 0,
             )
+
+
+def _check_independence(
+    record: list[Moment], replay: Iterator[Moment], other: Iterator[Moment]
+) -> None:
+    """`other` begins first, and moves between each two of the replay's moments."""
+    for _ in range(_HEAD_START):
+        next(other)
+    for (when, expected), (_, got) in zip(record, replay, strict=True):
+        if found := _difference(expected, got, ("alone", "beside the other"), exact=True):
+            raise EnvError(
+                f"two envs in one process disturb each other: played in turn with another, an env "
+                f"differs {when}, where {found}. They share state, as on their class, in a module "
+                "or in a library. Keep it on the env, or give each env a process of its own with "
+                "backend='processes' and num_workers=num_envs.",
+                0,
+            )
+        next(other, None)
 
 
 def _recipe_for(env: gymnasium.Env) -> Any:
