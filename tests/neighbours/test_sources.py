@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from gymnasium.vector import SyncVectorEnv
 from support.batches import Climb, Climbs
+from support.faults import ENDS_UNDER_A_STEP
 
 import manyenv
 
@@ -80,3 +81,9 @@ def test_evaluation_does_not_depend_on_the_pool(make, env):
         return result.returns.tolist(), result.lengths.tolist()
 
     assert score(make(env, 1)) == score(make(env, 2, autoreset_mode="SameStep", timeout=30))
+
+
+@pytest.mark.parametrize("closes", ["", "yes"])
+@pytest.mark.parametrize("pool", ["Hopper-v5 256", "ALE/Pong-v5 4", "ALE/Pong-v5 4 rest"])
+def test_a_script_ends_while_a_thread_steps_native_envs(run_script, pool, closes):
+    assert run_script(ENDS_UNDER_A_STEP, POOL=pool, CLOSES=closes) == "ended"

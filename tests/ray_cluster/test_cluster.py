@@ -12,6 +12,7 @@ from support.batches import Climb, Climbs
 from support.compare import assert_same, play
 from support.envs import NESTED, Counter, Echo, Scripted, Words, only_in, sleep_for
 from support.faults import Fragile
+from support.global_draws import assert_repeatable
 
 import manyenv
 
@@ -215,3 +216,7 @@ def test_workers_spread_and_a_lost_node_is_made_up_for(make, nodes):
     assert envs.get_attr("length") == (50,) * 4
     envs.step([0] * 4)
     assert envs.step([0] * 4)[4]["valid"].all()
+
+
+def test_envs_that_draw_from_the_global_generators_repeat():
+    assert_repeatable(**RAY)

@@ -1,6 +1,6 @@
 """The contract between a source, the executor that runs its shards, and the pool."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -29,6 +29,10 @@ class StepRequest(NamedTuple):
     options: dict[str, Any] | None = None  # For the rows that are told to reset.
     # No other commands occur. It spares a shard on a device from reading them to find out.
     only: frozenset[int] | None = None
+
+    def covers(self, block: range) -> bool:
+        """Whether this request, as the shard of `block` gets it, is for all of its rows."""
+        return self.rows is None or len(self.rows) == len(block)
 
 
 EVERY_ROW = StepRequest()
@@ -192,6 +196,34 @@ class WaitingShard(Protocol):
         """Stop waiting for the rows that were begun."""
 
 
+class SnapshotInspection(NamedTuple):
+    """What a look at a shard's live envs, and at their code, says about saving them."""
+
+    obstacle: str | None = None  # Why they cannot be saved, if that is plain already.
+    # One row for each kind of env, on whose copy snapshots are to be tried out.
+    rows: Mapping[Hashable, int] = {}
+    # A sign of state outside the envs, such as "it calls pybullet.connect".
+    suspicion: str | None = None
+    # The author has said what the state is, with `get_state`.
+    has_get_state: bool = False
+
+
+@runtime_checkable
+class InspectsSnapshots(Protocol):
+    """It runs a user's Python code, so whether its snapshots are exact has to be found out."""
+
+    def inspect_snapshots(self) -> SnapshotInspection:
+        """Called only once a snapshot is wanted, and before any `save` or `load`."""
+
+
+@runtime_checkable
+class SharesGenerators(Protocol):
+    """Its envs may draw from the generators behind `np.random.*` and `random.*`."""
+
+    def global_draw(self) -> str | None:
+        """Where their code does so, if it does."""
+
+
 def env_objects(shard: Shard, rows: list[int]) -> list[Any]:
     """A `Query` for shards in this process."""
     return shard.env_objects(rows) if isinstance(shard, HoldsEnvs) else [None] * len(rows)
@@ -217,6 +249,8 @@ class SourceTraits:
     resets_before_render: bool = False
     # `Source.name` tells which env this is. A factory's name does not.
     identified_by_name: bool = True
+    # Its shard is an `InspectsSnapshots`: the capability "snapshot" is only a candidate.
+    needs_replay: bool = False
     # Its shard is a `WaitingShard`.
     waits: bool = False
     # Why `on_error="restart"` cannot build it again, if it cannot.

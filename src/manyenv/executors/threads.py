@@ -1,16 +1,28 @@
 """One shard a thread. It pays for envs that release the GIL: native code, or waiting on I/O."""
 
+import logging
 import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from manyenv.core.buffers import Arrays, Column, ShardSpec, block_of, lay_out
-from manyenv.core.shard import Placement, Source, own_cursor
+from manyenv.core.commands import SEEDED_RESET
+from manyenv.core.shard import (
+    EVERY_ROW,
+    Placement,
+    SharesGenerators,
+    Source,
+    StepExtras,
+    StepRequest,
+    own_cursor,
+)
 from manyenv.executors.messages import Failed, replies
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
+
+logger = logging.getLogger("manyenv")
 
 
 class _Outbox:
@@ -35,6 +47,8 @@ class ThreadExecutor(WorkerExecutor):
         self._inboxes: list[queue.SimpleQueue] = []
         self._outbox = _Outbox()
         self._closing = threading.Event()
+        # Decided at the first seeded reset.
+        self._takes_turns: bool | None = None
 
     def start(self, source: Source) -> list[ShardSpec]:
         descriptions = []
@@ -57,7 +71,31 @@ class ThreadExecutor(WorkerExecutor):
     def share(self, columns: Mapping[str, Column]) -> Arrays:
         arrays = lay_out(columns, self.blocks[-1].stop)
         self._ask({worker: block_of(arrays, block) for worker, block in enumerate(self.blocks)})
+        self._commands = arrays["commands"]
         return arrays
+
+    def run(self, order: StepRequest) -> Sequence[StepExtras]:
+        if self._takes_turns is None and order is not EVERY_ROW:
+            self._look_for_global_draws()
+        if not self._takes_turns:
+            return super().run(order)
+        extras = []
+        for worker, part in self._parts(order).items():
+            self._send_requests({worker: part})
+            extras += self._await_reports([worker])
+        return extras
+
+    def _look_for_global_draws(self) -> None:
+        """Threads share the global generators, so a seeded run repeats only if they take turns."""
+        if self.num_workers > 1 and SEEDED_RESET in self._commands.tobytes():
+            draw = next(filter(None, self._ask_each(_global_draw)), None)
+            self._takes_turns = draw is not None
+            if draw is not None:
+                logger.warning(
+                    "%s, so the threads will take turns, to keep seeded runs repeatable. To run "
+                    "them at once, draw from self.np_random or use backend='processes'",
+                    draw,
+                )
 
     def _send(self, worker: int, message: Any) -> None:
         self.broken = True
@@ -79,6 +117,10 @@ class ThreadExecutor(WorkerExecutor):
             # Garbage collection can bring us here on a worker's own thread.
             if thread is not threading.current_thread():
                 thread.join(max(0.0, deadline - time.monotonic()))
+
+
+def _global_draw(shard: Any, rows: list[int]) -> list[str | None]:
+    return [shard.global_draw() if isinstance(shard, SharesGenerators) else None]
 
 
 def _work(

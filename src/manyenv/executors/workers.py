@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from manyenv.core.buffers import Arrays
-from manyenv.core.errors import EnvsLost
+from manyenv.core.errors import EnvError, EnvsLost
 from manyenv.core.shard import Assign, Call, Load, Query, Rebuild, Save, StepExtras, StepRequest
+from manyenv.executors import global_random
 from manyenv.executors.messages import Failed, Finished, Stream, take_finished
 
 CLOSE_SECONDS = 3.0
@@ -45,12 +46,15 @@ class WorkerExecutor(ABC):
         """
 
     def run(self, order: StepRequest) -> Sequence[StepExtras]:
-        if order.rows is None:
-            parts = dict.fromkeys(range(self.num_workers), order)
-        else:
-            parts = {w: order._replace(rows=order.rows[at]) for w, at in self._owners(order.rows)}
+        parts = self._parts(order)
         self._send_requests(parts)
         return self._await_reports(list(parts))
+
+    def _parts(self, order: StepRequest) -> dict[int, StepRequest]:
+        """Each worker's share of a request."""
+        if order.rows is None:
+            return dict.fromkeys(range(self.num_workers), order)
+        return {w: order._replace(rows=order.rows[at]) for w, at in self._owners(order.rows)}
 
     def submit(self, order: StepRequest) -> None:
         assert order.rows is not None
@@ -99,6 +103,22 @@ class WorkerExecutor(ABC):
             wanted.difference_update(self.blocks[worker])
         rows = np.array(sorted(wanted), int)
         self._ask({w: Rebuild(rows[places].tolist()) for w, places in self._owners(rows)})
+
+    def _build(self, messages: dict[int, Any]) -> list[Any]:
+        """`_ask`, for the messages that build shards in other processes."""
+        try:
+            return self._ask(messages)
+        except EnvError:
+            # A constructor that failed over a random draw must not meet the same one again.
+            global_random.advance()
+            raise
+
+    def _ask_each(self, ask: Callable[[Any, list[int]], list[Any]]) -> list[Any]:
+        return self.access(Query([block.start for block in self.blocks], ask))
+
+    def _account_for_draws(self) -> None:
+        if any(self._ask_each(global_random.used_in_building)):
+            global_random.advance()
 
     def _replace(self, worker: int) -> None:
         """Start a dead worker again, with new envs. Only some kinds of worker can die."""

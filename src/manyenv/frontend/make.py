@@ -108,9 +108,6 @@ def make(
     )
     executor, description = plan.start()
     try:
-        _require_capabilities(
-            source.name, description.capabilities, required, description.unsavable
-        )
         engine = Engine(
             executor,
             description,
@@ -119,11 +116,15 @@ def make(
             batch_size=batch_size,
             copy=copy,
             fork_obstacle=plan.fork_obstacle(executor, description),
+            snapshot_check=plan.snapshot_check(),
         )
         if plan.restarts:
             engine.add_runner("make()", lambda _, buffers: RestartRunner(executor, buffers))
         if episode_stats:
             engine.add_stage("make()", lambda buffers: episode_statistics(buffers, description.ops))
+        unsavable = engine.snapshot_obstacle("make()") if "snapshot" in required else None
+        offered = engine.capabilities - ({"snapshot"} if unsavable else set())
+        _require_capabilities(source.name, offered, required, unsavable)
     except BaseException:
         executor.close()
         raise

@@ -15,6 +15,7 @@ from manyenv.executors.ray.executor import RayExecutor
 from manyenv.executors.supervision import SupervisedSource
 from manyenv.executors.threads import ThreadExecutor
 from manyenv.executors.waiting import WaitingExecutor
+from manyenv.frontend.snapshot_check import SnapshotCheck
 from manyenv.pool.runners.restarts.record import MOST_FAILURES, giving_up, logger
 
 BACKENDS = ("auto", "inline", "threads", "processes", "ray")
@@ -85,14 +86,24 @@ class Plan:
             return f"its tensors are on {description.device.device}"
         return self.source.traits.cannot_fork
 
+    def snapshot_check(self) -> SnapshotCheck | None:
+        return (
+            SnapshotCheck(self.source, self._variables())
+            if self.source.traits.needs_replay
+            else None
+        )
+
+    def _variables(self) -> dict[str, str]:
+        """Of the environment of each worker process."""
+        return {name: str(value) for name, value in self.options.get("env", {}).items()}
+
     def _executor(self) -> Executor:
         count = self.num_envs
         if self.backend == "ray":
             return RayExecutor(count, self.num_workers, self.options, self.timeout, self.restarts)
         workers = min(self.num_workers or usable_cores(), count)
         if self.backend == "processes":
-            variables = {name: str(value) for name, value in self.options.get("env", {}).items()}
-            return ProcessExecutor(count, workers, variables, self.timeout, self.restarts)
+            return ProcessExecutor(count, workers, self._variables(), self.timeout, self.restarts)
         if self.source.traits.waits:
             return WaitingExecutor(count)
         if self.backend == "inline":

@@ -45,6 +45,7 @@ class Engine:
         source: The recipe that the envs were built from.
         description: What the shards say of them.
         ops: The operations for their arrays or tensors.
+        capabilities: Theirs. "snapshot" holds only if there is no `snapshot_obstacle`.
         episodes: Which rows have an episode under way. Change it only from within a call.
         owner: The adapter that has claimed the pool, if one has.
     """
@@ -59,8 +60,12 @@ class Engine:
         batch_size: int | None = None,
         copy: bool = True,
         fork_obstacle: str | None = None,
+        snapshot_check: Callable[[Runner], str | None] | None = None,
     ) -> None:
-        """`fork_obstacle` says why a forked child would have no working copy of the envs."""
+        """`fork_obstacle` says why a forked child would have no working copy of the envs.
+
+        `snapshot_check` finds out why the envs cannot be saved. It is slow, so it is put off.
+        """
         self.source, self.description, self.ops = source, description, description.ops
         self.blocks, self.num_envs = executor.blocks, executor.blocks[-1].stop
         self.backend, self.num_workers = executor.backend, executor.num_workers
@@ -69,6 +74,7 @@ class Engine:
         self.metadata = dict(description.metadata)
         self.owner: str | None = None
 
+        self._snapshot_check = snapshot_check
         self._guard = Guard()
         self._guard.fork_obstacle = fork_obstacle
         self._closers = ExitStack()
@@ -148,6 +154,16 @@ class Engine:
     def require(self, capability: str, what: str) -> None:
         if capability not in self.capabilities:
             raise lacking(self.source, capability, what)
+
+    def snapshot_obstacle(self, what: str) -> str | None:
+        """Why the envs cannot be saved, if that is known. The first call may start a process."""
+        if self._snapshot_check is None or "snapshot" not in self.capabilities or self.closed:
+            return self.description.unsavable
+        self.catch_up(what)
+        obstacle = self._guard.run(what, self._with_runner, self._snapshot_check)
+        if obstacle is None:
+            self._snapshot_check = None
+        return obstacle
 
     def require_open(self, what: str = "the call") -> None:
         self._guard.require_usable(what)

@@ -27,7 +27,8 @@ class Pool(VectorEnv):
         backend: Where the envs run: "inline", "threads", "processes" or "ray".
         num_workers: The most threads or processes that step envs at once.
         batch_size: How many rows `recv` returns.
-        capabilities: What the envs can do, in the words of `make(require=...)`.
+        capabilities: What the envs can do, in the words of `make(require=...)`. For Python
+            and batched envs, the first read tries snapshots out, which starts a process.
     """
 
     def __init__(self, engine: Engine) -> None:
@@ -37,10 +38,14 @@ class Pool(VectorEnv):
         self.single_action_space = engine.description.action.space
         self.metadata = engine.metadata
         self.render_mode = engine.description.render_mode
-        self.capabilities = engine.capabilities
         self.backend = engine.backend
         self.num_workers = engine.num_workers
         self.batch_size = engine.batch_size
+
+    @cached_property
+    def capabilities(self) -> frozenset[str]:
+        unsavable = self._engine.snapshot_obstacle("reading capabilities")
+        return self._engine.capabilities - ({"snapshot"} if unsavable else set())
 
     @property
     def autoreset_mode(self) -> AutoresetMode:

@@ -2,37 +2,48 @@
 
 import collections
 import contextlib
+import ctypes
 import dis
 import functools
 import gc
+import importlib.machinery
 import itertools
 import re
 import sys
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
 
 from manyenv.state.generators import is_generator, is_global
-from manyenv.state.objects import attributes_of, package_of
+from manyenv.state.objects import attributes_of, is_a, package_of
 
-_LIBRARIES = sys.stdlib_module_names | {"gym", "gymnasium", "jax", "numpy", "scipy", "torch"}
+_LIBRARIES = sys.stdlib_module_names | {"gym", "gymnasium"}
+_LIBRARIES |= {"jax", "numpy", "pandas", "scipy", "torch"}
+# Their native functions work on the objects that they are given.
+_STATELESS_NATIVES = _LIBRARIES | {"cv2", "mujoco", "pygame"}
 _TORCH_DRAWS = {"bernoulli", "multinomial", "normal", "poisson", "randperm"} | {
     name + suffix for name in ("rand", "randint", "randn") for suffix in ("", "_like")
 }
+_METHODS = types.MethodType, types.BuiltinMethodType
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 # These touch a generator without drawing from it.
 _NO_DRAW = {"seed", "get_state", "getstate"}
 
 
-def functions_behind(classes: Iterable[type], others: Iterable[Any] = ()) -> list[Any]:
+def functions_behind(
+    classes: Iterable[type],
+    others: Iterable[Any] = (),
+    is_library: Callable[[Any], bool] | None = None,
+) -> list[Any]:
     """The functions that `reset` and `step` may reach in these classes, libraries' aside.
 
     It errs towards too many, taking each name that the code mentions to be used on every class.
     """
-    names = {"reset", "step", "__call__"}
+    is_library = is_library or _is_library
+    names = {"reset", "step", "__call__", "__getattr__"}
     holders = {base for cls in classes for base in cls.__mro__}
     found: dict[types.FunctionType, None] = {}
     pending, count = list(others), -1
@@ -47,12 +58,12 @@ def functions_behind(classes: Iterable[type], others: Iterable[Any] = ()) -> lis
                 continue
             found[function] = None
             names.update(name for code in _code_objects(function) for name in code.co_names)
-            for _, value in () if _is_library(function) else _outside_values(function):
-                if isinstance(value, type) and not _is_library(value):
+            for _, value in () if is_library(function) else _outside_values(function):
+                if isinstance(value, type) and not is_library(value):
                     holders.update(value.__mro__)
                     pending += [vars(base).get("__init__") for base in value.__mro__]
                 pending.append(value)
-    return [function for function in found if not _is_library(function)]
+    return [function for function in found if not is_library(function)]
 
 
 def classes_around(envs: Iterable[Any]) -> frozenset[type]:
@@ -94,6 +105,52 @@ def outside_draw(classes: frozenset[type], watched: bool = False) -> str | None:
     return first_outside_draw(functions, watched)
 
 
+def global_draw(envs: Sequence[Any]) -> str | None:
+    """Says where these objects' own code draws from `np.random` or `random`, if it does.
+
+    It reads no installed package but theirs, so the jitter of an HTTP client does not count.
+    """
+    own = {package_of(base) for env in envs for base in type(env).__mro__} - _LIBRARIES
+
+    def is_library(value: Any) -> bool:
+        return _is_library(value) or (package_of(value) not in own and _is_installed(value))
+
+    for env in envs:
+        for name, value in attributes_of(env).items():
+            if is_global(value):
+                return f"{type(env).__name__}.{name} is a global generator"
+    classes = [cls for cls in classes_around(envs) if not is_library(cls)]
+    for function in functions_behind([*map(type, envs), *classes], (), is_library):
+        for path, value in _outside_values(function):
+            shared = isinstance(value, _METHODS) and is_global(value.__self__)
+            if shared and _draws(function, path, value) and not _is_fallback(function, value):
+                return f"{function.__qualname__}() draws from {path}"
+    return None
+
+
+def outside_state(classes: frozenset[type]) -> str | None:
+    """Says where these classes use what may hold state outside any Python object, if they do."""
+    for function in functions_behind(classes):
+        for path, value in _outside_values(function):
+            if _is_foreign(value):
+                return f"{function.__qualname__}() uses {path}, which is native code"
+        for code in _code_objects(function):
+            for operation, name in _operations(code):
+                if operation == "STORE_GLOBAL":
+                    return f"{function.__qualname__}() sets the global variable {name}"
+    return None
+
+
+def _is_foreign(value: Any) -> bool:
+    if isinstance(value, types.BuiltinFunctionType):
+        value = sys.modules.get(value.__module__)
+    if isinstance(value, types.ModuleType):
+        file = str(vars(value).get("__file__"))
+        native = file.endswith(tuple(importlib.machinery.EXTENSION_SUFFIXES))
+        return native and value.__name__.partition(".")[0] not in _STATELESS_NATIVES
+    return isinstance(value, ctypes.CDLL) or is_a(value, "_ctypes.CFuncPtr")
+
+
 def first_outside_draw(
     functions: Iterable[types.FunctionType], watched: bool = False
 ) -> str | None:
@@ -120,7 +177,7 @@ def _is_fallback(function: types.FunctionType, value: Any) -> bool:
 
 
 def _draws(function: types.FunctionType, path: str, value: Any) -> bool:
-    if isinstance(value, types.MethodType | types.BuiltinMethodType):
+    if isinstance(value, _METHODS):
         name = getattr(value, "__name__", None)
         if name in _TORCH_DRAWS and package_of(value) == "torch":
             keywords = (c for code in _code_objects(function) for c in code.co_consts)
@@ -157,6 +214,11 @@ def find_definition(module: str, name: str, roots: Iterable[Any]) -> Any:
 
 def _is_library(value: Any) -> bool:
     return package_of(value) in _LIBRARIES
+
+
+def _is_installed(value: Any) -> bool:
+    file = getattr(sys.modules.get(package_of(value)), "__file__", None) or ""
+    return "site-packages" in file or "dist-packages" in file
 
 
 def _function_in(member: Any) -> types.FunctionType | None:

@@ -37,14 +37,14 @@ class Access(VecEnv):
         """SB3's envs are the rows of `pool`: the engine's own, or one of its agents."""
         self.pool = pool
         self._engine = engine
-        self._has_wrappers = engine.source.traits.has_wrappers and "call" in self.pool.capabilities
+        self._has_wrappers = engine.source.traits.has_wrappers and "call" in engine.capabilities
         super().__init__(self.pool.num_envs, observation_space, action_space)
         self.metadata: dict[str, Any] = {**self.metadata, **self.pool.metadata}
 
     def has_attr(self, attr_name: str) -> bool:
         if attr_name in _SHARED:
             return True
-        return "call" in self.pool.capabilities and all(self._have(attr_name))
+        return "call" in self._engine.capabilities and all(self._have(attr_name))
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         """A copy of each env's attribute. Unlike the pool's, this does not call a method."""

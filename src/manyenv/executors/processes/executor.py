@@ -11,7 +11,7 @@ from manyenv.core.buffers import Arrays, Column, ShardSpec, lay_out, memory_size
 from manyenv.core.errors import EnvError, EnvsLost
 from manyenv.core.machine import usable_cores
 from manyenv.core.shard import EVERY_ROW, Source, StepExtras, StepRequest
-from manyenv.executors import encoding
+from manyenv.executors import encoding, global_random
 from manyenv.executors.deadline import Deadline
 from manyenv.executors.messages import Finished, Stream
 from manyenv.executors.pickling import dumps_for_worker
@@ -83,14 +83,16 @@ class ProcessExecutor(WorkerExecutor):
             self._doorbells.append(doorbell.words_of(doorbells, worker))
             self._finished[worker] = finished.FinishedRows(doorbells, self.blocks, worker)
             self._launch(worker)
-        setups = {}
+        setups, seed = {}, global_random.script_seed()
         for worker, block in enumerate(self.blocks):
             recipe = dumps_for_worker(source.for_block(block), f"the recipe for {source.name}")
-            setup = wire.Setup(worker, self.blocks, self._doorbell_memory, self._memory, recipe)
+            memories = self._doorbell_memory, self._memory
+            setup = wire.Setup(worker, self.blocks, *memories, recipe, seed)
             setups[worker] = pickle.dumps(setup)
-        if self._replaces_workers:
-            self._setups = setups
-        self._descriptions = self._ask(setups)
+            if self._replaces_workers:
+                # With the same seed, a new worker would repeat the draws of the one that died.
+                self._setups[worker] = pickle.dumps(setup._replace(global_seed=None))
+        self._descriptions = self._build(setups)
         return self._descriptions
 
     def share(self, columns: Mapping[str, Column]) -> Arrays:
@@ -98,6 +100,7 @@ class ProcessExecutor(WorkerExecutor):
         arrays = lay_out(columns, num_envs, self._memory.create(memory_size(columns, num_envs)))
         self._columns = pickle.dumps(columns)
         self._ask(dict.fromkeys(range(self.num_workers), self._columns))
+        self._account_for_draws()
         self._starting.clear()
         self._inbound = wire.ObjectColumns(columns, arrays, inbound=True)
         self._outbound = wire.ObjectColumns(columns, arrays, inbound=False)

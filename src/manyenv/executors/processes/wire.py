@@ -1,6 +1,6 @@
 """What crosses between the pool's process and a worker."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from manyenv.core.buffers import Arrays, Column
@@ -19,6 +19,13 @@ class Setup(NamedTuple):
     doorbells: SharedMemory
     memory: SharedMemory
     source: bytes
+    global_seed: int | None  # See `global_random.py`.
+
+
+class Task(NamedTuple):
+    """In place of `Setup`: the worker sends back each value that `work` yields, and ends."""
+
+    work: Callable[[], Iterator[Any]]
 
 
 class ObjectColumns:

@@ -15,8 +15,8 @@ from manyenv.core.buffers import block_of, lay_out, memory_size
 from manyenv.core.commands import REST
 from manyenv.core.errors import env_failure
 from manyenv.core.shard import EVERY_ROW, Call, Placement, Query, Shard, StepRequest
-from manyenv.executors import encoding
-from manyenv.executors.messages import Failed, Finished, replies
+from manyenv.executors import encoding, global_random
+from manyenv.executors.messages import Failed, Finished, Stream, replies
 from manyenv.executors.processes import doorbell, finished, orphan, wire
 from manyenv.executors.processes.channel import Channel, poller
 from manyenv.executors.processes.doorbell import (
@@ -50,7 +50,11 @@ def _serve(channel: Channel) -> None:
             channel.read()
         return messages[0]
 
-    setup: wire.Setup = pickle.loads(next_message())
+    setup: wire.Setup | wire.Task = pickle.loads(next_message())
+    if isinstance(setup, wire.Task):
+        for result in setup.work():
+            channel.send(pickle.dumps(result))
+        return channel.close()
     for descriptor in setup.doorbells.descriptors + setup.memory.descriptors:
         os.set_inheritable(descriptor, False)
     block, num_envs = setup.blocks[setup.worker], setup.blocks[-1].stop
@@ -61,7 +65,8 @@ def _serve(channel: Channel) -> None:
             source = pickle.loads(setup.source)
         except Exception as error:
             raise env_failure(error, block.start, "loading its recipe in a worker") from None
-        shard = source.build(Placement(block, num_envs, 1, words[doorbell.CURSOR :]))
+        with global_random.building(setup.global_seed, block):
+            shard = source.build(Placement(block, num_envs, 1, words[doorbell.CURSOR :]))
     except Exception as error:
         channel.send(encoding.encode_reply(Failed(error), None, block))
         # Leaving now would look like a crash, and could hide this error.
@@ -78,9 +83,9 @@ def _serve(channel: Channel) -> None:
         outbound = wire.ObjectColumns(columns, arrays, inbound=False)
         listed = finished.FinishedRows(doorbells, setup.blocks, setup.worker)
         polling = Polling(words, doorbell.each_workers(doorbells, len(setup.blocks), ANSWERED))
-        _Server(channel, shard, block, inbound, outbound, arrays["commands"], listed).run(
-            words, steps, polling, HomeCore(setup.worker, len(setup.blocks))
-        )
+        _Server(
+            channel, shard, block, inbound, outbound, arrays["commands"], arrays["seeds"], listed
+        ).run(words, steps, polling, HomeCore(setup.worker, len(setup.blocks)))
     finally:
         shard.close()
 
@@ -92,6 +97,7 @@ class _Server(NamedTuple):
     inbound: wire.ObjectColumns
     outbound: wire.ObjectColumns
     commands: np.ndarray
+    seeds: np.ndarray
     listed: finished.FinishedRows
 
     def run(self, words: memoryview, steps: int, polling: Polling, home: HomeCore) -> None:
@@ -147,6 +153,7 @@ class _Server(NamedTuple):
             failure = env_failure(error, self.block.start, "loading a message in its worker")
             return self._reply(Failed(failure, streamed), None, self.block, streamed)
         self.inbound.unpack(objects)
+        self._follow_seeds(message.order if isinstance(message, Stream) else message)
         lists_rows = streamed and self.shard.row_by_row and not self.outbound
         for reply in replies(self.shard, message):
             if lists_rows and type(reply) is Finished and reply.report is None:
@@ -161,6 +168,12 @@ class _Server(NamedTuple):
             objects = self._objects(rows) if stepped else None
             rows = message.rows if isinstance(message, Call | Query) else rows
             self._reply(reply, objects, rows, streamed)
+
+    def _follow_seeds(self, request: Any) -> None:
+        block = self.block
+        if isinstance(request, StepRequest) and request.covers(block):
+            own = slice(block.start, block.stop)
+            global_random.follow_seeds(self.commands[own], self.seeds[own], block)
 
     def _reply(self, reply: Any, objects: Any, rows: encoding.Rows, streamed: bool) -> None:
         data = encoding.encode_reply(reply, objects, rows, streamed)

@@ -19,7 +19,7 @@ from manyenv.core.shard import (
     StepRequest,
     own_cursor,
 )
-from manyenv.executors import encoding
+from manyenv.executors import encoding, global_random
 from manyenv.executors.messages import Failed, Stream, answer, finish
 from manyenv.executors.ray.row_transfer import RowData, RowPacker, local_rows, split_large
 
@@ -32,6 +32,7 @@ class Build(NamedTuple):
     num_envs: int
     path: list[str]  # The driver's, where a node that shares its disk finds the user's modules.
     source: bytes
+    global_seed: int | None = None  # See `global_random.py`.
 
 
 class Attach(NamedTuple):
@@ -96,7 +97,9 @@ class Worker:
             self._block = message.block
             sys.path += [folder for folder in message.path if folder not in sys.path]
             source = self._load(message.source, "its recipe")
-            self._shard = source.build(Placement(self._block, message.num_envs, 1, self._cursor))
+            placement = Placement(self._block, message.num_envs, 1, self._cursor)
+            with global_random.building(message.global_seed, self._block):
+                self._shard = source.build(placement)
             self._built = True
             return self._shard.description, nothing
         if isinstance(message, Attach):
@@ -106,6 +109,10 @@ class Worker:
         if isinstance(message, RemoteJob):
             result = message.work(self._shard, self._packer.arrays, self._block, self._cursor)
             return result, self._packer.observations()
+        request = message.order if isinstance(message, Stream) else message
+        if isinstance(request, StepRequest) and request.covers(self._block):
+            arrays = self._packer.arrays
+            global_random.follow_seeds(arrays["commands"], arrays["seeds"], self._block)
         reply: Any
         if isinstance(message, Stream):
             reply, rows = finish(self._shard, message.order), message.order.rows

@@ -13,7 +13,7 @@ from typing import Any
 from manyenv.core.buffers import Arrays, Column, ShardSpec, block_of, lay_out
 from manyenv.core.errors import EnvError, EnvsLost, Unsupported
 from manyenv.core.shard import EVERY_ROW, OUTSIDE_ENVS, RemoteJob, Source, StepRequest
-from manyenv.executors import encoding
+from manyenv.executors import encoding, global_random
 from manyenv.executors.deadline import Deadline
 from manyenv.executors.messages import Stream
 from manyenv.executors.pickling import dumps_for_worker
@@ -73,7 +73,10 @@ class RayExecutor(WorkerExecutor):
             recipe = dumps_for_worker(source.for_block(block), f"the recipe for {source.name}")
             self._builds[worker] = Build(block, self.blocks[-1].stop, sys.path, recipe)
         self._launch(list(self._builds))
-        self._descriptions = self._ask(dict(self._builds))
+        # Not kept: with the same seed, a new worker would repeat the draws of the one that died.
+        seed = global_random.script_seed()
+        builds = {w: build._replace(global_seed=seed) for w, build in self._builds.items()}
+        self._descriptions = self._build(builds)
         return self._descriptions
 
     def share(self, columns: Mapping[str, Column]) -> Arrays:
@@ -81,6 +84,7 @@ class RayExecutor(WorkerExecutor):
         self._packers = [RowPacker(columns, block_of(arrays, block)) for block in self.blocks]
         self._attach = Attach(dict(columns))
         self._ask(dict.fromkeys(self._actors, self._attach))
+        self._account_for_draws()
         for actor in self._actors.values():
             actor.starting = False
         return arrays

@@ -51,7 +51,7 @@ def restore(engine: Engine, snapshot: Snapshot, env_ids: Any, registered: bool) 
 def _begin(engine: Engine, env_ids: Any, what: str) -> tuple[np.ndarray, np.ndarray | None]:
     """The rows in ascending order and, if they were not given so, where each was."""
     engine.require_open(what)
-    if "snapshot" not in engine.capabilities and (reason := engine.description.unsavable):
+    if reason := engine.snapshot_obstacle(what):
         raise Unsupported(f"{what} needs the capability 'snapshot', and {reason}")
     engine.require("snapshot", what)
     rows = read_env_ids(env_ids, engine.num_envs)

@@ -19,6 +19,7 @@ from manyenv.core.shard import (
     Load,
     Placement,
     Save,
+    SnapshotInspection,
     StepExtras,
     StepRequest,
 )
@@ -26,6 +27,7 @@ from manyenv.core.values import SpaceMismatch, batch_values, unbatch_values
 from manyenv.sources.batched.batch import Batch, Seeds
 from manyenv.sources.batched.snapshot import BatchSnapshots
 from manyenv.sources.batched.user_batch import UserBatch
+from manyenv.state import code
 
 _BOOL, _FLOAT = np.dtype(np.bool_), np.dtype(np.float64)
 
@@ -209,6 +211,12 @@ class BatchedShard:
     def env_objects(self, rows: list[int]) -> list[Any]:
         envs = self._batch.env_objects()
         return [None if envs is None else envs[row] for row in self._local(rows)]
+
+    def global_draw(self) -> str | None:
+        return code.global_draw([self._batch.env]) if isinstance(self._batch, UserBatch) else None
+
+    def inspect_snapshots(self) -> SnapshotInspection:
+        return self._require_snapshots().inspect()
 
     def save(self, request: Save) -> Arrays:
         return self._require_snapshots().save(request.rows)

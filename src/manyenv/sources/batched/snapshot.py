@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from manyenv.core.buffers import Arrays
 from manyenv.core.errors import Unsupported, env_failure
 from manyenv.core.layout import path_name
 from manyenv.core.recipe import RowKwargs
+from manyenv.core.shard import SnapshotInspection
 from manyenv.sources.batched.env import BatchedEnv
 from manyenv.state import blobs, code, columns, settings
 from manyenv.state.generators import copy_state, generators_of
@@ -23,12 +24,11 @@ if TYPE_CHECKING:
 
 
 def obstacle(env: BatchedEnv) -> str | None:
-    """Why this env cannot be saved, if it cannot."""
+    """Why this env cannot be saved, as far as its class shows at a glance."""
     cls = type(env)
-    if not all(callable(getattr(cls, name, None)) for name in ("get_state", "set_state")):
-        return f"{cls.__name__} does not define get_state() and set_state(state)"
-    reason = code.outside_draw(code.classes_around([env]))
-    return reason and f"{cls.__name__} cannot be saved exactly: {reason}"
+    if all(callable(getattr(cls, name, None)) for name in ("get_state", "set_state")):
+        return None
+    return f"{cls.__name__} does not define get_state() and set_state(state)"
 
 
 class BatchSnapshots:
@@ -45,6 +45,15 @@ class BatchSnapshots:
         self._kwargs = kwargs
         self._limit = limit
         self._block = block
+
+    def inspect(self) -> SnapshotInspection:
+        if reason := code.outside_draw(code.classes_around([self._env])):
+            return SnapshotInspection(f"{self._name} cannot be saved exactly: {reason}")
+        # A second copy on an accelerator would take memory that the job has counted on.
+        device = self._batch.description.device
+        on_host = device is None or device.device.type == "cpu"
+        rows: dict[Hashable, int] = {self._name: self._block.start} if on_host else {}
+        return SnapshotInspection(rows=rows, has_get_state=True)
 
     def save(self, rows: Sequence[int]) -> Arrays:
         index, count = columns.index_of(rows, self._block.start), len(rows)

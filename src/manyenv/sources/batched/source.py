@@ -19,6 +19,7 @@ _NEEDS_MASK = "To let rows rest, give its step() a parameter `mask`"
 _TRAITS = SourceTraits(
     batched=True,
     seeds_whole_batch=True,
+    needs_replay=True,
     remedies={
         "rest": _NEEDS_MASK,
         "first_ready": _NEEDS_MASK,

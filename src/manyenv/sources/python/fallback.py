@@ -5,17 +5,14 @@ Reading the code cannot tell whether it is ever given none, but running it can.
 
 import ctypes
 import warnings
-from collections.abc import Callable
 
 import numpy as np
-
-from manyenv.core.shard import StepExtras, StepRequest
 
 _TWISTER_BYTES = 625 * 4  # Its words, and its place in them.
 
 
 class FallbackWatch:
-    """Looks at the global generator before and after each order.
+    """Looks at the global generator before and after each request.
 
     Attributes:
         reason: Why the envs can no longer be saved, once they have drawn.
@@ -26,18 +23,14 @@ class FallbackWatch:
         self.reason: str | None = None
         self.relied_on = False
         self._name = name
+        self._before: bytes | None = None
 
-    def around(
-        self, run: Callable[[StepRequest], StepExtras | None], order: StepRequest
-    ) -> StepExtras | None:
-        if self.reason:
-            return run(order)
-        before = _global_state()
-        try:
-            return run(order)
-        finally:
-            if _global_state() != before:
-                self._note_draw()
+    def begin(self) -> None:
+        self._before = None if self.reason else _global_state()
+
+    def end(self) -> None:
+        if self._before is not None and _global_state() != self._before:
+            self._note_draw()
 
     def _note_draw(self) -> None:
         self.reason = (

@@ -1,8 +1,6 @@
 """A block of Python envs, stepped in a plain loop."""
 
 import contextlib
-import dataclasses
-import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -21,14 +19,17 @@ from manyenv.core.shard import (
     Placement,
     Rebuild,
     Save,
+    SnapshotInspection,
     StepExtras,
     StepRequest,
 )
 from manyenv.core.values import SpaceMismatch, own_info, read_number
 from manyenv.sources.python.building import build_envs, close_envs, rebuild_env
+from manyenv.sources.python.layers import layers_of, names_of
 from manyenv.sources.python.legacy import as_given, five_values, split_reset
 from manyenv.sources.python.outputs import observation_writer
 from manyenv.sources.python.snapshot import PythonSnapshots
+from manyenv.state import code
 
 _ALL = slice(None)
 
@@ -49,13 +50,6 @@ class PythonShard:
         self._block = placement.block
         self._cursor = placement.cursor
         self._snapshots = PythonSnapshots(self._envs, kwargs, placement)
-        if reason := self._snapshots.obstacle():
-            left = self.description.capabilities - {"snapshot"}
-            self.description = dataclasses.replace(
-                self.description, capabilities=left, unsavable=reason
-            )
-        elif watch := self._snapshots.watch:
-            self.run = functools.partial(watch.around, self.run)  # type: ignore[method-assign]
 
     def attach(self, arrays: Arrays) -> None:
         self._buffers = buffers = Buffers(self.description, arrays)
@@ -91,6 +85,9 @@ class PythonShard:
                 rows.tolist(), buffers.commands[rows].tobytes(), self._actions(rows), strict=True
             )
             buffers.terminated[rows] = buffers.truncated[rows] = False
+        watch = self._snapshots.watch
+        if watch is not None:
+            watch.begin()
         try:
             # `work` is an iterator, so each turn takes up after the row that failed.
             while (loss := self._work_through(work, order.options)) is not None:
@@ -100,6 +97,8 @@ class PythonShard:
             report = self._report
             if has_news := report.infos or report.final_infos or report.losses:
                 self._report = StepExtras()
+            if watch is not None:
+                watch.end()
         return report if has_news else None
 
     def _work_through(
@@ -217,6 +216,13 @@ class PythonShard:
 
         self._snapshots.note_assignment(request.rows, request.name)
         self._each(request.rows, assign, f"set_attr({request.name!r})")
+
+    def global_draw(self) -> str | None:
+        kinds = {tuple(names_of(layers)): layers for layers in map(layers_of, self._envs)}
+        return next(filter(None, map(code.global_draw, kinds.values())), None)
+
+    def inspect_snapshots(self) -> SnapshotInspection:
+        return self._snapshots.inspect()
 
     def save(self, request: Save) -> Arrays:
         return self._snapshots.save(request.rows)

@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import gymnasium
@@ -12,7 +13,7 @@ from manyenv.core.copies import own_copy
 from manyenv.core.errors import Unsupported, env_failure
 from manyenv.core.interrupts import is_interrupt
 from manyenv.core.recipe import RowKwargs
-from manyenv.core.shard import Placement
+from manyenv.core.shard import Placement, SnapshotInspection
 from manyenv.sources.python import own_state
 from manyenv.sources.python.fallback import FallbackWatch
 from manyenv.sources.python.layers import (
@@ -29,6 +30,7 @@ from manyenv.state.objects import attributes_of, replace_attributes
 from manyenv.state.pickles import SharedGenerator, Unsavable
 
 _FORMS = {"layers": columns.BYTES, "state": columns.BYTES}
+_MOST_VARIANTS = 4
 _OWN = " with get_state()"
 
 
@@ -40,35 +42,64 @@ class PythonSnapshots:
         self._kwargs = kwargs
         self._first = placement.block.start
         self._cursor = placement.cursor
-        # Set by `obstacle`, for envs that may or may not draw from `np.random`.
+        # Set by `inspect`, for envs that may or may not draw from `np.random`.
         self.watch: FallbackWatch | None = None
         # By row: its env, which may since have been rebuilt, and a record for each layer.
         self._originals: dict[int, tuple[Any, list[own_state.Originals]]] = {}
 
-    def obstacle(self) -> str | None:
-        """Why these envs cannot be saved, as far as one new env of each kind shows."""
-        kinds: dict[tuple[str, ...], list[Any]] = {}
-        for layers in map(layers_of, self._envs):
-            kinds.setdefault(tuple(names_of(layers)), layers)
-        for layers in kinds.values():
-            # `get_state` need not work before a reset.
-            others = [layer for layer in layers if not keeps_own_state(layer)]
+    def inspect(self) -> SnapshotInspection:
+        """Looks at one env of each kind."""
+        rows = self._kinds()
+        suspicion, has_get_state = None, True
+        for row in rows.values():
+            layers = self._layers_at(row)
             try:
-                classes = pickles.try_out(list(map(state_of, others)), layers)
-                _refuse_outside_draws(layers, classes, watched=True)
-                if code.outside_draw(code.classes_around(layers) | classes):
-                    self.watch = FallbackWatch(names_of(layers)[-1])
+                classes = self._try_out(layers)
+                if found := code.outside_state(classes):
+                    suspicion = found
+                has_get_state &= keeps_own_state(layers[-1])
             except Unsavable as reason:
-                return _explain(layers, reason)
+                return SnapshotInspection(f"env {row}: {_explain(layers, reason)}")
             except Exception as error:
-                # A pool that is never saved must not fail for this.
-                return f"{names_of(layers)[-1]} cannot be saved: looking into it raised {error!r}"
-        return None
+                if is_interrupt(error):
+                    raise
+                name = names_of(layers)[-1]
+                return SnapshotInspection(f"{name} cannot be saved: reading it raised {error!r}")
+        return SnapshotInspection(None, rows, suspicion, has_get_state)
+
+    def _kinds(self) -> dict[Hashable, int]:
+        """The first row with each stack of classes, and a few more whose arguments differ.
+
+        A flag or a name may choose another simulator, where a number seldom does.
+        """
+        rows: dict[Hashable, int] = {}
+        variants: Counter[Hashable] = Counter()
+        for row, env in enumerate(self._envs, self._first):
+            names, arguments = tuple(names_of(layers_of(env))), self._kwargs.of(row).items()
+            kind = names, *((k, v) for k, v in arguments if isinstance(v, bool | str))
+            if kind not in rows and variants[names] < _MOST_VARIANTS:
+                rows[kind] = row
+                variants[names] += 1
+        return rows
+
+    def _try_out(self, layers: list[Any]) -> frozenset[type]:
+        """Raises `Unsavable`, or returns the classes of the env and of what it holds."""
+        # `get_state` need not work before a reset.
+        others = [layer for layer in layers if not keeps_own_state(layer)]
+        held = pickles.try_out(list(map(state_of, others)), layers)
+        _refuse_outside_draws(layers, held, watched=True)
+        classes = code.classes_around(layers) | held
+        if self.watch is None and code.outside_draw(classes):
+            self.watch = FallbackWatch(names_of(layers)[-1])
+        return classes
+
+    def _layers_at(self, row: int) -> list[Any]:
+        return layers_of(self._envs[row - self._first])
 
     def note_assignment(self, rows: Sequence[int], name: str) -> None:
         """`get_state` may not know of an attribute that the caller is about to set."""
         for row in rows:
-            layers = layers_of(self._envs[row - self._first])
+            layers = self._layers_at(row)
             if any(keeps_own_state(layer) for layer in layers):
                 for layer, originals in zip(layers, self._originals_of(row, layers), strict=True):
                     if keeps_own_state(layer):
@@ -168,7 +199,7 @@ class PythonSnapshots:
     def _at(self, row: int, during: str) -> Iterator[list[Any]]:
         self._cursor[0] = row
         try:
-            yield layers_of(self._envs[row - self._first])
+            yield self._layers_at(row)
         except BaseException as error:
             refusals = ValueError if during == "restore()" else Unsupported
             if isinstance(error, refusals) or is_interrupt(error):

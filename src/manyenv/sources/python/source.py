@@ -14,7 +14,7 @@ from manyenv.sources.python.legacy import FiveValues, as_gymnasium_env
 from manyenv.sources.python.registry import pack_registry, unpack_registry
 from manyenv.sources.python.shard import PythonShard
 
-_TRAITS = SourceTraits(has_wrappers=True, identified_by_name=False)
+_TRAITS = SourceTraits(has_wrappers=True, identified_by_name=False, needs_replay=True)
 
 
 @dataclass
