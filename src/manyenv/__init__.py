@@ -22,8 +22,8 @@ if _typing.TYPE_CHECKING:
     from manyenv.frontend.check import check
     from manyenv.frontend.kwargs import PerEnv
     from manyenv.frontend.make import make
-    from manyenv.multi.make import make_multi
-    from manyenv.pool.normalization.normalize import normalize
+    from manyenv.frontend.make_multi import make_multi
+    from manyenv.frontend.normalize import normalize
     from manyenv.pool.pool import Pool
     from manyenv.pool.snapshots.snapshot import Snapshot
     from manyenv.pool.video.recorder import record_video
@@ -81,8 +81,8 @@ _MODULES = {
     "collect": "rollouts.collect",
     "evaluate": "rollouts.evaluate",
     "make": "frontend.make",
-    "make_multi": "multi.make",
-    "normalize": "pool.normalization.normalize",
+    "make_multi": "frontend.make_multi",
+    "normalize": "frontend.normalize",
     "record_video": "pool.video.recorder",
     "register": "adapters.registration",
     "register_rllib": "adapters.rllib",

@@ -4,9 +4,8 @@ import threading
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium import spaces
 from pettingzoo.utils import BaseParallelWrapper, parallel_to_aec
-from support.agents import Knockout, Visitors
+from support.agents import Knockout, Talkers, Visitors
 
 import manyenv
 from manyenv import EnvError, PerEnv
@@ -234,17 +233,6 @@ def test_state_and_masks(make_multi):
     info = run(envs, 5)[-1][4]
     assert info["state"].tolist() == [[0], [5]]
     assert info["final_state"].tolist() == [[6], None]
-
-
-class Talkers(Visitors):
-    _observations = spaces.Dict(word=spaces.Text(9), level=spaces.Discrete(9, start=1))
-    _actions = spaces.Tuple([spaces.Text(3), spaces.Discrete(2, start=5)])
-
-    def observe(self, agent):
-        return {"word": f"{agent}{self.t}", "level": self.t + 1}
-
-    def step(self, actions):
-        return super().step({agent: len(word) + n for agent, (word, n) in actions.items()})
 
 
 def test_leaves_of_variable_size(make_multi):

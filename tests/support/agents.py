@@ -59,6 +59,17 @@ class Visitors(ParallelEnv):
         return observations, rewards, terminated, truncated, self.infos_of(shown)
 
 
+class Talkers(Visitors):
+    _observations = spaces.Dict(word=spaces.Text(9), level=spaces.Discrete(9, start=1))
+    _actions = spaces.Tuple([spaces.Text(3), spaces.Discrete(2, start=5)])
+
+    def observe(self, agent):
+        return {"word": f"{agent}{self.t}", "level": self.t + 1}
+
+    def step(self, actions):
+        return super().step({agent: len(word) + n for agent, (word, n) in actions.items()})
+
+
 class Knockout(AECEnv):
     """Every move pays every player, and a move of 2 knocks the mover out."""
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from gymnasium import spaces
 
+from manyenv.core.infos import POOL_KEYS
 from manyenv.core.layout import Layout
 
 Agent = Hashable
@@ -13,8 +14,15 @@ ByAgent = dict[Any, Any]
 ONLY_AGENT = "agent0"
 # Among the flags by agent, the key for the whole env.
 ALL = "__all__"
+# The keys that a multi-agent pool may add to an info.
+OWN_KEYS = POOL_KEYS | {"present", "active", "episode_over", "action_mask", "state", "final_state"}
 # Beyond this many actions, room for a mask that may never come would cost too much.
 _LONGEST_MASK = 2**16
+
+
+def info_key(key: Any) -> Any:
+    """Where an entry of a multi-agent env's infos goes in the pool's."""
+    return f"env_{key}" if key in OWN_KEYS else key
 
 
 class AgentLayout:

@@ -24,7 +24,7 @@ def blank_of(leaf: Leaf) -> Any:
         return ""
     if isinstance(space, spaces.Sequence):
         return ()
-    if isinstance(space, spaces.Graph | spaces.OneOf):
+    if isinstance(space, spaces.Graph | spaces.OneOf) or leaf.has_own_batches:
         # These have no empty value. A copy, so that the env's own space draws as it would have.
         space = copy.deepcopy(space)
         space.seed(0)

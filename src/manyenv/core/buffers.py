@@ -118,10 +118,12 @@ class ShardSpec:
         return sum(column.row_bytes for column in columns.values()) + result + _BOOKKEEPING_BYTES
 
     def transition_bytes(self) -> int:
-        """The host memory for an observation, an action, their outcome and the next observation."""
-        if self.device is not None:
-            return 0
-        return sum(c.row_bytes for name, c in self.columns().items() if "infos" not in name)
+        """The memory for an observation, an action, their outcome and the next observation."""
+        return sum(
+            column.row_bytes
+            for name, column in self.columns().items()
+            if column.role is Role.OUTCOME or "observations" in name or name.startswith("actions")
+        )
 
     def require_same_spaces(self, other: "ShardSpec", row: int, other_row: int) -> None:
         if self.agents and other.agents:

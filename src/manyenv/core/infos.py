@@ -10,6 +10,8 @@ from manyenv.core.device import NUMPY_OPS, NumpyOps
 from manyenv.core.values import SpaceMismatch, on_host
 
 Info = dict[Any, Any]
+# The keys that a pool may add to an info.
+POOL_KEYS = frozenset({"valid", "final_obs", "final_info", "episode", "env_id", "restarted"})
 
 
 def is_mask(info: Mapping[Any, Any], key: Any) -> bool:

@@ -110,9 +110,9 @@ class Rebuild(NamedTuple):
 
 
 class RemoteJob(NamedTuple):
-    """Work for a distant worker to do beside its shard: `work(shard, arrays, block, cursor)`."""
+    """Work for a distant worker to do: `work(source, shard, arrays, placement)`, with its own."""
 
-    work: Callable[["Shard", Arrays, range, memoryview], Any]
+    work: Callable[["Source", "Shard", Arrays, "Placement"], Any]
 
 
 # In place of a row in `Placement.cursor`, while a worker loads a message or runs a policy.

@@ -15,7 +15,7 @@ from manyenv.core.shard import Source
 from manyenv.frontend import ids
 from manyenv.frontend.families import FAMILIES
 from manyenv.frontend.kwargs import require_accepted
-from manyenv.frontend.request import Request
+from manyenv.frontend.request import FactoryFor, Request
 from manyenv.sources.batched.env import BatchedEnv
 from manyenv.sources.batched.source import BatchedSource, VectorSource
 from manyenv.sources.compiled.env import CompiledEnv
@@ -42,6 +42,11 @@ def choose_source(request: Request) -> Source:
     limit = request.max_episode_steps
     if isinstance(env, EnvSpec):
         return _from_spec(request)
+    if isinstance(env, FactoryFor):
+        return env.source(_name(env.factory), env.factory, kwargs, limit, wrappers)
+    if isinstance(env, list | tuple) and isinstance(first := env[0], FactoryFor):
+        factories = {row: each.factory for row, each in enumerate(env)}
+        return first.source(_name(first.factory), factories, kwargs, limit, wrappers)
     if isinstance(env, list | tuple):
         for row, factory in enumerate(env):
             _require_factory(factory, f"env[{row}]")

@@ -16,6 +16,7 @@ from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.kwargs import PerEnv, read_env_kwargs, read_wrappers, refuse_unknown
 from manyenv.frontend.plan import Plan
 from manyenv.frontend.request import Request
+from manyenv.pool.agents.statistics import AgentStatistics
 from manyenv.pool.engine import Engine
 from manyenv.pool.pool import Pool
 from manyenv.pool.runners.restarts.runner import RestartRunner
@@ -120,7 +121,9 @@ def make(
         )
         if plan.restarts:
             engine.add_runner("make()", lambda _, buffers: RestartRunner(executor, buffers))
-        if episode_stats:
+        if episode_stats and description.agents:
+            engine.add_stage("make()", AgentStatistics)
+        elif episode_stats:
             engine.add_stage("make()", lambda buffers: episode_statistics(buffers, description.ops))
         unsavable = engine.snapshot_obstacle("make()") if "snapshot" in required else None
         offered = engine.capabilities - ({"snapshot"} if unsavable else set())

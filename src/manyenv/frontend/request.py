@@ -8,6 +8,15 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
 
 from manyenv.core.recipe import RowKwargs
+from manyenv.core.shard import Source
+
+
+@dataclass(frozen=True)
+class FactoryFor:
+    """A factory of envs that are not Gymnasium's. `source` takes what `PythonSource` does."""
+
+    source: Callable[..., Source]
+    factory: Callable[..., Any]
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""PettingZoo envs in a pool. Each is one row of an ordinary pool, whose results are reshaped."""
+"""The surfaces of a multi-agent engine: by agent, and with a row for each agent."""

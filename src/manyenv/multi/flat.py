@@ -1,7 +1,7 @@
 """`MultiPool.flatten()`: a `VectorEnv` whose rows are agents."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -9,17 +9,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from manyenv.core.closing import Closing
-from manyenv.core.layout import Layout
-from manyenv.core.values import SpaceMismatch
-from manyenv.multi import weave
-from manyenv.multi.results import MultiStep
+from manyenv.multi.weave import Interleaver, rows_of
 from manyenv.pool.arguments import Seed, read_env_ids, read_mask
 from manyenv.pool.infos import Info
 from manyenv.pool.results import Step
 from manyenv.pool.snapshots.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from manyenv.multi.pool import MultiPool
 
 
 class FlatPool(Closing, VectorEnv):
@@ -29,13 +23,13 @@ class FlatPool(Closing, VectorEnv):
     Agents cannot move without the rest of their env, so a mask or `env_ids` must take whole envs.
 
     Attributes:
-        multi: The pool by agent, which is the same envs.
+        multi: The `MultiPool`, which is the same envs.
         num_envs, batch_size: Counted in rows, not in envs.
         possible_agents: Each env's agents, in the order of their rows.
         turn_based: Whether one agent acts at a time.
     """
 
-    def __init__(self, multi: "MultiPool") -> None:
+    def __init__(self, multi: Any, interleaver: Interleaver) -> None:
         self.multi = multi
         self.possible_agents = agents = list(multi.possible_agents)
         self.turn_based = multi.turn_based
@@ -44,12 +38,12 @@ class FlatPool(Closing, VectorEnv):
         self.single_observation_space = multi.single_observation_spaces[agents[0]]
         self.single_action_space = multi.single_action_spaces[agents[0]]
         self.metadata, self.render_mode = multi.metadata, multi.render_mode
-        self.capabilities = multi.capabilities
         self._count = len(agents)
-        self._observation = Layout(self.single_observation_space, "observation")
-        self._action = Layout(self.single_action_space, "action")
-        state = multi.single_state_space
-        self._state = None if state is None else Layout(state, "state")
+        self._rows = interleaver
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        return self.multi.capabilities
 
     @property
     def autoreset_mode(self) -> AutoresetMode:
@@ -77,12 +71,12 @@ class FlatPool(Closing, VectorEnv):
         """Seeds are by env: an int gives env i `seed + i`, and a list has one for each env."""
         options, mask = self._read_reset(options, mask)
         observations, info = self.multi.reset(seed=seed, options=options, mask=mask)
-        return self._observations(observations), self._infos(info)
+        return self._rows.observations(observations), self._rows.infos(info)
 
     def step(self, actions: Any, mask: Any = None) -> Step:
         """Actions of the rows that are not active are ignored."""
-        actions = self._by_agent(actions, self.num_envs)
-        return self._flat(self.multi.step(actions, self._env_mask(mask)))
+        actions = self._rows.actions(actions, self.num_envs)
+        return self._rows.step(self.multi.step(actions, self._env_mask(mask)))
 
     def async_reset(
         self, seed: Seed = None, *, options: dict[str, Any] | None = None, mask: Any = None
@@ -94,11 +88,11 @@ class FlatPool(Closing, VectorEnv):
     def send(self, actions: Any, env_ids: Any = None) -> None:
         """`env_ids` are rows, as `recv` gives them: each env's together and in order."""
         envs = self._whole_envs(env_ids)
-        self.multi.send(self._by_agent(actions, len(envs) * self._count), envs)
+        self.multi.send(self._rows.actions(actions, len(envs) * self._count), envs)
 
     def recv(self) -> Step:
         """The five values for the first envs to finish, whose rows `info["env_id"]` names."""
-        return self._flat(self.multi.recv())
+        return self._rows.step(self.multi.recv())
 
     def call(self, name: str, /, *args: Any, env_ids: Any = None, **kwargs: Any) -> tuple[Any, ...]:
         """Each env is called once, and each of its rows in `env_ids` gets the result."""
@@ -120,7 +114,7 @@ class FlatPool(Closing, VectorEnv):
             raise ValueError(f"set_attr() got {len(values)} values for {len(owners)} rows")
         chosen: dict[int, Any] = {}
         for env, value in zip(owners, values, strict=True):
-            if not weave.same(chosen.setdefault(env, value), value):
+            if not _same(chosen.setdefault(env, value), value):
                 raise ValueError(f"set_attr() got different values for the agents of env {env}")
         self.multi.set_attr(name, list(chosen.values()), list(chosen))
 
@@ -134,7 +128,7 @@ class FlatPool(Closing, VectorEnv):
 
     def restore(self, snapshot: Snapshot, env_ids: Any = None) -> Any:
         """Put a snapshot's envs into those of the rows `env_ids`, and return all observations."""
-        return self._observations(self.multi.restore(snapshot, self._whole_envs(env_ids)))
+        return self._rows.observations(self.multi.restore(snapshot, self._whole_envs(env_ids)))
 
     def close(self, **kwargs: Any) -> None:
         """Close the envs, for the pool by agent too."""
@@ -145,29 +139,6 @@ class FlatPool(Closing, VectorEnv):
 
     def __repr__(self) -> str:
         return f"{self.multi!r}.flatten()"
-
-    def _observations(self, by_agent: dict[Any, Any]) -> Any:
-        return weave.batches(self._observation, list(by_agent.values()))
-
-    def _infos(self, info: Info) -> Info:
-        return weave.infos(info, self.possible_agents, self._state)
-
-    def _flat(self, step: MultiStep) -> Step:
-        observations, rewards, terminated, truncated, info = step
-        return (
-            self._observations(observations),
-            weave.arrays(rewards.values()),
-            weave.arrays(terminated.values()),
-            weave.arrays(truncated.values()),
-            self._infos(info),
-        )
-
-    def _by_agent(self, actions: Any, rows: int) -> dict[Any, Any]:
-        try:
-            each = weave.apart(self._action, actions, rows, self._count)
-        except SpaceMismatch as mismatch:
-            raise ValueError(str(mismatch)) from None
-        return dict(zip(self.possible_agents, each, strict=True))
 
     def _read_reset(self, options: Any, mask: Any) -> tuple[Any, np.ndarray | None]:
         if isinstance(options, dict) and "reset_mask" in options:
@@ -188,9 +159,18 @@ class FlatPool(Closing, VectorEnv):
     def _whole_envs(self, env_ids: Any) -> np.ndarray:
         rows = read_env_ids(env_ids, self.num_envs)
         envs = rows[:: self._count] // self._count
-        if not np.array_equal(rows, weave.rows_of(envs, self._count)):
+        if not np.array_equal(rows, rows_of(envs, self._count)):
             raise ValueError(
                 f"env_ids must list all {self._count} rows of each env, together and in order; "
                 f"got {rows.tolist()!r:.80}"
             )
         return envs
+
+
+def _same(one: Any, other: Any) -> bool:
+    if one is other:
+        return True
+    try:
+        return bool(one == other)
+    except ValueError:
+        return np.array_equal(one, other)

@@ -1,7 +1,8 @@
 """`MultiPool`: PettingZoo's five dicts, each value batched."""
 
+import weakref
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -13,17 +14,14 @@ from manyenv.core.closing import Closing
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
 from manyenv.core.values import batch_values
-from manyenv.multi.actions import ActionSieve
-from manyenv.multi.records import Records
-from manyenv.multi.results import MultiStep, Results
-from manyenv.multi.roster import ACTIVE, roster_in
-from manyenv.pool.arguments import Seed, read_env_ids, read_mask
+from manyenv.multi import version_1
+from manyenv.multi.flat import FlatPool
+from manyenv.multi.weave import Interleaver, MultiStep
+from manyenv.pool.arguments import Seed
+from manyenv.pool.engine import Engine
 from manyenv.pool.infos import Info
 from manyenv.pool.pool import Pool, engine_of
 from manyenv.pool.snapshots.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from manyenv.multi.flat import FlatPool
 
 
 class MultiPool(Closing):
@@ -36,7 +34,8 @@ class MultiPool(Closing):
     - `active`: it must act next.
     - `valid`: this result is the outcome of an action that it took.
 
-    Seeds, masks and `env_ids` are by env, and mean what they do for a `Pool`.
+    Seeds, masks and `env_ids` are by env, and mean what they do for a `Pool`. As there, a call
+    that arrives while another is running raises `RuntimeError`.
 
     Attributes:
         possible_agents: Every agent that may ever be in an env.
@@ -49,25 +48,24 @@ class MultiPool(Closing):
         autoreset_mode, metadata, render_mode, closed: Likewise.
     """
 
-    def __init__(self, pool: Pool, copy: bool) -> None:
+    def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._engine = engine_of(pool, "make_multi()", owns=False)
-        self._roster = roster = roster_in(pool.single_observation_space)
-        self.possible_agents = list(roster.agents)
-        self.turn_based = roster.turn_based
-        self.single_observation_spaces = self._by_agent([p.layout for p in roster.observations])
-        self.single_action_spaces = self._by_agent(roster.actions)
-        self.single_state_space = roster.state_space
+        self._engine = engine = engine_of(pool, "make_multi()")
+        assert engine.description.agents is not None
+        self._agents = agents = engine.description.agents
+        self.possible_agents = list(agents.ids)
+        self.turn_based = agents.turn_based
+        self.single_observation_spaces = _by_agent(engine.observation_layout)
+        self.single_action_spaces = _by_agent(agents.action)
+        self.single_state_space = agents.state_space
         self.num_envs, self.batch_size = pool.num_envs, pool.batch_size
         self.backend, self.num_workers = pool.backend, pool.num_workers
         self.metadata, self.render_mode = pool.metadata, pool.render_mode
-        self.capabilities = pool.capabilities
-        self._everyone = np.arange(self.num_envs)
-        self._sieve = ActionSieve(roster)
-        self._results = Results(roster, copy)
+        self._flats: weakref.WeakSet[FlatPool] = weakref.WeakSet()
 
-    def _by_agent(self, layouts: list[Layout]) -> dict[Agent, spaces.Space]:
-        return {a: layout.space for a, layout in zip(self._roster.agents, layouts, strict=True)}
+    @property
+    def capabilities(self) -> frozenset[str]:
+        return self._pool.capabilities
 
     @property
     def autoreset_mode(self) -> AutoresetMode:
@@ -105,40 +103,30 @@ class MultiPool(Closing):
         self, *, seed: Seed = None, options: dict[str, Any] | None = None, mask: Any = None
     ) -> tuple[ByAgent, Info]:
         """Start new episodes in every env, or those in `mask`, and return all observations."""
-        observations, info = self._pool.reset(seed=seed, options=options, mask=mask)
-        return self._results.of_reset(observations, info, self._engine.episodes.waiting)
+        return self._engine.reset(seed=seed, options=options, mask=mask)
 
     def step(self, actions: Any, mask: Any = None) -> MultiStep:
         """Step every env, or those in `mask`, with `actions`: a batch for each agent.
 
         The actions of agents that are not active are ignored.
         """
-        self._engine.require_idle("step()")
-        active = self._active()
-        if mask is not None:
-            mask = read_mask(mask, self.num_envs)
-            active &= mask[:, None]
-        step = self._pool.step(self._sieve.sift(actions, active, self._everyone), mask)
-        return self._results.of_step(step, self._engine.episodes.waiting, self._same_step)
+        results: Any = self._engine.step(actions, mask)
+        return results
 
     def async_reset(
         self, seed: Seed = None, *, options: dict[str, Any] | None = None, mask: Any = None
     ) -> None:
         """Start what `reset` does, without waiting. The envs come back through `recv`."""
-        self._pool.async_reset(seed, options=options, mask=mask)
+        self._engine.async_reset(seed, options=options, mask=mask)
 
     def send(self, actions: Any, env_ids: Any = None) -> None:
         """Start one step of the envs `env_ids` (default: all). Each batch has a row for each."""
-        rows = read_env_ids(env_ids, self.num_envs)
-        self._engine.require_idle("send()", rows)
-        self._pool.send(self._sieve.sift(actions, self._active()[rows], rows), rows)
+        self._engine.send(actions, env_ids)
 
     def recv(self) -> MultiStep:
         """The five dicts for the first `batch_size` envs to finish: those in `info["env_id"]`."""
-        step = self._pool.recv()
-        return self._results.of_step(
-            step, self._engine.episodes.waiting[step[4]["env_id"]], self._same_step
-        )
+        results: Any = self._engine.recv()
+        return results
 
     def state(self, env_ids: Any = None) -> Any:
         """The `state()` of each env, as a batch. It asks the envs; `info["state"]` need not."""
@@ -170,23 +158,22 @@ class MultiPool(Closing):
 
     def restore(self, snapshot: Snapshot, env_ids: Any = None) -> ByAgent:
         """Put a snapshot's envs into the envs `env_ids`, and return all observations."""
-        observations = self._pool.restore(snapshot, env_ids)
-        return self._results.observations(Records(self._roster, observations))
+        return self._pool.restore(version_1.upgrade(snapshot, self._engine), env_ids)
 
-    def flatten(self) -> "FlatPool":
+    def flatten(self) -> FlatPool:
         """The same envs as a `VectorEnv` of agents, whose row `env * agents + agent` is one."""
-        from manyenv.multi.flat import FlatPool
-
-        self._engine.require_open()
-        roster = self._roster
-        for first, *others in ([part.layout for part in roster.observations], roster.actions):
+        self._engine.require_open("flatten()")
+        shown = self.single_observation_spaces.items()
+        observations = [Layout(space, f"observation[{agent!r}]") for agent, space in shown]
+        for first, *others in (observations, self._agents.actions):
             for other in others:
                 if not first.matches(other):
                     raise Unsupported(
                         f"flatten() needs the same spaces for every agent: {first.name} is "
                         f"{first.space}, and {other.name} is {other.space}. Pad them in wrappers="
                     )
-        return FlatPool(self)
+        self._flats.add(flat := FlatPool(self, Interleaver(self._agents)))
+        return flat
 
     def close(self) -> None:
         """Close the envs. It is safe to call twice."""
@@ -196,11 +183,27 @@ class MultiPool(Closing):
         kind = "turn-based" if self.turn_based else "parallel"
         return f"Multi{self._pool!r}"[:-1] + f", {len(self.possible_agents)} {kind} agents)"
 
-    @property
-    def _same_step(self) -> bool:
-        return self._pool.autoreset_mode is AutoresetMode.SAME_STEP
 
-    def _active(self) -> np.ndarray:
-        """Read from the buffer, which stays right through a restore or a change of mode."""
-        fields = self._engine.buffers.observations[0].view(self._roster.dtype)[:, 0]
-        return fields["marks"][:, ACTIVE] & ~self._engine.episodes.waiting[:, None]
+def engine_under(envs: Any, user: str, owns: bool = True) -> Engine:
+    """`engine_of`, for a `user` that takes multi-agent pools too, flattened or not."""
+    envs = envs.multi if isinstance(envs, FlatPool) else envs
+    return engine_of(envs._pool if isinstance(envs, MultiPool) else envs, user, owns)
+
+
+def refresh_spaces(envs: Pool | MultiPool | FlatPool, observations: Layout) -> None:
+    """After a stage has changed the layout of the observations: in every view of these envs."""
+    envs = envs.multi if isinstance(envs, FlatPool) else envs
+    if isinstance(envs, MultiPool):
+        envs.single_observation_spaces = each = _by_agent(observations)
+        vars(envs).pop("observation_spaces", None)
+        views: Any = [(flat, each[envs.possible_agents[0]]) for flat in envs._flats]
+    else:
+        views = [(envs, observations.space)]
+    for view, space in views:
+        view.single_observation_space = space
+        vars(view).pop("observation_space", None)
+
+
+def _by_agent(layout: Layout) -> dict[Agent, spaces.Space]:
+    assert isinstance(layout.space, spaces.Dict)
+    return dict(layout.space.items())

@@ -17,11 +17,14 @@ from manyenv.core.guard import Guard
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call, Executor, Query, Runner, Source, StepRequest
 from manyenv.pool.actions import ActionWriter
+from manyenv.pool.agents.actions import AgentActionWriter
+from manyenv.pool.agents.pipeline import AgentPipeline
 from manyenv.pool.arguments import Seed, Seeds, read_env_ids, read_mask, read_reset, read_seeds
 from manyenv.pool.capabilities import lacking
 from manyenv.pool.episodes import Episodes
 from manyenv.pool.in_flight import InFlightRows
 from manyenv.pool.infos import Info
+from manyenv.pool.loan import Loan
 from manyenv.pool.pipeline import Pipeline
 from manyenv.pool.results import Step
 from manyenv.pool.runners.wrapper import RunnerWrapper
@@ -38,8 +41,9 @@ _CALLER_OF_RESET = 8
 class Engine:
     """`Pool`, snapshots, rollouts and adapters all work through it.
 
-    One call runs at a time, and any other is refused. The moves take and return what `Pool`'s do.
-    An argument `user` or `what`, such as "to_sb3()", is for error messages.
+    One call runs at a time, and any other is refused. The moves take and return what `Pool`'s do,
+    or with agents, `MultiPool`'s. An argument `user` or `what`, such as "to_sb3()", is for error
+    messages.
 
     Attributes:
         source: The recipe that the envs were built from.
@@ -83,18 +87,18 @@ class Engine:
         self._finalizer = weakref.finalize(self, self._guard.close, self._closers.close)
         self._buffers = buffers = Buffers(description, executor.share(description.columns()))
         self.episodes = Episodes(autoreset_mode, buffers.commands, self.ops)
-        self._actions: Any = (
-            ActionWriter(description.action, buffers.actions)
-            if description.device is None
-            else TensorActionWriter(description.action, buffers.actions, description.device)
+        self._actions: Any = _action_writer(description, buffers)
+        self._pipeline = (
+            AgentPipeline(description, buffers, copy, self.episodes)
+            if description.agents
+            else Pipeline(description, buffers, copy)
         )
-        self._pipeline = Pipeline(description, buffers, copy)
         self._runner: Runner = executor
         self._wrappers: list[RunnerWrapper] = []
         self._in_flight = InFlightRows(self.num_envs)
         # After an error, workers may still be busy with the rest of the failed request.
         self._unsettled = False
-        self._borrower: int | None = None  # The only thread that may move the rows.
+        self._loan: Loan | None = None
         self._before_access: Callable[[], object] | None = None
         self._before_close: Callable[[], object] | None = None
         self._set_mode(autoreset_mode)
@@ -189,7 +193,7 @@ class Engine:
             raise guard.refusal("step()") from None
         try:
             guard.thread = thread
-            if self._borrower or self._in_flight.count:
+            if self._loan or self._in_flight.count:
                 self._require_not_lent("step()")
                 self._in_flight.require_idle("step()")
             episodes = self.episodes
@@ -297,24 +301,24 @@ class Engine:
     @contextmanager
     def borrowed(
         self, user: str, mode: AutoresetMode, dense_finals: bool = False
-    ) -> Iterator[None]:
+    ) -> Iterator[Loan]:
         """Set the mode for the length of a block, in which no other thread may move the rows."""
         self.require_open(user)
-        pipeline = self._pipeline
+        pipeline, loan = self._pipeline, Loan()
 
         def lend() -> tuple[Any, ...]:
-            before = self._borrower, self.autoreset_mode, pipeline.dense_finals, pipeline.env_infos
+            before = self._loan, self.autoreset_mode, pipeline.dense_finals, pipeline.env_infos
             self._change_mode(user, mode, dense_finals, True)
-            self._borrower = get_ident()
+            self._loan = loan
             return before
 
-        borrower, *settings = self.exclusively(user, lend)
+        outer, *settings = self.exclusively(user, lend)
         try:
-            yield
+            yield loan
         finally:
             if not self.closed:
                 self._set_mode(*settings)
-            self._borrower = borrower
+            self._loan = outer
 
     @contextmanager
     def not_learning(self) -> Iterator[None]:
@@ -362,16 +366,15 @@ class Engine:
         return self.exclusively(user, when_free)
 
     def _require_not_lent(self, what: str) -> None:
-        if self._borrower not in (None, get_ident()):
-            raise RuntimeError(
-                f"{what} is refused: another thread is running collect() or evaluate() on the "
-                "pool. Give each thread a pool of its own."
-            )
+        if self._loan:
+            self._loan.admit(what)
 
     def _reset(self, seed: Seed, options: Any, mask: Any) -> tuple[Any, Info]:
         rows, options = self._read_reset(options, mask)
         if rows is not None:
             self._in_flight.require_idle("a masked reset()")
+            if self._loan and not self.ops.may_have(rows):
+                self._loan.note_nothing_moved()
         seeds = self._prepare_reset(seed, rows)
         try:
             if rows is None:
@@ -431,7 +434,7 @@ class Engine:
         return self.episodes.plan_reset(rows, seeded, others_rest)._replace(options=options)
 
     def _send(self, actions: Any, env_ids: Any) -> None:
-        if self._borrower or self.description.device:
+        if self._loan or self.description.device:
             self._require_not_lent("send()")
             self._require_arrays()
         rows = read_env_ids(env_ids, self.num_envs)
@@ -530,3 +533,11 @@ class Engine:
             self.ops.raise_faults()
         except Exception as error:
             warnings.warn(f"the pool's last steps held a fault: {error}", stacklevel=1)
+
+
+def _action_writer(description: ShardSpec, buffers: Buffers) -> Any:
+    if buffers.agents:
+        return AgentActionWriter(buffers.agents, buffers.actions)
+    if description.device:
+        return TensorActionWriter(description.action, buffers.actions, description.device)
+    return ActionWriter(description.action, buffers.actions)

@@ -9,8 +9,6 @@ from manyenv.core.infos import is_mask
 from manyenv.core.shard import InfoBlock
 
 Info = dict[Any, Any]
-# The keys that a pool may add to an info.
-POOL_KEYS = frozenset({"valid", "final_obs", "final_info", "episode", "env_id", "restarted"})
 
 
 def batch_infos(infos: dict[int, Info], count: int) -> Info:

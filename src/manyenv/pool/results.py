@@ -31,7 +31,7 @@ class Results:
         self.all_terminated, self.all_truncated = buffers.terminated.copy, buffers.truncated.copy
         # Not a method of this object, as a cycle would keep the buffers after `close`.
         self.all_observations: Callable[[], Any] = functools.partial(
-            _observations, self._layout, buffers.observations, copy, None
+            batch_of, self._layout, buffers.observations, copy, None
         )
         if self._layout.is_array:
             buffer = buffers.observations[0]
@@ -46,7 +46,7 @@ class Results:
     def observations(self, rows: np.ndarray) -> Any:
         if self._layout.is_array:
             return self._buffers.observations[0].take(rows, 0)
-        return _observations(self._layout, self._buffers.observations, True, rows)
+        return batch_of(self._layout, self._buffers.observations, True, rows)
 
     def infos(self, extras: Sequence[StepExtras], rows: np.ndarray | None) -> Info:
         if self.has_dense_infos:
@@ -81,12 +81,8 @@ class Results:
         put(info, "final_info", final_info, ended.copy())
 
     def _final_objects(self, count: int, places: np.ndarray, finished: np.ndarray) -> np.ndarray:
-        leaves = [buffer[finished] for buffer in self._buffers.final_observations]
-        each: Any = leaves[0] if self._layout.is_array else None
-        if each is None:
-            each = (self._layout.join([leaf[i] for leaf in leaves]) for i in range(len(places)))
         objects = np.empty(count, object)
-        objects[places] = np.fromiter(each, object, len(places))
+        objects[places] = each_of(self._layout, self._buffers.final_observations, finished)
         return objects
 
     def _next_observations(
@@ -123,9 +119,7 @@ class Results:
         return batch_infos(by_place, len(rows))
 
 
-def _observations(
-    layout: Layout, buffers: list[np.ndarray], copy: bool, rows: np.ndarray | None
-) -> Any:
+def batch_of(layout: Layout, buffers: list[np.ndarray], copy: bool, rows: np.ndarray | None) -> Any:
     batches = []
     for leaf, buffer in zip(layout.leaves, buffers, strict=True):
         if not leaf.fixed:
@@ -135,6 +129,15 @@ def _observations(
         else:
             batches.append(buffer[rows])
     return layout.join(batches)
+
+
+def each_of(layout: Layout, buffers: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """An array of objects, with a copy of each row's own value."""
+    leaves = [buffer[rows] for buffer in buffers]
+    each: Any = leaves[0] if layout.is_array else None
+    if each is None:
+        each = (layout.join([leaf[i] for leaf in leaves]) for i in range(len(rows)))
+    return np.fromiter(each, object, len(rows))
 
 
 def _batch_objects(leaf: Leaf, objects: np.ndarray) -> Any:

@@ -4,119 +4,103 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from manyenv.core.copies import own_copy
-from manyenv.core.device import NumpyOps
 from manyenv.core.errors import positive
-from manyenv.core.layout import Layout
-from manyenv.core.machine import require_memory
-from manyenv.core.values import unbatch_values
-from manyenv.pool.actions import ActionWriter
+from manyenv.core.machine import usable_memory
+from manyenv.multi.flat import FlatPool
+from manyenv.multi.pool import MultiPool, engine_under
 from manyenv.pool.engine import Engine
-from manyenv.pool.pool import Pool, engine_of
+from manyenv.pool.pool import Pool
 from manyenv.pool.stages.statistics import EpisodeStatistics
-from manyenv.rollouts import remote
-from manyenv.rollouts.rollout import Rollout, Share, assemble, share_of
+from manyenv.rollouts import remote, shares
+from manyenv.rollouts.borrowing import MoveCheck, policy_by_agent
+from manyenv.rollouts.recorder import AgentRecorder, Recorder
+from manyenv.rollouts.rollout import Rollout, Transitions
 
+_USER = "collect()"
 # Asking the system what is free takes as long as a small rollout does.
 _WORTH_CHECKING_BYTES = 2**27
+# No accelerator has this much memory.
+_MOST_DEVICE_BYTES = 2**44
 
 
 def collect(
-    envs: Pool, policy: Callable[[Any], Any], steps: int, *, on_workers: bool = False
+    envs: Pool | MultiPool | FlatPool,
+    policy: Callable[[Any], Any],
+    steps: int,
+    *,
+    on_workers: bool = False,
 ) -> Rollout:
     """Step every row `steps` times, and return the transitions, whatever the pool's mode.
 
     It goes on from where the pool is. A pool that has never been reset is reset first, unseeded.
 
     Args:
-        envs: A pool with the capability "masked_reset", or in SameStep mode.
+        envs: A pool with the capability "masked_reset", or in SameStep mode. From a `MultiPool`,
+            each field of the result is a dict by agent.
         policy: `policy(obs) -> actions`, on a batch of all the pool's rows.
         steps: How many steps each row takes.
         on_workers: On Ray, send a copy of the policy to each worker, for that worker's rows.
     """
-    engine = engine_of(envs, "collect()", owns=False)
-    description, ops = engine.description, engine.ops
-    shape = positive("steps", steps), envs.num_envs
-    row_bytes = shape[0] * description.transition_bytes()
-    if envs.num_envs * row_bytes > _WORTH_CHECKING_BYTES:
-        require_memory(envs.num_envs, row_bytes)
-    if on_workers:
-        return _collect_on_workers(engine, policy, shape[0])
-    obs, next_obs = (_Track(engine.observation_layout, shape, ops) for _ in range(2))
-    action = _Track(description.action, shape, ops)
-    reward = ops.zeros(shape, np.float64)
-    terminated, truncated, valid = (ops.zeros(shape, np.bool_) for _ in range(3))
-    taken, keeper = engine.buffers.actions, None
-    if engine.source.traits.writes_to_actions:
-        # Such an env gets the pool's own copy of its action, and may write to it.
-        taken = [np.empty_like(buffer) for buffer in taken]
-        keeper = ActionWriter(description.action, taken)
-    with engine.borrowed("collect()", AutoresetMode.SAME_STEP, dense_finals=True):
-        current = _begin(engine)
-        for t in range(shape[0]):
-            obs.write(t, current)
-            chosen = policy(current)
-            if keeper:
-                keeper.write_all(chosen)
-            current, reward[t], terminated[t], truncated[t], info = engine.step(chosen)
-            action.write_leaves(t, taken)
-            next_obs.write(t, info["final_obs"])
-            valid[t] = info["valid"]
-    return Rollout(obs.join(), action.join(), reward, next_obs.join(), terminated, truncated, valid)
+    engine, flat = engine_under(envs, _USER, owns=False), isinstance(envs, FlatPool)
+    steps = positive("steps", steps)
+    _require_room(engine, steps)
+    play = _collect_on_workers if on_workers else _collect
+    return play(policy, steps, flat, engine).rollout(engine, flat)
 
 
-def _begin(engine: Engine) -> Any:
+def _require_room(engine: Engine, steps: int) -> None:
+    step_bytes = engine.num_envs * engine.description.transition_bytes()
+    if steps * step_bytes > _WORTH_CHECKING_BYTES:
+        device = engine.description.device
+        on_host = device is None or device.device.type == "cpu"
+        usable = usable_memory() if on_host else _MOST_DEVICE_BYTES
+        if steps * step_bytes > usable:
+            room = f"{usable / 2**30:,.1f} GiB is available" if on_host else "no device has that"
+            raise MemoryError(
+                f"collect(steps={steps:,}) needs {steps * step_bytes >> 30:,} GiB of memory or "
+                f"more ({step_bytes:,} bytes for a step of all {engine.num_envs:,} envs), and "
+                f"{room}. Collect fewer steps at a time: each call goes on from the last"
+            )
+
+
+def _collect(policy: Callable[[Any], Any], steps: int, flat: bool, engine: Engine) -> Transitions:
+    policy = policy_by_agent(policy, engine) if flat else policy
+    recorder = (AgentRecorder if engine.description.agents else Recorder)(engine, steps)
+    with engine.borrowed(_USER, AutoresetMode.SAME_STEP, dense_finals=True) as loan:
+        _require_episodes(engine)
+        check, current = MoveCheck(engine, loan, _USER), engine.observations()
+        for t in range(steps):
+            recorder.obs.write(t, current)
+            actions = policy(current)
+            check.after_policy(current)
+            current = recorder.step(t, actions)
+            check.after_own_move()
+    return recorder.transitions()
+
+
+def _require_episodes(engine: Engine) -> None:
     if engine.episodes.is_new:
-        return engine.reset()[0]
+        engine.reset()
     engine.episodes.require_started()
-    return engine.observations()
 
 
-def _collect_on_workers(engine: Engine, policy: Callable[[Any], Any], steps: int) -> Rollout:
-    blocks = remote.require_able(engine, "collect()")
-    with engine.borrowed("collect()", AutoresetMode.SAME_STEP):
-        _begin(engine)
-        shares = remote.play(
-            engine, [functools.partial(_collect_share, policy, steps)] * len(blocks)
-        )
-    rollout = assemble(shares, blocks, engine.description)
-    if statistics := engine.find(EpisodeStatistics):
-        ended = rollout.terminated | rollout.truncated
-        for step in zip(rollout.reward, np.ones_like(ended), ended, strict=True):
-            statistics.add(None, *step)
-    return rollout
+def _collect_on_workers(
+    policy: Callable[[Any], Any], steps: int, flat: bool, engine: Engine
+) -> Transitions:
+    blocks = remote.require_able(engine, _USER)
+    with engine.borrowed(_USER, AutoresetMode.SAME_STEP):
+        _require_episodes(engine)
+        job = functools.partial(_collect_share, policy, steps, flat)
+        transitions = shares.assemble(remote.play(engine, _USER, [job] * len(blocks)), blocks)
+        if statistics := engine.find(EpisodeStatistics):
+            ended = transitions.terminated | transitions.truncated
+            statistics.add_steps(transitions.reward, transitions.valid, ended, transitions.over)
+    return transitions
 
 
-def _collect_share(policy: Callable[[Any], Any], steps: int, pool: Pool) -> Share:
-    return share_of(collect(pool, policy, steps), engine_of(pool, "a worker").description)
-
-
-class _Track:
-    """A batch for each step. A leaf of variable size is an array of objects."""
-
-    def __init__(self, layout: Layout, shape: tuple[int, int], ops: NumpyOps) -> None:
-        self._layout = layout
-        self._arrays = [ops.zeros((*shape, *leaf.shape), leaf.dtype) for leaf in layout.leaves]
-
-    def write(self, t: int, batch: Any) -> None:
-        if self._layout.is_array:
-            self._arrays[0][t] = batch
-            return
-        count, parts = self._arrays[0].shape[1], self._layout.split(batch)
-        self.write_leaves(
-            t,
-            [
-                part if leaf.fixed else unbatch_values(leaf.space, part, count)
-                for leaf, part in zip(self._layout.leaves, parts, strict=True)
-            ],
-        )
-
-    def write_leaves(self, t: int, parts: list[Any]) -> None:
-        for leaf, array, part in zip(self._layout.leaves, self._arrays, parts, strict=True):
-            array[t] = part if leaf.fixed else np.fromiter(map(own_copy, part), object, len(part))
-
-    def join(self) -> Any:
-        return self._layout.join(self._arrays)
+def _collect_share(
+    policy: Callable[[Any], Any], steps: int, flat: bool, engine: Engine
+) -> shares.Share:
+    return shares.share_of(_collect(policy, steps, flat, engine))

@@ -2,21 +2,33 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from tqdm import tqdm
 
+from manyenv.core.agents import Agent
 from manyenv.core.errors import EnvError, positive, positive_or_none
+from manyenv.multi.flat import FlatPool
+from manyenv.multi.pool import MultiPool, engine_under
 from manyenv.pool.engine import Engine
-from manyenv.pool.pool import Pool, engine_of
+from manyenv.pool.pool import Pool
 from manyenv.rollouts import remote
-from manyenv.rollouts.evaluation import MOST_REPLAYS, Evaluation, actions_and_state, episode_seeds
+from manyenv.rollouts.borrowing import MoveCheck, policy_by_agent
+from manyenv.rollouts.evaluation import (
+    MOST_REPLAYS,
+    Evaluation,
+    actions_and_state,
+    by_agent,
+    episode_seeds,
+)
 
+_USER = "evaluate()"
 _IDLE = -1
 
 
+@overload
 def evaluate(
     envs: Pool,
     policy: Callable[..., Any],
@@ -27,14 +39,40 @@ def evaluate(
     max_episode_steps: int | None = None,
     progress: bool = True,
     on_workers: bool = False,
-) -> Evaluation:
+) -> Evaluation: ...
+@overload
+def evaluate(
+    envs: MultiPool | FlatPool,
+    policy: Callable[..., Any],
+    episodes: int,
+    seed: int = 0,
+    *,
+    state: Any = None,
+    max_episode_steps: int | None = None,
+    progress: bool = True,
+    on_workers: bool = False,
+) -> dict[Agent, Evaluation]: ...
+
+
+def evaluate(
+    envs: Pool | MultiPool | FlatPool,
+    policy: Callable[..., Any],
+    episodes: int,
+    seed: int = 0,
+    *,
+    state: Any = None,
+    max_episode_steps: int | None = None,
+    progress: bool = True,
+    on_workers: bool = False,
+) -> Evaluation | dict[Agent, Evaluation]:
     """Play exactly `episodes` episodes, each to its end. Episode k is reset with `seed + k`.
 
     For a policy that treats each row alone and deterministically, the result does not depend on
     the pool's size, backend or autoreset mode. The pool needs a reset afterwards.
 
     Args:
-        envs: A pool with the capabilities "seed" and "masked_reset".
+        envs: A pool with the capabilities "seed" and "masked_reset". From a multi-agent one,
+            flattened or not, the result is a dict with each agent's evaluation.
         policy: `policy(obs) -> actions`, on a batch of all the pool's rows.
         episodes: How many to play.
         seed: The first episode's seed.
@@ -45,69 +83,103 @@ def evaluate(
         progress: Show a progress bar.
         on_workers: On Ray, send a copy of the policy to each worker, with a share of the episodes.
     """
-    engine = engine_of(envs, "evaluate()", owns=False)
-    engine.require("masked_reset", "evaluate()")
-    engine.require("seed", "evaluate()")
+    engine, flat = engine_under(envs, _USER, owns=False), isinstance(envs, FlatPool)
+    engine.require("masked_reset", _USER)
+    engine.require("seed", _USER)
     seeds = episode_seeds(seed, positive("episodes", episodes))
     cap = positive_or_none("max_episode_steps", max_episode_steps)
     if on_workers:
-        return _evaluate_on_workers(engine, policy, seeds, state, cap)
-    engine.end_episodes("was used by evaluate()")
-    bar = tqdm(total=len(seeds), unit=" episodes", leave=False, disable=not progress)
-    try:
-        with bar, engine.not_learning(), engine.borrowed("evaluate()", AutoresetMode.DISABLED):
-            player, recurrent = _Player(engine, seeds, cap), state is not None
+        result = _evaluate_on_workers(policy, seeds, state, cap, flat, engine)
+    else:
+        result = _evaluate(policy, seeds, state, cap, flat, engine, progress)
+    return by_agent(result, engine.description.agents)
+
+
+def _evaluate(
+    policy: Callable[..., Any],
+    seeds: np.ndarray,
+    state: Any,
+    cap: int | None,
+    flat: bool,
+    engine: Engine,
+    progress: bool = False,
+) -> Evaluation:
+    policy, recurrent = policy_by_agent(policy, engine) if flat else policy, state is not None
+    engine.end_episodes(f"was used by {_USER}")
+    with (
+        engine.borrowed(_USER, AutoresetMode.DISABLED) as loan,
+        engine.not_learning(),
+        tqdm(total=len(seeds), unit=" episodes", leave=False, disable=not progress) as bar,
+    ):
+        try:
+            check = MoveCheck(engine, loan, _USER)
+            player = _Player(engine, check, seeds, cap)
             while player.playing.any():
                 if not recurrent:
                     actions = policy(player.observations)
                 else:
                     starts = engine.ops.send(player.starts.copy())
                     actions, state = actions_and_state(policy(player.observations, state, starts))
+                check.after_policy(player.observations)
                 bar.update(player.step(actions))
-    finally:
-        engine.end_episodes("was used by evaluate()")
+        finally:
+            engine.end_episodes(f"was used by {_USER}")
     return player.result
 
 
 def _evaluate_on_workers(
-    engine: Engine, policy: Callable[..., Any], seeds: np.ndarray, state: Any, cap: int | None
+    policy: Callable[..., Any],
+    seeds: np.ndarray,
+    state: Any,
+    cap: int | None,
+    flat: bool,
+    engine: Engine,
 ) -> Evaluation:
-    blocks, rows = remote.require_able(engine, "evaluate()"), engine.num_envs
-    shares = np.split(seeds, [len(seeds) * block.start // rows for block in blocks[1:]])
-    jobs: list[Callable[[Pool], Any]] = [
-        functools.partial(_play_share, policy, share, remote.rows_of(state, block, rows), cap)
-        for block, share in zip(blocks, shares, strict=True)
+    blocks, count = remote.require_able(engine, _USER), engine.num_envs
+    shares = np.split(seeds, [len(seeds) * block.start // count for block in blocks[1:]])
+    each = len(engine.description.agents or ()) if flat else 1  # The policy's rows for an env.
+    states = [
+        remote.rows_of(state, range(block.start * each, block.stop * each), count * each)
+        for block in blocks
     ]
-    engine.end_episodes("was used by evaluate()")
-    parts = [part for part in remote.play(engine, jobs) if part]
+    jobs = [
+        functools.partial(_play_share, policy, share, own, cap, flat)
+        for share, own in zip(shares, states, strict=True)
+    ]
+    engine.end_episodes(f"was used by {_USER}")
+    parts = [part for part in remote.play(engine, _USER, jobs) if part]
     returns, lengths, capped = map(np.concatenate, zip(*parts, strict=True))
     return Evaluation(returns, lengths, seeds, capped)
 
 
 def _play_share(
-    policy: Callable[..., Any], seeds: np.ndarray, state: Any, cap: int | None, pool: Pool
+    policy: Callable[..., Any], seeds: np.ndarray, *settings: Any
 ) -> tuple[np.ndarray, ...]:
     if not len(seeds):
         return ()
-    settings: Any = {"state": state, "max_episode_steps": cap, "progress": False}
-    result = evaluate(pool, policy, len(seeds), int(seeds[0]), **settings)
+    result = _evaluate(policy, seeds, *settings)
     return result.returns, result.lengths, result.capped
 
 
 class _Player:
     """Deals the episodes out to rows, in order, as rows come free."""
 
-    def __init__(self, engine: Engine, seeds: np.ndarray, cap: int | None) -> None:
-        self._engine = engine
+    def __init__(
+        self, engine: Engine, check: MoveCheck, seeds: np.ndarray, cap: int | None
+    ) -> None:
+        self._engine, self._check = engine, check
         self._cap = cap
-        count, rows = len(seeds), engine.num_envs
+        count, rows, reward_shape = len(seeds), engine.num_envs, engine.description.reward_shape
         self.result = Evaluation(
-            np.zeros(count), np.zeros(count, np.int64), seeds, np.zeros(count, np.bool_)
+            np.zeros((count, *reward_shape)),
+            np.zeros(count, np.int64),
+            seeds,
+            np.zeros(count, np.bool_),
         )
         self._replays = np.zeros(count, np.int64)
         self._dealt = 0
         self._episode = np.full(rows, _IDLE)
-        self._returns = np.zeros(rows)
+        self._returns = np.zeros((rows, *reward_shape))
         self._lengths = np.zeros(rows, np.int64)
         self._can_rest = "rest" in engine.capabilities
         everyone = np.ones(rows, np.bool_)
@@ -119,8 +191,12 @@ class _Player:
         engine, playing = self._engine, self.playing
         mask = playing if self._can_rest and not playing.all() else None
         self.observations, _, terminated, truncated, info = engine.step(actions, mask)
-        ended = engine.ops.fetch(terminated | truncated)
+        if engine.description.agents:
+            ended = info["episode_over"]
+        else:
+            ended = engine.ops.fetch(terminated | truncated)
         self._returns += engine.last_rewards()
+        self._check.after_own_move()
         self._lengths += 1
         over = ended if self._cap is None else ended | (playing & (self._lengths >= self._cap))
         if not over.any():
@@ -153,6 +229,7 @@ class _Player:
         if rows.any() and self.playing.any():
             seeds = self.result.seeds[self._episode]
             self.observations, _ = self._engine.reset(seed=seeds, mask=rows)
+            self._check.after_own_move()
 
     def _count_replays(self, lost: np.ndarray) -> None:
         for row in lost.nonzero()[0].tolist():

@@ -1,5 +1,6 @@
 """The result of an evaluation, and the checks on its arguments."""
 
+import dataclasses
 import math
 import operator
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.agents import AgentLayout
 from manyenv.core.buffers import SEED_LIMIT
 
 # How often an episode that is lost to a fault is played again.
@@ -52,6 +54,16 @@ class Evaluation:
             f"Evaluation({len(self.returns)} episodes{capped}, mean return {self.mean:.6g}, "
             f"95% interval {low:.6g} to {high:.6g})"
         )
+
+
+def by_agent(result: Evaluation, agents: AgentLayout | None) -> Any:
+    """With agents, the returns have a column for each, and each gets an evaluation of its own."""
+    if agents is None:
+        return result
+    return {
+        agent: dataclasses.replace(result, returns=result.returns[:, number].copy())
+        for number, agent in enumerate(agents.ids)
+    }
 
 
 def _t_point(freedom: int) -> float:

@@ -1,8 +1,7 @@
-"""Sends a policy to the workers, each of which plays it on a pool of its own rows."""
+"""Sends a policy to the workers, each of which plays it on an engine over its own rows."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,17 @@ from gymnasium.vector import AutoresetMode
 
 from manyenv.core.buffers import Arrays, Column
 from manyenv.core.errors import EnvError, Unsupported, env_failure
-from manyenv.core.shard import OUTSIDE_ENVS, RemoteJob, Shard, SourceTraits, StepExtras, StepRequest
+from manyenv.core.shard import (
+    OUTSIDE_ENVS,
+    Placement,
+    RemoteJob,
+    Shard,
+    Source,
+    StepExtras,
+    StepRequest,
+)
+from manyenv.executors.inline import InlineExecutor
 from manyenv.pool.engine import Engine
-from manyenv.pool.pool import Pool
 from manyenv.pool.shard_access import run_on_workers
 
 
@@ -25,41 +32,37 @@ def require_able(engine: Engine, user: str) -> list[range]:
     return engine.blocks
 
 
-def play(engine: Engine, jobs: list[Callable[[Pool], Any]]) -> list[Any]:
-    """Run each job on its worker. The pool that it gets goes on from where the rows are."""
-    return run_on_workers(
-        engine, "on_workers=True", [RemoteJob(functools.partial(_on_worker, job)) for job in jobs]
-    )
+def play(engine: Engine, user: str, jobs: Sequence[Callable[[Engine], Any]]) -> list[Any]:
+    """Run each job on its worker. The engine that it gets goes on from where the rows are."""
+    remote_jobs = [RemoteJob(functools.partial(_on_worker, job)) for job in jobs]
+    return run_on_workers(engine, user, remote_jobs)
 
 
 def _on_worker(
-    job: Callable[[Pool], Any], shard: Shard, arrays: Arrays, block: range, cursor: memoryview
+    job: Callable[[Engine], Any], source: Source, shard: Shard, arrays: Arrays, where: Placement
 ) -> Any:
-    cursor[0] = OUTSIDE_ENVS
-    executor: Any = _Borrowed(shard, arrays, block, cursor)
-    source: Any = SimpleNamespace(name="the env", kind="on a worker", traits=SourceTraits())
-    mode = AutoresetMode.SAME_STEP
-    engine = Engine(executor, shard.description, source, autoreset_mode=mode)
-    with Pool(engine) as pool:
+    where.cursor[0] = OUTSIDE_ENVS
+    executor, first = _BorrowedShard(shard, arrays, where), where.block.start
+    engine = Engine(executor, shard.description, source, autoreset_mode=AutoresetMode.SAME_STEP)
+    try:
         # The rows' episodes are under way, and the buffers show them.
         engine.episodes.plan_reset(None, None, others_rest=True)
-        try:
-            return job(pool)
-        except EnvError:
-            raise
-        except Exception as error:
-            during = f"the policy's rollout, whose row 0 is env {block.start}"
-            raise env_failure(error, block.start, during) from None
+        return job(engine)
+    except EnvError:
+        raise
+    except Exception as error:
+        during = f"the policy's rollout, whose row 0 is env {first}"
+        raise env_failure(error, first, during) from None
+    finally:
+        engine.close()
 
 
-class _Borrowed:
+class _BorrowedShard(InlineExecutor):
     """An executor over a shard that is already running. Rollouts need no infos."""
 
-    backend, num_workers, broken = "inline", 1, False
-
-    def __init__(self, shard: Shard, arrays: Arrays, block: range, cursor: memoryview) -> None:
-        self._shard, self._arrays, self._cursor = shard, arrays, cursor
-        self.blocks = [range(len(block))]
+    def __init__(self, shard: Shard, arrays: Arrays, placement: Placement) -> None:
+        super().__init__(len(placement.block))
+        self._shard, self._arrays, self._cursor = shard, arrays, placement.cursor
 
     def share(self, columns: Mapping[str, Column]) -> Arrays:
         return self._arrays
@@ -70,9 +73,6 @@ class _Borrowed:
         self._shard.run(order)
         self._cursor[0] = OUTSIDE_ENVS
         return ()
-
-    def settle(self) -> None:
-        """Nothing runs behind the caller's back."""
 
     def close(self) -> None:
         """The shard stays the worker's."""

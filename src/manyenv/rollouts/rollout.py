@@ -1,14 +1,12 @@
-"""The result of `collect`, and the short form in which a worker sends its share of one."""
+"""The result of `collect`."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyenv.core.buffers import ShardSpec
-
-_THREADS = 8
+from manyenv.core.layout import Layout
+from manyenv.pool.engine import Engine
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +18,7 @@ class Rollout:
         action: What it chose, in the action space's dtypes.
         reward, terminated, truncated: As in Gymnasium.
         next_obs: What the action led to, even where the episode then ended.
-        valid: False only for a step lost to a fault.
+        valid: False for a step lost to a fault, and for one that gave an agent no outcome.
     """
 
     obs: Any
@@ -32,57 +30,38 @@ class Rollout:
     valid: Any
 
 
-class Share(NamedTuple):
-    """A list has an array for each leaf."""
+class Transitions(NamedTuple):
+    """A rollout as the buffers have it: a list of leaves, and a last axis for any agents."""
 
-    obs: list[np.ndarray]
-    action: list[np.ndarray]
-    reward: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
-    # `next_obs` is the following `obs`, but for these steps and rows.
-    breaks: tuple[np.ndarray, ...]
-    next_obs: list[np.ndarray]
+    obs: list[Any]
+    action: list[Any]
+    next_obs: list[Any]
+    reward: Any
+    terminated: Any
+    truncated: Any
+    valid: Any
+    over: np.ndarray | None  # With agents: where a whole env's episode ended.
+
+    def rollout(self, engine: Engine, flat: bool) -> Rollout:
+        """In the form of a pool's results: by agent if it has them, unless it is `flat`."""
+        description, agents = engine.description, engine.description.agents
+        layouts = description.observation, description.action, description.observation
+        outcomes: list[Any] = [self.reward, self.terminated, self.truncated, self.valid]
+        if agents and flat:
+            layouts = agents.observations[0], agents.actions[0], agents.observations[0]
+            obs, action, next_obs = map(_interleave, layouts, self[:3])
+            outcomes = [table.reshape(len(table), -1) for table in outcomes]
+        else:
+            obs, action, next_obs = map(Layout.join, layouts, self[:3])
+            if agents:
+                tables = (np.moveaxis(table, 2, 0).copy() for table in outcomes)
+                outcomes = [dict(zip(agents.ids, table, strict=True)) for table in tables]
+        reward, terminated, truncated, valid = outcomes
+        return Rollout(obs, action, reward, next_obs, terminated, truncated, valid)
 
 
-def share_of(rollout: Rollout, description: ShardSpec) -> Share:
-    broken = rollout.terminated | rollout.truncated
-    broken[-1] = True
-    breaks, split = (
-        np.divmod(np.flatnonzero(broken), broken.shape[1]),
-        description.observation.split,
-    )
-    return Share(
-        split(rollout.obs),
-        description.action.split(rollout.action),
-        rollout.reward,
-        rollout.terminated,
-        rollout.truncated,
-        breaks,
-        [leaf[breaks] for leaf in split(rollout.next_obs)],
-    )
-
-
-def assemble(shares: list[Share], blocks: list[range], description: ShardSpec) -> Rollout:
-    def empty(like: np.ndarray) -> np.ndarray:
-        return np.empty((len(like), blocks[-1].stop, *like.shape[2:]), like.dtype)
-
-    first = shares[0]
-    obs, next_obs, action = ([*map(empty, parts)] for parts in (first.obs, first.obs, first.action))
-    outcomes = [empty(part) for part in (first.reward, first.terminated, first.truncated)]
-
-    def fill(share: Share, block: range) -> None:
-        rows = slice(block.start, block.stop)
-        parts = [*share.obs, *share.action, share.reward, share.terminated, share.truncated]
-        for whole, part in zip([*obs, *action, *outcomes], parts, strict=True):
-            whole[:, rows] = part
-        for whole, part, exceptions in zip(next_obs, share.obs, share.next_obs, strict=True):
-            whole[:-1, rows] = part[1:]
-            whole[:, rows][share.breaks] = exceptions
-
-    # The copies release the GIL, and are most of the driver's work.
-    with ThreadPoolExecutor(min(len(shares), _THREADS)) as threads:
-        list(threads.map(fill, shares, blocks))
-    join, (reward, terminated, truncated) = description.observation.join, outcomes
-    actions, valid = description.action.join(action), np.ones_like(terminated)
-    return Rollout(join(obs), actions, reward, join(next_obs), terminated, truncated, valid)
+def _interleave(layout: Layout, leaves: list[np.ndarray]) -> Any:
+    """From the leaves of each agent in turn, which all have this layout."""
+    count = len(layout.leaves)
+    tables = (np.stack(leaves[i::count], axis=2) for i in range(count))
+    return layout.join([t.reshape(len(t), t.shape[1] * t.shape[2], *t.shape[3:]) for t in tables])

@@ -4,19 +4,19 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
-from manyenv.adapters.poll.dict_env import DictEnv
 from manyenv.adapters.poll.dicts import DictAgents
 from manyenv.adapters.poll.external import ExternalPoll
-from manyenv.adapters.poll.multi import RosterAgents
+from manyenv.adapters.poll.multi import PossibleAgents
 from manyenv.adapters.poll.poller import Poller
 from manyenv.adapters.poll.single import SingleAgent
 from manyenv.frontend.kwargs import refuse_unknown
 from manyenv.frontend.make import make
-from manyenv.multi.handle import MultiHandle
-from manyenv.multi.pool import MultiPool
+from manyenv.frontend.request import FactoryFor
+from manyenv.multi.pool import MultiPool, engine_under
 from manyenv.pool.arguments import Seed, read_seeds
 from manyenv.pool.pool import Pool, engine_of
 from manyenv.sources.external.external import External
+from manyenv.sources.multi_agent.source import DictSource
 
 _USER = "to_poll()"
 _MAKE_ARGS = (
@@ -59,8 +59,8 @@ def to_poll(x: Any, *, seed: Seed = None, **make_args: Any) -> Poller | External
             raise TypeError(f"{_USER} cannot seed an External: its simulators start the episodes")
         return ExternalPoll(x)
     if isinstance(x, MultiPool):
-        agents = MultiHandle(x, _USER)
-        return Poller(agents.engine, RosterAgents(agents), seed)
+        engine = engine_under(x, _USER)
+        return Poller(engine, PossibleAgents(engine), seed)
     if not isinstance(x, Pool):
         raise TypeError(
             f"{_USER} takes a pool from manyenv.make or make_multi, with no vector wrapper around "
@@ -79,8 +79,8 @@ def _from_factories(factories: Factories, seed: Seed, make_args: dict[str, Any])
                 f"item {row} is {factory!r:.80}"
             )
     read_seeds(seed, len(factories))
-    keeps_going = make_args.get("on_error") != "restart"
-    builders = [functools.partial(DictEnv, f, row, keeps_going) for row, f in enumerate(factories)]
+    source = functools.partial(DictSource, keeps_going=make_args.get("on_error") != "restart")
+    builders: Any = [FactoryFor(source, factory) for factory in factories]
     pool = make(builders, autoreset_mode="Disabled", **make_args)
     try:
         pickles = pool.backend not in ("inline", "threads")

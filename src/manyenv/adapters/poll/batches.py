@@ -20,18 +20,7 @@ def split_results(
     observations, rewards, terminated, truncated, info = results
     layout, count = engine.observation_layout, len(rewards)
     places = envs if whole else list(range(count))
-    columns = []
-    for leaf, batch in zip(layout.leaves, layout.split(observations), strict=True):
-        if leaf.fixed:
-            # A whole batch may be a view of the pool's buffers, and indexing copies it.
-            columns.append(batch[places] if whole else batch)
-        else:
-            items = unbatch_values(leaf.space, batch, count)
-            columns.append([items[place] for place in places])
-    if layout.is_array:
-        each = columns[0]
-    else:
-        each = [layout.join([column[i] for column in columns]) for i in range(len(places))]
+    each = split_batch(layout, observations, count, places if whole else None)
     valid = _take(info, "valid").tolist()
     if not whole:
         _take(info, "env_id")
@@ -50,6 +39,22 @@ def split_results(
         )
         for env, at, observation in zip(envs, places, each, strict=True)
     ]
+
+
+def split_batch(layout: Layout, batch: Any, count: int, places: list[int] | None = None) -> Any:
+    """The value of each of a batch's `count` rows, or copies of those at `places`."""
+    columns = []
+    for leaf, part in zip(layout.leaves, layout.split(batch), strict=True):
+        if leaf.fixed:
+            # A whole batch may be a view of the pool's buffers, and indexing copies it.
+            columns.append(part if places is None else part[places])
+        else:
+            items = unbatch_values(leaf.space, part, count)
+            columns.append(items if places is None else [items[place] for place in places])
+    if layout.is_array:
+        return columns[0]
+    count = count if places is None else len(places)
+    return [layout.join([column[i] for column in columns]) for i in range(count)]
 
 
 def _take(info: dict[Any, Any], key: str) -> Any:

@@ -3,39 +3,68 @@
 from typing import Any
 
 from manyenv.adapters.poll.actions import ActionCheck
-from manyenv.adapters.poll.ledger import Ledger, outcome_of
+from manyenv.adapters.poll.batches import split_batch
+from manyenv.adapters.poll.episode import PolledEpisode
 from manyenv.adapters.poll.turn import Landed, Turn
-from manyenv.core.agents import ALL, Agent, ByAgent
-from manyenv.multi.handle import MultiHandle
+from manyenv.core.agents import ALL, Agent, ByAgent, info_key
+from manyenv.core.blanks import blank_of
+from manyenv.core.ledger import AgentResults, outcome_of
+from manyenv.pool.engine import Engine
 
 
-class RosterAgents:
-    def __init__(self, handle: MultiHandle) -> None:
-        if ALL in handle.action_spaces:
+class PossibleAgents:
+    def __init__(self, engine: Engine) -> None:
+        assert engine.description.agents is not None
+        self._agents = agents = engine.description.agents
+        if ALL in agents.numbers:
             raise ValueError(f"to_poll() keeps the id {ALL!r} for the whole env; an agent has it")
-        self._handle = handle
-        self._checks = {agent: ActionCheck(space) for agent, space in handle.action_spaces.items()}
-        self._blanks = handle.blank_actions()
-        self._ledgers: dict[int, Ledger] = {}
+        engine.require("first_ready", "to_poll()")
+        layouts = dict(zip(agents.ids, agents.actions, strict=True))
+        self._checks = {agent: ActionCheck(layout.space) for agent, layout in layouts.items()}
+        self._blanks = {agent: list(map(blank_of, own.leaves)) for agent, own in layouts.items()}
+        self._by_key = {info_key(agent): agent for agent in agents.ids}
+        self._episodes: dict[int, PolledEpisode] = {}
+
+    def split(self, engine: Engine, results: Any, envs: list[int]) -> list[Landed]:
+        """Each row's `observation` is its `AgentResults`, less the env's own infos."""
+        observations, rewards, terminated, truncated, info = results
+        rows = [AgentResults({}, {}, {}, {}) for _ in envs]
+        for agent, layout in zip(self._agents.ids, self._agents.observations, strict=True):
+            shown = split_batch(layout, observations[agent], len(envs))
+            columns = rewards[agent], terminated[agent], truncated[agent], info["active"][agent]
+            each = zip(rows, *(column.tolist() for column in columns), strict=True)
+            for place, (row, reward, *flags, active) in enumerate(each):
+                if active or any(flags):
+                    row.observations[agent] = shown[place]
+                if reward:
+                    row.rewards[agent] = reward
+                if any(flags):
+                    row.endings[agent] = flags[0], flags[1]
+                    if "episode" in info:
+                        totals = info["episode"][agent].items()
+                        row.infos[agent] = {"episode": {k: v[place] for k, v in totals}}
+        over = info["episode_over"].tolist()
+        lost = info["restarted"].tolist() if engine.restarts else [False] * len(envs)
+        return [
+            Landed(env, row, 0.0, over[place], False, {}, not lost[place], lost[place])
+            for place, (env, row) in enumerate(zip(envs, rows, strict=True))
+        ]
 
     def begin(self, row: Landed) -> Turn:
-        self._ledgers[row.env] = Ledger()
+        self._episodes[row.env] = PolledEpisode()
         return self.advance(row)
 
     def advance(self, row: Landed) -> Turn:
-        ledger = self._ledgers[row.env]
+        episode, results = self._episodes[row.env], row.observation
         if row.restarted:
-            return ledger.cut()
-        observations, rewards, endings, infos = self._handle.read_row(row.observation, row.info)
-        outcome = outcome_of(endings) if row.terminated or row.truncated else (False, False)
-        return ledger.enter(observations, rewards, endings, infos, outcome)
+            return episode.cut()
+        infos = {self._by_key.get(key, key): own for key, own in row.info.items()}
+        infos |= {agent: {**infos.get(agent, {}), **own} for agent, own in results.infos.items()}
+        outcome = outcome_of(results.endings) if row.terminated else results.outcome
+        return episode.enter(results._replace(infos=infos, outcome=outcome))
 
     def check(self, env: int, agent: Agent, action: Any) -> Any:
         return self._checks[agent](action)
 
     def pack(self, env: int, actions: ByAgent) -> list[Any]:
         return [leaf for a, blank in self._blanks.items() for leaf in actions.get(a, blank)]
-
-    def unwrap(self, env: Any) -> Any:
-        """The PettingZoo env, without its bridge."""
-        return env.env

@@ -35,7 +35,7 @@ class Poller(Closing):
         read_seeds(seed, len(self._envs))
         engine.claim("to_poll()", AutoresetMode.DISABLED)
         free = "first_ready" in self._engine.capabilities
-        self._rows = FreeRows(engine) if free else LockedRows(engine)
+        self._rows = FreeRows(engine, agents) if free else LockedRows(engine)
         # An env is in one of these four. Only after `try_reset` is it both ready and waiting.
         self._moving: dict[int, bool] = {}  # True if it is being reset.
         self._ready: dict[int, Turn | EnvError] = {}
@@ -137,7 +137,7 @@ class Poller(Closing):
     def get_sub_environments(self) -> list[Any]:
         """The env objects themselves, or an empty list if there are none in this process."""
         self._require_open()
-        return [self._agents.unwrap(env) for env in env_objects(self._engine)]
+        return env_objects(self._engine)
 
     def close(self) -> None:
         """Close the envs. It is safe to call twice."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.adapters.poll.batches import join_actions, split_results
-from manyenv.adapters.poll.turn import Landed
+from manyenv.adapters.poll.turn import Agents, Landed
 from manyenv.pool.arguments import Seed
 from manyenv.pool.engine import Engine
 from manyenv.pool.infos import Info, put
@@ -17,8 +17,8 @@ Options = dict[str, Any] | None
 class FreeRows:
     """For a pool with the capability "first_ready". Each row starts as soon as it is told to."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, agents: Agents) -> None:
+        self._engine, self._agents = engine, agents
 
     def reset(self, envs: list[int], seed: Seed, options: Options) -> None:
         self._engine.async_reset(seed, options=options, mask=_mask(self._engine.num_envs, envs))
@@ -37,7 +37,7 @@ class FreeRows:
         results = self._engine.recv_ready(timeout, own_infos)
         if results is None:
             return []
-        landed = split_results(self._engine, results, results[4]["env_id"].tolist())
+        landed = self._agents.split(self._engine, results, results[4]["env_id"].tolist())
         for row in landed if own_infos else ():
             for key, value in own_infos.get(row.env, {}).items():
                 row.info[f"env_{key}" if key in row.info else key] = value

@@ -5,11 +5,14 @@ from typing import Any
 from gymnasium import spaces
 
 from manyenv.adapters.poll.actions import ActionCheck
+from manyenv.adapters.poll.batches import split_results
 from manyenv.adapters.poll.turn import Landed, Turn
 from manyenv.core.agents import ALL, ONLY_AGENT, Agent, ByAgent
 
 
 class SingleAgent:
+    split = staticmethod(split_results)
+
     def __init__(self, action_space: spaces.Space) -> None:
         self._check = ActionCheck(action_space)
 
@@ -45,6 +48,3 @@ class SingleAgent:
 
     def pack(self, env: int, actions: ByAgent) -> list[Any]:
         return actions[ONLY_AGENT]
-
-    def unwrap(self, env: Any) -> Any:
-        return env

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, Protocol
 
 from manyenv.core.agents import Agent, ByAgent
-from manyenv.core.errors import EnvError
+from manyenv.pool.engine import Engine
 
 ByEnv = dict[Any, ByAgent]
 # Observations, rewards, terminateds, truncateds, infos and off-policy actions.
@@ -37,6 +37,9 @@ class Landed(NamedTuple):
 class Agents(Protocol):
     """How the agents of an env are packed into a pool's row."""
 
+    def split(self, engine: Engine, results: Any, envs: list[int]) -> list[Landed]:
+        """Each row of what `recv` returned, which holds the rows `envs`."""
+
     def begin(self, row: Landed) -> Turn:
         """Read a reset's results. Here and in `advance`, an `EnvError` ends that episode only."""
 
@@ -47,10 +50,3 @@ class Agents(Protocol):
 
     def pack(self, env: int, actions: ByAgent) -> list[Any]:
         """The leaves of the row's action."""
-
-    def unwrap(self, env: Any) -> Any:
-        """The user's own env, from the one in the pool."""
-
-
-class Disagreement(EnvError, ValueError):
-    """An env's dicts are not ones that its convention allows."""

@@ -15,13 +15,13 @@ from manyenv.adapters.sb3.episode_log import EpisodeLog
 from manyenv.adapters.sb3.infos import unbatch
 from manyenv.adapters.sb3.observations import Observations
 from manyenv.adapters.sb3.vec_env import PoolVecEnv
+from manyenv.core.agents import OWN_KEYS
 from manyenv.core.blanks import blank_of
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
+from manyenv.core.ledger import AgentLedger
 from manyenv.multi.flat import FlatPool
-from manyenv.multi.handle import MultiHandle
-from manyenv.multi.pool import MultiPool
-from manyenv.multi.roster import OWN_KEYS
+from manyenv.multi.pool import MultiPool, engine_under
 from manyenv.pool.infos import Info
 
 _HIDDEN = OWN_KEYS - {"action_mask", "state"}
@@ -47,8 +47,7 @@ class AgentVecEnv(PoolVecEnv):
         if not isinstance(envs, FlatPool):
             raise TypeError("to_sb3() needs a row for each agent: give it envs.flatten()")
         self._multi = envs.multi
-        self._agents = MultiHandle(self._multi, "to_sb3()")
-        engine = self._agents.engine
+        engine = engine_under(envs, "to_sb3()")
         refuse_restarts(engine, "to_sb3()", allow_restarts)
         self._layout = Layout(envs.single_observation_space, "observation")
         self._observations = Observations(self._layout, leave_out, engine.ops.fetch)
@@ -62,25 +61,24 @@ class AgentVecEnv(PoolVecEnv):
         self._pending: Any = None
         self._blank = self._layout.join([blank_of(leaf) for leaf in self._layout.leaves])
         self._active = np.zeros(self.num_envs, np.bool_)
-        self._owed = np.zeros(self.num_envs)
+        self._ledger = AgentLedger()  # By row.
 
     def reset(self) -> VecEnvObs:
         # `seed(s)` gives row i `s + i`, which is what env i is to get.
         self._seeds: list[int | None] = self._seeds[: self._multi.num_envs]
         observations = super().reset()
-        self._active = self._agents.active().reshape(-1)
-        self._owed[:] = 0
+        agents: Any = self._engine.buffers.agents
+        self._active, self._ledger = agents.active.flatten(), AgentLedger()
         return observations
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, terminated, truncated, batch = self._step()
         acted, active, over = self._active, batch["active"], batch["episode_over"]
         self._active = active
-        # A reward for joining belongs to the agent's episode, whose first step is the next.
-        rewards = rewards + self._owed
-        self._owed = np.where(active & ~acted & ~over, rewards, 0.0)
-        rewards -= self._owed
-        self._log.add(rewards)
+        # The log has the envs' own rewards, even if the pool is normalised.
+        own_rewards = self._engine.last_rewards().flatten()
+        self._defer_joining_rewards(active & ~acted & ~over, rewards, own_rewards)
+        self._log.add(own_rewards)
         dones = np.where(acted, terminated | truncated, active | over)
         own = {k: v for k, v in batch.items() if str(k).removeprefix("_") not in _HIDDEN}
         infos = unbatch(own, self._everyone)
@@ -98,6 +96,15 @@ class AgentVecEnv(PoolVecEnv):
                 if leaf.fixed:
                     values[gone] = blank_of(leaf)
         return self._observations.batch(observations), rewards.astype(np.float32), dones, infos
+
+    def _defer_joining_rewards(self, joined: np.ndarray, shown: Any, own: Any) -> None:
+        """Such a reward belongs to the agent's episode, whose first step is the next."""
+        ledger = self._ledger
+        for row in list(ledger.owed):
+            shown[row], own[row] = ledger.settle(row) + np.array([shown[row], own[row]])
+        for row in joined.nonzero()[0].tolist():
+            ledger.credit(row, np.array([shown[row], own[row]]))
+            shown[row] = own[row] = 0
 
     def _option_groups(self) -> list[tuple[dict[str, Any] | None, list[int]]]:
         """An env's agents reset together, so their rows must be in one group."""

@@ -96,10 +96,10 @@ class Worker:
         if isinstance(message, Build):
             self._block = message.block
             sys.path += [folder for folder in message.path if folder not in sys.path]
-            source = self._load(message.source, "its recipe")
-            placement = Placement(self._block, message.num_envs, 1, self._cursor)
+            self._source = self._load(message.source, "its recipe")
+            self._placement = Placement(self._block, message.num_envs, 1, self._cursor)
             with global_random.building(message.global_seed, self._block):
-                self._shard = source.build(placement)
+                self._shard = self._source.build(self._placement)
             self._built = True
             return self._shard.description, nothing
         if isinstance(message, Attach):
@@ -107,7 +107,7 @@ class Worker:
             self._shard.attach(self._packer.arrays)
             return None, nothing
         if isinstance(message, RemoteJob):
-            result = message.work(self._shard, self._packer.arrays, self._block, self._cursor)
+            result = message.work(self._source, self._shard, self._packer.arrays, self._placement)
             return result, self._packer.observations()
         request = message.order if isinstance(message, Stream) else message
         if isinstance(request, StepRequest) and request.covers(self._block):

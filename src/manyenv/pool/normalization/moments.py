@@ -32,7 +32,7 @@ class Moments:
         """Divide by the deviation of the discounted returns. Those in `over` start anew."""
         raise NotImplementedError
 
-    def _not_finite(self, row: int) -> ValueError:
+    def not_finite(self, row: int) -> ValueError:
         return ValueError(
             f"env {row}: {self._name} is not finite, which would ruin the running normalisation"
         )
@@ -65,7 +65,7 @@ class ArrayMoments(Moments):
 
     def _culprit(self, values: np.ndarray, rows: np.ndarray) -> ValueError:
         sizes = np.nan_to_num(abs(values.astype(np.float64)), nan=np.inf).max(1)
-        return self._not_finite(int(np.where(rows, sizes, -1).argmax()))
+        return self.not_finite(int(np.where(rows, sizes, -1).argmax()))
 
 
 class TensorMoments(Moments):
@@ -73,7 +73,7 @@ class TensorMoments(Moments):
 
     def absorb(self, values: Any, rows: Any) -> None:
         finite = values.isfinite().all(1)
-        self._ops.refuse(rows & ~finite, self._not_finite, f"{self._name} finite")
+        self._ops.refuse(rows & ~finite, self.not_finite, f"{self._name} finite")
         rows = rows & finite
         offsets = self._ops.xp.where(rows[:, None], values - self.mean, 0)
         total = self.count + rows.sum()

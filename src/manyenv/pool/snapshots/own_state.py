@@ -1,4 +1,4 @@
-"""The state that the pool itself keeps for each row: its observation, seed and episode."""
+"""The state that the pool itself keeps for each row: what it shows, its seed and episode."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from manyenv.core.buffers import Arrays
+from manyenv.core.buffers import Arrays, Role, ShardSpec, agent_columns
 from manyenv.core.errors import Unsupported
-from manyenv.core.layout import Leaf
 from manyenv.pool.engine import Engine
 from manyenv.state import blobs, columns
 from manyenv.state.columns import Index
@@ -24,16 +23,27 @@ def save(engine: Engine, index: Index) -> Arrays:
         "ended": columns.read(episodes.ended, index, ops),
         "seeds": columns.read(engine.buffers.seeds, index),
     }
-    for name, leaf, buffer in _observations(engine):
-        column = columns.read(buffer, index, ops)
-        state[name] = column if leaf.fixed else columns.of_bytes(_pack(leaf, v) for v in column)
+    spec, current = engine.description, engine.buffers.current
+    shown = {name: columns.read(current[name], index, ops) for name in _saved_names(spec).values()}
+    return state | encode(spec, shown)
+
+
+def encode(spec: ShardSpec, current: Arrays) -> Arrays:
+    """Some rows of the CURRENT columns, as a snapshot holds them."""
+    state = {}
+    for saved, name in _saved_names(spec).items():
+        column = current[name]
+        if column.dtype == object:
+            column = columns.of_bytes(_pack(spec, name, value) for value in column)
+        state[saved] = column
     return state
 
 
 def prepare_load(engine: Engine, index: Index, state: Arrays) -> Callable[[], None]:
     """Check and decode `state`. The function returned puts it in place, and cannot fail."""
-    ops, leaves = engine.ops, _observations(engine)
-    forms = {name: columns.form_of(ops.fetch(buffer[:0])) for name, _, buffer in leaves}
+    ops, current = engine.ops, engine.buffers.current
+    buffers = {saved: current[name] for saved, name in _saved_names(engine.description).items()}
+    forms = {name: columns.form_of(ops.fetch(buffer[:0])) for name, buffer in buffers.items()}
     forms |= {"started": _FLAG, "ended": _FLAG, "seeds": columns.form_of(engine.buffers.seeds)}
     columns.require_forms(state, forms, "the pool")
     if engine.autoreset_mode is AutoresetMode.SAME_STEP and state["ended"].any():
@@ -41,13 +51,13 @@ def prepare_load(engine: Engine, index: Index, state: Arrays) -> Callable[[], No
             "the snapshot has rows that wait for a reset, and under autoreset_mode='SameStep' no "
             "row does. Restore it to a pool with 'NextStep' or 'Disabled'"
         )
-    observations = [
-        state[name] if leaf.fixed else np.fromiter(map(blobs.unpack, state[name]), object)
-        for name, leaf, _ in leaves
+    decoded = [
+        np.fromiter(map(blobs.unpack, column), object) if column.dtype == object else column
+        for column in map(state.__getitem__, buffers)
     ]
 
     def apply() -> None:
-        for buffer, column in zip(engine.buffers.observations, observations, strict=True):
+        for buffer, column in zip(buffers.values(), decoded, strict=True):
             columns.write(buffer, index, column, ops)
         engine.buffers.seeds[index] = state["seeds"]
         engine.episodes.restore(index, ops.send(state["started"]), ops.send(state["ended"]))
@@ -55,13 +65,17 @@ def prepare_load(engine: Engine, index: Index, state: Arrays) -> Callable[[], No
     return apply
 
 
-def _observations(engine: Engine) -> list[tuple[str, Leaf, Any]]:
-    pairs = zip(engine.description.observation.leaves, engine.buffers.observations, strict=True)
-    return [(f"observation_{i}", leaf, buffer) for i, (leaf, buffer) in enumerate(pairs)]
+def _saved_names(spec: ShardSpec) -> dict[str, str]:
+    """The columns to save, by their names in a snapshot. Infos belong to a step, and are not."""
+    names = {f"observation_{i}": f"observations_{i}" for i in range(len(spec.observation.leaves))}
+    extra = agent_columns(spec.agents) if spec.agents else {}
+    return names | {name: name for name, column in extra.items() if column.role is Role.CURRENT}
 
 
-def _pack(leaf: Leaf, value: Any) -> bytes:
+def _pack(spec: ShardSpec, name: str, value: Any) -> bytes:
     try:
         return blobs.pack(value)[0]
     except Unsavable as reason:
-        raise Unsupported(f"{leaf.name} cannot be saved: {reason}") from None
+        group, _, place = name.partition("_")
+        what = spec.observation.leaves[int(place)].name if group == "observations" else group
+        raise Unsupported(f"{what} cannot be saved: {reason}") from None

@@ -9,6 +9,7 @@ import numpy as np
 from manyenv.core.buffers import Arrays, Buffers
 from manyenv.core.commands import REST
 from manyenv.pool.infos import Info
+from manyenv.pool.normalization.moments import Moments
 from manyenv.pool.normalization.normalizer import Normalizer, statistics_of
 from manyenv.pool.normalization.statistics import result_dtype
 from manyenv.pool.stages.stage import Stage, StepOutcome
@@ -22,8 +23,17 @@ class Normalization(Stage):
     per_row = True
     shown: Buffers
 
-    def __init__(self, normalizer: Normalizer, raw: Buffers, owns_statistics: bool) -> None:
-        """Statistics that belong to another pool are that pool's to update and to save."""
+    def __init__(
+        self,
+        normalizer: Normalizer,
+        raw: Buffers,
+        owns_statistics: bool,
+        leaves: dict[int, Moments] | None = None,
+    ) -> None:
+        """Statistics that belong to another pool are that pool's to update and to save.
+
+        `leaves` gives the moments for each of the buffers' leaves, if not as the normalizer does.
+        """
         self._normalizer, self._owns_statistics = normalizer, owns_statistics
         self._statistics = statistics = statistics_of(normalizer)
         self._raw = raw
@@ -34,26 +44,28 @@ class Normalization(Stage):
         shown.observations = list(raw.observations)
         shown.final_observations = list(raw.final_observations)
         self._views: list[tuple[Any, ...]] = []
-        for i, moments in statistics.leaves.items():
-            leaf = statistics.layout.leaves[i]
+        self._leaves = statistics.leaves if leaves is None else leaves
+        for i, moments in self._leaves.items():
+            # Where agents share statistics, their leaves repeat the normalizer's.
+            leaf = statistics.layout.leaves[i % len(statistics.layout.leaves)]
             for group in (shown.observations, shown.final_observations):
                 group[i] = ops.zeros((count, *leaf.shape), result_dtype(leaf))
             groups = [raw.observations, raw.final_observations]
             groups += [shown.observations, shown.final_observations]
             self._views.append((moments, *(group[i].reshape(count, -1) for group in groups)))
-        self._returns = ops.zeros((count,), np.float64)
+        self._returns = ops.zeros(tuple(raw.rewards.shape), np.float64)
         if statistics.returns:
-            shown.rewards = ops.zeros((count,), np.float64)
+            shown.rewards = ops.zeros(tuple(raw.rewards.shape), np.float64)
 
     def after_reset(self, learn: bool, info: Info) -> None:
         moved = self._raw.commands != REST
-        self._show(moved, None, learn and self._owns_statistics and not self._normalizer.frozen)
+        self._show(moved, None, self._learns(learn))
         self._ops.put(self._returns, 0, moved)
 
     def after_step(self, outcome: StepOutcome, info: Info) -> None:
         rows, same_step = outcome.rows, outcome.same_step
         valid, ended, restarted = outcome.valid, outcome.ended, outcome.restarted
-        learn = outcome.learn and self._owns_statistics and not self._normalizer.frozen
+        learn = self._learns(outcome.learn)
         moved = self._raw.commands != REST
         if rows is not None:
             moved, valid, ended, restarted = (
@@ -72,6 +84,9 @@ class Normalization(Stage):
             moments.scale_rewards(
                 rewards, valid, over, self._returns, gamma, learn, self.shown.rewards
             )
+
+    def _learns(self, allowed: bool) -> bool:
+        return allowed and self._owns_statistics and not self._normalizer.frozen
 
     def _spread(self, mask: np.ndarray | None, rows: np.ndarray) -> np.ndarray:
         whole = np.zeros(len(self._returns), np.bool_)
@@ -107,7 +122,7 @@ class Normalization(Stage):
         return load
 
     def _columns(self) -> Arrays:
-        shown = {f"shown_{i}": self.shown.observations[i] for i in self._statistics.leaves}
+        shown = {f"shown_{i}": self.shown.observations[i] for i in self._leaves}
         return {"returns": self._returns, **shown}
 
 

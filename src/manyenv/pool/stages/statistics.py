@@ -24,8 +24,8 @@ class EpisodeStatistics(Stage):
 
     def __init__(self, buffers: Buffers, ops: NumpyOps) -> None:
         self._rewards, self._ops = buffers.rewards, ops
-        shape = (len(buffers.commands),)
-        self._returns = ops.zeros(shape, np.float64)
+        shape = buffers.agents.alive.shape if buffers.agents else (len(buffers.commands),)
+        self._returns = ops.zeros(tuple(buffers.rewards.shape), np.float64)
         self._lengths = ops.zeros(shape, np.int64)
         self._start_times = ops.zeros(shape, np.float64)
         # Times count from here, so that a device with only float32 can hold them.
@@ -58,17 +58,26 @@ class EpisodeStatistics(Stage):
         else:
             returns[rows] += rewards
             lengths[rows] += valid
-        (places,) = ended.nonzero()
-        if not len(places):
+        places = ended.nonzero()
+        if not len(places[0]):
             return None
-        finished = places if rows is None else rows[places]
-        now, count = self._now(), len(ended)
-        episode = {"r": np.zeros(count), "l": np.zeros(count, np.int64), "t": np.zeros(count)}
+        finished = places if rows is None else (rows[places[0]], *places[1:])
+        now, shape = self._now(), ended.shape
+        episode = {
+            "r": np.zeros(rewards.shape),
+            "l": np.zeros(shape, np.int64),
+            "t": np.zeros(shape),
+        }
         episode["r"][places] = returns[finished]
         episode["l"][places] = lengths[finished]
         episode["t"][places] = now - start_times[finished]
         returns[finished], lengths[finished], start_times[finished] = 0.0, 0, now
         return episode
+
+    def add_steps(self, rewards: Any, valid: Any, ended: Any, over: Any) -> None:
+        """Count steps that were taken elsewhere. `over` is for `AgentStatistics`."""
+        for step in zip(rewards, valid, ended, strict=True):
+            self.add(None, *step)
 
     def stateful(self) -> dict[str, Stateful]:
         return {"statistics": self}

@@ -7,6 +7,7 @@ from typing import Any
 
 from manyenv.core.agents import ByAgent
 from manyenv.core.copies import own_copy
+from manyenv.core.ledger import AgentLedger
 from manyenv.sources.external.ticket import Ticket
 
 MOST_AGENTS = 4096
@@ -53,8 +54,7 @@ class Episode:
         self.live = True
         self.seen = False
         self.heard = now
-        self._latest: ByAgent = {}  # The observation of each agent that is in play.
-        self._rewards: ByAgent = {}
+        self._ledger = AgentLedger()
         self._infos: ByAgent = {}
         self._agents: set[Any] = set()
 
@@ -78,7 +78,7 @@ class Episode:
     def add_returns(self, rewards: ByAgent, infos: ByAgent) -> None:
         """It adds what was logged before to the dicts that it is given."""
         for agent in rewards:
-            rewards[agent] += self._rewards.get(agent, 0.0)
+            rewards[agent] += self._ledger.owed.get(agent, 0.0)
             if not math.isfinite(rewards[agent]):
                 raise ValueError(f"episode {self.id}: a step's rewards must have a finite sum")
         for agent in infos:
@@ -90,30 +90,28 @@ class Episode:
                 )
         self._enrol([*rewards, *infos])
         self._infos.update(infos)
-        self._rewards.update(rewards)
+        self._ledger.owed.update(rewards)
 
     def observe(self, observations: ByAgent) -> Event:
         rewards, infos = {}, {}
         for agent, observation in observations.items():
-            # A first observation ends no step, so any reward is kept for the one that it begins.
-            if agent in self._latest:
-                rewards[agent] = self._rewards.pop(agent, 0.0)
+            if (reward := self._ledger.observe(agent, own_copy(observation))) is not None:
+                rewards[agent] = reward
             infos[agent] = self._infos.pop(agent, {})
-            self._latest[agent] = own_copy(observation)
         return Event(observations, rewards, infos)
 
     def finish(self, observations: ByAgent, truncated: bool, everyone: bool) -> Event:
         """End the agents that are observed, or else all of them."""
+        alive, owed = self._ledger.alive, self._ledger.owed
         event = Event(observations, {}, {}, terminated=not truncated, truncated=truncated)
         if everyone:
             event.last = True
-            event.repeated = tuple(agent for agent in self._latest if agent not in observations)
-            observations.update({agent: self._latest[agent] for agent in event.repeated})
-        for agent in observations | self._rewards | self._infos if everyone else observations:
-            if agent in self._latest or agent in self._rewards:
-                event.rewards[agent] = self._rewards.pop(agent, 0.0)
+            event.repeated = tuple(agent for agent in alive if agent not in observations)
+            observations.update({agent: alive[agent] for agent in event.repeated})
+        for agent in observations | owed | self._infos if everyone else observations:
+            if agent in alive or agent in owed:
+                event.rewards[agent] = self._ledger.end(agent)
             event.infos[agent] = self._infos.pop(agent, {})
-            self._latest.pop(agent, None)
         return event
 
     def expire(self) -> Event:
@@ -125,9 +123,9 @@ class Episode:
                 for agent, info in event.infos.items():
                     self._infos[agent] = info | self._infos.get(agent, {})
                     if agent in event.rewards:
-                        self._rewards[agent] = event.rewards[agent] + self._rewards.get(agent, 0.0)
+                        self._ledger.credit(agent, event.rewards[agent])
                     else:
-                        del self._latest[agent]
+                        del self._ledger.alive[agent]
         self.events = deque(event for event in self.events if not event.asks)
         event = self.finish(unread, truncated=True, everyone=True)
         event.expired = True

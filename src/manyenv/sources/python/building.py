@@ -13,12 +13,13 @@ from manyenv.core.machine import require_memory, resident_memory, usable_memory
 from manyenv.core.shard import CAPABILITIES, Placement
 from manyenv.sources.python.legacy import takes_seeds
 
+Describe = Callable[[gymnasium.Env], ShardSpec]
 # Below both of these, growth in memory says more about caches and the allocator than about envs.
 _MEASURABLE_BYTES, _MEASURABLE_COUNT = 16 * 2**20, 1024
 
 
 def build_envs(
-    make_env: Callable[[int], gymnasium.Env], placement: Placement
+    make_env: Callable[[int], gymnasium.Env], placement: Placement, describe: Describe
 ) -> tuple[list[gymnasium.Env], ShardSpec]:
     """Closes what it has built if an env fails, differs from the first, or memory will run out."""
     envs: list[gymnasium.Env] = []
@@ -30,7 +31,7 @@ def build_envs(
             placement.cursor[0] = row
             try:
                 envs.append(make_env(row))
-                description = _describe(envs[-1])
+                description = describe(envs[-1])
             except BaseException as error:
                 raise env_failure(error, row, "its constructor") from error
             if owners.setdefault(id(envs[-1].unwrapped), row) != row:
@@ -51,11 +52,11 @@ def build_envs(
 
 
 def rebuild_env(
-    make_env: Callable[[int], gymnasium.Env], row: int, description: ShardSpec
+    make_env: Callable[[int], gymnasium.Env], row: int, description: ShardSpec, describe: Describe
 ) -> gymnasium.Env:
     try:
         env = make_env(row)
-        description.require_same_spaces(_describe(env), 0, row)
+        description.require_same_spaces(describe(env), 0, row)
     except BaseException as error:
         raise env_failure(error, row, "its constructor") from error
     return env
@@ -95,7 +96,7 @@ def close_envs(envs: list[gymnasium.Env], block: range) -> None:
     envs.clear()
 
 
-def _describe(env: gymnasium.Env) -> ShardSpec:
+def describe_env(env: gymnasium.Env) -> ShardSpec:
     return ShardSpec(
         Layout(env.observation_space, "observation"),
         Layout(env.action_space, "action"),

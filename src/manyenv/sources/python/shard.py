@@ -24,7 +24,7 @@ from manyenv.core.shard import (
     StepRequest,
 )
 from manyenv.core.values import SpaceMismatch, own_info, read_number
-from manyenv.sources.python.building import build_envs, close_envs, rebuild_env
+from manyenv.sources.python.building import build_envs, close_envs, describe_env, rebuild_env
 from manyenv.sources.python.layers import layers_of, names_of
 from manyenv.sources.python.legacy import as_given, five_values, split_reset
 from manyenv.sources.python.outputs import observation_writer
@@ -40,11 +40,12 @@ class _ResetFailed(Exception):
 
 class PythonShard:
     row_by_row = True
+    describe = staticmethod(describe_env)
 
     def __init__(
         self, make_env: Callable[[int], gymnasium.Env], placement: Placement, kwargs: RowKwargs
     ) -> None:
-        self._envs, self.description = build_envs(make_env, placement)
+        self._envs, self.description = build_envs(make_env, placement, self.describe)
         self._make_env = make_env
         self._placement = placement
         self._block = placement.block
@@ -169,7 +170,7 @@ class PythonShard:
                 with contextlib.suppress(Exception):
                     self._envs[i].close()
                 self._cursor[1] += 1
-                self._envs[i] = rebuild_env(self._make_env, row, self.description)
+                self._envs[i] = rebuild_env(self._make_env, row, self.description, self.describe)
             finally:
                 self._cursor[0] = -1
 

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium
 
@@ -19,6 +19,8 @@ _TRAITS = SourceTraits(has_wrappers=True, identified_by_name=False, needs_replay
 
 @dataclass
 class PythonSource:
+    shard_class: ClassVar[type[PythonShard]] = PythonShard
+
     name: str
     # One factory for all rows, or one for each.
     factory: Callable[..., Any] | dict[int, Callable[..., Any]]
@@ -43,7 +45,7 @@ class PythonSource:
 
     def build(self, placement: Placement) -> PythonShard:
         if self.registry is None:
-            return PythonShard(self.make_env, placement, self.kwargs)
+            return self.shard_class(self.make_env, placement, self.kwargs)
         specs = unpack_registry(self.registry)
 
         def make_env(row: int) -> gymnasium.Env:
@@ -51,11 +53,14 @@ class PythonSource:
             gymnasium.registry.update(specs)
             return self.make_env(row)
 
-        return PythonShard(make_env, placement, self.kwargs)
+        return self.shard_class(make_env, placement, self.kwargs)
+
+    def call_factory(self, row: int) -> Any:
+        factory = self.factory[row] if isinstance(self.factory, dict) else self.factory
+        return factory(**own_data(self.kwargs.of(row)))
 
     def make_env(self, row: int) -> gymnasium.Env:
-        factory = self.factory[row] if isinstance(self.factory, dict) else self.factory
-        env = as_gymnasium_env(factory(**own_data(self.kwargs.of(row))))
+        env = as_gymnasium_env(self.call_factory(row))
         if self.max_episode_steps is not None:
             env = gymnasium.wrappers.TimeLimit(FiveValues(env), self.max_episode_steps)
         for wrapper in self.wrappers:

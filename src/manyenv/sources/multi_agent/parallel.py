@@ -6,8 +6,7 @@ from typing import Any
 
 from manyenv.core.agents import Agent
 from manyenv.core.values import SpaceMismatch
-from manyenv.multi.bridges.bridge import Bridge
-from manyenv.multi.roster import ACTIVE, ALIVE, VALID
+from manyenv.sources.multi_agent.bridge import Bridge
 
 _RESET = ("observations", "infos")
 _STEP = ("observations", "rewards", "terminations", "truncations", "infos")
@@ -20,21 +19,21 @@ class ParallelBridge(Bridge):
 
     @cached_property
     def _in_order(self) -> list[int]:
-        return list(range(len(self._roster.agents)))
+        return list(range(len(self._agents.ids)))
 
     def _start(self, seed: int | None, options: dict[str, Any] | None) -> Any:
         observations, infos = _dicts(self.env.reset(seed=seed, options=options), _RESET)
-        record = self._record
+        row = self.row
         acting = [self._number(agent) for agent in self.env.agents]
         for number in acting:
             self._show(number, observations, infos)
-            record.marks[ALIVE][number] = record.marks[ACTIVE][number] = True
+            row.alive[number] = row.active[number] = True
         self._memory = {"acting": acting, "flagged": []}
-        record.show_state(self.env)
+        row.show_state(self.env)
         return infos
 
     def _advance(self, actions: dict[Agent, Any], last: bool) -> Any:
-        env, record, agents = self.env, self._record, self._roster.agents
+        env, row, agents = self.env, self.row, self._agents.ids
         acted, flagged_before = self._memory["acting"], self._memory["flagged"]
         if not acted:
             return {}  # The episode began with no agents, and so is over.
@@ -47,11 +46,12 @@ class ParallelBridge(Bridge):
             and env.agents == agents
             and self._all_go_on(result)
         ):
-            record.show_state(env)
+            row.show_state(env)
             return infos
-        alive, active, valid = record.marks[ALIVE], record.marks[ACTIVE], record.marks[VALID]
+        alive, active, valid = row.alive, row.active, row.valid
         for agent, reward in rewards.items():
-            record.pay(self._number(agent), reward)
+            number = self._number(agent)
+            row.reward_view[number] = row.read_reward(number, reward)
         for number in acted:
             valid[number] = True
             if agents[number] not in rewards:
@@ -65,7 +65,7 @@ class ParallelBridge(Bridge):
         for number, agent in enumerate(agents):
             terminated, truncated = terminations.get(agent, False), truncations.get(agent, False)
             if terminated is not False or truncated is not False:
-                terminated, truncated = record.flags(number, terminated, truncated)
+                terminated, truncated = row.read_flags(number, terminated, truncated)
             if terminated or truncated:
                 alive[number] = False
                 flagged.append(number)
@@ -82,36 +82,36 @@ class ParallelBridge(Bridge):
                 alive[number] = False
                 self._end(number, terminated, truncated or last)
         self._memory = {"acting": [n for n in listed if alive[n]], "flagged": flagged}
-        record.show_state(env)
+        row.show_state(env)
         return infos
 
     def _all_go_on(self, result: Any) -> bool:
         """The usual step, written in one pass. If it is not that, no reward or mark is left."""
         observations, rewards, terminations, truncations, infos = result
-        record, agents = self._record, self._roster.agents
+        row, agents = self.row, self._agents.ids
         try:
             for number, agent in enumerate(agents):
                 if terminations.get(agent) is not False or truncations.get(agent) is not False:
                     break
-                record.rewards[number] = rewards.get(agent)
-                record.show(number, observations[agent], infos.get(agent))
+                row.reward_view[number] = rewards.get(agent)
+                row.show(number, observations[agent], infos.get(agent))
             else:
                 if len(rewards) == len(agents):
-                    record.mark_all_going_on()
+                    row.mark_all_going_on()
                     return True
         except (KeyError, TypeError, ValueError):
             pass  # The long way finds it again, and says what it is.
-        record.next_step([])
+        row.next_step([])
         return False
 
     def _show(self, number: int, observations: Any, infos: Any) -> None:
-        agent = self._roster.agents[number]
+        agent = self._agents.ids[number]
         if agent not in observations:
             raise SpaceMismatch(
                 f"agent {agent!r} is missing from the observations. Each agent in env.agents "
                 "needs one, and so does an agent in the step that it leaves"
             )
-        self._record.show(number, observations[agent], infos.get(agent))
+        self.row.show(number, observations[agent], infos.get(agent))
 
 
 def _dicts(result: Any, names: tuple[str, ...]) -> Any:

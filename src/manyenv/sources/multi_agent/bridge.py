@@ -1,48 +1,65 @@
-"""A PettingZoo env as one Gymnasium env, whose observation is the record of all its agents."""
+"""A PettingZoo env as one Gymnasium env, whose values have an entry for each agent."""
 
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
 
-from manyenv.core.agents import Agent
+from manyenv.core.agents import Agent, AgentLayout, ByAgent, info_key
+from manyenv.core.buffers import ShardSpec
+from manyenv.core.shard import CAPABILITIES
 from manyenv.core.values import SpaceMismatch
-from manyenv.multi.bridges.record import Record
-from manyenv.multi.bridges.tally import Tally
-from manyenv.multi.roster import ALIVE, TERMINATED, TRUNCATED, Roster, info_key, row_space
+from manyenv.sources.multi_agent import version_1
+from manyenv.sources.multi_agent.row import AgentRow
 from manyenv.sources.python.inner import inner_name
 
 
 class Bridge(gymnasium.Env):
     """What Parallel and AEC envs have in common. Its episode ends when no agent is left.
 
+    Snapshots know a bridge by the name of its class, so those names must stay.
+
     Attributes:
         env: The PettingZoo env.
+        description: Its spec.
+        row: All that the latest reset or step gave.
     """
 
     inner_attribute = "env"
     turn_based: bool
 
-    def __init__(self, env: Any, limit: int | None, state: bool, statistics: bool) -> None:
+    def __init__(self, env: Any, limit: int | None, reports_state: bool) -> None:
         self.env = env
-        self._roster = roster = Roster(env, self.turn_based, state, statistics)
-        self.observation_space = row_space(roster)
-        self.action_space = spaces.Dict(
-            [(a, layout.space) for a, layout in zip(roster.agents, roster.actions, strict=True)]  # type: ignore[misc]
+        ids = list(env.possible_agents)
+        self._agents = agents = AgentLayout(
+            ids,
+            [env.observation_space(agent) for agent in ids],
+            [env.action_space(agent) for agent in ids],
+            self.turn_based,
+            getattr(env, "state_space", None),
+            reports_state,
         )
+        self.observation_space, self.action_space = agents.observation.space, agents.action.space
         self.metadata = dict(getattr(env, "metadata", None) or {})
         self.render_mode = getattr(env, "render_mode", None)
+        self.description = ShardSpec(
+            agents.observation,
+            agents.action,
+            self.metadata,
+            self.render_mode,
+            CAPABILITIES,
+            reward_shape=(len(agents),),
+            agents=agents,
+        )
+        self.row = AgentRow(self.description, agents)
         self._limit = limit
-        self._record = Record(roster)
-        self._tally = Tally(self._record.fields) if statistics else None
         self._steps = 0
         self._departed: list[int] = []
-        # What a subclass carries from step to step, beyond the record.
+        # What a subclass carries from step to step, beyond the row.
         self._memory: dict[str, Any] = {}
 
     def _start(self, seed: int | None, options: dict[str, Any] | None) -> Any:
-        """Reset the env and fill the record. Returns the agents' infos."""
+        """Reset the env and fill the row. Returns the agents' infos."""
         raise NotImplementedError
 
     def _advance(self, actions: dict[Agent, Any], last: bool) -> Any:
@@ -51,38 +68,30 @@ class Bridge(gymnasium.Env):
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[Any, Any]]:
-        self._record.clear()
+    ) -> tuple[ByAgent, dict[Any, Any]]:
+        self.row.clear()
         self._steps, self._departed = 0, []
         infos = self._start(seed, options)
-        if self._tally:
-            self._tally.start_clock()
-        return self._record.observation, _worth_sending(infos)
+        return self.row.observations(), _worth_sending(infos)
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[Any, Any]]:
-        record, tally = self._record, self._tally
-        record.next_step(self._departed)
-        if tally:
-            tally.clear(self._departed)
+    def step(self, action: Any) -> tuple[ByAgent, Any, bool, bool, dict[Any, Any]]:
+        row = self.row
+        row.next_step(self._departed)
         self._departed = []
         self._steps += 1
         infos = self._advance(action, self._limit is not None and self._steps >= self._limit)
-        if tally:
-            tally.add_step()
-        return record.observation, 0.0, not any(record.marks[ALIVE]), False, _worth_sending(infos)
+        return row.observations(), row.rewards, not any(row.alive), False, _worth_sending(infos)
 
     def _number(self, agent: Agent) -> int:
         try:
-            return self._roster.numbers[agent]
+            return self._agents.numbers[agent]
         except KeyError:
-            known = self._roster.agents
             raise SpaceMismatch(
-                f"agent {agent!r} is not in possible_agents, {known!r:.200}"
+                f"agent {agent!r} is not in possible_agents, {self._agents.ids!r:.200}"
             ) from None
 
     def _end(self, number: int, terminated: bool, truncated: bool) -> None:
-        marks = self._record.marks
-        marks[TERMINATED][number], marks[TRUNCATED][number] = terminated, truncated
+        self.row.terminated[number], self.row.truncated[number] = terminated, truncated
         self._departed.append(number)
 
     @property
@@ -122,25 +131,34 @@ class Bridge(gymnasium.Env):
         """The bridge's own. A snapshot takes the env and its wrappers layer by layer."""
         return {
             "outline": self._outline(),
-            "bytes": self._record.bytes.copy(),
-            "objects": list(self._record.objects),
+            "row": {
+                name: list(array) if array.dtype.hasobject else array.copy()
+                for name, array in self.row.current.items()
+            },
             "steps": self._steps,
             "departed": list(self._departed),
             "memory": {name: list(values) for name, values in self._memory.items()},
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
-        if state["outline"] != self._outline():
-            raise ValueError(f"it is of {state['outline']}, and the env has {self._outline()}")
-        np.copyto(self._record.bytes, state["bytes"])
-        self._record.objects[:] = state["objects"]
+        outline = state["outline"].replace(version_1.WITH_STATISTICS, "")
+        if outline != self._outline():
+            raise ValueError(f"it is of {outline}, and the env has {self._outline()}")
+        saved = state["row"] if "row" in state else version_1.row_of(self._agents, state)
+        for name, array in self.row.current.items():
+            if array.dtype.hasobject:
+                array[0] = saved[name][0]
+            else:
+                np.copyto(array, saved[name])
         self._steps, self._departed = state["steps"], list(state["departed"])
         self._memory = {name: list(values) for name, values in state["memory"].items()}
-        if self._tally:
-            self._tally.start_clock()
 
     def _outline(self) -> str:
-        return f"{self._roster.outline()}, max_episode_steps={self._limit}"
+        """Equal for two bridges whose states mean the same."""
+        agents = self._agents
+        leaves = [*agents.observation.leaves, *(agents.state.leaves if agents.state else ())]
+        named = ", ".join(f"{leaf.name}: {leaf.dtype}{list(leaf.shape)}" for leaf in leaves)
+        return f"agents {agents.ids!r} with {named}, max_episode_steps={self._limit}"
 
 
 def _worth_sending(infos: Any) -> dict[Any, Any]:

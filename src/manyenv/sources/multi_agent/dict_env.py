@@ -12,6 +12,7 @@ from manyenv.core.agents import ALL, ByAgent
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import env_failure
 from manyenv.core.layout import Layout
+from manyenv.sources.python.shard import PythonShard
 
 _NAMES = ("observations", "rewards", "terminateds", "truncateds", "infos")
 
@@ -51,10 +52,8 @@ class DictEnv(gymnasium.Env):
 
     observation_space = action_space = _Anything()
 
-    def __init__(
-        self, factory: Callable[..., Any], row: int, keeps_going: bool, /, **kwargs: Any
-    ) -> None:
-        self.inner = env = factory(**kwargs)
+    def __init__(self, env: Any, row: int, keeps_going: bool) -> None:
+        self.inner = env
         if hasattr(env, "agent_iter"):
             raise TypeError(
                 f"the factory returned {env!r:.80}, a turn-based PettingZoo env. "
@@ -119,6 +118,11 @@ class DictEnv(gymnasium.Env):
         return frame
 
 
+class DictShard(PythonShard):
+    def env_objects(self, rows: list[int]) -> list[Any]:
+        return [env.inner for env in super().env_objects(rows)]
+
+
 def _read_dicts(result: Any, names: tuple[str, ...], during: str) -> tuple[ByAgent, ...]:
     if not isinstance(result, tuple | list) or len(result) != len(names):
         raise TypeError(f"{during} must return ({', '.join(names)}), got {result!r:.80}")
@@ -132,7 +136,7 @@ def _read_dicts(result: Any, names: tuple[str, ...], during: str) -> tuple[ByAge
 
 
 def _is_over(frame: Frame) -> bool:
-    """True only where the ledger will agree."""
+    """True only where `Conventions` will agree."""
     flags = [part[ALL] for part in frame.dicts[2:4] if ALL in part]
     return any(flag is True for flag in flags) if flags else frame.agents == ()
 

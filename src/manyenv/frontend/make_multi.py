@@ -1,19 +1,17 @@
 """`manyenv.make_multi`."""
 
+import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from gymnasium.vector import AutoresetMode
 
-from manyenv.core.errors import positive_or_none
-from manyenv.frontend.kwargs import PerEnv, read_wrappers, refuse_unknown
+from manyenv.frontend.kwargs import PerEnv, refuse_unknown
 from manyenv.frontend.make import Factory, make
-from manyenv.multi.bridges.bridge import Bridge
-from manyenv.multi.bridges.parallel import ParallelBridge
-from manyenv.multi.bridges.turns import TurnBridge
+from manyenv.frontend.request import FactoryFor
 from manyenv.multi.pool import MultiPool
+from manyenv.sources.multi_agent.source import MultiAgentSource
 
 
 def make_multi(
@@ -49,52 +47,32 @@ def make_multi(
     """
     known = inspect.signature(make_multi).parameters.keys() - {"unknown"}
     refuse_unknown(unknown, "make_multi()", known)
-    around = read_wrappers(wrappers)
-    limit = positive_or_none("max_episode_steps", max_episode_steps)
+    source = functools.partial(MultiAgentSource, reports_state=bool(state))
 
-    def bridged(one: Any) -> _Builder:
+    def for_source(one: Any) -> Any:
         _require_factory(one)
-        return _Builder(one, around, limit, bool(state), bool(episode_stats))
+        return FactoryFor(source, one)
 
+    many = isinstance(factory, list | tuple)
     pool = make(
-        list(map(bridged, factory)) if isinstance(factory, list | tuple) else bridged(factory),
+        list(map(for_source, factory)) if many else for_source(factory),  # type: ignore[arg-type]
         num_envs,
         backend=backend,
         num_workers=num_workers,
         batch_size=batch_size,
         autoreset_mode=autoreset_mode,
         env_kwargs=env_kwargs,
+        max_episode_steps=max_episode_steps,
         render_mode=render_mode,
+        wrappers=wrappers,
         timeout=timeout,
         on_error=on_error,
-        copy=False,  # The caller's copy is made as the records are taken apart.
+        episode_stats=episode_stats,
+        copy=copy,
         require=require,
         backend_options=backend_options,
     )
-    return MultiPool(pool, bool(copy))
-
-
-@dataclass
-class _Builder:
-    func: Factory  # As in a `functools.partial`, so that the pool is named after it.
-    wrappers: tuple[Callable[[Any], Any], ...]
-    limit: int | None
-    state: bool
-    statistics: bool
-
-    def __call__(self, /, **kwargs: Any) -> Bridge:
-        env = self.func(**kwargs)
-        for wrapper in self.wrappers:
-            env = wrapper(env)
-        for name in ("possible_agents", "observation_space", "action_space", "reset", "step"):
-            if not hasattr(env, name):
-                raise TypeError(
-                    f"make_multi() needs a PettingZoo env with `{name}`, and {env!r:.80} has none. "
-                    "make() takes single-agent envs, and to_poll() agents that are not known ahead"
-                )
-        # On the class: a Parallel wrapper may pass on what an AEC env inside it has.
-        kind = TurnBridge if hasattr(type(env), "last") else ParallelBridge
-        return kind(env, self.limit, self.state, self.statistics)
+    return MultiPool(pool)
 
 
 def _require_factory(factory: Any) -> None:

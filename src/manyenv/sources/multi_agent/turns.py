@@ -5,8 +5,7 @@ from typing import Any
 from manyenv.core.agents import Agent
 from manyenv.core.copies import own_copy
 from manyenv.core.values import SpaceMismatch
-from manyenv.multi.bridges.bridge import Bridge
-from manyenv.multi.roster import ACTIVE, ALIVE, PRESENT, VALID
+from manyenv.sources.multi_agent.bridge import Bridge
 
 
 class TurnBridge(Bridge):
@@ -22,7 +21,7 @@ class TurnBridge(Bridge):
     turn_based = True
 
     def _start(self, seed: int | None, options: dict[str, Any] | None) -> Any:
-        env, record, count = self.env, self._record, len(self._roster.agents)
+        env, row, count = self.env, self.row, len(self._agents.ids)
         env.reset(seed=seed, options=options)
         self._memory = {
             "acting": [],
@@ -38,14 +37,16 @@ class TurnBridge(Bridge):
                 number = self._number(agent)
                 self._take_turn(number, env.last(), infos, False)
                 # Nor can it report a reward.
-                self._memory["owed"][number], record.rewards[number] = record.rewards[number], 0.0
-        record.show_state(env)
+                self._memory["owed"][number], row.rewards[number] = float(row.rewards[number]), 0
+        row.show_state(env)
         self._mark_players()
         return infos
 
     def _advance(self, actions: dict[Agent, Any], last: bool) -> Any:
-        env, record, agents = self.env, self._record, self._roster.agents
+        env, row, agents = self.env, self.row, self._agents.ids
         for number in self._memory["acting"]:
+            # First, since the env may change the action that it is given.
+            row.note_move(number, actions[agents[number]])
             env.step(actions[agents[number]])
             self._memory["acted"][number] = True
         self._memory["acting"] = []
@@ -54,13 +55,13 @@ class TurnBridge(Bridge):
             number = self._number(env.agent_selection)
             if number in self._departed:
                 # It is back at once. Its last observation must not be written over, so it waits.
-                record.show_state(env)
+                row.show_state(env)
                 break
             if self._take_turn(number, env.last(), infos, last):
-                record.show_state(env)
+                row.show_state(env)
                 break
             if len(env.agents) == 1:
-                record.show_state(env)  # An env with no agents may have no state to give.
+                row.show_state(env)  # An env with no agents may have no state to give.
             env.step(None)
             if env.agents and env.agent_selection == agents[number] and _is_dead(env):
                 raise SpaceMismatch(
@@ -74,20 +75,19 @@ class TurnBridge(Bridge):
 
     def _take_turn(self, number: int, turn: Any, infos: dict[Agent, Any], last: bool) -> bool:
         """Hand an agent what `last()` gives. Returns whether it is alive, as the env sees it."""
-        record, memory = self._record, self._memory
+        row, memory = self.row, self._memory
         observation, reward, terminated, truncated, info = turn
-        record.show(number, observation, info)
+        row.show(number, observation, info)
         # The env may change it in the dead steps that follow.
-        infos[self._roster.agents[number]] = own_copy(info)
-        record.pay(number, reward)
-        record.pay(number, memory["owed"][number])
-        record.marks[VALID][number] = memory["acted"][number]
+        infos[self._agents.ids[number]] = own_copy(info)
+        row.rewards[number] = row.read_reward(number, reward) + memory["owed"][number]
+        row.valid[number] = memory["acted"][number]
         memory["acted"][number], memory["owed"][number] = False, 0.0
-        terminated, truncated = record.flags(number, terminated, truncated)
+        terminated, truncated = row.read_flags(number, terminated, truncated)
         if terminated or truncated or last:
             self._end(number, terminated, truncated or last)
         else:
-            record.marks[ACTIVE][number] = True
+            row.active[number] = True
             memory["acting"] = [number]
         return not (terminated or truncated)
 
@@ -101,14 +101,13 @@ class TurnBridge(Bridge):
                 self._take_turn(number, turn, infos, True)
 
     def _mark_players(self) -> None:
-        marks = self._record.marks
         playing = [self._number(agent) for agent in self.env.agents]
         for number in playing:
-            marks[PRESENT][number] = marks[ALIVE][number] = True
+            self.row.alive[number] = True
         for number in self._memory["playing"]:
-            if not marks[PRESENT][number]:
+            if not (self.row.alive[number] or number in self._departed):
                 raise SpaceMismatch(
-                    f"agent {self._roster.agents[number]!r} left env.agents before its last turn. "
+                    f"agent {self._agents.ids[number]!r} left env.agents before its last turn. "
                     "A dead agent stays until it has been selected and stepped with None"
                 )
         self._memory["playing"] = playing

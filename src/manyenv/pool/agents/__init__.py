@@ -1,0 +1,1 @@
+"""The parts of an engine that differ when its envs have many agents."""

@@ -1,0 +1,32 @@
+"""A pool that `collect` or `evaluate` has borrowed."""
+
+from threading import get_ident
+
+
+class Loan:
+    """Only the thread that borrowed the pool may move its rows.
+
+    Attributes:
+        moves: How many calls may have moved them since, by which the borrower can tell that some
+            were not its own.
+        displaced: Whether they have moved since they were last restored. The borrower clears it.
+    """
+
+    def __init__(self) -> None:
+        self._thread = get_ident()
+        self.moves = 0
+        self.displaced = self._was_displaced = False
+
+    def admit(self, what: str) -> None:
+        if self._thread != get_ident():
+            raise RuntimeError(
+                f"{what} is refused: another thread is running collect() or evaluate() on the "
+                "pool. Give each thread a pool of its own."
+            )
+        if what != "snapshot()":
+            self.moves += 1
+            self._was_displaced, self.displaced = self.displaced, what != "restore()"
+
+    def note_nothing_moved(self) -> None:
+        """The latest call is a reset of no rows, by which a caller asks for the info."""
+        self.displaced = self._was_displaced

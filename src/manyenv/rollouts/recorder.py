@@ -1,0 +1,107 @@
+"""Takes the steps of `collect`, and writes each into arrays that lead with (steps, num_envs)."""
+
+from typing import Any
+
+import numpy as np
+
+from manyenv.core.copies import own_copy
+from manyenv.core.device import NumpyOps
+from manyenv.core.layout import Layout
+from manyenv.core.values import unbatch_values
+from manyenv.pool.actions import ActionWriter
+from manyenv.pool.engine import Engine
+from manyenv.rollouts.rollout import Transitions
+
+
+class Recorder:
+    """The engine must be in SameStep mode, with dense finals."""
+
+    def __init__(self, engine: Engine, steps: int) -> None:
+        description, ops, shape = engine.description, engine.ops, (steps, engine.num_envs)
+        self._engine = engine
+        self.obs, self._next_obs = (Track(engine.observation_layout, shape, ops) for _ in range(2))
+        self._action = Track(description.action, shape, ops)
+        self._reward = ops.zeros((*shape, *description.reward_shape), np.float64)
+        flags = (*shape, len(description.agents)) if description.agents else shape
+        self._terminated, self._truncated, self._valid = (
+            ops.zeros(flags, np.bool_) for _ in range(3)
+        )
+        self._over: np.ndarray | None = None
+        self._taken = engine.buffers.actions
+        self._keeper: ActionWriter | None = None
+        if engine.source.traits.writes_to_actions:
+            self._taken = [np.empty_like(buffer) for buffer in self._taken]
+            self._keeper = ActionWriter(description.action, self._taken)
+
+    def step(self, t: int, actions: Any) -> Any:
+        """Returns the observations to act on next."""
+        if self._keeper:
+            self._keeper.write_all(actions)
+        step = self._engine.step(actions)
+        observations, self._reward[t], self._terminated[t], self._truncated[t], info = step
+        self._action.write_leaves(t, self._taken)
+        self._next_obs.write(t, info["final_obs"])
+        self._valid[t] = info["valid"]
+        return observations
+
+    def transitions(self) -> Transitions:
+        tracks = self.obs.arrays, self._action.arrays, self._next_obs.arrays
+        flags = self._terminated, self._truncated, self._valid
+        return Transitions(*tracks, self._reward, *flags, self._over)
+
+
+class AgentRecorder(Recorder):
+    """Each agent's transition is written at the step in which its outcome comes."""
+
+    def __init__(self, engine: Engine, steps: int) -> None:
+        super().__init__(engine, steps)
+        self._over = np.zeros((steps, engine.num_envs), np.bool_)
+        self._now, self._final = engine.buffers.agents, engine.buffers.final_agents
+
+    def step(self, t: int, actions: Any) -> Any:
+        now, final = self._now, self._final
+        assert now is not None
+        assert final is not None
+        assert self._over is not None
+        observations, *outcomes, info = self._engine.step(actions)
+        tables = self._reward, self._terminated, self._truncated, self._valid
+        by_agent: Any
+        for table, by_agent in zip(tables, (*outcomes, info["valid"]), strict=True):
+            table[t].T[...] = list(by_agent.values())
+        self._next_obs.write(t, info["final_obs"])
+        self._over[t] = over = info["episode_over"]
+        if now.has_move is None or final.has_move is None:
+            self._action.write_leaves(t, self._engine.buffers.actions)
+            return observations
+        # In a turn-based env, the action may be from an earlier step, or from before this call.
+        moves = [moves.copy() for moves in now.moves]
+        for own, last in zip(moves, final.moves, strict=True):
+            own[over] = last[over]
+        self._action.write_leaves(t, moves)
+        self._valid[t] &= np.where(over[:, None], final.has_move, now.has_move)
+        return observations
+
+
+class Track:
+    """A batch for each step. A leaf of variable size is an array of objects."""
+
+    def __init__(self, layout: Layout, shape: tuple[int, int], ops: NumpyOps) -> None:
+        self._layout = layout
+        self.arrays = [ops.zeros((*shape, *leaf.shape), leaf.dtype) for leaf in layout.leaves]
+
+    def write(self, t: int, batch: Any) -> None:
+        if self._layout.is_array:
+            self.arrays[0][t] = batch
+            return
+        count, parts = self.arrays[0].shape[1], self._layout.split(batch)
+        self.write_leaves(
+            t,
+            [
+                part if leaf.fixed else unbatch_values(leaf.space, part, count)
+                for leaf, part in zip(self._layout.leaves, parts, strict=True)
+            ],
+        )
+
+    def write_leaves(self, t: int, parts: list[Any]) -> None:
+        for leaf, array, part in zip(self._layout.leaves, self.arrays, parts, strict=True):
+            array[t] = part if leaf.fixed else np.fromiter(map(own_copy, part), object, len(part))

@@ -1,0 +1,66 @@
+"""A block of PettingZoo envs, stepped by the loop that steps any Python envs."""
+
+from typing import Any
+
+import gymnasium
+
+from manyenv.core.buffers import Arrays, ShardSpec
+from manyenv.core.shard import StepExtras, StepRequest
+from manyenv.sources.multi_agent.bridge import Bridge
+from manyenv.sources.multi_agent.row import FLAGS, AgentRow, bytes_of
+from manyenv.sources.python.shard import PythonShard
+
+
+class MultiAgentShard(PythonShard):
+    """A bridge has checked its results already, so its row is copied as it is."""
+
+    _envs: list[Any]
+
+    @staticmethod
+    def describe(env: gymnasium.Env) -> ShardSpec:
+        assert isinstance(env, Bridge)
+        return env.description
+
+    def attach(self, arrays: Arrays) -> None:
+        super().attach(arrays)
+        self._rewards = self._buffers.rewards
+        self._flags = [self._buffers.outcomes[name] for name in FLAGS]
+        self._store, self._store_final = self._store_row, self._store_final_row
+        self._copiers: dict[int, _Copier] = {}
+
+    def run(self, order: StepRequest) -> StepExtras | None:
+        rows: Any = ... if order.rows is None else order.rows - self._block.start
+        for flags in self._flags:
+            flags[rows] = False
+        return super().run(order)
+
+    def _store_row(self, i: int, observations: Any) -> None:
+        row, copier = self._envs[i].row, self._copiers.get(i)
+        if copier is None or copier.row is not row:  # The env is new, or has been rebuilt.
+            copier = self._copiers[i] = _Copier(row, self._buffers.current, self._flags, i)
+        for target, source in copier.after_step if row.has_stepped else copier.after_reset:
+            target[:] = source
+
+    def _store_final_row(self, i: int, observations: Any) -> None:
+        row = self._envs[i].row
+        for name, array in row.current.items():
+            self._buffers.finals[name][i : i + 1] = array
+        for flags, array in zip(self._flags, row.flags.values(), strict=True):
+            flags[i] = array[0]
+
+    def env_objects(self, rows: list[int]) -> list[Any]:
+        return [bridge.env for bridge in super().env_objects(rows)]
+
+
+class _Copier:
+    """The pairs of a place in the buffers, and the part of a bridge's row that goes there."""
+
+    def __init__(self, row: AgentRow, current: Arrays, flags: list[Any], i: int) -> None:
+        def pair(buffer: Any, array: Any) -> tuple[Any, Any]:
+            target = buffer[i : i + 1]
+            return (target, array) if array.dtype.hasobject else (bytes_of(target), bytes_of(array))
+
+        self.row = row
+        # A same-step reset must leave the flags of the step before it.
+        self.after_reset = [pair(current[name], a) for name, a in row.current.items() if a.size]
+        self.after_step = [*self.after_reset, *map(pair, flags, row.flags.values())]
