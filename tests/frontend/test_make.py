@@ -96,3 +96,11 @@ def test_an_id_registered_for_a_compiled_env_is_compiled(make, monkeypatch):
     envs = make("Mine-v0", 2)
     assert "compiled" in repr(envs)
     assert envs.get_attr("length") == (8, 8)
+
+
+def test_a_time_limit_too_large_for_compiled_code_is_refused_by_name(make):
+    with pytest.raises(ValueError, match=r"max_episode_steps must be below 2\*\*63"):
+        make("CartPole-v1", max_episode_steps=2**70)
+    envs = make("CartPole-v1", max_episode_steps=2**63 - 1)
+    envs.reset()
+    assert not envs.step([0])[3].any()

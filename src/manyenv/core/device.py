@@ -36,6 +36,9 @@ class NumpyOps:
     def copy(self, array: Any) -> Any:
         return array.copy()
 
+    def dtype(self, dtype: Any) -> Any:
+        return np.dtype(dtype)
+
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
         return np.zeros(shape, dtype)
 

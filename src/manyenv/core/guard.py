@@ -1,5 +1,6 @@
 """Lets one call at a time into an object, whether the next comes from a handler, thread or fork."""
 
+import ctypes
 import functools
 import os
 import threading
@@ -12,8 +13,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Self = TypeVar("Self")
 
-# How long `close` waits for another thread's call, before it leaves the closing to that call.
-CLOSE_WAIT_SECONDS = 3.0
+_CLOSE_SECONDS = 3.0
 _NAP_SECONDS = 0.001
 
 
@@ -30,6 +30,8 @@ class Guard:
         closed: Whether `close` has been called.
         on_release: What `close` has left for the running call to do.
         fork_obstacle: Why a forked child would have no working copy of the object, if so.
+        patience: How many seconds `close` waits for another thread's call.
+        interrupt: If given, `close` then calls it, to make that call end.
     """
 
     __slots__ = (
@@ -38,7 +40,9 @@ class Guard:
         "closed",
         "fork_obstacle",
         "free",
+        "interrupt",
         "on_release",
+        "patience",
         "thread",
     )
 
@@ -48,6 +52,8 @@ class Guard:
         self.closed = False
         self.on_release: Callable[[], object] | None = None
         self.fork_obstacle: str | None = None
+        self.patience = _CLOSE_SECONDS
+        self.interrupt: Callable[[], None] | None = None
         self._inherited: str | None = None  # In a forked child: why the object cannot be used.
         _guards.add(self)
 
@@ -95,15 +101,27 @@ class Guard:
 
     def close(self, release: Callable[[], object]) -> None:
         """Call `release` once no call is running: now, or at the end of the one that is."""
-        if not self.closed:
+        if self._inherited:
+            # What `release` would end is the parent's. Even to free it could hang this process,
+            # as a library's destructor waits for threads that the fork did not bring.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(release))
             self.closed = True
-            # In a forked child, what `release` would end is the parent's.
-            self.on_release = None if self._inherited else release
-        deadline = time.monotonic() + CLOSE_WAIT_SECONDS
+            return
+        if not self.closed:
+            self.on_release, self.closed = release, True
+        self._await_closing(self.patience)
+        # A call on this thread cannot go on until we return, so it has not had its time.
+        had_its_time = self.thread != threading.get_ident() or not self.patience
+        if self.on_release and had_its_time and (interrupt := self.interrupt):
+            interrupt()
+            self._await_closing(_CLOSE_SECONDS)
+
+    def _await_closing(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
         self.finish_closing()
         while self.on_release and self.thread != threading.get_ident():
-            if time.monotonic() > deadline:
-                break
+            if time.monotonic() >= deadline:
+                return
             time.sleep(_NAP_SECONDS)
             self.finish_closing()
 
@@ -115,7 +133,7 @@ class Guard:
         except AttributeError:
             return
         try:
-            self.thread = thread
+            self.thread, self.interrupt = thread, None
             if self.on_release:
                 self.on_release()
         finally:

@@ -195,6 +195,9 @@ class WaitingShard(Protocol):
     def abandon(self) -> None:
         """Stop waiting for the rows that were begun."""
 
+    def interrupt(self) -> None:
+        """As `Interruptible.interrupt`."""
+
 
 class SnapshotInspection(NamedTuple):
     """What a look at a shard's live envs, and at their code, says about saving them."""
@@ -257,6 +260,8 @@ class SourceTraits:
     cannot_rebuild: str | None = None
     # Why a forked child has no working copy of a shard that runs in this process, if it has not.
     cannot_fork: str | None = None
+    # Given several threads, a shard cannot step without them. A forked child has none.
+    needs_its_threads: bool = False
     # By capability, what to tell a user who needs one that it lacks.
     remedies: Mapping[str, str] = field(default_factory=dict)
 
@@ -310,6 +315,14 @@ class Runner(Protocol):
 
     def settle(self) -> None:
         """Wait for all work under way, and drop its results."""
+
+
+@runtime_checkable
+class Interruptible(Protocol):
+    """An executor whose waiting can be cut short, when its pool is being closed."""
+
+    def interrupt(self) -> None:
+        """Make the call that is waiting fail soon. Any thread may call it, at any time."""
 
 
 class Executor(Runner, Protocol):

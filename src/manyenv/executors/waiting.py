@@ -20,5 +20,8 @@ class WaitingExecutor(InlineExecutor):
     def collect(self, wait: int) -> list[tuple[list[int], StepExtras | None]]:
         return [self._waiting.finished(wait > 0)]
 
+    def interrupt(self) -> None:
+        self._waiting.interrupt()
+
     def settle(self) -> None:
         self._waiting.abandon()

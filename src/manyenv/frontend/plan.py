@@ -82,6 +82,8 @@ class Plan:
         """Why a forked child would have no working copy of the envs, if it would not."""
         if not isinstance(executor, InlineExecutor):
             return f"its envs run on the parent's workers (backend {executor.backend!r})"
+        if executor.num_workers > 1 and self.source.traits.needs_its_threads:
+            return "its envs run on the parent's threads"
         if description.device is not None and description.device.device.type != "cpu":
             return f"its tensors are on {description.device.device}"
         return self.source.traits.cannot_fork

@@ -15,7 +15,16 @@ from manyenv.core.copies import own_copy
 from manyenv.core.errors import Unsupported
 from manyenv.core.guard import Guard
 from manyenv.core.layout import Layout
-from manyenv.core.shard import Assign, Call, Executor, Query, Runner, Source, StepRequest
+from manyenv.core.shard import (
+    Assign,
+    Call,
+    Executor,
+    Interruptible,
+    Query,
+    Runner,
+    Source,
+    StepRequest,
+)
 from manyenv.pool.actions import ActionWriter
 from manyenv.pool.agents.actions import AgentActionWriter
 from manyenv.pool.agents.pipeline import AgentPipeline
@@ -81,6 +90,10 @@ class Engine:
         self._snapshot_check = snapshot_check
         self._guard = Guard()
         self._guard.fork_obstacle = fork_obstacle
+        if isinstance(executor, Interruptible):
+            self._guard.interrupt = executor.interrupt
+            # Waiting for simulators is no work that could be finished first.
+            self._guard.patience = 0.0 if source.traits.waits else self._guard.patience
         self._closers = ExitStack()
         self._closers.callback(executor.close)
         # Through the guard, since at exit a daemon thread may still be in a step.

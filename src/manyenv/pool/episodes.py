@@ -33,6 +33,8 @@ class Episodes:
         self._ops = ops
         self._xp = ops.xp
         self._commands = commands
+        # NextStep's commands are its `ended` mask, which is quicker to copy than to convert.
+        self._as_mask = commands.view(ops.dtype(np.bool_))
         self._nobody = commands != commands
         self.set_mode(mode)
         self.forget("has not been reset yet")
@@ -84,10 +86,13 @@ class Episodes:
         """Command the rows in the mask `rows`, or all, to step. Returns which will truly step."""
         if not self._all_started:
             self.require_started(rows)
-        command = self.ended if self._next_step else self._fixed_command(rows)
         if rows is None:
-            self._commands[...] = command
+            if self._next_step:
+                self._as_mask[...] = self.ended
+            else:
+                self._commands[...] = self._fixed_command(None)
             return ~self.ended
+        command = self.ended if self._next_step else self._fixed_command(rows)
         self._write(command, rows, others_rest=True)
         return rows & ~self.ended
 
@@ -131,7 +136,7 @@ class Episodes:
 
     def release(self) -> None:
         """Let go of the buffer."""
-        del self._commands
+        del self._commands, self._as_mask
 
     def _request(self, commands: frozenset[int]) -> StepRequest:
         # A shard on the host reads its commands for itself, and has a quick path for `EVERY_ROW`.

@@ -38,6 +38,7 @@ class Pipeline:
 
     def set_mode(self, mode: AutoresetMode, dense_finals: bool, env_infos: bool) -> None:
         self._same_step = mode is AutoresetMode.SAME_STEP
+        self._outcome = StepOutcome(None, None, None, None, None, self._same_step, self.learn)
         self.dense_finals, self.env_infos = dense_finals, env_infos
         self._plan()
 
@@ -56,7 +57,7 @@ class Pipeline:
 
     def release(self) -> None:
         """Let go of the buffers."""
-        del self._buffers, self.results
+        del self._buffers, self.results, self._outcome
         self.stages = []
 
     def before_reset(self, rows: Any) -> None:
@@ -140,8 +141,9 @@ class Pipeline:
         if restarted is not None:
             put(info, "restarted", restarted, everyone.copy())
         if self.stages:
-            same_step, learn = self._same_step, self.learn
-            outcome = StepOutcome(rows, valid, ended, restarted, abandoned, same_step, learn)
+            outcome = self._outcome
+            outcome.rows, outcome.valid, outcome.ended = rows, valid, ended
+            outcome.restarted, outcome.abandoned, outcome.learn = restarted, abandoned, self.learn
             for stage in self.stages:
                 stage.after_step(outcome, info)
         if self._same_step:

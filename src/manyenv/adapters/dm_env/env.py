@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode
 from manyenv.adapters.dm_env.nests import Nest
 from manyenv.adapters.restarts import refuse_restarts
 from manyenv.core.copies import own_copy
+from manyenv.core.guard import Guard, guarded
 from manyenv.pool.arguments import Seed, read_seeds
 from manyenv.pool.pool import Pool, engine_of
 
@@ -31,7 +32,7 @@ class PoolEnvironment(Environment):
         engine = engine_of(envs, "to_dm_env()")
         refuse_restarts(engine, "to_dm_env()", allow_restarts)
         read_seeds(seed, envs.num_envs)
-        self.pool = envs
+        self.pool, self._engine = envs, engine
         self.num_envs = envs.num_envs
         self._batch = (envs.num_envs,)
         self._ops = engine.ops
@@ -39,22 +40,28 @@ class PoolEnvironment(Environment):
         self._action = Nest(engine.description.action)
         self._seed = own_copy(seed)
         self._is_new = True
+        self._guard = Guard()
         # Last, so that a refusal leaves the pool as it was.
         engine.claim("to_dm_env()", AutoresetMode.NEXT_STEP)
 
+    @guarded
     def reset(self) -> TimeStep:
         """Start a new episode in every row."""
-        observations, _ = self.pool.reset(seed=self._seed)
+        return self._reset()
+
+    def _reset(self) -> TimeStep:
+        observations, _ = self._engine.reset(seed=self._seed)
         self._seed, self._is_new = None, False
         nobody = self._ops.zeros(self._batch, np.bool_)
         rewards = self._ops.zeros(self._batch, np.float64)
         return self._time_step(observations, rewards, ~nobody, nobody, nobody)
 
+    @guarded
     def step(self, action: Any) -> TimeStep:
         """Step every row. One that was LAST starts a new episode instead, as all do at first."""
         if self._is_new:
-            return self.reset()
-        observations, rewards, terminated, truncated, info = self.pool.step(action)
+            return self._reset()
+        observations, rewards, terminated, truncated, info = self._engine.step(action)
         ended = terminated | truncated
         # A step lost to a fault is not valid either, but it ends its episode.
         return self._time_step(observations, rewards, ~info["valid"] & ~ended, ended, terminated)

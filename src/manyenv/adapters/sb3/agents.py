@@ -18,11 +18,13 @@ from manyenv.adapters.sb3.vec_env import PoolVecEnv
 from manyenv.core.agents import OWN_KEYS
 from manyenv.core.blanks import blank_of
 from manyenv.core.errors import Unsupported
+from manyenv.core.guard import Guard
 from manyenv.core.layout import Layout
 from manyenv.core.ledger import AgentLedger
 from manyenv.multi.flat import FlatPool
 from manyenv.multi.pool import MultiPool, engine_under
 from manyenv.pool.infos import Info
+from manyenv.pool.results import Step
 
 _HIDDEN = OWN_KEYS - {"action_mask", "state"}
 
@@ -58,21 +60,21 @@ class AgentVecEnv(PoolVecEnv):
         Access.__init__(self, envs, engine, self._observations.space, self._actions.space)
         self._log = EpisodeLog([False] * self.num_envs)
         self._everyone = np.arange(self.num_envs)
-        self._pending: Any = None
+        self._guard, self._pending = Guard(), {}
         self._blank = self._layout.join([blank_of(leaf) for leaf in self._layout.leaves])
         self._active = np.zeros(self.num_envs, np.bool_)
         self._ledger = AgentLedger()  # By row.
 
-    def reset(self) -> VecEnvObs:
+    def _reset(self) -> VecEnvObs:
         # `seed(s)` gives row i `s + i`, which is what env i is to get.
         self._seeds: list[int | None] = self._seeds[: self._multi.num_envs]
-        observations = super().reset()
+        observations = super()._reset()
         agents: Any = self._engine.buffers.agents
         self._active, self._ledger = agents.active.flatten(), AgentLedger()
         return observations
 
-    def step_wait(self) -> VecEnvStepReturn:
-        observations, rewards, terminated, truncated, batch = self._step()
+    def _convert(self, step: Step) -> VecEnvStepReturn:
+        observations, rewards, terminated, truncated, batch = step
         acted, active, over = self._active, batch["active"], batch["episode_over"]
         self._active = active
         # The log has the envs' own rewards, even if the pool is normalised.

@@ -1,6 +1,7 @@
 """A pool behind Stable-Baselines3's `VecEnv`."""
 
 from collections.abc import Iterable
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from manyenv.adapters.sb3.actions import Actions
 from manyenv.adapters.sb3.episode_log import EpisodeLog
 from manyenv.adapters.sb3.infos import unbatch
 from manyenv.adapters.sb3.observations import Observations
+from manyenv.core.guard import Guard, guarded
 from manyenv.core.layout import Layout
 from manyenv.pool.infos import Info, vacate
 from manyenv.pool.pool import Pool, engine_of
@@ -43,13 +45,19 @@ class PoolVecEnv(Access):
         super().__init__(envs, engine, self._observations.space, self._actions.space)
         self._log = EpisodeLog(self._monitored())
         self._everyone = np.arange(self.num_envs)
-        self._pending: Any = None
+        self._guard = Guard()
+        # By thread, so that no thread's `step` ever waits for another's actions.
+        self._pending: dict[int, Any] = {}
         keys = ["valid", "final_obs", "final_info"]
         keys += ["episode"] * engine.has_statistics + ["restarted"] * engine.restarts
         self._pool_keys = frozenset(keys + [f"_{key}" for key in keys])
 
+    @guarded
     def reset(self) -> VecEnvObs:
-        self._pending = None
+        return self._reset()
+
+    def _reset(self) -> VecEnvObs:
+        self._pending.clear()
         seed = None if all(seed is None for seed in self._seeds) else self._seeds
         groups = self._option_groups()
         for number, (options, rows) in enumerate(groups):
@@ -67,10 +75,21 @@ class PoolVecEnv(Access):
         return self._observations.batch(observations)
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._pending = self._actions.restore(actions)
+        self._pending[get_ident()] = self._actions.restore(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        observations, rewards, terminated, truncated, batch = self._step()
+        actions = self._pending.pop(get_ident(), None)
+        if actions is None and len(self._pending) == 1:
+            actions = self._pending.popitem()[1]  # One thread has handed the step to another.
+        return self._guard.run("step()", self._step, actions)
+
+    def _step(self, actions: Any) -> VecEnvStepReturn:
+        if actions is None:
+            raise RuntimeError("no step is under way: call step_async() before step_wait()")
+        return self._convert(self.pool.step(actions))
+
+    def _convert(self, step: Step) -> VecEnvStepReturn:
+        observations, rewards, terminated, truncated, batch = step
         fetch = self._fetch
         self._log.add(self._engine.last_rewards())
         dones = fetch(terminated | truncated)
@@ -86,12 +105,6 @@ class PoolVecEnv(Access):
                 self.reset_infos[row], infos[row] = first, last
         rewards = fetch(rewards).astype(np.float32)
         return self._observations.batch(observations), rewards, dones, infos
-
-    def _step(self) -> Step:
-        if self._pending is None:
-            raise RuntimeError("no step is under way: call step_async() before step_wait()")
-        actions, self._pending = self._pending, None
-        return self.pool.step(actions)
 
     def _env_infos(self, batch: Info, ended: np.ndarray) -> tuple[list[Info], list[Info]]:
         """Each row's info, and apart those of the rows `ended`, which are from their reset."""

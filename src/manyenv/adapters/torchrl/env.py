@@ -13,6 +13,7 @@ from manyenv.adapters.restarts import refuse_restarts
 from manyenv.adapters.torchrl.entries import Key, entries
 from manyenv.adapters.torchrl.seeds import WaitingSeeds
 from manyenv.core.device import TorchOps
+from manyenv.core.guard import Guard, guarded
 from manyenv.pool.pool import Pool, engine_of
 
 _FLAGS: dict[Key, torch.dtype] = {
@@ -46,7 +47,8 @@ class PoolEnv(EnvBase):
             # No row is ever done after a reset, and TorchRL's check of that waits for the device.
             allow_done_after_reset=not ops.readable,
         )
-        self.pool = envs
+        self.pool, self._engine = envs, engine
+        self._guard = Guard()
         self._ops = ops
         self._seeds = WaitingSeeds(count, ops)
         self._observation_layout = observation = engine.observation_layout
@@ -86,6 +88,7 @@ class PoolEnv(EnvBase):
             composite[key] = spec
         return composite
 
+    @guarded
     def _reset(
         self,
         tensordict: TensorDictBase | None,
@@ -101,16 +104,17 @@ class PoolEnv(EnvBase):
 
     def _reset_rows(self, mask: Any, seed: Any = None, options: Any = None) -> TensorDictBase:
         waiting = self._seeds.due(mask)
-        observations, _ = self.pool.reset(
+        observations, _ = self._engine.reset(
             seed=waiting if seed is None else seed, options=options, mask=mask
         )
         self._seeds.spend(waiting)
         blank = {key: self._zeros(dtype) for key, dtype in (_FLAGS | self._reports).items()}
         return self._pack(observations, blank)
 
+    @guarded
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
         mask = self._mask(tensordict, "_step")
-        observations, rewards, terminated, truncated, info = self.pool.step(
+        observations, rewards, terminated, truncated, info = self._engine.step(
             self._actions(tensordict), mask
         )
         columns: dict[Key, torch.Tensor] = {
@@ -130,6 +134,7 @@ class PoolEnv(EnvBase):
         columns["reward"] = self._column(rewards, torch.float32)
         return self._pack(observations, columns)
 
+    @guarded
     def maybe_reset(self, tensordict: TensorDictBase) -> TensorDictBase:
         """Reset the rows that are done. Off the CPU, it does not ask whether there are any."""
         mask = self._mask(tensordict, "done")
@@ -141,7 +146,7 @@ class PoolEnv(EnvBase):
 
     def set_seed(self, seed: int | None = None, static_seed: bool = False) -> int | None:
         """Row i's next episode has `seed + i`, or with `static_seed` every row's has `seed`."""
-        self._seeds.set(seed, same_for_all=static_seed)
+        self._guard.run("set_seed()", self._seeds.set, seed, same_for_all=static_seed)
         return super().set_seed(seed, static_seed)
 
     def _set_seed(self, seed: int | None) -> None:

@@ -300,6 +300,11 @@ class ProcessExecutor(WorkerExecutor):
         self._finished[worker].discard()
         self._listen()
 
+    def interrupt(self) -> None:
+        self._replaces_workers = False
+        for process in list(self._workers.values()):
+            process.stop()
+
     def close(self) -> None:
         # A fork of the trainer inherits this object, but the workers are not its to end.
         if os.getpid() != self._owner:

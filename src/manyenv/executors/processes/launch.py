@@ -100,6 +100,10 @@ class WorkerProcess:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(seconds)
 
+    def stop(self) -> None:
+        """End the worker alone. Any thread may call it; `kill` must still follow."""
+        self._process.kill()
+
     def kill(self) -> None:
         """End the worker and whatever its envs started."""
         if sys.platform != "win32":

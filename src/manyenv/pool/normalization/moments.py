@@ -19,6 +19,10 @@ class Moments:
         self._name, self._ops = name, ops
         self._epsilon, self._clip = epsilon, clip
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Version 0.1 called `_ops` so.
+        vars(self).update({"_ops" if key == "_place" else key: v for key, v in state.items()})
+
     def absorb(self, values: Any, rows: Any) -> None:
         """Add the rows of a mask."""
         raise NotImplementedError

@@ -46,6 +46,7 @@ class Normalizer:
             # A pickle from version 0.1 holds the statistics' fields itself.
             statistics = object.__new__(RunningStatistics)
             vars(statistics).update({k[1:]: v for k, v in state.items() if k.startswith("_")})
+            statistics.ops = vars(statistics).pop("place")
             state = {"frozen": state["frozen"], "_statistics": statistics}
         vars(self).update(state)
 

@@ -13,7 +13,10 @@ from manyenv.pool.stateful import Stateful
 
 @dataclass(slots=True)
 class StepOutcome:
-    """What a step did. Each mask has an entry for each of `rows`, and may be a tensor."""
+    """What a step did. Each mask has an entry for each of `rows`, and may be a tensor.
+
+    One object serves for every step, so a stage must not keep it.
+    """
 
     rows: np.ndarray | None  # The rows that came back through `recv`, or None for all.
     valid: Any  # The step was a real transition.

@@ -8,7 +8,7 @@ import numpy as np
 
 from manyenv.core.buffers import Arrays, Buffers
 from manyenv.core.device import NumpyOps
-from manyenv.pool.infos import Info, put
+from manyenv.pool.infos import Info
 from manyenv.pool.stages.stage import Stage, StepOutcome
 from manyenv.pool.stateful import Stateful, require_fit
 from manyenv.state import columns
@@ -24,6 +24,7 @@ class EpisodeStatistics(Stage):
 
     def __init__(self, buffers: Buffers, ops: NumpyOps) -> None:
         self._rewards, self._ops = buffers.rewards, ops
+        self._copy = np.ndarray.copy if ops.xp is np else ops.copy
         shape = buffers.agents.alive.shape if buffers.agents else (len(buffers.commands),)
         self._returns = ops.zeros(tuple(buffers.rewards.shape), np.float64)
         self._lengths = ops.zeros(shape, np.int64)
@@ -44,7 +45,7 @@ class EpisodeStatistics(Stage):
             self.before_reset(cut if rows is None else rows[cut])
             rewards, valid, ended = np.where(cut, 0, rewards), valid & ~cut, ended & ~cut
         if episode := self.add(rows, rewards, valid, ended):
-            put(info, "episode", episode, self._ops.copy(ended))
+            info["episode"], info["_episode"] = episode, self._copy(ended)
 
     def add(
         self, rows: np.ndarray | None, rewards: Any, valid: Any, ended: Any
@@ -58,21 +59,20 @@ class EpisodeStatistics(Stage):
         else:
             returns[rows] += rewards
             lengths[rows] += valid
-        places = ended.nonzero()
-        if not len(places[0]):
+        index = ended.nonzero()
+        if not len(index[0]):
             return None
-        finished = places if rows is None else (rows[places[0]], *places[1:])
-        now, shape = self._now(), ended.shape
-        episode = {
-            "r": np.zeros(rewards.shape),
-            "l": np.zeros(shape, np.int64),
-            "t": np.zeros(shape),
-        }
-        episode["r"][places] = returns[finished]
-        episode["l"][places] = lengths[finished]
-        episode["t"][places] = now - start_times[finished]
+        # A plain array is a quicker index than a tuple of one.
+        finished = places = index[0] if len(index) == 1 else index
+        if rows is not None:
+            finished = rows[places] if len(index) == 1 else (rows[index[0]], *index[1:])
+        now, shape = time.perf_counter() - self._epoch, ended.shape
+        r, length, t = np.zeros(rewards.shape), np.zeros(shape, np.int64), np.zeros(shape)
+        r[places] = returns[finished]
+        length[places] = lengths[finished]
+        t[places] = now - start_times[finished]
         returns[finished], lengths[finished], start_times[finished] = 0.0, 0, now
-        return episode
+        return {"r": r, "l": length, "t": t}
 
     def add_steps(self, rewards: Any, valid: Any, ended: Any, over: Any) -> None:
         """Count steps that were taken elsewhere. `over` is for `AgentStatistics`."""

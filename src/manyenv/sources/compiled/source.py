@@ -109,6 +109,10 @@ class CompiledSource:
         limit = env.max_episode_steps
         if limit is not None and not (isinstance(limit, int | np.integer) and limit > 0):
             raise ValueError(f"max_episode_steps must be a positive integer or None, got {limit!r}")
+        if limit is not None and limit > NO_LIMIT:
+            raise ValueError(
+                f"max_episode_steps must be below 2**63 for a compiled env, got {limit}"
+            )
         return values | {LIMIT: np.asarray(limit or NO_LIMIT, np.int64)}
 
     def _add_row(self, row: int, num_envs: int) -> None:

@@ -112,6 +112,8 @@ class ExternalShard:
     def close(self) -> None:
         self._exchange.close()
 
+    interrupt = close
+
     def _actions(self, rows: np.ndarray) -> list[Any]:
         layout = self.description.action
         leaves = [buffer[rows] for buffer in self._buffers.actions]

@@ -14,6 +14,8 @@ from manyenv.sources.mujoco.rows import NO_LIMIT
 from manyenv.sources.mujoco.shard import MujocoShard
 from manyenv.sources.mujoco.task import Task
 
+_TRAITS = SourceTraits(needs_its_threads=True)
+
 
 @dataclass
 class MujocoSource:
@@ -24,7 +26,7 @@ class MujocoSource:
     limit: int | None
 
     kind: str = "MuJoCo"
-    traits: SourceTraits = dataclasses.field(default_factory=SourceTraits)
+    traits: SourceTraits = dataclasses.field(default_factory=lambda: _TRAITS)
     capabilities: frozenset[str] = CAPABILITIES
     backends: tuple[str, ...] = ("threads", "inline", "processes")
     native: bool = True

@@ -1,0 +1,154 @@
+"""A call from a signal handler is right, or is refused."""
+
+import contextlib
+import signal
+
+import numpy as np
+import pytest
+from support.calls import CALLS
+from support.envs import CompiledCounter, Counter
+
+import manyenv
+
+
+@contextlib.contextmanager
+def handling(number, handler):
+    previous = signal.signal(number, lambda *_: handler())
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(number, previous)
+
+
+class Signalled(Counter):
+    def step(self, action):
+        signal.raise_signal(signal.SIGUSR1)
+        return super().step(action)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_handler_is_refused_in_mid_step_and_the_step_goes_on(make, name):
+    envs, refusals = make(Signalled, 1, backend="inline", episode_stats=True), []
+    envs.reset()
+    snapshot = envs.snapshot()
+
+    def handler():
+        with pytest.raises(RuntimeError, match="set a flag in the handler") as refusal:
+            CALLS[name](envs, snapshot)
+        refusals.append(refusal)
+
+    with handling(signal.SIGUSR1, handler):
+        steps = [envs.step([1]) for _ in range(3)]
+    assert len(refusals) == 3
+    assert [step[1].item() for step in steps] == [11, 21, 31]
+    assert steps[-1][4]["episode"]["r"].item() == 63
+
+
+@pytest.mark.parametrize("env", [Counter, CompiledCounter])
+def test_snapshots_at_any_moment_are_exact_or_refused(make, backend, env):
+    envs, snapshots, refusals = make(env, 2, backend=backend, episode_stats=True), [], []
+    envs.reset()
+    envs.snapshot()
+
+    def handler():
+        try:
+            snapshots.append(envs.snapshot())
+        except RuntimeError as refusal:
+            refusals.append(str(refusal))
+        signal.setitimer(signal.ITIMER_PROF, 0.0005)
+
+    with handling(signal.SIGPROF, handler):
+        signal.setitimer(signal.ITIMER_PROF, 0.0005)
+        while min(len(snapshots), len(refusals)) < 10:
+            info = envs.step([1, 1])[4]
+            assert "episode" not in info or info["episode"]["r"].tolist() == [63, 63]
+            sum(range(1000))  # The trainer's own work, in which a snapshot can be had.
+    assert all("To checkpoint on a signal" in refusal for refusal in refusals)
+    for snapshot in snapshots:
+        envs.restore(snapshot)
+        (episode,) = [i["episode"] for *_, i in map(envs.step, [[1, 1]] * 4) if "episode" in i]
+        assert (episode["l"].tolist(), episode["r"].tolist()) == ([3, 3], [63, 63])
+
+
+def test_a_handlers_close_lets_the_step_finish(make):
+    closed = []
+
+    class Closing(Signalled):
+        def close(self):
+            closed.append(self.counts[1])
+
+    envs = make(Closing, 2, backend="inline")
+    envs.reset()
+    with handling(signal.SIGUSR1, envs.close):
+        assert envs.step([0, 1])[1].tolist() == [10, 11]
+    assert (envs.closed, closed) == (True, [1, 1])
+    with pytest.raises(RuntimeError, match="the pool is closed"):
+        envs.step([0, 1])
+
+
+def test_a_handler_may_close_and_exit_in_mid_step(run_script, backend, tmp_path):
+    run_script(f"""
+        import os, pathlib, signal, sys, time, gymnasium, manyenv
+        trainer = os.getpid()
+
+        class Slow(gymnasium.Wrapper):
+            def step(self, action):
+                os.kill(trainer, signal.SIGTERM)
+                time.sleep(0.2)
+                return super().step(action)
+
+            def close(self):
+                pathlib.Path("closed").touch()
+
+        envs = manyenv.make("CartPole-v1", 1, wrappers=[Slow], backend={backend!r})
+        signal.signal(signal.SIGTERM, lambda *_: (envs.close(), sys.exit(0)))
+        envs.reset()
+        envs.step([0])
+        sys.exit(1)
+    """)
+    assert (tmp_path / "closed").exists()
+
+
+@pytest.mark.parametrize("name", ["step", "reset", "collect"])
+def test_collect_fails_if_a_handler_moves_the_rows_between_its_steps(make, name):
+    envs = make(Counter, 1, backend="inline")
+
+    def policy(observations):
+        signal.raise_signal(signal.SIGUSR1)
+        return [0]
+
+    with (
+        handling(signal.SIGUSR1, lambda: CALLS[name](envs, None)),
+        pytest.raises(RuntimeError, match="A handler should only set a flag"),
+    ):
+        manyenv.collect(envs, policy, 4)
+
+
+def test_a_policy_may_look_ahead_if_it_puts_the_rows_back(make):
+    envs = make(Counter, 1, backend="inline")
+
+    def policy(observations, restores=True):
+        here = envs.snapshot()
+        ahead = envs.step([1])[1]
+        if restores:
+            envs.restore(here)
+        return np.int64(ahead > 20) * envs.get_attr("length")[0] // 3
+
+    assert manyenv.collect(envs, policy, 3).reward[:, 0].tolist() == [10, 21, 31]
+    assert manyenv.evaluate(envs, policy, 1, progress=False).returns.tolist() == [62]
+    envs.reset()
+    with pytest.raises(RuntimeError, match="must restore the pool"):
+        manyenv.collect(envs, lambda observations: policy(observations, restores=False), 1)
+
+
+def test_a_snapshot_during_an_evaluation_holds_the_running_statistics(make):
+    envs, snapshots = make("CartPole-v1", 2), []
+    manyenv.normalize(envs)
+
+    def policy(observations):
+        snapshots.append(envs.snapshot())
+        return [0, 0]
+
+    manyenv.evaluate(envs, policy, 2, progress=False)
+    assert envs.restore(snapshots[0]).shape == (2, 4)
