@@ -8,7 +8,7 @@ from support.compare import assert_same
 from support.envs import Scripted
 
 import manyenv
-from manyenv.pool.infos import batch_infos
+from manyenv.core.batching import batch_infos
 
 
 def stepped_info(make, backend, *infos, **settings):

@@ -8,10 +8,10 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from manyenv.core.batching import Info
 from manyenv.core.closing import Closing
 from manyenv.multi.weave import Interleaver, rows_of
 from manyenv.pool.arguments import Seed, read_env_ids, read_mask
-from manyenv.pool.infos import Info
 from manyenv.pool.results import Step
 from manyenv.pool.snapshots.snapshot import Snapshot
 

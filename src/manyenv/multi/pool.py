@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from manyenv.core.agents import Agent, ByAgent
+from manyenv.core.batching import Info
 from manyenv.core.closing import Closing
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
@@ -19,7 +20,6 @@ from manyenv.multi.flat import FlatPool
 from manyenv.multi.weave import Interleaver, MultiStep
 from manyenv.pool.arguments import Seed
 from manyenv.pool.engine import Engine
-from manyenv.pool.infos import Info
 from manyenv.pool.pool import Pool, engine_of
 from manyenv.pool.snapshots.snapshot import Snapshot
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.agents import OWN_KEYS, Agent, AgentLayout, ByAgent, info_key
+from manyenv.core.batching import Info, batch_blocks, put, vacate
 from manyenv.core.layout import Layout, Leaf
 from manyenv.core.shard import InfoBlock
 from manyenv.core.values import SpaceMismatch, as_numbers, batch_values, unbatch_values
-from manyenv.pool.infos import Info, batch_blocks, put, vacate
 from manyenv.pool.results import Step
 
 MultiStep = tuple[ByAgent, ByAgent, ByAgent, ByAgent, Info]

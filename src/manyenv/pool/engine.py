@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from manyenv.core.batching import Info
 from manyenv.core.buffers import Buffers, ShardSpec
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import Unsupported
@@ -32,7 +33,6 @@ from manyenv.pool.arguments import Seed, Seeds, read_env_ids, read_mask, read_re
 from manyenv.pool.capabilities import lacking
 from manyenv.pool.episodes import Episodes
 from manyenv.pool.in_flight import InFlightRows
-from manyenv.pool.infos import Info
 from manyenv.pool.loan import Loan
 from manyenv.pool.pipeline import Pipeline
 from manyenv.pool.results import Step

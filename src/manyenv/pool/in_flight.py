@@ -5,8 +5,8 @@ from collections import deque
 
 import numpy as np
 
+from manyenv.core.batching import split_blocks
 from manyenv.core.shard import Infos, Runner, StepExtras, StepRequest
-from manyenv.pool.infos import split_blocks
 
 # A wait with a deadline sleeps between looks, for an eighth of the time that it has lasted.
 _SHORTEST_NAP, _LONGEST_NAP = 2e-5, 2e-3

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from manyenv.core.batching import Info, put, vacate
 from manyenv.core.buffers import Buffers, ShardSpec
 from manyenv.core.layout import Layout
 from manyenv.core.shard import StepExtras
 from manyenv.pool.episodes import Episodes
-from manyenv.pool.infos import Info, put, vacate
 from manyenv.pool.results import Results, Step
 from manyenv.pool.stages.device_faults import DeviceFaults
 from manyenv.pool.stages.stage import Stage, StepOutcome

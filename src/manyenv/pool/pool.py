@@ -8,10 +8,10 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
+from manyenv.core.batching import Info
 from manyenv.core.shard import Assign, Call
 from manyenv.pool.arguments import Seed, read_env_ids
 from manyenv.pool.engine import Engine
-from manyenv.pool.infos import Info
 from manyenv.pool.results import Step
 from manyenv.pool.snapshots import capture
 from manyenv.pool.snapshots.snapshot import Snapshot

@@ -6,13 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.batching import (
+    Info,
+    batch_blocks,
+    batch_dense_infos,
+    batch_infos,
+    put,
+    split_blocks,
+)
 from manyenv.core.buffers import Buffers, ShardSpec
 from manyenv.core.commands import REST
 from manyenv.core.copies import own_copy
 from manyenv.core.layout import Layout, Leaf
 from manyenv.core.shard import Infos, StepExtras
 from manyenv.core.values import batch_values
-from manyenv.pool.infos import Info, batch_blocks, batch_dense_infos, batch_infos, put, split_blocks
 
 Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]
 

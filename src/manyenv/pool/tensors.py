@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.batching import Info, put
 from manyenv.core.buffers import Buffers, ShardSpec
 from manyenv.core.device import TorchOps
 from manyenv.core.infos import union
 from manyenv.core.layout import Layout, Leaf
 from manyenv.core.shard import StepExtras
 from manyenv.core.values import SpaceMismatch, integer_limits
-from manyenv.pool.infos import Info, put
 
 
 class TensorActionWriter:

@@ -10,11 +10,11 @@ import numpy as np
 
 from manyenv.adapters.jax.host_call import Arrays
 from manyenv.adapters.jax.outputs import Output
+from manyenv.core.batching import Info
 from manyenv.core.infos import POOL_KEYS
 from manyenv.core.layout import Path
 from manyenv.core.values import SpaceMismatch, as_numbers, conform, first_true
 from manyenv.pool.engine import Engine
-from manyenv.pool.infos import Info
 
 
 class _Answer(NamedTuple):

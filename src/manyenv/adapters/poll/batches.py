@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from manyenv.adapters.poll.turn import Landed
+from manyenv.core.batching import info_of_row
 from manyenv.core.layout import Layout, Leaf
 from manyenv.core.values import batch_values, unbatch_values
 from manyenv.pool.engine import Engine
-from manyenv.pool.infos import info_of_row
 from manyenv.pool.results import Step
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from manyenv.adapters.poll.batches import join_actions, split_results
 from manyenv.adapters.poll.turn import Agents, Landed
+from manyenv.core.batching import Info, put
 from manyenv.pool.arguments import Seed
 from manyenv.pool.engine import Engine
-from manyenv.pool.infos import Info, put
 
 Options = dict[str, Any] | None
 

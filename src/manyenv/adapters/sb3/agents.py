@@ -16,6 +16,7 @@ from manyenv.adapters.sb3.infos import unbatch
 from manyenv.adapters.sb3.observations import Observations
 from manyenv.adapters.sb3.vec_env import PoolVecEnv
 from manyenv.core.agents import OWN_KEYS
+from manyenv.core.batching import Info
 from manyenv.core.blanks import blank_of
 from manyenv.core.errors import Unsupported
 from manyenv.core.guard import Guard
@@ -23,7 +24,6 @@ from manyenv.core.layout import Layout
 from manyenv.core.ledger import AgentLedger
 from manyenv.multi.flat import FlatPool
 from manyenv.multi.pool import MultiPool, engine_under
-from manyenv.pool.infos import Info
 from manyenv.pool.results import Step
 
 _HIDDEN = OWN_KEYS - {"action_mask", "state"}

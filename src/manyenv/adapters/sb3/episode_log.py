@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from manyenv.pool.infos import Info
+from manyenv.core.batching import Info
 
 
 class EpisodeLog:

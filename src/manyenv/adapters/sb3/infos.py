@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.batching import Info
 from manyenv.core.infos import is_mask
 from manyenv.core.values import on_host
-from manyenv.pool.infos import Info
 
 
 def unbatch(batch: Info, rows: np.ndarray) -> list[Info]:

@@ -14,9 +14,9 @@ from manyenv.adapters.sb3.actions import Actions
 from manyenv.adapters.sb3.episode_log import EpisodeLog
 from manyenv.adapters.sb3.infos import unbatch
 from manyenv.adapters.sb3.observations import Observations
+from manyenv.core.batching import Info, vacate
 from manyenv.core.guard import Guard, guarded
 from manyenv.core.layout import Layout
-from manyenv.pool.infos import Info, vacate
 from manyenv.pool.pool import Pool, engine_of
 from manyenv.pool.results import Step
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from manyenv.core.batching import Info
 from manyenv.core.buffers import Buffers
 from manyenv.core.commands import REST
-from manyenv.pool.infos import Info
 from manyenv.pool.normalization.moments import Moments
 from manyenv.pool.normalization.normalizer import Normalizer, statistics_of
 from manyenv.pool.stages.normalization import Normalization

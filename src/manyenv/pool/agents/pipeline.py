@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.agents import ByAgent, info_key
+from manyenv.core.batching import Info
 from manyenv.core.blanks import blank_of
 from manyenv.core.buffers import Buffers, ShardSpec
 from manyenv.core.device import NUMPY_OPS
@@ -14,7 +15,6 @@ from manyenv.core.layout import Layout
 from manyenv.core.shard import StepExtras
 from manyenv.core.values import unbatch_values
 from manyenv.pool.episodes import Episodes
-from manyenv.pool.infos import Info
 from manyenv.pool.pipeline import Pipeline
 from manyenv.pool.results import Step, batch_of, each_of
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.batching import Info
 from manyenv.core.buffers import Buffers
 from manyenv.core.device import NUMPY_OPS
-from manyenv.pool.infos import Info
 from manyenv.pool.stages.stage import StepOutcome
 from manyenv.pool.stages.statistics import EpisodeStatistics
 

@@ -1,7 +1,7 @@
 """Raises, now and then, the faults that a device has noted."""
 
+from manyenv.core.batching import Info
 from manyenv.core.device import STEPS_BETWEEN_READINGS, TorchOps
-from manyenv.pool.infos import Info
 from manyenv.pool.stages.stage import Stage, StepOutcome
 
 

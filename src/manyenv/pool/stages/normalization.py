@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.batching import Info
 from manyenv.core.buffers import Arrays, Buffers
 from manyenv.core.commands import REST
-from manyenv.pool.infos import Info
 from manyenv.pool.normalization.moments import Moments
 from manyenv.pool.normalization.normalizer import Normalizer, statistics_of
 from manyenv.pool.normalization.statistics import result_dtype

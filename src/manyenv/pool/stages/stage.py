@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from manyenv.core.batching import Info
 from manyenv.core.buffers import Buffers
-from manyenv.pool.infos import Info
 from manyenv.pool.stateful import Stateful
 
 

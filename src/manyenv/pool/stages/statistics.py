@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.batching import Info
 from manyenv.core.buffers import Arrays, Buffers
 from manyenv.core.device import NumpyOps
-from manyenv.pool.infos import Info
 from manyenv.pool.stages.stage import Stage, StepOutcome
 from manyenv.pool.stateful import Stateful, require_fit
 from manyenv.state import columns

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.batching import split_blocks
 from manyenv.core.buffers import Arrays, Buffers
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.copies import own_copy
@@ -21,7 +22,6 @@ from manyenv.core.shard import (
     StepExtras,
     StepRequest,
 )
-from manyenv.pool.infos import split_blocks
 from manyenv.pool.runners.restarts.record import FaultRecord
 from manyenv.pool.runners.restarts.row_config import RowConfigLog, by_identity
 from manyenv.pool.runners.wrapper import RunnerWrapper

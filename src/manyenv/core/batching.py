@@ -24,7 +24,7 @@ def batch_infos(infos: dict[int, Info], count: int) -> Info:
     for key, column in columns.items():
         has = np.zeros(count, np.bool_)
         has[list(column)] = True
-        put(batch, key, _batch_column(column, count), has)
+        put(batch, key, batch_column(column, count), has)
     return batch
 
 
@@ -108,7 +108,7 @@ def _merge_parts(parts: list[tuple[np.ndarray, Any, Any]], count: int) -> tuple[
         for i, row in enumerate(rows.tolist())
         if mask is None or mask[i]
     }
-    return _batch_column(column, count) if column else np.full(count, None, object), has
+    return batch_column(column, count) if column else np.full(count, None, object), has
 
 
 def put(batch: Info, key: Any, value: Any, has: np.ndarray) -> None:
@@ -135,7 +135,8 @@ def _move_aside(key: Any, batch: Info, value: Any, has: np.ndarray) -> None:
     put(batch, f"env_{key}", value, has)
 
 
-def _batch_column(column: dict[int, Any], count: int) -> Any:
+def batch_column(column: dict[int, Any], count: int) -> Any:
+    """The values of one key, given by place."""
     values = list(column.values())
     kinds = set(map(type, values))
     if all(issubclass(kind, dict) for kind in kinds):
