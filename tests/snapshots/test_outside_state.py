@@ -182,3 +182,4 @@ def test_a_pool_that_never_asks_does_no_work_for_snapshots(make, monkeypatch, en
     manyenv.evaluate(envs, lambda observations: [0, 0], 2)
     manyenv.collect(twin, lambda observations: [0, 0], 2)
     manyenv.to_poll(twin).poll()
+    under_way(make(envs))

@@ -13,6 +13,7 @@ from manyenv.core.errors import Unsupported, positive_or_none
 from manyenv.core.recipe import RowKwargs
 from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.families import atari
+from manyenv.frontend.ids import RegisteredEnv
 from manyenv.frontend.kwargs import read_env_kwargs, read_wrappers
 from manyenv.frontend.make import make
 from manyenv.frontend.request import Request
@@ -75,8 +76,8 @@ def pool_maker(spec: EnvSpec, defaults: dict[str, Any]) -> Callable[..., Pool]:
     return make_pool
 
 
-class _Single:
-    """Builds one env for `gymnasium.make`. A pool is built from `stands_for` instead."""
+class _Single(RegisteredEnv):
+    """Builds one env for `gymnasium.make`."""
 
     def __init__(self, env: Callable[..., Any], limit: int | None) -> None:
         self.stands_for, self._limit = env, limit

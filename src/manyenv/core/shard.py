@@ -1,5 +1,6 @@
 """The contract between a source, the executor that runs its shards, and the pool."""
 
+import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -20,6 +21,15 @@ CAPABILITIES = frozenset(
         "snapshot",  # Save and load a row exactly.
     }
 )
+
+
+@functools.singledispatch
+def declared_capabilities(envs: Any) -> frozenset[str] | None:
+    """Those of a vector env that is one of our own pools, with no trial of its snapshots.
+
+    It is None for any other. Each class of pool registers itself.
+    """
+    return None
 
 
 class StepRequest(NamedTuple):

@@ -25,6 +25,10 @@ class Stream(NamedTuple):
     order: StepRequest
 
 
+class Ping(NamedTuple):
+    """Asks nothing. Its answer shows that everything sent before it is done."""
+
+
 class Finished(NamedTuple):
     rows: list[int]
     report: StepExtras | None
@@ -35,11 +39,14 @@ class Failed(NamedTuple):
     streamed: bool = False  # It ends a `Stream`, and so is the answer to no question.
 
 
-def answer(
-    shard: Shard, message: StepRequest | Call | Assign | Query | Save | Load | Rebuild
-) -> Any:
+Question = StepRequest | Call | Assign | Query | Save | Load | Rebuild | Ping
+
+
+def answer(shard: Shard, message: Question) -> Any:
     if isinstance(message, StepRequest):
         return shard.run(message)
+    if isinstance(message, Ping):
+        return None
     if isinstance(message, Call):
         return shard.call(message)
     if isinstance(message, Rebuild):

@@ -12,7 +12,7 @@ from manyenv.core.buffers import Arrays
 from manyenv.core.errors import EnvError, EnvsLost
 from manyenv.core.shard import Assign, Call, Load, Query, Rebuild, Save, StepExtras, StepRequest
 from manyenv.executors import global_random
-from manyenv.executors.messages import Failed, Finished, Stream, take_finished
+from manyenv.executors.messages import Failed, Finished, Ping, Stream, take_finished
 
 CLOSE_SECONDS = 3.0
 
@@ -136,8 +136,7 @@ class WorkerExecutor(ABC):
         self._streaming = [set() for _ in self.blocks]
 
     def _await_idle(self, workers: list[int]) -> None:
-        # A request for no rows is answered only after everything sent before it.
-        self._send_requests(dict.fromkeys(workers, Call([], "", (), {})))
+        self._send_requests(dict.fromkeys(workers, Ping()))
         self._await_reports(workers)
 
     def _owners(self, rows: np.ndarray) -> Iterable[tuple[int, np.ndarray]]:

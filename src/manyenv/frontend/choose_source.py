@@ -86,7 +86,7 @@ def _from_spec(request: Request) -> Source:
             return source
     spec = request.spec
     creator = ids.creator_of(spec)
-    if hasattr(creator, "stands_for") and not spec.additional_wrappers:  # From `manyenv.register`.
+    if isinstance(creator, ids.RegisteredEnv) and not spec.additional_wrappers:
         env, kwargs = creator.stands_for, request.full_kwargs
         return choose_source(
             dataclasses.replace(request, env=env, kwargs=kwargs, max_episode_steps=request.limit)

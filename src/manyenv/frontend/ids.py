@@ -1,6 +1,7 @@
 """What a Gymnasium id stands for."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -23,6 +24,12 @@ NAMESPACE = "manyenv"
 
 class UnknownId(gymnasium.error.NameNotFound, ValueError):
     """No env is registered under an id."""
+
+
+class RegisteredEnv:
+    """The entry point of an id from `manyenv.register`. A pool is built from `stands_for`."""
+
+    stands_for: Callable[..., Any]
 
 
 def find_spec(name: str, advice: str) -> EnvSpec:

@@ -14,6 +14,7 @@ from manyenv.core.batching import Info
 from manyenv.core.closing import Closing
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
+from manyenv.core.shard import declared_capabilities
 from manyenv.core.values import batch_values
 from manyenv.multi import version_1
 from manyenv.multi.flat import FlatPool
@@ -207,3 +208,8 @@ def refresh_spaces(envs: Pool | MultiPool | FlatPool, observations: Layout) -> N
 def _by_agent(layout: Layout) -> dict[Agent, spaces.Space]:
     assert isinstance(layout.space, spaces.Dict)
     return dict(layout.space.items())
+
+
+@declared_capabilities.register
+def _(envs: FlatPool) -> frozenset[str]:
+    return engine_under(envs, "make()", owns=False).capabilities

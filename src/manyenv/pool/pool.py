@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
 from manyenv.core.batching import Info
-from manyenv.core.shard import Assign, Call
+from manyenv.core.shard import Assign, Call, declared_capabilities
 from manyenv.pool.arguments import Seed, read_env_ids
 from manyenv.pool.engine import Engine
 from manyenv.pool.results import Step
@@ -196,3 +196,8 @@ def engine_of(envs: Any, user: str, owns: bool = True) -> Engine:
         # It would change the autoreset mode, and the first would misread every ending.
         raise RuntimeError(f"{engine.owner} owns this pool: make another for {user}")
     return engine
+
+
+@declared_capabilities.register
+def _(envs: Pool) -> frozenset[str]:
+    return envs._engine.capabilities

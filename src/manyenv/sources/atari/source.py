@@ -24,7 +24,7 @@ class AtariSource:
     def __init__(
         self, name: str, kwargs: RowKwargs, limit: int | None, require: frozenset[str]
     ) -> None:
-        self.name, self._kwargs, self._limit = name, kwargs, limit
+        self.name, self.kwargs, self._limit = name, kwargs, limit
         rows = [read_settings(kwargs.of(row), name) for row in range(len(kwargs.own) or 1)]
         # In lockstep only ale-py can end an episode, and it has one setting for all games.
         self._lockstep = (
@@ -41,11 +41,11 @@ class AtariSource:
 
     def for_block(self, block: range) -> "AtariSource":
         part = copy.copy(self)
-        part._kwargs = self._kwargs.for_block(block)
+        part.kwargs = self.kwargs.for_block(block)
         return part
 
     def build(self, placement: Placement) -> Shard:
-        rows = [read_settings(self._kwargs.of(row), self.name) for row in placement.block]
+        rows = [read_settings(self.kwargs.of(row), self.name) for row in placement.block]
         if self._lockstep:
             return LockstepShard(rows[0], placement)
         return SeparateShard(rows, self._limit, placement)

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,29 +13,18 @@ from manyenv.core.errors import Unsupported, env_failure
 from manyenv.core.layout import path_name
 from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import SnapshotInspection
-from manyenv.sources.batched.env import BatchedEnv
+from manyenv.sources.batched.user_batch import UserBatch
 from manyenv.state import blobs, code, columns, settings
 from manyenv.state.generators import copy_state, generators_of
 from manyenv.state.objects import is_a
 from manyenv.state.plain import DTYPE_KINDS
-
-if TYPE_CHECKING:
-    from manyenv.sources.batched.user_batch import UserBatch
-
-
-def obstacle(env: BatchedEnv) -> str | None:
-    """Why this env cannot be saved, as far as its class shows at a glance."""
-    cls = type(env)
-    if all(callable(getattr(cls, name, None)) for name in ("get_state", "set_state")):
-        return None
-    return f"{cls.__name__} does not define get_state() and set_state(state)"
 
 
 class BatchSnapshots:
     """Rows can move freely, unless the env draws from a generator of the whole batch."""
 
     def __init__(
-        self, batch: "UserBatch", elapsed: Any, kwargs: RowKwargs, limit: int | None, block: range
+        self, batch: UserBatch, elapsed: Any, kwargs: RowKwargs, limit: int | None, block: range
     ) -> None:
         self._batch = batch
         self._env: Any = batch.env

@@ -12,13 +12,14 @@ import numpy as np
 from manyenv.core.buffers import ShardSpec
 from manyenv.core.copies import own_copy
 from manyenv.core.device import NUMPY_OPS, TorchOps
+from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call
 from manyenv.core.values import SpaceMismatch
 from manyenv.sources.batched.batch import Seeds
 from manyenv.sources.batched.env import BatchedEnv
-from manyenv.sources.batched.snapshot import obstacle
 
+_NO_OBJECTS = "a BatchedEnv has no object for each env"
 _SEED_BITS = 2**63 - 1
 # Knuth's constants for a 64-bit linear congruential generator (MMIX).
 _MULTIPLIER, _INCREMENT = 6364136223846793005, 1442695040888963407
@@ -45,7 +46,7 @@ class UserBatch:
         device = _device_of(env)
         self._ops = device or NUMPY_OPS
         self.max_episode_steps = env.max_episode_steps
-        unsavable = obstacle(env)
+        unsavable = _lacks_state_methods(type(env))
         if device and device.device.type == "meta":
             unsavable = "tensors on the meta device hold no values"
         lacking = {"first_ready"} if device else set()
@@ -123,17 +124,24 @@ class UserBatch:
         return self.env.step(actions)
 
     def call(self, request: Call) -> list[Any]:
-        assert not request.rows or request.name == "render"
+        if request.name != "render":
+            raise Unsupported(_NO_OBJECTS)
         return [own_copy(self.env.render_at(row)) for row in request.rows]
 
     def assign(self, request: Assign) -> None:
-        raise AssertionError("the pool refuses this")
+        raise Unsupported(_NO_OBJECTS)
 
     def env_objects(self) -> None:
         return None
 
     def close(self) -> None:
         self.env.close()
+
+
+def _lacks_state_methods(cls: type) -> str | None:
+    if all(callable(getattr(cls, name, None)) for name in ("get_state", "set_state")):
+        return None
+    return f"{cls.__name__} does not define get_state() and set_state(state)"
 
 
 def _ends_in_dict(result: Any) -> bool:

@@ -5,6 +5,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
 from manyenv.core.errors import Unsupported
+from manyenv.core.shard import declared_capabilities
 
 # Their `reset` and `step` only pass each batch through a function.
 _MAPPERS = (
@@ -28,7 +29,7 @@ def mode_of(envs: VectorEnv) -> AutoresetMode:
 def capabilities_of(envs: VectorEnv) -> frozenset[str]:
     """A vector env that ignores `reset_mask` does so silently, so only known ones are trusted."""
     core, mode = envs.unwrapped, mode_of(envs)
-    offered = set(getattr(core, "capabilities", ())) & {"seed", "masked_reset", "call"}
+    offered = set(declared_capabilities(core) or ()) & {"seed", "masked_reset", "call"}
     if isinstance(core, SyncVectorEnv | AsyncVectorEnv):
         offered |= {"seed", "masked_reset", "call"}
     elif mode is AutoresetMode.DISABLED:
@@ -67,7 +68,7 @@ def require_regular(envs: VectorEnv) -> None:
     config = getattr(core, "config", None)  # EnvPool's.
     size = config.get("batch_size") if type(config) is dict else getattr(core, "batch_size", None)
     # A pool has a `batch_size` too, but its `step` returns every row.
-    if isinstance(size, int) and 0 < size < core.num_envs and not hasattr(core, "capabilities"):
+    if isinstance(size, int) and 0 < size < core.num_envs and declared_capabilities(core) is None:
         raise Unsupported(
             f"{name} returns {size} of its {core.num_envs} envs at a time: make it without "
             "batch_size"

@@ -66,12 +66,15 @@ class CompiledSource:
 
     def for_block(self, block: range) -> "CompiledSource":
         part = copy.copy(self)
-        part._kwargs = self._kwargs.for_block(block)
-        part._values = self._values_of(block)
-        compiled = kernel_for(self._schema)
-        part._compiled = compiled if compiled.portable else None
-        part._toolchain = toolchain()
+        part.cut_down_to(block)
         return part
+
+    def cut_down_to(self, block: range) -> None:
+        """Keep only what those rows need, with a kernel that a worker need not compile again."""
+        self._values, self._kwargs = self._values_of(block), self._kwargs.for_block(block)
+        compiled = kernel_for(self._schema)
+        self._compiled = compiled if compiled.portable else None
+        self._toolchain = toolchain()
 
     def build(self, placement: Placement) -> CompiledShard:
         # On another machine, the processor may lack instructions that the kernel uses.

@@ -11,10 +11,10 @@ from manyenv.core.shard import CAPABILITIES
 from manyenv.core.values import SpaceMismatch
 from manyenv.sources.multi_agent import version_1
 from manyenv.sources.multi_agent.row import AgentRow
-from manyenv.sources.python.inner import inner_name
+from manyenv.sources.python.inner import WrapsEnv, inner_name
 
 
-class Bridge(gymnasium.Env):
+class Bridge(gymnasium.Env, WrapsEnv):
     """What Parallel and AEC envs have in common. Its episode ends when no agent is left.
 
     Snapshots know a bridge by the name of its class, so those names must stay.
@@ -25,7 +25,6 @@ class Bridge(gymnasium.Env):
         row: All that the latest reset or step gave.
     """
 
-    inner_attribute = "env"
     turn_based: bool
 
     def __init__(self, env: Any, limit: int | None, reports_state: bool) -> None:

@@ -15,9 +15,15 @@ _PETTINGZOO_WRAPPERS = {
 }
 
 
+class WrapsEnv:
+    """A class of ours that is no `gymnasium.Wrapper`, but is one layer around another env."""
+
+    env: Any
+
+
 def inner_name(env: Any) -> str | None:
     """The name of that attribute, or None if `env` is no wrapper."""
-    if isinstance(env, gymnasium.Wrapper):
+    if isinstance(env, gymnasium.Wrapper | WrapsEnv):
         return "env"
     for base in type(env).__mro__:
         package = package_of(base)
@@ -25,6 +31,4 @@ def inner_name(env: Any) -> str | None:
             return "env"
         if package == "pettingzoo" and base.__name__ in _PETTINGZOO_WRAPPERS:
             return _PETTINGZOO_WRAPPERS[base.__name__]
-        if package == "manyenv" and "inner_attribute" in vars(base):
-            return vars(base)["inner_attribute"]
     return None
