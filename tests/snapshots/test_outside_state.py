@@ -167,6 +167,7 @@ def test_a_recipe_that_cannot_be_pickled_is_judged_by_its_code(make):
         make(lambda: lock and InModule(), backend="inline").snapshot()
 
 
+@pytest.mark.filterwarnings("ignore:.*clashes with another key")
 @pytest.mark.parametrize("env", [Drift, Drifts])
 def test_a_pool_that_never_asks_does_no_work_for_snapshots(make, monkeypatch, env):
     def forbidden(*arguments, **keywords):

@@ -144,3 +144,8 @@ def read_options(cls: type[CompiledEnv], options: Mapping[str, Any]) -> dict[str
                 f"the reset option {name!r} must be like {defaults[name]!r}, got {value!r:.80}"
             ) from None
     return taken
+
+
+def elapsed_steps(env: CompiledEnv) -> int | None:
+    """In its episode, or None before its first reset."""
+    return env._elapsed_steps

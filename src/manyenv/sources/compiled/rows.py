@@ -10,7 +10,7 @@ from manyenv.core.copies import own_copy, own_data
 from manyenv.core.errors import did_you_mean
 from manyenv.core.values import SpaceMismatch, conform
 from manyenv.sources.compiled.columns import Columns
-from manyenv.sources.compiled.env import CompiledEnv
+from manyenv.sources.compiled.env import CompiledEnv, elapsed_steps
 from manyenv.sources.compiled.fields import Field, python_number
 from manyenv.sources.compiled.program import same_constant
 from manyenv.sources.compiled.schema import (
@@ -127,7 +127,7 @@ class PythonRows:
         step_high, step_low = divmod(generator["state"]["inc"], _WORD)
         spare = generator["has_uint32"] << 32 | generator["uinteger"]
         values[GENERATOR] = np.array([state_low, state_high, step_low, step_high, spare], np.uint64)
-        values[ELAPSED] = env._elapsed_steps
+        values[ELAPSED] = elapsed_steps(env)
         values[LIMIT] = env.max_episode_steps or NO_LIMIT
         for name, value in values.items():
             self._columns.set(name, row, value)

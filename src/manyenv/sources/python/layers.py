@@ -32,7 +32,7 @@ def layers_of(env: Any) -> list[Any]:
     while True:
         if type(env) not in _STATELESS:
             layers.append(env)
-        name = "_env" if type(env) is LegacyEnv else inner_name(env)
+        name = inner_name(env)
         if name is None:
             return layers
         env = getattr(env, name)

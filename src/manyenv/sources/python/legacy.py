@@ -10,6 +10,8 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import seeding
 
+from manyenv.sources.python.inner import WrapsEnv
+
 # Reading a signature takes longer than building a small env.
 _signature = functools.lru_cache(64)(inspect.signature)
 
@@ -30,7 +32,7 @@ def as_gymnasium_env(env: Any) -> gymnasium.Env:
 
 def as_given(env: gymnasium.Env) -> Any:
     """The inverse of `as_gymnasium_env`."""
-    return env._env if isinstance(env, LegacyEnv) else env
+    return env.env if isinstance(env, LegacyEnv) else env
 
 
 def is_modern(env: Any) -> bool:
@@ -88,11 +90,11 @@ class FiveValues(gymnasium.Wrapper):
         return self.env.spec
 
 
-class LegacyEnv(gymnasium.Env):
+class LegacyEnv(gymnasium.Env, WrapsEnv):
     """Any object with `reset`, `step` and spaces. Attributes are read and set on that object."""
 
     def __init__(self, env: Any) -> None:
-        self._env = env
+        self.env = env
         self._takes_seed = _reset_takes(env, "seed")
         self._takes_options = _reset_takes(env, "options")
         self.takes_seeds = self._takes_seed or callable(getattr(env, "seed", None))
@@ -103,7 +105,7 @@ class LegacyEnv(gymnasium.Env):
 
     @property
     def unwrapped(self) -> Any:
-        return getattr(self._env, "unwrapped", self._env)
+        return getattr(self.env, "unwrapped", self.env)
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
@@ -122,41 +124,41 @@ class LegacyEnv(gymnasium.Env):
             if self._takes_seed:
                 arguments["seed"] = seed
             else:
-                if isinstance(self._env, gymnasium.Env):
+                if isinstance(self.env, gymnasium.Env):
                     # What `super().reset(seed=seed)` would have done.
-                    self._env.np_random, _ = seeding.np_random(seed)
+                    self.env.np_random, _ = seeding.np_random(seed)
                 if self.takes_seeds:
                     # Old envs pass it on to `RandomState`, which takes 32 bits.
-                    self._env.seed(seed % 2**32)
-        return split_reset(self._env.reset(**arguments), self.observation_space)
+                    self.env.seed(seed % 2**32)
+        return split_reset(self.env.reset(**arguments), self.observation_space)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        return five_values(self._env.step(action))
+        return five_values(self.env.step(action))
 
     def close(self) -> None:
-        if hasattr(self._env, "close"):
-            self._env.close()
+        if hasattr(self.env, "close"):
+            self.env.close()
 
     def render(self) -> Any:
-        return self._env.render()
+        return self.env.render()
 
     def has_wrapper_attr(self, name: str) -> bool:
-        if isinstance(self._env, gymnasium.Env):
-            return self._env.has_wrapper_attr(name)
-        return hasattr(self._env, name)
+        if isinstance(self.env, gymnasium.Env):
+            return self.env.has_wrapper_attr(name)
+        return hasattr(self.env, name)
 
     def get_wrapper_attr(self, name: str) -> Any:
-        if isinstance(self._env, gymnasium.Env):
-            return self._env.get_wrapper_attr(name)
-        return getattr(self._env, name)
+        if isinstance(self.env, gymnasium.Env):
+            return self.env.get_wrapper_attr(name)
+        return getattr(self.env, name)
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
-        if isinstance(self._env, gymnasium.Env):
-            return self._env.set_wrapper_attr(name, value, force=force)
-        if not (force or hasattr(self._env, name)):
+        if isinstance(self.env, gymnasium.Env):
+            return self.env.set_wrapper_attr(name, value, force=force)
+        if not (force or hasattr(self.env, name)):
             return False
         # Old wrappers forward reads but not writes, so write where the attribute lives.
-        holder = self._env
+        holder = self.env
         while name not in getattr(holder, "__dict__", (name,)) and hasattr(
             getattr(holder, "env", None), name
         ):
