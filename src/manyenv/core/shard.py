@@ -1,6 +1,7 @@
 """The contract between a source, the executor that runs its shards, and the pool."""
 
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -22,6 +23,15 @@ CAPABILITIES = frozenset(
 )
 
 
+@functools.singledispatch
+def declared_capabilities(envs: Any) -> frozenset[str] | None:
+    """Those of a vector env that is one of our own pools, with no trial of its snapshots.
+
+    It is None for any other. Each class of pool registers itself.
+    """
+    return None
+
+
 class StepRequest(NamedTuple):
     """Carry out the commands now in the buffers. Rows are numbered across the whole pool."""
 
@@ -29,6 +39,10 @@ class StepRequest(NamedTuple):
     options: dict[str, Any] | None = None  # For the rows that are told to reset.
     # No other commands occur. It spares a shard on a device from reading them to find out.
     only: frozenset[int] | None = None
+
+    def covers(self, block: range) -> bool:
+        """Whether this request, as the shard of `block` gets it, is for all of its rows."""
+        return self.rows is None or len(self.rows) == len(block)
 
 
 EVERY_ROW = StepRequest()
@@ -106,9 +120,9 @@ class Rebuild(NamedTuple):
 
 
 class RemoteJob(NamedTuple):
-    """Work for a distant worker to do beside its shard: `work(shard, arrays, block, cursor)`."""
+    """Work for a distant worker to do: `work(source, shard, arrays, placement)`, with its own."""
 
-    work: Callable[["Shard", Arrays, range, memoryview], Any]
+    work: Callable[["Source", "Shard", Arrays, "Placement"], Any]
 
 
 # In place of a row in `Placement.cursor`, while a worker loads a message or runs a policy.
@@ -191,6 +205,37 @@ class WaitingShard(Protocol):
     def abandon(self) -> None:
         """Stop waiting for the rows that were begun."""
 
+    def interrupt(self) -> None:
+        """As `Interruptible.interrupt`."""
+
+
+class SnapshotInspection(NamedTuple):
+    """What a look at a shard's live envs, and at their code, says about saving them."""
+
+    obstacle: str | None = None  # Why they cannot be saved, if that is plain already.
+    # One row for each kind of env, on whose copy snapshots are to be tried out.
+    rows: Mapping[Hashable, int] = {}
+    # A sign of state outside the envs, such as "it calls pybullet.connect".
+    suspicion: str | None = None
+    # The author has said what the state is, with `get_state`.
+    has_get_state: bool = False
+
+
+@runtime_checkable
+class InspectsSnapshots(Protocol):
+    """It runs a user's Python code, so whether its snapshots are exact has to be found out."""
+
+    def inspect_snapshots(self) -> SnapshotInspection:
+        """Called only once a snapshot is wanted, and before any `save` or `load`."""
+
+
+@runtime_checkable
+class SharesGenerators(Protocol):
+    """Its envs may draw from the generators behind `np.random.*` and `random.*`."""
+
+    def global_draw(self) -> str | None:
+        """Where their code does so, if it does."""
+
 
 def env_objects(shard: Shard, rows: list[int]) -> list[Any]:
     """A `Query` for shards in this process."""
@@ -217,12 +262,16 @@ class SourceTraits:
     resets_before_render: bool = False
     # `Source.name` tells which env this is. A factory's name does not.
     identified_by_name: bool = True
+    # Its shard is an `InspectsSnapshots`: the capability "snapshot" is only a candidate.
+    needs_replay: bool = False
     # Its shard is a `WaitingShard`.
     waits: bool = False
     # Why `on_error="restart"` cannot build it again, if it cannot.
     cannot_rebuild: str | None = None
     # Why a forked child has no working copy of a shard that runs in this process, if it has not.
     cannot_fork: str | None = None
+    # Given several threads, a shard cannot step without them. A forked child has none.
+    needs_its_threads: bool = False
     # By capability, what to tell a user who needs one that it lacks.
     remedies: Mapping[str, str] = field(default_factory=dict)
 
@@ -276,6 +325,14 @@ class Runner(Protocol):
 
     def settle(self) -> None:
         """Wait for all work under way, and drop its results."""
+
+
+@runtime_checkable
+class Interruptible(Protocol):
+    """An executor whose waiting can be cut short, when its pool is being closed."""
+
+    def interrupt(self) -> None:
+        """Make the call that is waiting fail soon. Any thread may call it, at any time."""
 
 
 class Executor(Runner, Protocol):

@@ -15,6 +15,7 @@ from manyenv.executors.ray.executor import RayExecutor
 from manyenv.executors.supervision import SupervisedSource
 from manyenv.executors.threads import ThreadExecutor
 from manyenv.executors.waiting import WaitingExecutor
+from manyenv.frontend.snapshot_check import SnapshotCheck
 from manyenv.pool.runners.restarts.record import MOST_FAILURES, giving_up, logger
 
 BACKENDS = ("auto", "inline", "threads", "processes", "ray")
@@ -81,9 +82,22 @@ class Plan:
         """Why a forked child would have no working copy of the envs, if it would not."""
         if not isinstance(executor, InlineExecutor):
             return f"its envs run on the parent's workers (backend {executor.backend!r})"
+        if executor.num_workers > 1 and self.source.traits.needs_its_threads:
+            return "its envs run on the parent's threads"
         if description.device is not None and description.device.device.type != "cpu":
             return f"its tensors are on {description.device.device}"
         return self.source.traits.cannot_fork
+
+    def snapshot_check(self) -> SnapshotCheck | None:
+        return (
+            SnapshotCheck(self.source, self._variables())
+            if self.source.traits.needs_replay
+            else None
+        )
+
+    def _variables(self) -> dict[str, str]:
+        """Of the environment of each worker process."""
+        return {name: str(value) for name, value in self.options.get("env", {}).items()}
 
     def _executor(self) -> Executor:
         count = self.num_envs
@@ -91,8 +105,7 @@ class Plan:
             return RayExecutor(count, self.num_workers, self.options, self.timeout, self.restarts)
         workers = min(self.num_workers or usable_cores(), count)
         if self.backend == "processes":
-            variables = {name: str(value) for name, value in self.options.get("env", {}).items()}
-            return ProcessExecutor(count, workers, variables, self.timeout, self.restarts)
+            return ProcessExecutor(count, workers, self._variables(), self.timeout, self.restarts)
         if self.source.traits.waits:
             return WaitingExecutor(count)
         if self.backend == "inline":

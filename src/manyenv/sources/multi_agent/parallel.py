@@ -1,0 +1,123 @@
+"""PettingZoo's Parallel envs, in which all agents act at once."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from manyenv.core.agents import Agent
+from manyenv.core.values import SpaceMismatch
+from manyenv.sources.multi_agent.bridge import Bridge
+
+_RESET = ("observations", "infos")
+_STEP = ("observations", "rewards", "terminations", "truncations", "infos")
+
+
+class ParallelBridge(Bridge):
+    """Its memory: the agents that are `acting`, in the env's order, and those `flagged` last."""
+
+    turn_based = False
+
+    @cached_property
+    def _in_order(self) -> list[int]:
+        return list(range(len(self._agents.ids)))
+
+    def _start(self, seed: int | None, options: dict[str, Any] | None) -> Any:
+        observations, infos = _dicts(self.env.reset(seed=seed, options=options), _RESET)
+        row = self.row
+        acting = [self._number(agent) for agent in self.env.agents]
+        for number in acting:
+            self._show(number, observations, infos)
+            row.alive[number] = row.active[number] = True
+        self._memory = {"acting": acting, "flagged": []}
+        row.show_state(self.env)
+        return infos
+
+    def _advance(self, actions: dict[Agent, Any], last: bool) -> Any:
+        env, row, agents = self.env, self.row, self._agents.ids
+        acted, flagged_before = self._memory["acting"], self._memory["flagged"]
+        if not acted:
+            return {}  # The episode began with no agents, and so is over.
+        everyone = acted == self._in_order
+        result = env.step(actions if everyone else {agents[n]: actions[agents[n]] for n in acted})
+        observations, rewards, terminations, truncations, infos = _dicts(result, _STEP)
+        if (
+            everyone
+            and not (last or flagged_before)
+            and env.agents == agents
+            and self._all_go_on(result)
+        ):
+            row.show_state(env)
+            return infos
+        alive, active, valid = row.alive, row.active, row.valid
+        for agent, reward in rewards.items():
+            number = self._number(agent)
+            row.reward_view[number] = row.read_reward(number, reward)
+        for number in acted:
+            valid[number] = True
+            if agents[number] not in rewards:
+                raise SpaceMismatch(
+                    f"agent {agents[number]!r} acted, and is missing from the rewards"
+                )
+        listed = [self._number(agent) for agent in env.agents]
+        for number in listed:
+            alive[number] = True
+        flagged = []
+        for number, agent in enumerate(agents):
+            terminated, truncated = terminations.get(agent, False), truncations.get(agent, False)
+            if terminated is not False or truncated is not False:
+                terminated, truncated = row.read_flags(number, terminated, truncated)
+            if terminated or truncated:
+                alive[number] = False
+                flagged.append(number)
+                if number in flagged_before or not (valid[number] or agent in observations):
+                    continue  # Some envs go on reporting their dead, or flag every possible agent.
+            elif not alive[number]:
+                if not valid[number]:
+                    continue
+                truncated = True  # It has left without a flag.
+            self._show(number, observations, infos)
+            if alive[number] and not last:
+                active[number] = True
+            else:
+                alive[number] = False
+                self._end(number, terminated, truncated or last)
+        self._memory = {"acting": [n for n in listed if alive[n]], "flagged": flagged}
+        row.show_state(env)
+        return infos
+
+    def _all_go_on(self, result: Any) -> bool:
+        """The usual step, written in one pass. If it is not that, no reward or mark is left."""
+        observations, rewards, terminations, truncations, infos = result
+        row, agents = self.row, self._agents.ids
+        try:
+            for number, agent in enumerate(agents):
+                if terminations.get(agent) is not False or truncations.get(agent) is not False:
+                    break
+                row.reward_view[number] = rewards.get(agent)
+                row.show(number, observations[agent], infos.get(agent))
+            else:
+                if len(rewards) == len(agents):
+                    row.mark_all_going_on()
+                    return True
+        except (KeyError, TypeError, ValueError):
+            pass  # The long way finds it again, and says what it is.
+        row.next_step([])
+        return False
+
+    def _show(self, number: int, observations: Any, infos: Any) -> None:
+        agent = self._agents.ids[number]
+        if agent not in observations:
+            raise SpaceMismatch(
+                f"agent {agent!r} is missing from the observations. Each agent in env.agents "
+                "needs one, and so does an agent in the step that it leaves"
+            )
+        self.row.show(number, observations[agent], infos.get(agent))
+
+
+def _dicts(result: Any, names: tuple[str, ...]) -> Any:
+    if not isinstance(result, tuple | list) or len(result) != len(names):
+        raise SpaceMismatch(f"a Parallel env must return ({', '.join(names)}), got {result!r:.80}")
+    for place, part in enumerate(result):
+        if not isinstance(part, dict) and not isinstance(part, Mapping):
+            raise SpaceMismatch(f"{names[place]} must be a dict by agent, got {part!r:.80}")
+    return result
