@@ -8,6 +8,7 @@ from timing import CORES, race
 
 # Each is a module in groups/.
 GROUPS = (
+    "unchanged",
     "compiled",
     "standard",
     "mujoco",
@@ -54,6 +55,9 @@ class Results:
             (work, f"≥ {target:,} {unit}/s", f"{value:,.0f} {unit}/s", _met(value >= target))
         )
 
+    def count(self, work, value, total, target):
+        self.targets.append((work, f"≥ {target}", f"{value} of {total}", _met(value >= target)))
+
     def limit(self, work, value, target, unit):
         self.targets.append(
             (work, f"≤ {target}{unit}", f"{value:.3g}{unit}", _met(value <= target))
@@ -82,6 +86,9 @@ def main():
     parser.add_argument("--rounds", type=int, default=41)
     parser.add_argument("--seconds", type=float, default=0.1, help="the length of a round")
     parser.add_argument("--puffer-python", help="an interpreter that has pufferlib-core")
+    parser.add_argument(
+        "--more-envs", nargs="+", default=[], help="for `unchanged`, each as FILE.py:NAME"
+    )
     arguments = parser.parse_args()
     results = Results(arguments.rounds, arguments.seconds)
     for name in arguments.only:

@@ -8,7 +8,9 @@ import click
 
 from manyenv.cli import options
 from manyenv.cli.targets import find_env
+from manyenv.core.errors import CompileError
 from manyenv.frontend import check as checking
+from manyenv.frontend.compiling import LEAST_GAIN
 
 
 @click.command(
@@ -29,9 +31,19 @@ def check(env: str, env_kwargs: dict[str, Any], steps: int, seed: int) -> None:
     Plays random actions, and fails at the first observation outside its space, reward that is not
     finite, or result that the same seed and actions do not repeat, alone or beside a second env. A
     compiled env must also agree with its Python form.
+
+    A Python env is then compiled and compared with itself, to tell whether compile=True suits it.
     """
     # The env runs in this process, so a crash in its native code would otherwise say nothing.
     faulthandler.enable(sys.__stderr__ or sys.stderr)
-    checking.check(find_env(env).env, env_kwargs=env_kwargs, steps=steps, seed=seed)
+    recipe = find_env(env).env
+    checking.check(recipe, env_kwargs=env_kwargs, steps=steps, seed=seed)
     last = seed + checking.SEEDS - 1
     click.echo(f"{env} passed: no fault in {steps:,} steps from each of seeds {seed} to {last}.")
+    try:
+        found = checking.check_compiled(recipe, env_kwargs, steps, seed, LEAST_GAIN)
+    except CompileError as error:
+        click.echo(f"Leave compile off: {error}")
+    else:
+        if found:
+            click.echo("\n".join(["Use compile=True.", *found]))

@@ -26,6 +26,7 @@ Policy = Callable[[Any], Any]
 @click.command(
     epilog=options.epilog(
         "manyenv run CartPole-v1 --num-envs 4096",
+        "manyenv run my_envs:Maze --num-envs 4096 --compile",
         "manyenv run my_envs:Maze -k size=9 --policy my_agent:act --episodes 100",
     )
 )
@@ -42,6 +43,7 @@ Policy = Callable[[Any], Any]
 )
 @click.option("--backend", type=click.Choice(BACKENDS), default="auto", help="Where envs run.")
 @click.option("--num-workers", type=COUNT, help="Threads or processes.  [default: the cores]")
+@click.option("--compile", "compiled", is_flag=True, help="Compile a Python env to machine code.")
 @options.seed
 @click.option("--video", type=click.Path(file_okay=False), help="A folder for videos of env 0.")
 @options.traceback
@@ -55,6 +57,7 @@ def run(
     policy: str | None,
     backend: str,
     num_workers: int | None,
+    compiled: bool,
     seed: int,
     video: str | None,
 ) -> None:
@@ -75,6 +78,7 @@ def run(
             max_episode_steps=max_episode_steps,
             render_mode="rgb_array" if video else None,
             episode_stats=not episodes,
+            compile=compiled,
         ) as envs,
     ):
         recorder = record_video(envs, video) if video else None

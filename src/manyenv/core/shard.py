@@ -237,6 +237,17 @@ class SharesGenerators(Protocol):
         """Where their code does so, if it does."""
 
 
+class Explains(Protocol):
+    """It has found out something about how its envs run."""
+
+    def explain(self) -> list[str]: ...
+
+
+def explanation(shard: Explains, rows: list[int]) -> list[list[str]]:
+    """A `Query` to put to one row of each shard."""
+    return [shard.explain()]
+
+
 def env_objects(shard: Shard, rows: list[int]) -> list[Any]:
     """A `Query` for shards in this process."""
     return shard.env_objects(rows) if isinstance(shard, HoldsEnvs) else [None] * len(rows)
@@ -264,6 +275,10 @@ class SourceTraits:
     identified_by_name: bool = True
     # Its shard is an `InspectsSnapshots`: the capability "snapshot" is only a candidate.
     needs_replay: bool = False
+    # The `Source.kind` whose snapshots it shares, if that is not its own.
+    saved_kind: str | None = None
+    # Its shard is an `Explains`.
+    explains: bool = False
     # Its shard is a `WaitingShard`.
     waits: bool = False
     # Why `on_error="restart"` cannot build it again, if it cannot.

@@ -42,8 +42,8 @@ class SupervisedSource:
 class SupervisedShard:
     """Loses as few rows as the shard allows.
 
-    A shard of Python envs carries on past a failure by itself. A native one stops half-way, so it
-    is wound back and run without the row at fault. Any other is lost as a whole.
+    A shard of Python envs carries on past a failure by itself. Another native one stops half-way,
+    so it is wound back and run without the row at fault. Any other is lost as a whole.
     """
 
     def __init__(self, source: Source, placement: Placement) -> None:
@@ -52,7 +52,11 @@ class SupervisedShard:
         self._shard: Any = source.build(placement)
         self.description, self.row_by_row = self._shard.description, self._shard.row_by_row
         needed = {"snapshot", "first_ready"}
-        self._rewinds = source.native and needed <= self.description.capabilities
+        self._rewinds = (
+            source.native
+            and needed <= self.description.capabilities
+            and not isinstance(self._shard, RebuildsRows)
+        )
         self._loss: EnvsLost | None = None
 
     def attach(self, arrays: Arrays) -> None:

@@ -1,25 +1,31 @@
 """`manyenv.check`: finds the faults in an env that would otherwise spoil data silently."""
 
+import contextlib
 import copy
 import functools
+import math
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.utils.env_checker import data_equivalence
 
+from manyenv.core.differences import difference
 from manyenv.core.errors import EnvError, positive
-from manyenv.core.layout import Layout, Path, path_name
-from manyenv.core.values import batch_values, defines_equality
+from manyenv.core.layout import Layout
+from manyenv.core.shard import Placement, own_cursor
+from manyenv.core.values import batch_values
 from manyenv.frontend.choose_source import choose_source, resolve
+from manyenv.frontend.compiling import can_compile
 from manyenv.frontend.kwargs import read_env_kwargs
 from manyenv.frontend.make import make
 from manyenv.frontend.request import Request
 from manyenv.pool.pool import Pool
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.source import CompiledSource
+from manyenv.sources.native.source import NativeSource
+from manyenv.sources.native.trial import Trial
 from manyenv.sources.python.legacy import FiveValues
 
 SEEDS = 3
@@ -30,7 +36,12 @@ Moment = tuple[str, dict[str, Any]]
 
 
 def check(
-    env: Any, *, env_kwargs: Mapping[str, Any] | None = None, steps: int = 200, seed: int = 0
+    env: Any,
+    *,
+    env_kwargs: Mapping[str, Any] | None = None,
+    steps: int = 200,
+    seed: int = 0,
+    compile: bool = False,
 ) -> None:
     """Play an env with random actions, and raise `EnvError` at the first fault.
 
@@ -44,6 +55,8 @@ def check(
         env_kwargs: For the env's constructor.
         steps: How many steps to play from each of three seeds.
         seed: The first of those seeds.
+        compile: Also compile it as `make` would, and compare the result with Python over as many
+            steps. Raises `CompileError` if it is refused or differs.
     """
     steps = positive("steps", steps)
     if isinstance(env, list | tuple | gymnasium.vector.VectorEnv):
@@ -78,6 +91,21 @@ def check(
         if not is_one_object:
             other = _play(second, seed + SEEDS, steps + _HEAD_START)
             _check_independence(record, _play(first, seeds[-1], steps), other)
+    if compile:
+        check_compiled(recipe, env_kwargs, steps, seed)
+
+
+def check_compiled(
+    env: Any, env_kwargs: Mapping[str, Any] | None, steps: int, seed: int, least_gain: float = 0.0
+) -> list[str]:
+    """What `explain` says after a long comparison. Nothing, unless it is a single Python env."""
+    source = choose_source(Request(resolve(env), 1, read_env_kwargs(env_kwargs, None, 1)))
+    if not can_compile(source):
+        return []
+    trial = Trial(tuple(range(seed, seed + SEEDS)), steps, math.inf)
+    shard = NativeSource(source, least_gain, trial).build(Placement(range(1), 1, 1, own_cursor()))
+    with contextlib.closing(shard):
+        return shard.explain()
 
 
 class _WarnsOfConversions(gymnasium.ObservationWrapper):
@@ -103,7 +131,7 @@ class _WarnsOfConversions(gymnasium.ObservationWrapper):
 
 def _check_replay(record: list[Moment], replay: Iterator[Moment], who: str) -> None:
     for (when, expected), (_, got) in zip(record, replay, strict=True):
-        if found := _difference(expected, got, ("at first", "in the replay"), exact=True):
+        if found := difference(expected, got, ("at first", "in the replay")):
             advice = "Draw only from self.np_random, seed it in reset(), and set all state there."
             if found.startswith("info"):
                 advice = "Only its info differs there, which is harmless if that holds a clock."
@@ -121,7 +149,7 @@ def _check_independence(
     for _ in range(_HEAD_START):
         next(other)
     for (when, expected), (_, got) in zip(record, replay, strict=True):
-        if found := _difference(expected, got, ("alone", "beside the other"), exact=True):
+        if found := difference(expected, got, ("alone", "beside the other")):
             raise EnvError(
                 f"two envs in one process disturb each other: played in turn with another, an env "
                 f"differs {when}, where {found}. They share state, as on their class, in a module "
@@ -203,46 +231,8 @@ def _check_python_form(
     for (when, ours), (_, theirs) in plays:
         for results, pool in (ours, compiled), (theirs, python):
             results |= {f"self.{name}": np.array(pool.get_attr(name)) for name in state}
-        if found := _difference(ours, theirs, ("compiled", "in Python"), exact=False):
+        if found := difference(ours, theirs, ("compiled", "in Python"), exact=False):
             raise EnvError(f"the compiled env and its Python form differ {when}: {found}", 0)
         # Rounding would otherwise grow, in a chaotic env, until it looked like a fault.
         for name in state:
             python.set_attr(name, list(ours[f"self.{name}"]))
-
-
-def _difference(
-    one: Any, other: Any, sides: tuple[str, str], exact: bool, path: Path = ()
-) -> str | None:
-    """Where two results first differ, and how."""
-    name = path_name(path[0], path[1:]) if path else ""
-    if isinstance(one, dict) and isinstance(other, dict):
-        if one.keys() != other.keys():
-            return f"{name} has the keys {list(one)} {sides[0]}, {list(other)} {sides[1]}"
-        parts = [(key, one[key], other[key]) for key in one]
-    elif _is_container(one) and _is_container(other) and len(one) == len(other):
-        parts = [(i, *pair) for i, pair in enumerate(zip(one, other, strict=True))]
-    elif _same(one, other, exact):
-        return None
-    else:
-        with np.printoptions(floatmode="unique"):
-            return f"{name} is {one!s:.120} {sides[0]} and {other!s:.120} {sides[1]}"
-    found = (_difference(ours, theirs, sides, exact, (*path, key)) for key, ours, theirs in parts)
-    return next(filter(None, found), None)
-
-
-def _is_container(value: Any) -> bool:
-    return isinstance(value, tuple | list) or getattr(value, "dtype", None) == np.dtype(object)
-
-
-def _same(one: Any, other: Any, exact: bool) -> bool:
-    if isinstance(one, np.ndarray | np.generic | float):
-        if np.shape(one) != np.shape(other):
-            return False
-        floats = np.asarray(one).dtype.kind == "f"
-        if floats and not exact:
-            return bool(np.allclose(one, other, rtol=1e-5, atol=1e-6, equal_nan=True))
-        return bool(np.array_equal(one, other, equal_nan=floats))
-    if type(one) is type(other) and one is not None and not defines_equality(one):
-        # Copies of an object that has no `==` cannot be compared.
-        return True
-    return bool(data_equivalence(one, other, exact=True))

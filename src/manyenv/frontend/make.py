@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
@@ -11,8 +11,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from manyenv.core.errors import not_one_of, positive_or_none
 from manyenv.core.machine import require_memory
-from manyenv.core.shard import CAPABILITIES
+from manyenv.core.shard import CAPABILITIES, Source
 from manyenv.frontend.choose_source import choose_source, resolve
+from manyenv.frontend.compiling import require_compile_mode, start_fastest
 from manyenv.frontend.kwargs import PerEnv, read_env_kwargs, read_wrappers, refuse_unknown
 from manyenv.frontend.plan import Plan
 from manyenv.frontend.request import Request
@@ -30,6 +31,7 @@ def make(
     env: str | EnvSpec | Factory | Sequence[Factory] | VectorEnv | External,
     num_envs: int = 1,
     *,
+    compile: bool | Literal["auto"] = False,
     backend: str = "auto",
     num_workers: int | None = None,
     batch_size: int | None = None,
@@ -54,6 +56,8 @@ def make(
             An id runs on a fast version where there is one that means the same; a factory runs
             as written. An `External` gives its live episodes as rows.
         num_envs: How many rows.
+        compile: True steps a Python env, with its wrappers, as machine code, or raises
+            `CompileError`. "auto" does so where that works and pays, and otherwise logs why not.
         backend: "inline", "threads", "processes" or "ray". "auto" puts native envs on threads,
             Python envs on processes, and batched envs inline.
         num_workers: At most this many threads or processes; by default, the usable cores, or
@@ -64,7 +68,7 @@ def make(
         max_episode_steps: Replaces the time limit of an id, a compiled env or a `BatchedEnv`,
             and adds one to the env of a factory or to a vector env.
         render_mode: Passed to each env's constructor.
-        wrappers: Applied in order around each env, which then runs in Python.
+        wrappers: Applied in order around each env, which then has no built-in fast path.
         timeout: A deadline, in seconds, on each call to an env. It needs worker processes or
             Ray, except over an `External`, which must have one.
         on_error: "raise", or "restart" to rebuild an env that fails and truncate its episode.
@@ -87,6 +91,7 @@ def make(
     if on_error not in ("raise", "restart"):
         raise not_one_of("on_error", on_error, ["raise", "restart"])
     wrappers = read_wrappers(wrappers)
+    require_compile_mode(compile)
 
     if batch_size < num_envs:
         required |= {"first_ready"}
@@ -97,16 +102,23 @@ def make(
     source = choose_source(Request(env, num_envs, kwargs, limit, wrappers, required, mode, timeout))
     require_memory(num_envs, source.row_bytes)
     _require_capabilities(source.name, source.capabilities, required)
-    plan = Plan(
-        source,
-        backend,
-        num_envs,
-        num_workers,
-        batch_size,
-        backend_options or {},
-        timeout,
-        on_error == "restart",
-    )
+    options, restarts = backend_options or {}, on_error == "restart"
+
+    def start(source: Source) -> Engine:
+        plan = Plan(source, backend, num_envs, num_workers, batch_size, options, timeout, restarts)
+        return _start(plan, mode, copy, episode_stats, required)
+
+    engine = start_fastest(source, compile, bool(options), start)
+    pool = Pool(engine)
+    if isinstance(env, EnvSpec):
+        pool.spec = _spec_as_made(env, kwargs.shared, limit)
+    return pool
+
+
+def _start(
+    plan: Plan, mode: AutoresetMode, copy: bool, episode_stats: bool, required: frozenset[str]
+) -> Engine:
+    source = plan.source
     executor, description = plan.start()
     try:
         engine = Engine(
@@ -114,7 +126,7 @@ def make(
             description,
             source,
             autoreset_mode=mode,
-            batch_size=batch_size,
+            batch_size=plan.batch_size,
             copy=copy,
             fork_obstacle=plan.fork_obstacle(executor, description),
             snapshot_check=plan.snapshot_check(),
@@ -131,10 +143,7 @@ def make(
     except BaseException:
         executor.close()
         raise
-    pool = Pool(engine)
-    if isinstance(env, EnvSpec):
-        pool.spec = _spec_as_made(env, kwargs.shared, limit)
-    return pool
+    return engine
 
 
 def _spec_as_made(spec: EnvSpec, kwargs: Mapping[str, Any], limit: int | None) -> EnvSpec:

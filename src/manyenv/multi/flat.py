@@ -130,6 +130,10 @@ class FlatPool(Closing, VectorEnv):
         """Put a snapshot's envs into those of the rows `env_ids`, and return all observations."""
         return self._rows.observations(self.multi.restore(snapshot, self._whole_envs(env_ids)))
 
+    def explain(self) -> str:
+        """As `Pool.explain`."""
+        return str(self.multi.explain())
+
     def close(self, **kwargs: Any) -> None:
         """Close the envs, for the pool by agent too."""
         self.multi.close()

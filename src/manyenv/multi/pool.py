@@ -22,6 +22,7 @@ from manyenv.multi.weave import Interleaver, MultiStep
 from manyenv.pool.arguments import Seed
 from manyenv.pool.engine import Engine
 from manyenv.pool.pool import Pool, engine_of
+from manyenv.pool.shard_access import explain
 from manyenv.pool.snapshots.snapshot import Snapshot
 
 
@@ -160,6 +161,10 @@ class MultiPool(Closing):
     def restore(self, snapshot: Snapshot, env_ids: Any = None) -> ByAgent:
         """Put a snapshot's envs into the envs `env_ids`, and return all observations."""
         return self._pool.restore(version_1.upgrade(snapshot, self._engine), env_ids)
+
+    def explain(self) -> str:
+        """As `Pool.explain`."""
+        return explain(self, self._engine)
 
     def flatten(self) -> FlatPool:
         """The same envs as a `VectorEnv` of agents, whose row `env * agents + agent` is one."""

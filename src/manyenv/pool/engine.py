@@ -60,6 +60,7 @@ class Engine:
         ops: The operations for their arrays or tensors.
         capabilities: Theirs. "snapshot" holds only if there is no `snapshot_obstacle`.
         episodes: Which rows have an episode under way. Change it only from within a call.
+        why_not_faster: A sentence or two from `make`, for `explain`.
         owner: The adapter that has claimed the pool, if one has.
     """
 
@@ -86,6 +87,7 @@ class Engine:
         self.capabilities = description.capabilities
         self.metadata = dict(description.metadata)
         self.owner: str | None = None
+        self.why_not_faster = ""
 
         self._snapshot_check = snapshot_check
         self._guard = Guard()

@@ -13,6 +13,7 @@ from manyenv.core.shard import Assign, Call, declared_capabilities
 from manyenv.pool.arguments import Seed, read_env_ids
 from manyenv.pool.engine import Engine
 from manyenv.pool.results import Step
+from manyenv.pool.shard_access import explain
 from manyenv.pool.snapshots import capture
 from manyenv.pool.snapshots.snapshot import Snapshot
 
@@ -151,6 +152,10 @@ class Pool(VectorEnv):
         A snapshot of one row is copied onto each of them. If it is refused, nothing changes.
         """
         return capture.restore(self._engine, snapshot, env_ids, registered=self.spec is not None)
+
+    def explain(self) -> str:
+        """The path taken, what calls back into Python, and why nothing faster was used."""
+        return explain(self, self._engine)
 
     @property  # type: ignore[misc]
     def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]

@@ -25,6 +25,15 @@ def env_objects(engine: Engine) -> list[Any]:
     return [env for env in engine.access("reaching the envs", query) if env is not None]
 
 
+def explain(pool: object, engine: Engine) -> str:
+    """What is known of how the envs run, a line for each fact."""
+    lines = [repr(pool), engine.why_not_faster]
+    if engine.source.traits.explains:
+        query = Query([block.start for block in engine.blocks], shard.explanation)
+        lines += [line for answer in engine.access("explain()", query) for line in answer]
+    return "\n".join(dict.fromkeys(filter(None, lines)))
+
+
 def run_on_workers(engine: Engine, user: str, jobs: list[RemoteJob]) -> list[Any]:
     """Have each Ray worker move its rows by itself."""
 

@@ -65,7 +65,7 @@ def bench(
     seed: int,
     as_json: bool,
 ) -> None:
-    """Time ENV on each backend, and recommend settings.
+    """Time ENV on each backend, and compiled, and recommend settings.
 
     Gymnasium's SyncVectorEnv and AsyncVectorEnv run beside them. Give the --num-envs that you
     will train with, as the best settings depend on it. What the env prints is discarded.

@@ -12,6 +12,7 @@ from manyenv.core.machine import usable_cores
 # Beyond these, and the cores, more processes or threads would only strain the machine.
 _MOST_ASYNC_PROCESSES = 128
 _MOST_WAITING_THREADS = 64
+COMPILED = "compile=True"
 
 
 @dataclass
@@ -19,7 +20,7 @@ class Contender:
     """One way to run the env, and how it fared.
 
     Attributes:
-        name: A backend of ours, or one of Gymnasium's classes.
+        name: A backend of ours, `COMPILED`, or one of Gymnasium's classes.
         workers: Its threads or processes.
         settings: The arguments that ask `make` for it: none for the defaults. None if not ours.
         speeds: Env steps a second in each round.
@@ -84,6 +85,8 @@ def line_up(
     if not (profile.native or profile.batched) and default in (backends or [default]):
         sizes = num_envs // 2, num_envs // 4
         field += [ours(default, usual, batch_size=size) for size in sizes if size > 1]
+    if profile.can_compile and "threads" in (backends or ["threads"]):
+        field.append(Contender(COMPILED, usual, {"compile": True}))
     field = [each for i, each in enumerate(field) if each not in field[:i]]
     field.sort(key=lambda each: len(each.settings or {}))
     return field + _gymnasiums(profile, num_envs, cores)

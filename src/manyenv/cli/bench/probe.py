@@ -9,6 +9,7 @@ from gymnasium.envs.registration import EnvSpec
 from manyenv.cli.bench.stepping import Stepper
 from manyenv.cli.bench.workload import Workload
 from manyenv.cli.targets import find_env
+from manyenv.frontend.compiling import can_compile
 
 _SECONDS = 0.1
 # An env that has the processor for less of its time than this is taken to be waiting.
@@ -26,6 +27,7 @@ class EnvProfile:
     waits: bool
     expression: str
     imports: tuple[str, ...]
+    can_compile: bool = False  # It is a Python env, so compile=True is worth a try.
 
 
 def probe(workload: Workload) -> EnvProfile:
@@ -46,4 +48,5 @@ def probe(workload: Workload) -> EnvProfile:
         waits=share < _BUSY_SHARE and not source.native,
         expression=named.expression,
         imports=named.imports,
+        can_compile=can_compile(source),
     )

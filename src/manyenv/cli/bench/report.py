@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from manyenv.cli.bench.advice import Advice
-from manyenv.cli.bench.contenders import Contender
+from manyenv.cli.bench.contenders import COMPILED, Contender
 from manyenv.cli.bench.probe import EnvProfile
 from manyenv.cli.bench.workload import Workload
 from manyenv.core.machine import usable_cores
@@ -25,6 +25,7 @@ class BenchReport:
 
     def as_json(self) -> str:
         advice = self.advice
+        refused = next((c for c in self.field if c.name == COMPILED and c.skipped), None)
         return json.dumps(
             {
                 "env": self.workload.target,
@@ -32,7 +33,8 @@ class BenchReport:
                 "num_envs": self.workload.num_envs,
                 "cores": usable_cores(),
                 "idle_cores": round(self.idle_cores, 1),
-                "results": [_result(each) for each in self.field],
+                "results": [_result(each) for each in self.field if each is not refused],
+                "not_compiled": refused and refused.skipped,
                 "recommended": self._recommended(advice.choice),
                 "first_ready": self._recommended(advice.first_ready),
                 "gymnasium_wins": advice.gymnasium_wins,

@@ -18,9 +18,10 @@ from manyenv.cli.bench.stepping import FirstReadyStepper, Stepper
 from manyenv.cli.bench.workload import Workload
 from manyenv.cli.failures import Failure, explain
 from manyenv.core.closing import Closing
-from manyenv.core.errors import EnvError
+from manyenv.core.errors import CompileError, EnvError
 from manyenv.core.machine import usable_cores
 from manyenv.executors.processes.launch import THREAD_CAPS
+from manyenv.frontend.compiling import first_obstacle
 from manyenv.frontend.make import make
 
 # Of a round's time, spent first on waking the workers and filling the processor's caches.
@@ -46,7 +47,7 @@ class Trial(Closing):
         return self._ask("probe")
 
     def build(self, contender: Contender) -> str | None:
-        """Returns the reason, if the contender is too large to try."""
+        """Returns the reason, if the contender is too large to try or cannot be compiled."""
         return self._ask("build", contender, self._timeout / 2)
 
     def speed(self, seconds: float) -> float:
@@ -104,7 +105,10 @@ class _TrialServer(gymnasium.Env):
                 return str(reason)
             self._stepper = Stepper(self._envs, workload.seed)
         else:
-            self._envs = pool = workload.pool(**contender.settings)
+            try:
+                self._envs = pool = workload.pool(**contender.settings)
+            except CompileError as error:
+                return f"It cannot be compiled: {first_obstacle(error)}."
             kind = FirstReadyStepper if contender.batch_size else Stepper
             self._stepper = kind(pool, workload.seed)
         # The first step may compile or load what the env needs.

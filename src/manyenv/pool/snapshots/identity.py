@@ -16,7 +16,7 @@ def of(engine: Engine, registered: bool) -> dict[str, Any]:
     return {
         "env": engine.source.name,
         "registered": registered,
-        "kind": engine.source.kind,
+        "kind": engine.source.traits.saved_kind or engine.source.kind,
         "observation": _leaves(engine.description.observation),
         "action": _leaves(engine.description.action),
     }

@@ -5,13 +5,12 @@ import functools
 import linecache
 import pickle
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from manyenv.core.errors import CompileError, EnvError
 from manyenv.sources.compiled.cache import BUILD_LOCK, CompiledKernel
-from manyenv.sources.compiled.columns import Columns
 
 ENTRY = "manyenv_kernel"
 # The kernel's one argument is an array of 64-bit words, and it returns 0 or `FAULTED`.
@@ -23,13 +22,20 @@ FAULTED = UNKNOWN_FAULT = 1
 Kernel = Callable[[ctypes.c_void_p], int]
 
 
+class JobMemory(Protocol):
+    """It owns all that its table points to."""
+
+    @property
+    def table(self) -> np.ndarray: ...
+
+
 class Job:
     """One call of the kernel, ready to repeat. `run` releases the GIL.
 
     It holds the columns, so that a step in one thread outlives a `close` in another.
     """
 
-    def __init__(self, kernel: Kernel, columns: Columns, spans: Any, first_row: int) -> None:
+    def __init__(self, kernel: Kernel, columns: JobMemory, spans: Any, first_row: int) -> None:
         self._columns = columns
         spans = np.ravel(spans)
         self._words = np.zeros(JOB_SPANS + len(spans), np.int64)
@@ -50,6 +56,13 @@ class Job:
 
     def close(self) -> None:
         pass
+
+
+def spans_of(rows: np.ndarray) -> np.ndarray:
+    """(start, stop) for each run of consecutive rows."""
+    rows = np.sort(rows)
+    starts = np.diff(rows, prepend=-2) != 1
+    return np.stack([rows[starts], rows[np.roll(starts, -1)] + 1], axis=1)
 
 
 def fault_error(row: int, fault: int) -> EnvError:

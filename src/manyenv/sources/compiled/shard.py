@@ -13,7 +13,7 @@ from manyenv.core.shard import EVERY_ROW, Assign, Call, Load, Placement, Save, S
 from manyenv.sources.compiled.cache import CompiledKernel
 from manyenv.sources.compiled.columns import Columns
 from manyenv.sources.compiled.env import CompiledEnv, read_options
-from manyenv.sources.compiled.kernel import Job, load
+from manyenv.sources.compiled.kernel import Job, load, spans_of
 from manyenv.sources.compiled.rows import PythonRows
 from manyenv.sources.compiled.schema import OPTION, EnvSchema
 from manyenv.sources.compiled.snapshot import CompiledSnapshots
@@ -67,7 +67,7 @@ class CompiledShard:
             if order.rows is None:
                 self._run_every_row()
             else:
-                self._job(_spans(rows)).run()
+                self._job(spans_of(rows)).run()
         finally:
             # Automatic resets take the defaults, as they do in Gymnasium.
             for name in options:
@@ -122,10 +122,3 @@ class CompiledShard:
 def export_columns(shard: CompiledShard, rows: list[int]) -> list[dict[str, np.ndarray]]:
     """A `Query` for a copy of the whole shard's columns. Ask one row of each shard."""
     return [shard.export_columns()] * len(rows)
-
-
-def _spans(rows: np.ndarray) -> np.ndarray:
-    """(start, stop) for each run of consecutive rows."""
-    rows = np.sort(rows)
-    starts = np.diff(rows, prepend=-2) != 1
-    return np.stack([rows[starts], rows[np.roll(starts, -1)] + 1], axis=1)

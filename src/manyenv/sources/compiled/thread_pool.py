@@ -15,7 +15,6 @@ import numpy as np
 
 from manyenv.sources.compiled import kernel
 from manyenv.sources.compiled.cache import thread_pool_kernel
-from manyenv.sources.compiled.columns import Columns
 
 # `lead(job)` stands in for the kernel, `serve(slot)` is a helper's life, and `wake(pool)` rouses
 # the helpers that sleep.
@@ -108,7 +107,12 @@ class SharedJob(kernel.Job):
     """A job over rows 0 to `rows`, on threads of its own that start once a step is worth it."""
 
     def __init__(
-        self, work: kernel.Kernel, columns: Columns, rows: int, first_row: int, threads: int
+        self,
+        work: kernel.Kernel,
+        columns: kernel.JobMemory,
+        rows: int,
+        first_row: int,
+        threads: int,
     ) -> None:
         self._pool = ThreadPool(threads)
         self._closed = False

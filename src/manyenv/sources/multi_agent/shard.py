@@ -14,7 +14,7 @@ from manyenv.sources.python.shard import PythonShard
 class MultiAgentShard(PythonShard):
     """A bridge has checked its results already, so its row is copied as it is."""
 
-    _envs: list[Any]
+    envs: list[Any]
 
     @staticmethod
     def describe(env: gymnasium.Env) -> ShardSpec:
@@ -35,14 +35,14 @@ class MultiAgentShard(PythonShard):
         return super().run(order)
 
     def _store_row(self, i: int, observations: Any) -> None:
-        row, copier = self._envs[i].row, self._copiers.get(i)
+        row, copier = self.envs[i].row, self._copiers.get(i)
         if copier is None or copier.row is not row:  # The env is new, or has been rebuilt.
             copier = self._copiers[i] = _Copier(row, self._buffers.current, self._flags, i)
         for target, source in copier.after_step if row.has_stepped else copier.after_reset:
             target[:] = source
 
     def _store_final_row(self, i: int, observations: Any) -> None:
-        row = self._envs[i].row
+        row = self.envs[i].row
         for name, array in row.current.items():
             self._buffers.finals[name][i : i + 1] = array
         for flags, array in zip(self._flags, row.flags.values(), strict=True):

@@ -45,12 +45,12 @@ class PythonShard:
     def __init__(
         self, make_env: Callable[[int], gymnasium.Env], placement: Placement, kwargs: RowKwargs
     ) -> None:
-        self._envs, self.description = build_envs(make_env, placement, self.describe)
+        self.envs, self.description = build_envs(make_env, placement, self.describe)
         self._make_env = make_env
         self._placement = placement
         self._block = placement.block
         self._cursor = placement.cursor
-        self._snapshots = PythonSnapshots(self._envs, kwargs, placement)
+        self.snapshots = PythonSnapshots(self.envs, kwargs, placement)
 
     def attach(self, arrays: Arrays) -> None:
         self._buffers = buffers = Buffers(self.description, arrays)
@@ -62,8 +62,8 @@ class PythonShard:
         self._rewards: Any = buffers.rewards.data
         self._terminations = buffers.terminated.data.cast("B")
         self._truncations = buffers.truncated.data.cast("B")
-        self._no_flags = bytes(len(self._envs))
-        self._places = list(range(len(self._envs)))
+        self._no_flags = bytes(len(self.envs))
+        self._places = list(range(len(self.envs)))
         self._report = StepExtras()
         self._views: list[Any] | None = None
         if layout.is_array and len(layout.leaves[0].shape) == 1:
@@ -86,7 +86,7 @@ class PythonShard:
                 rows.tolist(), buffers.commands[rows].tobytes(), self._actions(rows), strict=True
             )
             buffers.terminated[rows] = buffers.truncated[rows] = False
-        watch = self._snapshots.watch
+        watch = self.snapshots.watch
         if watch is not None:
             watch.begin()
         try:
@@ -105,7 +105,7 @@ class PythonShard:
     def _work_through(
         self, work: Iterator[tuple[int, int, Any]], options: dict[str, Any] | None
     ) -> EnvsLost | None:
-        envs, cursor, rewards, first = self._envs, self._cursor, self._rewards, self._block.start
+        envs, cursor, rewards, first = self.envs, self._cursor, self._rewards, self._block.start
         views, report = self._views, self._report
         i = command = 0
         # Written for speed: a cheap env takes only a few microseconds itself.
@@ -168,9 +168,9 @@ class PythonShard:
             try:
                 # An env that has failed may well fail to close.
                 with contextlib.suppress(Exception):
-                    self._envs[i].close()
+                    self.envs[i].close()
                 self._cursor[1] += 1
-                self._envs[i] = rebuild_env(self._make_env, row, self.description, self.describe)
+                self.envs[i] = rebuild_env(self._make_env, row, self.description, self.describe)
             finally:
                 self._cursor[0] = -1
 
@@ -189,7 +189,7 @@ class PythonShard:
         self._cursor[1] += 1
         seed = join_seed(self._buffers.seeds[i]) if command == SEEDED_RESET else None
         try:
-            result = self._envs[i].reset(seed=seed, options=own_copy(options))
+            result = self.envs[i].reset(seed=seed, options=own_copy(options))
             observation, info = split_reset(result, self.description.observation.space)
             self._store(i, observation)
             if info:
@@ -198,7 +198,7 @@ class PythonShard:
             raise _ResetFailed(error) from None
 
     def env_objects(self, rows: list[int]) -> list[Any]:
-        return [as_given(self._envs[row - self._block.start]) for row in rows]
+        return [as_given(self.envs[row - self._block.start]) for row in rows]
 
     def call(self, request: Call) -> list[Any]:
         def call(env: gymnasium.Env, _: int) -> Any:
@@ -215,21 +215,21 @@ class PythonShard:
         def assign(env: gymnasium.Env, place: int) -> None:
             env.set_wrapper_attr(request.name, own_copy(request.values[place]))
 
-        self._snapshots.note_assignment(request.rows, request.name)
+        self.snapshots.note_assignment(request.rows, request.name)
         self._each(request.rows, assign, f"set_attr({request.name!r})")
 
     def global_draw(self) -> str | None:
-        kinds = {tuple(names_of(layers)): layers for layers in map(layers_of, self._envs)}
+        kinds = {tuple(names_of(layers)): layers for layers in map(layers_of, self.envs)}
         return next(filter(None, map(code.global_draw, kinds.values())), None)
 
     def inspect_snapshots(self) -> SnapshotInspection:
-        return self._snapshots.inspect()
+        return self.snapshots.inspect()
 
     def save(self, request: Save) -> Arrays:
-        return self._snapshots.save(request.rows)
+        return self.snapshots.save(request.rows)
 
     def load(self, request: Load) -> None:
-        self._snapshots.load(request.rows, request.state)
+        self.snapshots.load(request.rows, request.state)
 
     def _each(
         self, rows: list[int], action: Callable[[gymnasium.Env, int], Any], during: str
@@ -238,7 +238,7 @@ class PythonShard:
         for place, row in enumerate(rows):
             self._cursor[0] = row
             try:
-                results.append(action(self._envs[row - self._block.start], place))
+                results.append(action(self.envs[row - self._block.start], place))
             except BaseException as error:
                 raise env_failure(error, row, during) from error
             finally:
@@ -246,4 +246,4 @@ class PythonShard:
         return results
 
     def close(self) -> None:
-        close_envs(self._envs, self._block)
+        close_envs(self.envs, self._block)

@@ -44,6 +44,8 @@ class PythonSnapshots:
         self._cursor = placement.cursor
         # Set by `inspect`, for envs that may or may not draw from `np.random`.
         self.watch: FallbackWatch | None = None
+        # Each row has streams in place of the global generators, and they are saved beside it.
+        self.has_own_streams = False
         # By row: its env, which may since have been rebuilt, and a record for each layer.
         self._originals: dict[int, tuple[Any, list[own_state.Originals]]] = {}
 
@@ -87,8 +89,10 @@ class PythonSnapshots:
         # `get_state` need not work before a reset.
         others = [layer for layer in layers if not keeps_own_state(layer)]
         held = pickles.try_out(list(map(state_of, others)), layers)
-        _refuse_outside_draws(layers, held, watched=True)
         classes = code.classes_around(layers) | held
+        if self.has_own_streams:
+            return classes
+        _refuse_outside_draws(layers, held, watched=True)
         if self.watch is None and code.outside_draw(classes):
             self.watch = FallbackWatch(names_of(layers)[-1])
         return classes
@@ -154,7 +158,8 @@ class PythonSnapshots:
                 for layer, originals in zip(layers, self._originals_of(row, layers), strict=True)
             ]
             blob, classes = blobs.pack(states, anchors)
-            _refuse_outside_draws(layers, classes, self.watch is not None)
+            if not self.has_own_streams:
+                _refuse_outside_draws(layers, classes, self.watch is not None)
         except Unsavable as reason:
             raise Unsupported(f"env {row}: {_explain(layers, reason)}") from None
         return blob

@@ -1,0 +1,1 @@
+"""Ordinary Python envs, built in Python and stepped as machine code."""

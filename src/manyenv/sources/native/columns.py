@@ -1,0 +1,106 @@
+"""The arrays behind the kernel's columns, and the Python values that they stand for."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from manyenv.sources.native.kernel import words
+from manyenv.sources.native.kernel.plan import Column, Form
+
+_FIRST_CAPACITY = 16
+
+
+class ColumnArrays:
+    """Zero wherever the mask is, except for the elements of a SIZED column."""
+
+    def __init__(self, column: Column, record: np.ndarray, count: int) -> None:
+        self.column = column
+        self._record = record
+        self._mask = np.zeros(count, np.bool_)
+        self._shapes = np.zeros((count, column.ndim), np.int64)
+        record[words.MASK], record[words.SHAPES] = self._mask.ctypes.data, self._shapes.ctypes.data
+        self._allocate((_FIRST_CAPACITY,) if column.form is Form.SIZED else column.shape)
+
+    def _allocate(self, shape: tuple[int, ...]) -> None:
+        self._values = np.zeros((len(self._mask), *shape), self.column.dtype)
+        self._record[words.VALUES] = self._values.ctypes.data
+        self._record[words.CAPACITY] = math.prod(shape)
+
+    def take(self, places: np.ndarray | None, constants: np.ndarray) -> "Taken":
+        """What the kernel has written, which is all in `places`. The column is then empty."""
+        mask, values, is_sized = self._mask, self._values, self.column.form is Form.SIZED
+        if places is None:
+            taken = Taken(self.column, mask.copy(), values if is_sized else values.copy())
+            mask.fill(0)
+            if not is_sized:
+                values.fill(0)
+        else:
+            taken = Taken(self.column, mask[places], values[places])
+            mask[places] = values[places] = 0
+        if is_sized:
+            taken.shapes = self._shapes if places is None else self._shapes[places]
+        elif self.column.form is Form.CONSTANT:
+            taken.values = constants.take(taken.values)
+        return taken
+
+    def make_room(self) -> None:
+        """For the largest value so far. Call it after `take`."""
+        if self.column.form is Form.SIZED:
+            needed = int(self._shapes.prod(axis=1).max())
+            if needed > self._values.shape[1]:
+                self._allocate((needed + needed // 2,))
+
+
+class Taken:
+    """One column's results from one run. Those of a SIZED column hold only until the next."""
+
+    __slots__ = ("column", "mask", "shapes", "values")
+    shapes: np.ndarray
+
+    def __init__(self, column: Column, mask: np.ndarray, values: np.ndarray) -> None:
+        self.column, self.mask, self.values = column, mask, values
+
+    def batch(self) -> np.ndarray:
+        """As Gymnasium batches these values."""
+        if self.column.form is not Form.SIZED:
+            return self.values
+        (places,) = self.mask.nonzero()
+        shapes = self.shapes[places]
+        if self.column.cls is np.ndarray and (shapes == shapes[0]).all():
+            shape = shapes[0].tolist()
+            dense = np.zeros((len(self.mask), *shape), self.values.dtype)
+            dense[places] = self.values[places, : math.prod(shape)].reshape(len(places), *shape)
+            return dense
+        objects = np.full(len(self.mask), None, object)
+        objects[places] = np.fromiter(self._sized(places), object, len(places))
+        return objects
+
+    def by_place(self) -> dict[int, Any]:
+        """Each value as the env gave it."""
+        (places,) = self.mask.nonzero()
+        if self.column.form is Form.SIZED:
+            values = self._sized(places)
+        elif self.column.cls in (bool, int, float):
+            values = self.values[places].tolist()
+        elif self.column.cls is np.ndarray:
+            values = [self.values[place, ...].copy() for place in places]
+        else:
+            values = list(self.values[places])
+        return dict(zip(places.tolist(), values, strict=True))
+
+    def _sized(self, places: np.ndarray) -> list[Any]:
+        cls, shapes = self.column.cls, self.shapes[places]
+        sizes = shapes.prod(axis=1).tolist()
+        width = max(sizes)
+        rows = self.values[places, :width]
+        if cls is np.ndarray:
+            each = zip(rows, sizes, shapes.tolist(), strict=True)
+            return [row[:size].reshape(shape).copy() for row, size, shape in each]
+        if cls is str:
+            text = rows.tobytes().decode("utf-32-le", "surrogatepass")
+            return [text[i * width : i * width + size] for i, size in enumerate(sizes)]
+        lists = rows.tolist() if self.column.item in (bool, int, float) else list(map(list, rows))
+        if min(sizes) < width:
+            lists = [items[:size] for items, size in zip(lists, sizes, strict=True)]
+        return lists if cls is list else list(map(tuple, lists))

@@ -1,0 +1,200 @@
+"""Plays spare envs both as compiled and in Python, and compares everything that they give."""
+
+import contextlib
+import copy
+import io
+import logging
+import math
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manyenv.compiler import CompiledRows
+from manyenv.core.batching import batch_infos
+from manyenv.core.buffers import lay_out
+from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP_THEN_RESET
+from manyenv.core.copies import own_copy
+from manyenv.core.differences import difference
+from manyenv.core.errors import CompileError
+from manyenv.core.shard import EVERY_ROW, StepExtras, StepRequest
+from manyenv.sources.native import streams
+from manyenv.sources.native.python_rows import PythonRows
+from manyenv.sources.native.stepper import Stepper
+from manyenv.sources.native.trial import Trial
+
+# An env may draw from the system's entropy so seldom that two compiled runs agree by chance.
+_ATTEMPTS = 3
+_SIDES = "compiled", "in Python"
+_INFOS = "info", "final_info"
+# Output and logging are silenced for the whole process.
+_SILENCE = threading.RLock()
+
+Run = Callable[[StepRequest], StepExtras | None]
+Moment = dict[str, Any]
+
+
+class Comparison(NamedTuple):
+    summary: str
+    gain: float  # Python's time for a step of one env, over the compiled code's.
+
+
+class _Mismatch(Exception):
+    pass
+
+
+def compare(compiled: CompiledRows, spares: PythonRows, first: int, trial: Trial) -> Comparison:
+    """The spares are the compiled rows from `first` on. Raises `CompileError` if they differ."""
+    with _silenced(), streams.globals_kept():
+        player = _Player(compiled, spares, first, trial)
+        mismatches = []
+        for _ in range(_ATTEMPTS):
+            try:
+                return player.compare()
+            except _Mismatch as mismatch:
+                mismatches.append(mismatch)
+    raise CompileError(
+        f"the compiled env differs from the same env in Python {mismatches[0]}. Leave `compile` "
+        "off for it. Unless it depends on a clock or on something else outside it, this is a "
+        "fault in manyenv's compiler: please report it"
+    )
+
+
+class _Player:
+    def __init__(
+        self, compiled: CompiledRows, spares: PythonRows, first: int, trial: Trial
+    ) -> None:
+        self._compiled, self._spares, self._first, self._trial = compiled, spares, first, trial
+        self._description = description = spares.shard.description
+        spares.attach(lay_out(description.columns(), len(spares.block)))
+        self._buffers = spares.buffers
+        self._stepper = Stepper(compiled, description, spares.buffers, spares.block, first)
+        space = copy.deepcopy(description.action.space)
+        space.seed(trial.seeds[0])
+        self._actions = [
+            [description.action.conform(space.sample()) for _ in spares.block]
+            for _ in range(trial.steps)
+        ]
+
+    def compare(self) -> Comparison:
+        ours, our_times = self._play_compiled()
+        again, times_again = self._play_compiled()
+        theirs, their_times = self._play(self._spares.run, self._trial.seconds)
+        spent = sum(map(min, our_times[: len(theirs)], times_again))
+        # What a run costs with no env to step is paid once for a whole pool.
+        spent = max(spent - len(theirs) * self._idle_time(), 0.01 * spent)
+        gain = sum(their_times) / spent
+
+        unsteady: set[Any] = set()
+        for (_, one), (_, other) in zip(ours, again, strict=True):
+            if difference(_without(one, None), _without(other, None), _SIDES):
+                return Comparison("not compared with Python, as a seed does not repeat it", gain)
+            for name in _INFOS:
+                a, b = one[name], other[name]
+                unsteady |= {k for k in a | b if difference(a.get(k), b.get(k), _SIDES)}
+        for count, ((when, one), (_, other)) in enumerate(zip(ours, theirs, strict=False)):
+            errors = one["errors"] | other["errors"]
+            one, other = _without(one, unsteady), _without(other, unsteady)
+            if difference(one, other, _SIDES, typed=True):
+                if found := difference(one, other, _SIDES, exact=False, typed=True):
+                    raised = "".join(f" ({error})" for error in errors.values())
+                    raise _Mismatch(f"{when}: {found}{raised}")
+                # Rounding grows in a chaotic env, so later steps would prove nothing.
+                return Comparison(f"equal to Python up to rounding, over {count} steps", gain)
+        steps = sum(when.startswith("at") for when, _ in theirs)
+        return Comparison(f"equal to Python over {steps} steps", gain)
+
+    def _play_compiled(self) -> tuple[list[tuple[str, Moment]], list[float]]:
+        """From the state that the Python objects have, and without changing them."""
+        if self._compiled.store(dict(enumerate(self._spares.roots, self._first))):
+            self._stepper.follow_program()
+        return self._play(self._run_compiled, math.inf)
+
+    def _run_compiled(self, request: StepRequest) -> StepExtras | None:
+        return self._stepper.run(request, self._spares.run)
+
+    def _idle_time(self) -> float:
+        self._buffers.commands[:] = REST
+        return min(_timed(self._run_compiled)[1] for _ in range(5))
+
+    def _play(self, run: Run, seconds: float) -> tuple[list[tuple[str, Moment]], list[float]]:
+        buffers, moments, times = self._buffers, [], []
+        for seed in self._trial.seeds:
+            buffers.seeds[:, 0] = seed + np.arange(len(buffers.seeds))
+            buffers.commands[:] = SEEDED_RESET
+            for step in range(len(self._actions) + 1):
+                for place, leaves in enumerate(self._actions[step - 1]):
+                    for buffer, leaf in zip(buffers.actions, leaves, strict=True):
+                        buffer[place] = leaf
+                extras, taken = _timed(run)
+                when = f"at step {step} from seed {seed}" if step else f"after reset(seed={seed})"
+                moment = self._moment(extras or StepExtras())
+                moments.append((when, moment))
+                times.append(taken)
+                # An env may raise at an action that is illegal.
+                buffers.commands[:] = np.where(moment["raises"], RESET, STEP_THEN_RESET)
+                if step and sum(times) > seconds:
+                    return moments, times
+        return moments, times
+
+    def _moment(self, extras: StepExtras) -> Moment:
+        buffers, block = self._buffers, self._spares.block
+        errors = {loss.env_id: str(loss).partition("\n")[0] for loss in extras.losses}
+        raises = np.array([row in errors for row in block])
+        ended = (buffers.terminated | buffers.truncated) & ~raises
+
+        def observations(leaves: list[np.ndarray], rows: np.ndarray) -> Any:
+            return self._description.observation.join([own_copy(leaf[rows]) for leaf in leaves])
+
+        def batched(infos: Any) -> Any:
+            if isinstance(infos, list):
+                return infos[0].values
+            return batch_infos({row - block.start: info for row, info in infos.items()}, len(block))
+
+        return {
+            "raises": raises,
+            "terminated": buffers.terminated[~raises],
+            "truncated": buffers.truncated[~raises],
+            "reward": buffers.rewards[~raises],
+            "final_obs": observations(buffers.final_observations, ended),
+            "observation": observations(buffers.observations, ~raises),
+            "final_info": batched(extras.final_infos),
+            "info": batched(extras.infos),
+            "errors": errors,
+        }
+
+
+def _timed(run: Run) -> tuple[StepExtras | None, float]:
+    began = time.perf_counter()
+    return run(EVERY_ROW), time.perf_counter() - began
+
+
+def _without(moment: Moment, keys: set[Any] | None) -> Moment:
+    """Less the text of errors, and these keys of its infos, or all of them if None."""
+    kept = {name: value for name, value in moment.items() if name not in ("errors", *_INFOS)}
+    for name in _INFOS if keys is not None else ():
+        kept[name] = {k: _untimed(v) for k, v in moment[name].items() if k not in (keys or ())}
+    return kept
+
+
+def _untimed(value: Any) -> Any:
+    """Gymnasium's episode statistics hold a duration, rounded so that two runs may agree on it."""
+    if isinstance(value, dict) and value.keys() >= {"r", "l", "t"}:
+        return value | {"t": None}
+    return value
+
+
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    """What the spares print, log or warn of is no part of the user's run."""
+    with _SILENCE, contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        before = logging.root.manager.disable
+        logging.disable()
+        try:
+            yield
+        finally:
+            logging.disable(before)

@@ -1,0 +1,148 @@
+"""Writes an info into columns, one for each path and class, so that Python works key by key."""
+
+import enum
+import math
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.library.primitives import (
+    array_at,
+    call_out_like,
+    cases,
+    cast,
+    constant_index,
+    constants,
+    indices,
+    is_choice,
+    is_constant,
+    load,
+    store,
+    unrolled,
+    write,
+)
+from manyenv.compiler.library.registry import static
+from manyenv.compiler.library.strings import codes_of
+from manyenv.core.layout import Path
+from manyenv.sources.native.kernel import callbacks, words
+from manyenv.sources.native.kernel.plan import INFO, Form
+from manyenv.sources.native.kernel.tables import column_record, is_number, mark, size_of, word
+
+# A dict's type may hold itself, so that nesting has no end that the compiler can see.
+_LONGEST_PATH = 4
+
+
+def write_info(given: Any, outputs: int, place: int) -> None:
+    for info in cases(given):
+        if isinstance(info, dict):
+            _write_entries((INFO,), info, outputs, place)
+        elif info:
+            call_out_like(None, callbacks.put_info, outputs, place, info)
+
+
+def _write_entries(path: Path, entries: Any, outputs: int, place: int) -> None:
+    for any_key, value in entries.items():
+        written = False
+        for key in constants(any_key):
+            if is_constant(key):
+                written = _write_value((*path, key), value, outputs, place)
+        if not written:
+            call_out_like(None, callbacks.put_entry, outputs, place, path, any_key, value)
+
+
+def _write_value(path: Path, given: Any, outputs: int, place: int) -> Any:
+    """Whether it could."""
+    for value in cases(given):
+        cls = type(value)
+        if is_number(cls):
+            record = column_record(outputs, path, Form.FIXED, cls, cls)
+            write(word(record, words.VALUES) + place * size_of(cls), value)
+            mark(record, place)
+        elif cls is str:
+            return write_text(path, value, outputs, place)
+        elif _never_changes(cls):
+            _write_constant(path, value, outputs, place)
+        elif cls is np.ndarray:
+            return is_number(value.dtype.type) and _write_array(path, value, cls, outputs, place)
+        elif cls is list or cls is tuple:
+            return _write_items(path, value, outputs, place)
+        elif cls is dict and len(path) < _LONGEST_PATH:
+            mark(column_record(outputs, path, Form.DICT), place)
+            _write_entries(path, value, outputs, place)
+        else:
+            return False
+    return True
+
+
+def write_text(path: Path, text: Any, outputs: int, place: int) -> Any:
+    if is_choice(text):
+        _write_constant(path, text, outputs, place)
+        return True
+    return _write_array(path, codes_of(text), str, outputs, place)
+
+
+def _write_constant(path: Path, value: Any, outputs: int, place: int) -> None:
+    record = column_record(outputs, path, Form.CONSTANT)
+    address = word(record, words.VALUES) + place * size_of(np.int32)
+    write(address, cast(constant_index(value) + 1, np.int32))
+    mark(record, place)
+
+
+def _write_array(path: Path, array: Any, cls: type, outputs: int, place: int) -> Any:
+    item, shape = array.dtype.type, array.shape
+    if cls is np.ndarray and is_constant(shape):
+        record = column_record(outputs, path, Form.FIXED, np.ndarray, item, shape)
+        address = word(record, words.VALUES) + place * _bytes_of(shape, item)
+    else:
+        record = column_record(outputs, path, Form.SIZED, cls, item, (), array.ndim)
+        address = _room(record, place, shape, array.size, item)
+        if not address:
+            return False
+    target = array_at(address, shape, array.dtype)
+    for index in indices(shape):
+        store(target, load(array, *index), *index)
+    mark(record, place)
+    return True
+
+
+def _write_items(path: Path, items: Any, outputs: int, place: int) -> Any:
+    """A list or tuple, if all of its items are numbers of one class."""
+    if len(items) == 0:
+        record = column_record(outputs, path, Form.SIZED, type(items), int, (), 1)
+        _room(record, place, (0,), 0, int)
+        mark(record, place)
+        return True
+    for first in cases(items[0]):
+        cls = type(first)
+        if not is_number(cls):
+            return False
+        record = column_record(outputs, path, Form.SIZED, type(items), cls, (), 1)
+        address = _room(record, place, (len(items),), len(items), cls)
+        if not address:
+            return False
+        for item in items:
+            if type(item) is not cls:
+                return False
+            write(address, item)
+            address += size_of(cls)
+        mark(record, place)
+    return True
+
+
+def _room(record: int, place: int, shape: Any, count: int, item: type) -> Any:
+    """Where the elements go, or 0 if they do not fit. Python then makes room for the next time."""
+    shapes = word(record, words.SHAPES) + words.WORD * len(shape) * place
+    for axis in unrolled(range(len(shape))):
+        write(shapes + words.WORD * axis, shape[axis])
+    capacity = word(record, words.CAPACITY)
+    return word(record, words.VALUES) + place * capacity * size_of(item) if count <= capacity else 0
+
+
+@static
+def _never_changes(cls: type) -> bool:
+    return cls is type(None) or issubclass(cls, enum.Enum)
+
+
+@static
+def _bytes_of(shape: tuple[int, ...], item: type) -> int:
+    return math.prod(shape) * np.dtype(item).itemsize

@@ -1,0 +1,104 @@
+"""Copies an observation to its row, if `Layout.conform` would surely accept it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.library.primitives import (
+    array_at,
+    call_out_like,
+    cases,
+    cast,
+    indices,
+    load,
+    store,
+    unrolled,
+    write,
+)
+from manyenv.compiler.library.registry import static
+from manyenv.sources.native.kernel import callbacks, words
+from manyenv.sources.native.kernel.infos import write_text
+from manyenv.sources.native.kernel.plan import Part
+from manyenv.sources.native.kernel.tables import is_number, word
+
+# A list of mixed numbers becomes floats first, which hold every int up to here.
+_EXACT_IN_FLOAT = 2**53
+
+
+def write_observation(part: Part, observation: Any, outputs: int, place: int) -> None:
+    if not _write_part(part, observation, outputs, place):
+        call_out_like(None, callbacks.put_observation, outputs, place, observation)
+
+
+def _write_part(part: Part, given: Any, outputs: int, place: int) -> Any:
+    if part.form is np.ndarray:
+        address = word(outputs, words.OBSERVATIONS + part.leaf) + place * part.row_bytes
+        return _write_numbers(given, part.shape, part.dtype, address, False)
+    for value in cases(given):
+        if part.form is object:
+            is_text = part.takes_text and type(value) is str
+            return is_text and write_text((part.leaf,), value, outputs, place)
+        if part.form is dict:
+            if not isinstance(value, dict):
+                return False
+        elif not (isinstance(value, tuple | list) and len(value) == len(part.keys)):
+            return False
+        for i in unrolled(range(len(part.keys))):
+            key = part.keys[i]
+            if part.form is dict and key not in value:
+                return False
+            if not _write_part(part.parts[i], value[key], outputs, place):
+                return False
+    return True
+
+
+def _write_numbers(given: Any, shape: Any, dtype: Any, address: int, listed: bool) -> Any:
+    for value in cases(given):
+        cls = type(value)
+        if cls is np.ndarray:
+            fits = is_number(value.dtype.type) and value.ndim == len(shape) and value.shape == shape
+            return fits and _write_array(value, shape, dtype, address)
+        if not shape:
+            if not (is_number(cls) or isinstance(value, int)):
+                return False
+            number = value if is_number(cls) else int(value)
+            if listed and _is_wide_int(cls) and not -_EXACT_IN_FLOAT < number < _EXACT_IN_FLOAT:
+                return False
+            converted = cast(number, dtype)
+            write(address, converted)
+            return _never_changes(type(number), dtype) or bool(converted == number)
+        if not (isinstance(value, tuple | list) and len(value) == shape[0]):
+            return False
+        for item in value:
+            if not _write_numbers(item, shape[1:], dtype, address, True):
+                return False
+            address += _stride(shape, dtype)
+    return True
+
+
+def _write_array(array: Any, shape: Any, dtype: Any, address: int) -> Any:
+    target, fits = array_at(address, shape, dtype), True
+    for index in indices(shape):
+        number = load(array, *index)
+        converted = cast(number, dtype)
+        store(target, converted, *index)
+        if not _never_changes(array.dtype, dtype):
+            fits &= bool(converted == number)
+    return fits
+
+
+@static
+def _never_changes(source: Any, target: np.dtype) -> bool:
+    """Floats may round."""
+    return target.kind == "f" or bool(np.can_cast(source, target))
+
+
+@static
+def _is_wide_int(cls: type) -> bool:
+    return issubclass(cls, int | np.int64 | np.uint64) and cls is not bool
+
+
+@static
+def _stride(shape: tuple[int, ...], dtype: np.dtype) -> int:
+    return math.prod(shape[1:]) * dtype.itemsize

@@ -1,0 +1,88 @@
+"""What the kernel knows of the spaces, and the columns that it finds a need for."""
+
+import enum
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from manyenv.core.layout import Layout, Path, Tree
+
+# The first key in the path of an info's entry. That of an observation's is the number of its leaf.
+INFO = "info"
+
+
+class Part(NamedTuple):
+    """A space. `form` is dict, tuple, np.ndarray, or object for a leaf of variable size."""
+
+    form: type
+    keys: tuple[Any, ...] = ()
+    parts: tuple["Part", ...] = ()
+    leaf: int = -1
+    shape: tuple[int, ...] = ()
+    dtype: Any = None
+    row_bytes: int = 0
+    takes_text: bool = False
+
+
+class Plan(NamedTuple):
+    observation: Part
+    action: Part
+
+
+class Form(enum.Enum):
+    """How a column holds each row's value."""
+
+    DICT = enum.auto()  # Only that there is one. Its entries have longer paths.
+    CONSTANT = enum.auto()  # One more than its place in `Program.constants`.
+    FIXED = enum.auto()  # A number, or an array of a known shape.
+    SIZED = enum.auto()  # The shape, and the elements if they fit: of an array, list, tuple or str.
+
+
+@dataclass(frozen=True)
+class Column:
+    """The values of one class that occur at one path."""
+
+    path: Path
+    form: Form
+    cls: type = object
+    item: type = np.int32
+    shape: tuple[int, ...] = ()
+    ndim: int = 0
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(self.item)
+
+
+def plan_for(observation: Layout, action: Layout) -> Plan:
+    return Plan(_part(observation, observation.tree), _part(action, action.tree))
+
+
+def is_native_number(cls: type) -> bool:
+    return cls in _NUMBERS
+
+
+_NUMBERS = frozenset({bool, int, float} | {np.dtype(code).type for code in "?bhilqBHILQfd"})
+
+
+def _part(layout: Layout, tree: Tree) -> Part:
+    if isinstance(tree, dict):
+        return Part(dict, tuple(tree), tuple(_part(layout, branch) for branch in tree.values()))
+    if isinstance(tree, tuple):
+        return Part(tuple, tuple(range(len(tree))), tuple(_part(layout, b) for b in tree))
+    leaf = layout.leaves[tree]
+    if not (leaf.fixed and is_native_number(leaf.dtype.type)):
+        structured = isinstance(leaf.space, spaces.Graph | spaces.OneOf | spaces.Sequence)
+        return Part(object, leaf=tree, takes_text=not (leaf.fixed or structured))
+    size = math.prod(leaf.shape) * leaf.dtype.itemsize
+    return Part(np.ndarray, leaf=tree, shape=leaf.shape, dtype=leaf.dtype, row_bytes=size)
+
+
+@functools.cache
+def interned(column: Column, spelling: str) -> Column:
+    """Constants are told apart by identity. `spelling` keeps the keys 1 and True apart."""
+    return column

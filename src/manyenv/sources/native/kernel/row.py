@@ -1,0 +1,125 @@
+"""The kernel's entry: `PythonShard._work_through`, for one row."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.library.primitives import (
+    allocate,
+    array_at,
+    call_out_like,
+    cases,
+    cast,
+    indices,
+    load,
+    read,
+    store,
+    unrolled,
+    write,
+)
+from manyenv.core.commands import REST, SEEDED_RESET, STEP, STEP_THEN_RESET
+from manyenv.sources.native.kernel import callbacks, words
+from manyenv.sources.native.kernel.infos import write_info
+from manyenv.sources.native.kernel.observations import write_observation
+from manyenv.sources.native.kernel.plan import Part, Plan
+from manyenv.sources.native.kernel.tables import is_number, word
+from manyenv.sources.python.legacy import five_values, split_reset
+
+
+class Row:
+    """All that one row owns. It has streams only if its env draws from the global generators."""
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+        self.random: Any = None  # A `random.Random`...
+        self.np_random: Any = None  # ...and a `RandomState`.
+
+    def seed_streams(self, seed: int) -> None:
+        if self.random is not None:
+            self.random.seed(seed)
+        if self.np_random is not None:
+            self.np_random.seed(seed % 2**32)
+
+
+class LeftToPython(Exception):
+    """The reset has options, or a seed too large for a machine word. Nothing has been changed."""
+
+
+def entry_for(plan: Plan) -> Callable[[Row, int, int], None]:
+    def entry(row: Row, number: int, table: int) -> None:
+        _run_row(row, plan, number, table)
+
+    return entry
+
+
+def _run_row(row: Row, plan: Plan, number: int, table: int) -> None:
+    place = number - word(table, words.FIRST_ROW)
+    command = cast(read(word(table, words.COMMANDS) + place, np.uint8), int)
+    if command in (STEP, STEP_THEN_RESET):
+        result = row.env.step(_action(plan.action, table, place))
+        observation, reward, terminated, truncated, info = five_values(result)
+        reward = _number(reward, "reward")
+        terminated = _number(terminated, "terminated") != 0.0
+        truncated = _number(truncated, "truncated") != 0.0
+        _write_outcome(table, place, reward, terminated, truncated)
+        resets = (terminated or truncated) and command == STEP_THEN_RESET
+        outputs = word(table, words.FINAL) if resets else word(table, words.CURRENT)
+        write_observation(plan.observation, observation, outputs, place)
+        write_info(info, outputs, place)
+        if not resets:
+            return
+        write(word(table, words.RESETTING) + place, np.uint8(1))
+    else:
+        _write_outcome(table, place, 0.0, False, False)
+        if command == REST:
+            return
+        if word(table, words.HAS_OPTIONS):
+            raise LeftToPython
+
+    seed = None
+    if command == SEEDED_RESET:
+        halves = word(table, words.SEEDS) + 2 * words.WORD * place
+        seed = word(halves, 0)
+        if seed < 0 or word(halves, 1):
+            raise LeftToPython
+        row.seed_streams(seed)
+    result = row.env.reset(seed=seed, options=None)
+    observation, info = split_reset(result, row.env.observation_space)
+    write_observation(plan.observation, observation, word(table, words.CURRENT), place)
+    write_info(info, word(table, words.CURRENT), place)
+    write(word(table, words.RESETTING) + place, np.uint8(0))
+
+
+def _action(part: Part, table: int, place: int) -> Any:
+    """In memory of its own: an env may keep or change it."""
+    if part.form is np.ndarray:
+        address = word(table, words.ACTIONS + part.leaf) + place * part.row_bytes
+        if not part.shape:
+            return read(address, part.dtype.type)
+        given, action = array_at(address, part.shape, part.dtype), allocate(part.shape, part.dtype)
+        for index in indices(part.shape):
+            store(action, load(given, *index), *index)
+        return action
+    items: Any = ()
+    for inner in unrolled(part.parts):
+        items = (*items, _action(inner, table, place))
+    if part.form is tuple:
+        return items
+    return {part.keys[i]: items[i] for i in unrolled(range(len(items)))}
+
+
+def _number(given: Any, name: str) -> Any:
+    for value in cases(given):
+        if is_number(type(value)):
+            return cast(value, float)
+        if type(value) is np.ndarray and is_number(value.dtype.type) and value.size == 1:
+            return cast(load(value, *(0,) * value.ndim), float)
+        return call_out_like(0.0, callbacks.as_float, value, name)
+    raise AssertionError
+
+
+def _write_outcome(table: int, place: int, reward: Any, terminated: Any, truncated: Any) -> None:
+    write(word(table, words.REWARDS) + words.WORD * place, reward)
+    write(word(table, words.TERMINATED) + place, cast(terminated, np.uint8))
+    write(word(table, words.TRUNCATED) + place, cast(truncated, np.uint8))

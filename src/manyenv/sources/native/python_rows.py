@@ -1,0 +1,150 @@
+"""A block's envs as Python objects, which is how they are built, reached, saved and restored."""
+
+import contextlib
+import copy
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from manyenv.core.buffers import Arrays, Buffers, join_seed
+from manyenv.core.commands import SEEDED_RESET
+from manyenv.core.shard import Assign, Call, Load, Placement, Rebuild, Save, StepExtras, StepRequest
+from manyenv.sources.native import streams
+from manyenv.sources.native.kernel.row import Row
+from manyenv.sources.python.layers import layers_of
+from manyenv.sources.python.shard import PythonShard
+from manyenv.sources.python.source import PythonSource
+from manyenv.state import blobs, columns
+
+_SPARES = 2
+_STREAMS = "streams"
+# Properties of Gymnasium's wrappers that only read.
+_READ_ONLY = frozenset({"render_mode", "metadata", "observation_space", "action_space"})
+
+
+class PythonRows:
+    """A Python shard whose rows each draw from their own streams, if they have them."""
+
+    def __init__(self, shard: PythonShard, block: range) -> None:
+        self.shard, self.block = shard, block
+        self.roots = [Row(env) for env in shard.envs]
+
+    @property
+    def has_streams(self) -> bool:
+        return self.roots[0].random is not None
+
+    def add_streams(self) -> None:
+        for root in self.roots:
+            streams.add_streams(root)
+        self.shard.snapshots.has_own_streams = True
+
+    def attach(self, arrays: Arrays) -> None:
+        self.shard.attach(arrays)
+        self.buffers = Buffers(self.shard.description, arrays)
+
+    def run(self, request: StepRequest) -> StepExtras | None:
+        if not self.has_streams:
+            return self.shard.run(request)
+        merged = StepExtras()
+        for row in self.block if request.rows is None else request.rows.tolist():
+            place = row - self.block.start
+            if self.buffers.commands[place] == SEEDED_RESET:
+                self.roots[place].seed_streams(join_seed(self.buffers.seeds[place]))
+            with self._at(row):
+                extras = self.shard.run(request._replace(rows=np.array([row])))
+            if extras:
+                merged.infos |= extras.infos
+                merged.final_infos |= extras.final_infos
+                merged.losses += extras.losses
+        return merged
+
+    def only_reads(self, request: Call) -> bool:
+        """Whether a call is sure to run none of the envs' code."""
+        envs = (self.roots[row - self.block.start].env for row in request.rows)
+        return request.name in _READ_ONLY or all(_is_plain_data(e, request.name) for e in envs)
+
+    def closing_may_read(self, fields: set[Any]) -> bool:
+        """Whether an env's `close` names one of these attributes, or calls another method."""
+        for cls in {type(layer) for root in self.roots for layer in layers_of(root.env)}:
+            for base in cls.__mro__:
+                code = getattr(vars(base).get("close"), "__code__", None)
+                for name in set(code.co_names if code else ()) - {"close", "env", "_env"}:
+                    if name in fields or inspect.isfunction(getattr(cls, name, None)):
+                        return True
+        return False
+
+    def call(self, request: Call) -> list[Any]:
+        if not self.has_streams or self.only_reads(request):
+            return self.shard.call(request)
+        results = []
+        for row in request.rows:
+            with self._at(row):
+                results += self.shard.call(request._replace(rows=[row]))
+        return results
+
+    def assign(self, request: Assign) -> None:
+        if not self.has_streams:
+            return self.shard.assign(request)
+        for row, value in zip(request.rows, request.values, strict=True):
+            with self._at(row):
+                self.shard.assign(Assign([row], request.name, [value]))
+
+    def rebuild(self, request: Rebuild) -> None:
+        for row in request.rows:
+            self.shard.rebuild(Rebuild([row]))
+            root = Row(self.shard.envs[row - self.block.start])
+            self.roots[row - self.block.start] = (
+                streams.add_streams(root) if self.has_streams else root
+            )
+
+    def save(self, request: Save) -> Arrays:
+        state = self.shard.save(request)
+        if self.has_streams:
+            states = (streams.state_of(self.roots[row - self.block.start]) for row in request.rows)
+            state[_STREAMS] = columns.of_bytes([blobs.pack_plain(each) for each in states])
+        return state
+
+    def load(self, request: Load) -> None:
+        if not self.has_streams:
+            return self.shard.load(request)
+        state = dict(request.state)
+        if _STREAMS not in state:
+            raise ValueError("the snapshot lacks each env's streams of random and np.random")
+        saved = [blobs.unpack(blob) for blob in state.pop(_STREAMS)]
+        self.shard.load(Load(request.rows, state))
+        for row, each in zip(request.rows, saved, strict=True):
+            streams.put_state(self.roots[row - self.block.start], each)
+
+    @contextlib.contextmanager
+    def _at(self, row: int) -> Iterator[None]:
+        with streams.drawing_from(self.roots[row - self.block.start]):
+            yield
+
+
+def build_spares(source: PythonSource, rows: PythonRows, placement: Placement) -> PythonRows:
+    """More envs like the first rows', which are compiled with them but belong to no pool."""
+    block = rows.block[:_SPARES]
+    in_use = {id(root.env.unwrapped) for root in rows.roots}
+
+    def make_env(row: int) -> gymnasium.Env:
+        # A factory may hand out envs that were built beforehand.
+        with contextlib.suppress(Exception):
+            if id((env := source.make_env(row)).unwrapped) not in in_use:
+                return env
+        return copy.deepcopy(rows.roots[row - block.start].env)
+
+    with streams.globals_kept():
+        placement = placement._replace(block=block, num_envs=block.stop, tolerant=True)
+        return PythonRows(PythonShard(make_env, placement, source.kwargs), block)
+
+
+def _is_plain_data(env: Any, name: str) -> bool:
+    while name not in vars(env) and not hasattr(type(env), name):
+        if not isinstance(env, gymnasium.Wrapper):
+            return False
+        env = env.env
+    found = inspect.getattr_static(env, name)
+    return not (callable(found) or hasattr(found, "__get__"))

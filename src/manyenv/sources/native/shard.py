@@ -1,0 +1,194 @@
+"""A block of Python envs whose state lives in compiled rows, and returns to Python on demand."""
+
+import contextlib
+import time
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+from manyenv.core.buffers import Arrays
+from manyenv.core.commands import RESET, SEEDED_RESET
+from manyenv.core.errors import CompileError, EnvError
+from manyenv.core.shard import (
+    EVERY_ROW,
+    Assign,
+    Call,
+    Load,
+    Placement,
+    Rebuild,
+    Save,
+    SnapshotInspection,
+    StepExtras,
+    StepRequest,
+)
+from manyenv.sources.native import streams
+from manyenv.sources.native.comparison import compare
+from manyenv.sources.native.compiling import announced, compile_rows
+from manyenv.sources.native.kernel import callbacks
+from manyenv.sources.native.python_rows import PythonRows, build_spares
+from manyenv.sources.native.stepper import Stepper
+from manyenv.sources.native.trial import Trial
+from manyenv.sources.python.source import PythonSource
+
+
+class NativeShard:
+    row_by_row = False
+
+    def __init__(
+        self, source: PythonSource, placement: Placement, trial: Trial, least_gain: float
+    ) -> None:
+        self._name, self._placement, self._block = source.name, placement, placement.block
+        with contextlib.ExitStack() as closers:
+            self._python = python = PythonRows(source.build(placement), placement.block)
+            closers.callback(python.shard.close)
+            self.description = python.shard.description
+            # They stay, so that what `set_attr` changes in every row differs from some row's, and
+            # is data from then on rather than a new constant each time.
+            self._spares = spares = build_spares(source, python, placement)
+            closers.callback(spares.shard.close)
+            began = time.perf_counter()
+            with announced(f"compiling {source.name}...", placement):
+                self._compiled = compile_rows(self.description, python, spares)
+                closers.callback(self._compiled.close)
+                self._seconds = time.perf_counter() - began
+                self._comparison = compare(self._compiled, spares, len(self._block), trial)
+            if self._comparison.gain < least_gain:
+                calls = "".join(f", as it calls back into {c}" for c in self._call_outs()[:1])
+                raise CompileError(
+                    f"compiled, it has only {self._comparison.gain:.1f} times the speed{calls}"
+                )
+            self._closers = closers.pop_all()
+        # The rows whose Python objects are up to date, and those of them that may have changed.
+        self._in_python = set(self._block)
+        self._changed: set[int] = set()
+        self._recompiles: list[str] = []
+        self._given_up: str | None = None
+
+    def attach(self, arrays: Arrays) -> None:
+        self._python.attach(arrays)
+        buffers, threads = self._python.buffers, self._placement.threads
+        with announced("compiling the thread pool...", self._placement):
+            self._stepper = Stepper(
+                self._compiled, self.description, buffers, self._block, threads=threads
+            )
+        self._closers.callback(self._stepper.close)
+
+    def run(self, order: StepRequest) -> StepExtras | None:
+        if order is not EVERY_ROW and self._resets_every_row(order):
+            # Storing a row checks the globals and shared objects that were compiled as constants.
+            self._change(self._block[:1])
+        if self._in_python:
+            self._leave_python()
+            if self._given_up:
+                return self._run_in_python(order)
+        extras = self._stepper.run(order, self._run_in_python)
+        if extras is not None and extras.losses and not self._placement.tolerant:
+            first = extras.losses[0]
+            raise EnvError(str(first), first.env_id) from first.__cause__
+        return extras
+
+    def _resets_every_row(self, request: StepRequest) -> bool:
+        commands = self._python.buffers.commands
+        return request.covers(self._block) and {*commands.tobytes()} <= {RESET, SEEDED_RESET}
+
+    def _run_in_python(self, request: StepRequest) -> StepExtras | None:
+        self._change(self._block if request.rows is None else request.rows.tolist())
+        return self._python.run(request)
+
+    def call(self, request: Call) -> list[Any]:
+        self._read(request.rows)
+        if not self._python.only_reads(request):
+            self._change(request.rows)
+        return self._python.call(request)
+
+    def assign(self, request: Assign) -> None:
+        self._change(request.rows)
+        self._python.assign(request)
+
+    def rebuild(self, request: Rebuild) -> None:
+        self._change(request.rows)
+        self._python.rebuild(request)
+
+    def inspect_snapshots(self) -> SnapshotInspection:
+        """No trial is needed: an env with state outside it would not have compiled."""
+        self._read(self._block[:1])
+        return SnapshotInspection(self._python.shard.inspect_snapshots().obstacle)
+
+    def save(self, request: Save) -> Arrays:
+        # Saving makes the generators that an env has yet to use.
+        self._change(request.rows)
+        return self._python.save(request)
+
+    def load(self, request: Load) -> None:
+        self._change(request.rows)
+        self._python.load(request)
+
+    def _read(self, rows: Iterable[int]) -> None:
+        for row in rows:
+            if row not in self._in_python:
+                self._compiled.load(row - self._block.start)
+                self._in_python.add(row)
+
+    def _change(self, rows: Iterable[int]) -> None:
+        self._read(rows)
+        self._changed.update(rows)
+
+    def _leave_python(self) -> None:
+        if self._changed and not self._given_up:
+            first, roots = self._block.start, self._python.roots
+            changed = {row - first: roots[row - first] for row in self._changed}
+            try:
+                with announced(f"compiling {self._name} again...", self._placement):
+                    reason = self._compiled.store(changed)
+            except CompileError as error:
+                return self._give_up(str(error))
+            except streams.NeedsStreams:
+                return self._give_up("it has begun to draw from random or np.random")
+            if reason:
+                self._recompiles.append(reason)
+                self._stepper.follow_program()
+        if not self._given_up:
+            self._changed.clear()
+            self._in_python.clear()
+
+    def _give_up(self, reason: str) -> None:
+        """Python is slower but exact, where an error would end the user's run."""
+        self._read(self._block)
+        self._given_up = reason
+        warnings.warn(
+            f"{self._name} runs in Python from now on, because of a change to it: {reason}",
+            stacklevel=1,
+        )
+
+    def explain(self) -> list[str]:
+        if self._given_up:
+            return [f"It has gone back to Python, because of a change to it: {self._given_up}"]
+        lines = []
+        if self._block.start == 0:
+            summary, gain = self._comparison
+            lines.append(
+                f"It took {self._seconds:.1f} s to compile. In a trial it was {summary}, and "
+                f"its steps had about {float(f'{gain:.1g}'):g} times Python's speed."
+            )
+        if self._python.has_streams:
+            lines.append("Each env has its own streams in place of random and np.random.")
+        if self._recompiles:
+            count, last = len(self._recompiles), self._recompiles[-1]
+            lines.append(f"Compiles since then: {count}. The reason for the last: {last}")
+        calls = [f"It calls back into {call}." for call in self._call_outs()]
+        return lines + (calls or ["Nothing in the env calls back into Python."])
+
+    def _call_outs(self) -> list[str]:
+        found: dict[str, None] = {}
+        for call in self._compiled.program.call_outs:
+            if not (call.only_before_faults or call.function in callbacks.OWN):
+                name, at = getattr(call.function, "__name__", repr(call.function)), call.location
+                found[f"Python for {name}()" + (f" at {at.file}:{at.line}" if at else "")] = None
+        return list(found)
+
+    def close(self) -> None:
+        with self._closers:
+            # Reading every row takes long, and few envs look at their state as they close.
+            fields = {name for type in self._compiled.program.heap.types for name in type.fields}
+            if self._python.closing_may_read(fields):
+                self._read(self._block)

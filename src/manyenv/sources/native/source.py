@@ -1,0 +1,47 @@
+"""The recipe for a pool of Python envs that are stepped as machine code."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from manyenv.core.shard import CAPABILITIES, Placement
+from manyenv.sources.native.trial import Trial
+from manyenv.sources.python.source import PythonSource
+
+if TYPE_CHECKING:
+    from manyenv.sources.native.shard import NativeShard
+
+
+@dataclass
+class NativeSource:
+    """Building a shard raises `CompileError` if the env is refused or gains too little.
+
+    Attributes:
+        python: It builds the envs.
+        least_gain: How many times the speed of Python the compiled env must have.
+        trial: How long the two are compared.
+    """
+
+    python: PythonSource
+    least_gain: float = 0.0
+    trial: Trial = dataclasses.field(default_factory=Trial)
+
+    kind: str = "compiled Python"
+    capabilities: frozenset[str] = CAPABILITIES
+    backends: tuple[str, ...] = ("threads", "inline", "processes")
+    native: bool = True
+
+    def __post_init__(self) -> None:
+        self.name, self.row_bytes = self.python.name, self.python.row_bytes
+        self.traits = dataclasses.replace(
+            self.python.traits, saved_kind=self.python.kind, explains=True
+        )
+
+    def for_block(self, block: range) -> "NativeSource":
+        return dataclasses.replace(self, python=self.python.for_block(block))
+
+    def build(self, placement: Placement) -> "NativeShard":
+        # Programs that compile nothing should not wait for the compiler to be imported.
+        from manyenv.sources.native.shard import NativeShard
+
+        return NativeShard(self.python, placement, self.trial, self.least_gain)
