@@ -160,6 +160,11 @@ def identity(obj: Any) -> Any:
 
 
 @primitive
+def heap_type_of(obj: Any) -> Any:
+    """A constant that is the same for two mutable objects or arrays if they can be one object."""
+
+
+@primitive
 def row_generator(real: Any) -> Any:
     """The row's own stand-in for the hidden generator of `random` or `np.random`."""
 

@@ -1,0 +1,242 @@
+"""`copy`, and `id`, which `__deepcopy__` methods use."""
+
+import collections
+import copy
+import enum
+import types
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.analysis.objects import has_fields
+from manyenv.compiler.library import dict_storage
+from manyenv.compiler.library.equality import NUMBERS
+from manyenv.compiler.library.primitives import (
+    dynamic,
+    field_names,
+    get_field,
+    has_field,
+    heap_type_of,
+    identity,
+    is_fixed,
+    item_classes,
+    new,
+    record,
+    set_field,
+    unrolled,
+)
+from manyenv.compiler.library.registry import heap_model, models, specialized, static
+from manyenv.compiler.library.sequences import blank, copied
+
+_ATOMS = (*NUMBERS, str, bytes, type(None), range, type, enum.Enum, np.dtype, np.generic)
+_FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType)
+_CONTAINERS = (list, dict, set, collections.deque)
+
+
+@static
+def _are_atoms(classes: Any) -> bool:
+    return all(issubclass(cls, (*_ATOMS, *_FUNCTIONS)) for cls in classes)
+
+
+@static
+def _check_copyable(cls: type, is_deep: bool) -> None:
+    name = cls.__qualname__
+    if not has_fields(cls):
+        raise NotImplementedError(f"copying a `{name}`")
+    if heap_model(cls) is not None and not issubclass(cls, _CONTAINERS) and not is_deep:
+        raise NotImplementedError(f"a shallow copy of a `{name}`")
+    for base in cls.__mro__:
+        if heap_model(base) is not None and base.__module__.partition(".")[0] in _MODELLED:
+            return
+        own = {"__reduce__", "__reduce_ex__", "__getnewargs__", "__getnewargs_ex__", "__new__"}
+        if base.__module__ not in ("builtins", "types", "typing") and own & vars(base).keys():
+            raise NotImplementedError(f"copying a `{name}`, which says how it is pickled")
+
+
+_MODELLED = ("builtins", "collections", "numpy", "random", "itertools")
+
+
+@static
+def _has_own_state(cls: Any) -> bool:
+    return heap_model(cls) is None and (
+        cls.__getstate__ is not object.__getstate__ or hasattr(cls, "__setstate__")
+    )
+
+
+@static
+def _attribute_names(cls: type, names: Any) -> tuple[str, ...]:
+    """Without the hidden fields of a container, which are copied with its items."""
+    if not issubclass(cls, _CONTAINERS):
+        return tuple(names)
+    names = [name for name in names if type(name) is str]
+    return tuple(name for name in names if not (name[0] == "_" == name[-1] and name[1] != "_"))
+
+
+def _copy_state(source: Any, result: Any, convert: Any) -> None:
+    cls = type(source)
+    if _has_own_state(cls):
+        if cls.__getstate__ is object.__getstate__:
+            raise NotImplementedError("copying an object that has only `__setstate__`")
+        state = convert(source.__getstate__())
+        if state is not None and hasattr(cls, "__setstate__"):
+            result.__setstate__(state)
+        elif state is not None:
+            for name, value in state.items():
+                set_field(result, name, value)
+        return
+    for name in unrolled(_attribute_names(cls, field_names(source))):
+        if has_field(source, name):
+            set_field(result, name, convert(get_field(source, name)))
+
+
+def _empty_like(source: Any) -> Any:
+    cls: Any = type(source)
+    if isinstance(source, collections.deque):
+        return cls((), source.maxlen)
+    if isinstance(source, collections.defaultdict):
+        return cls(source.default_factory)
+    if isinstance(source, (collections.OrderedDict, collections.Counter)):
+        return cls()
+    return cls.__new__(cls) if isinstance(source, _CONTAINERS) else new(cls)
+
+
+def _rebuild(source: Any, result: Any, convert: Any) -> Any:
+    _copy_state(source, result, convert)
+    if isinstance(source, dict):
+        for key, value in source.items():
+            result[convert(key)] = convert(value)
+    elif isinstance(source, set):
+        set.update(result, [convert(item) for item in source])
+    elif isinstance(source, _CONTAINERS):
+        for item in source:
+            result.append(convert(item))
+    return result
+
+
+@models(copy.copy)
+@specialized
+def shallow_copy(x: Any) -> Any:
+    cls = type(x)
+    if _are_atoms((cls,)) or cls is tuple or cls is frozenset or hasattr(cls, "_fields"):
+        return x
+    if cls is np.ndarray:
+        return np.copy(x)
+    if cls is list or cls is dict or cls is set:
+        return x.copy()
+    if hasattr(cls, "__copy__"):
+        return x.__copy__()
+    _check_copyable(cls, False)
+    return _rebuild(x, _empty_like(x), lambda value: value)
+
+
+class _Id:
+    """Objects move, so what `id` gives can only be compared, or be a key of a `_Memo`."""
+
+    obj: Any
+
+    def __eq__(self, other: Any) -> Any:
+        return isinstance(other, _Id) and self.obj is other.obj
+
+    def __hash__(self) -> int:
+        raise NotImplementedError("the `id` of an object as a key")
+
+    def __repr__(self) -> str:
+        raise NotImplementedError("the `id` of an object as text")
+
+
+@models(id)
+def id_(obj: Any, /) -> Any:
+    return record(_Id, obj=obj)
+
+
+class _Memo:
+    """The copies made so far. Each heap type has fields of its own, so the types stay apart."""
+
+    def __setitem__(self, key: _Id, value: Any) -> None:
+        _remember(self, key.obj, value)
+
+    def __contains__(self, key: _Id) -> Any:
+        return _recall(self, key.obj) is not None
+
+    def get(self, key: _Id, default: Any = None) -> Any:
+        found = _recall(self, key.obj)
+        return default if found is None else found[0]
+
+    def __getitem__(self, key: _Id) -> Any:
+        found = _recall(self, key.obj)
+        if found is None:
+            raise KeyError("the object has not been copied")
+        return found[0]
+
+
+def _key_of(obj: Any) -> Any:
+    if type(obj) is np.ndarray:
+        return (heap_type_of(obj), obj.dtype, obj.ndim), (identity(obj), *obj.shape, *obj.strides)
+    return heap_type_of(obj), identity(obj)
+
+
+def _recall(memo: Any, obj: Any) -> Any:
+    kind, key = _key_of(obj)
+    if has_field(memo, ("first", kind)) and (first := get_field(memo, ("first", kind)))[0] == key:
+        return (first[1],)
+    if has_field(memo, ("others", kind)):
+        return dict_storage.fetch(get_field(memo, ("others", kind)), key)
+    return None
+
+
+def _remember(memo: Any, obj: Any, result: Any) -> Any:
+    """Most types have one object in a copy, which then needs no hash table."""
+    kind, key = _key_of(obj)
+    if not has_field(memo, ("first", kind)):
+        set_field(memo, ("first", kind), (key, result))
+    else:
+        if not has_field(memo, ("others", kind)):
+            set_field(memo, ("others", kind), dict_storage.make(dict, (), ()))
+        dict_storage.put(get_field(memo, ("others", kind)), key, result)
+    return result
+
+
+@models(copy.deepcopy)
+@specialized
+def deep_copy(x: Any, memo: Any = None) -> Any:
+    if memo is not None and type(memo) is not _Memo:
+        raise NotImplementedError("a memo of the program's own")
+    if memo is None:
+        if type(x) is np.ndarray:
+            return np.copy(x)
+        if _is_flat(x):
+            return x.copy()
+    return _deep(x, new(_Memo) if memo is None else memo)
+
+
+def _is_flat(x: Any) -> Any:
+    if type(x) is list:
+        return _are_atoms(item_classes(x if is_fixed(x) else x._items_))  # type: ignore[attr-defined]
+    return type(x) is dict and is_fixed(x) and _are_atoms(item_classes((*x, *x.values())))
+
+
+@specialized
+def _deep(x: Any, memo: Any) -> Any:
+    cls: Any = type(x)
+    if _are_atoms((cls,)):
+        return x
+    if isinstance(x, (tuple, frozenset)):
+        items = [_deep(item, memo) for item in (unrolled(x) if is_fixed(x) else x)]
+        return cls(*items) if hasattr(cls, "_fields") else cls(items)
+    found = _recall(memo, x)
+    if found is not None:
+        return found[0]
+    if cls is np.ndarray:
+        return _remember(memo, x, np.copy(x))
+    if cls is list:
+        if _are_atoms(item_classes(x._items_)):
+            return _remember(memo, x, copied(list, x))
+        result = _remember(memo, x, blank(list, x._size_))
+        for i in range(dynamic(x._size_)):
+            result._items_[i] = _deep(x._items_[i], memo)
+        return result
+    if hasattr(cls, "__deepcopy__"):
+        return _remember(memo, x, x.__deepcopy__(memo))
+    _check_copyable(cls, True)
+    result = _remember(memo, x, dict_storage.make(dict, (), ()) if cls is dict else _empty_like(x))
+    return _rebuild(x, result, lambda value: _deep(value, memo))
