@@ -11,8 +11,8 @@ from support.compare import assert_compiles_true, assert_same, play
 from support.envs import Blank
 
 import manyenv
+from manyenv.compiler.targets.cpu.machine import target_machine
 from manyenv.envs import Acrobot, CartPole
-from manyenv.sources.compiled import kernel
 from manyenv.sources.compiled.compiler import emit, loops, row_code
 from manyenv.sources.compiled.schema import EnvSchema
 
@@ -32,7 +32,7 @@ class Circle(Blank):
 @pytest.mark.parametrize("cls", [CartPole, Acrobot])  # Acrobot has a table and a random draw.
 def test_several_rows_step_with_each_instruction(cls):
     rows = row_code.compile_rows(EnvSchema(cls()))
-    module = emit.optimised(loops.build_kernel(rows), rows.libraries(), kernel.target_machine())
+    module = emit.optimised(loops.build_kernel(rows), rows.libraries(), target_machine())
     assert re.search(r"fdiv <\d+ x double>", str(module.get_function("manyenv_advance")))
 
 

@@ -20,6 +20,7 @@ from manyenv.compiler.rows.state import RowStates
 from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.memory import Callback, RowMemory, runtime
 from manyenv.compiler.targets.cpu.linker import load_module
+from manyenv.compiler.targets.cpu.machine import BUILD_LOCK
 
 __all__ = ["CompiledRows", "RowFault"]
 
@@ -44,13 +45,14 @@ class CompiledRows:
     ) -> None:
         if len(roots) < 2:
             raise ValueError("two roots are needed to tell what rows share")
-        load_models()
-        self.kernel = runtime().kernel
         self._roots, self._entries = list(roots), dict(entries)
         self._generators, self._heap_limit = generators, heap_limit
         self._faults: dict[int, RowFault] = {}
         self._tables: dict[tuple[str, int], np.ndarray] = {}
-        self._compile()
+        with BUILD_LOCK.held():
+            load_models()
+            self.kernel = runtime().kernel
+            self._compile()
 
     def table(self, entry: str, argument: int = 0) -> np.ndarray:
         """The table of a job for `kernel`. Whoever runs the job must hold this object meanwhile."""
@@ -106,7 +108,8 @@ class CompiledRows:
             reason = str(misfit)
         else:
             return None
-        self._compile()
+        with BUILD_LOCK.held():
+            self._compile()
         return reason
 
     def read(self, row: int, name: str) -> Any:

@@ -65,6 +65,7 @@ class HeapType:
         self.fields: dict[Any, Type] = {}  # Only those that the program uses.
         self.members: dict[int, Any] = {}  # The Python objects that are of this type, by id.
         self.written = False
+        self.listed = False  # Whether the program takes `fields` for all that its objects have.
         # The fields that every object made by compiled code starts with. None if it makes none.
         self.certain: frozenset[Any] | None = None
         self.parent: HeapType | None = None
@@ -219,6 +220,7 @@ class Heap:
 
     def field_names(self, target: HeapType) -> list[Any]:
         """All that its objects may have. Each is then in use, and so has a slot."""
+        target.find().listed = True
         for member in list(target.find().members.values()):
             for peer in self._peers(member):
                 for name in attributes_of(peer) | self.hidden_fields(peer):
@@ -282,6 +284,7 @@ class Heap:
         self.changed = True
         gone.parent = kept
         kept.written |= gone.written
+        kept.listed |= gone.listed
         kept.members |= gone.members
         self._note_certain(kept, gone.certain)
         for name in list(kept.fields):

@@ -196,11 +196,9 @@ class Decoder:
         fields = {}
         for name, offset in block.offsets.items():
             try:
-                value = self._slot(slots[name], data, offset)
+                fields[name] = self._slot(slots[name], data, offset)
             except _Unwritten:
-                value = UNSET
-            if value is not _NOT_KEPT:
-                fields[name] = value
+                fields[name] = UNSET
         return fields
 
     def _vector(self, address: int, size: int, block: BlockLayout) -> Any:
@@ -241,6 +239,7 @@ def _blank(cls: type) -> Any:
 def _modelled(cls: type, fields: dict[Any, Any], origin: Any, into: Any) -> Any:
     """Only the fields that the program uses are in memory. The origin has the others."""
     kept = {} if origin is None else hidden_fields_of(origin)
+    fields = {n: value for n, value in fields.items() if value is not _NOT_KEPT or n not in kept}
     present = {name: value for name, value in (kept | fields).items() if value is not UNSET}
     obj = heap_model(cls).from_fields(cls, present, into)
     if cls.__dictoffset__ or slots_of(cls):

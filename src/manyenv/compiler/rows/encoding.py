@@ -101,6 +101,7 @@ class Encoder:
             self.data[at : at + obj.nbytes] = _memory_of(obj, block.target.written)
         elif type(obj) is not Vector:
             values = self._fields_of(obj)
+            _check_names(obj, values, block.target)
             for name, offset in block.offsets.items():
                 self.put_field(obj, name, fields[name], values.get(name, UNSET), at + offset)
         elif ITEM in fields:
@@ -289,10 +290,16 @@ class RowEncoder(Encoder):
         while (pair := self._binding.next_typed()) is not None:
             constant, obj = pair
             if type(obj) is not np.ndarray:
-                values = self._fields_of(obj)
-                for name, slot in self._heap.type_of_object(constant).fields.items():
+                values, target = self._fields_of(obj), self._heap.type_of_object(constant)
+                _check_names(obj, values, target)
+                for name, slot in target.fields.items():
                     if slot.only is not None and not slot.size:
                         self.put_field(obj, name, slot, values.get(name, UNSET), 0)
+
+
+def _check_names(obj: Any, values: dict[Any, Any], target: HeapType) -> None:
+    if target.listed and not values.keys() <= target.fields.keys():
+        raise Misfit(f"{describe(obj)} has a new key or attribute")
 
 
 def _choice_key(value: Any) -> Hashable:

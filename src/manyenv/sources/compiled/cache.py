@@ -1,20 +1,16 @@
 """Machine code on disk, under a key made of everything that went into it."""
 
-import contextlib
 import functools
 import hashlib
 import importlib.metadata
 import json
-import os
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import platformdirs
-
-from manyenv.core.locks import ProcessLock
+from manyenv.compiler.targets.cpu.cache import read_cached, write_cached
+from manyenv.compiler.targets.cpu.machine import BUILD_LOCK, describe_machine
 from manyenv.sources.compiled.schema import EnvSchema
 
 
@@ -28,8 +24,6 @@ class CompiledKernel(NamedTuple):
 
 
 _in_memory: dict[str, CompiledKernel] = {}
-# Threads that make pools at once must not each import the compiler, compile or link.
-BUILD_LOCK = ProcessLock()
 
 
 def kernel_for(schema: EnvSchema) -> CompiledKernel:
@@ -50,55 +44,29 @@ def _cached(name: str, build: Callable[[Any], CompiledKernel]) -> CompiledKernel
 
 
 def _read_or_build(key: str, build: Callable[[Any], CompiledKernel]) -> CompiledKernel:
-    folder = os.environ.get("MANYENV_CACHE_DIR") or platformdirs.user_cache_dir("manyenv")
-    file = Path(folder) / f"{key}.kernel"
-    compiled = _read(file)
-    if compiled is None:
-        from manyenv.sources.compiled import compiler
+    """A file is a line of JSON, and then the object code."""
+    if (body := read_cached(key)) is not None:
+        header, _, object_code = body.partition(b"\n")
+        return CompiledKernel(object_code, *json.loads(header))
+    from manyenv.sources.compiled import compiler
 
-        compiled = build(compiler)
-        if compiled.portable:
-            _write(file, compiled)
+    compiled = build(compiler)
+    if compiled.portable:
+        write_cached(key, json.dumps(compiled[1:]).encode() + b"\n" + compiled.object_code)
     return compiled
 
 
 @functools.cache
 def toolchain() -> str:
     """The processor, the libraries' releases, and the source of our own compiler."""
-    import llvmlite.binding as llvm
-
     package = Path(__file__).parents[2]
-    files = sorted([*package.glob("core/*.py"), *package.glob("sources/compiled/**/*.py")])
+    patterns = "core/*.py", "sources/compiled/**/*.py", "compiler/targets/cpu/machine.py"
+    files = sorted(file for pattern in patterns for file in package.glob(pattern))
     return repr(
         (
-            llvm.get_process_triple(),
-            llvm.get_host_cpu_name(),
-            llvm.get_host_cpu_features().flatten(),
+            describe_machine(),
             sys.version,
-            [importlib.metadata.version(name) for name in ("numpy", "numba", "llvmlite")],
+            [importlib.metadata.version(name) for name in ("numpy", "numba")],
             hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest(),
         )
     )
-
-
-# A file is the SHA-256 of the rest, a line of JSON, then the object code.
-def _read(file: Path) -> CompiledKernel | None:
-    try:
-        data = file.read_bytes()
-    except OSError:
-        return None
-    checksum, body = data[:32], data[32:]
-    if hashlib.sha256(body).digest() != checksum:
-        return None
-    header, _, object_code = body.partition(b"\n")
-    return CompiledKernel(object_code, *json.loads(header))
-
-
-def _write(file: Path, compiled: CompiledKernel) -> None:
-    body = json.dumps(compiled[1:]).encode() + b"\n" + compiled.object_code
-    # Without a writable cache we only start more slowly.
-    with contextlib.suppress(OSError):
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as partial:
-            partial.write(hashlib.sha256(body).digest() + body)
-        os.replace(partial.name, file)

@@ -9,8 +9,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from manyenv.compiler.targets.cpu.machine import BUILD_LOCK, target_machine
 from manyenv.core.errors import CompileError, EnvError
-from manyenv.sources.compiled.cache import BUILD_LOCK, CompiledKernel
+from manyenv.sources.compiled.cache import CompiledKernel
 
 ENTRY = "manyenv_kernel"
 # The kernel's one argument is an array of 64-bit words, and it returns 0 or `FAULTED`.
@@ -87,22 +88,6 @@ def _read_fault(address: int) -> str:
 def show_line(file: str, line: int) -> str:
     source = linecache.getline(file, line).strip()
     return f'  File "{file}", line {line}' + (f"\n    {source}" if source else "")
-
-
-def target_machine() -> Any:
-    import llvmlite.binding as llvm
-
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(
-        cpu=llvm.get_host_cpu_name(),
-        features=llvm.get_host_cpu_features().flatten(),
-        opt=3,
-        reloc="static" if target.name.startswith("x86") else "default",
-        codemodel="jitdefault",
-        jit=True,
-    )
 
 
 def load(compiled: CompiledKernel, entry: str = ENTRY) -> Kernel:

@@ -6,7 +6,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from manyenv.adapters.jax import ffi, floats
-from manyenv.sources.compiled import kernel
+from manyenv.compiler.targets.cpu.machine import target_machine
 
 # `python(outcome, frame, first, second)` stores the address of an error, or 0, in that word of
 # memory. It cannot just return it: Ctrl-C can strike before a function's first line, and ctypes
@@ -87,7 +87,7 @@ def compile_texts(texts: list[str], **outside: Any) -> Any:
 
     They are set afterwards, so that the text holds no address of this process.
     """
-    machine = kernel.target_machine()
+    machine = target_machine()
     # A context of its own, as Numba may be using the global one on another thread.
     context = llvm.create_context()
     module, *others = (llvm.parse_assembly(t, context) for t in texts)

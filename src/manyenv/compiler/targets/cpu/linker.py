@@ -10,7 +10,7 @@ from typing import Any
 from manyenv.compiler.ir.nodes import Module
 from manyenv.compiler.targets.cpu.cache import read_cached, write_cached
 from manyenv.compiler.targets.cpu.llvm_text import to_llvm
-from manyenv.compiler.targets.cpu.machine import LLVM_LOCK, describe_machine, target_machine
+from manyenv.compiler.targets.cpu.machine import BUILD_LOCK, describe_machine, target_machine
 from manyenv.core.errors import CompileError
 
 # By key. Code stays for the life of the process, so it is never freed under a running step.
@@ -23,7 +23,7 @@ def load_module(module: Module) -> dict[str, int]:
     text = to_llvm(module)
     names = [function.name for function in module if function.exported]
     key = hashlib.sha256((_toolchain() + text).encode()).hexdigest()
-    with LLVM_LOCK:
+    with BUILD_LOCK.held():
         if key not in _libraries:
             if (object_code := read_cached(key)) is None:
                 write_cached(key, object_code := compile_text(text))

@@ -2,11 +2,12 @@
 
 import functools
 import importlib.metadata
-import threading
 from typing import Any
 
-# Held while compiling or linking, so that threads can each make a pool.
-LLVM_LOCK = threading.RLock()
+from manyenv.core.locks import ProcessLock
+
+# Threads that make pools at once must not each import a compiler, compile or link.
+BUILD_LOCK = ProcessLock()
 
 
 def target_machine() -> Any:

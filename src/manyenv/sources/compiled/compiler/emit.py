@@ -6,6 +6,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite import ir
 
+from manyenv.compiler.targets.cpu.machine import target_machine
 from manyenv.sources.compiled import kernel
 from manyenv.sources.compiled.compiler import allocation, trigonometry
 
@@ -16,7 +17,7 @@ _kept_alive: list[Any] = []
 
 def emit(loops: ir.Module, libraries: list[Any]) -> tuple[bytes, list[str], bool]:
     """The object code, the symbols that it imports, and whether another process can load it."""
-    machine = kernel.target_machine()
+    machine = target_machine()
     module = optimised(loops, libraries, machine)
     declared = [v.name for v in (*module.functions, *module.global_variables) if v.is_declaration]
     imports = [name for name in declared if not name.startswith("llvm.")]
