@@ -1,7 +1,9 @@
 """Compiles functions over one object for each row, and runs them on the rows' native state."""
 
+import contextlib
 import ctypes
-from collections.abc import Callable, Mapping, Sequence
+import gc
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -140,7 +142,8 @@ class CompiledRows:
         generators = self._generators(root) if self._generators else {}
         shared: list[Any] = []
         while True:
-            counterparts = RowCounterparts(self._roots, shared)
+            with _without_garbage_collection():
+                counterparts = RowCounterparts(self._roots, shared)
             if counterparts.canonical(root) is not root:
                 problem = "the envs are not separate objects of one class"
                 raise Refused([Obstacle(None, problem, "build a new env for each row")])
@@ -155,7 +158,8 @@ class CompiledRows:
         count, limit = len(self._roots), self._heap_limit
         memory = RowMemory(program.layout, count, static.words, limit, Callback(callbacks))
         try:
-            callbacks.states = RowStates(self._roots, counterparts, static, assumptions, memory)
+            with _without_garbage_collection():
+                callbacks.states = RowStates(self._roots, counterparts, static, assumptions, memory)
         except Misfit as misfit:
             raise Refused([Obstacle(None, str(misfit), "leave `compile` off")]) from None
         if hasattr(self, "_states"):
@@ -164,3 +168,15 @@ class CompiledRows:
         self._addresses = {name: addresses[symbol] for name, symbol in symbols.items()}
         for key, table in self._tables.items():
             table[:] = self._table(*key)
+
+
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Python would scan all the envs again and again, which doubles the time to walk them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

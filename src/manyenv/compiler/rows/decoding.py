@@ -26,7 +26,7 @@ from manyenv.compiler.rows.binding import Binding
 from manyenv.compiler.rows.contents import Kind, is_view, kind_of
 from manyenv.compiler.rows.encoding import StaticMemory
 from manyenv.compiler.rows.records import from_items, set_attributes, view_of
-from manyenv.compiler.runtime.abi import HEADER, WORD
+from manyenv.compiler.runtime.abi import HEADER, SIZE_AT, WORD
 
 _get_word = struct.Struct("q").unpack_from
 _get_header = struct.Struct("IIq").unpack
@@ -55,6 +55,9 @@ class Decoder:
         for offset, constant in self._static.pinned.items():
             if self._binding.own(constant) is not None:
                 self._block(self._pinned + offset)
+        if kept := _word_at(self._pinned + self._layout.pinned_size):
+            for place in range(kept, kept + _word_at(kept + SIZE_AT), WORD):
+                self._block(_word_at(place))
         self._finish()
 
     def remember_origins(self) -> None:
@@ -218,7 +221,7 @@ class Decoder:
             if block.target.written and origin.flags.writeable:
                 ctypes.memmove(origin.ctypes.data, address, origin.nbytes)
             return origin
-        dtype, geometry = view
+        dtype, geometry = view or (np.dtype(np.uint8), ())
         root = np.empty(size // dtype.itemsize, dtype)
         if np.prod(shape := geometry[: len(geometry) // 2], dtype=object) == root.size:
             root = np.empty(shape, dtype)
@@ -228,6 +231,10 @@ class Decoder:
 
 # For a vector whose items the program never touches. They are still in the Python object.
 _NOT_KEPT = Vector()
+
+
+def _word_at(address: int) -> int:
+    return ctypes.c_int64.from_address(address).value
 
 
 def _blank(cls: type) -> Any:

@@ -31,6 +31,7 @@ from manyenv.compiler.rows.binding import Binding, Misfit
 from manyenv.compiler.rows.contents import Kind, atom_key, kind_of
 from manyenv.compiler.rows.records import to_items
 from manyenv.compiler.runtime.abi import HEADER, WORD
+from manyenv.compiler.runtime.tables import KEPT_SIZE
 
 _put_word = struct.Struct("q").pack_into
 _put_float = struct.Struct("d").pack_into
@@ -258,7 +259,7 @@ class RowEncoder(Encoder):
     """Makes the image of a row: its pinned blocks, and then its heap."""
 
     def __init__(self, static: StaticMemory, binding: Binding) -> None:
-        super().__init__(static, binding, static.program.layout.pinned_size)
+        super().__init__(static, binding, static.program.layout.pinned_size + KEPT_SIZE)
         left = dict(static.pinned)
         self._check_constants()
         # A pointer can lead to an object that the row was not yet known to have.
@@ -267,6 +268,19 @@ class RowEncoder(Encoder):
         for offset, constant in left.items():
             index = self._layout.index_of(self._heap.type_of_object(constant))
             _put_header(self.data, offset - HEADER, index, 0, self._layout.size_of(constant))
+        self._keep_origins()
+
+    def _keep_origins(self) -> None:
+        """See `KEPT_SIZE`. A container's items can change while its own block does not."""
+        places = (self.placed[id(obj)] for obj in self.origins)
+        kept = [at for obj, at, of in places if of.written or kind_of(type(obj)) is Kind.CONTAINER]
+        if kept:
+            start = len(self.data) + HEADER
+            self.data += bytes(HEADER + WORD * len(kept))
+            _put_header(self.data, start - HEADER, len(self._layout.blocks), 0, WORD * len(kept))
+            self._point_within(self._layout.pinned_size, start)
+            for i, at in enumerate(kept):
+                self._point_within(start + WORD * i, at)
 
     def _put_pinned(self, left: dict[int, Any]) -> bool:
         found = [(at, obj) for at, c in left.items() if (obj := self._own(c)) is not None]

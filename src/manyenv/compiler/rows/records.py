@@ -18,7 +18,7 @@ _BOUNDS = ("start", "stop", "step")
 def from_items(record: RecordType, items: list[Any]) -> Any:
     cls, names = record.cls, record.names
     if cls is Message:
-        return str(Message(tuple(items)))
+        return str(Message(*items))
     if issubclass(cls, tuple):
         return tuple.__new__(cls, items)
     if cls is list:

@@ -47,20 +47,20 @@ class RowMemory:
     def __init__(
         self, layout: Layout, count: int, static: np.ndarray, heap_limit: int, callback: Any
     ) -> None:
-        self._pinned_size = layout.pinned_size
-        self._rows = np.zeros((count, tables.ROW_PINNED + layout.pinned_size // WORD), np.int64)
+        self._pinned_size = layout.pinned_size + tables.KEPT_SIZE
+        self._rows = np.zeros((count, tables.ROW_PINNED + self._pinned_size // WORD), np.int64)
         self._first, self._stride = self._rows.ctypes.data, self._rows.strides[0]
         self._layouts = _layout_table(layout)
         self._kept = static, callback
         self._control = control = np.zeros(tables.CONTROL_WORDS, np.int64)
         control[tables.FIRST_ROW], control[tables.ROW_STRIDE] = self._first, self._stride
-        control[tables.PINNED_SIZE] = layout.pinned_size
+        control[tables.PINNED_SIZE] = self._pinned_size
         control[tables.STATIC_START], control[tables.STATIC_SIZE] = (
             static.ctypes.data,
             static.nbytes,
         )
         control[tables.LAYOUTS] = self._layouts.ctypes.data
-        control[tables.PINNED_LAYOUT] = self._layouts[len(layout.blocks)]
+        control[tables.PINNED_LAYOUT] = self._layouts[len(layout.blocks) + 1]
         control[tables.HEAP_LIMIT], control[tables.ARENA_SIZE] = heap_limit, loop.FIRST_ARENA
         control[tables.CALLBACK] = ctypes.cast(callback, ctypes.c_void_p).value
         self.control: int = control.ctypes.data
@@ -94,7 +94,7 @@ def _free(native: Runtime, control: np.ndarray, rows: np.ndarray) -> None:
 
 
 def _layout_table(layout: Layout) -> np.ndarray:
-    """See `tables.LAYOUTS`. The last one is that of the pinned blocks."""
+    """See `tables.LAYOUTS`. The last two are those of the kept pointers and of the pinned blocks."""
     roots: list[int] = []
     for obj, offset in layout.pinned.values():
         block = layout.block_of_object(obj)
@@ -102,7 +102,7 @@ def _layout_table(layout: Layout) -> np.ndarray:
             elements = range(offset, offset + layout.size_of(obj), block.stride)
             roots += (element + at for element in elements for at in block.pointers)
     shapes: list[tuple[int, Sequence[int]]] = [(b.stride, b.pointers) for b in layout.blocks]
-    shapes.append((layout.pinned_size, roots))
+    shapes += (WORD, [0]), (layout.pinned_size + tables.KEPT_SIZE, [*roots, layout.pinned_size])
     words = [0] * len(shapes)
     for index, (stride, pointers) in enumerate(shapes):
         words[index] = WORD * len(words)

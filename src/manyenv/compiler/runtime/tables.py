@@ -30,6 +30,9 @@ LAYOUT_STRIDE, LAYOUT_COUNT, LAYOUT_OFFSETS = range(3)
 
 # A row: where its heap is, and then its pinned blocks.
 ROW_HEAP, ROW_TOP, ROW_END, ROW_PINNED = range(4)
+# After those comes a pointer, or null, to a block of pointers whose layout follows the program's
+# last. It keeps blocks alive that Python may hold, by ways that the program does not use.
+KEPT_SIZE = WORD
 # In `ROW_END`: there was no memory to keep the row's state in.
 LOST = -1
 
