@@ -26,6 +26,10 @@ class View:
         for pair in walk(self._dict_, True):
             yield pair if type(self) is ITEMS else pair[type(self) is VALUES]
 
+    @staticmethod
+    def from_fields(cls: Any, fields: dict[Any, Any], into: Any) -> Any:
+        return {KEYS: dict.keys, VALUES: dict.values, ITEMS: dict.items}[cls](fields["_dict_"])
+
 
 @methods_of(VALUES)
 class Values(View):
