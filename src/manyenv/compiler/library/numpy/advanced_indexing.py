@@ -86,8 +86,8 @@ def gather(part: Any, arrays: Shape, axes: Shape, place: int) -> Any:
         return _gather_masked(part, arrays[0], axes[0])
     offsets, rest = _offsets(part, arrays, axes)
     shape = offsets.shape + rest.shape
-    if rest.ndim == 0:
-        ranks = axis_ranks(offsets.ndim, (geometry(offsets),))
+    if is_constant(rest.size) and rest.size == 1:
+        ranks = (*axis_ranks(offsets.ndim, (geometry(offsets),)), *range(offsets.ndim, len(shape)))
     else:
         inner = axis_ranks(rest.ndim, (geometry(rest),))
         ranks = (*range(offsets.ndim), *each(_shifted, inner, offsets.ndim))

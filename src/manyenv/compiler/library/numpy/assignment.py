@@ -77,7 +77,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         _check_scalar_cast(sample(src), dst.dtype, casting)
         src = cast(src, dst.dtype) if type(src) is float else coerce(src, dst.dtype)
     for source in cases(as_array(src)):
-        check_cast(source.dtype, dst.dtype, casting)
+        check_cast(source.dtype, dst.dtype, casting, source.ndim)
         if where is True:
             _assign_array(dst, source)
         else:
@@ -86,7 +86,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 
 @specialized
 def _assign_where(target: Any, source: Any, mask: Any) -> None:
-    check_cast(mask.dtype, np.dtype(bool), "safe")
+    check_cast(mask.dtype, np.dtype(bool), "safe", mask.ndim)
     values = copied(target)
     _assign_array(values, source)
     if not broadcasts_to(mask.shape, target.shape):

@@ -214,7 +214,7 @@ def astype(
 ) -> Any:
     a, dtype = as_array(a), as_dtype(dtype, float)
     if casting != "unsafe":
-        check_cast(a.dtype, dtype, casting)
+        check_cast(a.dtype, dtype, casting, a.ndim)
     if copy or dtype != a.dtype:
         return copied(a, dtype, order)
     if order == "K" or (order == "C" and is_contiguous(a.shape, a.strides, a.itemsize)):
@@ -225,10 +225,10 @@ def astype(
 
 
 @static
-def check_cast(source: Any, target: Any, casting: Any) -> None:
+def check_cast(source: Any, target: Any, casting: Any, ndim: int) -> None:
     if casting not in ("no", "equiv", "safe", "same_kind", "unsafe"):
         raise NotImplementedError("this `casting`")
-    np.zeros(1, source).astype(target, casting=casting)
+    np.zeros((1,) * ndim, source).astype(target, casting=casting)
 
 
 @models(np.copy)

@@ -85,9 +85,9 @@ def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None
         start, stop = 0, start
     step = 1 if step is None else step
     dtype = _range_dtype(sample(start), sample(stop), sample(step), dtype)
-    if step == 0:
-        raise ZeroDivisionError("division by zero")
     if isinstance(step, int) and isinstance(start, int) and isinstance(stop, int):
+        if step == 0:
+            raise ZeroDivisionError("division by zero")
         length = -((start - stop) // step)
     else:
         ratio = cast((stop - start) / step, float)
@@ -112,6 +112,8 @@ def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None
 def _range_dtype(start: Any, stop: Any, step: Any, dtype: Any) -> Any:
     if not all(isinstance(x, NUMBERS) for x in (start, stop, step)):
         raise NotImplementedError("the bounds of `arange` are not numbers")
+    if isinstance(start, np.unsignedinteger) or isinstance(step, np.unsignedinteger):
+        raise NotImplementedError("an unsigned start or step")
     found = as_dtype(np.arange(start, stop, step, dtype=as_dtype(dtype)).dtype)
     if found.kind == "b":
         raise NotImplementedError("a range of bools")

@@ -11,8 +11,7 @@ from manyenv.compiler.library.numpy.layout import (
     allocate_ranked,
     axis_ranks,
     geometry,
-    is_c_order,
-    known_ranks,
+    is_in_c_order,
     ranks_from_table,
 )
 from manyenv.compiler.library.numpy.shapes import Shape, as_axis, each, replaced, section
@@ -46,7 +45,7 @@ def _join(
             for a in cases(prepare(part)):
                 if a.ndim > 1 or first.ndim > 1 or a.ndim == 0:
                     _check_shapes(first, a, at, number)
-                    in_c_order &= is_c_order(known_ranks(a.ndim, (geometry(a),)))
+                    in_c_order &= is_in_c_order(a)
                 found = _common_dtype(found, a.dtype, dtype is None, casting)
                 total += a.shape[at]
             number += 1  # noqa: SIM113
@@ -97,13 +96,13 @@ def _promote(found: Any, dtype: Any, promotes: bool, casting: Any) -> Any:
 
 def _ranks(parts: Any, prepare: Callable[..., Any], ndim: int) -> Shape:
     if is_fixed(parts):
-        return axis_ranks(ndim, each(_geometry, parts, ndim))
+        return axis_ranks(ndim, each(_geometry, parts, ndim), True)
     table = allocate((len(parts), ndim), np.int64)
     for row in range(len(parts)):
         shape, strides, _ = _geometry(prepare(parts[row]), ndim)
         for axis in unrolled(range(ndim)):
             store(table, 0 if shape[axis] == 1 else abs(strides[axis]), row, axis)
-    return ranks_from_table(table)
+    return ranks_from_table(table, True)
 
 
 @specialized

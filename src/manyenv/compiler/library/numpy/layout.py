@@ -34,9 +34,12 @@ def is_contiguous(shape: Shape, strides: Shape, itemsize: int) -> Any:
     return contiguous | (size == 0)
 
 
-def axis_ranks(ndim: int, geometries: tuple[Geometry, ...]) -> Shape:
-    """The place of each axis, from the outermost, as NumPy's iterator sorts them."""
-    ranks = known_ranks(ndim, geometries)
+def axis_ranks(ndim: int, geometries: tuple[Geometry, ...], mirrored: bool = False) -> Shape:
+    """The place of each axis, from the outermost, as NumPy's iterator sorts them.
+
+    `concatenate` sorts from the other end, which is `mirrored`.
+    """
+    ranks = known_ranks(ndim, geometries, mirrored)
     if ranks is not None:
         return ranks
     table = allocate((len(geometries), ndim), np.int64, zeroed=True)
@@ -44,13 +47,13 @@ def axis_ranks(ndim: int, geometries: tuple[Geometry, ...]) -> Shape:
         shape, strides, _ = geometries[row]
         for axis in unrolled(range(-len(shape), 0)):
             store(table, select(shape[axis] == 1, 0, abs(strides[axis])), row, ndim + axis)
-    return ranks_from_table(table)
+    return ranks_from_table(table, mirrored)
 
 
-def ranks_from_table(table: Any) -> Shape:
+def ranks_from_table(table: Any, mirrored: bool) -> Shape:
     """The table has a row for each array, with the size of each stride, or 0 to ignore it."""
     found = allocate((table.shape[1],), np.int64)
-    _rank_axes(table, found)
+    _rank_either_way(table, found, mirrored)
     return each(int_at, range(len(found)), found)
 
 
@@ -66,7 +69,7 @@ def int_at(index: int, vector: Any) -> Any:
 
 
 @static
-def known_ranks(ndim: int, geometries: tuple[Geometry, ...]) -> Any:
+def known_ranks(ndim: int, geometries: tuple[Geometry, ...], mirrored: bool = False) -> Any:
     """The same, or None if they depend on run-time strides."""
     if all(_is_descending(*one) for one in geometries):
         return tuple(range(ndim))
@@ -75,7 +78,7 @@ def known_ranks(ndim: int, geometries: tuple[Geometry, ...]) -> Any:
     table, ranks = np.zeros((len(geometries), ndim), int), np.zeros(ndim, int)
     for row, (shape, strides, _) in zip(table, geometries, strict=True):
         row[ndim - len(shape) :] = [abs(s) * (n != 1) for n, s in zip(shape, strides, strict=True)]
-    _rank_axes(table, ranks)
+    _rank_either_way(table, ranks, mirrored)
     return tuple(ranks.tolist())
 
 
@@ -92,6 +95,14 @@ def _is_descending(shape: Shape, strides: Shape, itemsize: int) -> bool:
             return False
         size = size * length if type(length) is int else -1
     return True
+
+
+def _rank_either_way(table: Any, ranks: Any, mirrored: bool) -> None:
+    if mirrored:
+        _rank_axes(-table[:, ::-1], ranks)
+        ranks[:] = len(ranks) - 1 - ranks[::-1]
+    else:
+        _rank_axes(table, ranks)
 
 
 @outlined
@@ -134,7 +145,12 @@ def allocate_ranked(shape: Shape, dtype: Any, ranks: Shape, zeroed: bool = False
 
 @static
 def is_c_order(ranks: Shape) -> bool:
-    return is_known(ranks) and ranks == tuple(range(len(ranks)))
+    return ranks is not None and is_known(ranks) and ranks == tuple(range(len(ranks)))
+
+
+def is_in_c_order(a: Any) -> bool:
+    """Whether its strides are known to descend."""
+    return is_c_order(known_ranks(a.ndim, (geometry(a),)))
 
 
 def allocate_like(a: Any, dtype: Any, order: Any = "K", zeroed: bool = False) -> Any:

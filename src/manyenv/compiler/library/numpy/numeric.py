@@ -19,6 +19,7 @@ from manyenv.compiler.library.primitives import (
     cast,
     indices,
     intrinsic,
+    is_constant,
     load,
     sample,
     select,
@@ -55,10 +56,10 @@ def _clip(a: Any, low: Any, high: Any, out: Any, dtype: Any) -> Any:
     if a.dtype.kind in "iu" and a.dtype != np.int64:
         # A Python int beyond the dtype's range is no bound at all.
         least, most = bounds(a.dtype)
-        if type(low) is int and low < least:
-            low = least
-        if type(high) is int and high > most and a.dtype != np.uint64:
-            high = most
+        if type(low) is int and low <= least:
+            low = None if is_constant(low) else least
+        if type(high) is int and high >= most and a.dtype != np.uint64:
+            high = None if is_constant(high) else most
     if low is None:
         if high is None:
             return np.positive(a, out=out, dtype=dtype)

@@ -6,7 +6,6 @@ import numpy as np
 
 from manyenv.compiler.library.numpy.conversion import as_array, copied, takes_array
 from manyenv.compiler.library.numpy.dtypes import promoted
-from manyenv.compiler.library.numpy.layout import is_contiguous
 from manyenv.compiler.library.numpy.native import call_dtype_function, call_loop
 from manyenv.compiler.library.numpy.shapes import (
     Compact,
@@ -146,7 +145,14 @@ def _dot(a: Any, b: Any) -> Any:
         # NumPy multiplies these two directly, which keeps the sign of a zero.
         single = cast(a.item(), dtype) * cast(b.item(), dtype)
         return np.full_like(out, single) if out.ndim else single
+    if dtype.kind == "f" and out.ndim and (_is_single_zero(a) or _is_single_zero(b)):
+        # BLAS skips a factor of zero, even beside a NaN.
+        out.fill(0)
     return out
+
+
+def _is_single_zero(a: Any) -> Any:
+    return a.size == 1 and a.item() == 0
 
 
 def _for_blas(a: Any, dtype: Any) -> Any:
@@ -156,9 +162,11 @@ def _for_blas(a: Any, dtype: Any) -> Any:
         return a
     if a.ndim == 1:
         return a if a.strides[0] > 0 else copied(a)
-    if is_contiguous(a.shape, a.strides, a.itemsize):
-        return a
-    return a if is_contiguous(a.shape[::-1], a.strides[::-1], a.itemsize) else copied(a)
+    for axis in (0, 1):
+        if a.strides[axis] < 0 or (a.strides[axis] == 0 and a.shape[axis] > 1):
+            return copied(a)
+    is_vector = a.shape[0] == 1 or a.shape[1] == 1
+    return a if is_vector or a.flags.c_contiguous or a.flags.f_contiguous else copied(a)
 
 
 @models(np.inner)

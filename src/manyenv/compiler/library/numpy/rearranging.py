@@ -11,6 +11,7 @@ from manyenv.compiler.library.numpy.layout import (
     allocate_like,
     allocate_ranked,
     is_contiguous,
+    is_in_c_order,
 )
 from manyenv.compiler.library.numpy.shapes import (
     Shape,
@@ -310,8 +311,8 @@ def fill_cyclically(vector: Any, values: Any) -> None:
 
 
 def _triangle(m: Any, k: Any, is_lower: bool) -> Any:
-    if m.ndim < 2:
-        raise NotImplementedError("the triangle of a vector")
+    if m.ndim < 2 or (m.ndim > 2 and not is_in_c_order(m)):
+        raise NotImplementedError("the triangle of anything but matrices")
     out, zero = allocate(m.shape, m.dtype), cast(0, m.dtype)
     for index in indices(m.shape):
         above = index[-1] - index[-2] - as_index(k)

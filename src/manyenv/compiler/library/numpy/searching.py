@@ -14,6 +14,7 @@ from manyenv.compiler.library.numpy.advanced_indexing import (
 from manyenv.compiler.library.numpy.conversion import as_array, check_cast, copied, takes_array
 from manyenv.compiler.library.numpy.dtypes import promoted, result_dtype
 from manyenv.compiler.library.numpy.elementwise import as_operand, elementwise
+from manyenv.compiler.library.numpy.layout import is_in_c_order
 from manyenv.compiler.library.numpy.shapes import (
     Shape,
     as_axis,
@@ -158,17 +159,17 @@ def digitize(x: Any, bins: Any, right: Any = False) -> Any:
 
 
 @specialized
-def _as_indices(x: Any) -> Any:
+def _as_indices(x: Any, casting: str = "same_kind") -> Any:
     for found in cases(as_array(x)):
-        if type(x) is np.ndarray:
-            check_cast(found.dtype, _INTP, "same_kind")
+        if type(x) is np.ndarray and found.dtype.kind == "f":
+            check_cast(found.dtype, _INTP, casting, found.ndim)
         return found.astype(np.intp, copy=False)
 
 
 @models(np.bincount)
 @specialized
 def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
-    values, length = _as_indices(x), as_index(minlength)
+    values, length = _as_indices(x, "safe"), as_index(minlength)
     if values.ndim != 1:
         raise NotImplementedError("`x` is not a vector")
     if length < 0:
@@ -268,7 +269,7 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
 @specialized
 def putmask(a: Any, mask: Any, values: Any) -> None:
     if type(values) is np.ndarray:
-        check_cast(values.dtype, a.dtype, "safe")
+        check_cast(values.dtype, a.dtype, "safe", values.ndim)
     flags, source = np.array(mask, bool).ravel(), np.array(values, a.dtype).ravel()
     if len(flags) != a.size:
         raise ValueError("putmask: mask and data must be the same size")
@@ -282,6 +283,8 @@ def putmask(a: Any, mask: Any, values: Any) -> None:
 def unravel_index(indices: Any, shape: Any) -> Any:
     if indices.dtype.kind == "f":
         raise TypeError("only int indices permitted")
+    if not is_in_c_order(indices):
+        raise NotImplementedError("`indices` is not in C order")
     lengths = as_shape(shape)
     return _unravel_all(indices, lengths, product(lengths))
 

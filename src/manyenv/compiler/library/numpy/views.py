@@ -318,7 +318,7 @@ def reinterpret(a: Any, dtype: Any = None) -> Any:
 @models(np.array_split)
 @takes_array
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
-    at = as_axis(axis, ary.ndim)
+    at = _split_axis(ary, axis)
     if isinstance(indices_or_sections, (int, np.integer)):
         count = as_index(indices_or_sections)
         if count <= 0:
@@ -328,6 +328,13 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
         return [_even_part(i, ary, at, count) for i in range(count)]
     cuts = (0, *as_integers(indices_or_sections), None)
     return [*each(_part_between, range(len(cuts) - 1), ary, at, cuts)]
+
+
+def _split_axis(a: Any, axis: Any) -> int:
+    require_constant(axis, "axis")
+    if not -a.ndim <= axis < a.ndim:
+        raise IndexError("tuple index out of range")
+    return as_axis(axis, a.ndim)
 
 
 def _even_part(i: Any, a: Any, axis: int, count: Any) -> Any:
@@ -343,7 +350,7 @@ def _part_between(i: int, a: Any, axis: int, cuts: Shape) -> Any:
 @takes_array
 def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     is_count = isinstance(indices_or_sections, (int, np.integer))
-    if is_count and ary.shape[as_axis(axis, ary.ndim)] % indices_or_sections:
+    if is_count and ary.shape[_split_axis(ary, axis)] % indices_or_sections:
         raise ValueError("array split does not result in an equal division")
     return array_split(ary, indices_or_sections, axis)
 
