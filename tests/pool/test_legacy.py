@@ -81,8 +81,9 @@ def test_a_seed_that_cannot_reach_the_env_gets_a_warning(make, backend):
     assert "seed" not in envs.capabilities
     with warnings.catch_warnings(action="error"):
         assert envs.reset()[1]["fresh"].all()
-    with pytest.warns(UserWarning, match="seed may not reach NoSeed"):
+    with pytest.warns(UserWarning, match="seed may not reach NoSeed") as caught:
         assert envs.reset(seed=0)[0].tolist() == [1, 1]
+    assert caught[0].filename == __file__
     with pytest.raises(ValueError, match=r"lacks \['seed'\]"):
         make(NoSeed, backend=backend, require=["seed"])
 

@@ -57,7 +57,7 @@ class Guard:
         self._inherited: str | None = None  # In a forked child: why the object cannot be used.
         _guards.add(self)
 
-    def run(self, what: str, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def run(self, what: str, work: Callable[..., T], *arguments: Any) -> T:
         """Call `work`, or refuse the call `what`, such as "step()"."""
         thread = threading.get_ident()
         try:
@@ -66,7 +66,7 @@ class Guard:
             raise self.refusal(what) from None
         try:
             self.thread = thread
-            return work(*args, **kwargs)
+            return work(*arguments)
         finally:
             self.free = True
             if self.on_release:
@@ -159,7 +159,8 @@ def guarded(
 
     @functools.wraps(method)
     def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._guard.run(what, method, self, *args, **kwargs)
+        work = functools.partial(method, **kwargs) if kwargs else method
+        return self._guard.run(what, work, self, *args)
 
     return call
 

@@ -82,7 +82,8 @@ class _ObjectLeaf(_Leaf):
 class _ArrayLeaf(_Leaf):
     def __init__(self, leaf: Leaf, buffer: np.ndarray) -> None:
         super().__init__(leaf, buffer)
-        self._shape = buffer.shape
+        # An empty batch has no extreme element, so it never takes the quick path.
+        self._shape = buffer.shape if buffer.size else None
         self._dtype = buffer.dtype
         self._limits = integer_limits(leaf.space)
         # The quick test is `lowest <= element <= highest` for the extreme elements, which
@@ -95,11 +96,15 @@ class _ArrayLeaf(_Leaf):
             if self._lowest == 0:
                 # Read as unsigned, a negative number is too large: one pass tests both ends.
                 self._flat, self._lowest = self._flat.view(f"u{buffer.itemsize}"), None
+        # A memoryview gives an element sooner than the array does, for the formats that it knows.
+        self._elements: Any = (
+            self._flat.data if self._flat.dtype.char in "bhilqBHILQfd" else self._flat
+        )
 
     def write_all(self, batch: Any) -> None:
         if type(batch) is not np.ndarray:
             batch = self._numbers(batch)
-        if batch.shape != self._shape or not batch.size:
+        if batch.shape != self._shape:
             return super().write_all(batch)
         dtype = batch.dtype
         if not (
@@ -109,9 +114,9 @@ class _ArrayLeaf(_Leaf):
         ):
             return super().write_all(batch)
         self._buffer[...] = batch
-        flat, lowest = self._flat, self._lowest
-        if not flat.item(flat.argmax()) <= self._highest or (
-            lowest is not None and flat.item(flat.argmin()) < lowest
+        flat, elements, lowest = self._flat, self._elements, self._lowest
+        if not elements[flat.argmax()] <= self._highest or (
+            lowest is not None and elements[flat.argmin()] < lowest
         ):
             self._check_values(self._buffer, range(len(batch)))
 

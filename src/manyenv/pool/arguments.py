@@ -11,7 +11,7 @@ from manyenv.core.values import SpaceMismatch, as_numbers
 
 Seed = int | np.integer | np.random.SeedSequence | list | tuple | np.ndarray | None
 # Each row's seed as two words, and which rows have one.
-Seeds = tuple[np.ndarray, np.ndarray]
+SeedWords = tuple[np.ndarray, np.ndarray]
 _WORD = 2**64
 
 
@@ -67,7 +67,7 @@ def read_env_ids(env_ids: Any, num_envs: int) -> np.ndarray:
     return rows.astype(np.int64).reshape(-1)
 
 
-def read_seeds(seed: Seed, num_envs: int) -> Seeds:
+def read_seeds(seed: Seed, num_envs: int) -> SeedWords:
     words = np.zeros((num_envs, 2), np.uint64)
     seeded = np.full(num_envs, seed is not None)
     if seed is None:

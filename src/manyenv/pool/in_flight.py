@@ -49,7 +49,11 @@ class InFlightRows:
         self._collect(runner, wait=max(0, count - len(self._ready)))
         while len(self._ready) < count:
             self._collect(runner, wait=count - len(self._ready))
-        done = [self._ready.popleft() for _ in range(count)]
+        if count == len(self._ready):
+            done = list(self._ready)
+            self._ready.clear()
+        else:
+            done = [self._ready.popleft() for _ in range(count)]
         infos, finals = _take(self._waiting.infos, done), _take(self._waiting.final_infos, done)
         rows = np.array(done)
         self._flying[rows] = False

@@ -1,5 +1,6 @@
 """From the buffers to what the caller gets: runs the stages, and puts the info together."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,11 @@ from manyenv.pool.results import Results, Step
 from manyenv.pool.stages.device_faults import DeviceFaults
 from manyenv.pool.stages.stage import Stage, StepOutcome
 from manyenv.pool.tensors import TensorResults
+
+# Looked up once, and not at each step.
+_READERS = operator.attrgetter(
+    "all_observations", "all_rewards", "all_terminated", "all_truncated", "all_true"
+)
 
 
 class Pipeline:
@@ -57,7 +63,7 @@ class Pipeline:
 
     def release(self) -> None:
         """Let go of the buffers."""
-        del self._buffers, self.results, self._outcome
+        del self._buffers, self.results, self._readers, self._outcome
         self.stages = []
 
     def before_reset(self, rows: Any) -> None:
@@ -73,18 +79,15 @@ class Pipeline:
     def after_step(
         self, extras: Sequence[StepExtras], episodes: Episodes, valid: Any, mask: Any
     ) -> Step:
-        results = self.results
-        terminated, truncated = results.all_terminated(), results.all_truncated()
+        observations, rewards, all_terminated, all_truncated, all_true = self._readers
+        terminated, truncated = all_terminated(), all_truncated()
         ended = terminated | truncated
-        if mask is None and not self._same_step:
-            episodes.ended = ended
-        else:
-            episodes.record(ended, mask)
+        episodes.record(ended, mask)
         if extras or self._adds_to_info:
-            info = self._info(extras, None, valid, ended, results.all_true())
+            info = self._info(extras, None, valid, ended, all_true())
         else:
-            info = {"valid": valid, "_valid": results.all_true()}
-        return results.all_observations(), results.all_rewards(), terminated, truncated, info
+            info = {"valid": valid, "_valid": all_true()}
+        return observations(), rewards(), terminated, truncated, info
 
     def after_recv(
         self, extras: Sequence[StepExtras], episodes: Episodes, valid: Any, rows: np.ndarray
@@ -101,6 +104,7 @@ class Pipeline:
     def _show(self, buffers: Buffers) -> None:
         kind = Results if self._description.device is None else TensorResults
         self.results: Any = kind(self._description, buffers, self._copy)
+        self._readers = _READERS(self.results)
 
     def _plan(self) -> None:
         """Work out now what need not be asked at each step."""

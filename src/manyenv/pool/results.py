@@ -84,7 +84,7 @@ class Results:
         if self.has_dense_infos:
             final_info = self._dense(self._buffers.final_infos, rows, ended)
         else:
-            final_info = self._sparse([part.final_infos for part in extras], rows)
+            final_info = self._sparse([part.final_infos for part in extras], rows) if extras else {}
         put(info, "final_info", final_info, ended.copy())
 
     def _final_objects(self, count: int, places: np.ndarray, finished: np.ndarray) -> np.ndarray:
@@ -96,6 +96,11 @@ class Results:
         self, rows: np.ndarray | None, places: np.ndarray, finished: np.ndarray
     ) -> Any:
         buffers, batches = self._buffers, []
+        if rows is None and self._layout.is_array:
+            batch = buffers.observations[0].copy()
+            if len(places):
+                batch[places] = buffers.final_observations[0].take(places, 0)
+            return batch
         for leaf, current, final in zip(
             self._layout.leaves, buffers.observations, buffers.final_observations, strict=True
         ):

@@ -14,6 +14,8 @@ from manyenv.core.guard import Guard, guarded
 from manyenv.pool.arguments import Seed, read_seeds
 from manyenv.pool.pool import Pool, engine_of
 
+_MID, _LAST = int(StepType.MID), int(StepType.LAST)
+
 
 class PoolEnvironment(Environment):
     """Build one with `manyenv.to_dm_env`.
@@ -71,7 +73,7 @@ class PoolEnvironment(Environment):
     ) -> TimeStep:
         ops = self._ops
         step_types = ops.zeros(self._batch, np.int32)
-        step_types += ~first * int(StepType.MID) + last * (StepType.LAST - StepType.MID)
+        step_types += ~first * _MID + last * (_LAST - _MID)
         discounts = ops.zeros(self._batch, np.float64)
         discounts += ~terminated
         return TimeStep(step_types, rewards, discounts, self._observation.copy(observations, ops))

@@ -146,7 +146,7 @@ class PoolEnv(EnvBase):
 
     def set_seed(self, seed: int | None = None, static_seed: bool = False) -> int | None:
         """Row i's next episode has `seed + i`, or with `static_seed` every row's has `seed`."""
-        self._guard.run("set_seed()", self._seeds.set, seed, same_for_all=static_seed)
+        self._guard.run("set_seed()", self._seeds.set, seed, static_seed)
         return super().set_seed(seed, static_seed)
 
     def _set_seed(self, seed: int | None) -> None:

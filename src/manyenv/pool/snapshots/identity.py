@@ -1,5 +1,6 @@
 """Which env a snapshot is of. The shards check the finer points, such as fields and wrappers."""
 
+import weakref
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from manyenv.core.shard import SourceTraits
 from manyenv.pool.engine import Engine
 
 KEYS = {"env": str, "registered": bool, "kind": str, "observation": list, "action": list}
+_described: weakref.WeakKeyDictionary[Layout, list[str]] = weakref.WeakKeyDictionary()
 
 
 def of(engine: Engine, registered: bool) -> dict[str, Any]:
@@ -39,6 +41,12 @@ def require_same(saved: dict[str, Any], own: dict[str, Any], traits: SourceTrait
 
 
 def _leaves(layout: Layout) -> list[str]:
+    if layout not in _described:
+        _described[layout] = _describe(layout)
+    return list(_described[layout])
+
+
+def _describe(layout: Layout) -> list[str]:
     """Without a Box's bounds, which Gymnasium revises from one release to the next."""
     texts = []
     for leaf in layout.leaves:

@@ -43,6 +43,9 @@ class Normalization(Stage):
         self.shown = shown = copy.copy(raw)
         shown.observations = list(raw.observations)
         shown.final_observations = list(raw.final_observations)
+        # Comparing with an array is twice as quick as with a number.
+        self._rest = ops.zeros((), np.uint8)
+        self._rest[...] = REST
         self._views: list[tuple[Any, ...]] = []
         self._leaves = statistics.leaves if leaves is None else leaves
         for i, moments in self._leaves.items():
@@ -58,7 +61,7 @@ class Normalization(Stage):
             shown.rewards = ops.zeros(tuple(raw.rewards.shape), np.float64)
 
     def after_reset(self, learn: bool, info: Info) -> None:
-        moved = self._raw.commands != REST
+        moved = self._raw.commands != self._rest
         self._show(moved, None, self._learns(learn))
         self._ops.put(self._returns, 0, moved)
 
@@ -66,7 +69,7 @@ class Normalization(Stage):
         rows, same_step = outcome.rows, outcome.same_step
         valid, ended, restarted = outcome.valid, outcome.ended, outcome.restarted
         learn = self._learns(outcome.learn)
-        moved = self._raw.commands != REST
+        moved = self._raw.commands != self._rest
         if rows is not None:
             moved, valid, ended, restarted = (
                 self._spread(mask, rows) for mask in (moved[rows], valid, ended, restarted)

@@ -1,0 +1,247 @@
+"""Moves a pool's rows: plans the commands, runs them, and keeps track of the rows in flight."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from manyenv.core.batching import Info
+from manyenv.core.buffers import Buffers, ShardSpec
+from manyenv.core.copies import own_copy
+from manyenv.core.errors import Unsupported
+from manyenv.core.shard import (
+    Executor,
+    Runner,
+    Source,
+    StepRequest,
+)
+from manyenv.pool.actions import ActionWriter
+from manyenv.pool.agents.actions import AgentActionWriter
+from manyenv.pool.agents.pipeline import AgentPipeline
+from manyenv.pool.arguments import Seed, SeedWords, read_env_ids, read_mask, read_reset, read_seeds
+from manyenv.pool.capabilities import lacking
+from manyenv.pool.episodes import Episodes
+from manyenv.pool.in_flight import InFlightRows
+from manyenv.pool.pipeline import Pipeline
+from manyenv.pool.results import Step
+from manyenv.pool.tensors import TensorActionWriter
+
+# From `_prepare_reset`, through the engine, its guard and `Pool.reset`.
+_CALLER_OF_RESET = 8
+
+
+class Driver:
+    """The inside of an `Engine`, which alone calls it, one call at a time.
+
+    Attributes:
+        runner: The executor, under any runners that have been added.
+    """
+
+    def __init__(
+        self,
+        executor: Executor,
+        description: ShardSpec,
+        source: Source,
+        mode: AutoresetMode,
+        copy: bool,
+    ) -> None:
+        self._description, self._source, self._ops = description, source, description.ops
+        self._num_envs = executor.blocks[-1].stop
+        self.runner: Runner = executor
+        self.buffers = buffers = Buffers(description, executor.share(description.columns()))
+        self.episodes = Episodes(mode, buffers.commands, self._ops)
+        self.in_flight = InFlightRows(self._num_envs)
+        self.metadata = dict(description.metadata)
+        self.pipeline = (
+            AgentPipeline(description, buffers, copy, self.episodes)
+            if description.agents
+            else Pipeline(description, buffers, copy)
+        )
+        self._actions = _action_writer(description, buffers)
+        # After an error, workers may still be busy with the rest of the failed request.
+        self._unsettled = False
+        self.set_mode(mode)
+
+    def step(self, actions: Any, mask: Any) -> Step:
+        if self.in_flight.count:
+            self.in_flight.require_idle("step()")
+        episodes = self.episodes
+        if mask is None:
+            # An unsettled pool has no started rows, so this fails before a buffer is written.
+            valid = episodes.plan_step()
+            self._actions.write_all(actions)
+            request = episodes.step_request
+        else:
+            mask = read_mask(mask, self._num_envs, self._description.device)
+            if self._ops.may_have(~mask):
+                self.require("rest", "step() with a mask")
+            self.settle()
+            valid = episodes.plan_step(mask)
+            self._actions.write_masked(actions, mask)
+            request = episodes.masked_step_request
+        try:
+            return self.pipeline.after_step(self.runner.run(request), episodes, valid, mask)
+        except BaseException as error:
+            self.recover(error)
+            raise
+
+    def reset(self, seed: Seed, options: Any, mask: Any) -> tuple[Any, Info]:
+        rows, options = self._read_reset(options, mask)
+        if rows is not None:
+            self.in_flight.require_idle("a masked reset()")
+        seeds = self._prepare_reset(seed, rows)
+        try:
+            if rows is None:
+                self._ops.raise_faults()
+            request = self._plan_reset(seeds, rows, options, others_rest=True)
+            return self.pipeline.after_reset(self.runner.run(request))
+        except BaseException as error:
+            self.recover(error)
+            raise
+
+    def async_reset(self, seed: Seed, options: Any, mask: Any) -> None:
+        self._require_arrays()
+        rows, options = self._read_reset(options, mask)
+        env_ids = np.arange(self._num_envs) if rows is None else rows.nonzero()[0]
+        if rows is not None:
+            self.in_flight.require_idle("async_reset()", env_ids)
+            if len(env_ids) < self._num_envs:
+                self.require("first_ready", "async_reset() with a mask")
+        options, seeds = own_copy(options), self._prepare_reset(seed, rows)
+        try:
+            self._plan_reset(seeds, rows, options, others_rest=False)
+            self.in_flight.submit(self.runner, StepRequest(env_ids, options), False)
+        except BaseException as error:
+            self.recover(error)
+            raise
+
+    def _read_reset(self, options: Any, mask: Any) -> tuple[Any, dict[str, Any] | None]:
+        rows, options = read_reset(options, mask, self._num_envs, self._description.device)
+        unable = rows is not None and "masked_reset" not in self._description.capabilities
+        if unable and self._ops.may_have(rows) and self._ops.may_have(~rows):
+            self.require("masked_reset", "a reset with a mask")
+        return rows, options
+
+    def _prepare_reset(self, seed: Seed, rows: Any) -> SeedWords | None:
+        seeds = None if seed is None else read_seeds(seed, self._num_envs)
+        description = self._description
+        if not (seed is None or "seed" in description.capabilities or description.takes_batch_seed):
+            warnings.warn(
+                f"the seed may not reach {self._source.name}, {self._source.kind}: its reset() "
+                "takes no seed and it has no seed() method, so its episodes may not be "
+                "reproducible",
+                stacklevel=_CALLER_OF_RESET,
+            )
+        if rows is None and self.in_flight.count:
+            self.drop_work("was dropped in flight")
+        self.settle()
+        return seeds
+
+    def _plan_reset(
+        self, seeds: SeedWords | None, rows: Any, options: Any, others_rest: bool
+    ) -> StepRequest:
+        seeded = None
+        if seeds is not None:
+            words, seeded = seeds
+            # A mask on a device cannot be read without waiting. Only a seeded reset reads a seed.
+            given = seeded & rows if isinstance(rows, np.ndarray) else seeded
+            np.copyto(self.buffers.seeds, words, where=given[:, None])
+        self.pipeline.before_reset(rows)
+        return self.episodes.plan_reset(rows, seeded, others_rest)._replace(options=options)
+
+    def send(self, actions: Any, env_ids: Any) -> None:
+        self._require_arrays()
+        rows = read_env_ids(env_ids, self._num_envs)
+        self.in_flight.require_idle("send()", rows)
+        if len(rows) < self._num_envs:
+            self.require("first_ready", "send() to some of the rows")
+        self.settle()
+        valid = self.episodes.plan_send(rows)
+        self._actions.write(actions, rows)
+        try:
+            self.in_flight.submit(self.runner, StepRequest(rows), valid)
+        except BaseException as error:
+            self.recover(error)
+            raise
+
+    def recv(self, batch_size: int) -> Step:
+        if not self.in_flight.count:
+            self._require_arrays()
+            raise RuntimeError("no rows are in flight: call async_reset() or send() before recv()")
+        return self._receive(min(batch_size, self.in_flight.count), None)
+
+    def recv_ready(self, timeout: float | None, own_infos: dict[int, Info]) -> Step | None:
+        try:
+            count = self.in_flight.await_any(self.runner, timeout)
+        except BaseException as error:
+            self.recover(error)
+            raise
+        return self._receive(count, own_infos) if count else None
+
+    def _receive(self, count: int, own_infos: dict[int, Info] | None) -> Step:
+        try:
+            rows, valid, extras = self.in_flight.receive(self.runner, count)
+            if own_infos is not None and extras:
+                own_infos |= extras.pop().infos
+            return self.pipeline.after_recv(extras, self.episodes, valid, rows)
+        except BaseException as error:
+            self.recover(error)
+            raise
+
+    def _require_arrays(self) -> None:
+        if self._description.device is not None:
+            raise Unsupported(
+                "envs that keep tensors lack the capability 'first_ready': use reset() and step()"
+            )
+
+    def change_mode(self, user: str, mode: AutoresetMode, *settings: bool) -> None:
+        self.in_flight.require_idle(user)
+        if mode is not self.autoreset_mode:
+            self.require("masked_reset", user)
+            if mode is AutoresetMode.SAME_STEP and self._ops.may_have(self.episodes.ended):
+                self.reset(None, None, self.episodes.ended)
+        self.set_mode(mode, *settings)
+
+    def set_mode(
+        self, mode: AutoresetMode, dense_finals: bool = False, env_infos: bool = True
+    ) -> None:
+        self.autoreset_mode = self.metadata["autoreset_mode"] = mode
+        self.episodes.set_mode(mode)
+        self.pipeline.set_mode(mode, dense_finals, env_infos)
+
+    def drop_work(self, reason: str) -> None:
+        self.episodes.forget(reason)
+        self.in_flight.drop()
+        self._unsettled = True
+
+    def settle(self) -> None:
+        if self._unsettled:
+            try:
+                self.runner.settle()
+            except BaseException as error:
+                self.recover(error)
+                raise
+            self._unsettled = False
+
+    def recover(self, error: BaseException) -> None:
+        """Some envs moved and their results are lost, so no episode may go on."""
+        self.drop_work(f"lost a step to {type(error).__name__}")
+
+    def require(self, capability: str, what: str) -> None:
+        if capability not in self._description.capabilities:
+            raise lacking(self._source, capability, what)
+
+    def release(self) -> None:
+        """Shared memory is unmapped once no array looks into it."""
+        del self.buffers, self._actions
+        self.episodes.release()
+        self.pipeline.release()
+
+
+def _action_writer(description: ShardSpec, buffers: Buffers) -> Any:
+    if buffers.agents:
+        return AgentActionWriter(buffers.agents, buffers.actions)
+    if description.device:
+        return TensorActionWriter(description.action, buffers.actions, description.device)
+    return ActionWriter(description.action, buffers.actions)
