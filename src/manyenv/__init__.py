@@ -8,7 +8,7 @@ import typing as _typing
 
 from manyenv import envs as envs
 from manyenv import spaces
-from manyenv.adapters import twins as _twins
+from manyenv.adapters import namespace_ids as _namespace_ids
 
 if _typing.TYPE_CHECKING:
     from manyenv.adapters.dm_env import to_dm_env
@@ -109,4 +109,4 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-_twins.register_all()
+_namespace_ids.register_all()

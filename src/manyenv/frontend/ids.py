@@ -18,7 +18,7 @@ from manyenv.core.shard import Source
 from manyenv.frontend.request import Request
 from manyenv.sources.compiled.env import CompiledEnv
 
-# Holds a twin of each id that has a fast path, for `gymnasium.make_vec`.
+# Each id that has a fast path is registered here too, for `gymnasium.make_vec`.
 NAMESPACE = "manyenv"
 
 

@@ -14,7 +14,7 @@ from manyenv.core.machine import require_memory
 from manyenv.core.shard import CAPABILITIES
 from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.kwargs import PerEnv, read_env_kwargs, read_wrappers, refuse_unknown
-from manyenv.frontend.plan import Plan
+from manyenv.frontend.plan import ExecutorPlan
 from manyenv.frontend.request import Request
 from manyenv.pool.agents.statistics import AgentStatistics
 from manyenv.pool.engine import Engine
@@ -97,7 +97,7 @@ def make(
     source = choose_source(Request(env, num_envs, kwargs, limit, wrappers, required, mode, timeout))
     require_memory(num_envs, source.row_bytes)
     _require_capabilities(source.name, source.capabilities, required)
-    plan = Plan(
+    plan = ExecutorPlan(
         source,
         backend,
         num_envs,

@@ -16,7 +16,7 @@ from manyenv.executors.supervision import SupervisedSource
 from manyenv.executors.threads import ThreadExecutor
 from manyenv.executors.waiting import WaitingExecutor
 from manyenv.frontend.snapshot_check import SnapshotCheck
-from manyenv.pool.runners.restarts.record import MOST_FAILURES, giving_up, logger
+from manyenv.pool.runners.restarts.history import MOST_FAILURES, giving_up, logger
 
 BACKENDS = ("auto", "inline", "threads", "processes", "ray")
 # A deadline can be enforced only on what can be killed.
@@ -24,7 +24,7 @@ _KILLABLE = ("processes", "ray")
 
 
 @dataclass
-class Plan:
+class ExecutorPlan:
     source: Source
     backend: str
     num_envs: int

@@ -14,7 +14,7 @@ class ActionWriter:
     def __init__(self, layout: Layout, buffers: list[np.ndarray]) -> None:
         self._layout = layout
         self._leaves = [
-            (_ArrayLeaf if leaf.fixed else _ObjectLeaf)(leaf, buffer)
+            (_ArrayWriter if leaf.fixed else _ObjectWriter)(leaf, buffer)
             for leaf, buffer in zip(layout.leaves, buffers, strict=True)
         ]
         # `write_all(actions)` is every step's path, so a space of one array skips the tree.
@@ -39,7 +39,7 @@ class ActionWriter:
             raise ValueError(f"{mismatch}; each of its leaves holds a batch") from None
 
 
-class _Leaf:
+class _LeafWriter:
     def __init__(self, leaf: Leaf, buffer: np.ndarray) -> None:
         self._leaf = leaf
         self._buffer = buffer
@@ -63,7 +63,7 @@ class _Leaf:
         return ValueError(f"env {row}: {leaf.name} {problem}; its space is {leaf.space!s:.120}")
 
 
-class _ObjectLeaf(_Leaf):
+class _ObjectWriter(_LeafWriter):
     def write(self, batch: Any, rows: np.ndarray, used: np.ndarray | None) -> None:
         space = self._leaf.space
         if self._leaf.has_own_batches:
@@ -79,7 +79,7 @@ class _ObjectLeaf(_Leaf):
                 raise ValueError(f"env {row}: {mismatch}") from None
 
 
-class _ArrayLeaf(_Leaf):
+class _ArrayWriter(_LeafWriter):
     def __init__(self, leaf: Leaf, buffer: np.ndarray) -> None:
         super().__init__(leaf, buffer)
         # An empty batch has no extreme element, so it never takes the quick path.

@@ -6,7 +6,7 @@ from typing import Any
 from gymnasium.vector import VectorEnv
 
 from manyenv.adapters.make_args import require_known
-from manyenv.adapters.rllib.creator import Creator, Recipe
+from manyenv.adapters.rllib.creator import EnvCreator, PoolRecipe
 from manyenv.adapters.rllib.env import USER
 from manyenv.core.extras import import_extra
 from manyenv.frontend.choose_source import resolve
@@ -52,5 +52,5 @@ def register_rllib(
     if prepare is not None and not callable(prepare):
         raise TypeError(f"prepare must be a function of a pool, got {prepare!r:.80}")
     dropped = (leave_out,) if isinstance(leave_out, str) else tuple(leave_out)
-    recipe = Recipe(resolve(env), make_args, prepare, flatten, dropped, allow_restarts)
-    registry.register_env(name, Creator(name, recipe))
+    recipe = PoolRecipe(resolve(env), make_args, prepare, flatten, dropped, allow_restarts)
+    registry.register_env(name, EnvCreator(name, recipe))

@@ -25,11 +25,11 @@ from manyenv.sources.python.registry import pack_registry, unpack_registry
 _RLLIB_ID = "rllib-single-agent-env-v0"
 # By name, what this process has registered. To unpickle it here would overwrite the methods of
 # the user's own classes with copies that no longer see the script's globals.
-_OWN: dict[str, tuple[uuid.UUID, "Recipe"]] = {}
+_OWN: dict[str, tuple[uuid.UUID, "PoolRecipe"]] = {}
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class PoolRecipe:
     env: Any
     make_args: dict[str, Any]
     prepare: Callable[[Pool], Any] | None
@@ -71,8 +71,8 @@ class Recipe:
         return result
 
 
-class Creator:
-    def __init__(self, name: str, recipe: Recipe) -> None:
+class EnvCreator:
+    def __init__(self, name: str, recipe: PoolRecipe) -> None:
         self._name, self._token = name, uuid.uuid4()
         portable = recipe
         if isinstance(spec := recipe.env, EnvSpec) and str(spec.entry_point).startswith("__main__"):
@@ -101,7 +101,7 @@ class Creator:
         num_envs = env_config.pop("num_envs")
         return self._load().build(num_envs, env_config)
 
-    def _load(self) -> Recipe:
+    def _load(self) -> PoolRecipe:
         token, recipe = _OWN.get(self._name, (None, None))
         if recipe is not None and token == self._token:
             return recipe

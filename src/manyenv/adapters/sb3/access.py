@@ -20,7 +20,7 @@ _SHARED = ("render_mode", "metadata")
 _MONITOR_MARKS = ("get_episode_rewards", "return_queue")
 
 
-class Access(VecEnv):
+class EnvAccess(VecEnv):
     """A `VecEnv` but for `reset` and `step`.
 
     Attributes:

@@ -14,7 +14,7 @@ from manyenv.core.values import SpaceMismatch, as_numbers, conform
 from manyenv.spaces import flat_space, unflatten
 
 
-class Actions:
+class ActionConverter:
     """Discrete leaves become one discrete space. With a Box among them, all become one Box.
 
     Attributes:

@@ -9,11 +9,11 @@ from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from manyenv.adapters.restarts import refuse_restarts
-from manyenv.adapters.sb3.access import Access
-from manyenv.adapters.sb3.actions import Actions
+from manyenv.adapters.sb3.access import EnvAccess
+from manyenv.adapters.sb3.actions import ActionConverter
 from manyenv.adapters.sb3.episode_log import EpisodeLog
 from manyenv.adapters.sb3.infos import unbatch
-from manyenv.adapters.sb3.observations import Observations
+from manyenv.adapters.sb3.observations import ObservationConverter
 from manyenv.adapters.sb3.vec_env import PoolVecEnv
 from manyenv.core.agents import OWN_KEYS
 from manyenv.core.batching import Info
@@ -52,12 +52,12 @@ class AgentVecEnv(PoolVecEnv):
         engine = engine_under(envs, "to_sb3()")
         refuse_restarts(engine, "to_sb3()", allow_restarts)
         self._layout = Layout(envs.single_observation_space, "observation")
-        self._observations = Observations(self._layout, leave_out, engine.ops.fetch)
-        self._actions = Actions(Layout(envs.single_action_space, "action"))
+        self._observations = ObservationConverter(self._layout, leave_out, engine.ops.fetch)
+        self._actions = ActionConverter(Layout(envs.single_action_space, "action"))
         if not engine.episodes.is_new:
             engine.end_episodes("has not been reset since to_sb3()")
         engine.claim("to_sb3()", AutoresetMode.SAME_STEP)
-        Access.__init__(self, envs, engine, self._observations.space, self._actions.space)
+        EnvAccess.__init__(self, envs, engine, self._observations.space, self._actions.space)
         self._log = EpisodeLog([False] * self.num_envs)
         self._everyone = np.arange(self.num_envs)
         self._guard, self._pending = Guard(), {}

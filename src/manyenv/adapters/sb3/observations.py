@@ -17,7 +17,7 @@ _LEAST_IMAGE_SIDE = 36
 Batch = np.ndarray | dict[str, np.ndarray]
 
 
-class Observations:
+class ObservationConverter:
     """A space of one leaf stays one leaf. Any other becomes a flat Dict, keyed by path.
 
     Attributes:
@@ -29,13 +29,13 @@ class Observations:
     ) -> None:
         """`fetch` turns a leaf's batch into an array."""
         self._layout, self._fetch = layout, fetch
-        self._leaves: dict[str, tuple[int, _Leaf]] = {}
+        self._leaves: dict[str, tuple[int, _LeafConverter]] = {}
         for name, place in array_leaves(layout, "to_sb3()", leave_out).items():
             leaf, key = layout.leaves[place], _module_key(name)
             if key in self._leaves:
                 other = layout.leaves[self._leaves[key][0]]
                 raise Unsupported(f"{other.name} and {leaf.name} would both have the key {key!r}")
-            self._leaves[key] = place, _Leaf(leaf, nested=not layout.is_array)
+            self._leaves[key] = place, _LeafConverter(leaf, nested=not layout.is_array)
         # Pairs, because Dict sorts a mapping, and a policy reads its inputs in the space's order.
         pairs = [(key, leaf.space) for key, (_, leaf) in self._leaves.items()]
         self.space: spaces.Space = pairs[0][1] if layout.is_array else spaces.Dict(pairs)
@@ -59,7 +59,7 @@ class Observations:
         return list(batch)
 
 
-class _Leaf:
+class _LeafConverter:
     def __init__(self, leaf: Leaf, nested: bool) -> None:
         self.space = _fit(leaf.space, nested)
         self._is_unchanged = self.space is leaf.space

@@ -9,11 +9,11 @@ from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from manyenv.adapters.restarts import refuse_restarts
-from manyenv.adapters.sb3.access import Access
-from manyenv.adapters.sb3.actions import Actions
+from manyenv.adapters.sb3.access import EnvAccess
+from manyenv.adapters.sb3.actions import ActionConverter
 from manyenv.adapters.sb3.episode_log import EpisodeLog
 from manyenv.adapters.sb3.infos import unbatch
-from manyenv.adapters.sb3.observations import Observations
+from manyenv.adapters.sb3.observations import ObservationConverter
 from manyenv.core.batching import Info, vacate
 from manyenv.core.guard import Guard, guarded
 from manyenv.core.layout import Layout
@@ -23,7 +23,7 @@ from manyenv.pool.results import Step
 _TRUNCATED = "TimeLimit.truncated"
 
 
-class PoolVecEnv(Access):
+class PoolVecEnv(EnvAccess):
     """Build one with `manyenv.to_sb3`. Its methods are those of SB3's `VecEnv`.
 
     Attributes:
@@ -37,8 +37,8 @@ class PoolVecEnv(Access):
         if envs.autoreset_mode is not AutoresetMode.SAME_STEP:
             engine.require("masked_reset", "to_sb3()")
         self._fetch = engine.ops.fetch
-        self._observations = Observations(engine.observation_layout, leave_out, self._fetch)
-        self._actions = Actions(Layout(envs.single_action_space, "action"))
+        self._observations = ObservationConverter(engine.observation_layout, leave_out, self._fetch)
+        self._actions = ActionConverter(Layout(envs.single_action_space, "action"))
         if not engine.episodes.is_new:
             engine.end_episodes("has not been reset since to_sb3()")
         engine.claim("to_sb3()", AutoresetMode.SAME_STEP, dense_finals=True)
@@ -112,7 +112,7 @@ class PoolVecEnv(Access):
         if not isinstance(own.get("episode", {}), dict):
             # SB3 would take it for a log.
             vacate(own, "episode")
-        self._disarm(own)
+        self._move_untrusted_keys(own)
         infos = unbatch(own, self._everyone)
         firsts = [dict(infos[row]) for row in ended.tolist()]
         for info in infos:
@@ -120,7 +120,7 @@ class PoolVecEnv(Access):
         return infos, firsts
 
     def _last_infos(self, batch: Info, ended: np.ndarray, terminated: np.ndarray) -> list[Info]:
-        self._disarm(batch["final_info"])
+        self._move_untrusted_keys(batch["final_info"])
         infos = unbatch(batch["final_info"], ended)
         finals = self._observations.each(batch["final_obs"], ended)
         lost = [False] * len(ended)
@@ -135,7 +135,7 @@ class PoolVecEnv(Access):
                 info["restarted"] = True
         return infos
 
-    def _disarm(self, infos: Info) -> None:
+    def _move_untrusted_keys(self, infos: Info) -> None:
         """SB3 computes with these keys, and a simulator may have put anything under them."""
         if self._engine.source.traits.untrusted_infos:
             vacate(infos, "episode")

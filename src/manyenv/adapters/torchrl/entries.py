@@ -21,10 +21,10 @@ _WIDER = {"uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
 
 def entries(
     layout: Layout, num_envs: int, ops: NumpyOps, leave_out: Iterable[str] | None
-) -> dict[int, "Entry"]:
+) -> dict[int, "TensorDictEntry"]:
     """The entry of each leaf that is kept, by its place in `layout.leaves`."""
     places = array_leaves(layout, "to_torchrl()", leave_out).values()
-    found = {i: Entry(layout.name, layout.leaves[i], num_envs, ops) for i in places}
+    found = {i: TensorDictEntry(layout.name, layout.leaves[i], num_envs, ops) for i in places}
     paths: dict[Key, Path] = {}
     for i, entry in found.items():
         path = layout.leaves[i].path
@@ -36,7 +36,7 @@ def entries(
     return found
 
 
-class Entry:
+class TensorDictEntry:
     """`root` is "observation" or "action", and `ops` is where the pool keeps its batches.
 
     Attributes:

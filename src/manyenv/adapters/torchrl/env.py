@@ -11,7 +11,7 @@ from torchrl.envs import EnvBase
 
 from manyenv.adapters.restarts import refuse_restarts
 from manyenv.adapters.torchrl.entries import Key, entries
-from manyenv.adapters.torchrl.seeds import WaitingSeeds
+from manyenv.adapters.torchrl.seeds import PendingSeeds
 from manyenv.core.device import TorchOps
 from manyenv.core.guard import Guard, guarded
 from manyenv.pool.pool import Pool, engine_of
@@ -50,7 +50,7 @@ class PoolEnv(EnvBase):
         self.pool, self._engine = envs, engine
         self._guard = Guard()
         self._ops = ops
-        self._seeds = WaitingSeeds(count, ops)
+        self._seeds = PendingSeeds(count, ops)
         self._observation_layout = observation = engine.observation_layout
         self._action_layout = action = engine.description.action
         self._observed = entries(observation, count, ops, leave_out)

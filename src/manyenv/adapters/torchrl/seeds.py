@@ -6,7 +6,7 @@ from manyenv.core.device import NumpyOps
 from manyenv.pool.arguments import read_seeds
 
 
-class WaitingSeeds:
+class PendingSeeds:
     """A collector resets its env before it can be seeded, and goes on from what it saw then.
 
     A reset at once would pair that observation with another episode's step, so each row's seed

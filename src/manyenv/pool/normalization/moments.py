@@ -53,7 +53,7 @@ def _kernels() -> Any:
 class ArrayMoments(Moments):
     def absorb(self, values: Any, rows: Any) -> None:
         if not _kernels().absorb(values, rows, self.count, self.mean, self.variance):
-            raise self._culprit(values, rows)
+            raise self._blame_largest_row(values, rows)
 
     def standardize(self, values: Any, rows: Any, out: Any) -> None:
         settings = self._epsilon, self._clip
@@ -64,10 +64,10 @@ class ArrayMoments(Moments):
     ) -> None:
         count = self.count if learn else self.count[:0]
         if not _kernels().discount(returns, rewards, valid, gamma, count, self.mean, self.variance):
-            raise self._culprit(returns[:, None], valid)
+            raise self._blame_largest_row(returns[:, None], valid)
         _kernels().scale(rewards, self.variance, self._epsilon, self._clip, out, returns, over)
 
-    def _culprit(self, values: np.ndarray, rows: np.ndarray) -> ValueError:
+    def _blame_largest_row(self, values: np.ndarray, rows: np.ndarray) -> ValueError:
         sizes = np.nan_to_num(abs(values.astype(np.float64)), nan=np.inf).max(1)
         return self.not_finite(int(np.where(rows, sizes, -1).argmax()))
 

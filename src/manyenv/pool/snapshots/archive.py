@@ -77,7 +77,7 @@ def read(members: zipfile.ZipFile, size: int) -> tuple[Contents, list[str]]:
     if size > 2**26 and size > usable_memory():
         raise MemoryError(f"the snapshot has {size:,} bytes, more than the memory available")
     manifest = _read_manifest(members)
-    count, reader = manifest["rows"], _Reader(members)
+    count, reader = manifest["rows"], _ArchiveReader(members)
     state = {}
     for name, entry in manifest["columns"].items():
         array = reader.array(name, entry)
@@ -103,7 +103,7 @@ def _read_manifest(members: zipfile.ZipFile) -> dict[str, Any]:
     return manifest
 
 
-class _Reader:
+class _ArchiveReader:
     def __init__(self, members: zipfile.ZipFile) -> None:
         self.pickled: list[str] = []
         self._members = members

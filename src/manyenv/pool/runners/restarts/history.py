@@ -10,11 +10,12 @@ import numpy as np
 
 from manyenv.core.buffers import Arrays, Buffers, join_seed
 from manyenv.core.errors import EnvError, EnvsLost
+from manyenv.pool.runners.restarts.faults import Fault, RowFaults
 from manyenv.pool.stateful import require_fit
 
-# An env may fail this often with neither a finished episode nor `_PROBATION_STEPS` in between.
+# An env may fail this often with neither a finished episode nor `_RECOVERY_STEPS` in between.
 MOST_FAILURES = 10
-_PROBATION_STEPS = 1000
+_RECOVERY_STEPS = 1000
 
 logger = logging.getLogger("manyenv")
 
@@ -27,12 +28,11 @@ def giving_up(error: EnvError) -> EnvError:
     )
 
 
-class FaultRecord:
+class RestartHistory:
     per_row = True
 
-    def __init__(self, count: int) -> None:
-        # The rows whose episode is lost, and which have not been told so yet.
-        self.cut = np.zeros(count, np.bool_)
+    def __init__(self, count: int, faults: RowFaults) -> None:
+        self._faults = faults
         self.has_given_up = False
         self._seeds = np.frombuffer(bytearray(os.urandom(16 * count)), np.uint64).reshape(count, 2)
         self._restarts = np.zeros(count, np.int64)  # Since the row was given its seed.
@@ -56,13 +56,13 @@ class FaultRecord:
         who = f"env {first}" if first == last else f"envs {first} to {last}"
         logger.warning("restarting %s: %s", who, loss)
 
-    def forgive(self, rows: np.ndarray, buffers: Buffers, restarted: np.ndarray) -> None:
-        """Count one order that `rows` have come through."""
+    def note_success(self, rows: np.ndarray, buffers: Buffers, restarted: np.ndarray) -> None:
+        """Count one request that `rows` have come through."""
         if self._failures.any():
             rows = rows[~restarted[rows]]
             self._good_steps[rows] += 1
             ended = buffers.terminated[rows] | buffers.truncated[rows]
-            self._failures[rows[ended | (self._good_steps[rows] >= _PROBATION_STEPS)]] = 0
+            self._failures[rows[ended | (self._good_steps[rows] >= _RECOVERY_STEPS)]] = 0
 
     def note_seeds(self, rows: np.ndarray, seeds: np.ndarray) -> None:
         self._seeds[rows], self._restarts[rows] = seeds, 0
@@ -77,9 +77,8 @@ class FaultRecord:
         return seeds
 
     def save_state(self, rows: Any) -> Arrays:
-        if self.cut[rows].any():
-            row = np.asarray(rows)[self.cut[rows]][0]
-            raise RuntimeError(f"env {row} has lost its episode: step or reset it first")
+        if (lost := self._faults.has(Fault.EPISODE_LOST, rows)).any():
+            raise RuntimeError(f"env {rows[lost][0]} has lost its episode: step or reset it first")
         return {"seeds": self._seeds[rows], "restarts": self._restarts[rows]}
 
     def prepare_load(self, rows: np.ndarray, state: Arrays, envs: Arrays) -> Callable[[], None]:
@@ -87,7 +86,7 @@ class FaultRecord:
             require_fit(self, "restarts", state)
 
         def load() -> None:
-            self.cut[rows] = False
+            self._faults.clear(Fault.EPISODE_LOST, rows)
             if state:
                 self._seeds[rows], self._restarts[rows] = state["seeds"], state["restarts"]
 
