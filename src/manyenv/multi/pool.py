@@ -188,7 +188,7 @@ class MultiPool(Closing):
 def engine_under(envs: Any, user: str, owns: bool = True) -> Engine:
     """`engine_of`, for a `user` that takes multi-agent pools too, flattened or not."""
     envs = envs.multi if isinstance(envs, FlatPool) else envs
-    return engine_of(envs._pool if isinstance(envs, MultiPool) else envs, user, owns)
+    return engine_of(envs._pool if isinstance(envs, MultiPool) else envs, user, owns)  # noqa: SLF001
 
 
 def refresh_spaces(envs: Pool | MultiPool | FlatPool, observations: Layout) -> None:
@@ -197,7 +197,7 @@ def refresh_spaces(envs: Pool | MultiPool | FlatPool, observations: Layout) -> N
     if isinstance(envs, MultiPool):
         envs.single_observation_spaces = each = _by_agent(observations)
         vars(envs).pop("observation_spaces", None)
-        views: Any = [(flat, each[envs.possible_agents[0]]) for flat in envs._flats]
+        views: Any = [(flat, each[envs.possible_agents[0]]) for flat in envs._flats]  # noqa: SLF001
     else:
         views = [(envs, observations.space)]
     for view, space in views:

@@ -190,7 +190,7 @@ def engine_of(envs: Any, user: str, owns: bool = True) -> Engine:
     if not isinstance(envs, Pool):
         hint = " Leave out the vector wrappers." if isinstance(envs, VectorWrapper) else ""
         raise TypeError(f"{user} takes a pool from manyenv.make, got {envs!r:.80}.{hint}")
-    engine = envs._engine
+    engine = envs._engine  # noqa: SLF001
     engine.require_open(user)
     if owns and engine.owner not in (None, user):
         # It would change the autoreset mode, and the first would misread every ending.
@@ -200,4 +200,4 @@ def engine_of(envs: Any, user: str, owns: bool = True) -> Engine:
 
 @declared_capabilities.register
 def _(envs: Pool) -> frozenset[str]:
-    return envs._engine.capabilities
+    return envs._engine.capabilities  # noqa: SLF001

@@ -52,4 +52,4 @@ class Normalizer:
 
 
 def statistics_of(normalizer: Normalizer) -> RunningStatistics:
-    return normalizer._statistics
+    return normalizer._statistics  # noqa: SLF001

@@ -58,7 +58,7 @@ class Snapshot:
 
 
 def contents_of(snapshot: Snapshot) -> Contents:
-    return snapshot._contents
+    return snapshot._contents  # noqa: SLF001
 
 
 def _read_places(rows: Any, count: int) -> np.ndarray:

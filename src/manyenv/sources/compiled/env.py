@@ -148,4 +148,4 @@ def read_options(cls: type[CompiledEnv], options: Mapping[str, Any]) -> dict[str
 
 def elapsed_steps(env: CompiledEnv) -> int | None:
     """In its episode, or None before its first reset."""
-    return env._elapsed_steps
+    return env._elapsed_steps  # noqa: SLF001

@@ -113,7 +113,7 @@ class External(Closing):
 
 def calls_of(external: External) -> Calls:
     """What the learner's side and the server work with, which is no part of its public face."""
-    return external._calls
+    return external._calls  # noqa: SLF001
 
 
 def read_seconds(name: str, value: Any) -> float | None:

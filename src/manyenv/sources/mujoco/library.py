@@ -60,9 +60,8 @@ class NativeBatch:
         api, config, error = library(), _Config(), ctypes.create_string_buffer(1024)
         api.mjb_defaultConfig(ctypes.byref(config))
         config.nthread, config.persistent = threads, persistent
-        self.address = api.mjb_makeBatch(
-            model._address, count, ctypes.byref(config), error, len(error)
-        )
+        source = model._address  # noqa: SLF001
+        self.address = api.mjb_makeBatch(source, count, ctypes.byref(config), error, len(error))
         if not self.address:
             raise MemoryError(f"MuJoCo cannot hold {count} envs: {error.value.decode()}")
         self._count = count

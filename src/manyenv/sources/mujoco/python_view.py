@@ -96,7 +96,7 @@ class PythonView:
             task = rows.settings.task(row)
             self._traces |= task.traces(rows.first_qpos[row], rows.init_qpos[row])
         vars(env).update(own_data(self._traces))
-        env._np_random, env._np_random_seed = rows.generator(row)
+        env._np_random, env._np_random_seed = rows.generator(row)  # noqa: SLF001
         limit = int(rows.limit[row])
         wrapper_state = {
             "_has_reset": started,
@@ -137,7 +137,7 @@ class PythonView:
             rows.physics.state[row], rows.last_frames[row] = state, 0
         for name in rows.outputs:
             rows.physics.fields[name][row] = getattr(env.data, name)
-        rows.generators[row] = env._np_random, env._np_random_seed
+        rows.generators[row] = env._np_random, env._np_random_seed  # noqa: SLF001
         rows.elapsed[row] = self._wrapped.get_wrapper_attr("_elapsed_steps")
         if method in ("reset", "reset_model"):
             rows.started[row], rows.first_qpos[row] = True, env.data.qpos

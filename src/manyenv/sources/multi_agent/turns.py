@@ -97,7 +97,7 @@ class TurnBridge(Bridge):
         for agent in env.agents:
             if (number := self._number(agent)) not in self._departed:
                 flags = env.terminations[agent], env.truncations[agent]
-                turn = env.observe(agent), env._cumulative_rewards[agent], *flags, env.infos[agent]
+                turn = env.observe(agent), env._cumulative_rewards[agent], *flags, env.infos[agent]  # noqa: SLF001
                 self._take_turn(number, turn, infos, True)
 
     def _mark_players(self) -> None:
