@@ -101,6 +101,25 @@ def test_a_restart_truncates_the_living_and_repeats_no_reward(make_multi, fault,
     assert run(envs, 1 + (mode == "NextStep"))[-1][1]["guest"][1] == 11
 
 
+@pytest.mark.parametrize("factory", [Visitors, Talkers])
+def test_an_agent_that_has_left_is_blank_in_a_lost_step(make_multi, factory, mode):
+    kwargs = {"length": 6, "fault": PerEnv([None, "raise"])}
+    envs = make_multi(factory, 2, env_kwargs=kwargs, on_error="restart", autoreset_mode=mode)
+    action = (("a", "b"), [5, 6]) if factory is Talkers else [1, 1]
+    rollout = manyenv.collect(envs, lambda obs: dict.fromkeys(obs, action), 3)
+    envs.reset(seed=0)
+    obs, *_, info = [envs.step(dict.fromkeys(envs.possible_agents, action)) for _ in range(3)][-1]
+    assert info["restarted"].tolist() == [False, True]
+    # It has left both envs, and only the second has lost its step.
+    sides = [rollout.next_obs["guest"]] + [obs["guest"]] * (mode != "SameStep")
+    for side, index in zip(sides, (2, slice(None)), strict=False):
+        for leaf in side.values() if factory is Talkers else [side]:
+            np.testing.assert_array_equal(*leaf[index])
+    if mode != "SameStep":
+        assert not info["present"]["guest"].any()
+        assert all(mask.all() for mask in info.get("action_mask", {}).get("guest", ()))
+
+
 def test_only_the_actions_of_active_agents_are_checked(make_multi):
     envs = make_multi(Knockout, 2)
     envs.reset(seed=0)

@@ -72,3 +72,13 @@ def test_a_list_of_options_goes_by_env(make_multi):
     envs.set_options([{"level": [row // 5]} for row in range(6)])
     with pytest.raises(ValueError, match="different options for the agents of env 1"):
         envs.reset()
+
+
+def test_the_log_of_a_normalised_pool_has_the_envs_own_rewards(make_multi):
+    flat = make_multi(Visitors, 1, env_kwargs={"length": 6}).flatten()
+    manyenv.normalize(flat)
+    envs = manyenv.to_sb3(flat)
+    envs.reset()
+    steps = [envs.step(np.ones(3, int)) for _ in range(6)]
+    assert max(step[1].max() for step in steps) <= 10
+    assert [step[3][1]["episode"]["r"] for step in steps if "episode" in step[3][1]] == [32, 152.5]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support.agents import Knockout, Talkers, Visitors
 
+import manyenv
 from manyenv import Snapshot
 
 # Written once, by the first release. Never write them again: add a folder for a new version.
@@ -55,6 +56,14 @@ def test_one_of_its_rows_fills_a_pool(make_multi):
     envs = make_multi(Knockout, 2, **KEPT["turn_based"][1])
     obs = envs.restore(Snapshot.load(VERSION_1 / "turn_based.snapshot")[1])
     assert obs[0][:, 0].tolist() == list(envs.get_attr("moves")) == [1, 1]
+
+
+def test_collect_leaves_out_the_moves_that_it_did_not_keep(make_multi):
+    envs = make_multi(Knockout, 1, **KEPT["turn_based"][1])
+    envs.restore(Snapshot.load(VERSION_1 / "turn_based.snapshot")[1])
+    rollout = manyenv.collect(envs, lambda obs: dict.fromkeys(obs, (0,)), 5)
+    assert (rollout.reward[2][:, 0] > 0).tolist() == [False, True, False, False, True]
+    assert rollout.valid[2][:, 0].tolist() == [False, False, False, False, True]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 import ray
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
+from support.agents import Knockout
 from support.batches import Climb, Climbs
 from support.compare import assert_same, play
 from support.envs import NESTED, Counter, Echo, Scripted, Words, only_in, sleep_for
@@ -106,6 +107,33 @@ def test_rollouts_on_the_workers_are_those_of_the_driver(make):
     lock = threading.Lock()
     with pytest.raises(TypeError, match=r"the policy.*cannot be sent.*leave out on_workers"):
         manyenv.collect(remote, lambda obs: lock and lean(obs), 1, on_workers=True)
+
+
+def test_multi_agent_rollouts_on_the_workers_are_those_of_the_driver():
+    def policy(obs):
+        return (obs[:, -1] * 3).astype(int)
+
+    def by_agent(obs):
+        return {agent: policy(batch) for agent, batch in obs.items()}
+
+    with (
+        manyenv.make_multi(Knockout, 3, episode_stats=True, **RAY) as remote,
+        manyenv.make_multi(Knockout, 3, episode_stats=True, backend="inline") as local,
+    ):
+        obs = local.step(by_agent(local.reset(seed=0)[0]))[0]
+        remote.restore(local.snapshot())
+        for steps in 1, 20:
+            got = manyenv.collect(remote, by_agent, steps, on_workers=True)
+            assert_same(vars(got), vars(manyenv.collect(local, by_agent, steps)))
+        for _ in range(10):
+            got, expected = remote.step(by_agent(obs)), local.step(by_agent(obs))
+            for result in got, expected:
+                for totals in result[4].get("episode", {}).values():
+                    del totals["t"]
+            assert_same(got, expected)
+        got = manyenv.evaluate(remote.flatten(), policy, 5, on_workers=True)
+        for agent, result in manyenv.evaluate(local, by_agent, 5).items():
+            assert_same(vars(got[agent]), vars(result))
 
 
 def test_a_random_policy_draws_afresh_on_each_worker_and_call(make):

@@ -105,3 +105,11 @@ def test_it_keeps_the_policys_action_though_the_env_writes_to_it(make):
     rollout = manyenv.collect(make(Scaler, 2), lambda _: [[0.5], [0.25]], 2)
     assert rollout.action[..., 0].tolist() == [[0.5, 0.25]] * 2
     assert rollout.next_obs[..., 0].tolist() == [[5, 2.5]] * 2
+
+
+@pytest.mark.parametrize("steps", [10**12, 2**70, 10**400])
+def test_too_many_steps_are_named_as_the_cause(make, steps):
+    envs = make("CartPole-v1", 4)
+    with pytest.raises(MemoryError, match=r"collect\(steps=[\d,]+\) needs .* fewer steps"):
+        manyenv.collect(envs, lambda obs: obs[:, 2] > 0, steps)
+    assert manyenv.collect(envs, lambda obs: obs[:, 2] > 0, 2).valid.all()

@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode
 from tqdm import tqdm
 
 from manyenv.core.agents import Agent
-from manyenv.core.errors import EnvError, positive, positive_or_none
+from manyenv.core.errors import EnvError, ResetNeeded, positive, positive_or_none
 from manyenv.multi.flat import FlatPool
 from manyenv.multi.pool import MultiPool, engine_under
 from manyenv.pool.engine import Engine
@@ -111,8 +111,8 @@ def _evaluate(
         engine.not_learning(),
         tqdm(total=len(seeds), unit=" episodes", leave=False, disable=not progress) as bar,
     ):
+        check = MoveCheck(engine, loan, _USER)
         try:
-            check = MoveCheck(engine, loan, _USER)
             player = _Player(engine, check, seeds, cap)
             while player.playing.any():
                 if not recurrent:
@@ -122,6 +122,10 @@ def _evaluate(
                     actions, state = actions_and_state(policy(player.observations, state, starts))
                 check.after_policy(player.observations)
                 bar.update(player.step(actions))
+        except ResetNeeded:
+            # A step that was not ours may have ended an episode.
+            check.after_own_move()
+            raise
         finally:
             engine.end_episodes(f"was used by {_USER}")
     return player.result

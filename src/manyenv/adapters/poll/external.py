@@ -1,6 +1,7 @@
 """An `External` behind the poll interface. Each episode is one env, under the episode's id."""
 
 import math
+import threading
 import weakref
 from collections.abc import Mapping
 from time import monotonic
@@ -9,6 +10,7 @@ from typing import Any
 from manyenv.adapters.poll.turn import ByEnv, Polled
 from manyenv.core.agents import ALL
 from manyenv.core.closing import Closing
+from manyenv.core.guard import Guard, guarded
 from manyenv.core.values import SpaceMismatch
 from manyenv.sources.external.episode import Episode, Event
 from manyenv.sources.external.external import External, calls_of, read_seconds
@@ -23,7 +25,19 @@ class ExternalPoll(Closing):
         with exchange.lock:
             exchange.attach("to_poll()", on_policy=False)
         self._shut_down = weakref.finalize(self, exchange.close)
+        self._guards = threading.local()
+        self._in_process = Guard()
+        self._in_process.fork_obstacle = "its simulators call the parent process"
 
+    @property
+    def _guard(self) -> Guard:
+        """The exchange's lock makes threads take turns, but would let a signal handler in."""
+        self._in_process.require_usable("polling")
+        if not hasattr(self._guards, "own"):
+            self._guards.own = Guard()
+        return self._guards.own
+
+    @guarded
     def poll(self, timeout: float | None = None) -> Polled:
         """The next event of each episode that has one. After `timeout` seconds, six empty dicts."""
         seconds = timeout if timeout in (0, math.inf) else read_seconds("timeout", timeout)
@@ -39,6 +53,7 @@ class ExternalPoll(Closing):
             events = {episode.id: exchange.take(episode) for episode in list(exchange.ready)}
         return _by_env(events)
 
+    @guarded
     def send_actions(self, actions: Mapping[Any, Mapping[Any, Any]]) -> None:
         """Take `{env_id: {agent_id: action}}` for agents that wait. If one is refused, all are."""
         if not isinstance(actions, Mapping):

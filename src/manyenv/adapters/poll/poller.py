@@ -15,6 +15,7 @@ from manyenv.core.buffers import join_seed
 from manyenv.core.closing import Closing
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import EnvError
+from manyenv.core.guard import Guard, guarded
 from manyenv.core.shard import Call
 from manyenv.core.values import SpaceMismatch
 from manyenv.pool.arguments import Seed, read_env_ids, read_seeds
@@ -25,11 +26,13 @@ from manyenv.pool.shard_access import env_objects
 class Poller(Closing):
     """Many agents in many envs, each env at its own pace. Build one with `manyenv.to_poll`.
 
-    Use it from one thread at a time.
+    A call that arrives while another is running, from a signal handler or a second thread, raises
+    `RuntimeError`. `close` alone is always safe.
     """
 
     def __init__(self, engine: Engine, agents: Agents, seed: Seed) -> None:
         self._engine, self._agents = engine, agents
+        self._guard = Guard()
         self._envs = range(self._engine.num_envs)
         engine.require("masked_reset", "to_poll()")
         read_seeds(seed, len(self._envs))
@@ -47,6 +50,7 @@ class Poller(Closing):
         self._unattended: set[int] = set()
         self._reset(list(self._envs), seed, None)
 
+    @guarded
     def poll(self, timeout: float | None = None) -> Polled:
         """Wait up to `timeout` seconds for an env to be ready, and return all that are.
 
@@ -71,6 +75,7 @@ class Poller(Closing):
             self._await_actions(env, turn)
         return polled
 
+    @guarded
     def send_actions(self, actions: Mapping[int, Mapping[Any, Any]]) -> None:
         """Take `{env_id: {agent_id: action}}`. An env steps once each waiting agent has acted.
 
@@ -93,6 +98,7 @@ class Poller(Closing):
                 self._ready.pop(env, None)
         self._step(complete)
 
+    @guarded
     def try_reset(
         self, env_id: Any = None, *, seed: Seed = None, options: Options = None
     ) -> tuple[ByEnv, ByEnv]:
@@ -127,13 +133,14 @@ class Poller(Closing):
             {env: own_copy(turns[env].infos) for env in envs},
         )
 
+    @guarded
     def try_render(self, env_id: int | None = None) -> Any:
         """What one env, by default the first, renders after any step that it has begun."""
         self._require_open()
-        return self._engine.access(
-            "render()", Call([self._read_id(0 if env_id is None else env_id)], "render", (), {})
-        )[0]
+        request = Call([self._read_id(0 if env_id is None else env_id)], "render", (), {})
+        return self._engine.access("render()", request)[0]
 
+    @guarded
     def get_sub_environments(self) -> list[Any]:
         """The env objects themselves, or an empty list if there are none in this process."""
         self._require_open()
@@ -193,12 +200,12 @@ class Poller(Closing):
 
     def _step(self, actions: ByEnv) -> None:
         if actions:
-            with self._guarded():
+            with self._stopping_on_error():
                 self._set_moving(list(actions), False)
                 self._rows.step({env: self._agents.pack(env, a) for env, a in actions.items()})
 
     def _reset(self, envs: list[int], seed: Seed, options: Options) -> None:
-        with self._guarded():
+        with self._stopping_on_error():
             self._set_moving(envs, True)
             self._rows.reset(envs, seed, options)
 
@@ -216,7 +223,7 @@ class Poller(Closing):
 
     def _land(self, timeout: float | None) -> None:
         agents = self._agents
-        with self._guarded():
+        with self._stopping_on_error():
             for row in self._rows.collect(timeout, bool(self._waiting or self._ready)):
                 try:
                     read = agents.begin if self._moving.pop(row.env) else agents.advance
@@ -233,22 +240,23 @@ class Poller(Closing):
                 raise turn
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _stopping_on_error(self) -> Iterator[None]:
         """After an error in the pool itself, no row can go on with its episode."""
         try:
             yield
         except BaseException as error:
             reason = f"lost its episode to {type(error).__name__}"
-            self._engine.end_episodes(reason)
             self._rows.forget()
             self._moving, self._ready, self._waiting, self._given = {}, {}, {}, {}
             self._unattended = set()
             self._stopped = dict.fromkeys(self._envs, reason)
+            self._engine.end_episodes(reason)
             raise
 
     def _require_open(self) -> None:
         if self._engine.closed:
             raise RuntimeError("the envs are closed")
+        self._engine.require_open()
 
 
 def _check_timeout(timeout: Any) -> None:
