@@ -79,7 +79,7 @@ class Player:
         first = read_seed(seed if seeds is None else int(seeds[0]))
         scores = jax.jit(self._play)(first, memory)
         if seeds is not None and not is_traced(scores):
-            returns = np.array(scores.return_words).view(np.float64)[:, 0]
+            returns = np.array(scores.return_words).view(np.float64)[..., 0]
             lengths = np.array(scores.lengths, np.int64)
             return Evaluation(returns, lengths, seeds, np.array(scores.capped))
         unsigned = jax.dtypes.canonicalize_dtype(np.uint64)
@@ -90,7 +90,7 @@ class Player:
         return TracedEvaluation(scores.returns, scores.lengths, numbers, scores.capped)
 
     def _play(self, first: Seeds, memory: Any) -> _Scores:
-        count, rows = self._count, self._rows
+        count, rows, shape = self._count, self._rows, self._engine.description.reward_shape
         episode = jnp.minimum(jnp.arange(rows, dtype=np.int32), count)
         state, results = self._backend.init(self._seeds(first, episode), learns=False)
         start = _Play(
@@ -100,12 +100,12 @@ class Player:
             starts=jnp.ones(rows, bool),
             episode=episode,
             dealt=jnp.int32(min(rows, count)),
-            totals=jnp.zeros((rows, 2), np.uint32),
+            totals=jnp.zeros((rows, *shape, 2), np.uint32),
             lengths=jnp.zeros(rows, np.int32),
             replays=jnp.zeros(rows, np.int32),
             scores=_Scores(
-                jnp.zeros((count, 2), np.uint32),
-                jnp.zeros(count, float),
+                jnp.zeros((count, *shape, 2), np.uint32),
+                jnp.zeros((count, *shape), float),
                 jnp.zeros(count, np.int32),
                 jnp.zeros(count, bool),
             ),
@@ -126,8 +126,8 @@ class Player:
         batches = read_actions(self._engine.description.action, actions, self._rows)
         playing = play.episode < self._count
         mask = playing if self._can_rest else None
-        state, results = self._backend.tally(play.state, batches, mask, play.totals)
-        ended = results["terminated", None] | results["truncated", None]
+        state, results = self._backend.evaluation_step(play.state, batches, mask, play.totals)
+        ended = self._outputs.ended(results)
         lengths = play.lengths + 1
         over = ended if self._cap is None else ended | (playing & (lengths >= self._cap))
         totals = results["total_words", None]
@@ -167,7 +167,7 @@ class Player:
             starts=starts,
             episode=episode,
             dealt=jnp.minimum(play.dealt + turns[-1], count),
-            totals=jnp.where(starts[:, None], 0, play.totals),
+            totals=jnp.where(starts, 0, play.totals.T).T,
             lengths=jnp.where(starts, 0, play.lengths),
             replays=replays,
             scores=scores,

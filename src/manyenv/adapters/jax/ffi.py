@@ -88,6 +88,11 @@ def register(name: str, handler: int) -> None:
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(function), platform="cpu")
 
 
+def keep_for_good(owner: object) -> None:
+    """Past the end of the interpreter too, when another thread may still be in a program."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
+
+
 def word(address: int, index: int) -> int:
     return MEMORY[(address >> 3) + index]
 

@@ -15,7 +15,8 @@ import jax
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from manyenv.adapters.jax.host_call import Arrays, HostCall
+from manyenv.adapters.jax import fork
+from manyenv.adapters.jax.host_call import Arrays, HostCall, is_in_program
 from manyenv.adapters.jax.host_results import Filler
 from manyenv.adapters.jax.outputs import Output, Outputs, Results, by_role
 from manyenv.adapters.jax.seeds import Seeds, for_pool
@@ -23,21 +24,25 @@ from manyenv.pool.engine import Engine
 
 # Up to this many, most steps end no episode, and a whole batch of final observations is waste.
 _FEW_ROWS = 128
+_STALE = (
+    "the state is stale: these envs keep their state outside JAX, so each state works once, and "
+    "none from before an init() or evaluate(). Pass the state that the latest call returned."
+)
 
 
-class _Turn:
-    """Whose turn it is on one pool. All sims of that pool share it."""
+class _PoolState:
+    """What all sims of one pool share."""
 
     def __init__(self) -> None:
         self.ticket = int.from_bytes(os.urandom(7))
         self.lock = threading.RLock()
-        self.thread: int | None = None  # The one that is inside a call.
+        self.busy = False  # The thread that holds the lock is inside a call.
         self.mode: AutoresetMode | None = None  # The pool's, if a call has set it.
         self.in_flight = 0
         self.reads_infos = False  # Whether any sim passes on the envs' own.
 
 
-_turns: weakref.WeakKeyDictionary[Engine, _Turn] = weakref.WeakKeyDictionary()
+_pool_states: weakref.WeakKeyDictionary[Engine, _PoolState] = weakref.WeakKeyDictionary()
 
 
 class HostBackend:
@@ -48,12 +53,12 @@ class HostBackend:
         self._outputs = outputs
         self._use_ffi = use_ffi
         self._layout = engine.description.action
-        self._turn = _turns.setdefault(engine, _Turn())
+        self._shared = _pool_states.setdefault(engine, _PoolState())
         self._calls: dict[Any, HostCall] = {}
-        self._turn.mode = None  # Building a sim has set the pool's.
-        self._turn.reads_infos |= outputs.has_env_infos
+        self._shared.mode = None  # Building a sim has set the pool's.
+        self._shared.reads_infos |= outputs.has_env_infos
         self._everyone = np.ones(engine.num_envs, np.bool_)
-        engine.watch(self._catch_up, self._catch_up)
+        engine.watch(_before_access, _await_programs)
         # Last in, first out: this must run before the pools are closed at exit.
         atexit.unregister(_await_programs)
         atexit.register(_await_programs)
@@ -75,11 +80,13 @@ class HostBackend:
         arguments = actions if mask is None else [*actions, mask]
         return self._call(self._step, (mode,), state, arguments, outputs)
 
-    def tally(
+    def evaluation_step(
         self, state: Any, actions: list[Any], mask: Any, totals: Any
     ) -> tuple[jax.Array, Results]:
         arguments = [totals, *actions] if mask is None else [totals, *actions, mask]
-        return self._call(self._tally, (), state, arguments, self._outputs.tally)
+        return self._call(
+            self._evaluation_step, (), state, arguments, self._outputs.evaluation_step
+        )
 
     def send(self, state: Any, actions: list[Any], env_ids: Any, mode: AutoresetMode) -> jax.Array:
         return self._call(self._send, (mode,), state, [*actions, env_ids], [])[0]
@@ -105,44 +112,42 @@ class HostBackend:
         key = work.__name__, settings, tuple(given), tuple(results)
         if key not in self._calls:
             filler = Filler(self._engine, outputs, results[1:])
-            run = self._in_turn(work, settings, filler, checks_ticket=state is not None)
+            run = self._one_at_a_time(work, settings, filler, checks_ticket=state is not None)
             self._calls[key] = HostCall(run, given, results, self._use_ffi)
         state, *arrays = self._calls[key](*arguments)
         return state, by_role(outputs, arrays)
 
-    def _in_turn(
+    def _one_at_a_time(
         self,
         work: Callable[..., Any],
         settings: tuple[Any, ...],
         filler: Filler,
         checks_ticket: bool,
     ) -> Callable[[Arrays, Arrays], None]:
-        turn = self._turn
+        shared = self._shared
 
         def run(arguments: Arrays, results: Arrays) -> None:
-            with turn.lock:
-                if checks_ticket:
-                    if arguments[0].tobytes() != turn.ticket.to_bytes(8):
-                        raise RuntimeError(
-                            "the state is stale: these envs keep their state outside JAX, so each "
-                            "state works once, and none from before an init() or evaluate(). Pass "
-                            "the state that the latest call returned."
-                        )
-                    arguments = arguments[1:]
-                turn.thread = threading.get_ident()
+            with shared.lock:
+                if shared.busy:
+                    raise _interrupting("a call on the sim")
                 try:
+                    shared.busy = True
+                    if checks_ticket:
+                        if arguments[0].tobytes() != shared.ticket.to_bytes(8):
+                            raise RuntimeError(_STALE)
+                        arguments = arguments[1:]
                     answer = work(arguments, *settings)
+                    # A call that the pool refuses leaves the state good.
+                    shared.ticket += 1
+                    results[0].data.cast("B")[:] = shared.ticket.to_bytes(8)
+                    filler.fill(results[1:], *answer)
                 finally:
-                    turn.thread = None
-                # A call that the pool refuses leaves the state good.
-                turn.ticket += 1
-                results[0].data.cast("B")[:] = turn.ticket.to_bytes(8)
-                filler.fill(results[1:], *answer)
+                    shared.busy = False
 
         return run
 
     def _init(self, arguments: Arrays, learns: bool) -> tuple[Any, ...]:
-        self._turn.mode = None
+        self._shared.mode = None
         return self._reset(arguments, learns)
 
     def _reset(self, arguments: Arrays, learns: bool) -> tuple[Any, ...]:
@@ -151,11 +156,11 @@ class HostBackend:
         seeds = for_pool(words, kinds, self._everyone if mask is None else mask)
         with contextlib.nullcontext() if learns else self._engine.not_learning():
             observations, _ = self._engine.reset(seed=seeds, mask=mask)
-        self._turn.in_flight = 0
+        self._shared.in_flight = 0
         return (observations,)
 
     def _step(self, arguments: Arrays, mode: AutoresetMode) -> tuple[Any, ...]:
-        if mode is not self._turn.mode:
+        if mode is not self._shared.mode:
             self._set_mode(mode)
         if len(arguments) == 1 and self._layout.is_array:
             return self._engine.step(arguments[0])
@@ -163,42 +168,55 @@ class HostBackend:
         mask = arguments[count].copy() if len(arguments) > count else None
         return self._engine.step(self._layout.join(arguments), mask)
 
-    def _tally(self, arguments: Arrays) -> tuple[Any, ...]:
+    def _evaluation_step(self, arguments: Arrays) -> tuple[Any, ...]:
         with self._engine.not_learning():
             answer = self._step(arguments[1:], AutoresetMode.DISABLED)
-        before = np.ascontiguousarray(arguments[0]).view(np.float64)[:, 0]
+        before = np.ascontiguousarray(arguments[0]).view(np.float64)[..., 0]
         return *answer, before + self._engine.last_rewards()
 
     def _send(self, arguments: Arrays, mode: AutoresetMode) -> tuple[Any, ...]:
-        if mode is not self._turn.mode:
+        if mode is not self._shared.mode:
             self._set_mode(mode)
         self._engine.send(self._layout.join(arguments), arguments[-1])
-        self._turn.in_flight += len(arguments[-1])
+        self._shared.in_flight += len(arguments[-1])
         return ()
 
     def _recv(self, arguments: Arrays) -> tuple[Any, ...]:
         size = self._engine.batch_size
-        if self._turn.in_flight < size:
+        if self._shared.in_flight < size:
             raise RuntimeError(
-                f"recv() returns batch_size={size} rows, but {self._turn.in_flight} are in "
+                f"recv() returns batch_size={size} rows, but {self._shared.in_flight} are in "
                 "flight: send() more first"
             )
         answer = self._engine.recv()
-        self._turn.in_flight -= size
+        self._shared.in_flight -= size
         return answer
 
     def _set_mode(self, mode: AutoresetMode) -> None:
-        dense_finals = self._engine.num_envs > _FEW_ROWS
-        self._engine.claim("to_jax()", mode, dense_finals, env_infos=self._turn.reads_infos)
-        self._turn.mode = mode
+        dense_finals = self._engine.num_envs > _FEW_ROWS or bool(self._engine.description.agents)
+        self._engine.claim("to_jax()", mode, dense_finals, env_infos=self._shared.reads_infos)
+        self._shared.mode = mode
 
-    def _catch_up(self) -> None:
-        """JAX runs programs in the background, and one may not have finished with the pool."""
-        if self._turn.thread != threading.get_ident():
-            _await_programs()
+
+def _interrupting(what: str) -> RuntimeError:
+    return RuntimeError(
+        f"{what} is refused: it interrupts a running JAX program, as a signal handler does. To "
+        "checkpoint on a signal, set a flag in the handler, and act on it between programs."
+    )
+
+
+def _before_access() -> None:
+    if is_in_program():
+        raise _interrupting("reaching the pool's envs")
+    _await_programs()
 
 
 def _await_programs() -> None:
-    # A program's error is for whoever reads its results.
-    with contextlib.suppress(jax.errors.JaxRuntimeError, ValueError):
-        jax.effects_barrier()
+    """JAX runs programs in the background, and one may not have finished with the pool.
+
+    A program cannot wait for itself, and a forked child has no thread that would finish one.
+    """
+    if not (is_in_program() or fork.is_child()):
+        # A program's error is for whoever reads its results.
+        with contextlib.suppress(jax.errors.JaxRuntimeError, ValueError):
+            jax.effects_barrier()

@@ -2,10 +2,15 @@
 
 import ctypes
 import functools
+import inspect
 import itertools
 import math
+import sys
+import time
+import traceback
 import weakref
 from collections.abc import Callable, Sequence
+from types import FrameType
 from typing import Any
 
 import jax
@@ -18,11 +23,14 @@ from manyenv.adapters.jax.floats import usual_floats
 from manyenv.adapters.jax.native import doorway
 from manyenv.adapters.jax.native.machine import Python
 from manyenv.core.errors import Unsupported
+from manyenv.sources.compiled.cache import BUILD_LOCK
 
 _TARGET = "manyenv_host"
 # A program names its call by number, so one that outlives its pool fails cleanly.
 _calls: dict[int, "weakref.ref[HostCall]"] = {}
 _numbers = itertools.count()
+# At exit. One nap is long enough for a callback that is waiting for the GIL to get it.
+_NAP_SECONDS, _MOST_NAPS = 0.01, 300
 
 Arrays = list[np.ndarray]
 Structs = Sequence[jax.ShapeDtypeStruct]
@@ -55,8 +63,9 @@ class HostCall:
 
     def _bind(self, number: Any, *arguments: Any) -> list[jax.Array]:
         if not self._use_ffi:
-            return io_callback(self._run_callback, self._results, *arguments, ordered=True)
-        _register()
+            return io_callback(self.run_callback, self._results, *arguments, ordered=True)
+        with BUILD_LOCK.held():
+            _register()
         # A ticket that is changed in place spares a loop a copy at every turn.
         aliases = {1: 0} if self._arguments[:1] == self._results[:1] else None
         call = jax.ffi.ffi_call(
@@ -64,7 +73,7 @@ class HostCall:
         )
         return list(call(number, *arguments))
 
-    def _run_callback(self, *arguments: Any) -> Arrays:
+    def run_callback(self, *arguments: Any) -> Arrays:
         results = [np.empty(struct.shape, struct.dtype) for struct in self._results]
         with usual_floats():
             self._function([np.asarray(argument) for argument in arguments], results)
@@ -93,7 +102,6 @@ def _refuse_vmap(*arguments: Any) -> Any:
     )
 
 
-@Python
 def _enter(outcome: int, frame: int, start: int, stop: int) -> None:
     try:
         if start == stop:
@@ -107,6 +115,36 @@ def _enter(outcome: int, frame: int, start: int, stop: int) -> None:
         MEMORY[outcome] = ffi.create_error(frame, error)
 
 
+def is_in_program() -> bool:
+    """Whether XLA has called this thread, and waits for it.
+
+    By the stack, since a signal handler can run before a callback has had time to set a flag.
+    """
+    return _has_callback(inspect.currentframe())
+
+
+def _has_callback(innermost: FrameType | None) -> bool:
+    callbacks = _enter.__code__, HostCall.run_callback.__code__
+    return any(frame.f_code in callbacks for frame, _ in traceback.walk_stack(innermost))
+
+
 @functools.cache
-def _register() -> Any:
-    return doorway.open_to(_TARGET, _enter)
+def _register() -> None:
+    callback = Python(_enter)
+    code = doorway.open_to(_TARGET, callback)
+    ffi.keep_for_good((callback, code))
+    # As a finalizer it runs at exit when the pools close, after any exit handler that uses them.
+    weakref.finalize(callback, _stop_callbacks, code.get_global_value_address("python"))
+
+
+def _stop_callbacks(pointer: int) -> None:
+    """Another thread's program may outlast the interpreter, and would then hang at the GIL.
+
+    The handler fails a call that its callback has not answered, so any harmless function will do.
+    """
+    harmless = ctypes.cast(ctypes.pythonapi.Py_IsInitialized, ctypes.c_void_p)
+    ctypes.c_void_p.from_address(pointer).value = harmless.value
+    for _ in range(_MOST_NAPS):
+        time.sleep(_NAP_SECONDS)
+        if not any(map(_has_callback, sys._current_frames().values())):
+            return

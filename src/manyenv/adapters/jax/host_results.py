@@ -10,6 +10,7 @@ import numpy as np
 
 from manyenv.adapters.jax.host_call import Arrays
 from manyenv.adapters.jax.outputs import Output
+from manyenv.core.agents import AgentLayout, info_key
 from manyenv.core.batching import Info
 from manyenv.core.infos import POOL_KEYS
 from manyenv.core.layout import Path
@@ -31,6 +32,7 @@ class Filler:
         self, engine: Engine, outputs: Sequence[Output], structs: Sequence[jax.ShapeDtypeStruct]
     ) -> None:
         self._layout = engine.observation_layout
+        self._agents = engine.description.agents
         self._device = engine.description.device
         self._outputs = outputs
         self._readers = [self._reader(output) for output in outputs]
@@ -68,7 +70,13 @@ class Filler:
         if role == "episode":
             return lambda answer: answer.info[role][key] if role in answer.info else 0
         if role == "total_words":
-            return lambda answer: answer.total.view(np.uint32).reshape(-1, 2)
+            return lambda answer: answer.total.view(np.uint32).reshape(*answer.total.shape, 2)
+        if role == "entry":
+            return functools.partial(_entry, key)
+        if role in ("state", "final_state"):
+            return functools.partial(_state, output)
+        if role in ("info", "final_info") and self._agents:
+            return functools.partial(_agents_info, self._agents, output)
         if role in ("info", "final_info"):
             return functools.partial(_info if role == "info" else _final_info, output)
         return lambda answer: answer.info[role]
@@ -93,6 +101,36 @@ def _final_observations(path: Path, answer: _Answer) -> Any:
     return batch
 
 
+def _entry(path: Path, answer: _Answer) -> Any:
+    """The pool leaves out the masks until there is one, and the statistics of most steps."""
+    try:
+        return _at(getattr(answer, path[0]), path[1:])
+    except KeyError:
+        return int(path[1] == "action_mask")
+
+
+def _state(output: Output, answer: _Answer) -> np.ndarray:
+    info = answer.info
+    batch = np.zeros((len(info["episode_over"]), *output.shape), output.dtype)
+    if "state" in info:
+        batch[...] = _at(info["state"], output.key)
+    if output.role == "final_state" and "final_state" in info:
+        for place in info["_final_state"].nonzero()[0]:
+            batch[place] = _at(info["final_state"][place], output.key)
+    return batch
+
+
+def _agents_info(agents: AgentLayout, output: Output, answer: _Answer) -> np.ndarray:
+    (first, *rest), info = output.key, answer.info
+    path, count = (info_key(first), *rest), len(info["episode_over"])
+    column = _column(count, info, path, output)
+    if output.role == "final_info" and "final_info" in info:
+        ended = info["episode_over"] | (first in agents.numbers and info["_final_info"][first])
+        final = _column(count, info["final_info"], path, output)
+        return np.where(ended.reshape(-1, *[1] * len(output.shape)), final, column)
+    return column
+
+
 def _row(answer: _Answer, place: int) -> int:
     return int(answer.info["env_id"][place]) if "env_id" in (answer.info or ()) else place
 
@@ -105,21 +143,21 @@ def _info(output: Output, answer: _Answer) -> np.ndarray:
         # The pool takes these two names only if it has a use for them.
         if moved in answer.info or bare not in ("env_id", "restarted", "episode"):
             first = moved
-    return _column(answer, answer.info, (first, *rest), output)
+    return _column(len(answer.reward), answer.info, (first, *rest), output)
 
 
 def _final_info(output: Output, answer: _Answer) -> np.ndarray:
     column = _info(output, answer)
     if "final_info" in answer.info:
         ended = (answer.terminated | answer.truncated).reshape(-1, *[1] * len(output.shape))
-        final = _column(answer, answer.info["final_info"], output.key, output)
+        final = _column(len(answer.reward), answer.info["final_info"], output.key, output)
         return np.where(ended, final, column)
     return column
 
 
-def _column(answer: _Answer, info: Info, path: Path, output: Output) -> np.ndarray:
+def _column(count: int, info: Info, path: Path, output: Output) -> np.ndarray:
     """One info for all rows, with zeros for those that did not give it."""
-    shape = (len(answer.reward), *output.shape)
+    shape = (count, *output.shape)
     try:
         parent = _at(info, path[:-1])
         column = parent[path[-1]]

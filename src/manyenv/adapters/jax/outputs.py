@@ -22,6 +22,8 @@ _MOVED = {
 class TimeStep(NamedTuple):
     """The outcome of a step. Every array has one entry for each row.
 
+    From a multi-agent pool, each field but `env_id` and `info` is a dict by agent.
+
     Attributes:
         obs: What to act on next. Under SameStep, a new episode's first where one has ended.
         reward, terminated, truncated: As in Gymnasium.
@@ -76,7 +78,7 @@ class Outputs:
         self._layout = layout = engine.observation_layout
         dense = engine.description.info
         for one in (layout, engine.description.action):
-            _require_holdable(one)
+            require_holdable(one)
         self.reset = [
             Output("obs", i, leaf.shape, leaf.dtype, leaf.name)
             for i, leaf in enumerate(layout.leaves)
@@ -96,9 +98,13 @@ class Outputs:
             _plain("valid", _BOOL),
         ]
         # A step of an evaluation adds the reward to a float64 total, which travels as two words.
-        totals = [_plain("total_words", np.uint32, shape=(2,)), _plain("total", _FLOAT)]
+        shape = engine.description.reward_shape
+        self._totals = [
+            _plain("total_words", np.uint32, shape=(*shape, 2)),
+            _plain("total", _FLOAT, shape=shape),
+        ]
         restarted = [output for output in self._extras if output.role == "restarted"]
-        self.tally = [*self._core, *totals, *restarted]
+        self.evaluation_step = [*self._core, *self._totals, *restarted]
 
     def step(self, same_step: bool) -> list[Output]:
         finals = [o._replace(role=f"final_{o.role}") for o in (*self.reset, *self._infos)]
@@ -110,6 +116,10 @@ class Outputs:
     def observations(self, results: Results, role: str = "obs") -> Any:
         return self._layout.join([results[role, output.key] for output in self.reset])
 
+    def ended(self, results: Results) -> jax.Array:
+        """The rows whose episode is over."""
+        return results["terminated", None] | results["truncated", None]
+
     def time_step(self, results: Results, same_step: bool) -> TimeStep:
         reward, terminated, truncated, valid = (
             results[role, None] for role in ("reward", "terminated", "truncated", "valid")
@@ -117,11 +127,11 @@ class Outputs:
         info: dict[Any, Any] = {}
         for (role, key), array in results.items():
             if role == "info":
-                _insert(info, (_MOVED.get(key[0], key[0]), *key[1:]), array)
+                insert(info, (_MOVED.get(key[0], key[0]), *key[1:]), array)
             elif role == "final_info":
-                _insert(info, (role, *key), array)
+                insert(info, (role, *key), array)
             elif role == "episode":
-                _insert(info, (role, key), array)
+                insert(info, (role, key), array)
                 # Not the flags: a step lost to a fault is truncated, but scores no episode.
                 info["_episode"] = results[role, "l"] > 0
             elif role == "restarted":
@@ -136,7 +146,7 @@ def by_role(outputs: Sequence[Output], arrays: Sequence[jax.Array]) -> Results:
     return {(o.role, o.key): array for o, array in zip(outputs, arrays, strict=True)}
 
 
-def _insert(tree: dict[Any, Any], path: Path, value: Any) -> None:
+def insert(tree: dict[Any, Any], path: Path, value: Any) -> None:
     for key in path[:-1]:
         tree = tree.setdefault(key, {})
     tree[path[-1]] = value
@@ -146,7 +156,7 @@ def _holdable(dtype: np.dtype) -> bool:
     return dtype.kind in "biuf" and dtype.itemsize <= 8 and dtype.isnative
 
 
-def _require_holdable(layout: Layout) -> None:
+def require_holdable(layout: Layout) -> None:
     for leaf in layout.leaves:
         if not _holdable(leaf.dtype):
             raise Unsupported(

@@ -45,11 +45,11 @@ class PureBackend:
         arguments = {"state": state, "mask": mask, **_by_name(actions)}
         return self._call(write, arguments, self._outputs.step(same_step))
 
-    def tally(
+    def evaluation_step(
         self, state: Any, actions: list[Any], mask: Any, totals: Any
     ) -> tuple[jax.Array, Results]:
         arguments = {"state": state, "mask": mask, "totals": totals, **_by_name(actions)}
-        return self._call(programs.Program.step, arguments, self._outputs.tally)
+        return self._call(programs.Program.step, arguments, self._outputs.evaluation_step)
 
     def _call(
         self,

@@ -6,7 +6,8 @@ from typing import Any
 import jax
 from gymnasium.vector import AutoresetMode
 
-from manyenv.adapters.jax import evaluate, ffi
+from manyenv.adapters.jax import evaluate, ffi, fork
+from manyenv.adapters.jax.agents import AgentOutputs
 from manyenv.adapters.jax.arguments import read_actions, read_env_ids, read_mask, read_state
 from manyenv.adapters.jax.host import HostBackend
 from manyenv.adapters.jax.outputs import Outputs, TimeStep
@@ -14,8 +15,10 @@ from manyenv.adapters.jax.pure import PureBackend
 from manyenv.adapters.jax.seeds import Seeds, read_seeds
 from manyenv.core.closing import Closing
 from manyenv.core.errors import Unsupported, not_one_of
-from manyenv.pool.pool import Pool, engine_of
-from manyenv.rollouts.evaluation import Evaluation
+from manyenv.multi.flat import FlatPool
+from manyenv.multi.pool import MultiPool, engine_under
+from manyenv.pool.pool import Pool
+from manyenv.rollouts.evaluation import by_agent
 from manyenv.sources.compiled.source import CompiledSource
 
 _MODES = (AutoresetMode.SAME_STEP, AutoresetMode.DISABLED)
@@ -28,17 +31,26 @@ class Sim(Closing):
         is_pure: Whether the state holds all there is to the envs, so that it can be used again,
             saved, and mapped over. If not, each state works once.
         autoreset_mode: SameStep or Disabled.
-        num_envs, batch_size, single_observation_space, single_action_space: The pool's.
+        num_envs, batch_size, single_observation_space, single_action_space: The pool's. Those of a
+            multi-agent pool are Dicts by agent.
     """
 
-    def __init__(self, envs: Pool, autoreset_mode: Any, info: Mapping[str, Any]) -> None:
-        self._engine = engine = engine_of(envs, "to_jax()")
+    def __init__(
+        self, envs: Pool | MultiPool, autoreset_mode: Any, info: Mapping[str, Any]
+    ) -> None:
+        if isinstance(envs, FlatPool):
+            raise TypeError(
+                "to_jax() takes a multi-agent pool by agent: leave out flatten(). For a shared "
+                "policy, stack the agents' observations with jnp.stack"
+            )
+        self._engine = engine = engine_under(envs, "to_jax()")
         self.autoreset_mode = _read_mode(autoreset_mode)
         self._same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
         self.num_envs, self.batch_size = envs.num_envs, envs.batch_size
-        self.single_observation_space = envs.single_observation_space
-        self.single_action_space = envs.single_action_space
-        self._outputs = Outputs(engine, info)
+        self.single_observation_space = engine.observation_layout.space
+        self.single_action_space = engine.description.action.space
+        agents = engine.description.agents
+        self._outputs = AgentOutputs(engine, info, agents) if agents else Outputs(engine, info)
         engine.claim("to_jax()", self.autoreset_mode)
         self.is_pure = (
             isinstance(engine.source, CompiledSource)
@@ -58,6 +70,7 @@ class Sim(Closing):
         An integer gives row i `seed + i`, and an array gives each row its own. Either may be
         traced. A key from `jax.random.key`, or a `SeedSequence`, gives independent streams.
         """
+        fork.refuse_in_child()
         return self._init(read_seeds(seed, self.num_envs))
 
     def step(self, state: Any, actions: Any, mask: Any = None) -> tuple[jax.Array, TimeStep]:
@@ -98,16 +111,19 @@ class Sim(Closing):
         *,
         state: Any = None,
         max_episode_steps: int | None = None,
-    ) -> Evaluation:
+    ) -> Any:
         """`manyenv.evaluate` for a JAX policy, as one program. It works inside `jit` too.
 
         `seed`, and the first `state` of a recurrent policy, may be traced. Unless the sim is pure,
-        its earlier states are stale afterwards.
+        its earlier states are stale afterwards. From a multi-agent pool, the result is a dict with
+        each agent's `Evaluation`.
         """
         for capability in ("masked_reset", "seed"):
             self._engine.require(capability, "evaluate()")
+        fork.refuse_in_child()
         player = evaluate.Player(self._engine, self._backend, self._outputs, policy)
-        return player.play(episodes, seed, state, max_episode_steps)
+        result = player.play(episodes, seed, state, max_episode_steps)
+        return by_agent(result, self._engine.description.agents)
 
     def close(self) -> None:
         """Close the pool. It is safe to call twice."""
@@ -142,6 +158,7 @@ class Sim(Closing):
         return state, self._outputs.time_step(results, self._same_step)
 
     def _read_state(self, state: Any) -> Any:
+        fork.refuse_in_child()
         return read_state(state, self._backend.state_words)
 
     def _require_first_ready(self, what: str) -> None:

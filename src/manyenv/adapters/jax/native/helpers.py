@@ -5,15 +5,16 @@ are there while a sim that uses it is open. Native code cannot start them, so th
 from the start.
 """
 
-import functools
 import threading
 import weakref
 from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
+from manyenv.adapters.jax import ffi
 from manyenv.sources.compiled.thread_pool import ThreadPool
 
+_pools: dict[int, ThreadPool] = {}
 _users: Counter[int] = Counter()
 # Garbage collection can end a sim on any thread, a helper that is starting too. So nobody waits
 # for this lock: a change is queued, and whoever holds the lock makes it.
@@ -21,9 +22,11 @@ _changes: deque[tuple[int, int]] = deque()
 _lock = threading.Lock()
 
 
-@functools.cache
 def thread_pool_of(threads: int) -> ThreadPool:
-    return ThreadPool(threads)
+    # Not `functools.cache`, under which two threads may each get their own, and one is then freed.
+    if threads not in _pools:
+        ffi.keep_for_good(_pools.setdefault(threads, ThreadPool(threads)))
+    return _pools[threads]
 
 
 def keep(threads: int, owner: object) -> Callable[[], Any] | None:

@@ -158,5 +158,5 @@ def link(source: Source, image: CompiledKernel, threads: int) -> Routine:
     digest = hashlib.sha256(f"{threads} {source.text}".encode() + image.object_code).hexdigest()
     name = f"manyenv_{digest[:32]}"
     if name not in _routines:
-        _routines.setdefault(name, Routine(name, source, image, threads))
+        ffi.keep_for_good(_routines.setdefault(name, Routine(name, source, image, threads)))
     return _routines[name]
