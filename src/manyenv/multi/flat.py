@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 
 from manyenv.core.batching import Info
 from manyenv.core.closing import Closing
-from manyenv.multi.weave import Interleaver, rows_of
+from manyenv.multi.interleave import Interleaver, rows_of
 from manyenv.pool.arguments import Seed, read_env_ids, read_mask
 from manyenv.pool.results import Step
 from manyenv.pool.snapshots.snapshot import Snapshot

@@ -18,7 +18,7 @@ from manyenv.core.shard import declared_capabilities
 from manyenv.core.values import batch_values
 from manyenv.multi import version_1
 from manyenv.multi.flat import FlatPool
-from manyenv.multi.weave import Interleaver, MultiStep
+from manyenv.multi.interleave import Interleaver, MultiStep
 from manyenv.pool.arguments import Seed
 from manyenv.pool.engine import Engine
 from manyenv.pool.pool import Pool, engine_of

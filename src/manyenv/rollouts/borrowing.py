@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.multi.weave import Interleaver
+from manyenv.multi.interleave import Interleaver
 from manyenv.pool.engine import Engine
 from manyenv.pool.loan import Loan
 from manyenv.rollouts.evaluation import actions_and_state

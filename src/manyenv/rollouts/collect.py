@@ -13,7 +13,7 @@ from manyenv.multi.pool import MultiPool, engine_under
 from manyenv.pool.engine import Engine
 from manyenv.pool.pool import Pool
 from manyenv.pool.stages.statistics import EpisodeStatistics
-from manyenv.rollouts import remote, shares
+from manyenv.rollouts import remote, worker_parts
 from manyenv.rollouts.borrowing import MoveCheck, policy_by_agent
 from manyenv.rollouts.recorder import AgentRecorder, Recorder
 from manyenv.rollouts.rollout import Rollout, Transitions
@@ -92,15 +92,15 @@ def _collect_on_workers(
     blocks = remote.require_able(engine, _USER)
     with engine.borrowed(_USER, AutoresetMode.SAME_STEP):
         _require_episodes(engine)
-        job = functools.partial(_collect_share, policy, steps, flat)
-        transitions = shares.assemble(remote.play(engine, _USER, [job] * len(blocks)), blocks)
+        job = functools.partial(_collect_part, policy, steps, flat)
+        transitions = worker_parts.assemble(remote.play(engine, _USER, [job] * len(blocks)), blocks)
         if statistics := engine.find(EpisodeStatistics):
             ended = transitions.terminated | transitions.truncated
             statistics.add_steps(transitions.reward, transitions.valid, ended, transitions.over)
     return transitions
 
 
-def _collect_share(
+def _collect_part(
     policy: Callable[[Any], Any], steps: int, flat: bool, engine: Engine
-) -> shares.Share:
-    return shares.share_of(_collect(policy, steps, flat, engine))
+) -> worker_parts.WorkerPart:
+    return worker_parts.part_of(_collect(policy, steps, flat, engine))

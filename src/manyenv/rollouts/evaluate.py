@@ -113,22 +113,24 @@ def _evaluate(
     ):
         check = MoveCheck(engine, loan, _USER)
         try:
-            player = _Player(engine, check, seeds, cap)
-            while player.playing.any():
+            evaluator = _Evaluator(engine, check, seeds, cap)
+            while evaluator.playing.any():
                 if not recurrent:
-                    actions = policy(player.observations)
+                    actions = policy(evaluator.observations)
                 else:
-                    starts = engine.ops.send(player.starts.copy())
-                    actions, state = actions_and_state(policy(player.observations, state, starts))
-                check.after_policy(player.observations)
-                bar.update(player.step(actions))
+                    starts = engine.ops.send(evaluator.starts.copy())
+                    actions, state = actions_and_state(
+                        policy(evaluator.observations, state, starts)
+                    )
+                check.after_policy(evaluator.observations)
+                bar.update(evaluator.step(actions))
         except ResetNeeded:
             # A step that was not ours may have ended an episode.
             check.after_own_move()
             raise
         finally:
             engine.end_episodes(f"was used by {_USER}")
-    return player.result
+    return evaluator.result
 
 
 def _evaluate_on_workers(
@@ -165,7 +167,7 @@ def _play_share(
     return result.returns, result.lengths, result.capped
 
 
-class _Player:
+class _Evaluator:
     """Deals the episodes out to rows, in order, as rows come free."""
 
     def __init__(

@@ -59,7 +59,7 @@ class _Play(NamedTuple):
     scores: _Scores
 
 
-class Player:
+class Evaluator:
     def __init__(
         self,
         engine: Engine,

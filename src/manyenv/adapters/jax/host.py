@@ -17,7 +17,7 @@ from gymnasium.vector import AutoresetMode
 
 from manyenv.adapters.jax import fork
 from manyenv.adapters.jax.host_call import Arrays, HostCall, is_in_program
-from manyenv.adapters.jax.host_results import Filler
+from manyenv.adapters.jax.host_results import ResultWriter
 from manyenv.adapters.jax.outputs import Output, Outputs, Results, by_role
 from manyenv.adapters.jax.seeds import Seeds, for_pool
 from manyenv.pool.engine import Engine
@@ -111,8 +111,8 @@ class HostBackend:
         results += [output.struct(rows or self._engine.num_envs) for output in outputs]
         key = work.__name__, settings, tuple(given), tuple(results)
         if key not in self._calls:
-            filler = Filler(self._engine, outputs, results[1:])
-            run = self._one_at_a_time(work, settings, filler, checks_ticket=state is not None)
+            writer = ResultWriter(self._engine, outputs, results[1:])
+            run = self._one_at_a_time(work, settings, writer, checks_ticket=state is not None)
             self._calls[key] = HostCall(run, given, results, self._use_ffi)
         state, *arrays = self._calls[key](*arguments)
         return state, by_role(outputs, arrays)
@@ -121,7 +121,7 @@ class HostBackend:
         self,
         work: Callable[..., Any],
         settings: tuple[Any, ...],
-        filler: Filler,
+        writer: ResultWriter,
         checks_ticket: bool,
     ) -> Callable[[Arrays, Arrays], None]:
         shared = self._shared
@@ -140,7 +140,7 @@ class HostBackend:
                     # A call that the pool refuses leaves the state good.
                     shared.ticket += 1
                     results[0].data.cast("B")[:] = shared.ticket.to_bytes(8)
-                    filler.fill(results[1:], *answer)
+                    writer.write(results[1:], *answer)
                 finally:
                     shared.busy = False
 

@@ -27,7 +27,7 @@ class _Answer(NamedTuple):
     total: Any = None
 
 
-class Filler:
+class ResultWriter:
     def __init__(
         self, engine: Engine, outputs: Sequence[Output], structs: Sequence[jax.ShapeDtypeStruct]
     ) -> None:
@@ -42,7 +42,7 @@ class Filler:
             if output.dtype.kind in "iu" and struct.dtype != output.dtype
         ]
 
-    def fill(self, results: Arrays, *parts: Any) -> None:
+    def write(self, results: Arrays, *parts: Any) -> None:
         answer = _Answer(*(parts if self._device is None else jax.tree.map(self._fetch, parts)))
         for i, read in enumerate(self._readers):
             results[i][...] = read(answer)

@@ -121,8 +121,8 @@ class Sim(Closing):
         for capability in ("masked_reset", "seed"):
             self._engine.require(capability, "evaluate()")
         fork.refuse_in_child()
-        player = evaluate.Player(self._engine, self._backend, self._outputs, policy)
-        result = player.play(episodes, seed, state, max_episode_steps)
+        evaluator = evaluate.Evaluator(self._engine, self._backend, self._outputs, policy)
+        result = evaluator.play(episodes, seed, state, max_episode_steps)
         return by_agent(result, self._engine.description.agents)
 
     def close(self) -> None:

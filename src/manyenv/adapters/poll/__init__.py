@@ -4,11 +4,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
-from manyenv.adapters.poll.dicts import DictAgents
+from manyenv.adapters.poll.dicts import DictReader
 from manyenv.adapters.poll.external import ExternalPoll
-from manyenv.adapters.poll.multi import PossibleAgents
+from manyenv.adapters.poll.multi import MultiAgentReader
 from manyenv.adapters.poll.poller import Poller
-from manyenv.adapters.poll.single import SingleAgent
+from manyenv.adapters.poll.single import SingleAgentReader
 from manyenv.frontend.kwargs import refuse_unknown
 from manyenv.frontend.make import make
 from manyenv.frontend.request import FactoryFor
@@ -60,13 +60,13 @@ def to_poll(x: Any, *, seed: Seed = None, **make_args: Any) -> Poller | External
         return ExternalPoll(x)
     if isinstance(x, MultiPool):
         engine = engine_under(x, _USER)
-        return Poller(engine, PossibleAgents(engine), seed)
+        return Poller(engine, MultiAgentReader(engine), seed)
     if not isinstance(x, Pool):
         raise TypeError(
             f"{_USER} takes a pool from manyenv.make or make_multi, with no vector wrapper around "
             f"it; an External; or a list of factories. Got {x!r:.80}"
         )
-    return Poller(engine_of(x, _USER), SingleAgent(x.single_action_space), seed)
+    return Poller(engine_of(x, _USER), SingleAgentReader(x.single_action_space), seed)
 
 
 def _from_factories(factories: Factories, seed: Seed, make_args: dict[str, Any]) -> Poller:
@@ -84,7 +84,7 @@ def _from_factories(factories: Factories, seed: Seed, make_args: dict[str, Any])
     pool = make(builders, autoreset_mode="Disabled", **make_args)
     try:
         pickles = pool.backend not in ("inline", "threads")
-        return Poller(engine_of(pool, _USER), DictAgents(pickles), seed)
+        return Poller(engine_of(pool, _USER), DictReader(pickles), seed)
     except BaseException:
         pool.close()
         raise

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.adapters.poll.turn import Landed
+from manyenv.adapters.poll.readers import RowResult
 from manyenv.core.batching import info_of_row
 from manyenv.core.layout import Layout, Leaf
 from manyenv.core.values import batch_values, unbatch_values
@@ -15,7 +15,7 @@ from manyenv.pool.results import Step
 
 def split_results(
     engine: Engine, results: Step, envs: list[int], whole: bool = False
-) -> list[Landed]:
+) -> list[RowResult]:
     """The results hold the rows `envs`; or if `whole`, every row, of which those are wanted."""
     observations, rewards, terminated, truncated, info = results
     layout, count = engine.observation_layout, len(rewards)
@@ -27,7 +27,7 @@ def split_results(
     restarted = _take(info, "restarted") if engine.restarts else None
     rewards, terminated, truncated = rewards.tolist(), terminated.tolist(), truncated.tolist()
     return [
-        Landed(
+        RowResult(
             env,
             observation,
             rewards[at],

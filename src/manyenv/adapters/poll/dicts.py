@@ -7,33 +7,33 @@ import numpy as np
 from manyenv.adapters.poll.actions import ActionCheck
 from manyenv.adapters.poll.batches import split_results
 from manyenv.adapters.poll.episode import PolledEpisode
-from manyenv.adapters.poll.turn import Landed, Turn
+from manyenv.adapters.poll.readers import PolledEnv, RowResult
 from manyenv.core.agents import Agent, ByAgent
 from manyenv.core.copies import own_copy
 from manyenv.core.ledger import AgentResults
 from manyenv.core.values import SpaceMismatch
 from manyenv.executors.pickling import dumps_for_worker
 from manyenv.sources.multi_agent.conventions import Conventions
-from manyenv.sources.multi_agent.dict_env import Frame, Move
+from manyenv.sources.multi_agent.dict_env import DictAction, DictResult
 
 
-class DictAgents:
+class DictReader:
     split = staticmethod(split_results)
 
     def __init__(self, pickles: bool) -> None:
         self._pickles = pickles
         self._episodes: dict[int, _DictEpisode] = {}
 
-    def begin(self, row: Landed) -> Turn:
-        frame = row.observation
-        self._episodes[row.env] = episode = _DictEpisode(row.env, frame.episode)
-        return episode.take(frame, episode.conventions.read_reset(frame))
+    def begin(self, row: RowResult) -> PolledEnv:
+        result = row.observation
+        self._episodes[row.env] = episode = _DictEpisode(row.env, result.episode)
+        return episode.take(result, episode.conventions.read_reset(result))
 
-    def advance(self, row: Landed) -> Turn:
-        episode, frame = self._episodes[row.env], row.observation
+    def advance(self, row: RowResult) -> PolledEnv:
+        episode, result = self._episodes[row.env], row.observation
         if row.restarted:
             return episode.cut()
-        return episode.take(frame, episode.conventions.read_step(frame))
+        return episode.take(result, episode.conventions.read_step(result))
 
     def check(self, env: int, agent: Agent, action: Any) -> Any:
         if (check := self._episodes[env].checks.get(agent)) is not None:
@@ -49,7 +49,7 @@ class DictAgents:
         return own_copy(action)
 
     def pack(self, env: int, actions: ByAgent) -> list[Any]:
-        return [Move(self._episodes[env].token, actions)]
+        return [DictAction(self._episodes[env].token, actions)]
 
 
 class _DictEpisode(PolledEpisode):
@@ -59,6 +59,6 @@ class _DictEpisode(PolledEpisode):
         self.conventions = Conventions(env, self.ledger.alive, self.ended)
         self.checks: dict[Agent, ActionCheck] = {}
 
-    def take(self, frame: Frame, results: AgentResults) -> Turn:
-        self.checks |= {agent: ActionCheck(space) for agent, space in frame.spaces.items()}
-        return self.enter(results)
+    def take(self, result: DictResult, checked: AgentResults) -> PolledEnv:
+        self.checks |= {agent: ActionCheck(space) for agent, space in result.spaces.items()}
+        return self.enter(checked)

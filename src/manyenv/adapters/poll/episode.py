@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from manyenv.adapters.poll.turn import Turn
+from manyenv.adapters.poll.readers import PolledEnv
 from manyenv.core.agents import ALL, Agent
 from manyenv.core.copies import own_copy
 from manyenv.core.ledger import AgentLedger, AgentResults
@@ -19,7 +19,7 @@ class PolledEpisode:
         self.ledger = AgentLedger()
         self.ended: set[Agent] = set()
 
-    def enter(self, results: AgentResults) -> Turn:
+    def enter(self, results: AgentResults) -> PolledEnv:
         observations, rewards, endings, infos, outcome = results
         ledger, alive, over = self.ledger, self.ledger.alive, any(outcome)
         for agent, reward in rewards.items():
@@ -50,9 +50,11 @@ class PolledEpisode:
             if not terminateds[agent] and isinstance(told[agent], dict):
                 # A learner would take the value of this old observation for that of the end.
                 told[agent] = told[agent] | {"valid": False}
-        return Turn(shown, paid, terminateds, truncateds, told, None if over else tuple(waiting))
+        return PolledEnv(
+            shown, paid, terminateds, truncateds, told, None if over else tuple(waiting)
+        )
 
-    def cut(self) -> Turn:
+    def cut(self) -> PolledEnv:
         """End an episode that was lost to a fault."""
         infos = {agent: {"restarted": True} for agent in self.ledger.alive}
         return self.enter(AgentResults({}, {}, {}, infos, (False, True)))

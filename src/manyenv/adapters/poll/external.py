@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from time import monotonic
 from typing import Any
 
-from manyenv.adapters.poll.turn import ByEnv, Polled
+from manyenv.adapters.poll.readers import ByEnv, Polled
 from manyenv.core.agents import ALL
 from manyenv.core.closing import Closing
 from manyenv.core.guard import Guard, guarded

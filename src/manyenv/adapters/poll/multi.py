@@ -5,14 +5,14 @@ from typing import Any
 from manyenv.adapters.poll.actions import ActionCheck
 from manyenv.adapters.poll.batches import split_batch
 from manyenv.adapters.poll.episode import PolledEpisode
-from manyenv.adapters.poll.turn import Landed, Turn
+from manyenv.adapters.poll.readers import PolledEnv, RowResult
 from manyenv.core.agents import ALL, Agent, ByAgent, info_key
 from manyenv.core.blanks import blank_of
 from manyenv.core.ledger import AgentResults, outcome_of
 from manyenv.pool.engine import Engine
 
 
-class PossibleAgents:
+class MultiAgentReader:
     def __init__(self, engine: Engine) -> None:
         assert engine.description.agents is not None
         self._agents = agents = engine.description.agents
@@ -25,7 +25,7 @@ class PossibleAgents:
         self._by_key = {info_key(agent): agent for agent in agents.ids}
         self._episodes: dict[int, PolledEpisode] = {}
 
-    def split(self, engine: Engine, results: Any, envs: list[int]) -> list[Landed]:
+    def split(self, engine: Engine, results: Any, envs: list[int]) -> list[RowResult]:
         """Each row's `observation` is its `AgentResults`, less the env's own infos."""
         observations, rewards, terminated, truncated, info = results
         rows = [AgentResults({}, {}, {}, {}) for _ in envs]
@@ -46,15 +46,15 @@ class PossibleAgents:
         over = info["episode_over"].tolist()
         lost = info["restarted"].tolist() if engine.restarts else [False] * len(envs)
         return [
-            Landed(env, row, 0.0, over[place], False, {}, not lost[place], lost[place])
+            RowResult(env, row, 0.0, over[place], False, {}, not lost[place], lost[place])
             for place, (env, row) in enumerate(zip(envs, rows, strict=True))
         ]
 
-    def begin(self, row: Landed) -> Turn:
+    def begin(self, row: RowResult) -> PolledEnv:
         self._episodes[row.env] = PolledEpisode()
         return self.advance(row)
 
-    def advance(self, row: Landed) -> Turn:
+    def advance(self, row: RowResult) -> PolledEnv:
         episode, results = self._episodes[row.env], row.observation
         if row.restarted:
             return episode.cut()

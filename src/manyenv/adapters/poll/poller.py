@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from manyenv.adapters.poll.rows import FreeRows, LockedRows, Options
-from manyenv.adapters.poll.turn import Agents, ByEnv, Polled, Turn
+from manyenv.adapters.poll.readers import ByEnv, Polled, PolledEnv, RowReader
+from manyenv.adapters.poll.rows import AsyncRows, LockstepRows, Options
 from manyenv.core.agents import Agent, ByAgent
 from manyenv.core.buffers import join_seed
 from manyenv.core.closing import Closing
@@ -30,18 +30,18 @@ class Poller(Closing):
     `RuntimeError`. `close` alone is always safe.
     """
 
-    def __init__(self, engine: Engine, agents: Agents, seed: Seed) -> None:
-        self._engine, self._agents = engine, agents
+    def __init__(self, engine: Engine, reader: RowReader, seed: Seed) -> None:
+        self._engine, self._reader = engine, reader
         self._guard = Guard()
         self._envs = range(self._engine.num_envs)
         engine.require("masked_reset", "to_poll()")
         read_seeds(seed, len(self._envs))
         engine.claim("to_poll()", AutoresetMode.DISABLED)
         free = "first_ready" in self._engine.capabilities
-        self._rows = FreeRows(engine, agents) if free else LockedRows(engine)
+        self._rows = AsyncRows(engine, reader) if free else LockstepRows(engine)
         # An env is in one of these four. Only after `try_reset` is it both ready and waiting.
         self._moving: dict[int, bool] = {}  # True if it is being reset.
-        self._ready: dict[int, Turn | EnvError] = {}
+        self._ready: dict[int, PolledEnv | EnvError] = {}
         self._waiting: dict[int, dict[Agent, None]] = {}  # Ordered sets.
         self._stopped: dict[int, str] = {}  # Why it needs a reset.
         # The actions of envs that wait for more.
@@ -64,15 +64,15 @@ class Poller(Closing):
         if self._unattended:
             self._step({env: {} for env in self._unattended - self._ready.keys()})
         if self._moving:
-            self._land(0 if self._ready else timeout)
+            self._receive(0 if self._ready else timeout)
         self._raise_failure(self._ready)
         ready, self._ready = self._ready, {}
         polled: Polled = {}, {}, {}, {}, {}, {}
         observations, rewards, terminateds, truncateds, infos, _ = polled
-        turn: Any
-        for env, turn in ready.items():
-            observations[env], rewards[env], terminateds[env], truncateds[env], infos[env], _ = turn
-            self._await_actions(env, turn)
+        one: Any
+        for env, one in ready.items():
+            observations[env], rewards[env], terminateds[env], truncateds[env], infos[env], _ = one
+            self._await_actions(env, one)
         return polled
 
     @guarded
@@ -123,14 +123,14 @@ class Poller(Closing):
         self._await(envs)
         self._reset(envs, seeds, options)
         self._await(envs)
-        turns: Any = {env: self._ready[env] for env in envs}
-        failures = {env: turn for env, turn in turns.items() if isinstance(turn, EnvError)}
+        results: Any = {env: self._ready[env] for env in envs}
+        failures = {env: result for env, result in results.items() if isinstance(result, EnvError)}
         self._raise_failure(failures)
         for env in envs:
-            self._await_actions(env, turns[env])
+            self._await_actions(env, results[env])
         return (
-            {env: own_copy(turns[env].observations) for env in envs},
-            {env: own_copy(turns[env].infos) for env in envs},
+            {env: own_copy(results[env].observations) for env in envs},
+            {env: own_copy(results[env].infos) for env in envs},
         )
 
     @guarded
@@ -163,7 +163,7 @@ class Poller(Closing):
             if agent not in waiting or agent in given:
                 raise ValueError(f"env {env}, agent {agent!r}: {self._why_not(env, agent)}")
             try:
-                checked[agent] = self._agents.check(env, agent, action)
+                checked[agent] = self._reader.check(env, agent, action)
             except SpaceMismatch as mismatch:
                 raise ValueError(f"env {env}, agent {agent!r}: {mismatch}") from None
         return env, checked
@@ -190,19 +190,19 @@ class Poller(Closing):
             seeds[env] = join_seed(words) if given else None
         return seeds
 
-    def _await_actions(self, env: int, turn: Turn) -> None:
-        if turn.waiting is None:
+    def _await_actions(self, env: int, result: PolledEnv) -> None:
+        if result.waiting is None:
             self._stopped[env] = "has finished its episode"
             return
-        self._waiting[env] = dict.fromkeys(turn.waiting)
-        if not turn.waiting:
+        self._waiting[env] = dict.fromkeys(result.waiting)
+        if not result.waiting:
             self._unattended.add(env)
 
     def _step(self, actions: ByEnv) -> None:
         if actions:
             with self._stopping_on_error():
                 self._set_moving(list(actions), False)
-                self._rows.step({env: self._agents.pack(env, a) for env, a in actions.items()})
+                self._rows.step({env: self._reader.pack(env, a) for env, a in actions.items()})
 
     def _reset(self, envs: list[int], seed: Seed, options: Options) -> None:
         with self._stopping_on_error():
@@ -219,25 +219,25 @@ class Poller(Closing):
 
     def _await(self, envs: list[int]) -> None:
         while any(env in self._moving for env in envs):
-            self._land(None)
+            self._receive(None)
 
-    def _land(self, timeout: float | None) -> None:
-        agents = self._agents
+    def _receive(self, timeout: float | None) -> None:
+        reader = self._reader
         with self._stopping_on_error():
             for row in self._rows.collect(timeout, bool(self._waiting or self._ready)):
                 try:
-                    read = agents.begin if self._moving.pop(row.env) else agents.advance
+                    read = reader.begin if self._moving.pop(row.env) else reader.advance
                     self._ready[row.env] = read(row)
                 except EnvError as error:
                     self._ready[row.env] = error
 
-    def _raise_failure(self, among: Mapping[int, Turn | EnvError]) -> None:
+    def _raise_failure(self, among: Mapping[int, PolledEnv | EnvError]) -> None:
         """One at a time. Everything else stays ready for the next call."""
-        for env, turn in among.items():
-            if isinstance(turn, EnvError):
+        for env, result in among.items():
+            if isinstance(result, EnvError):
                 del self._ready[env]
                 self._stopped[env] = "has failed"
-                raise turn
+                raise result
 
     @contextmanager
     def _stopping_on_error(self) -> Iterator[None]:

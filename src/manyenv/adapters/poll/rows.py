@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.adapters.poll.batches import join_actions, split_results
-from manyenv.adapters.poll.turn import Agents, Landed
+from manyenv.adapters.poll.readers import RowReader, RowResult
 from manyenv.core.batching import Info, put
 from manyenv.pool.arguments import Seed
 from manyenv.pool.engine import Engine
@@ -14,11 +14,11 @@ from manyenv.pool.engine import Engine
 Options = dict[str, Any] | None
 
 
-class FreeRows:
+class AsyncRows:
     """For a pool with the capability "first_ready". Each row starts as soon as it is told to."""
 
-    def __init__(self, engine: Engine, agents: Agents) -> None:
-        self._engine, self._agents = engine, agents
+    def __init__(self, engine: Engine, reader: RowReader) -> None:
+        self._engine, self._reader = engine, reader
 
     def reset(self, envs: list[int], seed: Seed, options: Options) -> None:
         self._engine.async_reset(seed, options=options, mask=_mask(self._engine.num_envs, envs))
@@ -31,23 +31,23 @@ class FreeRows:
         """Take back those of these rows' steps that have not begun."""
         return []
 
-    def collect(self, timeout: float | None, more_to_come: bool) -> list[Landed]:
+    def collect(self, timeout: float | None, more_to_come: bool) -> list[RowResult]:
         """The rows that are done. `more_to_come`: some row has yet to be given its action."""
         own_infos: dict[int, Info] = {}
         results = self._engine.recv_ready(timeout, own_infos)
         if results is None:
             return []
-        landed = self._agents.split(self._engine, results, results[4]["env_id"].tolist())
-        for row in landed if own_infos else ():
+        received = self._reader.split(self._engine, results, results[4]["env_id"].tolist())
+        for row in received if own_infos else ():
             for key, value in own_infos.get(row.env, {}).items():
                 row.info[f"env_{key}" if key in row.info else key] = value
-        return landed
+        return received
 
     def forget(self) -> None:
         """The pool has dropped its work."""
 
 
-class LockedRows:
+class LockstepRows:
     """For a pool that has only `reset` and `step`. Actions are kept until `collect`."""
 
     def __init__(self, engine: Engine) -> None:
@@ -56,7 +56,7 @@ class LockedRows:
         # Each row's latest action: a batch needs one even for a row whose results are not wanted.
         self._actions: list[list[Any]] = [[]] * self._engine.num_envs
         self._due: dict[int, list[Any]] = {}
-        self._landed: list[Landed] = []
+        self._received: list[RowResult] = []
         self._running = np.zeros(self._engine.num_envs, np.bool_)  # They have an episode under way.
 
     def reset(self, envs: list[int], seed: Seed, options: Options) -> None:
@@ -69,7 +69,7 @@ class LockedRows:
         never = np.zeros(count, np.bool_)
         put(info, "valid", never, ~never)
         results = observations, np.zeros(count), never, never, info
-        self._landed += split_results(self._engine, results, envs, whole=True)
+        self._received += split_results(self._engine, results, envs, whole=True)
 
     def step(self, actions: dict[int, list[Any]]) -> None:
         self._due |= actions
@@ -77,10 +77,10 @@ class LockedRows:
     def withdraw(self, envs: Iterable[int]) -> list[int]:
         return [env for env in envs if self._due.pop(env, None) is not None]
 
-    def collect(self, timeout: float | None, more_to_come: bool) -> list[Landed]:
-        landed, self._landed = self._landed, []
-        if landed or not self._due or (more_to_come and not self._rests):
-            return landed
+    def collect(self, timeout: float | None, more_to_come: bool) -> list[RowResult]:
+        received, self._received = self._received, []
+        if received or not self._due or (more_to_come and not self._rests):
+            return received
         due, self._due = self._due, {}
         for env, action in due.items():
             self._actions[env] = action
@@ -96,7 +96,7 @@ class LockedRows:
         return split_results(self._engine, results, envs, whole=True)
 
     def forget(self) -> None:
-        self._due, self._landed = {}, []
+        self._due, self._received = {}, []
         self._running[:] = False
 
 

@@ -6,19 +6,19 @@ from gymnasium import spaces
 
 from manyenv.adapters.poll.actions import ActionCheck
 from manyenv.adapters.poll.batches import split_results
-from manyenv.adapters.poll.turn import Landed, Turn
+from manyenv.adapters.poll.readers import PolledEnv, RowResult
 from manyenv.core.agents import ALL, ONLY_AGENT, Agent, ByAgent
 
 
-class SingleAgent:
+class SingleAgentReader:
     split = staticmethod(split_results)
 
     def __init__(self, action_space: spaces.Space) -> None:
         self._check = ActionCheck(action_space)
 
-    def begin(self, row: Landed) -> Turn:
+    def begin(self, row: RowResult) -> PolledEnv:
         flags = {ONLY_AGENT: False, ALL: False}
-        return Turn(
+        return PolledEnv(
             {ONLY_AGENT: row.observation},
             {},
             flags,
@@ -27,14 +27,14 @@ class SingleAgent:
             (ONLY_AGENT,),
         )
 
-    def advance(self, row: Landed) -> Turn:
+    def advance(self, row: RowResult) -> PolledEnv:
         _, observation, reward, terminated, truncated, info, valid, restarted = row
         if restarted:
             info = {"restarted": True, "valid": False}
         elif not valid:
             # A simulator fell silent. Its pool keeps the last reward out of such a row.
             reward, info["valid"] = info.pop("expired_reward", reward), False
-        return Turn(
+        return PolledEnv(
             {ONLY_AGENT: observation},
             {ONLY_AGENT: reward},
             {ONLY_AGENT: terminated, ALL: terminated},

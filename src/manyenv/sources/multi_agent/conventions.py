@@ -7,30 +7,30 @@ from manyenv.core.agents import ALL, Agent, ByAgent
 from manyenv.core.errors import EnvError
 from manyenv.core.ledger import GOING_ON, AgentResults, Flags, outcome_of
 from manyenv.core.values import SpaceMismatch, read_number
-from manyenv.sources.multi_agent.dict_env import Frame
+from manyenv.sources.multi_agent.dict_env import DictResult
 
 # The keys under which RLlib and PettingZoo keep an info that is no agent's.
 _COMMON = frozenset({"__common__", "common"})
 
 
-class Disagreement(EnvError, ValueError):
+class ConventionError(EnvError, ValueError):
     """An env's dicts are not ones that its convention allows."""
 
 
 class Conventions:
-    """Checks one episode's frames against who is `alive` and who has `ended`, as those change."""
+    """Checks one episode's results against who is `alive` and who has `ended`, as those change."""
 
     def __init__(self, env: int, alive: Collection[Agent], ended: Collection[Agent]) -> None:
         self._env, self._alive, self._ended = env, alive, ended
 
-    def read_reset(self, frame: Frame) -> AgentResults:
-        observations, infos = self._open(frame)
-        for agent in infos.keys() - observations.keys() - _COMMON - frame.declared:
+    def read_reset(self, result: DictResult) -> AgentResults:
+        observations, infos = self._open(result)
+        for agent in infos.keys() - observations.keys() - _COMMON - result.declared:
             raise self._refuse(agent, "has an info from reset(), but no observation")
         return AgentResults(observations, {}, {}, infos)
 
-    def read_step(self, frame: Frame) -> AgentResults:
-        observations, rewards, terminateds, truncateds, infos = self._open(frame)
+    def read_step(self, result: DictResult) -> AgentResults:
+        observations, rewards, terminateds, truncateds, infos = self._open(result)
         rewards = {agent: self._number(agent, r, "reward") for agent, r in rewards.items()}
         endings: dict[Agent, Flags] = {}
         for agent in terminateds | truncateds:
@@ -41,39 +41,39 @@ class Conventions:
             if any(flags):
                 endings[agent] = flags
         outcome = endings.pop(ALL, GOING_ON)
-        self._refuse_strangers(frame, rewards, endings)
+        self._refuse_strangers(result, rewards, endings)
         if ALL in terminateds or ALL in truncateds:
             for agent in () if any(outcome) else infos.keys() - observations.keys():
                 if agent in self._alive and agent not in endings:
                     raise self._refuse(agent, "has an info, but no observation")
         else:
-            self._require_parallel(frame)
-            outcome = self._parallel_outcome(frame, endings)
+            self._require_parallel(result)
+            outcome = self._parallel_outcome(result, endings)
         return AgentResults(observations, rewards, endings, infos, outcome)
 
-    def _open(self, frame: Frame) -> tuple[ByAgent, ...]:
-        if frame.failure is not None:
-            raise EnvError(frame.failure, self._env)
-        if ALL in frame.dicts[0]:
+    def _open(self, result: DictResult) -> tuple[ByAgent, ...]:
+        if result.failure is not None:
+            raise EnvError(result.failure, self._env)
+        if ALL in result.dicts[0]:
             raise self._refuse(ALL, "has an observation, but that id is kept for the whole env")
-        return frame.dicts
+        return result.dicts
 
-    def _refuse_strangers(self, frame: Frame, rewards: ByAgent, endings: ByAgent) -> None:
-        observations = frame.dicts[0]
-        infos = frame.dicts[4].keys() - _COMMON
+    def _refuse_strangers(self, result: DictResult, rewards: ByAgent, endings: ByAgent) -> None:
+        observations = result.dicts[0]
+        infos = result.dicts[4].keys() - _COMMON
         for what, named in ("a reward", rewards), ("an end", endings), ("an info", infos):
             for agent in named:
                 known = agent in observations or agent in self._alive or agent in self._ended
-                if not (known or agent in frame.declared):
+                if not (known or agent in result.declared):
                     raise self._refuse(
                         agent,
                         f"has {what}, but has had no observation and is not in the env's "
                         "`agents` or `possible_agents`",
                     )
 
-    def _require_parallel(self, frame: Frame) -> None:
+    def _require_parallel(self, result: DictResult) -> None:
         """A live agent that is in one of the first four dicts is in them all."""
-        parts = frame.dicts[:4]
+        parts = result.dicts[:4]
         for agent in self._alive:
             held = [agent in part for part in parts]
             if any(held) and not all(held):
@@ -84,12 +84,12 @@ class Conventions:
                     "flags, an agent must be in all of the dicts or in none",
                 )
 
-    def _parallel_outcome(self, frame: Frame, endings: dict[Agent, Flags]) -> Flags:
-        observations = frame.dicts[0]
+    def _parallel_outcome(self, result: DictResult, endings: dict[Agent, Flags]) -> Flags:
+        observations = result.dicts[0]
         going_on = [agent for agent in observations if agent not in endings]
-        if going_on and frame.agents == ():
+        if going_on and result.agents == ():
             raise self._refuse(going_on[0], "has not ended, but the env's `agents` is empty")
-        listed = self._alive if frame.agents is None else frame.agents
+        listed = self._alive if result.agents is None else result.agents
         if going_on or any(a not in endings and a not in self._ended for a in listed):
             return GOING_ON
         return outcome_of(endings)
@@ -103,5 +103,5 @@ class Conventions:
         except SpaceMismatch as mismatch:
             raise self._refuse(agent, f"has an unfit value: {mismatch}") from None
 
-    def _refuse(self, agent: Agent, problem: str) -> Disagreement:
-        return Disagreement(f"env {self._env}: agent {agent!r} {problem}", self._env)
+    def _refuse(self, agent: Agent, problem: str) -> ConventionError:
+        return ConventionError(f"env {self._env}: agent {agent!r} {problem}", self._env)

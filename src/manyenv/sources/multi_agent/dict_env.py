@@ -11,6 +11,7 @@ from gymnasium import spaces
 from manyenv.core.agents import ALL, ByAgent
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import env_failure
+from manyenv.core.interrupts import is_interrupt
 from manyenv.core.layout import Layout
 from manyenv.sources.python.shard import PythonShard
 
@@ -18,7 +19,7 @@ _NAMES = ("observations", "rewards", "terminateds", "truncateds", "infos")
 
 
 @dataclass
-class Frame:
+class DictResult:
     """What one call to the env gave."""
 
     episode: bytes
@@ -34,7 +35,7 @@ class Frame:
 
 
 @dataclass
-class Move:
+class DictAction:
     episode: bytes
     actions: ByAgent
 
@@ -48,7 +49,7 @@ class _Anything(spaces.Space):
 
 
 class DictEnv(gymnasium.Env):
-    """With `keeps_going`, an error comes back in a frame, and so costs no other env its episode."""
+    """With `keeps_going`, an error comes back as a result, and costs no other env its episode."""
 
     observation_space = action_space = _Anything()
 
@@ -73,19 +74,19 @@ class DictEnv(gymnasium.Env):
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Frame, dict[str, Any]]:
+    ) -> tuple[DictResult, dict[str, Any]]:
         self._episode, self._introduced = os.urandom(8), set()
         given = {k: v for k, v in (("seed", seed), ("options", options)) if v is not None}
         names = _NAMES[0], _NAMES[-1]
         return self._attempt("reset()", names, lambda: self.inner.reset(**given)), {}
 
-    def step(self, action: Move) -> tuple[Frame, float, bool, bool, dict[str, Any]]:
+    def step(self, action: DictAction) -> tuple[DictResult, float, bool, bool, dict[str, Any]]:
         if action.episode != self._episode:
             # The env has been rebuilt since. The pool discards this step, whose agents are gone.
-            return Frame(self._episode), 0.0, False, False, {}
-        frame = self._attempt("step()", _NAMES, lambda: self.inner.step(action.actions))
+            return DictResult(self._episode), 0.0, False, False, {}
+        result = self._attempt("step()", _NAMES, lambda: self.inner.step(action.actions))
         # The pool forgives an env its earlier faults when it finishes an episode.
-        return frame, 0.0, frame.failure is None and _is_over(frame), False, {}
+        return result, 0.0, result.failure is None and _is_over(result), False, {}
 
     def render(self) -> Any:
         return self.inner.render()
@@ -94,28 +95,28 @@ class DictEnv(gymnasium.Env):
         if hasattr(self.inner, "close"):
             self.inner.close()
 
-    def _attempt(self, during: str, names: tuple[str, ...], call: Callable[[], Any]) -> Frame:
+    def _attempt(self, during: str, names: tuple[str, ...], call: Callable[[], Any]) -> DictResult:
         try:
-            return self._frame(_read_dicts(call(), names, during))
+            return self._result(_read_dicts(call(), names, during))
         except Exception as error:
             if not self._keeps_going:
                 raise
-            return Frame(self._episode, failure=str(env_failure(error, self._row, during)))
+            return DictResult(self._episode, failure=str(env_failure(error, self._row, during)))
 
-    def _frame(self, dicts: tuple[ByAgent, ...]) -> Frame:
+    def _result(self, dicts: tuple[ByAgent, ...]) -> DictResult:
         env, observations = self.inner, dicts[0]
         agents = getattr(env, "agents", None)
-        frame = Frame(self._episode, dicts)
+        result = DictResult(self._episode, dicts)
         if isinstance(agents, list | tuple | set | frozenset):
-            frame.agents = tuple(agents)
+            result.agents = tuple(agents)
         if unobserved := set().union(*dicts[1:]) - observations.keys() - {ALL}:
-            listed = (*(frame.agents or ()), *_listed(env, "possible_agents"))
-            frame.declared = frozenset(unobserved.intersection(listed))
+            listed = (*(result.agents or ()), *_listed(env, "possible_agents"))
+            result.declared = frozenset(unobserved.intersection(listed))
         for agent in observations.keys() - self._introduced:
             self._introduced.add(agent)
             if (space := _action_space(env, agent)) is not None:
-                frame.spaces[agent] = space
-        return frame
+                result.spaces[agent] = space
+        return result
 
 
 class DictShard(PythonShard):
@@ -135,10 +136,10 @@ def _read_dicts(result: Any, names: tuple[str, ...], during: str) -> tuple[ByAge
     return tuple(own_copy(dict(part)) for part in result)
 
 
-def _is_over(frame: Frame) -> bool:
+def _is_over(result: DictResult) -> bool:
     """True only where `Conventions` will agree."""
-    flags = [part[ALL] for part in frame.dicts[2:4] if ALL in part]
-    return any(flag is True for flag in flags) if flags else frame.agents == ()
+    flags = [part[ALL] for part in result.dicts[2:4] if ALL in part]
+    return any(flag is True for flag in flags) if flags else result.agents == ()
 
 
 def _listed(env: Any, name: str) -> Any:
@@ -152,6 +153,8 @@ def _action_space(env: Any, agent: Any) -> spaces.Space | None:
         ask = getattr(env, "action_space", None)
         space = ask(agent) if callable(ask) else env.action_spaces[agent]
         return space if all(leaf.fixed for leaf in Layout(space, "action").leaves) else None
-    except Exception:
+    except Exception as error:
+        if is_interrupt(error):
+            raise
         # An env need not know its agents' spaces, and has many ways of not knowing.
         return None

@@ -10,7 +10,7 @@ from manyenv.rollouts.rollout import Transitions
 _THREADS = 8
 
 
-class Share(NamedTuple):
+class WorkerPart(NamedTuple):
     """A list has an array for each leaf."""
 
     obs: list[np.ndarray]
@@ -22,16 +22,18 @@ class Share(NamedTuple):
     next_obs: list[np.ndarray]
 
 
-def share_of(own: Transitions) -> Share:
+def part_of(own: Transitions) -> WorkerPart:
     outcomes = [own.reward, own.terminated, own.truncated]
     outcomes += [] if own.over is None else [own.valid, own.over]
     broken = own.terminated | own.truncated if own.over is None else own.over.copy()
     broken[-1] = True
     breaks = np.divmod(np.flatnonzero(broken), broken.shape[1])
-    return Share(own.obs, own.action, outcomes, breaks, [leaf[breaks] for leaf in own.next_obs])
+    return WorkerPart(
+        own.obs, own.action, outcomes, breaks, [leaf[breaks] for leaf in own.next_obs]
+    )
 
 
-def assemble(shares: list[Share], blocks: list[range]) -> Transitions:
+def assemble(shares: list[WorkerPart], blocks: list[range]) -> Transitions:
     def empty(like: np.ndarray) -> np.ndarray:
         return np.empty((len(like), blocks[-1].stop, *like.shape[2:]), like.dtype)
 
@@ -40,7 +42,7 @@ def assemble(shares: list[Share], blocks: list[range]) -> Transitions:
         [*map(empty, parts)] for parts in (first.obs, first.obs, first.action, first.outcomes)
     )
 
-    def fill(share: Share, block: range) -> None:
+    def fill(share: WorkerPart, block: range) -> None:
         rows = slice(block.start, block.stop)
         parts = [*share.obs, *share.action, *share.outcomes]
         for whole, part in zip([*obs, *action, *outcomes], parts, strict=True):

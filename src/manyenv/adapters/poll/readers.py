@@ -10,7 +10,7 @@ ByEnv = dict[Any, ByAgent]
 Polled = tuple[ByEnv, ByEnv, ByEnv, ByEnv, ByEnv, ByEnv]
 
 
-class Turn(NamedTuple):
+class PolledEnv(NamedTuple):
     """One env's entries in the dicts that `poll` returns."""
 
     observations: ByAgent
@@ -21,7 +21,7 @@ class Turn(NamedTuple):
     waiting: tuple[Agent, ...] | None  # Who must act next. None: the episode is over.
 
 
-class Landed(NamedTuple):
+class RowResult(NamedTuple):
     """One env's row of a pool's results."""
 
     env: int
@@ -34,16 +34,16 @@ class Landed(NamedTuple):
     restarted: bool  # A fault took the step, and the episode with it.
 
 
-class Agents(Protocol):
-    """How the agents of an env are packed into a pool's row."""
+class RowReader(Protocol):
+    """Knows how the agents of an env are packed into a pool's row."""
 
-    def split(self, engine: Engine, results: Any, envs: list[int]) -> list[Landed]:
+    def split(self, engine: Engine, results: Any, envs: list[int]) -> list[RowResult]:
         """Each row of what `recv` returned, which holds the rows `envs`."""
 
-    def begin(self, row: Landed) -> Turn:
+    def begin(self, row: RowResult) -> PolledEnv:
         """Read a reset's results. Here and in `advance`, an `EnvError` ends that episode only."""
 
-    def advance(self, row: Landed) -> Turn: ...
+    def advance(self, row: RowResult) -> PolledEnv: ...
 
     def check(self, env: int, agent: Agent, action: Any) -> Any:
         """A copy of the action, in the form that `pack` takes. Raises `SpaceMismatch`."""
