@@ -15,7 +15,9 @@ import pytest
 import threadpoolctl
 from support.envs import Scripted
 
+from manyenv.core.shard import Query
 from manyenv.executors.processes.channel import Channel
+from manyenv.pool.pool import engine_of
 
 
 def test_a_script_without_a_main_guard(run_script):
@@ -183,3 +185,8 @@ def test_envs_never_run_pinned_while_a_thread_competes_for_the_cores(make):
         spinner.kill()
         spinner.wait()
     assert seen == {cores}
+
+
+def test_a_query_does_not_count_against_an_env_s_timeout(make):
+    engine = engine_of(make(Scripted, timeout=0.5), "a test")
+    assert engine.access("a test", Query([0], lambda shard, rows: [time.sleep(1)])) == [None]

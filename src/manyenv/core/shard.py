@@ -125,7 +125,7 @@ class RemoteJob(NamedTuple):
     work: Callable[["Source", "Shard", Arrays, "Placement"], Any]
 
 
-# In place of a row in `Placement.cursor`, while a worker loads a message or runs a policy.
+# In place of a row in `Placement.cursor`, while a worker is busy with other work than an env's.
 OUTSIDE_ENVS = -2
 
 

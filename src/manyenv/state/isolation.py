@@ -16,7 +16,7 @@ from typing import Any
 _WRITES = os.O_WRONLY | os.O_RDWR
 # Python's audit events, each with how many of its first arguments are paths that it changes.
 _FILE_EVENTS = {"os.remove": 1, "os.rename": 2, "os.truncate": 1, "shutil.rmtree": 1}
-_SOCKET_EVENTS = ("socket.connect", "socket.sendto")
+_SOCKET_EVENTS = ("socket.bind", "socket.connect", "socket.sendto")
 _PROCESS_EVENTS = ("subprocess.Popen", "os.system")
 
 
@@ -61,6 +61,8 @@ class Isolation:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             paths = arguments[:1] if arguments[2] & _WRITES else ()
+        elif event == "sqlite3.connect":
+            paths = () if arguments[0] == ":memory:" else arguments
         else:
             paths = arguments[: _FILE_EVENTS.get(event, 0)]
         for path in filter(None, map(self._protected, paths)):

@@ -10,7 +10,7 @@ from typing import Any
 from manyenv.core.buffers import Arrays, Column, ShardSpec, lay_out, memory_size
 from manyenv.core.errors import EnvError, EnvsLost
 from manyenv.core.machine import usable_cores
-from manyenv.core.shard import EVERY_ROW, Source, StepExtras, StepRequest
+from manyenv.core.shard import EVERY_ROW, OUTSIDE_ENVS, Source, StepExtras, StepRequest
 from manyenv.executors import encoding, global_random
 from manyenv.executors.deadline import Deadline
 from manyenv.executors.messages import Finished, Stream
@@ -269,7 +269,8 @@ class ProcessExecutor(WorkerExecutor):
             elif self._deadline and worker not in answering and self._is_busy(worker):
                 words = self._doorbells[worker]
                 progress = words[CURSOR], words[TICK], self._reads[worker], self._steps
-                starting = worker in self._starting and progress[0] < 0
+                row = progress[0]
+                starting = row == OUTSIDE_ENVS or (worker in self._starting and row < 0)
                 if self._deadline.has_passed(worker, progress, starting):
                     self._lose(worker, f"passed the timeout of {self._deadline.seconds:g} s")
 

@@ -14,7 +14,7 @@ from manyenv.core import interrupts
 from manyenv.core.buffers import block_of, lay_out, memory_size
 from manyenv.core.commands import REST
 from manyenv.core.errors import env_failure
-from manyenv.core.shard import EVERY_ROW, Call, Placement, Query, Shard, StepRequest
+from manyenv.core.shard import EVERY_ROW, OUTSIDE_ENVS, Call, Placement, Query, Shard, StepRequest
 from manyenv.executors import encoding, global_random
 from manyenv.executors.messages import Failed, Finished, Stream, replies
 from manyenv.executors.processes import doorbell, finished, orphan, wire
@@ -137,7 +137,7 @@ class _Server(NamedTuple):
             for data in channel.take():
                 messages_read += 1
                 words[TICK] += 1
-                self._answer(data)
+                self._answer(data, words)
 
     def _objects(self, rows: Iterable[int]) -> Any:
         """Not those of rows that rest, for which the pool may hold something newer."""
@@ -145,7 +145,7 @@ class _Server(NamedTuple):
             return None
         return self.outbound.pack([row for row in rows if self.commands[row] != REST])
 
-    def _answer(self, data: bytes) -> None:
+    def _answer(self, data: bytes, words: memoryview) -> None:
         streamed = not data.startswith(encoding.ASKED)
         try:
             message, objects = encoding.decode_message(data)
@@ -154,8 +154,13 @@ class _Server(NamedTuple):
             return self._reply(Failed(failure, streamed), None, self.block, streamed)
         self.inbound.unpack(objects)
         self._follow_seeds(message.order if isinstance(message, Stream) else message)
+        # A query, such as a look at the envs' code, does not get the deadline of an env's call.
+        if is_query := isinstance(message, Query):
+            words[doorbell.CURSOR] = OUTSIDE_ENVS
         lists_rows = streamed and self.shard.row_by_row and not self.outbound
         for reply in replies(self.shard, message):
+            if is_query:
+                words[doorbell.CURSOR] = -1
             if lists_rows and type(reply) is Finished and reply.report is None:
                 if self.listed.add(reply.rows[0]):
                     self.channel.send(b"")

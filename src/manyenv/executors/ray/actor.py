@@ -120,7 +120,11 @@ class Worker:
             whole = message.rows is None and message.options is None and not self._is_seeding()
             reply, rows = self._shard.run(EVERY_ROW if whole else message), message.rows
         else:
-            return answer(self._shard, message), nothing
+            try:
+                self._cursor[0] = OUTSIDE_ENVS if isinstance(message, Query) else -1
+                return answer(self._shard, message), nothing
+            finally:
+                self._cursor[0] = -1
         return reply, self._packer.results(local_rows(rows, self._block))
 
     def _is_seeding(self) -> bool:
