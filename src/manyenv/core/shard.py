@@ -65,11 +65,11 @@ Infos = dict[int, dict[Any, Any]] | list[InfoBlock]
 
 @dataclass
 class StepExtras:
-    """The results of an order that do not sit in buffers."""
+    """The results of a request that do not sit in buffers."""
 
     infos: Any = field(default_factory=dict)  # `Infos`
     final_infos: Any = field(default_factory=dict)  # `Infos`, from before a same-step reset.
-    # Only if `Placement.tolerant`. The order was carried out for every other row.
+    # Only if `Placement.tolerant`. The request was carried out for every other row.
     losses: list[EnvsLost] = field(default_factory=list)
 
 
@@ -157,7 +157,7 @@ class Shard(Protocol):
     def attach(self, arrays: Arrays) -> None:
         """Take this block's part of the buffers."""
 
-    def run(self, order: StepRequest) -> StepExtras | None: ...
+    def run(self, request: StepRequest) -> StepExtras | None: ...
 
     def call(self, request: Call) -> list[Any]: ...
 
@@ -197,7 +197,7 @@ class HoldsEnvs(Protocol):
 class WaitingShard(Protocol):
     """Its rows wait for work that is done elsewhere. It keeps its own deadlines."""
 
-    def begin(self, order: StepRequest) -> None: ...
+    def begin(self, request: StepRequest) -> None: ...
 
     def finished(self, wait: bool) -> tuple[list[int], StepExtras | None]:
         """The begun rows that have finished since the last call; with `wait`, at least one."""
@@ -305,11 +305,11 @@ class Runner(Protocol):
     @property
     def broken(self) -> bool: ...
 
-    def run(self, order: StepRequest) -> Sequence[StepExtras]:
-        """Run an order, and wait for it."""
+    def run(self, request: StepRequest) -> Sequence[StepExtras]:
+        """Run a request, and wait for it."""
 
-    def submit(self, order: StepRequest) -> None:
-        """Start an order for some rows. `collect` tells when each is done."""
+    def submit(self, request: StepRequest) -> None:
+        """Start a request for some rows. `collect` tells when each is done."""
 
     def collect(self, wait: int) -> list[tuple[list[int], StepExtras | None]]:
         """The submitted rows that have finished: with `wait`, at least one, and maybe that many."""

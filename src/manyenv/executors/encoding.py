@@ -20,7 +20,7 @@ Rows = list[int] | range
 def encode_message(message: Any, objects: Any) -> bytes:
     if not isinstance(message, Stream):
         return ASKED + dumps_for_worker((message, objects), "an argument")
-    rows, options, _ = message.order
+    rows, options, _ = message.request
     if objects is None and options is None:
         return _BARE_ROWS + np.asarray(rows, np.int64).tobytes()
     return STREAMED + dumps_for_worker((message, objects), "an argument")
@@ -58,9 +58,9 @@ def decode_reply(data: bytes, block: range) -> tuple[Any, Any]:
 
 def _find_unpicklable(reply: Any, objects: Any, rows: Rows) -> tuple[int, str]:
     suspects: list[tuple[int, str, Any]] = []
-    report = reply.report if isinstance(reply, Finished) else reply
-    if isinstance(report, StepExtras):
-        for infos in report.infos, report.final_infos:
+    extras = reply.extras if isinstance(reply, Finished) else reply
+    if isinstance(extras, StepExtras):
+        for infos in extras.infos, extras.final_infos:
             parts = infos.items() if isinstance(infos, dict) else ((r[0], v) for r, v in infos)
             suspects += [(r, f"info[{k!r}]", v) for r, info in parts for k, v in info.items()]
     if isinstance(reply, list):

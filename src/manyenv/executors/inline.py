@@ -46,13 +46,13 @@ class InlineExecutor:
         self._shard.attach(arrays)
         return arrays
 
-    def run(self, order: StepRequest) -> Sequence[StepExtras]:
-        report = self._shard.run(order)
-        return () if report is None else (report,)
+    def run(self, request: StepRequest) -> Sequence[StepExtras]:
+        extras = self._shard.run(request)
+        return () if extras is None else (extras,)
 
-    def submit(self, order: StepRequest) -> None:
+    def submit(self, request: StepRequest) -> None:
         try:
-            self._finished.extend(finish(self._shard, p) for p in pieces(self._shard, order))
+            self._finished.extend(finish(self._shard, p) for p in pieces(self._shard, request))
         except Exception as error:
             if is_interrupt(error):
                 raise

@@ -20,9 +20,9 @@ from manyenv.executors.supervision import SupervisedShard
 
 
 class Stream(NamedTuple):
-    """An order whose rows are reported as they finish."""
+    """A request whose rows are reported as they finish."""
 
-    order: StepRequest
+    request: StepRequest
 
 
 class Ping(NamedTuple):
@@ -31,7 +31,7 @@ class Ping(NamedTuple):
 
 class Finished(NamedTuple):
     rows: list[int]
-    report: StepExtras | None
+    extras: StepExtras | None
 
 
 class Failed(NamedTuple):
@@ -63,13 +63,13 @@ def answer(shard: Shard, message: Question) -> Any:
     return [None] * len(message.rows)
 
 
-def pieces(shard: Shard, order: StepRequest) -> Iterator[StepRequest]:
-    """The parts of a streamed order that are each reported when done."""
-    assert order.rows is not None
+def pieces(shard: Shard, request: StepRequest) -> Iterator[StepRequest]:
+    """The parts of a streamed request that are each reported when done."""
+    assert request.rows is not None
     if shard.row_by_row:
-        yield from (StepRequest(row, order.options) for row in order.rows.reshape(-1, 1))
+        yield from (StepRequest(row, request.options) for row in request.rows.reshape(-1, 1))
     else:
-        yield order
+        yield request
 
 
 def finish(shard: Shard, piece: StepRequest) -> Finished:
@@ -80,7 +80,7 @@ def finish(shard: Shard, piece: StepRequest) -> Finished:
 def replies(shard: Shard, message: Any) -> Iterator[Any]:
     """Carry out a message. Each gets one reply, but a `Stream` one for each piece."""
     if isinstance(message, Stream):
-        for piece in pieces(shard, message.order):
+        for piece in pieces(shard, message.request):
             reply = _attempt(finish, shard, piece, streamed=True)
             yield reply
             if isinstance(reply, Failed):

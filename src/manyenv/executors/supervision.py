@@ -21,7 +21,7 @@ from manyenv.core.shard import (
     StepRequest,
 )
 
-# After this many failures in one order, the rest of the block is given up with them.
+# After this many failures in one request, the rest of the block is given up with them.
 _MOST_RETRIES = 64
 
 
@@ -61,33 +61,37 @@ class SupervisedShard:
         if self._rewinds:
             self._as_built = self._shard.save(Save(list(self._placement.block)))
 
-    def run(self, order: StepRequest) -> StepExtras | None:
+    def run(self, request: StepRequest) -> StepExtras | None:
         if self._loss is None:
             try:
-                return self._run_rewinding(order) if self._rewinds else self._shard.run(order)
+                return self._run_rewinding(request) if self._rewinds else self._shard.run(request)
             except EnvError as error:
                 self._loss = EnvsLost(error, self._placement.block)
         return StepExtras(losses=[self._loss])
 
-    def _run_rewinding(self, order: StepRequest) -> StepExtras | None:
-        rows = list(self._placement.block) if order.rows is None else order.rows.tolist()
+    def _run_rewinding(self, request: StepRequest) -> StepExtras | None:
+        rows = list(self._placement.block) if request.rows is None else request.rows.tolist()
         before = self._shard.save(Save(rows))
         losses: list[EnvsLost] = []
         while True:
             try:
-                report = self._shard.run(order) if order.rows is None or len(order.rows) else None
+                extras = (
+                    self._shard.run(request) if request.rows is None or len(request.rows) else None
+                )
             except EnvError as error:
                 if len(losses) == _MOST_RETRIES:
                     raise
                 losses.append(EnvsLost(error, [error.env_id]))
                 self._shard.load(Load(rows, before))
-                order = order._replace(rows=np.setdiff1d(rows, [loss.env_id for loss in losses]))
+                request = request._replace(
+                    rows=np.setdiff1d(rows, [loss.env_id for loss in losses])
+                )
             else:
                 break
         if losses:
-            report = report or StepExtras()
-            report.losses = losses
-        return report
+            extras = extras or StepExtras()
+            extras.losses = losses
+        return extras
 
     def rebuild(self, request: Rebuild) -> None:
         block = self._placement.block

@@ -74,15 +74,15 @@ class ThreadExecutor(WorkerExecutor):
         self._commands = arrays["commands"]
         return arrays
 
-    def run(self, order: StepRequest) -> Sequence[StepExtras]:
-        if self._takes_turns is None and order is not EVERY_ROW:
+    def run(self, request: StepRequest) -> Sequence[StepExtras]:
+        if self._takes_turns is None and request is not EVERY_ROW:
             self._look_for_global_draws()
         if not self._takes_turns:
-            return super().run(order)
+            return super().run(request)
         extras = []
-        for worker, part in self._parts(order).items():
+        for worker, part in self._parts(request).items():
             self._send_requests({worker: part})
-            extras += self._await_reports([worker])
+            extras += self._await_extras([worker])
         return extras
 
     def _look_for_global_draws(self) -> None:

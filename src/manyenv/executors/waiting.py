@@ -14,8 +14,8 @@ class WaitingExecutor(InlineExecutor):
         self._waiting = self._shard
         return specs
 
-    def submit(self, order: StepRequest) -> None:
-        self._waiting.begin(order)
+    def submit(self, request: StepRequest) -> None:
+        self._waiting.begin(request)
 
     def collect(self, wait: int) -> list[tuple[list[int], StepExtras | None]]:
         return [self._waiting.finished(wait > 0)]

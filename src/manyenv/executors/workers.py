@@ -45,22 +45,22 @@ class WorkerExecutor(ABC):
         A wait may end at the first reply. It need not end for fewer than `wait` streamed rows.
         """
 
-    def run(self, order: StepRequest) -> Sequence[StepExtras]:
-        parts = self._parts(order)
+    def run(self, request: StepRequest) -> Sequence[StepExtras]:
+        parts = self._parts(request)
         self._send_requests(parts)
-        return self._await_reports(list(parts))
+        return self._await_extras(list(parts))
 
-    def _parts(self, order: StepRequest) -> dict[int, StepRequest]:
+    def _parts(self, request: StepRequest) -> dict[int, StepRequest]:
         """Each worker's share of a request."""
-        if order.rows is None:
-            return dict.fromkeys(range(self.num_workers), order)
-        return {w: order._replace(rows=order.rows[at]) for w, at in self._owners(order.rows)}
+        if request.rows is None:
+            return dict.fromkeys(range(self.num_workers), request)
+        return {w: request._replace(rows=request.rows[at]) for w, at in self._owners(request.rows)}
 
-    def submit(self, order: StepRequest) -> None:
-        assert order.rows is not None
-        for worker, places in self._owners(order.rows):
-            rows = order.rows[places]
-            self._send(worker, Stream(StepRequest(rows, order.options)))
+    def submit(self, request: StepRequest) -> None:
+        assert request.rows is not None
+        for worker, places in self._owners(request.rows):
+            rows = request.rows[places]
+            self._send(worker, Stream(StepRequest(rows, request.options)))
             self._streaming[worker].update(rows.tolist())
             self.broken = False
 
@@ -137,7 +137,7 @@ class WorkerExecutor(ABC):
 
     def _await_idle(self, workers: list[int]) -> None:
         self._send_requests(dict.fromkeys(workers, Ping()))
-        self._await_reports(workers)
+        self._await_extras(workers)
 
     def _owners(self, rows: np.ndarray) -> Iterable[tuple[int, np.ndarray]]:
         """Each worker that owns some of `rows`, with their places in `rows`."""
@@ -156,10 +156,10 @@ class WorkerExecutor(ABC):
             self._unanswered[worker] += 1
             self.broken = False
 
-    def _await_reports(self, workers: list[int]) -> list[StepExtras]:
-        return [report for report in self._await(workers, as_reports=True) if report is not None]
+    def _await_extras(self, workers: list[int]) -> list[StepExtras]:
+        return [extras for extras in self._await(workers, as_extras=True) if extras is not None]
 
-    def _await(self, workers: list[int], as_reports: bool = False) -> list[Any]:
+    def _await(self, workers: list[int], as_extras: bool = False) -> list[Any]:
         answers, waiting = self._answers, set(workers)
         while waiting:
             self._take_replies(wait=True)
@@ -167,7 +167,7 @@ class WorkerExecutor(ABC):
                 waiting.remove(worker)
                 if isinstance(answers[worker], Failed):
                     error = answers.pop(worker).error
-                    if not (as_reports and isinstance(error, EnvsLost)):
+                    if not (as_extras and isinstance(error, EnvsLost)):
                         raise error
                     answers[worker] = StepExtras(losses=[error])
         return [answers.pop(worker) for worker in workers]

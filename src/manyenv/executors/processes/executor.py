@@ -139,9 +139,9 @@ class ProcessExecutor(WorkerExecutor):
                 self._discard_worker(worker, loss)
             raise
 
-    def run(self, order: StepRequest) -> Sequence[StepExtras]:
-        if order is not EVERY_ROW or self._inbound or self._dead or any(self._unanswered):
-            return super().run(order)
+    def run(self, request: StepRequest) -> Sequence[StepExtras]:
+        if request is not EVERY_ROW or self._inbound or self._dead or any(self._unanswered):
+            return super().run(request)
         doorbells, fence = self._doorbells, self._fence
         self.broken = True
         self._steps = step = self._steps + 1
@@ -160,7 +160,7 @@ class ProcessExecutor(WorkerExecutor):
             self._expect_answers()
             raise
         self._expect_answers()
-        return self._await_reports(list(range(self.num_workers)))
+        return self._await_extras(list(range(self.num_workers)))
 
     def _expect_answers(self) -> None:
         """Hand a step that was rung for over to the general bookkeeping."""
@@ -197,8 +197,8 @@ class ProcessExecutor(WorkerExecutor):
         if self._inbound and isinstance(message, StepRequest):
             objects = self._inbound.pack(self.blocks[worker])
         elif self._inbound and isinstance(message, Stream):
-            assert message.order.rows is not None
-            objects = self._inbound.pack(message.order.rows.tolist())
+            assert message.request.rows is not None
+            objects = self._inbound.pack(message.request.rows.tolist())
         return encoding.encode_message(message, objects)
 
     def _receive(self, wait: int) -> Iterable[tuple[int, Any]]:

@@ -153,7 +153,7 @@ class _Server(NamedTuple):
             failure = env_failure(error, self.block.start, "loading a message in its worker")
             return self._reply(Failed(failure, streamed), None, self.block, streamed)
         self.inbound.unpack(objects)
-        self._follow_seeds(message.order if isinstance(message, Stream) else message)
+        self._follow_seeds(message.request if isinstance(message, Stream) else message)
         # A query, such as a look at the envs' code, does not get the deadline of an env's call.
         if is_query := isinstance(message, Query):
             words[doorbell.CURSOR] = OUTSIDE_ENVS
@@ -161,7 +161,7 @@ class _Server(NamedTuple):
         for reply in replies(self.shard, message):
             if is_query:
                 words[doorbell.CURSOR] = -1
-            if lists_rows and type(reply) is Finished and reply.report is None:
+            if lists_rows and type(reply) is Finished and reply.extras is None:
                 if self.listed.add(reply.rows[0]):
                     self.channel.send(b"")
                     doorbell.yield_core()

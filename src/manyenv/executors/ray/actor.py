@@ -109,13 +109,13 @@ class Worker:
         if isinstance(message, RemoteJob):
             result = message.work(self._source, self._shard, self._packer.arrays, self._placement)
             return result, self._packer.observations()
-        request = message.order if isinstance(message, Stream) else message
+        request = message.request if isinstance(message, Stream) else message
         if isinstance(request, StepRequest) and request.covers(self._block):
             arrays = self._packer.arrays
             global_random.follow_seeds(arrays["commands"], arrays["seeds"], self._block)
         reply: Any
         if isinstance(message, Stream):
-            reply, rows = finish(self._shard, message.order), message.order.rows
+            reply, rows = finish(self._shard, message.request), message.request.rows
         elif isinstance(message, StepRequest):
             whole = message.rows is None and message.options is None and not self._is_seeding()
             reply, rows = self._shard.run(EVERY_ROW if whole else message), message.rows

@@ -128,16 +128,16 @@ class RayExecutor(WorkerExecutor):
     def _send(self, worker: int, message: Any) -> None:
         if worker in self._dead:
             return
-        order = message.order if isinstance(message, Stream) else message
+        request = message.request if isinstance(message, Stream) else message
         row_data = RowData({}, {})
-        if isinstance(order, StepRequest):
-            row_data = self._packers[worker].order(local_rows(order.rows, self.blocks[worker]))
-        elif isinstance(order, RemoteJob):
+        if isinstance(request, StepRequest):
+            row_data = self._packers[worker].inputs(local_rows(request.rows, self.blocks[worker]))
+        elif isinstance(request, RemoteJob):
             row_data = self._packers[worker].observations()
         row_data, numbers = split_large(row_data)
         actor, kind = (
             self._actors[worker],
-            encoding.STREAMED if order is not message else encoding.ASKED,
+            encoding.STREAMED if request is not message else encoding.ASKED,
         )
         if message is EVERY_ROW and not row_data.objects:
             body = pickle.dumps((message, row_data))

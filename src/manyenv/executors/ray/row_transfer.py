@@ -1,4 +1,4 @@
-"""The rows of the buffers that travel with an order and with its answer, as no memory is shared."""
+"""The rows of the buffers that travel with a request and its answer, as no memory is shared."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -30,7 +30,7 @@ class RowPacker:
             for role in (Role.INPUT, Role.OUTCOME, Role.CURRENT, Role.FINAL)
         )
 
-    def order(self, rows: Rows) -> RowData:
+    def inputs(self, rows: Rows) -> RowData:
         seeded = (self.arrays["commands"][rows] == SEEDED_RESET).any()
         return self._pack({name: rows for name in self._inbound if seeded or name != "seeds"})
 

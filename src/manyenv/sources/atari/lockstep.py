@@ -44,11 +44,11 @@ class LockstepShard(NativeShard):
         self._ended = np.zeros(self._count, np.bool_)
         self._seeded = self._busy = False
 
-    def run(self, order: StepRequest) -> StepExtras | None:
+    def run(self, request: StepRequest) -> StepExtras | None:
         commands = self._buffers.commands
         named: Any = slice(None)
-        if order.rows is not None:
-            named = np.isin(self._rows, order.rows)
+        if request.rows is not None:
+            named = np.isin(self._rows, request.rows)
             commands = np.where(named, commands, np.uint8(REST))
         listed = commands.tobytes()
         if STEP in listed or STEP_THEN_RESET in listed:
@@ -80,14 +80,14 @@ class LockstepShard(NativeShard):
         buffers.rewards[:] = rewards
         buffers.terminated[:] = terminated
         buffers.truncated[:] = truncated
-        report = StepExtras([InfoBlock(self._rows, {key: info[key] for key in INFO_KEYS})])
+        extras = StepExtras([InfoBlock(self._rows, {key: info[key] for key in INFO_KEYS})])
         if same_step_commands is not None and self._ended.any():
             (places,) = (self._ended & (same_step_commands == STEP_THEN_RESET)).nonzero()
             if len(places):
                 buffers.final_observations[0][places] = frames[places]
-                report.final_infos = [self._infos_of(places, info)]
-                report.infos.append(self._reset(places, [None] * len(places)))
-        return report
+                extras.final_infos = [self._infos_of(places, info)]
+                extras.infos.append(self._reset(places, [None] * len(places)))
+        return extras
 
     def _reset(self, places: np.ndarray, seeds: list[int | None]) -> InfoBlock:
         if self._busy:

@@ -42,10 +42,12 @@ class SeparateShard(NativeShard):
         # ale-py's `reset` blocks, so these wait on it for the rows that reset side by side.
         self._helpers = ThreadPoolExecutor(threads, "manyenv-atari")
 
-    def run(self, order: StepRequest) -> StepExtras:
+    def run(self, request: StepRequest) -> StepExtras:
         buffers, consoles = self._buffers, self._consoles
         commands, actions = buffers.commands.tobytes(), buffers.actions[0]
-        rows = range(len(consoles)) if order.rows is None else (order.rows - self._first).tolist()
+        rows = (
+            range(len(consoles)) if request.rows is None else (request.rows - self._first).tolist()
+        )
         waiting = deque((i, commands[i]) for i in rows)
         running: deque[tuple[int, int]] = deque()
         infos: dict[int, list[int]] = {}

@@ -57,22 +57,22 @@ class BatchedShard:
     def attach(self, arrays: Arrays) -> None:
         self._buffers = Buffers(self.description, arrays)
 
-    def run(self, order: StepRequest) -> StepExtras | None:
+    def run(self, request: StepRequest) -> StepExtras | None:
         ops, buffers = self._ops, self._buffers
         commands, named = buffers.commands, None
-        if order.rows is not None:
-            named = order.rows - self._block.start
+        if request.rows is not None:
+            named = request.rows - self._block.start
             commands = ops.zeros((self._count,), np.uint8) + REST
             commands[named] = buffers.commands[named]
         # Which commands occur: bytes answer `in` sooner than any array does.
-        held: Any = ops.fetch(commands).tobytes() if ops.readable else order.only
+        held: Any = ops.fetch(commands).tobytes() if ops.readable else request.only
         resetting = self._told(commands, held, RESET, SEEDED_RESET)
         stepping = self._told(commands, held, STEP, STEP_THEN_RESET)
-        if stepping is None and order is EVERY_ROW and self._resets_itself:
+        if stepping is None and request is EVERY_ROW and self._resets_itself:
             # Every row has ended. Its own autoreset may differ from `reset()`, so it still steps.
             stepping = ~resetting
         resets = None if resetting is None else ops.choose(resetting)
-        report, during = StepExtras([], []), "step()"
+        extras, during = StepExtras([], []), "step()"
         try:
             if stepping is None:
                 for buffer in (buffers.rewards, buffers.terminated, buffers.truncated):
@@ -91,20 +91,20 @@ class BatchedShard:
                     resets, stepping = ops.choose(resetting), stepping & ~ended
                     gaps = ops.choose(~stepping)
                     self._keep_finals(ops.choose(ended))
-                    self._report(report.final_infos, info, ended)
+                    self._add_infos(extras.final_infos, info, ended)
             if stepping is not None:
-                self._report(report.infos, info, stepping, gaps)
+                self._add_infos(extras.infos, info, stepping, gaps)
             if resetting is not None:
                 seeds, during = None, "reset()"
                 if SEEDED_RESET in held:
                     seeds = Seeds(ops.fetch(commands == SEEDED_RESET), buffers.seeds.copy())
-                observations, info = self._batch.reset(resetting, resets, seeds, order.options)
+                observations, info = self._batch.reset(resetting, resets, seeds, request.options)
                 self._store(observations, resets)
                 ops.put(self._elapsed, 0, resets)
-                self._report(report.infos, info, resetting)
+                self._add_infos(extras.infos, info, resetting)
         except BaseException as error:
             self._fail(error, during)
-        return report if report.infos or report.final_infos else None
+        return extras if extras.infos or extras.final_infos else None
 
     @staticmethod
     def _told(commands: Any, held: Any, one: int, other: int) -> Any:
@@ -192,7 +192,7 @@ class BatchedShard:
         for final, last in zip(buffers.final_observations, buffers.observations, strict=True):
             self._ops.put(final, last, choice)
 
-    def _report(self, blocks: list[InfoBlock], info: Any, rows: Any, gaps: Any = None) -> None:
+    def _add_infos(self, blocks: list[InfoBlock], info: Any, rows: Any, gaps: Any = None) -> None:
         if info is not None and (values := restrict(info, rows, self._ops, gaps)):
             blocks.append(InfoBlock(self._rows, values))
 

@@ -55,16 +55,16 @@ class CompiledShard:
             self._every_row = self._job((0, self._count))
         self._run_every_row = self._every_row.run
 
-    def run(self, order: StepRequest) -> None:
-        if order is EVERY_ROW:
+    def run(self, request: StepRequest) -> None:
+        if request is EVERY_ROW:
             return self._run_every_row()
-        rows = np.arange(self._count) if order.rows is None else order.rows - self._first
+        rows = np.arange(self._count) if request.rows is None else request.rows - self._first
         self._seeded[rows[self._commands[rows] == SEEDED_RESET]] = True
-        options = read_options(self._schema.cls, order.options or {})
+        options = read_options(self._schema.cls, request.options or {})
         try:
             for name, value in options.items():
                 self._columns.share(OPTION + name, value)
-            if order.rows is None:
+            if request.rows is None:
                 self._run_every_row()
             else:
                 self._job(_spans(rows)).run()

@@ -45,7 +45,7 @@ class ExternalShard:
         self._pending: dict[int, int] = {}  # The rows under way, with their commands.
         self._vacant: dict[int, None] = {}  # Those of them that wait for a new episode.
         self._finished: list[int] = []
-        self._report = StepExtras()
+        self._extras = StepExtras()
         with exchange.lock:
             exchange.attach("make()", on_policy=True)
 
@@ -53,17 +53,17 @@ class ExternalShard:
         self._buffers = Buffers(self.description, arrays)
         self._expired, self._void = arrays["expired"], arrays["void"]
 
-    def run(self, order: StepRequest) -> StepExtras | None:
-        self.begin(order)
+    def run(self, request: StepRequest) -> StepExtras | None:
+        self.begin(request)
         with self._exchange.lock:
             self._wait(everyone=True)
         return self._hand_over()[1]
 
-    def begin(self, order: StepRequest) -> None:
-        if order.options:
+    def begin(self, request: StepRequest) -> None:
+        if request.options:
             raise Unsupported("a simulator starts its own episodes, so it takes no reset options")
         buffers = self._buffers
-        rows = np.arange(len(self._episodes)) if order.rows is None else order.rows
+        rows = np.arange(len(self._episodes)) if request.rows is None else request.rows
         for column in (buffers.rewards, buffers.terminated, buffers.truncated):
             column[rows] = 0
         self._expired[rows] = self._void[rows] = False
@@ -122,9 +122,9 @@ class ExternalShard:
         return [layout.join([leaf[i] for leaf in leaves]) for i in range(len(rows))]
 
     def _hand_over(self) -> tuple[list[int], StepExtras | None]:
-        rows, report = self._finished, self._report
-        self._finished, self._report = [], StepExtras()
-        return rows, report if report.infos or report.final_infos else None
+        rows, extras = self._finished, self._extras
+        self._finished, self._extras = [], StepExtras()
+        return rows, extras if extras.infos or extras.final_infos else None
 
     def _wait(self, everyone: bool) -> None:
         deadline = monotonic() + self._timeout
@@ -194,7 +194,7 @@ class ExternalShard:
             for leaf, part in zip(leaves, layout.split(observation), strict=True):
                 leaf[row] = part
         if info:
-            (self._report.final_infos if final else self._report.infos)[row] = info
+            (self._extras.final_infos if final else self._extras.infos)[row] = info
 
     def _unseat(self, row: int, episode: Episode, refill: bool) -> None:
         self._episodes[row] = None

@@ -22,9 +22,9 @@ class CommandRunner:
         self._first = first
         self._places = np.arange(len(buffers.commands))
 
-    def run(self, order: StepRequest) -> StepExtras | None:
-        buffers, report = self._buffers, StepExtras([], [])
-        rows: Index = ALL if order.rows is None else np.sort(order.rows - self._first)
+    def run(self, request: StepRequest) -> StepExtras | None:
+        buffers, extras = self._buffers, StepExtras([], [])
+        rows: Index = ALL if request.rows is None else np.sort(request.rows - self._first)
         commands = buffers.commands[rows].tobytes()
         if REST in commands:
             places, rests = self._places[rows], buffers.commands[rows] == REST
@@ -32,13 +32,13 @@ class CommandRunner:
             rows = places[~rests]
         resets = commands.count(RESET) + commands.count(SEEDED_RESET)
         if resets + commands.count(REST) < len(commands):
-            self._step(rows, resets > 0, STEP_THEN_RESET in commands, report)
+            self._step(rows, resets > 0, STEP_THEN_RESET in commands, extras)
         elif resets:
             self._no_transition(rows)
-            self._start_episodes(self._places[rows], report)
-        return report if report.infos or report.final_infos else None
+            self._start_episodes(self._places[rows], extras)
+        return extras if extras.infos or extras.final_infos else None
 
-    def _step(self, rows: Index, some_reset: bool, same_step: bool, report: StepExtras) -> None:
+    def _step(self, rows: Index, some_reset: bool, same_step: bool, extras: StepExtras) -> None:
         buffers, state = self._buffers, self._rows
         task, actions = state.settings.task(rows), buffers.actions[0][rows]
         before = task.position(state.sims(rows))
@@ -66,23 +66,23 @@ class CommandRunner:
             ended = buffers.terminated[rows] | buffers.truncated[rows]
             final = ended & (buffers.commands[rows] == STEP_THEN_RESET)
             if np.count_nonzero(final):
-                return self._finish_episodes(places, final, info, report)
-        self._add(report.infos, places, info)
+                return self._finish_episodes(places, final, info, extras)
+        self._add(extras.infos, places, info)
 
     def _finish_episodes(
-        self, rows: np.ndarray, final: np.ndarray, info: Info, report: StepExtras
+        self, rows: np.ndarray, final: np.ndarray, info: Info, extras: StepExtras
     ) -> None:
         buffers, ended = self._buffers, rows[final]
         buffers.final_observations[0][ended] = buffers.observations[0][ended]
-        for blocks, part in (report.final_infos, final), (report.infos, ~final):
+        for blocks, part in (extras.final_infos, final), (extras.infos, ~final):
             self._add(blocks, rows[part], {key: value[part] for key, value in info.items()})
-        self._start_episodes(ended, report)
+        self._start_episodes(ended, extras)
 
-    def _start_episodes(self, rows: np.ndarray, report: StepExtras) -> None:
+    def _start_episodes(self, rows: np.ndarray, extras: StepExtras) -> None:
         self._reset(rows)
         task, sims = self._rows.settings.task(rows), self._rows.sims(rows)
         self._buffers.observations[0][rows] = np.concatenate(task.observe(sims), axis=1)
-        self._add(report.infos, rows, task.info(sims))
+        self._add(extras.infos, rows, task.info(sims))
 
     def _reset(self, rows: np.ndarray) -> None:
         buffers = self._buffers

@@ -66,8 +66,8 @@ class MujocoShard:
     def attach(self, arrays: Arrays) -> None:
         self._commands = CommandRunner(self._rows, Buffers(self.description, arrays), self._first)
 
-    def run(self, order: StepRequest) -> StepExtras | None:
-        return self._commands.run(order)
+    def run(self, request: StepRequest) -> StepExtras | None:
+        return self._commands.run(request)
 
     def call(self, request: Call) -> list[Any]:
         results, (rows, name, args, kwargs) = [], request

@@ -28,11 +28,11 @@ class MultiAgentShard(PythonShard):
         self._store, self._store_final = self._store_row, self._store_final_row
         self._copiers: dict[int, _Copier] = {}
 
-    def run(self, order: StepRequest) -> StepExtras | None:
-        rows: Any = ... if order.rows is None else order.rows - self._block.start
+    def run(self, request: StepRequest) -> StepExtras | None:
+        rows: Any = ... if request.rows is None else request.rows - self._block.start
         for flags in self._flags:
             flags[rows] = False
-        return super().run(order)
+        return super().run(request)
 
     def _store_row(self, i: int, observations: Any) -> None:
         row, copier = self._envs[i].row, self._copiers.get(i)

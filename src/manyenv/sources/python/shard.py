@@ -64,24 +64,24 @@ class PythonShard:
         self._truncations = buffers.truncated.data.cast("B")
         self._no_flags = bytes(len(self._envs))
         self._places = list(range(len(self._envs)))
-        self._report = StepExtras()
+        self._extras = StepExtras()
         self._views: list[Any] | None = None
         if layout.is_array and len(layout.leaves[0].shape) == 1:
             self._views = [row.data for row in buffers.observations[0]]
 
-    def run(self, order: StepRequest) -> StepExtras | None:
+    def run(self, request: StepRequest) -> StepExtras | None:
         buffers, first = self._buffers, self._block.start
         work: Iterator[tuple[int, int, Any]]
-        if order.rows is None:
+        if request.rows is None:
             work = zip(self._places, buffers.commands.tobytes(), self._actions(_ALL))  # noqa: B905
             self._terminations[:] = self._truncations[:] = self._no_flags
-        elif len(order.rows) == 1:
-            # First-ready use runs each row as an order of its own.
-            i = order.rows.item() - first
+        elif len(request.rows) == 1:
+            # First-ready use runs each row as a request of its own.
+            i = request.rows.item() - first
             work = zip((i,), (self._commands[i],), self._actions(slice(i, i + 1)))  # noqa: B905
             self._terminations[i] = self._truncations[i] = 0
         else:
-            rows = order.rows - first
+            rows = request.rows - first
             work = zip(
                 rows.tolist(), buffers.commands[rows].tobytes(), self._actions(rows), strict=True
             )
@@ -91,22 +91,22 @@ class PythonShard:
             watch.begin()
         try:
             # `work` is an iterator, so each turn takes up after the row that failed.
-            while (loss := self._work_through(work, order.options)) is not None:
-                self._report.losses.append(loss)
+            while (loss := self._work_through(work, request.options)) is not None:
+                self._extras.losses.append(loss)
         finally:
             self._cursor[0] = -1
-            report = self._report
-            if has_news := report.infos or report.final_infos or report.losses:
-                self._report = StepExtras()
+            extras = self._extras
+            if has_news := extras.infos or extras.final_infos or extras.losses:
+                self._extras = StepExtras()
             if watch is not None:
                 watch.end()
-        return report if has_news else None
+        return extras if has_news else None
 
     def _work_through(
         self, work: Iterator[tuple[int, int, Any]], options: dict[str, Any] | None
     ) -> EnvsLost | None:
         envs, cursor, rewards, first = self._envs, self._cursor, self._rewards, self._block.start
-        views, report = self._views, self._report
+        views, extras = self._views, self._extras
         i = command = 0
         # Written for speed: a cheap env takes only a few microseconds itself.
         try:
@@ -128,7 +128,7 @@ class PythonShard:
                     if ended and command == STEP_THEN_RESET:
                         self._store_final(i, observation)
                         if info:
-                            report.final_infos[first + i] = own_info(info)
+                            extras.final_infos[first + i] = own_info(info)
                         self._reset(i, command, None)
                         continue
                 if views is None:
@@ -140,7 +140,7 @@ class PythonShard:
                     except (TypeError, ValueError, BufferError):
                         self._store(i, observation)
                 if info:
-                    report.infos[first + i] = own_info(info)
+                    extras.infos[first + i] = own_info(info)
         except _ResetFailed as failed:
             return self._fail(failed.args[0], first + i, "reset()", command == STEP_THEN_RESET)
         except BaseException as error:
@@ -193,7 +193,7 @@ class PythonShard:
             observation, info = split_reset(result, self.description.observation.space)
             self._store(i, observation)
             if info:
-                self._report.infos[self._block.start + i] = own_info(info)
+                self._extras.infos[self._block.start + i] = own_info(info)
         except BaseException as error:
             raise _ResetFailed(error) from None
 
