@@ -18,13 +18,15 @@ class Connection:
         link = socket.create_connection((host, port), seconds)
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket = link if tls is None else tls.wrap_socket(link, server_hostname=host)
+        self._response = _Response()
         self.reusable = True
 
     def exchange(self, request: bytes, seconds: float) -> Reply:
         if self._socket.gettimeout() != seconds:
             self._socket.settimeout(seconds)
         self._socket.sendall(request)
-        response = _Response()
+        response = self._response
+        response.begin()
         while not response.complete:
             response.feed(self._socket.recv(_READ_BYTES))
         self.reusable = response.keep_alive
@@ -35,13 +37,16 @@ class Connection:
 
 
 class _Response:
-    """The parser calls the `on_` methods."""
+    """Reads one reply after another. The parser calls the `on_` methods."""
 
     def __init__(self) -> None:
+        self._parser = httptools.HttpResponseParser(self)
+        self.begin()
+
+    def begin(self) -> None:
         self.status = 0
         self.body: list[bytes] = []
         self.complete = self.keep_alive = self._has_length = False
-        self._parser = httptools.HttpResponseParser(self)
 
     def feed(self, data: bytes) -> None:
         if not data:
@@ -53,8 +58,6 @@ class _Response:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             raise ConnectionError(f"the reply is not HTTP: {error}") from None
-        if self.complete:
-            del self._parser  # It refers back to this object.
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self._has_length |= name.lower() in (b"content-length", b"transfer-encoding")
