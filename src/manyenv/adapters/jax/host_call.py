@@ -146,5 +146,5 @@ def _stop_callbacks(pointer: int) -> None:
     ctypes.c_void_p.from_address(pointer).value = harmless.value
     for _ in range(_MOST_NAPS):
         time.sleep(_NAP_SECONDS)
-        if not any(map(_has_callback, sys._current_frames().values())):
+        if not any(map(_has_callback, sys._current_frames().values())):  # noqa: SLF001
             return
