@@ -1,10 +1,12 @@
 """Steps pools through random kills, hangs and exceptions, and checks every transition.
 
-Each episode shows its seed, and is replayed from that on an env that never fails.
+Each episode shows its seed, and is replayed from that on an env that never fails. Meanwhile
+signal handlers, forked children and second threads make calls of their own on the same pools.
 """
 
 import argparse
 import collections
+import contextlib
 import ctypes
 import itertools
 import logging
@@ -12,6 +14,7 @@ import os
 import random
 import signal
 import sys
+import threading
 import time
 
 import gymnasium
@@ -30,6 +33,7 @@ FAULTS = {
     "hang": lambda: time.sleep(1e6),
 }
 SIGNALS = {"kill": signal.SIGKILL, "stop": signal.SIGSTOP}
+INTRUDERS = ("handler", "fork", "thread")
 
 
 class Walk(gymnasium.Env):
@@ -39,10 +43,13 @@ class Walk(gymnasium.Env):
         {"episode": spaces.Discrete(2**62), "x": spaces.Box(-1e9, 1e9), "note": spaces.Text(20)}
     )
     action_space = spaces.Discrete(3)
-    armed = None
+    armed = trainer = None
 
     def arm(self, *fault):
         self.armed = fault
+
+    def signal_at_next_step(self, trainer):
+        self.trainer = trainer
 
     def pid(self):
         return os.getpid()
@@ -58,6 +65,8 @@ class Walk(gymnasium.Env):
 
     def step(self, action):
         self.x += self.rng.gauss() + int(action) - 1
+        if self.trainer:
+            os.kill(vars(self).pop("trainer"), signal.SIGUSR1)
         self._fail_if_due("step")
         self.steps += 1
         return self._observe(), self.x, abs(self.x) > 6, self.steps == 40, {"steps": self.steps}
@@ -156,19 +165,19 @@ class Run:
             self._reset(np.ones(NUM_ENVS, bool))
 
     def _reset(self, mask):
-        observations, _ = self.envs.reset(mask=mask)
+        observations, _ = self._patiently(self.envs.reset, mask=mask)
         for row in np.flatnonzero(mask):
             self._auditors[row].start(row_of(observations, row))
 
     def advance(self):
         if self._in_flight:
-            result = self.envs.recv()
+            result = self._patiently(self.envs.recv)
             rows = result[4]["env_id"]
             places = range(len(rows))
         else:
             self._actions = self._rng.integers(3, size=NUM_ENVS)
             mask = self._rng.random(NUM_ENVS) < 0.8 if self._rng.random() < 0.3 else None
-            result = self.envs.step(self._actions, mask)
+            result = self._patiently(self.envs.step, self._actions, mask)
             rows = places = range(NUM_ENVS) if mask is None else np.flatnonzero(mask)
         observations, *numbers, info = result
         for row, i in zip(rows, places, strict=True):
@@ -176,7 +185,7 @@ class Run:
             self._auditors[row].follow(self._actions[row], *outcome)
         if self._in_flight:
             self._actions[rows] = self._rng.integers(3, size=len(rows))
-            self.envs.send(self._actions[rows], rows)
+            self._patiently(self.envs.send, self._actions[rows], rows)
         elif self._mode == "Disabled":
             self._reset(np.array([auditor.ended for auditor in self._auditors]))
 
@@ -190,6 +199,65 @@ class Run:
                 self.envs.call("arm", kind, method, calls, env_ids=row)
         except manyenv.EnvError:
             self._tally["calls that met a fault"] += 1
+
+    @contextlib.contextmanager
+    def intruded_on(self, kind):
+        if kind == "thread":
+            over = threading.Event()
+            thread = threading.Thread(target=self._read_until, args=(over,))
+            thread.start()
+            try:
+                yield
+            finally:
+                over.set()
+                thread.join()
+            return
+        # The signal comes from inside an env's step, so no step of the handler's can be right.
+        intrude = self._step_out_of_turn if kind == "handler" else self._step_in_a_child
+        signal.signal(signal.SIGUSR1, lambda *_: intrude())
+        with contextlib.suppress(manyenv.EnvError):
+            self.envs.call("signal_at_next_step", os.getpid())
+        yield
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+
+    def _is_refused(self):
+        try:
+            self.envs.step(self._actions)
+        except RuntimeError as error:
+            return "is refused" in str(error)
+        return False
+
+    def _step_out_of_turn(self):
+        self._tally["handlers refused" if self._is_refused() else "intruders let in"] += 1
+
+    def _step_in_a_child(self):
+        if not (child := os.fork()):
+            refused = self._is_refused()
+            self.envs.close()
+            os._exit(not refused)
+        self._tally["intruders let in" if os.waitpid(child, 0)[1] else "children refused"] += 1
+
+    def _read_until(self, over):
+        """Each call is refused, or gets the trainer's next one refused."""
+        while not over.wait(0.001):
+            try:
+                right = self.envs.get_attr("action_space") == (Walk.action_space,) * NUM_ENVS
+                self._tally["threads' calls answered" if right else "intruders let in"] += 1
+            except manyenv.EnvError:
+                self._tally["calls that met a fault"] += 1
+            except RuntimeError as error:
+                refused = "another thread" in str(error)
+                self._tally["threads refused" if refused else "intruders let in"] += 1
+
+    def _patiently(self, call, *args, **kwargs):
+        """A refused call must have changed nothing, so it can be made again."""
+        while True:
+            try:
+                return call(*args, **kwargs)
+            except RuntimeError as error:
+                if "another thread" not in str(error):
+                    raise
+                time.sleep(0.0005)
 
 
 # The env, the autoreset mode and the batch size.
@@ -231,20 +299,24 @@ def soak(seconds, seed=0, rounds=None, steps_between=150):
     logging.getLogger("manyenv").addHandler(handler)
     runs = [Run(*settings, rng, tally) for settings in POOLS]
     kinds, footprints = itertools.cycle([*FAULTS, *SIGNALS]), []
+    on_signal = signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     began = time.monotonic()
     try:
         for turn, run in enumerate(itertools.cycle(runs)):
             if turn == rounds or time.monotonic() - began > seconds:
                 break
             run.inject(next(kinds))
-            for _ in range(steps_between):
-                started = time.monotonic()
-                run.advance()
-                longest = max(longest, time.monotonic() - started)
+            # Shifted at each cycle of the faults, so that every pair comes up.
+            with run.intruded_on(INTRUDERS[(turn + turn // 6) % len(INTRUDERS)]):
+                for _ in range(steps_between):
+                    started = time.monotonic()
+                    run.advance()
+                    longest = max(longest, time.monotonic() - started)
             footprints.append(footprint())
     finally:
         for run in runs:
             run.envs.close()
+        signal.signal(signal.SIGUSR1, on_signal)
         logging.getLogger("manyenv").removeHandler(handler)
     return tally, footprints[len(footprints) // 10], footprints[-1], longest
 
@@ -255,11 +327,12 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     tally, early, late, longest = soak(60 * arguments.minutes, arguments.seed)
-    for name, count in sorted({"wrong transitions": 0, **tally}.items()):
+    for name, count in sorted({"wrong transitions": 0, "intruders let in": 0, **tally}.items()):
         print(f"{name}: {count:,}")
     print(f"longest call: {longest:.1f} s\nafter a tenth of the run: {early}\nat the end: {late}")
     grew = late["MiB"] > early["MiB"] + 5 or late["descriptors"] > early["descriptors"] + 4
-    sys.exit(bool(tally["wrong transitions"] or grew or longest > LONGEST_CALL_SECONDS))
+    wrong = tally["wrong transitions"] or tally["intruders let in"]
+    sys.exit(bool(wrong or grew or longest > LONGEST_CALL_SECONDS))
 
 
 if __name__ == "__main__":

@@ -2,11 +2,14 @@
 
 import contextlib
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from support.calls import CALLS
 from support.envs import CompiledCounter, Counter
+from support.manual import code_of
 
 import manyenv
 
@@ -69,6 +72,28 @@ def test_snapshots_at_any_moment_are_exact_or_refused(make, backend, env):
         envs.restore(snapshot)
         (episode,) = [i["episode"] for *_, i in map(envs.step, [[1, 1]] * 4) if "episode" in i]
         assert (episode["l"].tolist(), episode["r"].tolist()) == ([3, 3], [63, 63])
+
+
+def test_the_manuals_way_to_checkpoint_survives_preemptions(make, tmp_path):
+    (code,) = code_of("concurrency", "python")
+    # It runs until it is signalled, and shows each step.
+    code = code.replace("range(1000)", "iter(int, 1)").replace(
+        "        if stopping:",
+        "        print(obs.tobytes().hex(), flush=True)\n        if stopping:",
+    )
+    shown = []
+    for steps in (30, 70, 5):
+        command = [sys.executable, "-c", code]
+        with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as run:
+            shown += [run.stdout.readline() for _ in range(steps)]
+            run.send_signal(signal.SIGTERM)
+            shown += run.stdout.readlines()
+        assert run.returncode == 0
+    envs = make("CartPole-v1", 8)
+    observations, _ = envs.reset(seed=0)
+    for line in shown:
+        observations, *_ = envs.step((observations[:, 2] > 0).astype(np.int64))
+        assert line.strip() == observations.tobytes().hex()
 
 
 def test_a_handlers_close_lets_the_step_finish(make):
