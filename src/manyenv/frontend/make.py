@@ -15,7 +15,7 @@ from manyenv.core.shard import CAPABILITIES, Source
 from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.compiling import require_compile_mode, start_fastest
 from manyenv.frontend.kwargs import PerEnv, read_env_kwargs, read_wrappers, refuse_unknown
-from manyenv.frontend.plan import Plan
+from manyenv.frontend.plan import ExecutorPlan
 from manyenv.frontend.request import Request
 from manyenv.pool.agents.statistics import AgentStatistics
 from manyenv.pool.engine import Engine

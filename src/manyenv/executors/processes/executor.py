@@ -10,7 +10,7 @@ from typing import Any
 from manyenv.core.buffers import Arrays, Column, ShardSpec, lay_out, memory_size
 from manyenv.core.errors import EnvError, EnvsLost
 from manyenv.core.machine import usable_cores
-from manyenv.core.shard import EVERY_ROW, Source, StepExtras, StepRequest
+from manyenv.core.shard import EVERY_ROW, OUTSIDE_ENVS, Source, StepExtras, StepRequest
 from manyenv.executors import encoding, global_random
 from manyenv.executors.deadline import Deadline
 from manyenv.executors.messages import Finished, Stream
@@ -139,9 +139,9 @@ class ProcessExecutor(WorkerExecutor):
                 self._discard_worker(worker, loss)
             raise
 
-    def run(self, order: StepRequest) -> Sequence[StepExtras]:
-        if order is not EVERY_ROW or self._inbound or self._dead or any(self._unanswered):
-            return super().run(order)
+    def run(self, request: StepRequest) -> Sequence[StepExtras]:
+        if request is not EVERY_ROW or self._inbound or self._dead or any(self._unanswered):
+            return super().run(request)
         doorbells, fence = self._doorbells, self._fence
         self.broken = True
         self._steps = step = self._steps + 1
@@ -160,7 +160,7 @@ class ProcessExecutor(WorkerExecutor):
             self._expect_answers()
             raise
         self._expect_answers()
-        return self._await_reports(list(range(self.num_workers)))
+        return self._await_extras(list(range(self.num_workers)))
 
     def _expect_answers(self) -> None:
         """Hand a step that was rung for over to the general bookkeeping."""
@@ -197,8 +197,8 @@ class ProcessExecutor(WorkerExecutor):
         if self._inbound and isinstance(message, StepRequest):
             objects = self._inbound.pack(self.blocks[worker])
         elif self._inbound and isinstance(message, Stream):
-            assert message.order.rows is not None
-            objects = self._inbound.pack(message.order.rows.tolist())
+            assert message.request.rows is not None
+            objects = self._inbound.pack(message.request.rows.tolist())
         return encoding.encode_message(message, objects)
 
     def _receive(self, wait: int) -> Iterable[tuple[int, Any]]:
@@ -269,7 +269,8 @@ class ProcessExecutor(WorkerExecutor):
             elif self._deadline and worker not in answering and self._is_busy(worker):
                 words = self._doorbells[worker]
                 progress = words[CURSOR], words[TICK], self._reads[worker], self._steps
-                starting = worker in self._starting and progress[0] < 0
+                row = progress[0]
+                starting = row == OUTSIDE_ENVS or (worker in self._starting and row < 0)
                 if self._deadline.has_passed(worker, progress, starting):
                     self._lose(worker, f"passed the timeout of {self._deadline.seconds:g} s")
 
