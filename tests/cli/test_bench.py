@@ -185,3 +185,12 @@ def test_the_code_for_a_file_in_another_folder_runs(command, project, run_script
     result = command("bench deeper/buried.py:Walk -n 1 --backend inline --seconds 0.05 --json")
     code = json.loads(result.stdout)["recommended"]["code"]
     assert run_script(f"import os; os.chdir({str(project)!r})\n{code}\nprint(envs.num_envs)") == "1"
+
+
+def test_compiling_is_tried_unasked(command):
+    report = json.loads(
+        command("bench mine:Walk -n 512 --backend threads --seconds 0.1 --json").stdout
+    )
+    (compiled,) = [each for each in report["results"] if each["settings"] == {"compile": True}]
+    assert compiled["steps_per_second"] > 0
+    assert report["not_compiled"] is None

@@ -6,7 +6,10 @@ import pytest
 def test_a_sound_env_passes(command):
     result = command("check mine:Walk --steps 10 --seed 5")
     assert (result.exit_code, result.stderr) == (0, "")
-    assert result.stdout == "mine:Walk passed: no fault in 10 steps from each of seeds 5 to 7.\n"
+    verdict, advice, trial, _ = result.stdout.splitlines()
+    assert verdict == "mine:Walk passed: no fault in 10 steps from each of seeds 5 to 7."
+    assert advice == "Use compile=True."
+    assert "equal to Python over 30 steps" in trial
 
 
 def test_a_fault_is_one_line(command):
@@ -35,3 +38,10 @@ def test_a_crash_shows_where(start):
     process = start("check mine:Walk -k habit=segfaults")
     assert re.search(r'mine.py", line \d+ in step', process.communicate()[1])
     assert process.returncode
+
+
+def test_an_env_that_cannot_be_compiled_still_passes(command):
+    result = command("check mine:Walk -k habit=prints --steps 2")
+    assert result.exit_code == 0
+    assert "Leave compile off: the env cannot be compiled" in result.stdout
+    assert re.search(r'mine.py", line \d+, in step\n +os.write', result.stdout)

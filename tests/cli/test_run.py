@@ -47,3 +47,9 @@ def test_video_says_what_it_needs_of_an_env(command, tmp_path):
     result = command(f"run mine:Walk --backend inline --video {tmp_path}")
     assert result.exit_code == 1
     assert result.stderr.startswith("Error: --video needs an env that takes render_mode=")
+
+
+def test_compile(command):
+    result = command("run mine:Walk -n 4 --steps 3 --compile")
+    assert result.exit_code == 0
+    assert "compiled Python" in result.stdout

@@ -14,6 +14,7 @@ from support.compare import assert_same, play
 from support.envs import NESTED, Counter, Echo, Scripted, Words, only_in, sleep_for
 from support.faults import Fragile
 from support.global_draws import assert_repeatable
+from support.plain_envs import Walk
 
 import manyenv
 
@@ -47,6 +48,11 @@ def lean(observations):
 def test_results_are_those_of_inline(make, env, settings):
     expected = play(make(env, 3, backend="inline", **settings), 30)
     assert_same(play(make(env, 3, **RAY, **settings), 30), expected)
+
+
+def test_a_compiled_env_gives_pythons_results(make):
+    expected = play(make(Walk, 3, backend="inline"), 30)
+    assert_same(play(make(Walk, 3, compile=True, **RAY), 30), expected)
 
 
 def test_masks_and_snapshots_across_backends(make):

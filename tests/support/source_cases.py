@@ -14,6 +14,7 @@ from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.kwargs import read_env_kwargs
 from manyenv.frontend.request import FactoryFor, Request
 from manyenv.sources.multi_agent.source import MultiAgentSource
+from manyenv.sources.native.source import NativeSource
 from support import simulators
 from support.agents import Knockout, Visitors
 from support.batches import Climb, Climbs
@@ -53,6 +54,7 @@ CASES = {
     "Python with objects": lambda: chosen(
         Echo, space=spaces.Dict(word=spaces.Text(4), tree=NESTED)
     ),
+    "compiled Python": lambda: NativeSource(CASES["Python"]()),
     "parallel agents": lambda: chosen(FactoryFor(WITH_STATE, Visitors)),
     "turn-based agents": lambda: chosen(FactoryFor(WITH_STATE, Knockout)),
     "compiled": lambda: chosen(CompiledDrift, pace=manyenv.PerEnv([1.0, 2.0, 3.0, 4.0])),

@@ -105,7 +105,9 @@ def make(
     options, restarts = backend_options or {}, on_error == "restart"
 
     def start(source: Source) -> Engine:
-        plan = Plan(source, backend, num_envs, num_workers, batch_size, options, timeout, restarts)
+        plan = ExecutorPlan(
+            source, backend, num_envs, num_workers, batch_size, options, timeout, restarts
+        )
         return _start(plan, mode, copy, episode_stats, required)
 
     engine = start_fastest(source, compile, bool(options), start)
@@ -116,7 +118,11 @@ def make(
 
 
 def _start(
-    plan: Plan, mode: AutoresetMode, copy: bool, episode_stats: bool, required: frozenset[str]
+    plan: ExecutorPlan,
+    mode: AutoresetMode,
+    copy: bool,
+    episode_stats: bool,
+    required: frozenset[str],
 ) -> Engine:
     source = plan.source
     executor, description = plan.start()

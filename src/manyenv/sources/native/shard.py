@@ -73,15 +73,15 @@ class NativeShard:
             )
         self._closers.callback(self._stepper.close)
 
-    def run(self, order: StepRequest) -> StepExtras | None:
-        if order is not EVERY_ROW and self._resets_every_row(order):
+    def run(self, request: StepRequest) -> StepExtras | None:
+        if request is not EVERY_ROW and self._resets_every_row(request):
             # Storing a row checks the globals and shared objects that were compiled as constants.
             self._change(self._block[:1])
         if self._in_python:
             self._leave_python()
             if self._given_up:
-                return self._run_in_python(order)
-        extras = self._stepper.run(order, self._run_in_python)
+                return self._run_in_python(request)
+        extras = self._stepper.run(request, self._run_in_python)
         if extras is not None and extras.losses and not self._placement.tolerant:
             first = extras.losses[0]
             raise EnvError(str(first), first.env_id) from first.__cause__

@@ -64,7 +64,7 @@ class PythonShard:
         self._truncations = buffers.truncated.data.cast("B")
         self._no_flags = bytes(len(self.envs))
         self._places = list(range(len(self.envs)))
-        self._report = StepExtras()
+        self._extras = StepExtras()
         self._views: list[Any] | None = None
         if layout.is_array and len(layout.leaves[0].shape) == 1:
             self._views = [row.data for row in buffers.observations[0]]
@@ -106,7 +106,7 @@ class PythonShard:
         self, work: Iterator[tuple[int, int, Any]], options: dict[str, Any] | None
     ) -> EnvsLost | None:
         envs, cursor, rewards, first = self.envs, self._cursor, self._rewards, self._block.start
-        views, report = self._views, self._report
+        views, extras = self._views, self._extras
         i = command = 0
         # Written for speed: a cheap env takes only a few microseconds itself.
         try:
