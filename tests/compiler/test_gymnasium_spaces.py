@@ -24,7 +24,7 @@ def test_seeding():
         rng, used = seeding.np_random(seed)
         return rng.random(), used, seeding.np_random()[1] != seeding.np_random()[1]
 
-    assert_same(draw, (0,), (2**40,), (-1,), (np.int64(3),), native=True)
+    assert_same(draw, (0,), (2**40,), (-1,), (np.int64(3),))
 
 
 @pytest.mark.parametrize("make", SPACES.values(), ids=SPACES)
@@ -35,7 +35,7 @@ def test_samples_and_their_flat_forms(make):
         flat = spaces.flatten(space, sample)
         return sample, sample in space, flat, spaces.unflatten(space, flat), spaces.flatdim(space)
 
-    assert_same(draw, (make(), 0), (make(), 1), native=True)
+    assert_same(draw, (make(), 0), (make(), 1))
 
 
 def test_masked_samples():
@@ -62,4 +62,4 @@ def test_contains():
             (np.array([1, n]) in PAIR, [n, 0] in PAIR, point in PAIR),
         )
 
-    assert_same(contains, (0, 1.0), (1, -1.5), (3, np.nan), (4, 0.0), native=True)
+    assert_same(contains, (0, 1.0), (1, -1.5), (3, np.nan), (4, 0.0))

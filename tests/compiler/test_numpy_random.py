@@ -26,7 +26,7 @@ def test_bit_generators(name):
         rng = np.random.Generator(cls(seed))
         return rng.integers(10, size=3), rng.random(700), rng.integers(2**40), rng.normal(size=50)
 
-    assert_same(draw, *SEEDS, (2**63 - 1,), (-1,), native=True)
+    assert_same(draw, *SEEDS, (2**63 - 1,), (-1,))
 
 
 def test_seed_sequences():
@@ -42,7 +42,7 @@ def test_seed_sequences():
             np.random.default_rng(2**100 + 7).random(),
         )
 
-    assert_same(draw, (0, [1]), (200, [2**40, 0, 3, 4, 5]), (7, [-1, 2]), native=True)
+    assert_same(draw, (0, [1]), (200, [2**40, 0, 3, 4, 5]), (7, [-1, 2]))
 
 
 def test_a_generator_with_no_seed_never_repeats():
@@ -52,7 +52,7 @@ def test_a_generator_with_no_seed_never_repeats():
             np.random.RandomState().rand() != np.random.RandomState().rand(),
         )
 
-    assert_same(differ, *SEEDS, native=True)
+    assert_same(differ, *SEEDS)
 
 
 @both_kinds
@@ -63,7 +63,7 @@ def test_a_generator_that_the_env_already_holds(make):
 
     fresh, used = make(1), make(2)
     used.normal(), integers_of(used)(9)
-    assert_same(draw, (fresh,), (used,), native=True)
+    assert_same(draw, (fresh,), (used,))
 
 
 def test_seeding_a_random_state():
@@ -83,7 +83,7 @@ def test_seeding_a_random_state():
             np.random.RandomState(np.random.PCG64(seed)).rand(),
         )
 
-    assert_same(draw, *SEEDS, (2**32,), (-1,), native=True)
+    assert_same(draw, *SEEDS, (2**32,), (-1,))
 
 
 @both_kinds
@@ -94,7 +94,7 @@ def test_integers_in_every_range(make):
 
     ends = [(0, 1), (-3, 4), (0, 2**31 + 1), (0, 2**32), (1, 2**32), (-1, 2**32), (-5, 2**62 + 9)]
     ends += [(-(2**63), 2**63 - 1), (5, 5), (0, 0), (-9, -2)]
-    assert_same(draw, *((seed, *pair) for seed, pair in enumerate(ends)), native=True)
+    assert_same(draw, *((seed, *pair) for seed, pair in enumerate(ends)))
 
 
 @both_kinds
@@ -110,7 +110,7 @@ def test_integers_of_every_dtype(make):
             (integers(1.5, high + 0.5), integers(np.array(high)), rng.random()),
         )
 
-    assert_same(draw, (0, 7), (1, 130), (2, 256), (3, 257), (4, 3), native=True)
+    assert_same(draw, (0, 7), (1, 130), (2, 256), (3, 257), (4, 3))
 
 
 def test_what_only_a_generator_has():
@@ -127,7 +127,7 @@ def test_what_only_a_generator_has():
             (rng.choice(9, n, replace=False, shuffle=False), rng.random()),
         )
 
-    assert_same(draw, (0, 3), (1, 8), (2, 2), native=True)
+    assert_same(draw, (0, 3), (1, 8), (2, 2))
 
 
 @both_kinds
@@ -144,7 +144,7 @@ def test_continuous_distributions(make):
         )
 
     parameters = [(0.3, 0.6), (1.0, 1.0), (7.5, 2.0), (1e-3, 1e-3), (0.0, 1.0), (2.0, -1.0)]
-    assert_same(draw, *((seed, *pair) for seed, pair in enumerate(parameters)), native=True)
+    assert_same(draw, *((seed, *pair) for seed, pair in enumerate(parameters)))
 
 
 @both_kinds
@@ -156,7 +156,7 @@ def test_discrete_distributions(make):
 
     parameters = [(10, 0.3), (0, 0.5), (200, 0.9), (100, 0.5), (10**4, 0.2), (10**7, 0.7), (5, 1.0)]
     parameters += [(3, 0.0), (-1, 0.5), (3, 1.5), (3, np.nan)]
-    assert_same(draw, *((seed, *pair) for seed, pair in enumerate(parameters)), native=True)
+    assert_same(draw, *((seed, *pair) for seed, pair in enumerate(parameters)))
 
 
 @both_kinds
@@ -171,7 +171,7 @@ def test_parameters_that_are_arrays(make):
 
     arrays = [[0.1, 3], [20, 0], [1, -1], [1, np.inf]]
     cases = ((seed, np.array(x, np.float32), seed + 1) for seed, x in enumerate(arrays))
-    assert_same(draw, *cases, native=True)
+    assert_same(draw, *cases)
 
 
 @both_kinds
@@ -181,7 +181,7 @@ def test_choice_of_indices(make):
         return rng.choice(n), rng.choice(n, (k, 2)), rng.choice(n, k, replace=False), rng.random()
 
     sizes = [(1, 1), (9, 9), (60, 25), (20_000, 30), (20_000, 500), (3, 4), (0, 1), (5, 0)]
-    assert_same(draw, *((seed, *pair) for seed, pair in enumerate(sizes)), native=True)
+    assert_same(draw, *((seed, *pair) for seed, pair in enumerate(sizes)))
 
 
 @both_kinds
@@ -193,7 +193,7 @@ def test_choice_with_probabilities(make):
 
     weights = [[0.1, 0.2, 0.3, 0.4], [0.9, 0.0, 0.05, 0.05], [0.5, 0.5, 0.0, 0.0], [0.5, 0.5]]
     weights += [[0.3] * 4, [1.5, -0.5, 0.0, 0.0], [np.nan, 1.0, 0.0, 0.0]]
-    assert_same(draw, *enumerate(weights), native=True)
+    assert_same(draw, *enumerate(weights))
 
 
 class Suit(enum.Enum):
@@ -217,7 +217,7 @@ def test_choice_of_items(make):
             (rng.choice(list(Suit)), rng.choice(list(Rank)), rng.random()),
         )
 
-    assert_same(draw, (0, [4, 5, 6]), (1, [9]), (2, [1, 2]), (3, []), native=True)
+    assert_same(draw, (0, [4, 5, 6]), (1, [9]), (2, [1, 2]), (3, []))
 
 
 @both_kinds
@@ -231,7 +231,7 @@ def test_shuffles(make):
         return rng.permutation(len(items)), rng.permutation(grid), rng.permutation([3, 1, 2])
 
     cases = [(n, [(i, "card") for i in range(n)], np.arange(2.0 * n).reshape(n, 2)) for n in (1, 7)]
-    assert_same(draw, *cases, native=True)
+    assert_same(draw, *cases)
 
 
 @both_kinds
@@ -242,7 +242,7 @@ def test_a_draw_with_no_model_continues_the_stream(make):
         pair = rng.multivariate_normal([0.0, good], np.eye(2), size=3)
         return before, rng.hypergeometric(good, 5, 4), pair, rng.normal(), integers_of(rng)(5)
 
-    assert_same(draw, (0, 3), (1, 9), (2, -1))
+    assert_same(draw, (0, 3), (1, 9), (2, -1), native=False)
 
 
 def test_a_draw_into_an_array_is_refused():
@@ -270,7 +270,7 @@ def test_scipy_distributions(make):
             (stats.randint.rvs(2, 9, **on), stats.norm.rvs(random_state=seed)),
         )
 
-    assert_same(draw, (0, 4.5), (1, 20.0), (2, 0.0), (3, -1.0), native=True)
+    assert_same(draw, (0, 4.5), (1, 20.0), (2, 0.0), (3, -1.0))
 
 
 def test_a_scipy_distribution_with_no_model():
@@ -279,4 +279,4 @@ def test_a_scipy_distribution_with_no_model():
         bounded = stats.truncnorm.rvs(0, 2, loc=x, random_state=rng)
         return bounded, stats.norm.rvs([x, 1.0], random_state=rng), rng.random()
 
-    assert_same(draw, (0, 4.5), (1, 20.0))
+    assert_same(draw, (0, 4.5), (1, 20.0), native=False)

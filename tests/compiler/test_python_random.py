@@ -14,7 +14,7 @@ def test_seeds_and_raw_bits():
         return first, rng.random(), random.Random().random() != random.Random().random()
 
     cases = (0, 0), (1, 1), (-7, 31), (2**32, 33), (2**63 - 1, 63), (5, -1)
-    assert_same(draw, *cases, native=True)
+    assert_same(draw, *cases)
 
 
 def test_integers_and_sequences():
@@ -28,7 +28,7 @@ def test_integers_and_sequences():
             (rng.choices((1, 2, 3), weights=[n, 0.5, 2], k=4), rng.random()),
         )
 
-    assert_same(draw, (0, [4, 5, 6]), (1, list(range(30))), (2, [1]), (3, []), native=True)
+    assert_same(draw, (0, [4, 5, 6]), (1, list(range(30))), (2, [1]), (3, []))
 
 
 def test_distributions():
@@ -41,7 +41,7 @@ def test_distributions():
             (rng.paretovariate(a), rng.weibullvariate(a, 2), rng.random()),
         )
 
-    assert_same(draw, (0, 0.5), (1, 1.0), (2, 6.0), (3, -1.0), native=True)
+    assert_same(draw, (0, 0.5), (1, 1.0), (2, 6.0), (3, -1.0))
 
 
 def test_copies_and_saved_states():
@@ -53,7 +53,7 @@ def test_copies_and_saved_states():
 
     used = random.Random(2)
     used.gauss(0, 1)
-    assert_same(draw, (random.Random(1),), (used,), native=True)
+    assert_same(draw, (random.Random(1),), (used,))
 
 
 def test_bits_that_do_not_fit_are_refused():
