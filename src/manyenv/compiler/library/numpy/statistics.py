@@ -98,3 +98,22 @@ def median(a: Any, axis: Any = None) -> Any:
     if a.dtype.kind == "f" and size > 0 and ordered[-1] != ordered[-1]:
         return ordered[-1]
     return mean(ordered[(size - 1) // 2 : size // 2 + 1])
+
+
+def _without_nan(a: Any, replacement: Any) -> Any:
+    return np.nan_to_num(a, True, replacement, np.inf, -np.inf)
+
+
+@models(np.nansum)
+@takes_array
+def nansum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
+    return np.sum(_without_nan(a, 0), axis, dtype, keepdims=keepdims)
+
+
+@models(np.nanmean)
+@takes_array
+def nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    if a.dtype.kind != "f":
+        return mean(a, axis, keepdims=keepdims)
+    total, count = nansum(a, axis, keepdims=keepdims), np.sum(a == a, axis, keepdims=keepdims)
+    return (total / count).astype(a.dtype)
