@@ -8,11 +8,13 @@ import numpy as np
 from manyenv.compiler.library.primitives import (
     allocate,
     array_at,
+    assume_reached,
     call_out_like,
     cases,
     cast,
     indices,
     load,
+    reached,
     read,
     store,
     unrolled,
@@ -57,6 +59,8 @@ def _run_row(row: Row, plan: Plan, number: int, table: int) -> None:
     place = number - word(table, words.FIRST_ROW)
     command = cast(read(word(table, words.COMMANDS) + place, np.uint8), int)
     if command in (STEP, STEP_THEN_RESET):
+        # A pool steps no row that has not been reset.
+        assume_reached("reset")
         result = row.env.step(_action(plan.action, table, place))
         observation, reward, terminated, truncated, info = five_values(result)
         reward = _number(reward, "reward")
@@ -85,6 +89,7 @@ def _run_row(row: Row, plan: Plan, number: int, table: int) -> None:
             raise LeftToPython
         row.seed_streams(seed)
     result = row.env.reset(seed=seed, options=None)
+    reached("reset")
     observation, info = split_reset(result, row.env.observation_space)
     write_observation(plan.observation, observation, word(table, words.CURRENT), place)
     write_info(info, word(table, words.CURRENT), place)
