@@ -114,7 +114,7 @@ def _evaluate(
         check = MoveCheck(engine, loan, _USER)
         try:
             evaluator = _Evaluator(engine, check, seeds, cap)
-            while evaluator.playing.any():
+            while not evaluator.is_done:
                 if not recurrent:
                     actions = policy(evaluator.observations)
                 else:
@@ -195,7 +195,7 @@ class _Evaluator:
     def step(self, actions: Any) -> int:
         """Returns how many episodes this step finished."""
         engine, playing = self._engine, self.playing
-        mask = playing if self._can_rest and not playing.all() else None
+        mask = playing if self._some_rest else None
         self.observations, _, terminated, truncated, info = engine.step(actions, mask)
         if engine.description.agents:
             ended = info["episode_over"]
@@ -205,7 +205,7 @@ class _Evaluator:
         self._check.after_own_move()
         self._lengths += 1
         over = ended if self._cap is None else ended | (playing & (self._lengths >= self._cap))
-        if not over.any():
+        if not np.count_nonzero(over):
             self.starts = over
             return 0
         finished = over & playing
@@ -228,11 +228,13 @@ class _Evaluator:
         self._episode[rows] = self._dealt + np.arange(len(rows))
         self._dealt += len(rows)
         self.playing = self._episode != _IDLE
+        count = np.count_nonzero(self.playing)
+        self.is_done, self._some_rest = not count, self._can_rest and count < len(self.playing)
 
     def _start(self, rows: np.ndarray) -> None:
         self.starts = rows
         self._returns[rows] = self._lengths[rows] = 0
-        if rows.any() and self.playing.any():
+        if np.count_nonzero(rows) and not self.is_done:
             seeds = self.result.seeds[self._episode]
             self.observations, _ = self._engine.reset(seed=seeds, mask=rows)
             self._check.after_own_move()

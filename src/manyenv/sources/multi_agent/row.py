@@ -22,6 +22,11 @@ def bytes_of(array: np.ndarray) -> Any:
     return array.reshape(-1).view(np.uint8).data
 
 
+def copy_pair(target: np.ndarray, source: np.ndarray) -> tuple[Any, Any]:
+    """The two in the form in which `target[:] = source` is quickest."""
+    return (target, source) if source.dtype.hasobject else (bytes_of(target), bytes_of(source))
+
+
 class _Slot:
     """Where one agent's observation or move goes, or the state."""
 
@@ -42,7 +47,10 @@ class _Slot:
         self._put(self._layout.conform(value))
 
     def write_checked(self, value: Any) -> None:
-        self._put([value] if self._layout.is_array else self._layout.split(value))
+        if self._layout.is_array:
+            self._arrays[0][0] = value
+        else:
+            self._put(self._layout.split(value))
 
     def blank(self) -> None:
         self._put(self._blanks)
@@ -72,7 +80,12 @@ class AgentRow:
             for name, c in spec.columns().items()
             if c.role is Role.CURRENT
         }
-        self.flags: Arrays = {name: np.zeros((1, len(agents)), np.bool_) for name in FLAGS}
+        # These begin each step afresh, so they share their memory, and one copy sets them all.
+        marks = np.zeros((2 + len(FLAGS), 1, len(agents)), np.bool_)
+        self.current["alive"], self.current["active"], *flags = marks
+        self.flags: Arrays = dict(zip(FLAGS, flags, strict=True))
+        self._marks, self._no_marks = bytes_of(marks), bytes(marks.size)
+        self._all_going_on = (b"\1" * 3 * len(agents)).ljust(marks.size, b"\0")
         self._tables = tables = AgentBuffers(agents, self.current | self.flags)
         self.rewards = np.zeros(len(agents))
         self.has_stepped = False
@@ -82,10 +95,10 @@ class AgentRow:
         )
         self.reward_view: Any = self.rewards.data
         self._no_rewards = np.zeros(len(agents)).data
-        self._nobody, self._everybody = bytes(len(agents)), b"\1" * len(agents)
         self._observed, self._has_mask = bytes_of(tables.observed), bytes_of(tables.has_mask)
         self._slots = _slots(agents.observations, agents.observation_leaves, tables.observations)
-        if agents.turn_based:
+        if tables.has_move is not None:
+            self._has_move = bytes_of(tables.has_move)
             self._moves = _slots(agents.actions, agents.action_leaves, tables.moves)
         self._state = _Slot(agents.state, tables.state) if agents.state else None
         self._forbidden = [mask and tables.forbidden[0, mask] for mask in agents.masks]
@@ -94,6 +107,9 @@ class AgentRow:
             for layout, forbidden in zip(agents.observations, self._forbidden, strict=True)
         ]
         self._views: ByAgent | None = None
+        for slot in self._slots:
+            slot.blank()
+        self._blank_row = [copy_pair(array, array.copy()) for array in self.current.values()]
 
     def observations(self) -> ByAgent:
         """By agent. Its arrays are views, which the next step writes over."""
@@ -110,17 +126,14 @@ class AgentRow:
         """Before a reset."""
         self.next_step([])
         self.has_stepped = False
-        for array in self.current.values():
-            array[0] = None if array.dtype.hasobject else 0
-        for slot in self._slots:
-            slot.blank()
+        for target, blank in self._blank_row:
+            target[:] = blank
 
     def next_step(self, departed: list[int]) -> None:
         """Before a step. The agents `departed` have had their last observation."""
         self.has_stepped = True
         self.reward_view[:] = self._no_rewards
-        self.alive[:] = self.active[:] = self._nobody
-        self.valid[:] = self.terminated[:] = self.truncated[:] = self._nobody
+        self._marks[:] = self._no_marks
         for number in departed:
             self._slots[number].blank()
             self._observed[number] = False
@@ -138,12 +151,12 @@ class AgentRow:
             self._write_mask(number, None)
 
     def note_move(self, number: int, action: Any) -> None:
-        assert self._tables.has_move is not None
         self._moves[number].write_checked(action)
-        self._tables.has_move[0, number] = True
+        self._has_move[number] = True
 
     def mark_all_going_on(self) -> None:
-        self.alive[:] = self.active[:] = self.valid[:] = self._everybody
+        """Every agent is alive, active and valid."""
+        self._marks[:] = self._all_going_on
 
     def read_reward(self, number: int, reward: Any) -> float:
         if isinstance(reward, float):

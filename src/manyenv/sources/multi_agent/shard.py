@@ -7,7 +7,7 @@ import gymnasium
 from manyenv.core.buffers import Arrays, ShardSpec
 from manyenv.core.shard import StepExtras, StepRequest
 from manyenv.sources.multi_agent.bridge import Bridge
-from manyenv.sources.multi_agent.row import FLAGS, AgentRow, bytes_of
+from manyenv.sources.multi_agent.row import FLAGS, AgentRow, copy_pair
 from manyenv.sources.python.shard import PythonShard
 
 
@@ -30,6 +30,8 @@ class MultiAgentShard(PythonShard):
 
     def run(self, request: StepRequest) -> StepExtras | None:
         rows: Any = ... if request.rows is None else request.rows - self._block.start
+        if request.rows is not None and len(rows) == 1:
+            rows = rows.item()  # As in first-ready use, where indexing by an array is slow.
         for flags in self._flags:
             flags[rows] = False
         return super().run(request)
@@ -57,8 +59,7 @@ class _Copier:
 
     def __init__(self, row: AgentRow, current: Arrays, flags: list[Any], i: int) -> None:
         def pair(buffer: Any, array: Any) -> tuple[Any, Any]:
-            target = buffer[i : i + 1]
-            return (target, array) if array.dtype.hasobject else (bytes_of(target), bytes_of(array))
+            return copy_pair(buffer[i : i + 1], array)
 
         self.row = row
         # A same-step reset must leave the flags of the step before it.

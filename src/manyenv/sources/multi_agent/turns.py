@@ -37,7 +37,7 @@ class TurnBridge(Bridge):
                 number = self._number(agent)
                 self._take_turn(number, env.last(), infos, False)
                 # Nor can it report a reward.
-                self._memory["owed"][number], row.rewards[number] = float(row.rewards[number]), 0
+                self._memory["owed"][number], row.reward_view[number] = row.reward_view[number], 0.0
         row.show_state(env)
         self._mark_players()
         return infos
@@ -80,7 +80,7 @@ class TurnBridge(Bridge):
         row.show(number, observation, info)
         # The env may change it in the dead steps that follow.
         infos[self._agents.ids[number]] = own_copy(info)
-        row.rewards[number] = row.read_reward(number, reward) + memory["owed"][number]
+        row.reward_view[number] = row.read_reward(number, reward) + memory["owed"][number]
         row.valid[number] = memory["acted"][number]
         memory["acted"][number], memory["owed"][number] = False, 0.0
         terminated, truncated = row.read_flags(number, terminated, truncated)
