@@ -130,3 +130,15 @@ def test_recording_can_start_again_after_a_stop(make, tmp_path):
     envs.step([1])
     envs.close()
     assert (first.paths, [heights(path) for path in second.paths]) == ([], [[0, 2]])
+
+
+def test_a_policy_may_stop_a_recording(make, tmp_path):
+    envs = make("CartPole-v1", 1, render_mode="rgb_array")
+    recorder = manyenv.record_video(envs, tmp_path)
+
+    def policy(observations):
+        recorder.stop()
+        return [0]
+
+    assert manyenv.collect(envs, policy, 3).valid.all()
+    assert len(recorder.paths) == 1

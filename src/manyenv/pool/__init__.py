@@ -1,1 +1,1 @@
-"""The vector env that users hold: seeds, masks, reset policy and rows in flight."""
+"""The engine, with its stages, runners and snapshots, and the vector env that users hold."""

@@ -166,12 +166,17 @@ class Engine:
     def require_open(self, what: str = "the call") -> None:
         self._guard.require_usable(what)
 
+    def require_unowned(self, user: str) -> None:
+        if self.owner not in (None, user):
+            # It would change the autoreset mode, and the first would misread every ending.
+            raise RuntimeError(f"{self.owner} owns this pool: make another for {user}")
+
     # Moves.
 
     def reset(
         self, *, seed: Seed = None, options: Any = None, mask: Any = None
     ) -> tuple[Any, Info]:
-        results = self.exclusively("reset()", self._driver.reset, seed, options, mask)
+        results = self._move("reset()", self._driver.reset, seed, options, mask)
         if self._loan and mask is not None:
             rows = read_mask(mask, self.num_envs, self.description.device)
             if not self.ops.may_have(rows):
@@ -179,7 +184,7 @@ class Engine:
         return results
 
     def step(self, actions: Any, mask: Any = None) -> Step:
-        # `exclusively`, written out: its calls would cost a small pool a tenth of its speed.
+        # `_move`, written out: its calls would cost a small pool a tenth of its speed.
         guard, thread = self._guard, get_ident()
         try:
             del guard.free
@@ -188,7 +193,7 @@ class Engine:
         try:
             guard.thread = thread
             if self._loan:
-                self._loan.admit("step()")
+                self._loan.admit_move("step()")
             return self._driver.step(actions, mask)
         except BaseException:
             self._close_if_broken()
@@ -199,25 +204,25 @@ class Engine:
                 guard.finish_closing()
 
     def async_reset(self, seed: Seed = None, *, options: Any = None, mask: Any = None) -> None:
-        self.exclusively("async_reset()", self._driver.async_reset, seed, options, mask)
+        self._move("async_reset()", self._driver.async_reset, seed, options, mask)
 
     def send(self, actions: Any, env_ids: Any = None) -> None:
-        self.exclusively("send()", self._driver.send, actions, env_ids)
+        self._move("send()", self._driver.send, actions, env_ids)
 
     def recv(self) -> Step:
-        return self.exclusively("recv()", self._driver.recv, self.batch_size)
+        return self._move("recv()", self._driver.recv, self.batch_size)
 
     def recv_ready(self, timeout: float | None, own_infos: dict[int, Info]) -> Step | None:
         """`recv` for every row that is ready. None if none is in flight, or none is in time.
 
         The infos that envs gave one by one are not batched, but put in `own_infos` by row.
         """
-        return self.exclusively("recv()", self._driver.recv_ready, timeout, own_infos)
+        return self._move("recv()", self._driver.recv_ready, timeout, own_infos)
 
     def end_episodes(self, reason: str) -> None:
         """Every row will need a reset. `reason` follows "env 0" in the error if it has none."""
         if not self.closed:
-            self.exclusively("ending the episodes", self._driver.drop_work, reason)
+            self._move("ending the episodes", self._driver.drop_work, reason)
 
     # Reaching the envs.
 
@@ -226,18 +231,22 @@ class Engine:
         self.catch_up(what)
         return self._guard.run(what, self._with_runner, lambda runner: runner.access(request))
 
-    def exclusively(self, what: str, work: Callable[..., T], *arguments: Any) -> T:
-        """Run `work(*arguments)` as one call. It may use what does not move or reach the envs."""
-        return self._guard.run(what, self._unless_lent, what, work, arguments)
+    def exclusively(self, what: str, work: Callable[[], T]) -> T:
+        """Run `work` as one call. It may use what does not move or reach the envs."""
+        return self._guard.run(what, work)
 
-    def run_idle(self, what: str, work: Callable[[Runner], T]) -> T:
+    def run_idle(self, what: str, work: Callable[[Runner], T], restores: bool = False) -> T:
         """Run `work(runner)` as one call, with no row in flight and every worker idle."""
 
         def when_idle() -> T:
+            if self._loan and restores:
+                self._loan.admit_move(what, restores)
+            elif self._loan:
+                self._loan.admit(what)
             self._driver.in_flight.require_idle(what)
             return self._with_runner(work)
 
-        return self.exclusively(what, when_idle)
+        return self._guard.run(what, when_idle)
 
     def recover(self, error: BaseException) -> None:
         """Within a call: some envs moved and their results are lost, so no episode may go on."""
@@ -266,8 +275,13 @@ class Engine:
         the last observation of each row that ended, and the current one of every other row.
         Without `env_infos`, steps need not batch the envs' own infos.
         """
-        self.exclusively(user, self._driver.change_mode, user, mode, dense_finals, env_infos)
-        self.owner = user
+
+        def take() -> None:
+            self.require_unowned(user)
+            self._driver.change_mode(user, mode, dense_finals, env_infos)
+            self.owner = user
+
+        self._move(user, take)
 
     @contextmanager
     def borrowed(
@@ -283,7 +297,7 @@ class Engine:
             self._loan = loan
             return before
 
-        outer, *settings = self.exclusively(user, lend)
+        outer, *settings = self._move(user, lend)
         try:
             yield loan
         finally:
@@ -326,8 +340,6 @@ class Engine:
             self._before_close()
         self._guard.close(self._release)
 
-    # The rest runs under the guard.
-
     def _extend(self, user: str, change: Callable[[], T]) -> T:
         def when_free() -> T:
             self._driver.in_flight.require_idle(user)
@@ -335,11 +347,14 @@ class Engine:
                 raise RuntimeError(f"call {user} before {self.owner}, which owns the pool")
             return change()
 
-        return self.exclusively(user, when_free)
+        return self._move(user, when_free)
+
+    def _move(self, what: str, work: Callable[..., T], *arguments: Any) -> T:
+        return self._guard.run(what, self._unless_lent, what, work, arguments)
 
     def _unless_lent(self, what: str, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
         if self._loan:
-            self._loan.admit(what)
+            self._loan.admit_move(what)
         try:
             return work(*arguments)
         except BaseException:
@@ -364,9 +379,9 @@ class Engine:
 
     def _release(self) -> None:
         self._released = True
-        self._finalizer.detach()
-        self._driver.release()
-        self._closers.close()
+        with self._closers:
+            self._finalizer.detach()
+            self._driver.release()
         try:
             self.ops.raise_faults()
         except Exception as error:

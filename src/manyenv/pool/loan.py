@@ -23,9 +23,11 @@ class Loan:
                 f"{what} is refused: another thread is running collect() or evaluate() on the "
                 "pool. Give each thread a pool of its own."
             )
-        if what != "snapshot()":
-            self.moves += 1
-            self._was_displaced, self.displaced = self.displaced, what != "restore()"
+
+    def admit_move(self, what: str, restores: bool = False) -> None:
+        self.admit(what)
+        self.moves += 1
+        self._was_displaced, self.displaced = self.displaced, not restores
 
     def note_nothing_moved(self) -> None:
         """The latest call is a reset of no rows, by which a caller asks for the info."""

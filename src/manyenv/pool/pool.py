@@ -192,9 +192,8 @@ def engine_of(envs: Any, user: str, owns: bool = True) -> Engine:
         raise TypeError(f"{user} takes a pool from manyenv.make, got {envs!r:.80}.{hint}")
     engine = envs._engine  # noqa: SLF001
     engine.require_open(user)
-    if owns and engine.owner not in (None, user):
-        # It would change the autoreset mode, and the first would misread every ending.
-        raise RuntimeError(f"{engine.owner} owns this pool: make another for {user}")
+    if owns:
+        engine.require_unowned(user)
     return engine
 
 

@@ -45,7 +45,7 @@ def restore(engine: Engine, snapshot: Snapshot, env_ids: Any, registered: bool) 
     elif order is not None:
         snapshot = snapshot[order]
     contents = contents_of(snapshot)
-    return engine.run_idle("restore()", lambda runner: _load(engine, runner, rows, contents))
+    return engine.run_idle("restore()", lambda r: _load(engine, r, rows, contents), restores=True)
 
 
 def _begin(engine: Engine, env_ids: Any, what: str) -> tuple[np.ndarray, np.ndarray | None]:

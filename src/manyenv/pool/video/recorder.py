@@ -38,7 +38,7 @@ class Recorder:
         """Finish the videos under way, and record no more. Closing the pool does so too."""
         engine = self._engine()
         if engine and not engine.closed and (runner := engine.find(VideoRunner)):
-            engine.exclusively("stop()", runner.stop, self._sinks)
+            engine.exclusively("stop()", lambda: runner.stop(self._sinks))
 
 
 def record_video(
