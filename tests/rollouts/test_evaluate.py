@@ -127,3 +127,9 @@ def test_mistakes_are_named(make):
     inner = gymnasium.make_vec("CartPole-v1", 2, vectorization_mode="vector_entry_point")
     with pytest.raises(ValueError, match=r"evaluate\(\) needs the capability 'masked_reset'"):
         manyenv.evaluate(make(inner), policy, 1)
+
+
+@pytest.mark.parametrize("episodes", [10**13, 2**70])
+def test_too_many_episodes_are_named_as_the_cause(make, episodes):
+    with pytest.raises(MemoryError, match=r"episodes=[\d,]+ needs"):
+        manyenv.evaluate(make("CartPole-v1"), lambda obs: [0], episodes)

@@ -10,9 +10,12 @@ import numpy as np
 
 from manyenv.core.agents import AgentLayout
 from manyenv.core.buffers import SEED_LIMIT
+from manyenv.core.machine import usable_memory
 
 # How often an episode that is lost to a fault is played again.
 MOST_REPLAYS = 10
+# An episode's seed, scores and replays. Up to that many, the memory is not worth asking about.
+_EPISODE_BYTES, _FEW_EPISODES = 32, 2**22
 # The 97.5% point of Student's t for 1 to 4 degrees of freedom, and of the normal distribution.
 _T_POINTS, _Z = (12.706205, 4.302653, 3.182446, 2.776445), 1.959964
 
@@ -91,6 +94,11 @@ def episode_seeds(seed: Any, episodes: int) -> np.ndarray:
     """`seed + k`: as int64 if they fit, and else as Python's integers."""
     if not hasattr(seed, "__index__"):
         raise TypeError(f"seed must be an integer, got {seed!r:.80}")
+    if episodes > _FEW_EPISODES and episodes * _EPISODE_BYTES > (usable := usable_memory()):
+        raise MemoryError(
+            f"episodes={episodes:,} needs {episodes * _EPISODE_BYTES >> 30:,} GiB of memory or "
+            f"more for its results, and {usable / 2**30:,.1f} GiB is available"
+        )
     first = operator.index(seed)
     if first < 0 or first + episodes > SEED_LIMIT:
         raise ValueError(f"seeds must be at least 0 and below 2**128, got {first} and on")
