@@ -1,6 +1,7 @@
 """A call from a signal handler is right, or is refused."""
 
 import contextlib
+import os
 import signal
 import subprocess
 import sys
@@ -177,3 +178,38 @@ def test_a_snapshot_during_an_evaluation_holds_the_running_statistics(make):
 
     manyenv.evaluate(envs, policy, 2, progress=False)
     assert envs.restore(snapshots[0]).shape == (2, 4)
+
+
+@pytest.mark.parametrize("name", ["step", "reset", "restore", "snapshot"])
+def test_an_interrupt_at_any_moment_leaves_the_pool_right_or_in_need_of_a_reset(run_script, name):
+    """In a script, as it needs the real-time timer, which pytest-timeout has taken."""
+    output = run_script(
+        f"""
+        import random, signal, gymnasium, manyenv
+        from support.calls import CALLS
+        from support.envs import CompiledCounter
+
+        envs = manyenv.make(CompiledCounter, 1, backend="inline", episode_stats=True)
+        envs.reset(), envs.step([0])
+        snapshot, rng, outcomes = envs.snapshot(), random.Random(0), set()
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for _ in range(1000):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, rng.uniform(2e-5, 5e-4))
+                while True:
+                    CALLS[{name!r}](envs, snapshot)
+            except KeyboardInterrupt as interrupt:
+                kept = interrupt  # As a notebook keeps it.
+            try:
+                while "episode" not in (info := envs.step([0])[4]):
+                    pass
+                episode = info["episode"]
+                outcomes.add((episode["r"].item(), episode["l"].item()))
+            except gymnasium.error.ResetNeeded:
+                envs.reset()
+            envs.step([0])
+        print(outcomes)
+        """,
+        PYTHONPATH=os.pathsep.join(sys.path),
+    )
+    assert output == "{(60.0, 3)}"
