@@ -1,0 +1,196 @@
+"""The evaluator's state: what lasts from pass to pass, and where one pass stands."""
+
+import abc
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from manyenv.compiler.analysis.heap import Heap, HeapType
+from manyenv.compiler.analysis.types import Type
+from manyenv.compiler.errors import Location, Obstacle
+from manyenv.compiler.evaluate.syntax import Syntax
+from manyenv.compiler.ir.builder import Builder
+from manyenv.compiler.ir.nodes import Block, Function, Imm, Instruction, Operand
+from manyenv.compiler.program import CallOut, Fault
+
+Args = Sequence[Any]
+Keywords = dict[str, Any]
+# The variables of every active frame, by the frame's site and the name.
+Variables = dict[tuple[int, str], Any]
+
+
+class Dead(Exception):
+    """No path goes on from here: each has jumped somewhere, or ended in a fault."""
+
+
+@dataclass
+class Facts:
+    """What earlier passes have learnt. It only grows, so the passes come to an end.
+
+    A site numbers a place in the program once it is inlined and unrolled.
+    """
+
+    heap: Heap
+    generators: dict[int, Any]  # The row's stand-in for each global generator, by id.
+    sites: dict[tuple[int, Any], int] = field(default_factory=dict)
+    loops: dict[int, dict[tuple[int, str], Type]] = field(default_factory=dict)  # At their heads.
+    signatures: dict[tuple[int, str], Type] = field(default_factory=dict)  # Of outlined functions.
+    unrolled: set[int] = field(default_factory=set)  # Loops that compile only when unrolled.
+    # Objects made while compiling, kept so that every pass sees the same ones.
+    made: dict[Any, Any] = field(default_factory=dict)
+    field_bits: dict[tuple[int, Any], int] = field(default_factory=dict)
+    reached: dict[str, int] = field(default_factory=dict)  # The fields assigned by then, as bits.
+
+
+@dataclass(slots=True, eq=False)
+class Frame:
+    syntax: Syntax
+    site: int
+    function: Any  # The real function whose text holds this scope: its globals, and its cells.
+    parent: "Frame | None"  # The enclosing scope, if that is being evaluated too.
+    is_library: bool
+    called_from: Location | None = None  # For library code, the program's own line.
+    args: Args = ()
+    unroll: int = 1  # How many turns of a loop over like items are worth unrolling.
+    returns: "Label | None" = None
+    loops: tuple[tuple["Label", "Label"], ...] = ()  # Where `break` and `continue` go.
+    handling: Any = None  # The exception that a bare `raise` raises.
+    on_yield: Callable[[Any], None] | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Label:
+    """A point where paths meet."""
+
+    start: int  # No earlier exit is for this label.
+    frames: int
+    regions: int
+    dead: Sequence[tuple[int, str]] = ()  # Variables that nothing reads from here on.
+
+
+class Exit(NamedTuple):
+    """A path that waits at a label. Its block is finished when the others are known."""
+
+    label: Label
+    block: Block
+    variables: Variables
+    assigned: int
+    value: Any
+
+
+class Handler(NamedTuple):
+    classes: Any
+    label: Label
+
+
+class Cleanup(NamedTuple):
+    run: Callable[[], None]
+
+
+class Allocation(NamedTuple):
+    instruction: Instruction
+    target: HeapType
+    size: Imm | None  # If it is the same each time, and the function is an entry.
+    in_loop: bool
+
+
+class Routine(NamedTuple):
+    """The function being emitted. One with a C signature has no context."""
+
+    context: Operand | None
+    row: Operand | None = None
+    static: Operand | None = None
+    is_entry: bool = False
+    raises: set[type] | None = None
+
+
+class Evaluator(abc.ABC):
+    """One pass. The abstract methods let the files of this package call each other in a circle."""
+
+    def __init__(self, facts: Facts) -> None:
+        self.facts, self.heap = facts, facts.heap
+        self.ir = Builder()
+        self.module: list[Function] = []
+        self.obstacles: list[Obstacle] = []
+        self.exits: list[Exit] = []
+        self.faults: list[Fault] = []
+        self.call_outs: list[CallOut] = []
+        self.locations: dict[Location | None, int] = {None: 0}
+        self.outlined: dict[int, tuple[str, set[type]]] = {}
+        self.constant_objects: dict[int, tuple[Any, bool]] = {}
+        # What is filled in once the layout is known.
+        self.used: dict[int, Any] = {}
+        self.addresses: list[tuple[Instruction, Any, Routine]] = []
+        self.allocations: list[Allocation] = []
+        self.late: list[tuple[Imm, Callable[[Any], int]]] = []
+
+        # The path being evaluated.
+        self.variables: Variables = {}
+        self.assigned = 0  # A bit for each field of a constant object that it has surely assigned.
+        # Where it is.
+        self.routine = Routine(None)
+        self.frame: Any = None
+        self.frames: tuple[Frame, ...] = ()
+        self.regions: tuple[Handler | Cleanup, ...] = ()
+        self.site = 0
+        self.node: Any = None
+        self.loop_depth = 0
+        self.copies = 1  # How many times the enclosing loops have been unrolled.
+        self.raising = False
+
+    def place(self) -> tuple[Any, ...]:
+        return (
+            self.frame,
+            self.frames,
+            self.regions,
+            self.site,
+            self.node,
+            self.loop_depth,
+            self.copies,
+            self.raising,
+        )
+
+    def return_to(self, place: tuple[Any, ...]) -> None:
+        self.frame, self.frames, self.regions, self.site, self.node = place[:5]
+        self.loop_depth, self.copies, self.raising = place[5:]
+
+    def child(self, token: Any = None) -> int:
+        """A site for something that the current node does."""
+        sites = self.facts.sites
+        return sites.setdefault((self.site, (self.node, token)), len(sites) + 1)
+
+    def label(self, dead: Sequence[tuple[int, str]] = ()) -> Label:
+        return Label(len(self.exits), len(self.frames), len(self.regions), dead)
+
+    def location(self) -> Location | None:
+        frame = self.frame
+        if frame is None or frame.is_library:
+            return frame and frame.called_from
+        code = frame.function.__code__
+        return Location(code.co_filename, self.node.lineno, code.co_name)
+
+    @abc.abstractmethod
+    def evaluate(self, node: ast.expr) -> Any: ...
+
+    @abc.abstractmethod
+    def execute(self, body: list[ast.stmt]) -> None: ...
+
+    @abc.abstractmethod
+    def assign(self, target: ast.expr, value: Any) -> None: ...
+
+    @abc.abstractmethod
+    def call(self, function: Any, *args: Any, **keywords: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def apply(self, function: Any, args: Args, keywords: Keywords) -> Any: ...
+
+    @abc.abstractmethod
+    def attribute(self, obj: Any, name: str) -> Any: ...
+
+    @abc.abstractmethod
+    def binary(self, operator: Any, a: Any, b: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def truth(self, value: Any) -> Any:
+        """A bool, or a `Scalar` of one."""
