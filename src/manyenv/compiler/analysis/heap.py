@@ -67,6 +67,7 @@ class HeapType:
         self.written = False
         # The fields that every object made by compiled code starts with. None if it makes none.
         self.certain: frozenset[Any] | None = None
+        self.cleared: set[tuple[Any, int]] = set()  # The fields that code sets to None or deletes.
         self.parent: HeapType | None = None
 
     def find(self) -> "HeapType":
@@ -217,6 +218,12 @@ class Heap:
             target.written = True
             self.changed |= bool(target.members)
 
+    def note_cleared(self, target: HeapType, name: Any, stored: Type) -> None:
+        for tag in (UNSET_TAG, self.tag_of(None)):
+            if tag in stored.variants and (name, tag) not in target.find().cleared:
+                target.find().cleared.add((name, tag))
+                self.changed = True
+
     def field_names(self, target: HeapType) -> list[Any]:
         """All that its objects may have. Each is then in use, and so has a slot."""
         for member in list(target.find().members.values()):
@@ -282,6 +289,7 @@ class Heap:
         self.changed = True
         gone.parent = kept
         kept.written |= gone.written
+        kept.cleared |= gone.cleared
         kept.members |= gone.members
         self._note_certain(kept, gone.certain)
         for name in list(kept.fields):

@@ -34,6 +34,7 @@ class Layout:
         self.blocks = [_lay_out(target) for target in types]
         self._indices = {target: index for index, target in enumerate(types)}
         points_to = {target: list(pointed_to(target.fields.values())) for target in types}
+        self._points_to = points_to
         pointed_from: dict[HeapType, list[HeapType]] = {target: [] for target in types}
         for source, targets in points_to.items():
             for target in targets:
@@ -70,6 +71,9 @@ class Layout:
     def is_persistent(self, target: HeapType) -> bool:
         """Whether objects of this type can be reached from the row, and so outlive an entry."""
         return target.find() in self._persistent
+
+    def reachable(self, targets: Iterable[HeapType]) -> set[HeapType]:
+        return _reachable(list(targets), self._points_to)
 
     def size_of(self, obj: Any) -> int:
         if type(obj) is np.ndarray:

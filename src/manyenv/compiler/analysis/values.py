@@ -4,6 +4,7 @@ Any Python object that is not a `Value` is a constant and stands for itself. A t
 values of both sorts.
 """
 
+import types
 from dataclasses import dataclass
 from typing import Any
 
@@ -106,6 +107,7 @@ class Transient(Value):
 
     __slots__ = ()
     what = "a closure"
+    stands_for: type = types.FunctionType
 
 
 def is_number(value: Any) -> bool:

@@ -51,8 +51,11 @@ def moved_to_heap(ev: Evaluator, record: Record) -> Any:
     """From the next pass on its sites make heap objects. This pass goes on with a copy."""
     ev.heap.move_to_heap(record.sites)
     if record.cls is list:
-        return ev.call(lists.from_items, record.items)
-    return ev.call(dicts.from_items, record.names, record.items)
+        copy = ev.call(lists.from_items, record.items)
+    else:
+        copy = ev.call(dicts.from_items, record.names, record.items)
+    ev.variables.update((key, copy) for key, value in ev.variables.items() if value is record)
+    return copy
 
 
 def is_container(value: Any) -> bool:

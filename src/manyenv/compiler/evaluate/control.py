@@ -24,7 +24,7 @@ def leave(ev: Evaluator, label: Label, value: Any = None) -> None:
         place = ev.place()
         while len(ev.regions) > label.regions:
             ev.regions, region = ev.regions[:-1], ev.regions[-1]
-            if isinstance(region, Cleanup):
+            if isinstance(region, Cleanup) and region.skipped_for is not label:
                 region.run()
         ev.return_to(place)
     variables = ev.variables

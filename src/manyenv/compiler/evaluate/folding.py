@@ -27,7 +27,7 @@ from manyenv.compiler.ir.builder import word
 
 NOT_FOLDED: Any = object()
 _PLAIN = (int, float, complex, str, bytes, range, enum.Enum, np.number, np.bool_, np.dtype)
-_SINGLETONS = (type(None), type(Ellipsis), type(NotImplemented))
+_SINGLETONS = (type, types.UnionType, types.GenericAlias, slice, type(None), type(Ellipsis), type(NotImplemented))
 _CONTAINERS = (list, set, frozenset, collections.deque)
 _MAPPINGS = (dict, collections.OrderedDict, types.MappingProxyType)
 # A model makes a longer list or a larger array in less code or memory than a constant takes.
@@ -65,7 +65,7 @@ def _is_constant_object(ev: Evaluator, obj: Any) -> bool:
         items = obj.flat if obj.dtype.hasobject else ()
     elif cls in _CONTAINERS or cls in _MAPPINGS:
         items = itertools.chain(obj, obj.values() if cls in _MAPPINGS else ())
-    elif isinstance(obj, type | slice | types.ModuleType):
+    elif isinstance(obj, types.ModuleType):
         return True
     elif has_fields(cls) or hasattr(cls, "__next__"):
         return False

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.analysis.heap import ITEM, HeapType
-from manyenv.compiler.analysis.layout import Layout, targets_of
+from manyenv.compiler.analysis.layout import Layout, pointed_to
 from manyenv.compiler.analysis.objects import attributes_of
 from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.analysis.values import UNSET, Array, Ref, Scalar, Union
@@ -158,6 +158,7 @@ def _store(ev: Evaluator, ref: Ref, name: Any, value: Any, slot: Operand, alias:
     if (what := holds_transient(given)) is not None:
         ev.heap.field(ref.target, name)
         raise transient_kept(what)
+    ev.heap.note_cleared(ref.target, name, given)
     store_slot(ev, value, ev.heap.widen(ref.target, name, given), slot, alias or _alias(name))
 
 
@@ -195,11 +196,11 @@ def place_in_memory(ev: Evaluator, layout: Layout) -> None:
         assert base is not None
         instruction.args = base, word((layout.pinned if pinned else layout.static)[id(obj)][1])
     # A fault's arguments are read after the entry has returned.
-    outliving = layout.reachable(targets_of(fault.arguments for fault in ev.faults))
+    outliving = layout.reachable(pointed_to(fault.arguments for fault in ev.faults))
     # A slot on the stack is used again on each turn of a loop, so nothing may hold on to it.
     holders: list[Type] = [of for carried in ev.facts.loops.values() for of in carried.values()]
     holders += [of for block in layout.blocks for of in block.target.fields.values()]
-    held = set(targets_of(holders))
+    held = set(pointed_to(holders))
     for instruction, target, size, in_loop in ev.allocations:
         target = target.find()
         fits = size is not None and size.value <= _LARGEST_ON_STACK and target not in outliving

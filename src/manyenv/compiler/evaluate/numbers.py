@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.values import INT_MAX, INT_MIN, MACHINE_TYPES, Scalar, class_of
+from manyenv.compiler.analysis.values import INT_MAX, INT_MIN, MACHINE_TYPES, Scalar, Union, class_of
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.control import branch, divert
 from manyenv.compiler.evaluate.faults import abort, abort_if, fail, fail_as, fail_if, message
@@ -325,3 +325,7 @@ def require(ev: Evaluator, truth: Any, cls: type[BaseException], *args: Any) -> 
         divert(ev, truth.operand, functools.partial(fail, ev, cls, *args), when=False)
     elif not truth:
         fail(ev, cls, *args)
+
+
+def has_tag(ev: Evaluator, union: Union, tag: int) -> Scalar:
+    return Scalar(bool, ev.ir.compare("eq", union.scalars[0], word(tag)))

@@ -7,12 +7,16 @@ import builtins
 import collections
 import functools
 import inspect
+import random
 import types
 from typing import Any
 
 import numpy as np
 
 from manyenv.compiler.evaluate.state import Args, Keywords
+
+
+GLOBAL_GENERATORS = frozenset(map(id, (random.random.__self__, np.random.rand.__self__)))  # type: ignore[attr-defined]
 
 
 def _words(text: str) -> frozenset[str]:

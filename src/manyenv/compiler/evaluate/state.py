@@ -37,10 +37,29 @@ class Facts:
     loops: dict[int, dict[tuple[int, str], Type]] = field(default_factory=dict)  # At their heads.
     signatures: dict[tuple[int, str], Type] = field(default_factory=dict)  # Of outlined functions.
     unrolled: set[int] = field(default_factory=set)  # Loops that compile only when unrolled.
+    not_unrolled: set[int] = field(default_factory=set)  # Those that it did not help.
+    not_fixed: set[int] = field(default_factory=set)  # Comprehensions of run-time length.
+    raises: dict[int, set[type]] = field(default_factory=dict)  # Of outlined functions.
     # Objects made while compiling, kept so that every pass sees the same ones.
     made: dict[Any, Any] = field(default_factory=dict)
+    pruned: int = 0
     field_bits: dict[tuple[int, Any], int] = field(default_factory=dict)
     reached: dict[str, int] = field(default_factory=dict)  # The fields assigned by then, as bits.
+
+    def site(self, key: Any) -> int:
+        return self.sites.setdefault((0, key), len(self.sites) + 1)
+
+    def begin_pass(self) -> None:
+        """Records from sites that have moved to the heap will not be seen again."""
+        heap = self.heap
+        heap.changed = False
+        heap.folded.clear()
+        heap.globals_read.clear()
+        if self.pruned < len(heap.heap_sites):
+            self.pruned = len(heap.heap_sites)
+            tables = [target.fields for target in heap.types if target.parent is None]
+            for table in (*tables, *self.loops.values(), self.signatures):
+                table.update({key: heap.without_moved(of) for key, of in table.items()})
 
 
 @dataclass(slots=True, eq=False)
@@ -52,6 +71,8 @@ class Frame:
     is_library: bool
     called_from: Location | None = None  # For library code, the program's own line.
     args: Args = ()
+    first_argument: Any = None
+    makes_closures: bool = False
     unroll: int = 1  # How many turns of a loop over like items are worth unrolling.
     returns: "Label | None" = None
     loops: tuple[tuple["Label", "Label"], ...] = ()  # Where `break` and `continue` go.
@@ -86,6 +107,7 @@ class Handler(NamedTuple):
 
 class Cleanup(NamedTuple):
     run: Callable[[], None]
+    skipped_for: Label | None = None
 
 
 class Allocation(NamedTuple):
@@ -119,6 +141,10 @@ class Evaluator(abc.ABC):
         self.locations: dict[Location | None, int] = {None: 0}
         self.outlined: dict[int, tuple[str, set[type]]] = {}
         self.constant_objects: dict[int, tuple[Any, bool]] = {}
+        self.recursing: set[int] = set()
+        self.closures: dict[Any, Any] = {}
+        self.class_attributes: dict[Any, Any] = {}
+        self.foreign_memory: set[HeapType] = set()
         # What is filled in once the layout is known.
         self.used: dict[int, Any] = {}
         self.addresses: list[tuple[Instruction, Any, Routine]] = []
@@ -180,7 +206,7 @@ class Evaluator(abc.ABC):
     def assign(self, target: ast.expr, value: Any) -> None: ...
 
     @abc.abstractmethod
-    def call(self, function: Any, *args: Any, **keywords: Any) -> Any: ...
+    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any: ...
 
     @abc.abstractmethod
     def apply(self, function: Any, args: Args, keywords: Keywords) -> Any: ...

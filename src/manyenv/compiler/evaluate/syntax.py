@@ -3,6 +3,7 @@
 import ast
 import functools
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -28,7 +29,10 @@ class Syntax:
             args = node.args
             named = [*args.posonlyargs, *args.args, *args.kwonlyargs, args.vararg, args.kwarg]
             self.parameters = [arg.arg for arg in named if arg]
-            self.body = node.body if isinstance(node.body, list) else [node.body]
+            self.arguments = args
+            self.positional = [arg.arg for arg in (*args.posonlyargs, *args.args)]
+            self.by_keyword = {arg.arg for arg in (*args.args, *args.kwonlyargs)}
+            self.body: list[Any] = node.body if isinstance(node.body, list) else [node.body]
             for statement in self.body:
                 self._collect(statement)
             self.locals = {*self.locals, *self.parameters} - self.nonlocals - self.globals

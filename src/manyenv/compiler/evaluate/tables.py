@@ -1,5 +1,6 @@
 """Constants that are picked by a number known only at run time."""
 
+import math
 import operator as op
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,11 +10,13 @@ import numpy as np
 from manyenv.compiler.analysis.values import Choice, Scalar, Value, root_of
 from manyenv.compiler.evaluate.control import attempt, split_options, switch
 from manyenv.compiler.evaluate.faults import fail_as
-from manyenv.compiler.evaluate.folding import is_immutable, key_of
+from manyenv.compiler.evaluate.folding import NOT_FOLDED, as_python, fold, is_constant, is_immutable, key_of
 from manyenv.compiler.evaluate.memory import load_item
 from manyenv.compiler.evaluate.numbers import unchecked
-from manyenv.compiler.evaluate.state import Dead, Evaluator
+from manyenv.compiler.evaluate.state import Args, Dead, Evaluator, Keywords
 from manyenv.compiler.library.primitives import Vector
+
+_MOST_COMBINATIONS = 1024
 
 
 def fits_table(ev: Evaluator, value: Any) -> bool:
@@ -88,3 +91,31 @@ def for_each_option(
     if all(map(allows, choice.options)):
         return tabulate(ev, choice, native)
     return split_options(ev, choice, general)
+
+
+def precompute(ev: Evaluator, function: Any, args: Args, keywords: Keywords, modelled: bool) -> Any:
+    """A call of a pure function, if every argument is constant or a choice. Else `NOT_FOLDED`."""
+    choices = [i for i, arg in enumerate(args) if type(arg) is Choice]
+    others = (arg for arg in (*args, *keywords.values()) if type(arg) is not Choice)
+    if Choice in map(type, keywords.values()) or not all(is_constant(ev, arg) for arg in others):
+        return NOT_FOLDED
+    if not choices:
+        return fold(ev, function, args, keywords, modelled)
+    options = [ev.heap.constants[option] for i in choices for option in args[i].options]
+    combinations = math.prod(len(args[i].options) for i in choices)
+    if not is_constant(ev, tuple(options)) or (choices[1:] and combinations > _MOST_COMBINATIONS):
+        return NOT_FOLDED
+    before, choice, after = args[: choices[0]], args[choices[0]], args[choices[0] + 1 :]
+
+    def general(option: Any) -> Any:
+        given = (*before, option, *after)
+        known = precompute(ev, function, given, keywords, modelled=False)
+        return ev.apply(function, given, keywords) if known is NOT_FOLDED else known
+
+    def native(option: Any) -> Any:
+        named = {name: as_python(value) for name, value in keywords.items()}
+        return function(*as_python((*before, option, *after)), **named)
+
+    if choices[1:]:
+        return split_options(ev, choice, general)
+    return for_each_option(ev, choice, native, general)

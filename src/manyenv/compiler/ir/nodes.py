@@ -86,6 +86,7 @@ class Function:
     result: str | None
     entry: Block  # Its parameters are the function's.
     exported: bool = False
+    cold: bool = False  # It is seldom called, and never inlined.
 
     def blocks(self) -> list[Block]:
         """Those that can be reached, each after the blocks that dominate it."""

@@ -93,6 +93,16 @@ def host_value(number: int) -> Any:
     """A constant of this process, such as an address, kept as data so that code can be cached."""
 
 
+@primitive
+def reached(point: str) -> None:
+    """Name this point of the program, such as the end of a reset."""
+
+
+@primitive
+def assume_reached(point: str) -> None:
+    """The row has passed that point, so the fields that were assigned by then are no longer None."""
+
+
 # Objects
 
 

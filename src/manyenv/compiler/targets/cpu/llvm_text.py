@@ -53,8 +53,8 @@ class _Writer:
         linkage = "" if function.exported else "internal "
         parameters = ", ".join(map(_typed, function.entry.parameters))
         result = function.result or "void"
-        lines = self._lines
-        lines += [f"define {linkage}{result} @{function.name}({parameters}) #0 {{", "start:"]
+        lines, traits = self._lines, "cold noinline #0" if function.cold else "#0"
+        lines += [f"define {linkage}{result} @{function.name}({parameters}) {traits} {{", "start:"]
         start, self._allocas = len(lines), []
         for block in blocks:
             lines.append(f"b{block.number}:")

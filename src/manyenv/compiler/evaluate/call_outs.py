@@ -1,0 +1,266 @@
+"""Calls back into Python, for pure functions that have no model.
+
+The function runs on several sample arguments while compiling, to find the type of its result.
+The type is checked again at every call.
+"""
+
+import collections
+import enum
+import pickle
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.analysis.heap import ITEM, is_hidden_part
+from manyenv.compiler.analysis.objects import has_fields, hidden_fields_of
+from manyenv.compiler.analysis.types import (
+    NOTHING,
+    ArrayType,
+    ChoiceType,
+    ConstantType,
+    RecordType,
+    RefType,
+    ScalarType,
+    Type,
+)
+from manyenv.compiler.analysis.values import UNSET, Scalar, is_number, is_numeric_array
+from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.evaluate.control import divert, split_all
+from manyenv.compiler.evaluate.faults import end_with_fault, fail_as, transient_kept
+from manyenv.compiler.evaluate.folding import is_constant
+from manyenv.compiler.evaluate.purity import is_pure
+from manyenv.compiler.evaluate.state import Args, Evaluator, Keywords
+from manyenv.compiler.evaluate.words import holds_transient, in_memory, load_slot, store_slot
+from manyenv.compiler.ir.builder import word
+from manyenv.compiler.ir.nodes import I64, PTR
+from manyenv.compiler.library.primitives import Vector
+from manyenv.compiler.library.registry import heap_model
+from manyenv.compiler.program import CallOut
+from manyenv.compiler.runtime import abi
+
+_TRIALS = 6
+_REMEDY = "use functions that compile, or compute this in `__init__`"
+
+
+def name_of(function: Any) -> str:
+    module = str(getattr(function, "__module__", None) or "builtins").partition(".")[0]
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", repr(function))
+    return name if module == "builtins" else f"{module.lstrip('_')}.{name}"
+
+
+def call_out(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
+    def call(given: Args) -> Any:
+        positional, named = given[: len(args)], dict(zip(keywords, given[len(args) :], strict=True))
+        result = _result_type(ev, function, positional, named)
+        return _emit(ev, function, positional, named, result)
+
+    return split_all(ev, (*args, *keywords.values()), call)
+
+
+def call_out_like(ev: Evaluator, example: Any, function: Any, args: Args, keywords: Keywords) -> Any:
+    if example is None:
+        return _emit(ev, function, args, keywords, None)
+    sample = _Samples(ev, 0).of(ev.heap.type_of(example))
+    result = _type_like(ev, sample, (), same_shape=type(example) is np.ndarray)
+    return _emit(ev, function, args, keywords, result)
+
+
+def _emit(ev: Evaluator, function: Any, args: Args, keywords: Keywords, result: Type | None) -> Any:
+    ir, context = ev.ir, ev.routine.context
+    if context is None:
+        raise Unsupported("a function with a C signature cannot call back into Python")
+    given = _current(ev, (tuple(args), tuple(keywords.values())))
+    types = ev.heap.type_of(given)
+    if (what := holds_transient(types)) is not None:
+        raise Unsupported(f"{name_of(function)} does not compile with {what}") if what else transient_kept(what)
+    ev.call_outs.append(CallOut(function, tuple(keywords), types, result, ev.location(), ev.raising))
+    inputs = ir.emit(PTR, "alloca", detail=types.size)
+    outputs = ir.emit(PTR, "alloca", detail=result.size if result else 0)
+    store_slot(ev, given, types, inputs, None)
+    callback = ir.load(PTR, ir.offset(context, abi.CALL_OUT * abi.WORD))
+    index = word(len(ev.call_outs) - 1)
+    raised = ir.emit(I64, "call_indirect", callback, context, index, inputs, outputs)
+    failed = ir.compare("ne", raised, word(0))
+    divert(ev, failed, lambda: end_with_fault(ev, word(abi.RAISED_IN_CALL_OUT)))
+    if ev.regions and result is not None and not ev.raising:
+        _refuse_if_caught(ev, function)
+    return None if result is None else load_slot(ev, result, outputs, None)
+
+
+def _refuse_if_caught(ev: Evaluator, function: Any) -> None:
+    classes = (getattr(region, "classes", None) for region in ev.regions)
+    if any(cls not in (None, AttributeError, StopIteration, BaseException) for cls in classes):
+        raise Unsupported(
+            f"{name_of(function)} runs in Python, and `except` cannot catch what it raises there",
+            "move the call out of the `try`",
+        )
+
+
+def _current(ev: Evaluator, value: Any) -> Any:
+    """A constant object that changes is passed from the row's memory."""
+    if type(value) is tuple:
+        return tuple(_current(ev, item) for item in value)
+    mutable = is_numeric_array(value) or (heap_model(type(value)) and has_fields(type(value)))
+    return in_memory(ev, value) if mutable and not is_constant(ev, value) else value
+
+
+def _result_type(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Type:
+    types = ev.heap.type_of(_current(ev, (tuple(args), tuple(keywords.values()))))
+    if (what := holds_transient(types)) is not None:
+        raise Unsupported(f"{name_of(function)} does not compile with {what}") if what else transient_kept(what)
+    joined, errors = NOTHING, []
+    for trial in range(_TRIALS):
+        samples = _Samples(ev, trial)
+        positional, named = samples.of(types)
+        before = pickle.dumps(samples.mutable)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                result = function(*positional, **dict(zip(keywords, named, strict=True)))
+        except Exception as error:
+            errors.append(error)
+            continue
+        if pickle.dumps(samples.mutable) != before or _aliases(result, samples.mutable):
+            problem = f"{name_of(function)} has no model, and changes or shares its argument"
+            raise Unsupported(problem, _REMEDY)
+        try:
+            joined = ev.heap.join(joined, _type_like(ev, result, ()))
+        except Unsupported as error:
+            raise Unsupported(f"{name_of(function)} gives {error.problem}", _REMEDY) from None
+    if joined.variants:
+        return joined
+    if all(isinstance(error, TypeError) for error in errors):
+        # It is the classes that are wrong, so the real call would fail too.
+        fail_as(ev, errors[0])
+    raise Unsupported(
+        f"{name_of(function)} has no model, and fails on sample arguments ({errors[0]!r})", _REMEDY
+    )
+
+
+def _aliases(result: Any, arguments: list[Any]) -> bool:
+    if isinstance(result, np.ndarray):
+        return any(isinstance(a, np.ndarray) and np.may_share_memory(a, result) for a in arguments)
+    if any(result is argument for argument in arguments):
+        return True
+    parts = result.values() if isinstance(result, dict) else result
+    return isinstance(result, tuple | list | dict) and any(_aliases(x, arguments) for x in parts)
+
+
+def _type_like(ev: Evaluator, example: Any, path: tuple[Any, ...], same_shape: bool = False) -> Type:
+    """A type for every value of the example's kind."""
+    heap, cls = ev.heap, type(example)
+    variant: Any
+    if example is None or example is NotImplemented:
+        variant = ConstantType(example)
+    elif is_number(example):
+        variant = ScalarType(cls)
+    elif isinstance(example, enum.Enum):
+        variant = ChoiceType(cls, frozenset(map(heap.constant_index, cls)))
+    elif is_numeric_array(example):
+        target = heap.type_of_site(ev.child(("result", path)), np.ndarray, frozenset())
+        shape = example.shape if same_shape else (None,) * example.ndim
+        variant = ArrayType(example.dtype, (*shape, *[None] * (example.ndim + 1)), target, False)
+    elif isinstance(example, tuple):
+        items = tuple(_type_like(ev, x, (*path, i), same_shape) for i, x in enumerate(example))
+        variant = RecordType(cls, items, None, frozenset())
+    elif cls is Vector or (heap_model(cls) is not None and cls is not np.str_):
+        fields = {ITEM: example} if cls is Vector else hidden_fields_of(example)
+        target = heap.type_of_site(ev.child(("result", path)), cls, frozenset(fields))
+        heap.note_write(target)
+        for name, value in fields.items():
+            for part in value if cls is Vector else [value]:
+                if part is not UNSET:
+                    heap.widen(target, name, _type_like(ev, part, (*path, name)))
+        return Type({heap.tag(("ref", cls)): RefType(cls, target, False)})
+    else:
+        raise Unsupported(f"a {cls.__name__}, which compiled code cannot hold")
+    return Type({heap.tag_of(example): variant})
+
+
+class _Samples:
+    """Makes real objects of given types. Each trial has other numbers and other variants."""
+
+    def __init__(self, ev: Evaluator, trial: int) -> None:
+        self._ev, self._trial = ev, trial
+        self._random = np.random.default_rng(trial)
+        self._depth = self._count = 0
+        self.mutable: list[Any] = []
+
+    def of(self, of: Type) -> Any:
+        variants: list[Any] = [v for tag, v in of.variants.items() if tag or len(of.variants) == 1]
+        if not variants:
+            return 0
+        variant = variants[(self._trial + self._count) % len(variants)]
+        if type(variant) is ConstantType:
+            return self._constant(variant.value)
+        if type(variant) is ScalarType:
+            return variant.cls(self._numbers(np.dtype(variant.cls), ()))
+        if type(variant) is ChoiceType:
+            options = sorted(variant.options)
+            return self._ev.heap.constants[options[self._trial % len(options)]]
+        if type(variant) is RecordType:
+            return self._record(variant)
+        if type(variant) is ArrayType:
+            shape = variant.geometry[: len(variant.geometry) // 2]
+            size = 2 + self._trial // 2
+            made = self._numbers(variant.dtype, tuple(size if n is None else n for n in shape))
+        else:
+            made = self._container(variant)
+        self.mutable.append(made)
+        return made
+
+    def _constant(self, value: Any) -> Any:
+        if not (is_constant(self._ev, value) or is_pure(value)):
+            raise Unsupported(
+                f"a function with no model is given a {type(value).__name__} that may change",
+                "pass it numbers, strings, arrays or lists",
+            )
+        return value
+
+    def _numbers(self, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+        if self._trial < 2:
+            return np.full(shape, 1 - self._trial, dtype)
+        if dtype.kind == "f":
+            return np.asarray(self._random.random(shape) * (self._trial - 1), dtype)
+        return np.asarray(self._random.integers(self._trial, size=shape)).astype(dtype)
+
+    def _record(self, variant: RecordType) -> Any:
+        items = [self.of(item) for item in variant.items]
+        if issubclass(variant.cls, tuple):
+            return tuple.__new__(variant.cls, items)
+        if variant.cls is slice or variant.cls is range:
+            return variant.cls(*items) if variant.cls is slice else range(2)
+        if issubclass(variant.cls, BaseException):
+            return Exception("sample")
+        if variant.cls is not list and variant.cls is not dict:
+            raise Unsupported(f"a function with no model is given a {variant.cls.__name__}", _REMEDY)
+        made = items if variant.cls is list else dict(zip(variant.names or (), items, strict=True))
+        self.mutable.append(made)
+        return made
+
+    def _container(self, variant: RefType) -> Any:
+        cls = variant.cls
+        if cls is str:
+            return "1"
+        if cls in (list, tuple, collections.deque) and self._depth < 8:
+            size = self._ev.heap.field(variant.target, "_size_").only
+            count = size.value if type(size) is ConstantType else 2 + self._trial // 2
+            self._depth += 1
+            items = [*self._items(variant, count)]
+            self._depth -= 1
+            return cls(items)
+        if cls in (dict, set, frozenset) and self._ev.frame.is_library:
+            return cls()
+        raise Unsupported(
+            f"a function with no model is given a {cls.__name__} that may change",
+            "pass it numbers, strings, arrays or lists",
+        )
+
+    def _items(self, sequence: RefType, count: int) -> Iterator[Any]:
+        heap = self._ev.heap
+        for vector in heap.field(sequence.target, "_items_").variants.values():
+            for _ in range(count if type(vector) is RefType else 0):
+                self._count += self._trial >= _TRIALS // 2
+                yield self.of(heap.field(vector.target, ITEM))  # type: ignore[attr-defined]

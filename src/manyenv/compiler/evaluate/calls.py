@@ -1,0 +1,207 @@
+"""Decides what a call is: evaluated by us, run now, modelled, inlined, called back or refused."""
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+from manyenv.compiler.analysis.objects import has_fields, is_foreign
+from manyenv.compiler.analysis.values import Array, Choice, Opaque, Record, Ref, Scalar, Union, Value
+from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.evaluate.call_outs import call_out, name_of
+from manyenv.compiler.evaluate.classes import (
+    MISSING,
+    NATIVE_METHODS,
+    ModelledMethod,
+    class_attribute,
+    is_readable,
+    python_class,
+    type_name,
+)
+from manyenv.compiler.evaluate.construction import (
+    call_generated,
+    can_construct,
+    construct,
+    is_generated,
+)
+from manyenv.compiler.evaluate.control import (
+    attempt,
+    checkpoint,
+    land,
+    roll_back,
+    split_all,
+    split_options,
+)
+from manyenv.compiler.evaluate.faults import fail, fail_as, unusable
+from manyenv.compiler.evaluate.folding import NOT_FOLDED, is_constant
+from manyenv.compiler.evaluate.functions import (
+    Closure,
+    bind,
+    call_generator,
+    closure_of,
+    inline,
+    is_library,
+)
+from manyenv.compiler.evaluate.outlining import call_outlined, call_recursive, recursion_root
+from manyenv.compiler.evaluate.purity import GLOBAL_GENERATORS, is_pure
+from manyenv.compiler.evaluate.state import Args, Dead, Evaluator, Keywords
+from manyenv.compiler.evaluate.tables import precompute
+from manyenv.compiler.library.registry import OUTLINED, SPECIALIZED, STATIC, model_of
+
+# The functions that the evaluator carries out itself, by id.
+INTRINSICS: dict[int, Callable[..., Any]] = {}
+_BOUND = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
+
+
+def intrinsic(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(handler: Callable[..., Any]) -> Callable[..., Any]:
+        INTRINSICS.update((id(function), handler) for function in functions)
+        return handler
+
+    return register
+
+
+def apply(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
+    kind = type(function)
+    if kind is Record and function.cls is types.MethodType:
+        return apply(ev, function.items[0], (function.items[1], *args), keywords)
+    if (handler := INTRINSICS.get(id(function))) is not None:
+        return handler(ev, *args, **keywords)
+    if kind is types.FunctionType and is_library(function):
+        return _call_library(ev, function, args, keywords)
+    if kind is Closure:
+        return _call_closure(ev, function, args, keywords)
+    if kind is ModelledMethod:
+        return _call_known(ev, function.real, function.model, args, keywords)
+    if kind is Union or kind is Choice:
+        return split_options(ev, function, lambda option: apply(ev, option, args, keywords))
+    if kind is Opaque:
+        raise unusable(function, "call")
+    if isinstance(function, Value):
+        return _call_object(ev, function, args, keywords)
+    if (model := model_of(function)) is not None:
+        return _call_known(ev, function, model, args, keywords)
+    if kind in _BOUND and (unbound := _unbind(ev, function)) is not None:
+        return apply(ev, unbound[0], (unbound[1], *args), keywords)
+    if kind is types.FunctionType and not (is_foreign(function) or _runs_in_python(function)):
+        return _call_python(ev, function, args, keywords)
+    if isinstance(function, type) and can_construct(ev, function):
+        return construct(ev, function, args, keywords)
+    if kind is types.FunctionType or kind in _BOUND + NATIVE_METHODS or isinstance(function, type):
+        return _call_known(ev, function, None, args, keywords)
+    return _call_object(ev, function, args, keywords)
+
+
+def _runs_in_python(function: types.FunctionType) -> bool:
+    return function.__module__ in ("functools", "statistics", "posixpath") and is_pure(function)
+
+
+def _unbind(ev: Evaluator, method: Any) -> tuple[Any, Any] | None:
+    """A bound method that is a constant, as a function and its first argument."""
+    receiver = method.__self__
+    if receiver is None or isinstance(receiver, types.ModuleType):
+        return None
+    if id(receiver) in GLOBAL_GENERATORS:
+        receiver = ev.facts.generators[id(receiver)]
+    found = class_attribute(ev, type(receiver), method.__name__)
+    if type(method) is types.MethodType:
+        modelled = type(found) is ModelledMethod and found.real is method.__func__
+        return found if modelled else method.__func__, receiver
+    return None if found is MISSING or isinstance(receiver, type) else (found, receiver)
+
+
+def _call_object(ev: Evaluator, obj: Any, args: Args, keywords: Keywords) -> Any:
+    cls = python_class(obj)
+    method = class_attribute(ev, cls, "__call__")
+    if method is MISSING:
+        fail(ev, TypeError, f"'{type_name(obj)}' object is not callable")
+    if isinstance(obj, Value) or has_fields(cls):
+        return apply(ev, method, (obj, *args), keywords)
+    if type(method) is ModelledMethod:
+        return _call_known(ev, obj, method.model, args, keywords, receiver=(obj,))
+    if isinstance(obj, types.GenericAlias) or cls.__module__ == "typing":
+        return apply(ev, obj.__origin__, args, keywords)
+    return _call_known(ev, obj, None, args, keywords)
+
+
+def _call_python(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
+    if is_generated(function):
+        result = call_generated(ev, function, args, keywords)
+        if result is not NOT_FOLDED:
+            return result
+    return _call_closure(ev, closure_of(ev, function), args, keywords)
+
+
+def _call_closure(ev: Evaluator, closure: Closure, args: Args, keywords: Keywords) -> Any:
+    values = bind(ev, closure, args, keywords)
+    if closure.syntax.is_generator:
+        return call_generator(ev, closure, values)
+    if (root := recursion_root(ev, closure, values)) is not None:
+        return call_recursive(ev, closure, values, root)
+    if closure.parent is None and closure.function in OUTLINED:
+        return call_outlined(ev, closure, values)
+    return inline(ev, closure, values)
+
+
+def _call_library(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
+    given = (*args, *keywords.values())
+    # A static function sees no union or choice, so that it can answer for each alike.
+    if function in STATIC:
+        for i, arg in enumerate(args):
+            if type(arg) is Choice and issubclass(arg.cls, type):
+                return split_options(
+                    ev, arg, lambda x: apply(ev, function, (*args[:i], x, *args[i + 1 :]), keywords)  # noqa: B023
+                )
+        try:
+            return function(*args, **keywords)
+        except NotImplementedError as error:
+            raise Unsupported(str(error)) from None
+        except Exception as error:
+            fail_as(ev, error)
+    closure = closure_of(ev, function)
+    if function not in SPECIALIZED or Union not in map(type, given):
+        return _call_closure(ev, closure, args, keywords)
+
+    def call(variants: Args) -> Any:
+        named = dict(zip(keywords, variants[len(args) :], strict=True))
+        return _call_closure(ev, closure, variants[: len(args)], named)
+
+    if closure.syntax.is_generator:
+        # Generators cannot be joined, so the split waits until this one is consumed.
+        return _call_closure(ev, closure, args, keywords)
+    return split_all(ev, given, call)
+
+
+def _call_known(
+    ev: Evaluator, real: Any, model: Any, args: Args, keywords: Keywords, receiver: Args = ()
+) -> Any:
+    """A function that the evaluator does not read."""
+    varies = any(type(arg) in (Scalar, Array, Ref, Union) for arg in args)
+    pure = functools.partial(_is_pure_call, ev, real, args, keywords)
+    if not varies and pure():
+        known = precompute(ev, real, args, keywords, modelled=model is not None)
+        if known is not NOT_FOLDED:
+            return known
+    if model is None:
+        if pure():
+            return call_out(ev, real, args, keywords)
+        raise Unsupported(
+            f"{name_of(real)} has no model, and cannot be called back as it may have side effects",
+            "call it in `__init__` or `render`, or do without it while the env steps",
+        )
+    start, done = checkpoint(ev), ev.label()
+    attempt(ev, lambda: _call_library(ev, model, (*receiver, *args), keywords), done)
+    if len(ev.obstacles) > start.obstacles and pure():
+        obstacles = ev.obstacles[start.obstacles :]
+        roll_back(ev, start)
+        attempt(ev, lambda: call_out(ev, real, args, keywords), done)
+        if len(ev.obstacles) > start.obstacles:
+            ev.obstacles[start.obstacles :] = obstacles
+            raise Dead
+    return land(ev, done)
+
+
+def _is_pure_call(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> bool:
+    if function is None or not is_pure(function, args, keywords):
+        return False
+    return not is_readable(function) or not has_fields(type(function)) or is_constant(ev, function)

@@ -1,0 +1,299 @@
+"""Loops over anything. A generator is not suspended: the loop's body is evaluated at each `yield`."""
+
+import collections
+import enum
+import functools
+import operator as op
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.analysis.objects import is_foreign
+from manyenv.compiler.analysis.values import Opaque, Record, Scalar, Union, class_of, is_number
+from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.evaluate import numbers
+from manyenv.compiler.evaluate.classes import (
+    class_attribute,
+    is_readable,
+    python_class,
+    type_name,
+)
+from manyenv.compiler.evaluate.containers import fixed_dict, fixed_items, make_list
+from manyenv.compiler.evaluate.control import (
+    attempt,
+    checkpoint,
+    divert,
+    jump,
+    land,
+    loop,
+    roll_back,
+    split,
+)
+from manyenv.compiler.evaluate.faults import fail, message, unusable
+from manyenv.compiler.evaluate.folding import is_constant
+from manyenv.compiler.evaluate.functions import Generator
+from manyenv.compiler.evaluate.operators import length
+from manyenv.compiler.evaluate.state import Cleanup, Evaluator
+from manyenv.compiler.evaluate.subscripts import get_item
+from manyenv.compiler.evaluate.tables import fits_table, table
+from manyenv.compiler.evaluate.words import operand
+from manyenv.compiler.ir.builder import word
+
+Body = Callable[[Any], None]
+# How many copies of a body unrolling may make: to give a list a fixed length, for speed alone,
+# and for items that are unlike each other or a body that compiles in no other way.
+FOR_A_FIXED_LIST, _FOR_SPEED, _FOR_NEED = 16, 4, 64
+_INDEXED = (np.ndarray, list, tuple, collections.deque, str)
+
+
+def known_items(ev: Evaluator, iterable: Any) -> Sequence[Any] | None:
+    """All that a loop over it gives, if that is known while compiling."""
+    cls = type(iterable)
+    if cls is range or cls is str or cls is bytes:
+        return iterable
+    if (items := fixed_items(ev, iterable)) is not None:
+        return items
+    if (mapping := fixed_dict(ev, iterable)) is not None:
+        return tuple(mapping)
+    if isinstance(iterable, enum.EnumType) or (cls in (set, frozenset) and ev.heap.is_unchanged(iterable)):
+        return tuple(iterable)
+    is_table = cls.__module__.startswith("pandas") or (cls is np.ndarray and iterable.dtype.kind in "OSU")
+    return tuple(iterable) if is_table and hasattr(cls, "__iter__") and is_constant(ev, iterable) else None
+
+
+def iterate(ev: Evaluator, iterable: Any, body: Body) -> None:
+    if type(iterable) is Generator:
+        _consume(ev, iterable, body)
+    elif type(iterable) is Union:
+        split(ev, iterable, lambda variant: iterate(ev, variant, body))
+    elif type(iterable) is Opaque:
+        raise unusable(iterable, "loop over")
+    elif (items := known_items(ev, iterable)) is not None:
+        _over_known(ev, iterable, items, body)
+    elif type(iterable) is Record and iterable.cls is range:
+        count(ev, *iterable.items, body)
+    else:
+        _by_methods(ev, iterable, body)
+
+
+def unroll(ev: Evaluator, items: Sequence[Any], body: Body) -> None:
+    site, copies = ev.site, ev.copies
+    for i, item in enumerate(items):
+        ev.site, ev.copies = ev.child(i), copies * len(items)
+        body(item)
+        ev.site = site
+    ev.copies = copies
+
+
+def _are_alike(items: Sequence[Any]) -> bool:
+    """Whether a table of them is as good as the constants: they are numbers, or tuples of them."""
+    return all(is_number(x) or (isinstance(x, tuple) and _are_alike(x)) for x in items)
+
+
+def _over_known(ev: Evaluator, source: Any, items: Sequence[Any], body: Body) -> None:
+    is_range, site = type(items) is range, ev.child("unroll")
+    if is_range:
+        limit = ev.frame.unroll
+    elif type(source) is list and len(items) > _FOR_SPEED and not fits_table(ev, tuple(items)):
+        limit = max(ev.frame.unroll, _FOR_SPEED)
+    elif not fits_table(ev, tuple(items)) or (ev.frame.is_library and len(items) <= FOR_A_FIXED_LIST):
+        limit = len(items) * ev.copies
+    else:
+        limit = max(ev.frame.unroll, _FOR_SPEED if _are_alike(items) else _FOR_NEED)
+    if ev.frame.unroll > 1 and len(items) <= ev.frame.unroll:
+        # The rows of a small matrix each have a fixed length too.
+        limit = max(limit, _FOR_NEED)
+    if len(items) <= 1 or len(items) * ev.copies <= limit or site in ev.facts.unrolled:
+        unroll(ev, items, body)
+        return
+    start, done = checkpoint(ev), ev.label()
+    if isinstance(items, range):
+        attempt(ev, lambda: count(ev, items.start, items.stop, items.step, body), done)
+    else:
+        read = functools.partial(get_item, ev, source) if type(source) is list else lambda i: table(ev, i, items)
+        attempt(ev, lambda: count(ev, 0, len(items), 1, lambda i: body(read(i))), done)
+    if len(ev.obstacles) > start.obstacles and len(items) * ev.copies <= _FOR_NEED:
+        if site not in ev.facts.not_unrolled:
+            obstacles = len(ev.obstacles)
+            roll_back(ev, start)
+            attempt(ev, lambda: unroll(ev, items, body), done)
+            helped = len(ev.obstacles) == start.obstacles < obstacles
+            (ev.facts.unrolled if helped else ev.facts.not_unrolled).add(site)
+    land(ev, done)
+
+
+def count(ev: Evaluator, start: Any, stop: Any, step: Any, body: Body) -> None:
+    ir, key = ev.ir, (ev.child("count"), "index")
+    ev.variables[key] = Scalar(int, operand(start))
+    done = ev.label([key])
+
+    def turn() -> None:
+        index = ev.variables[key]
+        if type(step) is Scalar:
+            ends = (ir.compare(test, index.operand, operand(stop)) for test in ("sge", "sle"))
+            ended = ir.select(ir.compare("sgt", step.operand, word(0)), *ends)
+        else:
+            ended = ir.compare("sge" if step > 0 else "sle", index.operand, operand(stop))
+        divert(ev, ended, lambda: jump(ev, done))
+        body(index)
+        ev.variables[key] = numbers.unchecked(ev, op.add, index, step)
+
+    # The index is carried from the start, which saves evaluating the body a second time.
+    ev.facts.loops.setdefault(ev.child("loop"), {}).setdefault(key, ev.heap.type_of(ev.variables[key]))
+    attempt(ev, lambda: loop(ev, turn))
+    land(ev, done)
+
+
+def _consume(ev: Evaluator, generator: Generator, body: Body) -> None:
+    if ev.variables.pop(generator.key, None) is not generator:
+        raise Unsupported(
+            "this generator may have been used before, and compiled code can go through one once",
+            "make a list of it",
+        )
+    frame, regions, node = ev.frame, ev.regions, ev.node
+
+    def take(value: Any) -> None:
+        if any(isinstance(region, Cleanup) for region in ev.regions[len(regions) :]):
+            raise Unsupported("a `yield` inside `with` or `finally` does not compile")
+        place = ev.place()
+        ev.site = ev.child("yield")
+        ev.frame, ev.regions, ev.node = frame, regions, node
+        body(value)
+        ev.return_to(place)
+
+    generator.run(take)
+
+
+def _by_methods(ev: Evaluator, iterable: Any, body: Body) -> None:
+    cls = python_class(iterable)
+    method = class_attribute(ev, cls, "__iter__")
+    if is_readable(method) and not is_foreign(getattr(method, "model", method)):
+        iterator = ev.call(method, iterable)
+        split(ev, iterator, lambda x: iterate(ev, x if type(x) is Generator else ev.call(_advance, x), body))
+    elif hasattr(cls, "__iter__"):
+        raise Unsupported(
+            f"compiled code cannot loop over a {type_name(iterable)}", "make a list of it in `__init__`"
+        )
+    elif is_readable(class_attribute(ev, cls, "__getitem__")) and not is_number(iterable):
+        iterate(ev, ev.call(_index_from_zero, iterable), body)
+    else:
+        fail(ev, TypeError, f"'{type_name(iterable)}' object is not iterable")
+
+
+def _advance(iterator: Any) -> Any:
+    """Compiled, not run."""
+    while True:
+        try:
+            item = iterator.__next__()
+        except StopIteration:
+            return
+        yield item
+
+
+def _index_from_zero(sequence: Any) -> Any:
+    """Compiled, not run."""
+    index = 0
+    while True:
+        try:
+            item = sequence[index]
+        except IndexError:
+            return
+        yield item
+        index += 1
+
+
+class _NotFixed(Exception):
+    pass
+
+
+def gather(ev: Evaluator, produce: Callable[[Body], None], site: int) -> tuple[Any, ...] | None:
+    """What `produce` gives, if every path gives as many. If not, it has been undone."""
+    if site in ev.facts.not_fixed:
+        return None
+    start, key, depth, frame = checkpoint(ev), (site, "items"), ev.loop_depth, ev.frame
+    ev.variables[key] = ()
+
+    def add(item: Any) -> None:
+        items = ev.variables[key]
+        if type(items) is not tuple or ev.loop_depth > depth:
+            raise _NotFixed(site)
+        ev.variables[key] = (*items, item)
+
+    before, frame.unroll, ev.site = frame.unroll, FOR_A_FIXED_LIST, ev.child("gather")
+    try:
+        produce(add)
+        ev.return_to(start.place)
+        if type(items := ev.variables.pop(key)) is tuple:
+            return items
+    except _NotFixed as error:
+        if error.args[0] != site:
+            raise
+    finally:
+        frame.unroll = before
+    roll_back(ev, start)
+    ev.facts.not_fixed.add(site)
+    # Earlier passes may have seen a record from here.
+    ev.heap.heap_sites.add(site)
+    return None
+
+
+def list_of(ev: Evaluator, produce: Callable[[Body], None]) -> Any:
+    if (items := gather(ev, produce, ev.child("list"))) is not None:
+        return make_list(ev, items)
+    result = make_list(ev, (), in_heap=True)
+    append = class_attribute(ev, list, "append")
+    before, ev.frame.unroll, frame = ev.frame.unroll, 1, ev.frame
+    try:
+        produce(lambda item: ev.call(append, result, item))
+    finally:
+        frame.unroll = before
+    return result
+
+
+def spread(ev: Evaluator, iterable: Any) -> Sequence[Any]:
+    """The items after a `*` in a call."""
+    if (items := known_items(ev, iterable)) is not None:
+        return items
+    if type(iterable) is not Union and issubclass(class_of(iterable), _INDEXED):
+        if type(size := length(ev, iterable)) is int:
+            return _by_index(ev, iterable, size)
+    elif (items := gather(ev, functools.partial(iterate, ev, iterable), ev.child("*"))) is not None:
+        return items
+    raise Unsupported(
+        "the number of arguments after `*` is known only at run time",
+        "pass the sequence itself, or index it",
+    )
+
+
+def _by_index(ev: Evaluator, sequence: Any, size: int) -> list[Any]:
+    items: list[Any] = []
+    unroll(ev, range(size), lambda i: items.append(get_item(ev, sequence, i)))
+    return items
+
+
+def unpack(ev: Evaluator, value: Any, size: int, star: int | None) -> tuple[Any, ...]:
+    """The values for `size` targets, of which one may have a star."""
+    if type(value) is Union:
+        return split(ev, value, lambda variant: unpack(ev, variant, size, star))
+    if type(value) is Opaque:
+        raise unusable(value, "unpack")
+    cls = python_class(value)
+    if not hasattr(cls, "__iter__") and not hasattr(cls, "__getitem__") or is_number(value):
+        fail(ev, TypeError, f"cannot unpack non-iterable {type_name(value)} object")
+    if (items := known_items(ev, value)) is not None:
+        value = tuple(items)
+    elif cls not in _INDEXED or (cls is np.ndarray and not value.shape):
+        value = list_of(ev, functools.partial(iterate, ev, value))
+    found, needed = length(ev, value), size - (star is not None)
+    wanted = f"not enough values to unpack (expected {'at least ' * (star is not None)}{needed}, got "
+    enough = numbers.binary(ev, op.ge, found, needed)
+    numbers.require(ev, enough, ValueError, message(wanted, found, ")"))
+    if star is None:
+        too_many = f"too many values to unpack (expected {size})"
+        numbers.require(ev, numbers.binary(ev, op.le, found, size), ValueError, too_many)
+        return value if type(value) is tuple else tuple(_by_index(ev, value, size))
+    after = size - star - 1
+    middle = get_item(ev, value, slice(star, -after or None))
+    rest = [get_item(ev, value, i) for i in (*range(star), *range(-after, 0))]
+    return (*rest[:star], ev.call(list, middle), *rest[star:])

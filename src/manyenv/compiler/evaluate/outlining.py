@@ -1,0 +1,202 @@
+"""Functions that are compiled once and called: entries, recursive ones, and large models."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from manyenv.compiler.analysis.types import NOTHING, ArrayType, ConstantType, RecordType, Type
+from manyenv.compiler.analysis.values import MACHINE_TYPES, UNSET, Scalar, Value, is_number
+from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.evaluate.control import attempt, divert
+from manyenv.compiler.evaluate.faults import abort_if, end_with_fault, handler_for
+from manyenv.compiler.evaluate.folding import key_of
+from manyenv.compiler.evaluate.functions import Closure, inline
+from manyenv.compiler.evaluate.numbers import cast
+from manyenv.compiler.evaluate.state import Evaluator, Frame, Handler, Routine
+from manyenv.compiler.evaluate.words import (
+    arguments,
+    block_for,
+    load_slot,
+    operand,
+    parameters,
+    store_slot,
+)
+from manyenv.compiler.ir.builder import word
+from manyenv.compiler.ir.nodes import I64, PTR, Block, Function
+from manyenv.compiler.runtime import abi
+
+_DEEPEST_RECURSION = 1000
+_DEEPEST_INLINING = 24
+
+
+def emit_function(ev: Evaluator, function: Function, body: Callable[[], None], kind: str) -> None:
+    """Evaluate a body into a function of its own. `kind` is "entry", "internal" or "c"."""
+    ir = ev.ir
+    saved = ir.block, ev.variables, ev.assigned, ev.routine, ev.exits, ev.place()
+    ir.block, ev.variables, ev.assigned, ev.exits = function.entry, {}, 0, []
+    ev.regions, ev.loop_depth, ev.copies, ev.routine = (), 0, 1, Routine(None)
+    if kind != "c":
+        context = function.entry.parameters[0]
+        row, static = (ir.load(PTR, ir.offset(context, n * abi.WORD)) for n in (abi.ROW, abi.STATIC))
+        ev.routine = Routine(context, row, static, kind == "entry", set())
+    ev.module.append(function)
+    attempt(ev, body)
+    ir.block, ev.variables, ev.assigned, ev.routine, ev.exits, place = saved
+    ev.return_to(place)
+
+
+def c_function(ev: Evaluator, function: Any, result: type | None, classes: list[type]) -> Scalar:
+    site = ev.facts.site(("c", key_of(function), result, *classes))
+    if site not in ev.outlined:
+        ev.outlined[site] = f"c_function{len(ev.outlined)}", set()
+        entry = ev.ir.new_block(*(MACHINE_TYPES[cls] for cls in classes))
+
+        def body() -> None:
+            ev.site, ev.frames = site, ()
+            value = ev.call(function, *map(Scalar, classes, entry.parameters))
+            ev.ir.effect("return", *([] if result is None else [operand(cast(ev, value, result))]))
+
+        returns = None if result is None else MACHINE_TYPES[result]
+        emit_function(ev, Function(ev.outlined[site][0], returns, entry), body, "c")
+    return Scalar(int, ev.ir.emit(I64, "function_address", detail=ev.outlined[site][0]))
+
+
+def _signature(of: Type) -> Any:
+    """Equal for types that need the same code."""
+    return tuple((tag, _variant_signature(variant)) for tag, variant in of.variants.items())
+
+
+def _variant_signature(variant: Any) -> Any:
+    if type(variant) is ConstantType:
+        return key_of(variant.value)
+    if type(variant) is RecordType:
+        return tuple(map(_signature, variant.items)), variant.sites
+    target = variant.target.find() if hasattr(variant, "target") else None
+    geometry = variant.geometry if type(variant) is ArrayType else None
+    return target, geometry, getattr(variant, "options", None), getattr(variant, "shared", None)
+
+
+def _outline_key(ev: Evaluator, args: tuple[Any, ...]) -> Any:
+    return tuple(_signature(ev.heap.type_of(arg)) for arg in args)
+
+
+def _identity_key(args: tuple[Any, ...]) -> Any:
+    """What tells one use of a function from another, as with the layers of wrappers."""
+    fixed = (arg for arg in args if not (isinstance(arg, Value | tuple) or is_number(arg)))
+    return [key_of(arg) for arg in fixed if not isinstance(arg, list | set | dict | str | None)]
+
+
+def recursion_root(ev: Evaluator, closure: Closure, values: dict[str, Any]) -> Frame | None:
+    """The frame that a call repeats, if inlining it would never end."""
+    active = [frame for frame in ev.frames if frame.syntax is closure.syntax]
+    if len(active) >= _DEEPEST_INLINING:
+        return active[0]
+    args = tuple(values[name] for name in closure.syntax.parameters) if active else ()
+    for frame in active:
+        if closure.is_library:
+            if _outline_key(ev, tuple(frame.args)) == _outline_key(ev, args):
+                return frame
+        elif _identity_key(tuple(frame.args)) == _identity_key(args):
+            return frame
+    return None
+
+
+def call_outlined(ev: Evaluator, closure: Closure, values: dict[str, Any]) -> Any:
+    """A model that is compiled once for each signature."""
+    if ev.routine.context is None or any(isinstance(region, Handler) for region in ev.regions):
+        return inline(ev, closure, values)
+    values = {n: Scalar(_class(v), operand(v)) if is_number(v) else v for n, v in values.items()}
+    key = closure.syntax, id(closure.function), _outline_key(ev, tuple(values[n] for n in closure.syntax.parameters))
+    return _call(ev, closure, values, ev.facts.site(key), recursive=False)
+
+
+def _class(number: Any) -> type:
+    return number.cls if type(number) is Scalar else type(number)
+
+
+def call_recursive(ev: Evaluator, closure: Closure, values: dict[str, Any], root: Frame) -> Any:
+    return _call(ev, closure, values, ev.facts.site(("recursion", root.site)), recursive=True)
+
+
+def _captured(ev: Evaluator, closure: Closure) -> list[tuple[int, str]]:
+    keys, frame = [], closure.parent
+    while frame is not None:
+        keys += [(frame.site, name) for name in sorted(frame.syntax.locals & frame.syntax.captured)]
+        frame = frame.parent
+    return keys
+
+
+def _widened(ev: Evaluator, site: int, role: str, value: Any) -> Type:
+    known = ev.facts.signatures.get((site, role), NOTHING)
+    ev.facts.signatures[site, role] = joined = ev.heap.join(known, ev.heap.type_of(value))
+    ev.heap.changed |= joined is not known and site in ev.outlined
+    return joined
+
+
+def _call(ev: Evaluator, closure: Closure, values: dict[str, Any], site: int, recursive: bool) -> Any:
+    """The variables that a closure captures go in with its arguments, and out with its result."""
+    ir, context = ev.ir, ev.routine.context
+    if context is None:
+        raise Unsupported("a function with a C signature cannot recurse")
+    if recursive:
+        ev.recursing.add(site)
+    names, keys = closure.syntax.parameters, _captured(ev, closure)
+    given = (*(values[name] for name in names), *(ev.variables.get(key, UNSET) for key in keys))
+    inputs = _widened(ev, site, "inputs", given)
+    if site not in ev.outlined:
+        _define(ev, closure, site, inputs, keys)
+    name, raises = ev.outlined[site]
+    if any(handler_for(ev, cls) for cls in raises):
+        raise Unsupported(
+            "`except` cannot catch what a recursive function raises in compiled code",
+            "return a value that tells of the failure",
+        )
+    if ev.routine.raises is not None:
+        ev.routine.raises.update(raises)
+    outputs = ev.facts.signatures.get((site, "outputs"), NOTHING)
+    slot, depth = ir.emit(PTR, "alloca", detail=outputs.size), ir.offset(context, abi.DEPTH * 8)
+    if recursive:
+        before = ir.load(I64, depth)
+        too_deep = ir.compare("sge", before, word(_DEEPEST_RECURSION))
+        abort_if(ev, too_deep, RecursionError, "maximum recursion depth exceeded")
+        ir.store(depth, ir.binary("add", before, word(1)))
+    status = ir.emit(I64, "call", context, slot, *arguments(ev, [given], [inputs]), detail=name)
+    divert(ev, ir.compare("ne", status, word(0)), functools.partial(_pass_fault_on, ev, closure))
+    if recursive:
+        ir.store(depth, before)
+    result, *captured = load_slot(ev, outputs, slot, None)
+    ev.variables.update((k, v) for k, v in zip(keys, captured, strict=True) if v is not UNSET)
+    return result
+
+
+def _pass_fault_on(ev: Evaluator, closure: Closure) -> None:
+    assert ev.routine.context is not None
+    if closure.is_library:
+        # The model has many callers, and the line that matters is this one's.
+        end_with_fault(ev, ev.ir.load(I64, ev.ir.offset(ev.routine.context, abi.FAULT * abi.WORD)))
+    ev.ir.effect("return", word(1))
+
+
+def _define(ev: Evaluator, closure: Closure, site: int, inputs: Type, keys: list[Any]) -> None:
+    raises = ev.facts.raises.setdefault(site, set())
+    ev.outlined[site] = f"function{len(ev.outlined)}", raises
+    words = block_for(ev, [inputs]).parameters
+    entry: Block = ev.ir.new_block(PTR, PTR)
+    entry.parameters += words
+
+    def body() -> None:
+        ev.site, ev.node, ev.routine = site, closure.syntax.node, ev.routine._replace(raises=raises)
+        (given,), names = parameters(ev, words, [inputs]), closure.syntax.parameters
+        ev.variables.update(zip(keys, given[len(names) :], strict=True))
+        value = inline(ev, closure, dict(zip(names, given, strict=False)))
+        result = (value, *(ev.variables.get(key, UNSET) for key in keys))
+        known = ev.facts.signatures.get((site, "outputs"), NOTHING)
+        ev.facts.signatures[site, "outputs"] = outputs = ev.heap.join(known, ev.heap.type_of(result))
+        # Only a call from within has been emitted by now.
+        ev.heap.changed |= outputs is not known and site in ev.recursing
+        store_slot(ev, result, outputs, entry.parameters[1], None)
+        ev.ir.effect("return", word(0))
+
+    count = len(raises)
+    emit_function(ev, Function(ev.outlined[site][0], I64, entry), body, "internal")
+    ev.heap.changed |= len(raises) > count and site in ev.recursing

@@ -1,0 +1,131 @@
+"""Evaluates a program again and again, until a pass learns nothing new. Its code is the result.
+
+The first pass takes everything for constant, and each write that it meets widens some type.
+"""
+
+import ast
+import contextlib
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manyenv.compiler.analysis.heap import Heap
+from manyenv.compiler.analysis.layout import Layout
+from manyenv.compiler.analysis.objects import Counterparts
+from manyenv.compiler.analysis.values import Scalar
+from manyenv.compiler.errors import Obstacle, Refused
+from manyenv.compiler.evaluate import (
+    attributes,
+    calls,
+    expressions,
+    operators,
+    primitives,  # noqa: F401  (It registers intrinsics, as does the next.)
+    reflection,  # noqa: F401
+    statements,
+)
+from manyenv.compiler.evaluate.faults import fault_reporter
+from manyenv.compiler.evaluate.functions import LARGEST_PROGRAM, TooLarge, closure_of, enter
+from manyenv.compiler.evaluate.memory import allocators, place_in_memory
+from manyenv.compiler.evaluate.outlining import emit_function
+from manyenv.compiler.evaluate.state import Args, Evaluator, Facts, Keywords
+from manyenv.compiler.ir.builder import word
+from manyenv.compiler.ir.nodes import I64, PTR, Function
+from manyenv.compiler.library import load_models
+from manyenv.compiler.program import Program
+
+_MOST_PASSES = 80
+_RECURSION_LIMIT = 50_000
+_lock = threading.RLock()
+
+
+class Entry(NamedTuple):
+    """It is compiled as `function(*constants, *ints)`, for `parameters` ints."""
+
+    function: Callable[..., Any]
+    constants: tuple[Any, ...]
+    parameters: int
+
+
+class _Pass(Evaluator):
+    evaluate = expressions.evaluate
+    execute = statements.execute
+    assign = statements.assign
+    apply = calls.apply
+    attribute = attributes.get_attribute
+    binary = operators.binary
+    truth = operators.truth
+
+    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
+        return calls.apply(self, function, args, keywords)
+
+    def run(self, name: str, entry: Entry) -> None:
+        block = self.ir.new_block(PTR, *[I64] * entry.parameters)
+
+        def body() -> None:
+            self.site = self.facts.site(name)
+            root = closure_of(self, _outermost)
+            enter(self, root.syntax, root, None)
+            ints = (Scalar(int, parameter) for parameter in block.parameters[1:])
+            self.call(entry.function, *entry.constants, *ints)
+            self.ir.effect("return", word(0))
+
+        emit_function(self, Function(name, I64, block, exported=True), body, "entry")
+
+
+def _outermost() -> None:
+    """The frame that entries are called from."""
+
+
+def build_program(
+    entries: Mapping[str, Entry], counterparts: Counterparts, generators: Any = None
+) -> Program:
+    load_models()
+    facts = Facts(Heap(counterparts), {} if generators is None else generators)
+    with _deep_recursion(), np.errstate(all="ignore"):
+        for _ in range(_MOST_PASSES):
+            ev = _run_pass(facts, entries)
+            if not facts.heap.changed:
+                break
+        else:
+            problem = f"the types of the env's state still grow after {_MOST_PASSES} passes"
+            remedy = "look for a tuple or a list that is nested deeper at each step"
+            raise Refused([*_distinct(ev.obstacles), Obstacle(None, problem, remedy)])
+    if ev.obstacles:
+        raise Refused(_distinct(ev.obstacles))
+    layout = Layout(facts.heap, ev.used.values())
+    place_in_memory(ev, layout)
+    module = [*ev.module, *allocators(), fault_reporter()]
+    return Program(module, facts.heap, layout, ev.faults, list(ev.locations), ev.call_outs)
+
+
+def _run_pass(facts: Facts, entries: Mapping[str, Entry]) -> _Pass:
+    facts.begin_pass()
+    ev = _Pass(facts)
+    try:
+        for name, entry in entries.items():
+            ev.run(name, entry)
+    except TooLarge:
+        problem = f"the program is too large: inlined, it passes {LARGEST_PROGRAM:,} operations"
+        remedy = "call its large functions from fewer places, or leave `compile` off"
+        raise Refused([Obstacle(ev.location(), problem, remedy)]) from None
+    return ev
+
+
+def _distinct(obstacles: list[Obstacle]) -> list[Obstacle]:
+    """Without those that only follow from another."""
+    return list(dict.fromkeys(obstacle for obstacle in obstacles if obstacle.problem))
+
+
+@contextlib.contextmanager
+def _deep_recursion() -> Iterator[None]:
+    """Each call that is inlined takes some twenty of the evaluator's own."""
+    with _lock:
+        before = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(before, _RECURSION_LIMIT))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(before)
