@@ -15,7 +15,7 @@ from manyenv.core.shard import CAPABILITIES, Source
 from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.compiling import require_compile_mode, start_fastest
 from manyenv.frontend.kwargs import PerEnv, read_env_kwargs, read_wrappers, refuse_unknown
-from manyenv.frontend.plan import Plan
+from manyenv.frontend.plan import ExecutorPlan
 from manyenv.frontend.request import Request
 from manyenv.pool.agents.statistics import AgentStatistics
 from manyenv.pool.engine import Engine
@@ -105,7 +105,9 @@ def make(
     options, restarts = backend_options or {}, on_error == "restart"
 
     def start(source: Source) -> Engine:
-        plan = Plan(source, backend, num_envs, num_workers, batch_size, options, timeout, restarts)
+        plan = ExecutorPlan(
+            source, backend, num_envs, num_workers, batch_size, options, timeout, restarts
+        )
         return _start(plan, mode, copy, episode_stats, required)
 
     engine = start_fastest(source, compile, bool(options), start)
@@ -116,7 +118,11 @@ def make(
 
 
 def _start(
-    plan: Plan, mode: AutoresetMode, copy: bool, episode_stats: bool, required: frozenset[str]
+    plan: ExecutorPlan,
+    mode: AutoresetMode,
+    copy: bool,
+    episode_stats: bool,
+    required: frozenset[str],
 ) -> Engine:
     source = plan.source
     executor, description = plan.start()

@@ -14,7 +14,7 @@ class ActionWriter:
     def __init__(self, layout: Layout, buffers: list[np.ndarray]) -> None:
         self._layout = layout
         self._leaves = [
-            (_ArrayLeaf if leaf.fixed else _ObjectLeaf)(leaf, buffer)
+            (_ArrayWriter if leaf.fixed else _ObjectWriter)(leaf, buffer)
             for leaf, buffer in zip(layout.leaves, buffers, strict=True)
         ]
         # `write_all(actions)` is every step's path, so a space of one array skips the tree.
@@ -39,7 +39,7 @@ class ActionWriter:
             raise ValueError(f"{mismatch}; each of its leaves holds a batch") from None
 
 
-class _Leaf:
+class _LeafWriter:
     def __init__(self, leaf: Leaf, buffer: np.ndarray) -> None:
         self._leaf = leaf
         self._buffer = buffer
@@ -63,7 +63,7 @@ class _Leaf:
         return ValueError(f"env {row}: {leaf.name} {problem}; its space is {leaf.space!s:.120}")
 
 
-class _ObjectLeaf(_Leaf):
+class _ObjectWriter(_LeafWriter):
     def write(self, batch: Any, rows: np.ndarray, used: np.ndarray | None) -> None:
         space = self._leaf.space
         if self._leaf.has_own_batches:
@@ -79,10 +79,11 @@ class _ObjectLeaf(_Leaf):
                 raise ValueError(f"env {row}: {mismatch}") from None
 
 
-class _ArrayLeaf(_Leaf):
+class _ArrayWriter(_LeafWriter):
     def __init__(self, leaf: Leaf, buffer: np.ndarray) -> None:
         super().__init__(leaf, buffer)
-        self._shape = buffer.shape
+        # An empty batch has no extreme element, so it never takes the quick path.
+        self._shape = buffer.shape if buffer.size else None
         self._dtype = buffer.dtype
         self._limits = integer_limits(leaf.space)
         # The quick test is `lowest <= element <= highest` for the extreme elements, which
@@ -95,11 +96,15 @@ class _ArrayLeaf(_Leaf):
             if self._lowest == 0:
                 # Read as unsigned, a negative number is too large: one pass tests both ends.
                 self._flat, self._lowest = self._flat.view(f"u{buffer.itemsize}"), None
+        # A memoryview gives an element sooner than the array does, for the formats that it knows.
+        self._elements: Any = (
+            self._flat.data if self._flat.dtype.char in "bhilqBHILQfd" else self._flat
+        )
 
     def write_all(self, batch: Any) -> None:
         if type(batch) is not np.ndarray:
             batch = self._numbers(batch)
-        if batch.shape != self._shape or not batch.size:
+        if batch.shape != self._shape:
             return super().write_all(batch)
         dtype = batch.dtype
         if not (
@@ -109,9 +114,9 @@ class _ArrayLeaf(_Leaf):
         ):
             return super().write_all(batch)
         self._buffer[...] = batch
-        flat, lowest = self._flat, self._lowest
-        if not flat.item(flat.argmax()) <= self._highest or (
-            lowest is not None and flat.item(flat.argmin()) < lowest
+        flat, elements, lowest = self._flat, self._elements, self._lowest
+        if not elements[flat.argmax()] <= self._highest or (
+            lowest is not None and elements[flat.argmin()] < lowest
         ):
             self._check_values(self._buffer, range(len(batch)))
 

@@ -11,7 +11,7 @@ from torchrl.envs import EnvBase
 
 from manyenv.adapters.restarts import refuse_restarts
 from manyenv.adapters.torchrl.entries import Key, entries
-from manyenv.adapters.torchrl.seeds import WaitingSeeds
+from manyenv.adapters.torchrl.seeds import PendingSeeds
 from manyenv.core.device import TorchOps
 from manyenv.core.guard import Guard, guarded
 from manyenv.pool.pool import Pool, engine_of
@@ -50,7 +50,7 @@ class PoolEnv(EnvBase):
         self.pool, self._engine = envs, engine
         self._guard = Guard()
         self._ops = ops
-        self._seeds = WaitingSeeds(count, ops)
+        self._seeds = PendingSeeds(count, ops)
         self._observation_layout = observation = engine.observation_layout
         self._action_layout = action = engine.description.action
         self._observed = entries(observation, count, ops, leave_out)
@@ -146,7 +146,7 @@ class PoolEnv(EnvBase):
 
     def set_seed(self, seed: int | None = None, static_seed: bool = False) -> int | None:
         """Row i's next episode has `seed + i`, or with `static_seed` every row's has `seed`."""
-        self._guard.run("set_seed()", self._seeds.set, seed, same_for_all=static_seed)
+        self._guard.run("set_seed()", self._seeds.set, seed, static_seed)
         return super().set_seed(seed, static_seed)
 
     def _set_seed(self, seed: int | None) -> None:

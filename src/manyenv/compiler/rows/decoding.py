@@ -26,7 +26,7 @@ from manyenv.compiler.rows.binding import Binding
 from manyenv.compiler.rows.contents import Kind, is_view, kind_of
 from manyenv.compiler.rows.encoding import StaticMemory
 from manyenv.compiler.rows.records import from_items, set_attributes, view_of
-from manyenv.compiler.runtime.abi import HEADER, WORD
+from manyenv.compiler.runtime.abi import HEADER, SIZE_AT, WORD
 
 _get_word = struct.Struct("q").unpack_from
 _get_header = struct.Struct("IIq").unpack
@@ -55,6 +55,9 @@ class Decoder:
         for offset, constant in self._static.pinned.items():
             if self._binding.own(constant) is not None:
                 self._block(self._pinned + offset)
+        if kept := _word_at(self._pinned + self._layout.pinned_size):
+            for place in range(kept, kept + _word_at(kept + SIZE_AT), WORD):
+                self._block(_word_at(place))
         self._finish()
 
     def remember_origins(self) -> None:
@@ -196,11 +199,9 @@ class Decoder:
         fields = {}
         for name, offset in block.offsets.items():
             try:
-                value = self._slot(slots[name], data, offset)
+                fields[name] = self._slot(slots[name], data, offset)
             except _Unwritten:
-                value = UNSET
-            if value is not _NOT_KEPT:
-                fields[name] = value
+                fields[name] = UNSET
         return fields
 
     def _vector(self, address: int, size: int, block: BlockLayout) -> Any:
@@ -220,7 +221,7 @@ class Decoder:
             if block.target.written and origin.flags.writeable:
                 ctypes.memmove(origin.ctypes.data, address, origin.nbytes)
             return origin
-        dtype, geometry = view
+        dtype, geometry = view or (np.dtype(np.uint8), ())
         root = np.empty(size // dtype.itemsize, dtype)
         if np.prod(shape := geometry[: len(geometry) // 2], dtype=object) == root.size:
             root = np.empty(shape, dtype)
@@ -232,6 +233,10 @@ class Decoder:
 _NOT_KEPT = Vector()
 
 
+def _word_at(address: int) -> int:
+    return ctypes.c_int64.from_address(address).value
+
+
 def _blank(cls: type) -> Any:
     return (
         cls() if cls in (list, dict, types.CellType, types.SimpleNamespace) else object.__new__(cls)
@@ -241,6 +246,7 @@ def _blank(cls: type) -> Any:
 def _modelled(cls: type, fields: dict[Any, Any], origin: Any, into: Any) -> Any:
     """Only the fields that the program uses are in memory. The origin has the others."""
     kept = {} if origin is None else hidden_fields_of(origin)
+    fields = {n: value for n, value in fields.items() if value is not _NOT_KEPT or n not in kept}
     present = {name: value for name, value in (kept | fields).items() if value is not UNSET}
     obj = heap_model(cls).from_fields(cls, present, into)
     if cls.__dictoffset__ or slots_of(cls):
