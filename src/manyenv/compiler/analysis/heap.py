@@ -100,7 +100,9 @@ class Heap:
         self._by_site: dict[tuple[int, type], HeapType] = {}
         self._by_object: dict[int, HeapType] = {}
         self._hidden: dict[int, tuple[Any, dict[Any, Any]]] = {}
-        self._holders: dict[int, Any] = {}  # The object that each hidden vector or array is part of.
+        self._holders: dict[
+            int, Any
+        ] = {}  # The object that each hidden vector or array is part of.
         self._made: dict[int, Any] = {}
         self._pending: list[tuple[HeapType, Any, Type | None]] = []
         self._depth = 0
@@ -249,7 +251,11 @@ class Heap:
 
     def _peers(self, member: Any) -> list[Any]:
         rows = self.counterparts
-        return rows.peers(member) if rows.canonical(member) is member and rows.varies(member) else [member]
+        return (
+            rows.peers(member)
+            if rows.canonical(member) is member and rows.varies(member)
+            else [member]
+        )
 
     def _initial_types(self, obj: Any, name: Any) -> Iterator[Type]:
         if type(obj) is Vector:
@@ -319,7 +325,11 @@ class Heap:
             return self.tag(("record", value.cls, keys, len(value.items)))
         if isinstance(value, tuple):
             return self.tag(("record", cls, None, len(value)))
-        if cls is Ref or has_fields(cls) and not isinstance(value, Choice | Opaque | Transient | Unset):
+        if (
+            cls is Ref
+            or has_fields(cls)
+            and not isinstance(value, Choice | Opaque | Transient | Unset)
+        ):
             return self.tag(("ref", value.cls if cls is Ref else cls))
         if isinstance(value, Opaque | Transient):
             return self.tag("opaque")

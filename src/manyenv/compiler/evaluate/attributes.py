@@ -150,7 +150,11 @@ def _without_fields(ev: Evaluator, obj: Any, name: str, found: Any, absent: _Abs
             return split_options(ev, obj, general)
         return for_each_option(ev, obj, read, general)
     if isinstance(obj, Value | tuple) or (type(obj) is np.ndarray and not is_constant(ev, obj)):
-        return (absent or _missing(ev, obj, name))() if found is MISSING else _bind(ev, found, obj, name)
+        return (
+            (absent or _missing(ev, obj, name))()
+            if found is MISSING
+            else _bind(ev, found, obj, name)
+        )
     if not ev.heap.is_unchanged(obj):
         raise Unsupported(
             f"this {cls.__name__} differs from env to env, and compiled code cannot hold one",
@@ -184,7 +188,9 @@ def _bind(ev: Evaluator, found: Any, obj: Any, name: str) -> Any:
     kind = type(found)
     if kind is property:
         if found.fget is None:
-            fail(ev, AttributeError, f"property '{name}' of '{type_name(obj)}' object has no getter")
+            fail(
+                ev, AttributeError, f"property '{name}' of '{type_name(obj)}' object has no getter"
+            )
         return ev.call(found.fget, obj)
     if kind is staticmethod:
         return found.__func__
@@ -207,9 +213,11 @@ def _of_module(ev: Evaluator, module: types.ModuleType, name: str, absent: _Abse
 
 
 def _of_class(ev: Evaluator, cls: type, name: str, absent: _Absent) -> Any:
-    found = MISSING if name in vars(type) and name[:2] == "__" and not callable(
-        vars(type)[name]
-    ) else class_attribute(ev, cls, name)
+    found = (
+        MISSING
+        if name in vars(type) and name[:2] == "__" and not callable(vars(type)[name])
+        else class_attribute(ev, cls, name)
+    )
     if type(found) is staticmethod:
         return found.__func__
     if type(found) is classmethod:
@@ -262,7 +270,9 @@ def set_on_instance(ev: Evaluator, obj: Any, name: str, value: Any) -> None:
             if getattr(found.fget, "__module__", "").startswith("manyenv."):
                 raise Unsupported(f"compiled code cannot set `{name}` of a {type_name(obj)}")
             role = "deleter" if deleting else "setter"
-            fail(ev, AttributeError, f"property '{name}' of '{type_name(obj)}' object has no {role}")
+            fail(
+                ev, AttributeError, f"property '{name}' of '{type_name(obj)}' object has no {role}"
+            )
         ev.apply(function, (obj,) if deleting else (obj, value), {})
     elif is_readable(class_attribute(ev, type(found), "__set__")) and not deleting:
         call_method(ev, found, "__set__", obj, value)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.heap import ITEM, is_hidden_part
+from manyenv.compiler.analysis.heap import ITEM
 from manyenv.compiler.analysis.objects import has_fields, hidden_fields_of
 from manyenv.compiler.analysis.types import (
     NOTHING,
@@ -25,7 +25,7 @@ from manyenv.compiler.analysis.types import (
     ScalarType,
     Type,
 )
-from manyenv.compiler.analysis.values import UNSET, Scalar, is_number, is_numeric_array
+from manyenv.compiler.analysis.values import UNSET, is_number, is_numeric_array
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.control import divert, split_all
 from manyenv.compiler.evaluate.faults import end_with_fault, fail_as, transient_kept
@@ -59,7 +59,9 @@ def call_out(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> An
     return split_all(ev, (*args, *keywords.values()), call)
 
 
-def call_out_like(ev: Evaluator, example: Any, function: Any, args: Args, keywords: Keywords) -> Any:
+def call_out_like(
+    ev: Evaluator, example: Any, function: Any, args: Args, keywords: Keywords
+) -> Any:
     if example is None:
         return _emit(ev, function, args, keywords, None)
     sample = _Samples(ev, 0).of(ev.heap.type_of(example))
@@ -74,8 +76,14 @@ def _emit(ev: Evaluator, function: Any, args: Args, keywords: Keywords, result: 
     given = _current(ev, (tuple(args), tuple(keywords.values())))
     types = ev.heap.type_of(given)
     if (what := holds_transient(types)) is not None:
-        raise Unsupported(f"{name_of(function)} does not compile with {what}") if what else transient_kept(what)
-    ev.call_outs.append(CallOut(function, tuple(keywords), types, result, ev.location(), ev.raising))
+        raise (
+            Unsupported(f"{name_of(function)} does not compile with {what}")
+            if what
+            else transient_kept(what)
+        )
+    ev.call_outs.append(
+        CallOut(function, tuple(keywords), types, result, ev.location(), ev.raising)
+    )
     inputs = ir.emit(PTR, "alloca", detail=types.size)
     outputs = ir.emit(PTR, "alloca", detail=result.size if result else 0)
     store_slot(ev, given, types, inputs, None)
@@ -109,7 +117,11 @@ def _current(ev: Evaluator, value: Any) -> Any:
 def _result_type(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Type:
     types = ev.heap.type_of(_current(ev, (tuple(args), tuple(keywords.values()))))
     if (what := holds_transient(types)) is not None:
-        raise Unsupported(f"{name_of(function)} does not compile with {what}") if what else transient_kept(what)
+        raise (
+            Unsupported(f"{name_of(function)} does not compile with {what}")
+            if what
+            else transient_kept(what)
+        )
     joined, errors = NOTHING, []
     for trial in range(_TRIALS):
         samples = _Samples(ev, trial)
@@ -148,7 +160,9 @@ def _aliases(result: Any, arguments: list[Any]) -> bool:
     return isinstance(result, tuple | list | dict) and any(_aliases(x, arguments) for x in parts)
 
 
-def _type_like(ev: Evaluator, example: Any, path: tuple[Any, ...], same_shape: bool = False) -> Type:
+def _type_like(
+    ev: Evaluator, example: Any, path: tuple[Any, ...], same_shape: bool = False
+) -> Type:
     """A type for every value of the example's kind."""
     heap, cls = ev.heap, type(example)
     variant: Any
@@ -235,7 +249,9 @@ class _Samples:
         if issubclass(variant.cls, BaseException):
             return Exception("sample")
         if variant.cls is not list and variant.cls is not dict:
-            raise Unsupported(f"a function with no model is given a {variant.cls.__name__}", _REMEDY)
+            raise Unsupported(
+                f"a function with no model is given a {variant.cls.__name__}", _REMEDY
+            )
         made = items if variant.cls is list else dict(zip(variant.names or (), items, strict=True))
         self.mutable.append(made)
         return made

@@ -6,7 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 from manyenv.compiler.analysis.objects import has_fields, is_foreign
-from manyenv.compiler.analysis.values import Array, Choice, Opaque, Record, Ref, Scalar, Union, Value
+from manyenv.compiler.analysis.values import (
+    Array,
+    Choice,
+    Opaque,
+    Record,
+    Ref,
+    Scalar,
+    Union,
+    Value,
+)
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.call_outs import call_out, name_of
 from manyenv.compiler.evaluate.classes import (
@@ -150,7 +159,9 @@ def _call_library(ev: Evaluator, function: Any, args: Args, keywords: Keywords) 
         for i, arg in enumerate(args):
             if type(arg) is Choice and issubclass(arg.cls, type):
                 return split_options(
-                    ev, arg, lambda x: apply(ev, function, (*args[:i], x, *args[i + 1 :]), keywords)  # noqa: B023
+                    ev,
+                    arg,
+                    lambda x: apply(ev, function, (*args[:i], x, *args[i + 1 :]), keywords),  # noqa: B023
                 )
         try:
             return function(*args, **keywords)

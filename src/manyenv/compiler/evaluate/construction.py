@@ -117,7 +117,11 @@ def call_generated(ev: Evaluator, function: Any, args: Args, keywords: Keywords)
         if not keywords.keys() <= fields.keys():
             fail(ev, ValueError, "Got unexpected field names")
         changed = fields | keywords
-        return ev.apply(dict, (), fields) if name == "_asdict" else tuple.__new__(type(first), changed.values())
+        return (
+            ev.apply(dict, (), fields)
+            if name == "_asdict"
+            else tuple.__new__(type(first), changed.values())
+        )
     owners = [base for base in class_of(first).__mro__ if vars(base).get(name) is function]
     if not owners or not dataclasses.is_dataclass(owners[0]):
         return NOT_FOLDED
@@ -133,7 +137,9 @@ def _bound(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> dict
     return given.arguments
 
 
-def _dataclass_method(ev: Evaluator, cls: Any, function: Any, args: Args, keywords: Keywords) -> Any:
+def _dataclass_method(
+    ev: Evaluator, cls: Any, function: Any, args: Args, keywords: Keywords
+) -> Any:
     name, this = function.__name__, args[0]
     if name == "__init__":
         return _initialize(ev, cls, this, function, _bound(ev, function, args, keywords))

@@ -50,7 +50,9 @@ def _raise(ev: Evaluator, value: Any) -> NoReturn:
     if type(value) is not Record or not issubclass(value.cls, BaseException):
         fail(ev, TypeError, "exceptions must derive from BaseException")
     if value.cls is NotImplementedError and ev.frame.is_library:
-        raise Unsupported(*map(_as_text, value.items or ("this use of a library does not compile",)))
+        raise Unsupported(
+            *map(_as_text, value.items or ("this use of a library does not compile",))
+        )
     throw(ev, value)
 
 

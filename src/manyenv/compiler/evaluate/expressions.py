@@ -39,7 +39,9 @@ def _call(ev: Evaluator, node: ast.Call) -> Any:
         if type(receiver) is Union:
             # The method and its receiver go together, so the call is made for each variant.
             name, (args, keywords) = node.func.attr, displays.call_arguments(ev, node)
-            return split(ev, receiver, lambda x: _apply(ev, get_attribute(ev, x, name), args, keywords))
+            return split(
+                ev, receiver, lambda x: _apply(ev, get_attribute(ev, x, name), args, keywords)
+            )
         ev.node = node.func
         function = get_attribute(ev, receiver, node.func.attr)
         ev.node = node
@@ -53,7 +55,9 @@ def _apply(ev: Evaluator, function: Any, args: list[Any], keywords: dict[str, An
         if type(arg) is displays.Spread:
             before, after = args[:i], args[i + 1 :]
             return split(
-                ev, arg.union, lambda x: _apply(ev, function, [*before, *spread(ev, x), *after], keywords)  # noqa: B023
+                ev,
+                arg.union,
+                lambda x: _apply(ev, function, [*before, *spread(ev, x), *after], keywords),  # noqa: B023
             )
     return ev.apply(function, args, keywords)
 
@@ -147,7 +151,9 @@ def function_of(ev: Evaluator, node: ast.Lambda | ast.FunctionDef) -> Closure:
     named = zip(args.kwonlyargs, args.kw_defaults, strict=True)
     keyword_defaults = {arg.arg: ev.evaluate(default) for arg, default in named if default}
     frame.makes_closures = True
-    return Closure(syntax_of(node), frame.function, frame, defaults, keyword_defaults, frame.is_library)
+    return Closure(
+        syntax_of(node), frame.function, frame, defaults, keyword_defaults, frame.is_library
+    )
 
 
 def text_of(ev: Evaluator, node: ast.JoinedStr, lazily: bool = False) -> Any:

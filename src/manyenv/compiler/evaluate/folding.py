@@ -27,7 +27,15 @@ from manyenv.compiler.ir.builder import word
 
 NOT_FOLDED: Any = object()
 _PLAIN = (int, float, complex, str, bytes, range, enum.Enum, np.number, np.bool_, np.dtype)
-_SINGLETONS = (type, types.UnionType, types.GenericAlias, slice, type(None), type(Ellipsis), type(NotImplemented))
+_SINGLETONS = (
+    type,
+    types.UnionType,
+    types.GenericAlias,
+    slice,
+    type(None),
+    type(Ellipsis),
+    type(NotImplemented),
+)
 _CONTAINERS = (list, set, frozenset, collections.deque)
 _MAPPINGS = (dict, collections.OrderedDict, types.MappingProxyType)
 # A model makes a longer list or a larger array in less code or memory than a constant takes.

@@ -75,7 +75,9 @@ def bind(ev: Evaluator, closure: Closure, args: Args, keywords: Keywords) -> dic
     if spec.vararg:
         values[spec.vararg.arg] = tuple(args[len(names) :])
     elif len(args) > len(names):
-        _mismatch(ev, closure, f"takes {len(names)} positional arguments but {len(args)} were given")
+        _mismatch(
+            ev, closure, f"takes {len(names)} positional arguments but {len(args)} were given"
+        )
     for name, value in keywords.items():
         if name in syntax.by_keyword:
             if name in values:

@@ -56,10 +56,18 @@ def known_items(ev: Evaluator, iterable: Any) -> Sequence[Any] | None:
         return items
     if (mapping := fixed_dict(ev, iterable)) is not None:
         return tuple(mapping)
-    if isinstance(iterable, enum.EnumType) or (cls in (set, frozenset) and ev.heap.is_unchanged(iterable)):
+    if isinstance(iterable, enum.EnumType) or (
+        cls in (set, frozenset) and ev.heap.is_unchanged(iterable)
+    ):
         return tuple(iterable)
-    is_table = cls.__module__.startswith("pandas") or (cls is np.ndarray and iterable.dtype.kind in "OSU")
-    return tuple(iterable) if is_table and hasattr(cls, "__iter__") and is_constant(ev, iterable) else None
+    is_table = cls.__module__.startswith("pandas") or (
+        cls is np.ndarray and iterable.dtype.kind in "OSU"
+    )
+    return (
+        tuple(iterable)
+        if is_table and hasattr(cls, "__iter__") and is_constant(ev, iterable)
+        else None
+    )
 
 
 def iterate(ev: Evaluator, iterable: Any, body: Body) -> None:
@@ -97,7 +105,9 @@ def _over_known(ev: Evaluator, source: Any, items: Sequence[Any], body: Body) ->
         limit = ev.frame.unroll
     elif type(source) is list and len(items) > _FOR_SPEED and not fits_table(ev, tuple(items)):
         limit = max(ev.frame.unroll, _FOR_SPEED)
-    elif not fits_table(ev, tuple(items)) or (ev.frame.is_library and len(items) <= FOR_A_FIXED_LIST):
+    elif not fits_table(ev, tuple(items)) or (
+        ev.frame.is_library and len(items) <= FOR_A_FIXED_LIST
+    ):
         limit = len(items) * ev.copies
     else:
         limit = max(ev.frame.unroll, _FOR_SPEED if _are_alike(items) else _FOR_NEED)
@@ -111,7 +121,11 @@ def _over_known(ev: Evaluator, source: Any, items: Sequence[Any], body: Body) ->
     if isinstance(items, range):
         attempt(ev, lambda: count(ev, items.start, items.stop, items.step, body), done)
     else:
-        read = functools.partial(get_item, ev, source) if type(source) is list else lambda i: table(ev, i, items)
+        read = (
+            functools.partial(get_item, ev, source)
+            if type(source) is list
+            else lambda i: table(ev, i, items)
+        )
         attempt(ev, lambda: count(ev, 0, len(items), 1, lambda i: body(read(i))), done)
     if len(ev.obstacles) > start.obstacles and len(items) * ev.copies <= _FOR_NEED:
         if site not in ev.facts.not_unrolled:
@@ -140,7 +154,9 @@ def count(ev: Evaluator, start: Any, stop: Any, step: Any, body: Body) -> None:
         ev.variables[key] = numbers.unchecked(ev, op.add, index, step)
 
     # The index is carried from the start, which saves evaluating the body a second time.
-    ev.facts.loops.setdefault(ev.child("loop"), {}).setdefault(key, ev.heap.type_of(ev.variables[key]))
+    ev.facts.loops.setdefault(ev.child("loop"), {}).setdefault(
+        key, ev.heap.type_of(ev.variables[key])
+    )
     attempt(ev, lambda: loop(ev, turn))
     land(ev, done)
 
@@ -170,10 +186,15 @@ def _by_methods(ev: Evaluator, iterable: Any, body: Body) -> None:
     method = class_attribute(ev, cls, "__iter__")
     if is_readable(method) and not is_foreign(getattr(method, "model", method)):
         iterator = ev.call(method, iterable)
-        split(ev, iterator, lambda x: iterate(ev, x if type(x) is Generator else ev.call(_advance, x), body))
+        split(
+            ev,
+            iterator,
+            lambda x: iterate(ev, x if type(x) is Generator else ev.call(_advance, x), body),
+        )
     elif hasattr(cls, "__iter__"):
         raise Unsupported(
-            f"compiled code cannot loop over a {type_name(iterable)}", "make a list of it in `__init__`"
+            f"compiled code cannot loop over a {type_name(iterable)}",
+            "make a list of it in `__init__`",
         )
     elif is_readable(class_attribute(ev, cls, "__getitem__")) and not is_number(iterable):
         iterate(ev, ev.call(_index_from_zero, iterable), body)
@@ -279,14 +300,16 @@ def unpack(ev: Evaluator, value: Any, size: int, star: int | None) -> tuple[Any,
     if type(value) is Opaque:
         raise unusable(value, "unpack")
     cls = python_class(value)
-    if not hasattr(cls, "__iter__") and not hasattr(cls, "__getitem__") or is_number(value):
+    if (not hasattr(cls, "__iter__") and not hasattr(cls, "__getitem__")) or is_number(value):
         fail(ev, TypeError, f"cannot unpack non-iterable {type_name(value)} object")
     if (items := known_items(ev, value)) is not None:
         value = tuple(items)
     elif cls not in _INDEXED or (cls is np.ndarray and not value.shape):
         value = list_of(ev, functools.partial(iterate, ev, value))
     found, needed = length(ev, value), size - (star is not None)
-    wanted = f"not enough values to unpack (expected {'at least ' * (star is not None)}{needed}, got "
+    wanted = (
+        f"not enough values to unpack (expected {'at least ' * (star is not None)}{needed}, got "
+    )
     enough = numbers.binary(ev, op.ge, found, needed)
     numbers.require(ev, enough, ValueError, message(wanted, found, ")"))
     if star is None:

@@ -40,7 +40,9 @@ def load_name(ev: Evaluator, name: str) -> Any:
         return value
     undefined = f"name '{name}' is not defined"
     if (cell := _cell(ev, name)) is not None:
-        return if_set(ev, load_field(ev, cell, "cell_contents"), lambda: fail(ev, NameError, undefined))
+        return if_set(
+            ev, load_field(ev, cell, "cell_contents"), lambda: fail(ev, NameError, undefined)
+        )
     namespace = ev.frame.function.__globals__
     if name in namespace:
         if not ev.frame.is_library:

@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.values import INT_MAX, INT_MIN, MACHINE_TYPES, Scalar, Union, class_of
+from manyenv.compiler.analysis.values import (
+    INT_MAX,
+    INT_MIN,
+    MACHINE_TYPES,
+    Scalar,
+    Union,
+    class_of,
+)
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.control import branch, divert
 from manyenv.compiler.evaluate.faults import abort, abort_if, fail, fail_as, fail_if, message
@@ -108,7 +115,9 @@ def _promote(ev: Evaluator, number: Any, cls: type) -> Any:
         elif MACHINE_TYPES[cls] != I64 or not is_signed(cls):
             limits = np.iinfo(cls)
             span = word(min(limits.max - limits.min, INT_MAX))
-            outside = ev.ir.compare("ugt", ev.ir.binary("sub", number.operand, word(limits.min)), span)
+            outside = ev.ir.compare(
+                "ugt", ev.ir.binary("sub", number.operand, word(limits.min)), span
+            )
             text = message("Python integer ", number, f" out of bounds for {limits.dtype}")
             fail_if(ev, outside, OverflowError, text)
     return cast(ev, number, cls)

@@ -223,7 +223,9 @@ def _take_turns(ev: Evaluator, operator: Any, a: Any, b: Any, turns: list[Any]) 
     if type(result) is Union and ev.heap.tag_of(NotImplemented) not in result.type.variants:
         return result
     return split(
-        ev, result, lambda x: _take_turns(ev, operator, a, b, turns[1:]) if x is NotImplemented else x
+        ev,
+        result,
+        lambda x: _take_turns(ev, operator, a, b, turns[1:]) if x is NotImplemented else x,
     )
 
 
@@ -235,7 +237,9 @@ def _is_library_object(receiver: Any, method: Any) -> bool:
 
 
 def _no_method(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
-    if any(issubclass(class_of(x), enum.Enum) and issubclass(class_of(x), str | float) for x in (a, b)):
+    if any(
+        issubclass(class_of(x), enum.Enum) and issubclass(class_of(x), str | float) for x in (a, b)
+    ):
         return call_out(ev, operator, (a, b), {})
     if operator in (op.eq, op.ne):
         same = identical(ev, a, b)
@@ -270,7 +274,9 @@ def unary(ev: Evaluator, operator: Any, value: Any) -> Any:
     if (known := precompute(ev, operator, (value,), {}, modelled=True)) is not NOT_FOLDED:
         return known
     if (result := call_method(ev, value, _dunder(operator))) is MISSING:
-        fail(ev, TypeError, f"bad operand type for unary {_SYMBOLS[operator]}: '{type_name(value)}'")
+        fail(
+            ev, TypeError, f"bad operand type for unary {_SYMBOLS[operator]}: '{type_name(value)}'"
+        )
     return result
 
 
@@ -301,7 +307,9 @@ def identical(ev: Evaluator, a: Any, b: Any) -> Any:
         if type(other) is Choice:
             return Scalar(bool, ev.ir.compare("eq", choice.operand, other.operand))
         index = ev.heap.constant_index(other)
-        return index in choice.options and Scalar(bool, ev.ir.compare("eq", choice.operand, word(index)))
+        return index in choice.options and Scalar(
+            bool, ev.ir.compare("eq", choice.operand, word(index))
+        )
     if has_fields(cls) and Record not in (type(a), type(b)):
         first, second = in_memory(ev, a), in_memory(ev, b)
         can_be = first.target.find() is second.target.find()

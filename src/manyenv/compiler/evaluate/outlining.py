@@ -37,7 +37,9 @@ def emit_function(ev: Evaluator, function: Function, body: Callable[[], None], k
     ev.regions, ev.loop_depth, ev.copies, ev.routine = (), 0, 1, Routine(None)
     if kind != "c":
         context = function.entry.parameters[0]
-        row, static = (ir.load(PTR, ir.offset(context, n * abi.WORD)) for n in (abi.ROW, abi.STATIC))
+        row, static = (
+            ir.load(PTR, ir.offset(context, n * abi.WORD)) for n in (abi.ROW, abi.STATIC)
+        )
         ev.routine = Routine(context, row, static, kind == "entry", set())
     ev.module.append(function)
     attempt(ev, body)
@@ -106,7 +108,11 @@ def call_outlined(ev: Evaluator, closure: Closure, values: dict[str, Any]) -> An
     if ev.routine.context is None or any(isinstance(region, Handler) for region in ev.regions):
         return inline(ev, closure, values)
     values = {n: Scalar(_class(v), operand(v)) if is_number(v) else v for n, v in values.items()}
-    key = closure.syntax, id(closure.function), _outline_key(ev, tuple(values[n] for n in closure.syntax.parameters))
+    key = (
+        closure.syntax,
+        id(closure.function),
+        _outline_key(ev, tuple(values[n] for n in closure.syntax.parameters)),
+    )
     return _call(ev, closure, values, ev.facts.site(key), recursive=False)
 
 
@@ -133,7 +139,9 @@ def _widened(ev: Evaluator, site: int, role: str, value: Any) -> Type:
     return joined
 
 
-def _call(ev: Evaluator, closure: Closure, values: dict[str, Any], site: int, recursive: bool) -> Any:
+def _call(
+    ev: Evaluator, closure: Closure, values: dict[str, Any], site: int, recursive: bool
+) -> Any:
     """The variables that a closure captures go in with its arguments, and out with its result."""
     ir, context = ev.ir, ev.routine.context
     if context is None:
@@ -191,7 +199,9 @@ def _define(ev: Evaluator, closure: Closure, site: int, inputs: Type, keys: list
         value = inline(ev, closure, dict(zip(names, given, strict=False)))
         result = (value, *(ev.variables.get(key, UNSET) for key in keys))
         known = ev.facts.signatures.get((site, "outputs"), NOTHING)
-        ev.facts.signatures[site, "outputs"] = outputs = ev.heap.join(known, ev.heap.type_of(result))
+        ev.facts.signatures[site, "outputs"] = outputs = ev.heap.join(
+            known, ev.heap.type_of(result)
+        )
         # Only a call from within has been emitted by now.
         ev.heap.changed |= outputs is not known and site in ev.recursing
         store_slot(ev, result, outputs, entry.parameters[1], None)

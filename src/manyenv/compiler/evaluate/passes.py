@@ -3,7 +3,6 @@
 The first pass takes everything for constant, and each write that it meets widens some type.
 """
 
-import ast
 import contextlib
 import sys
 import threading
@@ -30,7 +29,7 @@ from manyenv.compiler.evaluate.faults import fault_reporter
 from manyenv.compiler.evaluate.functions import LARGEST_PROGRAM, TooLarge, closure_of, enter
 from manyenv.compiler.evaluate.memory import allocators, place_in_memory
 from manyenv.compiler.evaluate.outlining import emit_function
-from manyenv.compiler.evaluate.state import Args, Evaluator, Facts, Keywords
+from manyenv.compiler.evaluate.state import Evaluator, Facts
 from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import I64, PTR, Function
 from manyenv.compiler.library import load_models

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.heap import ITEM, UNSET_TYPE
-from manyenv.compiler.analysis.objects import attributes_of
-from manyenv.compiler.analysis.types import UNSET_TAG, ArrayType, ConstantType, Type
+from manyenv.compiler.analysis.heap import ITEM
+from manyenv.compiler.analysis.types import UNSET_TAG, ConstantType
 from manyenv.compiler.analysis.values import (
     MACHINE_TYPES,
     UNSET,
@@ -42,7 +41,6 @@ from manyenv.compiler.evaluate.operators import as_int, fixed_length
 from manyenv.compiler.evaluate.state import Dead, Evaluator
 from manyenv.compiler.evaluate.tables import tabulate
 from manyenv.compiler.evaluate.words import in_memory, narrowed, operand
-from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import F32, F64, I64, I128, PTR, Imm, Operand
 from manyenv.compiler.library import primitives as declared
 from manyenv.compiler.library.primitives import Vector
@@ -87,7 +85,7 @@ def _ints(ev: Evaluator, values: Any) -> tuple[Any, ...]:
 
 @whole
 def is_constant(ev: Evaluator, value: Any) -> bool:
-    return callable(value) and not isinstance(value, Value) or folding.is_constant(ev, value)
+    return (callable(value) and not isinstance(value, Value)) or folding.is_constant(ev, value)
 
 
 @for_variants
@@ -145,7 +143,9 @@ def unrolled(ev: Evaluator, items: Any) -> Any:
             raise Unsupported("the length of this sequence is known only at run time")
         unroll(ev, known, take)
 
-    return new_generator(ev, lambda take: split(ev, items, functools.partial(run, take)), "unrolled")
+    return new_generator(
+        ev, lambda take: split(ev, items, functools.partial(run, take)), "unrolled"
+    )
 
 
 @for_variants
@@ -331,7 +331,9 @@ def allocate(ev: Evaluator, shape: Any, dtype: Any, zeroed: bool = False) -> Arr
 
 
 @for_variants
-def view(ev: Evaluator, array: Any, shape: Any, strides: Any, offset: Any = 0, dtype: Any = None) -> Any:
+def view(
+    ev: Evaluator, array: Any, shape: Any, strides: Any, offset: Any = 0, dtype: Any = None
+) -> Any:
     base = _array(ev, array)
     start = numbers.unchecked(ev, op.add, base.offset, cast(ev, offset, int))
     dtype = base.dtype if dtype is None else np.dtype(dtype)
@@ -357,7 +359,9 @@ def store(ev: Evaluator, array: Any, value: Any, *index: Any) -> None:
         _array(ev, variant)
         target = memory.writable(ev, variant)
         number = operand(cast(ev, value, target.dtype))
-        ev.ir.store(memory.element_address(ev, target, _ints(ev, index)), number, _alias(ev, target))
+        ev.ir.store(
+            memory.element_address(ev, target, _ints(ev, index)), number, _alias(ev, target)
+        )
 
     split(ev, array, into)
 
@@ -389,7 +393,9 @@ def may_overlap(ev: Evaluator, first: Any, second: Any) -> bool:
 @for_variants
 def address_of(ev: Evaluator, array: Any, writing: bool = False) -> Scalar:
     found = memory.writable(ev, _array(ev, array)) if writing else _array(ev, array)
-    return Scalar(int, ev.ir.emit(I64, "ptrtoint", ev.ir.offset(found.pointer, operand(found.offset))))
+    return Scalar(
+        int, ev.ir.emit(I64, "ptrtoint", ev.ir.offset(found.pointer, operand(found.offset)))
+    )
 
 
 def _pointer(ev: Evaluator, address: Any) -> Operand:
@@ -450,7 +456,7 @@ def intrinsic(ev: Evaluator, name: str, *args: Any) -> Scalar:
     words = [operand(cast(ev, arg, cls)) for arg in args]
     if name in ("ctlz", "cttz", "abs"):
         words.append(Imm("i1", 0))
-    symbol = f"llvm.{name}.{({F32: 'f32', F64: 'f64'}.get(machine, machine))}"
+    symbol = f"llvm.{name}.{ ({F32: 'f32', F64: 'f64'}.get(machine, machine)) }"
     return Scalar(cls, ev.ir.emit(machine, "call", *words, detail=symbol))
 
 
@@ -499,5 +505,7 @@ def call_out(ev: Evaluator, function: Any, /, *args: Any, **keywords: Any) -> An
 
 
 @whole
-def call_out_like(ev: Evaluator, example: Any, function: Any, /, *args: Any, **keywords: Any) -> Any:
+def call_out_like(
+    ev: Evaluator, example: Any, function: Any, /, *args: Any, **keywords: Any
+) -> Any:
     return call_outs.call_out_like(ev, example, function, args, keywords)

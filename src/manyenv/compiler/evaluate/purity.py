@@ -15,7 +15,6 @@ import numpy as np
 
 from manyenv.compiler.evaluate.state import Args, Keywords
 
-
 GLOBAL_GENERATORS = frozenset(map(id, (random.random.__self__, np.random.rand.__self__)))  # type: ignore[attr-defined]
 
 

@@ -42,7 +42,11 @@ def _type(ev: Evaluator, value: Any, *definition: Any) -> Any:
         raise Unsupported("a class is defined while the env steps", "define it in the module")
     if type(value) is Opaque:
         raise unusable(value, "inspect")
-    return split(ev, value, functools.partial(_type, ev)) if type(value) is Union else python_class(value)
+    return (
+        split(ev, value, functools.partial(_type, ev))
+        if type(value) is Union
+        else python_class(value)
+    )
 
 
 def _each_class(ev: Evaluator, classes: Any, use: Any) -> Any:
@@ -114,8 +118,13 @@ def _hasattr(ev: Evaluator, obj: Any, name: Any) -> Any:
         return split(ev, found, lambda variant: variant is not UNSET)
 
     return _with_name(
-        ev, name, lambda known: split_options(ev, obj, lambda x: has(x, known))
-        if type(obj) is Union or python_class(obj) is type else has(obj, known)
+        ev,
+        name,
+        lambda known: (
+            split_options(ev, obj, lambda x: has(x, known))
+            if type(obj) is Union or python_class(obj) is type
+            else has(obj, known)
+        ),
     )
 
 
@@ -131,12 +140,16 @@ def _delattr(ev: Evaluator, obj: Any, name: Any) -> None:
 
 @intrinsic(object.__getattribute__)
 def _object_getattr(ev: Evaluator, obj: Any, name: Any) -> Any:
-    return _with_name(ev, name, lambda known: split(ev, obj, lambda x: of_instance(ev, x, known, None)))
+    return _with_name(
+        ev, name, lambda known: split(ev, obj, lambda x: of_instance(ev, x, known, None))
+    )
 
 
 @intrinsic(object.__setattr__)
 def _object_setattr(ev: Evaluator, obj: Any, name: Any, value: Any) -> None:
-    _with_name(ev, name, lambda known: split(ev, obj, lambda x: set_on_instance(ev, x, known, value)))
+    _with_name(
+        ev, name, lambda known: split(ev, obj, lambda x: set_on_instance(ev, x, known, value))
+    )
 
 
 @intrinsic(slice)

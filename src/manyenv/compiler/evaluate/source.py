@@ -29,7 +29,9 @@ class _File:
                 line = min([child.lineno, *(d.lineno for d in child.decorator_list)])
                 self.functions.setdefault((line, child.name), []).append((child, class_name))
             elif isinstance(child, ast.Lambda):
-                self.functions.setdefault((child.lineno, "<lambda>"), []).append((child, class_name))
+                self.functions.setdefault((child.lineno, "<lambda>"), []).append(
+                    (child, class_name)
+                )
             self._index(child, child.name if isinstance(child, ast.ClassDef) else class_name)
 
     def produces(self, code: types.CodeType) -> bool:

@@ -113,7 +113,9 @@ def has_dense_int_keys(mapping: Any, key: Any) -> bool:
         return False
     if not all(isinstance(other, int | np.integer) for other in mapping):
         return False
-    return int(max(mapping)) - int(min(mapping)) < 4 * len(mapping) + 64 and key.cls is not np.uint64
+    return (
+        int(max(mapping)) - int(min(mapping)) < 4 * len(mapping) + 64 and key.cls is not np.uint64
+    )
 
 
 def by_int_key(ev: Evaluator, mapping: Any, key: Scalar, missing: Callable[[], Any]) -> Any:

@@ -10,7 +10,14 @@ import numpy as np
 from manyenv.compiler.analysis.values import Choice, Scalar, Value, root_of
 from manyenv.compiler.evaluate.control import attempt, split_options, switch
 from manyenv.compiler.evaluate.faults import fail_as
-from manyenv.compiler.evaluate.folding import NOT_FOLDED, as_python, fold, is_constant, is_immutable, key_of
+from manyenv.compiler.evaluate.folding import (
+    NOT_FOLDED,
+    as_python,
+    fold,
+    is_constant,
+    is_immutable,
+    key_of,
+)
 from manyenv.compiler.evaluate.memory import load_item
 from manyenv.compiler.evaluate.numbers import unchecked
 from manyenv.compiler.evaluate.state import Args, Dead, Evaluator, Keywords

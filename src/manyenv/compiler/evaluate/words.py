@@ -151,7 +151,9 @@ def unflatten(ev: Evaluator, of: Type, scalars: Iterator[Any], pointers: Iterato
     if not of.variants:
         ev.ir.effect("unreachable")
         raise Dead
-    return Union(of, [next(scalars) for _ in of.scalars], [next(pointers) for _ in range(of.pointers)])
+    return Union(
+        of, [next(scalars) for _ in of.scalars], [next(pointers) for _ in range(of.pointers)]
+    )
 
 
 def variant_value(ev: Evaluator, union: Union, tag: int) -> Any:
