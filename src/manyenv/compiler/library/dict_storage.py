@@ -95,6 +95,12 @@ def _entry_for(mapping: Any, key: Any) -> Any:
 @specialized
 def fetch(mapping: Any, key: Any) -> Any:
     """The value in a tuple of its own, or None."""
+    if is_fixed(mapping) and is_choice(key):
+        if is_constant(key):
+            return (mapping[key],) if key in mapping else None
+        if len(mapping) <= _MOST_NAMED:
+            for name in constants(key):
+                return (mapping[name],) if name in mapping else None
     if is_fixed(mapping) and len(mapping) <= SHORT:
         hashed = key_hash(key)
         for mine in unrolled(mapping):

@@ -4,17 +4,21 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library.primitives import identity, may_overlap
 from manyenv.compiler.library.registry import specialized, static
 
 FLOATS = (float, np.floating)
 INTEGERS = (int, np.integer, np.bool_)
 NUMBERS = (*INTEGERS, *FLOATS)
-_BY_VALUE = (*NUMBERS, str, tuple, frozenset, range)
+# For a container, the identity of its items gives the same answer as its own.
+_BY_VALUE = (*NUMBERS, str, tuple, frozenset, range, list, dict, set)
 
 
 @specialized
 def same(first: Any, second: Any) -> Any:
     """`first is second or first == second`."""
+    if type(first) is np.ndarray and type(second) is np.ndarray:
+        return _is_one_array(first, second) or bool(first == second)
     if not isinstance(first, _BY_VALUE):
         return first is second or bool(first == second)
     if isinstance(first, FLOATS) and type(first) is type(second):  # noqa: SIM102
@@ -22,6 +26,13 @@ def same(first: Any, second: Any) -> Any:
         if first != first and second != second:
             raise RuntimeError("compiled code cannot tell whether two NaNs are the same object")
     return bool(first == second)
+
+
+def _is_one_array(first: Any, second: Any) -> Any:
+    if first.dtype != second.dtype or not may_overlap(first, second):
+        return False
+    is_alike = first.shape == second.shape and first.strides == second.strides
+    return is_alike and identity(first) == identity(second)
 
 
 @specialized

@@ -12,6 +12,7 @@ import numpy as np
 from manyenv.compiler.library.equality import same
 from manyenv.compiler.library.hashing import type_name
 from manyenv.compiler.library.primitives import (
+    dynamic,
     is_constant,
     is_fixed,
     new,
@@ -44,7 +45,7 @@ def _walk(items: Any) -> Iterator[Any]:
         for i in range(items._size_):
             yield items._items_[i]
     else:
-        i = 0
+        i = dynamic(0)
         while i < items._size_:
             yield items._items_[i]
             i += 1
