@@ -27,6 +27,7 @@ from manyenv.compiler.library.primitives import (
     item_classes,
     load,
     store,
+    unrolled,
     view,
 )
 from manyenv.compiler.library.registry import models, specialized, static
@@ -132,7 +133,7 @@ def _fill(out: Any, x: Any, index: Shape) -> None:
     if type(x) is np.ndarray:
         if x.ndim != out.ndim - depth:
             _ragged(out, min(depth + x.ndim, out.ndim))
-        for axis in range(x.ndim):
+        for axis in unrolled(range(x.ndim)):
             if x.shape[axis] != out.shape[depth + axis]:
                 _ragged(out, depth + axis)
         for inner in indices(x.shape):

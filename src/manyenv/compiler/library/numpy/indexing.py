@@ -206,7 +206,7 @@ def _plan(kinds: tuple[tuple[str, int], ...], ndim: int) -> Any:
 def slice_bounds(key: Any, length: Any) -> tuple[Any, Any, Any]:
     """The first index, the number of indices, and the step."""
     if is_constant(key) and is_constant(length):
-        return _known_bounds(key, length)
+        return _known_bounds(length, key.start, key.stop, key.step)
     step = _bound(key.step, 1)
     if step == 0:
         raise ValueError("slice step cannot be zero")
@@ -220,8 +220,8 @@ def slice_bounds(key: Any, length: Any) -> tuple[Any, Any, Any]:
 
 
 @static
-def _known_bounds(key: slice, length: int) -> tuple[int, int, int]:
-    chosen = range(length)[key]
+def _known_bounds(length: int, *bounds: Any) -> tuple[int, int, int]:
+    chosen = range(length)[slice(*bounds)]
     return (chosen.start, len(chosen), chosen.step) if chosen else (0, 0, 1)
 
 

@@ -117,7 +117,7 @@ class Array(_Shared):
     def __rmatmul__(self: Any, other: Any) -> Any:
         return products.matmul(other, self)
 
-    def __imatmul__(self: Any, other: Any) -> Any:
+    def __imatmul__(self: Any, other: Any) -> Any:  # type: ignore[misc]
         raise NotImplementedError("`@=`")
 
     def __iter__(self: Any) -> Iterator[Any]:

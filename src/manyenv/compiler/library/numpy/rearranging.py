@@ -20,6 +20,7 @@ from manyenv.compiler.library.numpy.shapes import (
     as_integers,
     as_shape,
     each,
+    frozen,
     replaced,
     require_constant,
     section,
@@ -48,7 +49,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     if axis is None:
         return _roll_along(ravel(a), sum(shifts), 0).reshape(a.shape)
     require_constant(axis, "axis")
-    for k, at in unrolled(_pairs(len(shifts), axis, a.ndim)):
+    for k, at in unrolled(_pairs(len(shifts), frozen(axis), a.ndim)):
         a = _roll_along(a, shifts[k], at)
     return a
 

@@ -41,6 +41,11 @@ def require_constant(value: Any, name: str) -> None:
         raise NotImplementedError(f"`{name}` is not a constant")
 
 
+def frozen(value: Any) -> Any:
+    """A constant as a static function can read it: with a tuple in place of a list."""
+    return (*value,) if type(value) is list else value
+
+
 def require_fixed(items: Any, what: str) -> None:
     if not is_fixed(items):
         raise NotImplementedError(f"the number of {what} is not a constant")

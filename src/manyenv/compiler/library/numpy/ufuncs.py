@@ -90,8 +90,6 @@ def _is_same_value(first: Any, second: Any) -> bool:
 def _resolve(ufunc: Any, kinds: Shape, out: Any, dtype: Any, casting: Any) -> Any:
     if not isinstance(casting, str):
         raise NotImplementedError("`casting` is not a constant")
-    if {"raise", "call"} & set(np.geterr().values()):
-        raise NotImplementedError("`np.seterr` has made floating-point errors raise")
     # A dtype equals the class of its numbers, so the cache is given their names.
     names = tuple(kind.__name__ if kind is int or kind is float else None for kind in kinds)
     return _resolve_once(ufunc, kinds, names, out, as_dtype(dtype), casting)

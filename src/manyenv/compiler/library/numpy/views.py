@@ -26,6 +26,7 @@ from manyenv.compiler.library.numpy.shapes import (
     as_integers,
     broadcasts_to,
     each,
+    frozen,
     other_axes,
     product,
     replaced,
@@ -150,7 +151,7 @@ def _axes_after(function: Any, ndim: int, *args: Any) -> tuple[int, ...]:
 
 def _permute(function: Any, a: Any, *args: Any) -> Any:
     require_constant(args, "axes")
-    return along(a, _axes_after(function, a.ndim, *args))
+    return along(a, _axes_after(function, a.ndim, *each(frozen, args)))
 
 
 @models(np.transpose)
@@ -201,6 +202,7 @@ def fliplr(m: Any) -> Any:
 @takes_array
 def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
     require_constant(axes, "axes")
+    axes = frozen(axes)
     _axes_after(np.rot90, m.ndim, 1, axes)
     k = as_index(k) % 4
     if k == 0:
@@ -237,6 +239,7 @@ def _squeeze_from(a: Any, axis: int) -> Any:
 @takes_array
 def expand_dims(a: Any, axis: Any) -> Any:
     require_constant(axis, "axis")
+    axis = frozen(axis)
     return view(a, _expanded(a.shape, axis, 1), _expanded(a.strides, axis, a.itemsize))
 
 
@@ -283,7 +286,7 @@ def broadcast_to(array: Any, shape: Any) -> Any:
 
 
 def read_only(a: Any) -> Any:
-    return view(a, a.shape, a.strides)
+    return view(a, a.shape, a.strides, read_only=True)
 
 
 @models(np.diagonal)
