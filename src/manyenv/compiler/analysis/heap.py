@@ -68,6 +68,7 @@ class HeapType:
         self.listed = False  # Whether the program takes `fields` for all that its objects have.
         # The fields that every object made by compiled code starts with. None if it makes none.
         self.certain: frozenset[Any] | None = None
+        self.cleared: set[tuple[Any, int]] = set()  # The fields that code sets to None or deletes.
         self.parent: HeapType | None = None
 
     def find(self) -> "HeapType":
@@ -99,7 +100,9 @@ class Heap:
         self._by_site: dict[tuple[int, type], HeapType] = {}
         self._by_object: dict[int, HeapType] = {}
         self._hidden: dict[int, tuple[Any, dict[Any, Any]]] = {}
-        self._holders: dict[int, Any] = {}  # The object that each hidden vector or array is part of.
+        self._holders: dict[
+            int, Any
+        ] = {}  # The object that each hidden vector or array is part of.
         self._made: dict[int, Any] = {}
         self._pending: list[tuple[HeapType, Any, Type | None]] = []
         self._depth = 0
@@ -218,6 +221,12 @@ class Heap:
             target.written = True
             self.changed |= bool(target.members)
 
+    def note_cleared(self, target: HeapType, name: Any, stored: Type) -> None:
+        for tag in (UNSET_TAG, self.tag_of(None)):
+            if tag in stored.variants and (name, tag) not in target.find().cleared:
+                target.find().cleared.add((name, tag))
+                self.changed = True
+
     def field_names(self, target: HeapType) -> list[Any]:
         """All that its objects may have. Each is then in use, and so has a slot."""
         target.find().listed = True
@@ -242,7 +251,11 @@ class Heap:
 
     def _peers(self, member: Any) -> list[Any]:
         rows = self.counterparts
-        return rows.peers(member) if rows.canonical(member) is member and rows.varies(member) else [member]
+        return (
+            rows.peers(member)
+            if rows.canonical(member) is member and rows.varies(member)
+            else [member]
+        )
 
     def _initial_types(self, obj: Any, name: Any) -> Iterator[Type]:
         if type(obj) is Vector:
@@ -284,6 +297,7 @@ class Heap:
         self.changed = True
         gone.parent = kept
         kept.written |= gone.written
+        kept.cleared |= gone.cleared
         kept.listed |= gone.listed
         kept.members |= gone.members
         self._note_certain(kept, gone.certain)
@@ -311,7 +325,11 @@ class Heap:
             return self.tag(("record", value.cls, keys, len(value.items)))
         if isinstance(value, tuple):
             return self.tag(("record", cls, None, len(value)))
-        if cls is Ref or has_fields(cls) and not isinstance(value, Choice | Opaque | Transient | Unset):
+        if (
+            cls is Ref
+            or has_fields(cls)
+            and not isinstance(value, Choice | Opaque | Transient | Unset)
+        ):
             return self.tag(("ref", value.cls if cls is Ref else cls))
         if isinstance(value, Opaque | Transient):
             return self.tag("opaque")
