@@ -1,7 +1,6 @@
-"""Calls of any ufunc, and the operators that stand for them."""
+"""Calls of any ufunc."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,6 @@ from manyenv.compiler.library.primitives import (
     allocate,
     is_constant,
     load,
-    sample,
     store,
     unrolled,
     view,
@@ -171,43 +169,3 @@ def _run_on_scalars(ufunc: Any, dtypes: Shape, *scalars: Any) -> Any:
         addresses += (address_of(holder, True),)
     call_loop(ufunc, dtypes, addresses, (1,), (0,) * len(dtypes))
     return load(holders[-1]) if ufunc.nout == 1 else each(load, holders[len(scalars) :])
-
-
-@specialized
-def operate(ufunc: Any, a: Any, b: Any, out: Any) -> Any:
-    if a is None or b is None:
-        return _with_none(ufunc, a, b)
-    if ufunc is np.power and type(a) is np.ndarray and type(b) in (int, float):
-        if a.dtype.kind == "b":
-            raise NotImplementedError("a power of bools")
-        if is_constant(b) and (b == 2 or b == 0.5) and (type(b) is int or a.dtype.kind == "f"):
-            return apply(np.square if b == 2 else np.sqrt, out, None, "same_kind", as_operand(a))
-    return apply(ufunc, out, None, "same_kind", as_operand(a), as_operand(b))
-
-
-def _with_none(ufunc: Any, a: Any, b: Any) -> Any:
-    if ufunc is np.equal or ufunc is np.not_equal:
-        return np.full_like(b if a is None else a, ufunc is np.not_equal, bool)[()]
-    _raise_as_numpy(ufunc, sample(a), sample(b))
-
-
-@static
-def _raise_as_numpy(ufunc: Any, a: Any, b: Any) -> None:
-    ufunc(a, b)
-    raise NotImplementedError("an operand is None")
-
-
-def unary_operator(ufunc: Any) -> Callable[..., Any]:
-    return lambda a: apply(ufunc, None, None, "same_kind", as_operand(a))
-
-
-def operator(ufunc: Any) -> Callable[..., Any]:
-    return lambda a, b: operate(ufunc, a, b, None)
-
-
-def reflected_operator(ufunc: Any) -> Callable[..., Any]:
-    return lambda a, b: operate(ufunc, b, a, None)
-
-
-def in_place_operator(ufunc: Any) -> Callable[..., Any]:
-    return lambda a, b: operate(ufunc, a, b, a)

@@ -1,6 +1,6 @@
-"""The methods, attributes and operators of arrays, NumPy scalars and ufuncs."""
+"""The methods and attributes of arrays."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,52 +16,24 @@ from manyenv.compiler.library.numpy import (
     searching,
     sorting,
     statistics,
-    ufuncs,
     views,
 )
 from manyenv.compiler.library.numpy.advanced_indexing import position
-from manyenv.compiler.library.numpy.conversion import as_array, copied, takes_array
+from manyenv.compiler.library.numpy.conversion import as_array, copied
 from manyenv.compiler.library.numpy.dtypes import (
     NUMBERS,
-    SEQUENCES,
-    as_dtype,
     as_python,
-    coerce,
     convert,
     is_numeric,
 )
 from manyenv.compiler.library.numpy.layout import is_contiguous
+from manyenv.compiler.library.numpy.operators import add_operators
 from manyenv.compiler.library.numpy.shapes import as_index, each
-from manyenv.compiler.library.primitives import cases, cast, indices, load, record, store, view
-from manyenv.compiler.library.registry import methods_of, models, specialized
-
-_ARITHMETIC = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.true_divide,
-    "floordiv": np.floor_divide,
-    "mod": np.remainder,
-    "divmod": np.divmod,
-    "pow": np.power,
-    "lshift": np.left_shift,
-    "rshift": np.right_shift,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-}
-_COMPARISONS = {
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-}
-_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+from manyenv.compiler.library.primitives import indices, load, record, store, view
+from manyenv.compiler.library.registry import methods_of
 
 
-class _Shared:
+class Shared:
     """What arrays and NumPy scalars have in common."""
 
     all = reductions.all_
@@ -98,7 +70,7 @@ class _Shared:
 
 
 @methods_of(np.ndarray)
-class Array(_Shared):
+class Array(Shared):
     __getitem__ = indexing.get_item
     __setitem__ = indexing.set_item
     __matmul__ = products.matmul
@@ -215,6 +187,9 @@ class Array(_Shared):
         return record(_Flags, _array=self)
 
 
+add_operators(Array)
+
+
 def _row(a: Any, i: Any) -> Any:
     if not is_numeric(a.dtype):
         return a[i]
@@ -278,131 +253,3 @@ class _Flat:
 
     def __getattr__(self, name: str) -> Any:
         raise NotImplementedError(f"`flat.{name}`")
-
-
-@methods_of(np.generic)
-class Scalar(_Shared):
-    """The evaluator itself does the operators between numbers."""
-
-    shape = property(lambda self: ())
-    strides = property(lambda self: ())
-    ndim = property(lambda self: 0)
-    size = property(lambda self: 1)
-    dtype = property(lambda self: np.dtype(type(self)))
-    itemsize = property(lambda self: self.dtype.itemsize)
-    nbytes = itemsize
-    T = _Shared.real
-    __copy__ = copy = squeeze = transpose = _Shared.conjugate
-
-    def item(self) -> Any:
-        return as_python(self)
-
-    tolist = item
-
-    def astype(self, dtype: Any, *, copy: Any = True) -> Any:
-        return cast(self, as_dtype(dtype, float))
-
-    def reshape(self, *shape: Any) -> Any:
-        return as_array(self).reshape(*shape)[()]
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, (int, np.integer, slice)):
-            raise IndexError("invalid index to scalar variable.")
-        return as_array(self)[key]
-
-
-@methods_of(np.integer)
-class Integer:
-    def __index__(self) -> int:
-        return as_python(self)
-
-    def __round__(self, ndigits: Any = None) -> Any:
-        return as_python(self) if ndigits is None else numeric.round_(self, ndigits)
-
-    def is_integer(self) -> bool:
-        return True
-
-
-@methods_of(np.floating)
-class Floating:
-    def __round__(self, ndigits: Any = None) -> Any:
-        return round(cast(self, float)) if ndigits is None else numeric.round_(self, ndigits)
-
-    def is_integer(self) -> bool:
-        return cast(self, float).is_integer()
-
-
-def _with_sequences(operator: Callable[..., Any], name: str) -> Callable[..., Any]:
-    def model(scalar: Any, other: Any) -> Any:
-        # With `*`, the sequence repeats itself.
-        if not isinstance(other, SEQUENCES) or name == "mul":
-            return NotImplemented
-        return operator(scalar, other)
-
-    return specialized(model)
-
-
-def _add_operators() -> None:
-    for name, ufunc in (_ARITHMETIC | _COMPARISONS).items():
-        forms = {name: ufuncs.operator(ufunc)}
-        if name in _ARITHMETIC:
-            forms[f"r{name}"] = ufuncs.reflected_operator(ufunc)
-            setattr(Array, f"__i{name}__", ufuncs.in_place_operator(ufunc))
-        for form, model in forms.items():
-            setattr(Array, f"__{form}__", model)
-            setattr(Scalar, f"__{form}__", _with_sequences(model, name))
-    for name, ufunc in _UNARY.items():
-        setattr(Array, f"__{name}__", ufuncs.unary_operator(ufunc))
-
-
-def _add_constructor(dtype: Any) -> None:
-    @models(dtype.type)
-    @specialized
-    def construct(value: Any = 0, /) -> Any:
-        if isinstance(value, NUMBERS) or value is None:
-            return coerce(value, dtype)
-        return np.asarray(value, dtype)[()]
-
-
-_add_operators()
-for _code in "?bhilqBHILQfd":
-    _add_constructor(np.dtype(_code))
-
-
-@methods_of(np.ufunc)
-class UFunc:
-    __call__ = ufuncs.call
-
-    def reduce(
-        self,
-        array: Any,
-        axis: Any = 0,
-        dtype: Any = None,
-        out: Any = None,
-        keepdims: Any = False,
-        initial: Any = None,
-    ) -> Any:
-        for a in cases(as_array(array)):
-            return reductions.reduce(self, a, axis, dtype, out, keepdims, initial)
-
-    def accumulate(self, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
-        for a in cases(as_array(array)):
-            if a.ndim == 0:
-                raise TypeError("cannot accumulate on a scalar")
-            return reductions.accumulate(self, a, axis, dtype, out)
-
-    def outer(self: Any, a: Any, b: Any) -> Any:
-        return _outer(a, as_array(b), self)
-
-    def at(self: Any, a: Any, key: Any, b: Any = None) -> None:
-        places = np.asarray(np.arange(a.size).reshape(a.shape)[key])
-        others = () if b is None else (np.broadcast_to(b, places.shape).copy(),)
-        for index in indices(places.shape):
-            at = searching.unravel(cast(load(places, *index), int), a.shape)
-            rest = (load(others[0], *index),) if others else ()
-            store(a, self(load(a, *at), *rest), *at)
-
-
-@takes_array
-def _outer(a: Any, b: Any, ufunc: Any) -> Any:
-    return ufunc(a[(...,) + (None,) * b.ndim], b)
