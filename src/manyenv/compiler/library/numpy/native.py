@@ -62,7 +62,7 @@ def call_loop(ufunc: Any, dtypes: Any, addresses: Any, lengths: Any, strides: An
 @functools.cache
 def _dtype_function(name: str, dtype: Any) -> int:
     prototype = ctypes.PYFUNCTYPE(_POINTERS, ctypes.py_object, ctypes.c_char_p)
-    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]  # noqa: SLF001
     api = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
     functions = ctypes.PYFUNCTYPE(_POINTERS, ctypes.py_object)(api[_GET_FUNCTIONS])(dtype)
     if not functions[_SLOTS[name]]:
