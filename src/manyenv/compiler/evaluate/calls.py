@@ -156,6 +156,8 @@ def _call_library(ev: Evaluator, function: Any, args: Args, keywords: Keywords) 
     given = (*args, *keywords.values())
     # A static function sees no union or choice, so that it can answer for each alike.
     if function in STATIC:
+        if Union in map(type, args):
+            return split_all(ev, args, lambda variants: apply(ev, function, variants, keywords))
         for i, arg in enumerate(args):
             if type(arg) is Choice and issubclass(arg.cls, type):
                 return split_options(

@@ -169,7 +169,8 @@ def writable(ev: Evaluator, obj: Any) -> Any:
     found = in_memory(ev, obj)
     if found.shared:
         raise Unsupported(
-            "this changes an object that all envs share, such as a global or a class attribute",
+            "this changes an object that all envs share, such as a global or a class attribute"
+            + (", or a view that is read-only" if type(found) is Array else ""),
             "give each env a copy of its own in `__init__` or `reset`",
         )
     ev.heap.note_write(found.target)

@@ -28,6 +28,9 @@ MIRRORED = {op.lt: op.gt, op.le: op.ge, op.gt: op.lt, op.ge: op.le, op.eq: op.eq
 _FLOAT_OPS = {op.add: "fadd", op.sub: "fsub", op.mul: "fmul", op.truediv: "fdiv"}
 _WRAPPING = {op.add: "add", op.sub: "sub", op.mul: "mul"}
 _BITWISE = {op.and_: "and", op.or_: "or", op.xor: "xor"}
+# The constant that leaves the other operand as it is, and the one that decides the result.
+_IDENTITIES = {(op.add, int): (0, None), (op.mul, int): (1, 0)}
+_IDENTITIES |= {(op.and_, bool): (True, False), (op.or_, bool): (False, True)}
 _TOO_LARGE = "an int in compiled code must fit in 64 bits"
 _EXACT_IN_FLOAT = 2**53
 
@@ -130,6 +133,8 @@ def binary(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
             return operator(a, b)
         except Exception as error:
             fail_as(ev, error)
+    if (known := _simplified(operator, a, b)) is not None:
+        return known
     cls = _class_for(ev, operator, a, b)
     if operator in COMPARISONS:
         return _compare(ev, operator, a, b, cls)
@@ -148,6 +153,16 @@ def binary(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
         name = _BITWISE.get(operator) or ("or" if operator is op.add else "and")
         return Scalar(cls, ev.ir.binary(name, operand(a), operand(b)))
     return _integer_operation(ev, operator, a, b, cls)
+
+
+def _simplified(operator: Any, a: Any, b: Any) -> Any:
+    """The result, if it takes no code. This keeps the geometry of many arrays constant."""
+    if a is b and a.cls is int and operator in (op.eq, op.ne):
+        return operator is op.eq
+    constant, other = (b, a) if type(a) is Scalar else (a, b)
+    if type(constant) is other.cls and (rule := _IDENTITIES.get((operator, other.cls))):
+        return other if constant == rule[0] else constant if constant == rule[1] else None
+    return None
 
 
 def _is_wide(number: Any) -> bool:
@@ -326,6 +341,8 @@ def unchecked(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
     """Arithmetic on ints that are known to fit, such as sizes and counters."""
     if type(a) is not Scalar and type(b) is not Scalar:
         return operator(a, b)
+    if (known := _simplified(operator, a, b)) is not None:
+        return known
     return Scalar(int, ev.ir.binary(_WRAPPING[operator], operand(a), operand(b)))
 
 

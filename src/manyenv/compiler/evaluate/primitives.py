@@ -332,13 +332,20 @@ def allocate(ev: Evaluator, shape: Any, dtype: Any, zeroed: bool = False) -> Arr
 
 @for_variants
 def view(
-    ev: Evaluator, array: Any, shape: Any, strides: Any, offset: Any = 0, dtype: Any = None
+    ev: Evaluator,
+    array: Any,
+    shape: Any,
+    strides: Any,
+    offset: Any = 0,
+    dtype: Any = None,
+    read_only: bool = False,
 ) -> Any:
     base = _array(ev, array)
     start = numbers.unchecked(ev, op.add, base.offset, cast(ev, offset, int))
+    read_only |= type(array) is np.ndarray and not array.flags.writeable
     dtype = base.dtype if dtype is None else np.dtype(dtype)
     geometry = _ints(ev, shape), _ints(ev, strides), start
-    return Array(dtype, *geometry, base.pointer, base.target, base.shared)
+    return Array(dtype, *geometry, base.pointer, base.target, base.shared or read_only)
 
 
 @for_variants

@@ -189,7 +189,14 @@ def allocate(shape: Any, dtype: Any, zeroed: bool = False) -> Any:
 
 
 @primitive
-def view(array: Any, shape: Any, strides: Any, offset: int = 0, dtype: Any = None) -> Any:
+def view(
+    array: Any,
+    shape: Any,
+    strides: Any,
+    offset: int = 0,
+    dtype: Any = None,
+    read_only: bool = False,
+) -> Any:
     """The same memory, from `offset` bytes after the array's first element."""
 
 
