@@ -258,6 +258,6 @@ def _widen(
             if value is not head.get(key, UNSET) and (key in head or _is_active(ev, key)):
                 known = carried.get(key) or heap.type_of(entry.get(key, UNSET))
                 joined = heap.join(known, heap.type_of(value))
-                if joined is not known:
+                if joined is not known or key not in carried:
                     carried[key], grew = joined, True
     return grew
