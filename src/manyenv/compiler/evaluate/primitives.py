@@ -90,7 +90,7 @@ def is_constant(ev: Evaluator, value: Any) -> bool:
 
 @for_variants
 def is_choice(ev: Evaluator, value: Any) -> bool:
-    return type(value) is Choice or not isinstance(value, Value)
+    return type(value) is Choice or isinstance(value, type) or folding.is_immutable(value)
 
 
 @for_variants
