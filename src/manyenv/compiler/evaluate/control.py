@@ -198,12 +198,13 @@ class Checkpoint(NamedTuple):
     exits: int
     obstacles: int
     call_outs: int
+    functions: int
     place: tuple[Any, ...]
 
 
 def checkpoint(ev: Evaluator) -> Checkpoint:
     block = ev.ir.block
-    counts = len(ev.exits), len(ev.obstacles), len(ev.call_outs)
+    counts = len(ev.exits), len(ev.obstacles), len(ev.call_outs), len(ev.module)
     state = ev.variables.copy(), ev.assigned
     return Checkpoint(block, len(block.instructions), *state, *counts, ev.place())
 
@@ -211,6 +212,11 @@ def checkpoint(ev: Evaluator) -> Checkpoint:
 def roll_back(ev: Evaluator, to: Checkpoint) -> None:
     """Undo the code emitted since. What was learnt of types stays, which does no harm."""
     del to.block.instructions[to.instructions :]
+    if len(ev.obstacles) > to.obstacles:
+        # An outlined function may have met them, and is then unfinished.
+        for _ in ev.module[to.functions :]:
+            ev.module.pop()
+            ev.outlined.popitem()
     del ev.exits[to.exits :], ev.obstacles[to.obstacles :]
     for i in range(to.call_outs, len(ev.call_outs)):
         # An outlined function may still use it, so it keeps its number.
