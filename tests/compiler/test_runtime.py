@@ -81,6 +81,7 @@ def hoards():
 
 
 def test_a_heap_grows_and_shrinks(hoards):
+    hoards.run("keep", 0)
     hoards.run("keep", 300, [(0, 1)])
     assert hoards.heap_sizes()[0] > 300 * 8000 > 100 * hoards.heap_sizes()[1]
     for count in (0, 10) * 50:
