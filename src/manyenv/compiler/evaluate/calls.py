@@ -59,6 +59,7 @@ from manyenv.compiler.library.registry import OUTLINED, SPECIALIZED, STATIC, mod
 
 # The functions that the evaluator carries out itself, by id.
 INTRINSICS: dict[int, Callable[..., Any]] = {}
+_CACHED = type(functools.cache(len))
 _BOUND = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 
 
@@ -76,7 +77,9 @@ def apply(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
         return apply(ev, function.items[0], (function.items[1], *args), keywords)
     if (handler := INTRINSICS.get(id(function))) is not None:
         return handler(ev, *args, **keywords)
-    if kind is types.FunctionType and is_library(function):
+    if (kind is types.FunctionType and is_library(function)) or (
+        kind is _CACHED and function in STATIC
+    ):
         return _call_library(ev, function, args, keywords)
     if kind is Closure:
         return _call_closure(ev, function, args, keywords)

@@ -12,7 +12,7 @@ from manyenv.compiler.evaluate.faults import abort_if, end_with_fault, handler_f
 from manyenv.compiler.evaluate.folding import key_of
 from manyenv.compiler.evaluate.functions import Closure, inline
 from manyenv.compiler.evaluate.numbers import cast
-from manyenv.compiler.evaluate.state import Evaluator, Frame, Handler, Routine
+from manyenv.compiler.evaluate.state import Dead, Evaluator, Frame, Handler, Routine
 from manyenv.compiler.evaluate.words import (
     arguments,
     block_for,
@@ -153,6 +153,9 @@ def _call(
     inputs = _widened(ev, site, "inputs", given)
     if site not in ev.outlined:
         _define(ev, closure, site, inputs, keys)
+    if site in ev.failed:
+        ev.obstacles += ev.failed[site]
+        raise Dead
     name, raises = ev.outlined[site]
     if any(handler_for(ev, cls) for cls in raises):
         raise Unsupported(
@@ -207,6 +210,14 @@ def _define(ev: Evaluator, closure: Closure, site: int, inputs: Type, keys: list
         store_slot(ev, result, outputs, entry.parameters[1], None)
         ev.ir.effect("return", word(0))
 
-    count = len(raises)
-    emit_function(ev, Function(ev.outlined[site][0], I64, entry), body, "internal")
+    count, noted, function = (
+        len(raises),
+        len(ev.obstacles),
+        Function(ev.outlined[site][0], I64, entry),
+    )
+    emit_function(ev, function, body, "internal")
+    if len(ev.obstacles) > noted:
+        # The caller may fall back to Python, so each call notes the obstacles for itself.
+        ev.failed[site], ev.obstacles[noted:] = ev.obstacles[noted:], []
+        ev.module.remove(function)
     ev.heap.changed |= len(raises) > count and site in ev.recursing

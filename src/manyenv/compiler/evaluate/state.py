@@ -140,6 +140,7 @@ class Evaluator(abc.ABC):
         self.call_outs: list[CallOut] = []
         self.locations: dict[Location | None, int] = {None: 0}
         self.outlined: dict[int, tuple[str, set[type]]] = {}
+        self.failed: dict[int, list[Obstacle]] = {}  # The outlined functions that did not compile.
         self.constant_objects: dict[int, tuple[Any, bool]] = {}
         self.recursing: set[int] = set()
         self.closures: dict[Any, Any] = {}

@@ -50,13 +50,13 @@ def reduce_in_runs(ufunc: Any, part: Any, run: Any, start: Any, skip: int) -> An
     """Reduce all of `part`, whose axes are in the order of memory, less its first `skip`."""
     dtype = np.dtype(type(start))
     if part.ndim == 1 and part.dtype == dtype:
-        return _reduce_vector(ufunc, _loosened(part), start, skip, run, run)
+        return _reduce_vector(ufunc, *_loosened(part), start, skip, run, run)
     block = step = run
     if run > _BUFFER:
         shape, strides = as_vector(part.shape), as_vector(part.strides)
         block, step = _buffering(shape, strides, run, part.dtype != dtype)
     flat = view(copied(part, dtype), (part.size,), (dtype.itemsize,))
-    return _reduce_vector(ufunc, _loosened(flat), start, skip, block, step)
+    return _reduce_vector(ufunc, *_loosened(flat), start, skip, block, step)
 
 
 def _loosened(vector: Any) -> tuple[Any, Any, Any]:
@@ -64,8 +64,9 @@ def _loosened(vector: Any) -> tuple[Any, Any, Any]:
 
 
 @outlined
-def _reduce_vector(ufunc: Any, vector: Any, start: Any, skip: int, block: int, step: int) -> Any:
-    address, size, stride = vector
+def _reduce_vector(
+    ufunc: Any, address: int, size: int, stride: int, start: Any, skip: int, block: int, step: int
+) -> Any:
     total = allocate((), type(start))
     store(total, start)
     at, dtypes = address_of(total, True), (total.dtype,) * 3
