@@ -13,7 +13,7 @@ from manyenv.compiler.evaluate.attributes import get_attribute
 from manyenv.compiler.evaluate.conditions import either
 from manyenv.compiler.evaluate.control import attempt, branch, divert, jump, land, split
 from manyenv.compiler.evaluate.folding import is_immutable
-from manyenv.compiler.evaluate.functions import Closure
+from manyenv.compiler.evaluate.functions import Closure, plain_lambda
 from manyenv.compiler.evaluate.iteration import iterate, spread
 from manyenv.compiler.evaluate.names import load_name, store_name
 from manyenv.compiler.evaluate.numbers import negation
@@ -145,8 +145,10 @@ def make_slice(*parts: Any) -> Any:
     return slice(*parts) if is_immutable(parts) else Record(slice, parts, ("start", "stop", "step"))
 
 
-def function_of(ev: Evaluator, node: ast.Lambda | ast.FunctionDef) -> Closure:
+def function_of(ev: Evaluator, node: ast.Lambda | ast.FunctionDef) -> Any:
     args, frame = node.args, ev.frame
+    if (function := plain_lambda(ev, node)) is not None:
+        return function
     defaults = tuple([ev.evaluate(default) for default in args.defaults])
     named = zip(args.kwonlyargs, args.kw_defaults, strict=True)
     keyword_defaults = {arg.arg: ev.evaluate(default) for arg, default in named if default}

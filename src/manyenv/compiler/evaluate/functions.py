@@ -11,7 +11,7 @@ from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.containers import make_dict
 from manyenv.compiler.evaluate.control import attempt, forget, land, leave
 from manyenv.compiler.evaluate.faults import fail
-from manyenv.compiler.evaluate.source import syntax_of_function
+from manyenv.compiler.evaluate.source import nested_code, syntax_of_function
 from manyenv.compiler.evaluate.state import Args, Evaluator, Frame, Keywords
 from manyenv.compiler.evaluate.syntax import Syntax
 from manyenv.compiler.library.registry import LIBRARY_PACKAGES
@@ -64,6 +64,21 @@ def closure_of(ev: Evaluator, function: types.FunctionType) -> Closure:
         syntax = syntax_of_function(function, trusted)
         ev.closures[function] = Closure(syntax, function, None, *defaults, trusted)
     return ev.closures[function]
+
+
+def plain_lambda(ev: Evaluator, node: ast.Lambda | ast.FunctionDef) -> Any:
+    """A real function for a lambda that captures nothing, so that an object can keep it."""
+    outer = ev.frame.function
+    if ev.frame.is_library or type(node) is not ast.Lambda:
+        return None
+    key = "lambda", node, id(outer.__globals__)
+    if key not in ev.facts.made:
+        place = "<lambda>", node.lineno
+        codes = [c for c in nested_code(outer.__code__) if (c.co_name, c.co_firstlineno) == place]
+        is_plain = len(codes) == 1 and codes[0] is not outer.__code__ and not codes[0].co_freevars
+        is_plain = is_plain and not node.args.defaults and not node.args.kwonlyargs
+        ev.facts.made[key] = types.FunctionType(codes[0], outer.__globals__) if is_plain else None
+    return ev.facts.made[key]
 
 
 def bind(ev: Evaluator, closure: Closure, args: Args, keywords: Keywords) -> dict[str, Any]:

@@ -51,7 +51,7 @@ def cast(ev: Evaluator, number: Any, cls: type) -> Any:
     if type(number) is not Scalar:
         if cls is bool or is_float(cls) or cls is np.bool_:
             return cls(number)
-        if source in (int, bool) or number - number == 0:
+        if source in (int, bool, np.bool_) or number - number == 0:
             bits = np.uint64(int(number) % 2**64)
             return int(bits.astype(np.int64)) if cls is int else bits.astype(cls)
     return Scalar(cls, _convert(ev, operand(number), source, MACHINE_TYPES[cls], is_signed(cls)))

@@ -205,7 +205,8 @@ def record(ev: Evaluator, cls: type, /, **fields: Any) -> Record:
 
 
 @whole
-def new(ev: Evaluator, cls: Any, /, **fields: Any) -> Any:
+def new(ev: Evaluator, cls: Any, more: Any = None, /, **fields: Any) -> Any:
+    fields |= fixed_dict(ev, more) or {}
     return split_options(ev, cls, lambda known: memory.new_object(ev, known, fields))
 
 

@@ -44,15 +44,15 @@ class _File:
             units = [ast.Module([node], []) for node in tree.body] if apart else [tree]
             options = flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
             compiled = (compile(unit, "", "exec", options, dont_inherit=True) for unit in units)
-            self._compiled[flags, apart] = {code for unit in compiled for code in _nested(unit)}
+            self._compiled[flags, apart] = {code for unit in compiled for code in nested_code(unit)}
         return self._compiled[flags, apart]
 
 
-def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
+def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _nested(constant)
+            yield from nested_code(constant)
 
 
 _parse = functools.lru_cache(maxsize=512)(_File)
@@ -85,7 +85,7 @@ def _find(function: types.FunctionType, trusted: bool) -> Syntax:
         file = _parse(text)
         candidates = file.functions.get((code.co_firstlineno, code.co_name), [])
         # pytest rewrites the assertions in test files, to the same effect.
-        rewritten = any("@pytest_ar" in nested.co_names for nested in _nested(code))
+        rewritten = any("@pytest_ar" in nested.co_names for nested in nested_code(code))
         same = bool(candidates) and (trusted or rewritten or file.produces(code))
     except SyntaxError:
         same = False

@@ -171,7 +171,7 @@ def make(cls: type, keys: tuple[Any, ...], values: tuple[Any, ...]) -> Any:
     """Constant named keys at the front are there for certain, so reading them needs no test."""
     count = _leading_names(tuple([key if is_constant(key) else 0 for key in unrolled(keys)]))
     fields: Any = {("key", keys[i]): values[i] for i in unrolled(range(count))}
-    result = new(cls, _size_=count, _inserted_=count, **fields, **_orders(keys[:count]))
+    result = new(cls, {**fields, **_orders(keys[:count])}, _size_=count, _inserted_=count)
     if len(keys) - count > 4 and is_constant(keys) and not _any_named(keys):
         for i in range(dynamic(len(keys))):
             put(result, keys[i], values[i])
@@ -198,27 +198,24 @@ def _orders(keys: Any) -> Any:
     return {("order", keys[i]): i for i in unrolled(range(len(keys)))}
 
 
-def copy(cls: type, source: Any, convert: Any = None) -> Any:
-    """A dict with the same keys. `convert` gives each value from the source's."""
+def copy(cls: type, source: Any) -> Any:
     names = named_keys(source)
     fields: Any = {}
     for name in unrolled(names):
         if is_constant(present := has_field(source, ("key", name))) and present:
-            fields = {**fields, **_copied_fields(source, name, convert)}
-    result = new(cls, _size_=source._size_, _inserted_=source._inserted_, **fields)
+            fields = {**fields, **_copied_fields(source, name)}
+    result = new(cls, fields, _size_=source._size_, _inserted_=source._inserted_)
     for name in unrolled(names):
         if ("key", name) not in fields and has_field(source, ("key", name)):
-            for field, value in unrolled(_copied_fields(source, name, convert).items()):
-                set_field(result, field, value)
+            for field in unrolled((("key", name), ("order", name))):
+                set_field(result, field, get_field(source, field))
     if table.has_table(source):
-        table.copy(source, result, convert)
+        table.copy(source, result)
     return result
 
 
-def _copied_fields(source: Any, name: Any, convert: Any) -> Any:
-    value = get_field(source, ("key", name))
-    order = get_field(source, ("order", name))
-    return {("key", name): value if convert is None else convert(value), ("order", name): order}
+def _copied_fields(source: Any, name: Any) -> Any:
+    return {(role, name): get_field(source, (role, name)) for role in unrolled(("key", "order"))}
 
 
 def walk(mapping: Any, backwards: bool = False) -> Iterator[Any]:

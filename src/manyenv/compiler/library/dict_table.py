@@ -67,14 +67,13 @@ def clear(mapping: Any) -> None:
         index[slot] = dynamic(_FREE)
 
 
-def copy(source: Any, target: Any, convert: Any) -> None:
+def copy(source: Any, target: Any) -> None:
     """The vectors get types of their own, so that writing to a copy leaves the source constant."""
     _create(target, source._capacity_)
     target._used_ = source._used_
     for entry in range(dynamic(source._used_)):
         target._keys_[entry] = source._keys_[entry]
-        value = source._values_[entry]
-        target._values_[entry] = value if convert is None else convert(value)
+        target._values_[entry] = source._values_[entry]
         target._hashes_[entry] = source._hashes_[entry]
         target._orders_[entry] = source._orders_[entry]
     for slot in range(dynamic(2 * source._capacity_)):

@@ -116,8 +116,10 @@ def record(cls: type, **fields: Any) -> Any:
 
 
 @primitive
-def new(cls: type, **fields: Any) -> Any:
+def new(cls: type, more: Any = None, /, **fields: Any) -> Any:
     """An object in the heap. It has these fields for certain, and may be given others later.
+
+    `more` is a fixed dict of further fields, for names that are not strings.
 
     Each place that calls this, in each chain of calls, makes objects of a type of their own. Two
     types of one class become one when their objects meet in a variable or a field.

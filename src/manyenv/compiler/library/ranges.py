@@ -46,6 +46,9 @@ class Range:
     def __len__(self) -> Any:
         return count_steps(self.start, self.stop, self.step)
 
+    def __bool__(self) -> Any:
+        return len(self) > 0
+
     def __iter__(self) -> Iterator[int]:
         for number in range(self.start, self.stop, self.step):  # noqa: UP028
             yield number

@@ -95,3 +95,8 @@ def heap_model(cls: type) -> Any:
         if hasattr(CLASSES.get(base), "to_fields"):
             return CLASSES[base]
     return None
+
+
+def is_hidden_name(name: Any) -> bool:
+    """Whether it names a field of a container's model, which a subclass's attributes never do."""
+    return type(name) is not str or (name[:1] == "_" == name[-1:] and name[:2] != "__")

@@ -21,7 +21,7 @@ from manyenv.compiler.analysis.types import (
 )
 from manyenv.compiler.analysis.values import UNSET, offset_in_root, root_of
 from manyenv.compiler.library.primitives import Vector
-from manyenv.compiler.library.registry import heap_model
+from manyenv.compiler.library.registry import heap_model, is_hidden_name
 from manyenv.compiler.rows.binding import Binding
 from manyenv.compiler.rows.contents import Kind, is_view, kind_of
 from manyenv.compiler.rows.encoding import StaticMemory
@@ -251,5 +251,6 @@ def _modelled(cls: type, fields: dict[Any, Any], origin: Any, into: Any) -> Any:
     obj = heap_model(cls).from_fields(cls, present, into)
     if cls.__dictoffset__ or slots_of(cls):
         hidden = kept or hidden_fields_of(obj)
-        set_attributes(obj, {name: value for name, value in fields.items() if name not in hidden})
+        names = [name for name in fields if name not in hidden and not is_hidden_name(name)]
+        set_attributes(obj, {name: fields[name] for name in names})
     return obj

@@ -25,7 +25,13 @@ from manyenv.compiler.library.primitives import (
     set_field,
     unrolled,
 )
-from manyenv.compiler.library.registry import heap_model, models, specialized, static
+from manyenv.compiler.library.registry import (
+    heap_model,
+    is_hidden_name,
+    models,
+    specialized,
+    static,
+)
 from manyenv.compiler.library.sequences import blank, copied
 
 _ATOMS = (*NUMBERS, str, bytes, type(None), range, type, enum.Enum, np.dtype, np.generic)
@@ -66,10 +72,7 @@ def _has_own_state(cls: Any) -> bool:
 @static
 def _attribute_names(cls: type, names: Any) -> tuple[str, ...]:
     """Without the hidden fields of a container, which are copied with its items."""
-    if not issubclass(cls, _CONTAINERS):
-        return tuple(names)
-    names = [name for name in names if type(name) is str]
-    return tuple(name for name in names if not (name[0] == "_" == name[-1] and name[1] != "_"))
+    return tuple(n for n in names if not (issubclass(cls, _CONTAINERS) and is_hidden_name(n)))
 
 
 def _copy_state(source: Any, result: Any, convert: Any) -> None:
