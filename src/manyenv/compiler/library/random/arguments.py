@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library.numpy.shapes import broadcast_shape, each, stretched
 from manyenv.compiler.library.primitives import (
     allocate,
     bit_cast,
@@ -16,16 +17,22 @@ from manyenv.compiler.library.primitives import (
     unrolled,
     view,
 )
-from manyenv.compiler.library.registry import specialized
+from manyenv.compiler.library.registry import specialized, static
 
 _LARGEST_RATE = float(2**63 - 1 - np.sqrt(2**63 - 1) * 10)
+
+
+@static
+def has_length(cls: type) -> bool:
+    """`hasattr` would also find the `__len__` of an enum's metaclass."""
+    return any("__len__" in vars(base) for base in cls.__mro__)
 
 
 @specialized
 def is_scalar(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.ndim == 0
-    return not hasattr(type(value), "__len__")
+    return not has_length(type(value))
 
 
 @specialized
@@ -41,17 +48,22 @@ def flat(array: Any) -> Any:
 @specialized
 def broadcast(size: Any, arrays: Any, dtype: Any) -> Any:
     """A new array for the draws, and the parameters in its shape."""
-    shapes = [array.shape for array in arrays]
-    if size is None:
-        out = allocate(np.broadcast_shapes(*shapes), dtype)
-    else:
+    shapes = each(np.shape, arrays)
+    if size is not None:
         out = empty(size, dtype)
-        if np.broadcast_shapes(out.shape, *shapes) != out.shape:
-            raise ValueError(
-                f"Output size {out.shape} is not compatible with broadcast dimensions of inputs "
-                f"{np.broadcast_shapes(out.shape, *shapes)}."
-            )
-    return out, [np.broadcast_to(array, out.shape) for array in arrays]
+        shapes = (out.shape, *shapes)
+    shape, fits = broadcast_shape(shapes)
+    if not fits:
+        # NumPy raises the error, in its own words.
+        raise ValueError(np.broadcast_shapes(*shapes))
+    if size is None:
+        out = allocate(shape, dtype)
+    elif shape != out.shape:
+        raise ValueError(
+            f"Output size {out.shape} is not compatible with broadcast dimensions of inputs "
+            f"{shape}."
+        )
+    return out, each(stretched, arrays, out.shape)
 
 
 def draw(sampler: Callable[..., Any], rng: Any, size: Any, dtype: Any, *parameters: Any) -> Any:
@@ -76,7 +88,7 @@ def draw(sampler: Callable[..., Any], rng: Any, size: Any, dtype: Any, *paramete
 
 
 def _draw_each(sampler: Any, rng: Any, size: Any, dtype: Any, parameters: Any) -> Any:
-    checked = [checked_array(value, name, rule) for value, name, rule in parameters]
+    checked = tuple([checked_array(value, name, rule) for value, name, rule in parameters])
     out, arrays = broadcast(size, checked, dtype)
     for index in indices(out.shape):
         store(out, sampler(rng, *[load(array, *index).item() for array in arrays]), *index)

@@ -17,7 +17,7 @@ from manyenv.compiler.library.primitives import (
     load,
     store,
 )
-from manyenv.compiler.library.random.arguments import empty, flat, is_scalar
+from manyenv.compiler.library.random.arguments import empty, flat, has_length, is_scalar
 from manyenv.compiler.library.random.bit_generators import next_double
 from manyenv.compiler.library.random.integers import lemire, masked, up_to
 from manyenv.compiler.library.registry import outlined, specialized, static
@@ -221,16 +221,17 @@ def _pick(rng: Any, population: int, picks: Any, replace: Any, p: Any, shuffled:
 
 
 @static
-def _element_class(classes: tuple[type, ...]) -> Any:
+def _element_class(classes: tuple[type, ...], all_present: bool) -> Any:
     """What an item of a list becomes in an array, if that can be told without making one."""
     if len(classes) == 1 and classes[0] in (bool, int, float):
         return np.dtype(classes[0]).type
     if classes and all(cls in (str, np.str_) for cls in classes):
         return np.str_
-    if any(hasattr(cls, "__len__") or hasattr(cls, "__array__") for cls in classes):
+    if any(has_length(cls) or hasattr(cls, "__array__") for cls in classes):
         return None
-    numbers = int | float | complex | np.generic
-    return None if all(issubclass(cls, numbers) for cls in classes) else object
+    # Numbers stay as they are only beside something that is not one.
+    numbers = [issubclass(cls, int | float | complex | np.generic) for cls in classes]
+    return None if all(numbers) or (any(numbers) and not all_present) else object
 
 
 @static
@@ -243,7 +244,8 @@ def _single(a: Any) -> Any:
     if isinstance(a, range):
         return a, np.int64
     if isinstance(a, list | tuple):
-        return a, _element_class(item_classes(a if is_fixed(a) else get_field(a, "_items_")))
+        classes = item_classes(a if is_fixed(a) else get_field(a, "_items_"))
+        return a, _element_class(classes, is_constant(a))
     if isinstance(a, np.ndarray) and is_constant(a) and _constant_elements(a) is not None:
         return _constant_elements(a), object
     return a, None
