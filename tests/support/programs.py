@@ -1,0 +1,263 @@
+"""Writes random Python programs from a seed, to compare the compiler with CPython.
+
+Every expression is written for a kind (number, index, list and so on), so that most programs run
+to their end. Numbers are a mix of Python's and NumPy's types. Integers are reduced whenever they
+are stored, to stay within 64 bits, and floats are kept finite.
+"""
+
+import linecache
+import random
+
+import numpy as np
+
+PRELUDE = """
+import collections, copy, math
+import numpy as np
+
+class Box:
+    def __init__(self, value, items):
+        self.value = value
+        self.items = items
+        self.other = None
+
+    @property
+    def double(self):
+        return self.value * 2
+
+    def bump(self, amount):
+        before = self.value
+        self.value = small(before + amount)
+        return before
+
+class Crate(Box):
+    def bump(self, amount):
+        self.items.append(amount)
+        return super().bump(1)
+
+def small(x):
+    return x if -1000 < x < 1000 else 7
+
+def evens(items, limit):
+    for i, item in enumerate(items):
+        if i >= limit:
+            return
+        if i % 2 == 0:
+            yield item
+
+def depth(n):
+    return 0 if n <= 0 else 1 + depth(n - 2)
+"""
+NUMBERS = ["0", "1", "2", "-3", "0.5", "-1.25", "0.1", "True", "np.float32(0.1)", "np.int64(3)"]
+VARIABLES = {
+    "number": ["x", "y", "z"],
+    "integer": ["i", "j"],
+    "list": ["items", "others"],
+    "box": ["box", "crate"],
+    "array": ["array", "window"],
+    "word": ["word"],
+}
+# Braces name the kind of a part. `{Kind}` is a variable of that kind.
+EXPRESSIONS = {
+    "number": [
+        *["({number} + {number})", "({number} - {number})", "({Number} * {number})"] * 2,
+        "({number} / 4)",
+        "({number} // 2)",
+        "({number} % 3)",
+        "(1 / {Number})",
+        "(-{number})",
+        "abs({number})",
+        "min({number}, {number})",
+        "max({number}, {number})",
+        "float({number})",
+        "math.sin({number})",
+        "({number} if {test} else {number})",
+        "({number} or {number})",
+        "{integer}",
+        "{list}[{integer} % 2]",
+        "sum({list})",
+        "max({list}, default={number})",
+        "sum(v * {Number} for v in evens({list}, {integer}))",
+        "{box}.value",
+        "{box}.double",
+        "{box}.bump({stored})",
+        "{array}[{integer} % 2]",
+        "{array}.sum()",
+        "table.get({key}, {number})",
+        "({number}, {number})[{integer} % 2]",
+        "(lambda v: v + {Number})({number})",
+        "shift({stored})",
+    ],
+    "integer": [
+        "({integer} + {integer})",
+        "({Integer} * {integer})",
+        "({integer} // 2)",
+        "({integer} % 5)",
+        "({integer} & 6)",
+        "({integer} ^ {integer})",
+        "int({number})",
+        "round({number})",
+        "len({list})",
+        "len(table)",
+        "len({word})",
+        "int({test})",
+        "depth({integer} % 7)",
+        "sum(seen)",
+    ],
+    "test": [
+        *["({number} < {number})", "({number} >= {number})", "({integer} == {integer})"] * 2,
+        "({integer} < {number} <= {number})",
+        "({test} and {test})",
+        "({test} or {test})",
+        "(not {test})",
+        "({number} in {list})",
+        "({key} in table)",
+        "({integer} in seen)",
+        "({box} is {box})",
+        "({List} is {List})",
+        "({list} == {list})",
+        "({box}.other is None)",
+        "isinstance({number}, float)",
+        "isinstance({box}, Crate)",
+        "({word} == {word})",
+        "any(v > {Number} for v in {list})",
+    ],
+    "list": [
+        "[{stored}, {stored}]",
+        "[{stored}, {stored}, {stored}]",
+        "{list}[:6]",
+        "{list}[::-1]",
+        "({list} + {list})[:8]",
+        "[small(v + {Number}) for v in {list}]",
+        "[v for v in {list} if v != {Number}]",
+        "sorted({list})",
+        "{box}.items",
+        "({list} if {test} else {list})",
+        "[*table.values(), 1, 2]",
+        "list(ring)",
+    ],
+    "box": [
+        "Box({stored}, {list})",
+        "Crate({stored}, {list})",
+        "({box} if {test} else {box})",
+        "({Box}.other or {box})",
+        "copy.copy({box})",
+    ],
+    "array": ["{array}[::-1]", "{array}[:2]", "({array} * 0.5)", "{array}.copy()"],
+    "word": ["'a'", "'b'", "'c'", "({word} if {test} else {word})", "'abc'[{integer} % 3]"],
+    "key": ["{word}", "{word}", "({integer} % 4)", "({integer} % 2, {word})"],
+    "stored": ["small({number})"],
+}
+STATEMENTS = [
+    *["{Number} = {stored}", "{Integer} = {integer} % 50"] * 3,
+    "{Number}, {Number} = {stored}, {Number}",
+    "{List} = {list}",
+    "{Box} = {box}",
+    "{Array} = {array}",
+    "word = {word}",
+    "{List}.append({stored})",
+    "{List}[{integer} % 2] = {stored}",
+    "{List}[-1] += 1",
+    "{List}.reverse()",
+    "{Number} = {List}.pop() if len({List}) > 2 else 0",
+    "{Box}.value = {stored}",
+    "{Box}.other = {box}",
+    "{Box}.items = {list}",
+    "{Array}[{integer} % 2] = {stored}",
+    "{Array} += 1",
+    "table[{key}] = {stored}",
+    "table.pop({key}, None)",
+    "seen.add({integer} % 40)",
+    "seen.discard({integer})",
+    "ring.append({stored})",
+    "log.append({number})",
+    "log.append({test})",
+]
+BLOCKS = [
+    *[["if {test}:"], ["if {test}:", "else:"]] * 2,
+    ["if {test}:", "elif {test}:", "else:"],
+    ["for {Integer} in range({integer} % 4):"],
+    ["for {Number} in {list}[:3]:", "else:"],
+    ["for {Number} in ({stored}, {stored}):"],
+    ["for {Integer}, {Number} in enumerate(evens({list}, 4)):"],
+    ["for {Number} in list(table.values()):"],
+    ["while (fuel := fuel - 1) > 0 and {test}:"],
+    ["try:", "except (IndexError, ZeroDivisionError):"],
+    ["try:", "except ValueError:", "else:"],
+    ["try:", "finally:"],
+]
+HEAD = """
+def program(x, y, i, items, table, array, box, log):
+    z, j, word, fuel = 0, 1, "a", 9
+    others, window, crate = [1, 2.5], array[1:], Crate(1, [0, 1])
+    seen, ring = {3, 11}, collections.deque([1, 2], 3)
+
+    def shift(amount):
+        nonlocal z
+        before, z = z, amount
+        return before
+"""
+RESULT = "return x, y, z, i, j, word, others, window, crate, seen, ring"
+
+
+class _Writer:
+    def __init__(self, seed):
+        self.rng = random.Random(seed)
+
+    def fill(self, template, depth):
+        writer = self
+
+        class Parts(dict):
+            def __missing__(self, kind):
+                return writer.expression(kind, depth - (kind != "stored"))
+
+        return template.format_map(Parts())
+
+    def expression(self, kind, depth):
+        is_leaf = depth <= 0 or self.rng.random() < 0.25
+        if kind in ("number", "integer") and is_leaf and self.rng.random() < 0.3:
+            return self.rng.choice(NUMBERS if kind == "number" else NUMBERS[:4])
+        if kind.istitle() or (is_leaf and kind in VARIABLES):
+            return self.rng.choice(VARIABLES[kind.lower()])
+        return self.fill(self.rng.choice(EXPRESSIONS[kind][: 3 if depth < 0 else None]), depth)
+
+    def block(self, count, depth, in_loop):
+        lines = []
+        for _ in range(count):
+            draw = self.rng.random()
+            if draw < 0.35 and depth > 0:
+                lines += self.compound(depth, in_loop)
+            elif draw > 0.88:
+                exits = [RESULT, "raise ValueError(i)", *["break", "continue"] * 3 * in_loop]
+                lines += [self.fill("if {test}:", 2), "    " + self.rng.choice(exits)]
+            else:
+                lines.append(self.fill(self.rng.choice(STATEMENTS), 3))
+        return lines
+
+    def compound(self, depth, in_loop):
+        lines = []
+        for header in self.rng.choice(BLOCKS):
+            is_loop = in_loop or header.startswith(("for", "while"))
+            body = self.block(self.rng.randint(1, 3), depth - 1, is_loop)
+            lines += [self.fill(header, 2), *("    " + line for line in body)]
+        return lines
+
+
+def write_program(seed, statements=6):
+    """The body's lines, which a failing test can be cut down from."""
+    return _Writer(seed).block(statements, 2, False)
+
+
+def load_program(lines, name):
+    """The function, and three cases for it."""
+    source = PRELUDE + HEAD + "".join(f"\n    {line}" for line in [*lines, RESULT]) + "\n"
+    file = f"<program {name}>"
+    linecache.cache[file] = len(source), None, source.splitlines(True), file
+    scope = {"__name__": "generated"}
+    exec(compile(source, file, "exec"), scope)
+    box, shared = scope["Box"], [4, 0.5, -1]
+    cases = [
+        (1, 2.5, 0, [1, 2, 3], {"a": 1}, np.arange(4.0), box(0, [1, 1]), []),
+        (-0.5, 0, 3, shared, {"b": 2.0, 1: 3}, np.ones(4), box(1.5, shared), []),
+        (4, np.float32(1.5), 8, [0.25, 7], {}, -np.arange(4.0), box(2, [5, 6, 7]), []),
+    ]
+    return scope["program"], cases
