@@ -35,11 +35,18 @@ class OwnStreams(gym.Wrapper):
         return result
 
 
+class Copied:
+    """A factory for an env whose `__init__` draws with no seed. Each row is built only once."""
+
+    def __init__(self, factory):
+        self.original = functools.cache(lambda row: factory())
+
+
 def build(factory, row):
     """What `__init__` draws differs from row to row, and is the same in each pool."""
     random.seed(row)
     np.random.seed(row)
-    return factory()
+    return copy.deepcopy(factory.original(row)) if isinstance(factory, Copied) else factory()
 
 
 def at_random(env, observation, info, space):

@@ -18,7 +18,7 @@ def difference(
     path: Path = (),
 ) -> str | None:
     """Floats may round unless `exact`, and arrays must have the same dtype if `typed`."""
-    name = path_name(path[0], path[1:]) if path else ""
+    name = path_name(str(path[0]), path[1:]) if path else ""
     if isinstance(one, dict) and isinstance(other, dict):
         if one.keys() != other.keys():
             return f"{name} has the keys {list(one)} {sides[0]}, {list(other)} {sides[1]}"
