@@ -30,8 +30,11 @@ def has_table(mapping: Any) -> Any:
 
 def find(mapping: Any, key: Any, hashed: int) -> Any:
     """The number of the key's entry, or -1."""
-    if not has_table(mapping):
-        return -1
+    return _probe(mapping, key, hashed) if has_table(mapping) else -1
+
+
+@outlined
+def _probe(mapping: Any, key: Any, hashed: int) -> Any:
     index, mask = mapping._index_, 2 * mapping._capacity_ - 1
     slot, rest = dynamic(hashed & mask), dynamic(hashed)
     while (entry := index[slot]) != _FREE:
@@ -43,9 +46,6 @@ def find(mapping: Any, key: Any, hashed: int) -> Any:
 
 
 def append(mapping: Any, key: Any, hashed: int, value: Any, order: int) -> None:
-    if not has_table(mapping):
-        _create(mapping, _SMALLEST)
-        clear(mapping)
     entry = _add_entry(mapping, hashed, order)
     mapping._keys_[entry] = key
     mapping._values_[entry] = value
@@ -82,6 +82,9 @@ def copy(source: Any, target: Any) -> None:
 
 @outlined
 def _add_entry(mapping: Any, hashed: int, order: int) -> Any:
+    if not has_table(mapping):
+        _create(mapping, _SMALLEST)
+        clear(mapping)
     if dynamic(mapping._used_) == mapping._capacity_:
         _rebuild(mapping)
     entry = dynamic(mapping._used_)

@@ -17,6 +17,8 @@ _BY_VALUE = (*NUMBERS, str, tuple, frozenset, range, list, dict, set)
 @specialized
 def same(first: Any, second: Any) -> Any:
     """`first is second or first == second`."""
+    if type(first) is int and type(second) is int:
+        return first == second
     if type(first) is np.ndarray and type(second) is np.ndarray:
         return _is_one_array(first, second) or bool(first == second)
     if not isinstance(first, _BY_VALUE):

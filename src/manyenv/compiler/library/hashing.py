@@ -15,6 +15,7 @@ from manyenv.compiler.library.primitives import (
     bit_cast,
     c_call,
     cast,
+    dynamic,
     host_value,
     is_choice,
     load,
@@ -40,11 +41,15 @@ _HASH_BYTES = _hash_definition(("PyHash_GetFuncDef", ctypes.pythonapi))()[0]
 
 @models(hash)
 def hash_(value: Any, /) -> Any:
-    return exact_hash(value, False)
+    return _exact_hash(value, "program")
+
+
+def set_hash(value: Any) -> Any:
+    return _exact_hash(value, "set")
 
 
 @specialized
-def exact_hash(value: Any, in_set: bool) -> Any:
+def _exact_hash(value: Any, user: str) -> Any:
     """Objects move, so in a set those that hash by address all have the hash 0."""
     cls = type(value)
     kind = _kind_of(cls)
@@ -53,15 +58,15 @@ def exact_hash(value: Any, in_set: bool) -> Any:
     if kind == "float":
         return _hash_float(cast(value, float))
     if kind == "tuple":
-        return _hash_tuple(value, in_set)
+        return _hash_tuple(value, user)
     if kind == "constant":
         if is_choice(value):
             return lookup(hash, value)
         return _hash_codes(codes_of(value)) if cls is str else _hash_frozenset(value)
     if kind == "dataclass":
-        return _hash_tuple(_hashed_fields(value), in_set)
+        return _hash_tuple(_hashed_fields(value), user)
     if kind == "address":
-        if not in_set:
+        if user != "set":
             raise NotImplementedError("the hash of this object is its address, which can change")
         return 0
     if kind == "unhashable":
@@ -74,19 +79,31 @@ def exact_hash(value: Any, in_set: bool) -> Any:
 def key_hash(key: Any) -> Any:
     """What a dict uses. It is never negative, and is `real_key_hash` in compiled form."""
     kind = _kind_of(type(key))
-    if kind == "tuple":
-        mixed = 0
-        for item in key:
-            mixed = (mixed * _MULTIPLIER + key_hash(item) + 1) & _LOW_BITS
-        return mixed
-    if kind == "constant" and is_choice(key):
+    if is_choice(key):
         return lookup(real_key_hash, key)
+    if kind == "integer":
+        return _fold(_hash_integer(key))
+    if kind == "tuple":
+        return _key_hash_of_tuple(key)
     if type(key) is str:
-        codes, mixed = codes_of(key), 0
-        for i in range(len(codes)):
-            mixed = (mixed * _MULTIPLIER + cast(load(codes, i), int)) & _LOW_BITS
-        return mixed
-    return _fold(exact_hash(key, True))
+        return _key_hash_of_codes(codes_of(key))
+    return _fold(set_hash(key))
+
+
+@outlined
+def _key_hash_of_tuple(items: Any) -> Any:
+    mixed = 0
+    for item in items:
+        mixed = (mixed * _MULTIPLIER + key_hash(item) + 1) & _LOW_BITS
+    return mixed
+
+
+@outlined
+def _key_hash_of_codes(codes: Any) -> Any:
+    mixed = dynamic(0)
+    for i in range(len(codes)):
+        mixed = (mixed * _MULTIPLIER + cast(load(codes, i), int)) & _LOW_BITS
+    return mixed
 
 
 def real_key_hash(key: Any) -> int:
@@ -106,7 +123,7 @@ def real_key_hash(key: Any) -> int:
 
 
 def real_set_hash(key: Any) -> int:
-    """`exact_hash(key, True)` in Python."""
+    """`set_hash(key)` in Python."""
     kind = _kind_of(type(key))
     if kind in ("tuple", "dataclass"):
         items = key if kind == "tuple" else [getattr(key, n) for n in _hashed_names(type(key))]
@@ -127,7 +144,7 @@ class _Hashed:
 
 
 def _fold(number: int) -> int:
-    return (number ^ (number >> 40)) & _LOW_BITS if number >= 0 else number & _LOW_BITS
+    return (number ^ (number >> 40)) & _LOW_BITS
 
 
 @static
@@ -166,6 +183,7 @@ def _hashed_fields(value: Any) -> Any:
     return tuple([getattr(value, name) for name in _hashed_names(type(value))])
 
 
+@outlined
 def _hash_integer(value: Any) -> Any:
     if isinstance(value, np.unsignedinteger):
         return cast(cast(value, np.uint64) % np.uint64(_MODULUS), int)
@@ -195,10 +213,11 @@ def _hash_float(value: float) -> Any:
     return select(found == -1, -2, found)
 
 
-def _hash_tuple(items: Any, in_set: bool) -> Any:
+@outlined
+def _hash_tuple(items: Any, user: str) -> Any:
     state = _XX_5
     for item in items:
-        state = _mix(state, exact_hash(item, in_set))
+        state = _mix(state, _exact_hash(item, user))
     found = _finish(state, len(items))
     return select(found == -1, 1546275796, found)
 
@@ -218,7 +237,7 @@ def _finish(state: Any, length: int) -> Any:
 def _hash_frozenset(items: Any) -> Any:
     state = np.uint64(0)
     for item in items:
-        lane = cast(exact_hash(item, True), np.uint64)
+        lane = cast(set_hash(item), np.uint64)
         state ^= (lane ^ np.uint64(89869747) ^ (lane << np.uint64(16))) * np.uint64(3644798167)
     state ^= cast(len(items) + 1, np.uint64) * np.uint64(1927868237)
     state ^= (state >> np.uint64(11)) ^ (state >> np.uint64(25))

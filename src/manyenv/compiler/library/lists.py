@@ -121,6 +121,13 @@ def _delete_slice(items: Any, span: Any) -> None:
             _remove_at(items, start + i * step - (i if step > 0 else 0))
 
 
+def _backwards(items: Any, size: int) -> Iterator[Any]:
+    for i in range(size - 1, -1, -1):
+        if i >= size_of(items):
+            return
+        yield item_at(items, i)
+
+
 @methods_of(list)
 class List(Sequence):
     _capacity_: Any
@@ -132,15 +139,12 @@ class List(Sequence):
         self._size_ = 0
         List.extend(self, items)
 
-    def __reversed__(self) -> Iterator[Any]:
-        if is_fixed(self):
-            for item in self[::-1]:  # noqa: UP028
-                yield item
-        else:
-            i = dynamic(self._size_) - 1
-            while 0 <= i < self._size_:
-                yield self._items_[i]
-                i -= 1
+    def __reversed__(self) -> Any:
+        return (
+            unrolled(self[::-1])
+            if is_fixed(self) and len(self) <= SHORT
+            else _backwards(self, size_of(self))
+        )
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if isinstance(index, slice):

@@ -162,6 +162,11 @@ def _compare(first: Any, second: Any, compare: Any) -> Any:
 
 
 def _equal(first: Any, second: Any) -> Any:
+    if is_fixed(first) and is_fixed(second) and len(first) == len(second) <= SHORT:
+        for i in unrolled(range(len(first))):  # noqa: SIM110
+            if not same(first[i], second[i]):
+                return False
+        return True
     if isinstance(first, list) and size_of(first) != size_of(second):
         return False
     # The fixed one leads, so that its items keep their own types.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from manyenv.compiler.library import set_table as table
-from manyenv.compiler.library.hashing import exact_hash
+from manyenv.compiler.library.hashing import set_hash
 from manyenv.compiler.library.primitives import constants, dynamic, is_choice, is_constant
 from manyenv.compiler.library.registry import methods_of, models, specialized, static
 
@@ -39,7 +39,7 @@ def _entries(items: Any) -> Iterator[Any]:
             yield entry
     else:
         for item in items:
-            yield item, exact_hash(item, True)
+            yield item, set_hash(item)
 
 
 @specialized
@@ -50,7 +50,7 @@ def _update(target: Any, items: Any) -> None:
     if type(items) is dict:
         table.reserve(target, len(items))
     for item in items:
-        table.add(target, item, exact_hash(item, True))
+        table.add(target, item, set_hash(item))
 
 
 @specialized
@@ -141,7 +141,7 @@ class AnySet:
         if is_choice(self) and not is_constant(self):
             for one in constants(self):
                 return key in one
-        return table.find(self, key, exact_hash(key, True)) >= 0
+        return table.find(self, key, set_hash(key)) >= 0
 
     def copy(self) -> Any:
         return self if type(self) is frozenset else _made(_base_of(type(self)), self)  # type: ignore[comparison-overlap]
@@ -240,15 +240,15 @@ class Set(AnySet):
         _update(self, items)
 
     def add(self, key: Any, /) -> None:
-        table.add(self, key, exact_hash(key, True))
+        table.add(self, key, set_hash(key))
 
     def discard(self, key: Any, /) -> None:
         key = _searchable(key)
-        table.discard(self, key, exact_hash(key, True))
+        table.discard(self, key, set_hash(key))
 
     def remove(self, key: Any, /) -> None:
         sought = _searchable(key)
-        if not table.discard(self, sought, exact_hash(sought, True)):
+        if not table.discard(self, sought, set_hash(sought)):
             raise KeyError(key)
 
     def pop(self) -> Any:

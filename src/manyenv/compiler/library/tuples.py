@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.library.hashing import exact_hash
+from manyenv.compiler.library.hashing import hash_
 from manyenv.compiler.library.primitives import Vector, is_constant, is_fixed, unrolled
 from manyenv.compiler.library.registry import methods_of, models, specialized
 from manyenv.compiler.library.sequences import Sequence, copied
@@ -34,7 +34,7 @@ def tuple_(items: Any = (), /) -> Any:
 @methods_of(tuple)
 class Tuple(Sequence):
     def __hash__(self) -> Any:
-        return exact_hash(self, False)
+        return hash_(self)
 
     @staticmethod
     def to_fields(obj: Any) -> dict[Any, Any]:

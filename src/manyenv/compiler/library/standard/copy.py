@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.analysis.objects import has_fields
-from manyenv.compiler.library import dict_storage
 from manyenv.compiler.library.equality import NUMBERS
 from manyenv.compiler.library.primitives import (
     dynamic,
@@ -22,6 +21,7 @@ from manyenv.compiler.library.primitives import (
     item_classes,
     new,
     record,
+    select,
     set_field,
     unrolled,
 )
@@ -40,8 +40,13 @@ _CONTAINERS = (list, dict, set, collections.deque)
 
 
 @static
+def _is_atom(cls: type) -> bool:
+    return issubclass(cls, (*_ATOMS, *_FUNCTIONS))
+
+
+@static
 def _are_atoms(classes: Any) -> bool:
-    return all(issubclass(cls, (*_ATOMS, *_FUNCTIONS)) for cls in classes)
+    return all(map(_is_atom, classes))
 
 
 @static
@@ -120,7 +125,7 @@ def _rebuild(source: Any, result: Any, convert: Any) -> Any:
 @specialized
 def shallow_copy(x: Any) -> Any:
     cls = type(x)
-    if _are_atoms((cls,)) or cls is tuple or cls is frozenset or hasattr(cls, "_fields"):
+    if _is_atom(cls) or cls is tuple or cls is frozenset or hasattr(cls, "_fields"):
         return x
     if cls is np.ndarray:
         return np.copy(x)
@@ -172,30 +177,39 @@ class _Memo:
         return found[0]
 
 
-def _key_of(obj: Any) -> Any:
+def _kind_of(obj: Any) -> Any:
     if type(obj) is np.ndarray:
-        return (heap_type_of(obj), obj.dtype, obj.ndim), (identity(obj), *obj.shape, *obj.strides)
-    return heap_type_of(obj), identity(obj)
+        return heap_type_of(obj), obj.dtype, obj.ndim
+    return heap_type_of(obj)
+
+
+def _geometry_of(obj: Any) -> Any:
+    return obj.shape + obj.strides if type(obj) is np.ndarray else ()
 
 
 def _recall(memo: Any, obj: Any) -> Any:
-    kind, key = _key_of(obj)
-    if has_field(memo, ("first", kind)) and (first := get_field(memo, ("first", kind)))[0] == key:
-        return (first[1],)
-    if has_field(memo, ("others", kind)):
-        return dict_storage.fetch(get_field(memo, ("others", kind)), key)
+    if not has_field(memo, kind := _kind_of(obj)):
+        return None
+    address, (low, high, entry) = identity(obj), get_field(memo, kind)
+    # Objects are mostly met in the order that they were made, so most need no search.
+    if low <= address <= high:
+        while entry is not None:
+            if entry.address == address and entry.geometry == _geometry_of(obj):
+                return (entry.copy,)
+            entry = entry.previous
     return None
 
 
+class _Entry:
+    """One copy, in a linked list."""
+
+
 def _remember(memo: Any, obj: Any, result: Any) -> Any:
-    """Most types have one object in a copy, which then needs no hash table."""
-    kind, key = _key_of(obj)
-    if not has_field(memo, ("first", kind)):
-        set_field(memo, ("first", kind), (key, result))
-    else:
-        if not has_field(memo, ("others", kind)):
-            set_field(memo, ("others", kind), dict_storage.make(dict, (), ()))
-        dict_storage.put(get_field(memo, ("others", kind)), key, result)
+    kind, address = _kind_of(obj), identity(obj)
+    low, high, last = get_field(memo, kind) if has_field(memo, kind) else (address, address, None)
+    entry = new(_Entry, address=address, geometry=_geometry_of(obj), copy=result, previous=last)
+    low, high = select(address < low, address, low), select(address > high, address, high)
+    set_field(memo, kind, (low, high, entry))
     return result
 
 
@@ -209,7 +223,16 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
             return np.copy(x)
         if _is_flat(x):
             return x.copy()
-    return _deep(x, new(_Memo) if memo is None else memo)
+        memo = new(_Memo)
+        if type(x) is dict and is_fixed(x) and _holds_only_arrays(item_classes((*x.values(),))):
+            return {_deep(key, memo): _deep(x[key], memo) for key in unrolled(x)}
+    return _deep(x, memo)
+
+
+@static
+def _holds_only_arrays(classes: Any) -> bool:
+    """Then nothing in a dict can lead back to it, so its copy need not be in the memo."""
+    return all(cls is np.ndarray or _is_atom(cls) for cls in classes)
 
 
 def _is_flat(x: Any) -> Any:
@@ -221,7 +244,7 @@ def _is_flat(x: Any) -> Any:
 @specialized
 def _deep(x: Any, memo: Any) -> Any:
     cls: Any = type(x)
-    if _are_atoms((cls,)):
+    if _is_atom(cls):
         return x
     if isinstance(x, (tuple, frozenset)):
         items = [_deep(item, memo) for item in (unrolled(x) if is_fixed(x) else x)]
@@ -241,5 +264,5 @@ def _deep(x: Any, memo: Any) -> Any:
     if hasattr(cls, "__deepcopy__"):
         return _remember(memo, x, x.__deepcopy__(memo))
     _check_copyable(cls, True)
-    result = _remember(memo, x, dict_storage.make(dict, (), ()) if cls is dict else _empty_like(x))
+    result = _remember(memo, x, _empty_like(x))
     return _rebuild(x, result, lambda value: _deep(value, memo))
