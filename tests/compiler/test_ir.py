@@ -24,6 +24,10 @@ def absolute(ending=lambda code, x, negated, result: code.effect("return", resul
     return [Function("absolute", I64, entry, exported=True)]
 
 
+def address_of(module):
+    return linker.link(linker.compile_module(module), [module[0].name])[module[0].name]
+
+
 def test_a_valid_function_prints_and_runs():
     lines = format_module(absolute()).splitlines()
     assert lines[:4] == [
@@ -32,7 +36,7 @@ def test_a_valid_function_prints_and_runs():
         "    v6: i1 = icmp[slt] v3, i64 0",
         "    branch v6, b7, b8",
     ]
-    address = linker.load_module(absolute())["absolute"]
+    address = address_of(absolute())
     assert ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(address)(-5) == 5
 
 
@@ -64,7 +68,7 @@ def function_of_floats(body):
     code = Builder()
     code.block = entry = code.new_block(F64, F64, F64)
     code.effect("return", body(code, *entry.parameters))
-    address = linker.load_module([Function("f", F64, entry, exported=True)])["f"]
+    address = address_of([Function("f", F64, entry, exported=True)])
     return ctypes.CFUNCTYPE(*[ctypes.c_double] * 4)(address)
 
 
@@ -81,11 +85,8 @@ def test_a_missing_symbol_is_an_error_each_time():
 
 def test_the_cache_serves_only_whole_files_for_the_same_text(tmp_path, monkeypatch):
     monkeypatch.setenv("MANYENV_CACHE_DIR", str(tmp_path))
-    kept = []
 
     def add(number):
-        kept.append({})
-        monkeypatch.setattr(linker, "_libraries", kept[-1])
         return function_of_floats(lambda code, a, *_: code.binary("fadd", a, Imm(F64, number)))
 
     assert add(1.0)(1, 0, 0) == 2

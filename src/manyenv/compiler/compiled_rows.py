@@ -10,9 +10,10 @@ import numpy as np
 
 from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.errors import Obstacle, Refused
-from manyenv.compiler.evaluate.passes import Entry, build_program
+from manyenv.compiler.evaluate.passes import Entry
 from manyenv.compiler.library import load_models
 from manyenv.compiler.program import Program
+from manyenv.compiler.program_cache import load_program
 from manyenv.compiler.rows.assumptions import Assumptions
 from manyenv.compiler.rows.binding import Misfit
 from manyenv.compiler.rows.callbacks import Callbacks, RowFault
@@ -21,7 +22,6 @@ from manyenv.compiler.rows.encoding import StaticMemory
 from manyenv.compiler.rows.state import RowStates
 from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.memory import Callback, RowMemory, runtime
-from manyenv.compiler.targets.cpu.linker import load_module
 from manyenv.compiler.targets.cpu.machine import BUILD_LOCK
 
 __all__ = ["CompiledRows", "RowFault"]
@@ -37,6 +37,8 @@ class CompiledRows:
     """
 
     program: Program
+    _callbacks: Callbacks
+    _states: RowStates
 
     def __init__(
         self,
@@ -136,6 +138,16 @@ class CompiledRows:
         return [self._states.memory.control, self._addresses[entry], argument]
 
     def _compile(self) -> None:
+        try:
+            self._build(cached=True)
+        except Misfit:
+            # A program from the cache was compiled for other rows, which may have varied less.
+            try:
+                self._build(cached=False)
+            except Misfit as misfit:
+                raise Refused([Obstacle(None, str(misfit), "leave `compile` off")]) from None
+
+    def _build(self, cached: bool) -> None:
         symbols = {name: f"manyenv_entry{i}" for i, name in enumerate(self._entries)}
         root = self._roots[0]
         entries = {symbols[name]: Entry(f, (root,), 2) for name, f in self._entries.items()}
@@ -147,21 +159,17 @@ class CompiledRows:
             if counterparts.canonical(root) is not root:
                 problem = "the envs are not separate objects of one class"
                 raise Refused([Obstacle(None, problem, "build a new env for each row")])
-            program = build_program(entries, counterparts, generators)
+            program, addresses = load_program(entries, counterparts, generators, cached)
             static = StaticMemory(program)
             assumptions = Assumptions(program.heap, static.objects.values())
             if not (found := assumptions.owned_yet_shared()):
                 break
             shared += found
-        addresses = load_module(program.module)
         callbacks = Callbacks(self._faults, self._heap_limit)
         count, limit = len(self._roots), self._heap_limit
         memory = RowMemory(program.layout, count, static.words, limit, Callback(callbacks))
-        try:
-            with _without_garbage_collection():
-                callbacks.states = RowStates(self._roots, counterparts, static, assumptions, memory)
-        except Misfit as misfit:
-            raise Refused([Obstacle(None, str(misfit), "leave `compile` off")]) from None
+        with _without_garbage_collection():
+            callbacks.states = RowStates(self._roots, counterparts, static, assumptions, memory)
         if hasattr(self, "_states"):
             del self._callbacks.states
         self.program, self._callbacks, self._states = program, callbacks, callbacks.states

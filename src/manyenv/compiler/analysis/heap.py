@@ -6,8 +6,8 @@ Steensgaard's points-to analysis, which gives each object one layout wherever it
 """
 
 import types
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from manyenv.compiler.analysis.objects import (
     attributes_of,
     has_fields,
     hidden_fields_of,
+    namespace_of,
 )
 from manyenv.compiler.analysis.types import (
     NOTHING,
@@ -57,6 +58,14 @@ _DEEPEST_RECORD = 12
 _BY_VALUE = (str, bytes, int, range, np.dtype, np.str_, np.bytes_, types.MethodType)
 
 
+class HostValue(NamedTuple):
+    """A number of this process's own: `function(*args)`, in an array that the code reads."""
+
+    cell: np.ndarray
+    function: Callable[..., int]
+    args: tuple[Any, ...]
+
+
 class HeapType:
     """Objects of one class that share a layout. For arrays it is their memory, with no fields."""
 
@@ -91,10 +100,11 @@ class Heap:
         self.constants: list[Any] = []  # What a `Choice` indexes.
         self.heap_sites: set[int] = set()  # Those that make heap objects in place of records.
         self.types: list[HeapType] = []
-        # What this pass took as constant: objects by id, and by (id of a namespace, name) the
-        # namespace and its value. Python code may change them later.
+        # What this pass took as constant, which Python code may change later: objects by id, and
+        # by (id of a namespace's owner, name) the owner and the value.
         self.folded: dict[int, Any] = {}
-        self.globals_read: dict[tuple[int, str], tuple[Mapping[str, Any], Any]] = {}
+        self.globals_read: dict[tuple[int, str], tuple[Any, Any]] = {}
+        self.host_values: list[HostValue] = []
         self._constant_indices: dict[Any, int] = {}
         self._tags: dict[Any, int] = {("constant", Unset): UNSET_TAG}
         self._by_site: dict[tuple[int, type], HeapType] = {}
@@ -168,6 +178,19 @@ class Heap:
     def add_made(self, array: np.ndarray) -> None:
         """An array computed while compiling, which stands for a new one each time."""
         self._made[id(array)] = array
+
+    def note_read(self, owner: Any, name: str) -> None:
+        """Of a global, or of an attribute of a module, a class or a foreign object."""
+        self.globals_read[id(owner), name] = owner, namespace_of(owner).get(name, UNSET)
+
+    def adopt(self, target: HeapType, members: list[Any]) -> None:
+        """Add a type that another process has worked out."""
+        self.types.append(target)
+        target.members = {id(obj): obj for obj in members}
+        self._by_object |= dict.fromkeys(target.members, target)
+
+    def made_arrays(self) -> list[np.ndarray]:
+        return list(self._made.values())
 
     def is_made(self, obj: Any) -> bool:
         return id(obj) in self._made
@@ -325,10 +348,8 @@ class Heap:
             return self.tag(("record", value.cls, keys, len(value.items)))
         if isinstance(value, tuple):
             return self.tag(("record", cls, None, len(value)))
-        if (
-            cls is Ref
-            or has_fields(cls)
-            and not isinstance(value, Choice | Opaque | Transient | Unset)
+        if cls is Ref or (
+            has_fields(cls) and not isinstance(value, Choice | Opaque | Transient | Unset)
         ):
             return self.tag(("ref", value.cls if cls is Ref else cls))
         if isinstance(value, Opaque | Transient):

@@ -95,3 +95,7 @@ def slots_of(cls: type) -> dict[str, Any]:
 def hidden_fields_of(obj: Any) -> dict[Any, Any]:
     model = None if type(obj) is Vector else heap_model(type(obj))
     return {} if model is None else model.to_fields(obj)
+
+
+def namespace_of(owner: Any) -> Any:
+    return owner if type(owner) is dict else vars(owner)

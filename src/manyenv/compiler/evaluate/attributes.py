@@ -179,7 +179,7 @@ def _is_plain(ev: Evaluator, obj: Any) -> bool:
 
 def _of_constant(ev: Evaluator, obj: Any, name: str) -> Any:
     if name in getattr(obj, "__dict__", ()):
-        ev.heap.globals_read[id(obj), name] = vars(obj), vars(obj)[name]
+        ev.heap.note_read(obj, name)
     return getattr(obj, name)
 
 

@@ -59,7 +59,7 @@ def _search(ev: Evaluator, bases: tuple[type, ...], name: str) -> Any:
                 if issubclass(further, np.generic) and _from_model(further, name) is not MISSING:
                     found = _from_model(further, name)
                     return _modelled(real, found) if type(found) is types.FunctionType else found
-            ev.heap.globals_read[id(base), name] = vars(base), real
+            ev.heap.note_read(base, name)
             if isinstance(real, NATIVE_METHODS) and real.__objclass__ is not base:
                 # It is borrowed from another class, as in `__getattr__ = dict.get`.
                 return class_attribute(ev, real.__objclass__, real.__name__)

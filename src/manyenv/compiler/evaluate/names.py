@@ -3,12 +3,16 @@
 import builtins
 from typing import Any
 
+import numpy as np
+
 from manyenv.compiler.analysis.values import UNSET, Union
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.attributes import if_set
 from manyenv.compiler.evaluate.faults import fail
 from manyenv.compiler.evaluate.memory import load_field, store_field
 from manyenv.compiler.evaluate.state import Evaluator, Frame
+
+_MUTABLE = (list, dict, set, np.ndarray)
 
 
 def scope_of(ev: Evaluator, name: str) -> Frame | None:
@@ -45,9 +49,11 @@ def load_name(ev: Evaluator, name: str) -> Any:
         )
     namespace = ev.frame.function.__globals__
     if name in namespace:
-        if not ev.frame.is_library:
-            ev.heap.globals_read[id(namespace), name] = namespace, namespace[name]
+        if not ev.frame.is_library or type(namespace[name]) in _MUTABLE:
+            ev.heap.note_read(namespace, name)
         return namespace[name]
+    if name == "hash" or not ev.frame.is_library:
+        ev.heap.note_read(builtins, name)
     return getattr(builtins, name) if hasattr(builtins, name) else fail(ev, NameError, undefined)
 
 

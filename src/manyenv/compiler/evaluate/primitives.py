@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.heap import ITEM
+from manyenv.compiler.analysis.heap import ITEM, HostValue
 from manyenv.compiler.analysis.types import UNSET_TAG, ConstantType
 from manyenv.compiler.analysis.values import (
     MACHINE_TYPES,
@@ -35,6 +35,7 @@ from manyenv.compiler.evaluate.containers import (
 )
 from manyenv.compiler.evaluate.control import branch, split, split_all, split_options
 from manyenv.compiler.evaluate.faults import fail_as
+from manyenv.compiler.evaluate.folding import key_of
 from manyenv.compiler.evaluate.functions import new_generator
 from manyenv.compiler.evaluate.iteration import Body, count, known_items, unroll
 from manyenv.compiler.evaluate.operators import as_int, fixed_length
@@ -167,7 +168,11 @@ def lookup(ev: Evaluator, function: Any, choice: Any) -> Any:
         value = result(choice)
     except Exception as error:
         fail_as(ev, error)
-    return host_value(ev, value) if function is hash and isinstance(choice, str | bytes) else value
+    return (
+        host_value(ev, hash, choice)
+        if function is hash and isinstance(choice, str | bytes)
+        else value
+    )
 
 
 @for_variants
@@ -176,8 +181,15 @@ def constant_index(ev: Evaluator, choice: Any) -> Any:
 
 
 @whole
-def host_value(ev: Evaluator, number: int) -> Any:
-    cell = ev.facts.made.setdefault(("host", number), np.array([number]))
+def host_value(ev: Evaluator, function: Any, *args: Any) -> Any:
+    if (key := ("host", function, key_of(args))) not in ev.facts.made:
+        try:
+            ev.facts.made[key] = np.array([function(*args)])
+        except Exception as error:
+            fail_as(ev, error)
+        ev.heap.add_made(ev.facts.made[key])
+        ev.heap.host_values.append(HostValue(ev.facts.made[key], function, args))
+    cell = ev.facts.made[key]
     return cast(ev, load(ev, cell, 0), int)
 
 

@@ -190,6 +190,7 @@ def _import(ev: Evaluator, node: ast.Import | ast.ImportFrom) -> None:
                 scope, name = ev.frame.function.__globals__, alias.asname or alias.name
                 module = __import__(node.module or "", scope, None, [alias.name], node.level)
                 value = getattr(module, alias.name)
+                ev.heap.note_read(module, alias.name)
         except (ImportError, AttributeError) as error:
             fail_as(ev, error)
         store_name(ev, name, value)

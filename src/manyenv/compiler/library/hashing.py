@@ -34,9 +34,11 @@ _XX_5 = np.uint64(2870177450012600261)
 _LOW_BITS = 2**40 - 1
 _MULTIPLIER = 1000003
 
-# The first member of the struct is the function that hashes bytes.
-_hash_definition = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_int64))
-_HASH_BYTES = _hash_definition(("PyHash_GetFuncDef", ctypes.pythonapi))()[0]
+
+def _hash_of_bytes() -> int:
+    """The address of CPython's function, which is the first member of a struct."""
+    definition = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_int64))
+    return int(definition(("PyHash_GetFuncDef", ctypes.pythonapi))()[0])
 
 
 @models(hash)
@@ -257,5 +259,5 @@ def _hash_codes(codes: Any) -> Any:
     data = allocate((size * width,), np.dtype(np.uint8))
     for i in range(size * width):
         store(data, cast(load(codes, i // width), int) >> (8 * (i % width)), i)
-    found = c_call(host_value(_HASH_BYTES), int, address_of(data), size * width)
+    found = c_call(host_value(_hash_of_bytes), int, address_of(data), size * width)
     return select(found == -1, -2, found)

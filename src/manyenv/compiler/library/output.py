@@ -65,7 +65,6 @@ class _Token:
 _gate = functools.cache(_Gate)
 
 
-@static
 def _gate_address(logger: logging.Logger, level: int) -> int:
     return ctypes.addressof(_gate(logger, level).is_closed)
 
@@ -84,7 +83,7 @@ def _is_enabled(logger: Any, level: int) -> bool:
 def _may_write(logger: Any, level: Any) -> Any:
     if not is_constant(logger) or not is_constant(level):
         return True
-    return read(host_value(_gate_address(logger, level))) == 0
+    return read(host_value(_gate_address, logger, level)) == 0
 
 
 def _log(function: Any, logger: Any, level: Any, /, *args: Any, **kwargs: Any) -> None:

@@ -89,8 +89,11 @@ def constant_index(choice: Any) -> Any:
 
 
 @primitive
-def host_value(number: int) -> Any:
-    """A constant of this process, such as an address, kept as data so that code can be cached."""
+def host_value(function: Callable[..., int], *args: Any) -> Any:
+    """`function(*args)`, run in Python: a constant of this process, such as an address.
+
+    It is kept as data, and a process that takes the program from the cache works it out again.
+    """
 
 
 @primitive

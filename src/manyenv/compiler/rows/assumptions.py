@@ -4,19 +4,16 @@ import collections
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
-
 from manyenv.compiler.analysis.heap import Heap
-from manyenv.compiler.analysis.objects import attributes_of
+from manyenv.compiler.analysis.objects import attributes_of, namespace_of
 from manyenv.compiler.analysis.values import UNSET, root_of
-from manyenv.compiler.rows.binding import Binding, Misfit
+from manyenv.compiler.rows.binding import Binding, Misfit, describe, immutable_pairs
 from manyenv.compiler.rows.contents import (
     Contents,
     Kind,
     atom_key,
     contents_of,
     frozen_parts,
-    is_view,
     kind_of,
 )
 
@@ -49,13 +46,15 @@ class Assumptions:
     def check_shared(self, checker: "CheckedBinding") -> None:
         for obj, _ in self._shared():
             checker.compare(obj, obj)
-        for (_, name), (namespace, value) in self._heap.globals_read.items():
-            if (now := namespace.get(name, UNSET)) is not value and not _same_atom(value, now):
+        for (_, name), (owner, value) in self._heap.globals_read.items():
+            now = namespace_of(owner).get(name, UNSET)
+            if now is not value and not _same_atom(value, now):
                 raise Misfit(f"`{name}` has changed")
 
     def owned_yet_shared(self) -> list[Any]:
         """Objects that only one row holds, but that the program also reaches by way of a global."""
-        values = [value for _, value in self._heap.globals_read.values()]
+        reads = self._heap.globals_read.values()
+        values = [value for owner, value in reads if not self._heap.is_owned(owner)]
         values += (value for _, contents in self._shared() for value in contents.values)
         return [obj for obj in _mutable_parts(values) if self._heap.is_owned(obj)]
 
@@ -112,7 +111,7 @@ class CheckedBinding(Binding):
         kind = kind_of(type(obj))
         if kind is Kind.ATOM:
             return _same_atom(constant, obj)
-        if (pairs := _immutable_pairs(constant, obj, kind)) is not None:
+        if (pairs := immutable_pairs(constant, obj, kind)) is not None:
             return pairs is not False and all(self.could_be(*pair) for pair in pairs)
         if not self.heap.is_owned(constant):
             return constant is obj or self.heap.is_made(constant)
@@ -131,7 +130,7 @@ class CheckedBinding(Binding):
         if kind is Kind.ATOM:
             return
         constant = self.heap.canonical(constant)
-        if (pairs := _immutable_pairs(constant, obj, kind)) is not None:
+        if (pairs := immutable_pairs(constant, obj, kind)) is not None:
             for pair in pairs or ():
                 self.expect(*pair)
             self._counterparts.setdefault(id(constant), obj)
@@ -147,8 +146,8 @@ class CheckedBinding(Binding):
             self._queue.append((constant, obj))
 
     def claim(self, obj: Any) -> None:
-        owner = self._owners.get(id(obj), self.row)
-        if owner != self.row or self.counterparts.is_elsewhere(obj, self.row):
+        super().claim(obj)
+        if self._owners.get(id(obj), self.row) != self.row:
             raise Misfit(f"{describe(obj)} is now shared among rows")
         self.claimed[id(obj)] = obj
 
@@ -169,28 +168,10 @@ class CheckedBinding(Binding):
                 self.expect(*pair)
 
 
-def describe(obj: Any) -> str:
-    if type(obj) is np.ndarray:
-        return f"an array of {obj.dtype} and shape {obj.shape}"
-    if obj is UNSET:
-        return "a missing attribute"
-    return f"{obj!r:.60}" if kind_of(type(obj)) is Kind.ATOM else f"a `{type(obj).__name__}`"
-
-
 def _same_atom(first: Any, second: Any) -> bool:
     if type(first) is not type(second) or kind_of(type(first)) is not Kind.ATOM:
         return False
     return first is second or atom_key(first) == atom_key(second)
-
-
-def _immutable_pairs(constant: Any, obj: Any, kind: Kind) -> Any:
-    """The parts of two immutable objects in pairs. False if they differ, and None if mutable."""
-    if kind is Kind.TUPLE:
-        return len(constant) == len(obj) and list(zip(constant, obj, strict=True))
-    if kind is Kind.FROZEN or (kind is Kind.ARRAY and (is_view(constant) or is_view(obj))):
-        (form, parts), (other_form, other_parts) = frozen_parts(constant), frozen_parts(obj)
-        return form == other_form and list(zip(parts, other_parts, strict=True))
-    return None
 
 
 def _mutable_parts(values: list[Any]) -> Iterator[Any]:

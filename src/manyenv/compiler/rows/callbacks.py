@@ -8,9 +8,7 @@ import numpy as np
 from manyenv.compiler.analysis.layout import pointed_to
 from manyenv.compiler.errors import Location
 from manyenv.compiler.program import CallOut
-from manyenv.compiler.rows.assumptions import describe
 from manyenv.compiler.rows.binding import Binding, Misfit
-from manyenv.compiler.rows.contents import Kind, atom_key, kind_of
 from manyenv.compiler.rows.encoding import Encoder
 from manyenv.compiler.rows.state import RowStates
 from manyenv.compiler.runtime import abi, tables
@@ -118,14 +116,8 @@ class _ResultBinding(Binding):
     def was_in_heap(self, obj: Any) -> bool:
         return False
 
-    def could_be(self, constant: Any, obj: Any) -> bool:
-        if type(constant) is not type(obj) or kind_of(type(obj)) is not Kind.ATOM:
-            return constant is obj
-        return atom_key(constant) == atom_key(obj)
-
-    def expect(self, constant: Any, obj: Any) -> None:
-        if not self.could_be(constant, obj):
-            raise Misfit(f"{describe(obj)} was not expected")
+    def claim(self, obj: Any) -> None:
+        pass
 
 
 class _ResultEncoder(Encoder):

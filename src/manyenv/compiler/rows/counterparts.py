@@ -35,6 +35,8 @@ class _Group:
     column: Column
     varies: bool | None  # None until it is asked for, where that takes long.
     peers: list[Any] | None = None
+    # If it varies: whether the objects have one structure, their columns, and which are the same.
+    parts: tuple[bool, list[Column], list[bool]] | None = None
 
 
 class RowCounterparts:
@@ -61,8 +63,8 @@ class RowCounterparts:
         """Enough of them to show every type, every constant and every object that any holds."""
         group = self._groups[id(obj)]
         if group.peers is None:
-            alike, columns, _ = _split(group.column)
-            varying = [column for column in columns if not self._is_group(column)]
+            alike, columns, same = group.parts or (True, [], [])
+            varying = itertools.compress(columns, map(operator.not_, same))
             rows = {0}.union(*map(_witnesses, varying)) if alike else range(len(group.column))
             group.peers = [group.column[row] for row in sorted(rows)]
         return group.peers
@@ -78,6 +80,25 @@ class RowCounterparts:
                 contents_of(peer).data != first for peer in group.column[1:]
             )
         return group.varies
+
+    def differing(self, obj: Any) -> tuple[Any, ...] | None:
+        """What all rows have in common in an object that varies. None for any other."""
+        group = self._groups.get(id(obj))
+        if group is None or group.parts is None:
+            return () if id(obj) in self._unmatched else None
+        alike, columns, same = group.parts
+        if not alike:
+            return ()
+        if kind_of(type(obj)) is Kind.INSTANCE:
+            structure = tuple(
+                dict.fromkeys(name for x in group.column for name in attributes_of(x))
+            )
+        else:
+            structure = contents_of(obj).structure
+        return structure, *(
+            (column[0],) if is_same else ("varies", *sorted({type(x).__name__ for x in column}))
+            for column, is_same in zip(columns, same, strict=True)
+        )
 
     def in_row(self, obj: Any, row: int) -> Any:
         """An owned object's counterpart in one row, or None."""
@@ -102,9 +123,10 @@ class RowCounterparts:
         # Breadth first: where rows differ in aliasing, the shortest path decides.
         while self._queue:
             group = self._queue.popleft()
-            _, columns, equal = _split(group.column)
+            alike, columns, equal = _split(group.column)
             same = [self._compare(column) for column in columns]
             group.varies = not (equal and all(same))
+            group.parts = (alike, columns, same) if group.varies else None
         shared = [obj for column in self._mixed for obj in self._adopt(column)]
         return shared + [obj for obj in self._identical.values() if self._is_listed(obj)]
 

@@ -26,8 +26,7 @@ from manyenv.compiler.analysis.values import UNSET, is_number, offset_in_root, r
 from manyenv.compiler.errors import Obstacle, Refused
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.program import Program
-from manyenv.compiler.rows.assumptions import describe
-from manyenv.compiler.rows.binding import Binding, Misfit
+from manyenv.compiler.rows.binding import Binding, Misfit, describe
 from manyenv.compiler.rows.contents import Kind, atom_key, kind_of
 from manyenv.compiler.rows.records import to_items
 from manyenv.compiler.runtime.abi import HEADER, WORD
@@ -212,6 +211,8 @@ class Encoder:
         key = id(constant := self._binding.stands_for(obj))
         pinned, address = self._layout.pinned.get(key), self._static.addresses.get(key)
         if pinned is None and address is None:
+            if key in self._heap.folded and self._heap.known_type(constant) is not target:
+                raise Misfit(f"{describe(obj)} is now also here")
             self._point_within(at, self._place(obj, target))
             return
         if self._heap.type_of_object(constant) is not target:

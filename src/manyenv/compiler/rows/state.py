@@ -6,8 +6,8 @@ from typing import Any
 
 from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.analysis.values import UNSET
-from manyenv.compiler.rows.assumptions import Assumptions, CheckedBinding, describe
-from manyenv.compiler.rows.binding import Binding, CopiedBinding, Misfit
+from manyenv.compiler.rows.assumptions import Assumptions, CheckedBinding
+from manyenv.compiler.rows.binding import Binding, CopiedBinding, Misfit, describe
 from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.rows.decoding import Decoder
 from manyenv.compiler.rows.encoding import RowEncoder, StaticMemory

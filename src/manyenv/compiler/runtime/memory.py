@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manyenv.compiler.analysis.layout import Layout
-from manyenv.compiler.evaluate.passes import Entry, build_program
+from manyenv.compiler.evaluate.passes import Entry
+from manyenv.compiler.program_cache import load_program
 from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.runtime import abi, loop, tables
 from manyenv.compiler.runtime.abi import WORD
-from manyenv.compiler.targets.cpu.linker import load_module
 
 Kernel = Callable[[ctypes.c_void_p], int]
 _INT = ctypes.c_int64
@@ -29,8 +29,8 @@ class Runtime(NamedTuple):
 @functools.cache
 def runtime() -> Runtime:
     entries = {"manyenv_runtime": Entry(loop.export, (), 1)}
-    program = build_program(entries, RowCounterparts([None]), {})
-    export = ctypes.CFUNCTYPE(_INT, _INT, _INT)(load_module(program.module)["manyenv_runtime"])
+    _, symbols = load_program(entries, RowCounterparts([None]), {})
+    export = ctypes.CFUNCTYPE(_INT, _INT, _INT)(symbols["manyenv_runtime"])
     context, addresses = np.zeros(abi.CONTEXT_WORDS, np.int64), np.zeros(3, np.int64)
     export(context.ctypes.data, addresses.ctypes.data)
     run, copy_row, free_rows = addresses.tolist()

@@ -5,13 +5,11 @@ transcendental function, a sum or a product, and in how a sort breaks ties.
 """
 
 import ctypes
-import functools
 from typing import Any
 
 import numpy as np
 
 from manyenv.compiler.library.primitives import address_of, allocate, c_call, host_value, store
-from manyenv.compiler.library.registry import static
 
 _POINTERS = ctypes.POINTER(ctypes.c_void_p)
 # The place of `PyDataType_GetArrFuncs` in the API table, and of some of `PyArray_ArrFuncs`.
@@ -33,20 +31,18 @@ class _UFunc(ctypes.Structure):
     ]
 
 
-@static
-@functools.cache
-def _inner_loop(ufunc: Any, dtypes: tuple[Any, ...]) -> tuple[int, int]:
+def _inner_loop(ufunc: Any, dtypes: tuple[Any, ...], table: str) -> int:
     codes = "".join(dtype.char for dtype in dtypes)
     signature = f"{codes[: ufunc.nin]}->{codes[ufunc.nin :]}"
     if signature in ufunc.types:
         at, fields = ufunc.types.index(signature), _UFunc.from_address(id(ufunc))
         if fields.functions and fields.functions[at]:
-            return fields.functions[at], (fields.data and fields.data[at]) or 0
+            return (getattr(fields, table) and getattr(fields, table)[at]) or 0
     raise NotImplementedError(f"{ufunc.__name__} has no plain C loop for {signature}")
 
 
 def call_loop(ufunc: Any, dtypes: Any, addresses: Any, lengths: Any, strides: Any) -> None:
-    function, data = _inner_loop(ufunc, dtypes)
+    function = host_value(_inner_loop, ufunc, dtypes, "functions")
     words = addresses + lengths + strides
     frame = allocate((len(words),), np.int64)
     i = 0
@@ -55,11 +51,9 @@ def call_loop(ufunc: Any, dtypes: Any, addresses: Any, lengths: Any, strides: An
         i += 1  # noqa: SIM113
     start = address_of(frame)
     middle, end = start + 8 * len(addresses), start + 8 * (len(addresses) + len(lengths))
-    c_call(host_value(function), None, start, middle, end, host_value(data))
+    c_call(function, None, start, middle, end, host_value(_inner_loop, ufunc, dtypes, "data"))
 
 
-@static
-@functools.cache
 def _dtype_function(name: str, dtype: Any) -> int:
     prototype = ctypes.PYFUNCTYPE(_POINTERS, ctypes.py_object, ctypes.c_char_p)
     capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]  # noqa: SLF001
@@ -72,4 +66,4 @@ def _dtype_function(name: str, dtype: Any) -> int:
 
 def call_dtype_function(name: str, dtype: Any, result: Any, *args: Any) -> Any:
     """Their last parameter is an array object, which those for numbers never read."""
-    return c_call(host_value(_dtype_function(name, dtype)), result, *args, 0)
+    return c_call(host_value(_dtype_function, name, dtype), result, *args, 0)

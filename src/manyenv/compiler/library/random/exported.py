@@ -22,7 +22,6 @@ from manyenv.compiler.library.registry import outlined, specialized, static
 _BINOMIAL_WORDS = 32  # Room for `binomial_t`, a cache that may start empty.
 
 
-@static
 def _address(name: str) -> int:
     library = ctypes.CDLL(np.random._generator.__file__)
     return ctypes.cast(library[f"random_{name}"], ctypes.c_void_p).value or 0
@@ -56,7 +55,7 @@ def call(bits: Any, name: str, result: Any, arguments: Any) -> Any:
     store(bitgen, c_function(next32, np.uint32, int), 2)
     store(bitgen, c_function(next_double, float, int), 3)
     store(bitgen, 0, 4)  # No sampler asks for raw words.
-    return c_call(host_value(_address(name)), result, address_of(bitgen), *arguments)
+    return c_call(host_value(_address, name), result, address_of(bitgen), *arguments)
 
 
 @outlined

@@ -13,25 +13,31 @@ from manyenv.compiler.targets.cpu.llvm_text import to_llvm
 from manyenv.compiler.targets.cpu.machine import BUILD_LOCK, describe_machine, target_machine
 from manyenv.core.errors import CompileError
 
-# By key. Code stays for the life of the process, so it is never freed under a running step.
-_libraries: dict[str, Any] = {}
+# By digest. Code stays for the life of the process, so it is never freed under a running step.
+_libraries: dict[bytes, Any] = {}
 _numbers = itertools.count()
 
 
-def load_module(module: Module) -> dict[str, int]:
-    """The address of each exported function."""
+def compile_module(module: Module) -> bytes:
+    """The object code, from the disk if this text has been compiled before."""
     text = to_llvm(module)
-    names = [function.name for function in module if function.exported]
     key = hashlib.sha256((_toolchain() + text).encode()).hexdigest()
     with BUILD_LOCK.held():
+        if (object_code := read_cached(key)) is None:
+            write_cached(key, object_code := _compile_text(text))
+    return object_code
+
+
+def link(object_code: bytes, names: Sequence[str]) -> dict[str, int]:
+    """The address of each of these exported functions."""
+    key = hashlib.sha256(object_code).digest()
+    with BUILD_LOCK.held():
         if key not in _libraries:
-            if (object_code := read_cached(key)) is None:
-                write_cached(key, object_code := compile_text(text))
             _libraries[key] = _link(object_code, names)
         return {name: _libraries[key][name] for name in names}
 
 
-def compile_text(text: str) -> bytes:
+def _compile_text(text: str) -> bytes:
     """No instruction has fast-math flags, so LLVM neither fuses nor reorders float arithmetic."""
     import llvmlite.binding as llvm
 
