@@ -140,10 +140,14 @@ def test_a_new_key_is_seen_by_a_loop_over_a_dict():
 def test_storing_without_loading_rewinds_and_a_copy_may_stand_in():
     def step(root):
         root.items.append(root.rng.integers(100) + root.table[0])
+        root.grid[1] += 1
 
-    twins = Twins(lambda row: Box(items=[], rng=np.random.default_rng(row), table=[1, 2]), step)
+    def build(row):
+        return Box(items=[], rng=np.random.default_rng(row), table=[1, 2], grid=np.eye(2))
+
+    twins = Twins(build, step)
     saved = twins.check()
-    copies = pickle.loads(pickle.dumps(saved))
+    copies = pickle.loads(pickle.dumps(saved, 5))
     twins.rows.run("step")
     assert twins.rows.store({0: saved[0], 1: copies[1], 2: copies[0]}) is None
     twins.python[2] = copy.deepcopy(twins.python[0])

@@ -161,7 +161,8 @@ def _data_matters(obj: Any, heap: Heap) -> bool:
 class _Writer(pickle.Pickler):
     def __init__(self, fingerprint: Fingerprint, program: Program) -> None:
         self._file = io.BytesIO()
-        super().__init__(self._file, pickle.HIGHEST_PROTOCOL)
+        # With protocol 5 an array would come back as a view of another.
+        super().__init__(self._file, 4)
         self._fingerprint, self._program, self._heap = fingerprint, program, program.heap
 
     def write_program(self) -> bytes:

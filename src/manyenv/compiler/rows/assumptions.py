@@ -4,9 +4,11 @@ import collections
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from manyenv.compiler.analysis.heap import Heap
 from manyenv.compiler.analysis.objects import attributes_of, namespace_of
-from manyenv.compiler.analysis.values import UNSET, root_of
+from manyenv.compiler.analysis.values import UNSET, offset_in_root, root_of
 from manyenv.compiler.rows.binding import Binding, Misfit, describe, immutable_pairs
 from manyenv.compiler.rows.contents import (
     Contents,
@@ -113,6 +115,10 @@ class CheckedBinding(Binding):
             return _same_atom(constant, obj)
         if (pairs := immutable_pairs(constant, obj, kind)) is not None:
             return pairs is not False and all(self.could_be(*pair) for pair in pairs)
+        if kind is Kind.ARRAY:
+            if _geometry(constant) != _geometry(obj):
+                return False
+            constant, obj = root_of(constant), root_of(obj)
         if not self.heap.is_owned(constant):
             return constant is obj or self.heap.is_made(constant)
         constant = self.heap.canonical(constant)
@@ -135,8 +141,8 @@ class CheckedBinding(Binding):
                 self.expect(*pair)
             self._counterparts.setdefault(id(constant), obj)
             return
-        if kind is Kind.ARRAY and frozen_parts(constant)[0] != frozen_parts(obj)[0]:
-            raise Misfit(f"{describe(constant)} has become {describe(obj)}")
+        if kind is Kind.ARRAY:
+            constant, obj = self.heap.canonical(root_of(constant)), root_of(obj)
         if not self.heap.is_owned(constant):
             if contents_of(constant) != contents_of(obj):
                 raise Misfit(f"{describe(obj)} has changed")
@@ -172,6 +178,12 @@ def _same_atom(first: Any, second: Any) -> bool:
     if type(first) is not type(second) or kind_of(type(first)) is not Kind.ATOM:
         return False
     return first is second or atom_key(first) == atom_key(second)
+
+
+def _geometry(array: np.ndarray) -> tuple[Any, ...]:
+    """Of the root only the size counts, since pickling makes an array a view of a flat one."""
+    memory = offset_in_root(array), root_of(array).nbytes
+    return array.dtype, array.shape, array.strides, array.flags.writeable, memory
 
 
 def _mutable_parts(values: list[Any]) -> Iterator[Any]:

@@ -48,6 +48,8 @@ class Binding:
             return atom_key(constant) == atom_key(obj)
         if self.stands_for(obj) is constant:
             return True
+        if kind is Kind.ARRAY and is_view(constant) and is_view(obj):
+            kind = Kind.FROZEN
         pairs = immutable_pairs(constant, obj, kind)
         return pairs not in (None, False) and all(self.could_be(*pair) for pair in pairs)
 
@@ -86,7 +88,7 @@ def immutable_pairs(constant: Any, obj: Any, kind: Kind) -> Any:
     """The parts of two immutable objects in pairs. False if they differ, and None if mutable."""
     if kind is Kind.TUPLE:
         return len(constant) == len(obj) and list(zip(constant, obj, strict=True))
-    if kind is Kind.FROZEN or (kind is Kind.ARRAY and (is_view(constant) or is_view(obj))):
+    if kind is Kind.FROZEN:
         (form, parts), (other_form, other_parts) = frozen_parts(constant), frozen_parts(obj)
         return form == other_form and list(zip(parts, other_parts, strict=True))
     return None

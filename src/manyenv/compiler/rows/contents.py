@@ -90,7 +90,7 @@ def frozen_parts(obj: Any) -> tuple[Any, Sequence[Any]]:
     if cls is types.BuiltinMethodType:
         return obj.__qualname__, (obj.__self__,)
     if cls is functools.partial:
-        return tuple(obj.keywords), (obj.func, obj.args, *obj.keywords.values())
+        return None, (obj.func, obj.args, obj.keywords)
     if cls is slice:
         return None, (obj.start, obj.stop, obj.step)
     return len(obj), tuple(obj)
@@ -107,7 +107,7 @@ def contents_of(obj: Any) -> Contents:
     if kind is Kind.ARRAY:
         if obj.dtype == object:
             return Contents(None, None, obj.ravel().tolist())
-        return Contents(None, _shortened(obj.tobytes()), ())
+        return Contents(None, _shortened(obj.tobytes("A")), ())
     if kind is Kind.FOREIGN:
         return Contents(None, pickled(obj), ())
     attributes = attributes_of(obj)

@@ -121,13 +121,14 @@ class Decoder:
         if self._heap.is_owned(value):
             self._bring_up_to_date(value, kind)
             if (own := self._binding.own(value)) is not None:
-                return own
+                # A root's counterpart may be the same memory in another shape.
+                return _view_like(value, own) if kind is Kind.ARRAY and not is_view(own) else own
         if type(value) is types.MethodType:
             return types.MethodType(self._constant(value.__func__), self._constant(value.__self__))
         if kind is not Kind.ARRAY:
             return value
         if is_view(value) and (root := self._constant(root_of(value))) is not root_of(value):
-            return view_of(root, value.dtype, (*value.shape, *value.strides, offset_in_root(value)))
+            return _view_like(value, root)
         return value.copy("K") if self._heap.is_made(value) else value
 
     def _bring_up_to_date(self, value: Any, kind: Kind) -> None:
@@ -231,6 +232,10 @@ class Decoder:
 
 # For a vector whose items the program never touches. They are still in the Python object.
 _NOT_KEPT = Vector()
+
+
+def _view_like(array: np.ndarray, root: np.ndarray) -> np.ndarray:
+    return view_of(root, array.dtype, (*array.shape, *array.strides, offset_in_root(array)))
 
 
 def _word_at(address: int) -> int:

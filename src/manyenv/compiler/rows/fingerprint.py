@@ -22,7 +22,7 @@ _PRINTED = frozenset([types.NoneType, types.EllipsisType, bool, int, str, bytes,
 # Entries of a class that no program's code depends on, or that Python adds as it goes.
 _IGNORED = frozenset(
     "__doc__ __dict__ __weakref__ __slotnames__ __annotations__ __orig_bases__ __parameters__ "  # noqa: SIM905
-    "_abc_impl".split()
+    "__abstractmethods__ _abc_impl".split()
 )
 _DESCRIPTORS = {
     property: ("fget", "fset", "fdel"),
