@@ -34,7 +34,7 @@ from manyenv.compiler.evaluate.containers import (
     moved_to_heap,
 )
 from manyenv.compiler.evaluate.control import branch, split, split_all, split_options
-from manyenv.compiler.evaluate.faults import fail_as
+from manyenv.compiler.evaluate.faults import fail_as, message
 from manyenv.compiler.evaluate.folding import key_of
 from manyenv.compiler.evaluate.functions import new_generator
 from manyenv.compiler.evaluate.iteration import Body, count, known_items, unroll
@@ -42,6 +42,7 @@ from manyenv.compiler.evaluate.operators import as_int, fixed_length
 from manyenv.compiler.evaluate.state import Dead, Evaluator
 from manyenv.compiler.evaluate.tables import tabulate
 from manyenv.compiler.evaluate.words import in_memory, narrowed, operand
+from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import F32, F64, I64, I128, PTR, Imm, Operand
 from manyenv.compiler.library import primitives as declared
 from manyenv.compiler.library.primitives import Vector
@@ -384,6 +385,23 @@ def store(ev: Evaluator, array: Any, value: Any, *index: Any) -> None:
         )
 
     split(ev, array, into)
+
+
+@whole
+def position(ev: Evaluator, index: Any, length: Any, axis: int) -> Any:
+    """It is here, and not a model, because it is in most lines of most envs."""
+    ir, i = ev.ir, cast(ev, index, int)
+    if type(i) is int and type(length) is int:
+        place = i + length * (i < 0)
+        inside: Any = 0 <= place < length
+    else:
+        start, size = operand(i), operand(length)
+        wrapped = ir.select(ir.compare("slt", start, word(0)), ir.binary("add", start, size), start)
+        place = i if type(i) is int and i >= 0 else Scalar(int, wrapped)
+        inside = Scalar(bool, ir.compare("ult", operand(place), size))
+    text = message("index ", i, f" is out of bounds for axis {axis} with size ", length)
+    numbers.require(ev, inside, IndexError, text)
+    return place
 
 
 @whole

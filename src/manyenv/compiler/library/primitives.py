@@ -216,6 +216,11 @@ def store(array: Any, value: Any, *index: Any) -> None:
 
 
 @primitive
+def position(index: Any, length: int, axis: int) -> Any:
+    """An index as an int counted from the start. Out of bounds, it raises NumPy's IndexError."""
+
+
+@primitive
 def indices(shape: Any) -> Iterator[Any]:
     """Loop over every index of a shape, as tuples of ints in C order."""
     raise NotImplementedError

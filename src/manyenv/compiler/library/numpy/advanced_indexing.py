@@ -32,21 +32,13 @@ from manyenv.compiler.library.primitives import (
     indices,
     is_constant,
     load,
+    position,
     select,
     store,
     unrolled,
     view,
 )
 from manyenv.compiler.library.registry import static
-
-
-def position(index: Any, length: Any, axis: int) -> Any:
-    i = cast(index, int)
-    if 0 <= i < length:
-        return i
-    if not -length <= i < 0:
-        raise IndexError(f"index {i} is out of bounds for axis {axis} with size {length}")
-    return i + length
 
 
 def count_true(a: Any) -> Any:

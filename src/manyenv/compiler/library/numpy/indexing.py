@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.numpy import advanced_indexing
-from manyenv.compiler.library.numpy.advanced_indexing import position
 from manyenv.compiler.library.numpy.assignment import assign
 from manyenv.compiler.library.numpy.conversion import as_array
 from manyenv.compiler.library.numpy.dtypes import SEQUENCES, as_dtype, convert, is_numeric
@@ -14,15 +13,18 @@ from manyenv.compiler.library.numpy.shapes import Shape, as_index, each
 from manyenv.compiler.library.primitives import (
     cases,
     constants,
+    dynamic,
     is_constant,
     is_fixed,
     item_classes,
     load,
+    position,
+    select,
     store,
     unrolled,
     view,
 )
-from manyenv.compiler.library.registry import specialized, static
+from manyenv.compiler.library.registry import outlined, specialized, static
 
 _INTEGERS = frozenset([int, *(np.dtype(code).type for code in "bhilqBHILQ")])
 _INVALID = (
@@ -41,6 +43,10 @@ def get_item(a: Any, key: Any) -> Any:
         if len(key) == 1:
             return load(a, position(key[0], len(a), 0))
         return load(a, *_positions(a, key))
+    if _may_be_element(item_classes(key), len(key), a.ndim, a.dtype):
+        if _holds_bool(key):
+            return _get_with_bools(a, each(dynamic, key))
+        return load(a, *_positions(a, key))
     if not is_numeric(a.dtype):
         return _look_up(a, key)
     return _get(a, *each(_as_item, key))
@@ -55,6 +61,12 @@ def set_item(a: Any, key: Any, value: Any) -> None:
     elif _is_element(item_classes(key), len(key), a.ndim, a.dtype):
         index = _positions(a, key)
         store(a, convert(value, a.dtype), *index)
+    elif _may_be_element(item_classes(key), len(key), a.ndim, a.dtype):
+        if _holds_bool(key):
+            _set_with_bools(a, each(dynamic, key), value)
+        else:
+            index = _positions(a, key)
+            store(a, convert(value, a.dtype), *index)
     else:
         as_dtype(a.dtype)
         _set(a, value, *each(_as_item, key))
@@ -63,6 +75,30 @@ def set_item(a: Any, key: Any, value: Any) -> None:
 @static
 def _is_element(classes: tuple[type, ...], count: int, ndim: int, dtype: Any) -> bool:
     return count == ndim and _INTEGERS.issuperset(classes) and is_numeric(dtype)
+
+
+@static
+def _may_be_element(classes: tuple[type, ...], count: int, ndim: int, dtype: Any) -> bool:
+    """An item of a list such as `[x, y, alive]` may be a bool, as far as its type tells."""
+    integers = tuple(cls for cls in classes if cls not in (bool, np.bool_))
+    return bool(integers) and _is_element(integers, count, ndim, dtype)
+
+
+def _holds_bool(key: Any) -> bool:
+    found = False
+    for i in key:
+        found |= isinstance(i, (bool, np.bool_))
+    return found
+
+
+@outlined
+def _get_with_bools(a: Any, key: Any) -> Any:
+    return _get(a, *each(_as_item, key))
+
+
+@outlined
+def _set_with_bools(a: Any, key: Any, value: Any) -> None:
+    _set(a, value, *each(_as_item, key))
 
 
 def _positions(a: Any, key: Any) -> Shape:
@@ -212,11 +248,12 @@ def slice_bounds(key: Any, length: Any) -> tuple[Any, Any, Any]:
         raise ValueError("slice step cannot be zero")
     if step > 0:
         start, stop = _clamped(key.start, 0, length, 0), _clamped(key.stop, length, length, 0)
-        count = (stop - start + step - 1) // step if stop > start else 0
+        span = stop - start
     else:
         start, stop = _clamped(key.start, length - 1, length, 1), _clamped(key.stop, -1, length, 1)
-        count = (start - stop - step - 1) // -step if start > stop else 0
-    return (start if count else 0), count, step
+        span = start - stop
+    count = span if is_constant(step) and step == 1 else (span - 1) // abs(step) + 1
+    return select(span > 0, start, 0), select(span > 0, count, 0), step
 
 
 @static
@@ -239,7 +276,8 @@ def _clamped(bound: Any, default: Any, length: Any, shift: int) -> Any:
     if bound is None:
         return default
     at = _bound(bound, 0)
-    return max(at + length, -shift) if at < 0 else min(at, length - shift)
+    at += select(at < 0, length, 0)
+    return select(at < 0, -shift, select(at > length - shift, length - shift, at))
 
 
 def _look_up(table: Any, key: Any) -> Any:

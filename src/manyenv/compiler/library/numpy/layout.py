@@ -42,12 +42,25 @@ def axis_ranks(ndim: int, geometries: tuple[Geometry, ...], mirrored: bool = Fal
     ranks = known_ranks(ndim, geometries, mirrored)
     if ranks is not None:
         return ranks
+    if ndim == 2:
+        return _matrix_ranks(geometries)
     table = allocate((len(geometries), ndim), np.int64, zeroed=True)
     for row in unrolled(range(len(geometries))):
         shape, strides, _ = geometries[row]
         for axis in unrolled(range(-len(shape), 0)):
             store(table, select(shape[axis] == 1, 0, abs(strides[axis])), row, ndim + axis)
     return ranks_from_table(table, mirrored)
+
+
+def _matrix_ranks(geometries: tuple[Geometry, ...]) -> Shape:
+    by_columns = by_rows = False
+    for shape, strides, _ in unrolled(geometries):
+        if len(shape) == 2:
+            has_say = (shape[0] != 1) & (shape[1] != 1) & (strides[0] != 0) & (strides[1] != 0)
+            by_columns |= has_say & (abs(strides[0]) < abs(strides[1]))
+            by_rows |= has_say & (abs(strides[0]) >= abs(strides[1]))
+    first = cast(by_columns > by_rows, int)
+    return first, 1 - first
 
 
 def ranks_from_table(table: Any, mirrored: bool) -> Shape:

@@ -18,7 +18,6 @@ from manyenv.compiler.library.numpy import (
     statistics,
     views,
 )
-from manyenv.compiler.library.numpy.advanced_indexing import position
 from manyenv.compiler.library.numpy.conversion import as_array, copied
 from manyenv.compiler.library.numpy.dtypes import (
     NUMBERS,
@@ -29,7 +28,7 @@ from manyenv.compiler.library.numpy.dtypes import (
 from manyenv.compiler.library.numpy.layout import is_contiguous
 from manyenv.compiler.library.numpy.operators import add_operators
 from manyenv.compiler.library.numpy.shapes import as_index, each
-from manyenv.compiler.library.primitives import indices, load, record, store, view
+from manyenv.compiler.library.primitives import indices, load, position, record, store, view
 from manyenv.compiler.library.registry import methods_of
 
 

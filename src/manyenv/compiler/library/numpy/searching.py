@@ -8,7 +8,6 @@ import numpy as np
 from manyenv.compiler.library.numpy.advanced_indexing import (
     columns,
     count_true,
-    position,
     true_indices,
 )
 from manyenv.compiler.library.numpy.conversion import as_array, check_cast, copied, takes_array
@@ -33,6 +32,7 @@ from manyenv.compiler.library.primitives import (
     cast,
     indices,
     load,
+    position,
     sample,
     select,
     store,

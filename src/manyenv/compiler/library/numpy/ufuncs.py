@@ -22,13 +22,17 @@ from manyenv.compiler.library.numpy.shapes import Shape, each, require_constant,
 from manyenv.compiler.library.primitives import (
     address_of,
     allocate,
+    cast,
     is_constant,
+    item_classes,
     load,
     store,
     unrolled,
     view,
 )
 from manyenv.compiler.library.registry import outlined, specialized, static
+
+_DEFAULTS = (None, True, None, "same_kind")
 
 
 def call(
@@ -39,6 +43,8 @@ def call(
     dtype: Any = None,
     casting: Any = "same_kind",
 ) -> Any:
+    if _is_plain_call(ufunc.nin - len(args), item_classes(args), out, where, dtype, casting):
+        return _on_scalars(ufunc, *args)
     if len(args) == ufunc.nin + 1 and out is None:
         args, out = args[:-1], args[-1]
     if type(out) is tuple and len(out) == 1:
@@ -52,6 +58,29 @@ def call(
         raise NotImplementedError("`where` without `out`, which leaves elements undefined")
     np.copyto(out, apply(ufunc, out.copy(), dtype, casting, *operands), where=where)
     return out
+
+
+@static
+def _is_plain_call(missing: int, classes: Shape, *options: Any) -> bool:
+    """Whether all arguments are numbers, as they are in most calls."""
+    numbers = all(cls in (int, float, bool) or issubclass(cls, np.number) for cls in classes)
+    return numbers and not missing and all(map(_is_default, options, _DEFAULTS))
+
+
+def _is_default(option: Any, default: Any) -> bool:
+    return type(option) is type(default) and option == default
+
+
+@specialized
+def _on_scalars(ufunc: Any, x: Any, *rest: Any) -> Any:
+    kinds = (type(x), *each(type, rest)) if rest else (type(x),)
+    dtypes, kernel = _resolve(ufunc, kinds, None, None, "same_kind")
+    scalars: Shape = (prepared(x, dtypes[0]),)
+    for other in rest:
+        scalars += (prepared(other, dtypes[len(scalars)]),)
+    return (
+        cast(kernel(*scalars), dtypes[-1]) if kernel else _run_on_scalars(ufunc, dtypes, *scalars)
+    )
 
 
 @specialized
