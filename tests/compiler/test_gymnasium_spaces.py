@@ -63,3 +63,11 @@ def test_contains():
         )
 
     assert_same(contains, (0, 1.0), (1, -1.5), (3, np.nan), (4, 0.0))
+
+
+def test_a_strict_zip_of_run_time_length_keeps_the_spaces_apart():
+    def sizes(parts):
+        pairs = zip(parts, (DISCRETE, BOX), PAIR.nvec, strict=True)
+        return [(part, np.zeros(n, space.dtype)) for part, space, n in pairs]
+
+    assert_same(sizes, ([1],), ([1, 2],), ([1, 2, 3],))

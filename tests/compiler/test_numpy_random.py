@@ -6,7 +6,7 @@ import enum
 import numpy as np
 import pytest
 from scipy import stats
-from support.compiling import assert_refused, assert_same
+from support.compiling import assert_refused, assert_same, compile_cases
 
 SEEDS = (0,), (12345,), (2**32 - 1,)
 both_kinds = pytest.mark.parametrize(
@@ -280,3 +280,13 @@ def test_a_scipy_distribution_with_no_model():
         return bounded, stats.norm.rvs([x, 1.0], random_state=rng), rng.random()
 
     assert_same(draw, (0, 4.5), (1, 20.0), native=False)
+
+
+def test_frozen_distributions_that_each_env_holds():
+    def draw(seed, frozen):
+        return frozen.rvs(3, random_state=np.random.default_rng(seed))
+
+    rows = compile_cases(draw, [(seed, stats.poisson(4)) for seed in (0, 1)])
+    rows.run("call")
+    assert rows.load(1).result.tolist() == draw(1, stats.poisson(4)).tolist()
+    assert_refused(draw, (0, stats.poisson(4)), (1, stats.poisson(5)), match="differs")

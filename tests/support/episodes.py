@@ -46,7 +46,11 @@ def build(factory, row):
     """What `__init__` draws differs from row to row, and is the same in each pool."""
     random.seed(row)
     np.random.seed(row)
-    return copy.deepcopy(factory.original(row)) if isinstance(factory, Copied) else factory()
+    if not isinstance(factory, Copied):
+        return factory()
+    # SciPy's distributions hold the global generator, and a copy must go on drawing from that.
+    hidden = np.random.random.__self__
+    return copy.deepcopy(factory.original(row), {id(hidden): hidden})
 
 
 def at_random(env, observation, info, space):

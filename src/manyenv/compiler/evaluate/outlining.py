@@ -82,15 +82,19 @@ def _outline_key(ev: Evaluator, args: tuple[Any, ...]) -> Any:
     return tuple(_signature(ev.heap.type_of(arg)) for arg in args)
 
 
-def _identity_key(args: tuple[Any, ...]) -> Any:
+def _identity_key(closure: Closure, args: tuple[Any, ...]) -> Any:
     """What tells one use of a function from another, as with the layers of wrappers."""
+    if starred := closure.syntax.arguments.vararg:
+        args += args[closure.syntax.parameters.index(starred.arg)]
     fixed = (arg for arg in args if not (isinstance(arg, Value | tuple) or is_number(arg)))
     return [key_of(arg) for arg in fixed if not isinstance(arg, list | set | dict | str | None)]
 
 
 def recursion_root(ev: Evaluator, closure: Closure, values: dict[str, Any]) -> Frame | None:
     """The frame that a call repeats, if inlining it would never end."""
-    active = [frame for frame in ev.frames if frame.syntax is closure.syntax]
+    # The functions that one decorator makes share their text, and differ in what they capture.
+    alike = (frame for frame in ev.frames if frame.syntax is closure.syntax)
+    active = [f for f in alike if f.function is closure.function and f.parent is closure.parent]
     if len(active) >= _DEEPEST_INLINING:
         return active[0]
     args = tuple(values[name] for name in closure.syntax.parameters) if active else ()
@@ -98,7 +102,7 @@ def recursion_root(ev: Evaluator, closure: Closure, values: dict[str, Any]) -> F
         if closure.is_library:
             if _outline_key(ev, tuple(frame.args)) == _outline_key(ev, args):
                 return frame
-        elif _identity_key(tuple(frame.args)) == _identity_key(args):
+        elif _identity_key(closure, tuple(frame.args)) == _identity_key(closure, args):
             return frame
     return None
 

@@ -218,6 +218,11 @@ def _leader(priorities: Any) -> int:
 def zip_(*iterables: Any, strict: Any = False) -> Iterator[Any]:
     if not iterables:
         return
+    if strict and _are_sized(*iterables):
+        # The lengths tell of a mismatch, so a fixed container can still lead and be unrolled.
+        yield from zip_(*iterables)
+        _check_lengths(tuple([len(items) for items in iterables]))
+        return
     at = 0 if strict else _leader(tuple([_priority(items) for items in iterables]))
     before = tuple([cursor(items) for items in iterables[:at]])
     after = tuple([cursor(items) for items in iterables[at + 1 :]])
@@ -241,6 +246,20 @@ def zip_(*iterables: Any, strict: Any = False) -> Iterator[Any]:
         for i in unrolled(range(len(after))):
             if item_of(after[i], index) is not None:
                 _mismatch(i + 1, "longer")
+
+
+def _are_sized(*iterables: Any) -> bool:
+    sized = True
+    for items in unrolled(iterables):
+        sized = sized and isinstance(items, (list, tuple, range, np.ndarray))
+    return sized
+
+
+def _check_lengths(lengths: tuple[int, ...]) -> None:
+    shortest = min(lengths)
+    for i in unrolled(range(1, len(lengths))):
+        if (lengths[i] == shortest) != (lengths[0] == shortest):
+            _mismatch(i, "longer" if lengths[0] == shortest else "shorter")
 
 
 def _mismatch(place: int, how: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.library.primitives import constants, row_generator, unrolled
+from manyenv.compiler.library.primitives import constants, is_constant, row_generator, unrolled
 from manyenv.compiler.library.random.arguments import is_scalar
 from manyenv.compiler.library.random.callback import call_back
 from manyenv.compiler.library.random.random_state import GLOBAL
@@ -80,6 +80,13 @@ def _unfrozen(frozen: Any) -> Any:
     return frozen.dist, frozen.args, tuple(frozen.kwds.items())
 
 
+def _require_constant(distribution: Any) -> None:
+    if not is_constant(distribution):
+        raise NotImplementedError(
+            "the distribution differs from env to env; keep its parameters, and pass them to `rvs`"
+        )
+
+
 def _generator_for(distribution: Any, random_state: Any) -> Any:
     if random_state is None and not _uses_global_generator(distribution):
         raise NotImplementedError("the distribution holds a generator; pass it as `random_state=`")
@@ -117,12 +124,14 @@ def _draw(distribution: Any, rng: Any, args: Any, kwargs: Any) -> Any:
 @models(f"{_MODULE}:rv_generic.rvs", f"{_MODULE}:rv_discrete.rvs")
 def _rvs(self: Any, *args: Any, random_state: Any = None, **kwargs: Any) -> Any:
     for distribution in constants(self):
+        _require_constant(distribution)
         return _draw(distribution, _generator_for(distribution, random_state), args, kwargs)
 
 
 @models(f"{_MODULE}:rv_frozen.rvs")
 def _frozen_rvs(self: Any, size: Any = None, random_state: Any = None) -> Any:
     for frozen in constants(self):
+        _require_constant(frozen)
         distribution, args, keywords = _unfrozen(frozen)
         rng = _generator_for(distribution, random_state)
         return _draw(distribution, rng, args, {**dict(keywords), "size": size})
