@@ -79,10 +79,27 @@ def test_iterators():
         lambda a, b: (list(map(abs, a)), list(map(max, a, b)), list(filter(None, a))),
         lambda a, b: next(x for x in a if x in b),
         lambda a, b: next(filter(lambda x: x > 1, a), "none"),
-        lambda a, b: list(zip(np.arange(3), reversed(a), strict=False)),
+        lambda a, b: list(zip(np.arange(3), reversed(a), reversed(b), strict=False)),
     ]
     lists = [[], [0, 1], [4, 0, -1, 2]]
     assert_each(operations, *[(list(a), list(b)) for a in lists for b in lists])
+
+
+def add_three(x, y, z=0.5):
+    return x + y + z
+
+
+def test_a_star_before_a_list_of_any_length():
+    operations = [
+        lambda a: (max(*a, 0), min(1, *a, key=abs)),
+        lambda a: list(zip(*[(x, x / 2) for x in a], strict=True)),
+        lambda a: list(zip(*[a[x:] for x in a], strict=False)),
+        lambda a: list(itertools.chain(*[[x, x] for x in a])),
+        lambda a: list(itertools.product(*[range(x + 1) for x in a])),
+        lambda a: set().union(*[{8 * x} for x in a]),
+        lambda a: add_three(*a) if len(a) > 1 else None,
+    ]
+    assert_each(operations, ([],), ([0, 1],), ([2, 0, 1],))
 
 
 def test_two_generators_in_step_are_refused():

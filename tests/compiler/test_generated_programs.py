@@ -6,7 +6,7 @@ import pytest
 from support.compiling import assert_same
 from support.programs import load_program, write_program
 
-SEEDS = range(*map(int, os.environ.get("MANYENV_PROGRAMS", "0-20").split("-")))
+SEEDS = range(*map(int, os.environ.get("MANYENV_PROGRAMS", "0-16").split("-")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

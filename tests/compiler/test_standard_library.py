@@ -114,6 +114,10 @@ def fibonacci(n):
 DOUBLE = functools.partial(scale, factor=2)
 
 
+def descending(a, b):
+    return b - a
+
+
 def suppressing(body, i):
     with contextlib.suppress(KeyError, IndexError):
         return body.position[i] / i
@@ -126,6 +130,7 @@ def test_functools_operator_and_dataclasses():
         lambda body, i: functools.reduce(operator.mul, body.position),
         lambda body, i: functools.reduce(lambda a, b: a - b, body.position, i),
         lambda body, i: (functools.partial(scale, i, offset=1)(3), DOUBLE(i, offset=i)),
+        lambda body, i: sorted(body.position, key=functools.cmp_to_key(descending)),
         lambda body, i: (body.start, body.position.append(i)),
         lambda body, i: (operator.itemgetter(i)(body.position), operator.itemgetter(1, 0)((i, 2))),
         lambda body, i: operator.attrgetter("mass", "mass.real")(body),

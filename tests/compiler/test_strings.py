@@ -30,6 +30,8 @@ def test_strings_made_at_run_time():
         lambda n: (", ".join(str(n)), "".join([str(n), "é"]), "ab" * (n % 3), hash(str(n))),
         lambda n: (chr(n % 1000), ord(chr(n % 1000)), ord(str(n))),
         lambda n: (str(Card(n)), f"{Card(n)}!"),
+        lambda n: (f"{n:04d} {n:b} {n:012x} {n:o}", bin(n // 2)),
+        lambda n: ("{} {!r} {x:03}".format(n, "a", x=n), "%d%% %s" % (n, n > 0), "%i" % n),  # noqa: UP031
     ]
     assert_each(operations, *NUMBERS)
 
@@ -47,7 +49,9 @@ def test_choices_among_strings():
 
 def test_the_rest_calls_back():
     operations = [
-        lambda n: (f"{n / 3:.2f}", str(n / 3), str([n]), f"{n:04d}", "%d%%" % n),  # noqa: UP031
-        lambda n: (str(n).zfill(3), int(str(n)), float(str(n)), "{}".format(n)),  # noqa: UP032
+        lambda n: (f"{n / 3:.2f}", str(n / 3), str([n]), f"{n:>4}", "%5d" % n),  # noqa: UP031
+        lambda n: (str(n).zfill(3), float(str(n)), f"a_{n}".split("_")),
+        lambda n: int(str(n)),
+        lambda n: int(str(n), 2),
     ]
     assert_each(operations, *NUMBERS, native=False)

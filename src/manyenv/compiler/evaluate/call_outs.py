@@ -222,7 +222,8 @@ class _Samples:
             made = self._numbers(variant.dtype, tuple(size if n is None else n for n in shape))
         else:
             made = self._container(variant)
-        self.mutable.append(made)
+        if not isinstance(made, str | tuple | frozenset):
+            self.mutable.append(made)
         return made
 
     def _constant(self, value: Any) -> Any:

@@ -13,7 +13,15 @@ from manyenv.compiler.evaluate.containers import fixed_dict, fixed_items, make_d
 from manyenv.compiler.evaluate.control import attempt, forget, land, leave
 from manyenv.compiler.evaluate.folding import is_immutable
 from manyenv.compiler.evaluate.functions import enter, new_generator
-from manyenv.compiler.evaluate.iteration import Body, gather, iterate, known_items, list_of, spread
+from manyenv.compiler.evaluate.iteration import (
+    Body,
+    gather,
+    iterate,
+    known_items,
+    known_spread,
+    list_of,
+)
+from manyenv.compiler.evaluate.starred import Spread
 from manyenv.compiler.evaluate.state import Evaluator, Frame
 from manyenv.compiler.evaluate.subscripts import set_item
 from manyenv.compiler.evaluate.syntax import Comprehension, syntax_of
@@ -194,7 +202,10 @@ def call_arguments(ev: Evaluator, node: ast.Call) -> tuple[list[Any], dict[str, 
         if type(arg) is ast.Starred:
             value = ev.evaluate(arg.value)
             outer, ev.node = ev.node, arg
-            args += [Spread(value)] if type(value) is Union else spread(ev, value)
+            items = None if type(value) is Union else known_spread(ev, value)
+            if items is None and type(value) is not Union:
+                value = list_of(ev, functools.partial(iterate, ev, value))
+            args += [Spread(value)] if items is None else items
             ev.node = outer
         else:
             args.append(ev.evaluate(arg))
@@ -210,10 +221,3 @@ def call_arguments(ev: Evaluator, node: ast.Call) -> tuple[list[Any], dict[str, 
                 "the keywords after `**` are known only at run time", "pass them one by one"
             )
     return args, keywords
-
-
-class Spread:
-    """A union after a `*`. The call is made once for each of its variants."""
-
-    def __init__(self, union: Union) -> None:
-        self.union = union

@@ -14,9 +14,10 @@ from manyenv.compiler.evaluate.conditions import either
 from manyenv.compiler.evaluate.control import attempt, branch, divert, jump, land, split
 from manyenv.compiler.evaluate.folding import is_immutable
 from manyenv.compiler.evaluate.functions import Closure, plain_lambda
-from manyenv.compiler.evaluate.iteration import iterate, spread
+from manyenv.compiler.evaluate.iteration import iterate
 from manyenv.compiler.evaluate.names import load_name, store_name
 from manyenv.compiler.evaluate.numbers import negation
+from manyenv.compiler.evaluate.starred import apply_spread
 from manyenv.compiler.evaluate.state import Evaluator
 from manyenv.compiler.evaluate.subscripts import get_item
 from manyenv.compiler.evaluate.syntax import syntax_of
@@ -40,26 +41,14 @@ def _call(ev: Evaluator, node: ast.Call) -> Any:
             # The method and its receiver go together, so the call is made for each variant.
             name, (args, keywords) = node.func.attr, displays.call_arguments(ev, node)
             return split(
-                ev, receiver, lambda x: _apply(ev, get_attribute(ev, x, name), args, keywords)
+                ev, receiver, lambda x: apply_spread(ev, get_attribute(ev, x, name), args, keywords)
             )
         ev.node = node.func
         function = get_attribute(ev, receiver, node.func.attr)
         ev.node = node
     else:
         function = ev.evaluate(node.func)
-    return _apply(ev, function, *displays.call_arguments(ev, node))
-
-
-def _apply(ev: Evaluator, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
-    for i, arg in enumerate(args):
-        if type(arg) is displays.Spread:
-            before, after = args[:i], args[i + 1 :]
-            return split(
-                ev,
-                arg.union,
-                lambda x: _apply(ev, function, [*before, *spread(ev, x), *after], keywords),  # noqa: B023
-            )
-    return ev.apply(function, args, keywords)
+    return apply_spread(ev, function, *displays.call_arguments(ev, node))
 
 
 def _unary(ev: Evaluator, node: ast.UnaryOp) -> Any:

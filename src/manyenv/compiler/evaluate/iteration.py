@@ -274,17 +274,25 @@ def list_of(ev: Evaluator, produce: Callable[[Body], None]) -> Any:
 
 def spread(ev: Evaluator, iterable: Any) -> Sequence[Any]:
     """The items after a `*` in a call."""
-    if (items := known_items(ev, iterable)) is not None:
-        return items
-    if type(iterable) is not Union and issubclass(class_of(iterable), _INDEXED):
-        if type(size := length(ev, iterable)) is int:
-            return _by_index(ev, iterable, size)
-    elif (items := gather(ev, functools.partial(iterate, ev, iterable), ev.child("*"))) is not None:
-        return items
-    raise Unsupported(
+    if (items := known_spread(ev, iterable)) is None:
+        raise unknown_count()
+    return items
+
+
+def unknown_count() -> Unsupported:
+    return Unsupported(
         "the number of arguments after `*` is known only at run time",
         "pass the sequence itself, or index it",
     )
+
+
+def known_spread(ev: Evaluator, iterable: Any) -> Sequence[Any] | None:
+    if (items := known_items(ev, iterable)) is not None:
+        return items
+    if type(iterable) is not Union and issubclass(class_of(iterable), _INDEXED):
+        size = length(ev, iterable)
+        return _by_index(ev, iterable, size) if type(size) is int else None
+    return gather(ev, functools.partial(iterate, ev, iterable), ev.child("*"))
 
 
 def _by_index(ev: Evaluator, sequence: Any, size: int) -> list[Any]:

@@ -20,7 +20,7 @@ def from_items(keys: tuple[Any, ...], values: tuple[Any, ...]) -> Any:
 @specialized
 def dict_(source: Any = (), /, **named: Any) -> Any:
     if type(source) is dict and not named:
-        return Dict.copy(source)  # type: ignore[arg-type]
+        return Dict.copy(source)
     result = {key: value for key, value in _pairs(source)}  # noqa: C416
     return {**result, **named} if named else result
 

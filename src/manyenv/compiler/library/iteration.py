@@ -16,6 +16,7 @@ from manyenv.compiler.library.dict_views import ITEMS, KEYS, VALUES
 from manyenv.compiler.library.hashing import type_name
 from manyenv.compiler.library.primitives import is_fixed, unrolled
 from manyenv.compiler.library.registry import models, specialized, static
+from manyenv.compiler.library.sequences import backwards
 
 _INDEXED = (list, tuple, range, str, np.ndarray, collections.deque)
 
@@ -136,16 +137,7 @@ def reversed_(items: Any, /) -> Any:
         return items.__reversed__()
     if not hasattr(type(items), "__getitem__"):
         raise TypeError(f"'{type_name(type(items))}' object is not reversible")
-    return _backwards(items)
-
-
-def _backwards(items: Any) -> Iterator[Any]:
-    if is_fixed(items):
-        for item in items[::-1]:  # noqa: UP028
-            yield item
-    else:
-        for i in range(len(items) - 1, -1, -1):
-            yield items[i]
+    return backwards(items)
 
 
 @models(map)

@@ -1,6 +1,5 @@
 """Lists. `_capacity_` is the number of slots in `_items_`."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from manyenv.compiler.library.equality import same
@@ -17,6 +16,7 @@ from manyenv.compiler.library.registry import methods_of, models, specialized, s
 from manyenv.compiler.library.sequences import (
     SHORT,
     Sequence,
+    backwards,
     blank,
     check_index,
     clamped,
@@ -121,13 +121,6 @@ def _delete_slice(items: Any, span: Any) -> None:
             _remove_at(items, start + i * step - (i if step > 0 else 0))
 
 
-def _backwards(items: Any, size: int) -> Iterator[Any]:
-    for i in range(size - 1, -1, -1):
-        if i >= size_of(items):
-            return
-        yield item_at(items, i)
-
-
 @methods_of(list)
 class List(Sequence):
     _capacity_: Any
@@ -140,11 +133,7 @@ class List(Sequence):
         List.extend(self, items)
 
     def __reversed__(self) -> Any:
-        return (
-            unrolled(self[::-1])
-            if is_fixed(self) and len(self) <= SHORT
-            else _backwards(self, size_of(self))
-        )
+        return backwards(self)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if isinstance(index, slice):

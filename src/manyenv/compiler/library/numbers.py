@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.equality import FLOATS, INTEGERS, NUMBERS
+from manyenv.compiler.library.formatting import parsed_integer
 from manyenv.compiler.library.hashing import type_name
 from manyenv.compiler.library.primitives import (
     call_out,
@@ -22,7 +23,7 @@ from manyenv.compiler.library.registry import methods_of, models, outlined, spec
 INFINITY = float("inf")
 _TOO_LARGE = "the integer does not fit in the 64 bits that compiled code has for it"
 # The powers of ten that a float holds exactly.
-_MOST_DIGITS = 22
+_POWERS_OF_TEN = tuple(float(10**digits) for digits in range(23))
 
 
 def truncated(number: float) -> Any:
@@ -62,7 +63,11 @@ def index(value: Any, /) -> Any:
 
 @models(int)
 @specialized
-def int_(value: Any = 0, /) -> Any:
+def int_(value: Any = 0, /, base: Any = None) -> Any:
+    if base is not None:
+        if not isinstance(value, str):
+            raise NotImplementedError("a base for anything but a string")
+        return parsed_integer(value, index(base))
     if type(value) is int:
         return value
     if is_choice(value):
@@ -72,7 +77,7 @@ def int_(value: Any = 0, /) -> Any:
     if isinstance(value, FLOATS):
         return truncated(cast(value, float))
     if isinstance(value, str):
-        return call_out(int, value)
+        return parsed_integer(value, 10)
     if hasattr(type(value), "__int__"):
         return value.__int__()
     if hasattr(type(value), "__index__"):
@@ -127,11 +132,11 @@ def round_(number: Any, ndigits: Any = None) -> Any:
         return int_(number)
     ndigits = index(ndigits)
     if isinstance(number, np.generic):
-        return np.round(number, ndigits)  # type: ignore[call-overload]
+        return np.round(number, ndigits)
     if isinstance(number, int):
         return int_(number) if ndigits >= 0 else _round_integer(int_(number), 10**-ndigits)
-    if is_constant(ndigits) and 0 <= ndigits <= _MOST_DIGITS:
-        return _round_float(number, float(10**ndigits))
+    if 0 <= ndigits < len(_POWERS_OF_TEN):
+        return _round_float(number, _POWERS_OF_TEN[ndigits])
     return call_out(round, number, ndigits)
 
 
@@ -164,7 +169,7 @@ def divmod_(first: Any, second: Any, /) -> Any:
     is_python = not isinstance(first, np.generic) and not isinstance(second, np.generic)
     if is_python and second == 0:
         raise ZeroDivisionError(_divmod_message(type(first), type(second)))
-    return first // second, first % second
+    return operator.floordiv(first, second), operator.mod(first, second)
 
 
 @static

@@ -51,6 +51,29 @@ def _walk(items: Any) -> Iterator[Any]:
             i += 1
 
 
+class ReversedIterator:
+    def __init__(self, items: Any, size: int) -> None:
+        self.items, self.index = items, size - 1
+
+    def __iter__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        items, index = self.items, self.index
+        is_list = isinstance(items, list)
+        if index < 0 or (is_list and index >= list.__len__(items)):
+            self.index = -1
+            raise StopIteration
+        self.index = index - 1
+        return list.__getitem__(items, index) if is_list else items[index]
+
+
+def backwards(items: Any) -> Any:
+    if is_fixed(items) and len(items) <= SHORT:
+        return unrolled(items[::-1])
+    return ReversedIterator(items, size_of(items) if isinstance(items, list) else len(items))
+
+
 def blank(cls: type, size: int) -> Any:
     """A list or a tuple in the heap, whose items have yet to be written."""
     if cls is tuple:

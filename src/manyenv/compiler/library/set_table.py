@@ -211,7 +211,7 @@ def from_fields(cls: Any, fields: dict[Any, Any], into: Any) -> Any:
     table = (_Entry * len(hashes))()
     for slot, hashed in enumerate(hashes):
         if hashed != EMPTY:
-            table[slot] = id(taken[slot]) if slot in taken else _DUMMY, hashed
+            table[slot] = _Entry(id(taken[slot]) if slot in taken else _DUMMY, hashed)
     for key in taken.values():
         _increase_count(key)
     ctypes.memmove(real.table, table, ctypes.sizeof(table))

@@ -81,7 +81,7 @@ def _attribute_names(cls: type, names: Any) -> tuple[str, ...]:
 
 
 def _copy_state(source: Any, result: Any, convert: Any) -> None:
-    cls = type(source)
+    cls: Any = type(source)
     if _has_own_state(cls):
         if cls.__getstate__ is object.__getstate__:
             raise NotImplementedError("copying an object that has only `__setstate__`")

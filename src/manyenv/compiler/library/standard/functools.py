@@ -55,6 +55,22 @@ class Partial:
         return cls(fields["func"], *fields["args"], **fields["keywords"])
 
 
+class _Ordered:
+    compare: Any
+    obj: Any
+
+    def __lt__(self, other: Any) -> Any:
+        return self.compare(self.obj, other.obj) < 0
+
+    def __gt__(self, other: Any) -> Any:
+        return self.compare(self.obj, other.obj) > 0
+
+
+@models(functools.cmp_to_key)
+def cmp_to_key(mycmp: Any) -> Any:
+    return lambda obj: record(_Ordered, compare=mycmp, obj=obj)
+
+
 @models(functools.cached_property.__get__)
 def get_cached_property(self: Any, instance: Any, owner: Any = None) -> Any:
     """It runs only while the object lacks the attribute."""

@@ -16,7 +16,7 @@ from manyenv.compiler.library.primitives import (
 from manyenv.compiler.library.registry import models
 
 
-def _model_clock(name: str) -> None:
+def _model_clock(name: Any) -> None:
     seconds, nanoseconds = getattr(time, name), getattr(time, f"{name}_ns")
     source = time.get_clock_info(name).implementation
     clock = getattr(time, source.removeprefix("clock_gettime(").removesuffix(")"), None)

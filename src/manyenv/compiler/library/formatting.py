@@ -1,0 +1,195 @@
+"""Turning values into text and back. Ints and choices are native, and the rest calls back."""
+
+import functools
+import operator
+import re
+import string
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.library.primitives import (
+    call_out,
+    call_out_like,
+    cast,
+    dynamic,
+    is_choice,
+    is_constant,
+    load,
+    lookup,
+    store,
+    unrolled,
+)
+from manyenv.compiler.library.registry import models, outlined, specialized, static
+from manyenv.compiler.library.strings import blank, codes_of, concatenate
+
+_MINUS, _ZERO, _LETTER_A = b"-0a"
+
+
+@outlined
+def _digits(number: int, base: int, width: int) -> Any:
+    """Zeros after the sign make up the width."""
+    is_negative, size, rest = number < 0, 1 + (number < 0), number
+    while rest >= base or rest <= -base:
+        size, rest = size + 1, _shifted(rest, base)
+    result = blank(size := max(size, width))
+    store(result._codes_, _MINUS, 0)
+    for i in range(size - 1, is_negative - 1, -1):
+        digit = abs(number - base * _shifted(number, base))
+        store(result._codes_, digit + (_ZERO if digit < 10 else _LETTER_A - 10), i)
+        number = _shifted(number, base)
+    return result
+
+
+def _shifted(number: int, base: int) -> int:
+    """Without its last digit."""
+    return number // base if number >= 0 else (number + base - 1) // base
+
+
+def _decimal(number: int) -> Any:
+    return _digits(number, 10, 0)
+
+
+@static
+def _integer_format(spec: str) -> tuple[int, int] | None:
+    """The base and the width, for the specifications that `_digits` can follow."""
+    found = re.fullmatch(r"(?:0([0-9]+))?([bodx]?)", spec)
+    return found and ({"b": 2, "o": 8, "x": 16}.get(found[2], 10), int(found[1] or 0))
+
+
+@static
+def _is_decimal(cls: type) -> bool:
+    return cls is int or (issubclass(cls, np.integer) and np.can_cast(cls, np.int64))
+
+
+@static
+def _own_method(cls: type, *names: str) -> Any:
+    """The first of these methods that is not `object`'s, if it is written in Python."""
+    for name in names:
+        if (method := getattr(cls, name)) is not getattr(object, name):
+            source = getattr(getattr(method, "__code__", None), "co_filename", "<")
+            is_library = getattr(method, "__module__", None) in ("collections", "dataclasses")
+            return None if source.startswith("<") or is_library else method
+    return None
+
+
+def _convert(value: Any, function: Any, *methods: str) -> Any:
+    if type(value) is bool:
+        return "True" if value else "False"
+    if (method := _own_method(type(value), *methods)) is not None:
+        return lookup(function, value) if _is_enum(type(value)) else method(value)
+    return lookup(function, value) if is_choice(value) else call_out(function, value)
+
+
+@static
+def _is_enum(cls: type) -> bool:
+    return hasattr(cls, "__members__")
+
+
+@models(str)
+@specialized
+def str_(value: Any = "", /) -> Any:
+    if type(value) is str:
+        return value
+    if _is_decimal(type(value)):
+        return _decimal(cast(value, int))
+    return _convert(value, str, "__str__", "__repr__")
+
+
+@models(repr)
+@specialized
+def repr_(value: Any, /) -> Any:
+    return _decimal(value) if type(value) is int else _convert(value, repr, "__repr__")
+
+
+@static
+@functools.cache
+def _formatter(spec: str) -> Any:
+    return lambda value: format(value, spec)
+
+
+@models(format)
+@specialized
+def format_(value: Any, spec: Any = "", /) -> Any:
+    if is_constant(spec):
+        if is_choice(value):
+            return lookup(_formatter(spec), value)
+        if _is_decimal(type(value)) and (style := _integer_format(spec)) is not None:
+            return _digits(cast(value, int), *style)
+        if spec == "" and _formats_as_str(type(value)):
+            return str_(value)
+    return call_out(format, value, spec)
+
+
+@static
+def _formats_as_str(cls: Any) -> bool:
+    return cls in (str, bool) or cls.__format__ is object.__format__
+
+
+@models(bin)
+def bin_(number: Any, /) -> Any:
+    number = operator.index(number)
+    return concatenate(("-0b" if number < 0 else "0b", _digits(abs(number), 2, 0)))
+
+
+@static
+def _brace_fields(template: Any, count: int, names: Any) -> Any:
+    """Text, and for each field its argument's place or name, its conversion and its format."""
+    if type(template) is not str:
+        raise NotImplementedError("a template that is not a constant")
+    parts: list[Any] = []
+    numbers = iter(range(count + 1))
+    fields = list(string.Formatter().parse(template))
+    for text, name, spec, conversion in fields:
+        parts.append(text)
+        if name is not None:
+            key = next(numbers) if name == "" else int(name) if name.isdecimal() else name
+            is_mixed = name.isdecimal() and any(field[1] == "" for field in fields)
+            is_plain = "{" not in (spec or "") and conversion in (None, "r", "s") and not is_mixed
+            if not is_plain or key not in (*range(count), *names):
+                raise NotImplementedError("this field of a template")
+            parts.append((key, {"r": repr, "s": str}.get(conversion or ""), spec))
+    return tuple(parts)
+
+
+def with_braces(template: Any, args: Any, kwargs: Any) -> Any:
+    texts: Any = ()
+    for part in unrolled(_brace_fields(template, len(args), (*kwargs,))):
+        if type(part) is not str:
+            key, convert, spec = part
+            value = kwargs[key] if type(key) is str else args[key]
+            part = format(value if convert is None else convert(value), spec)
+        texts += (part,)
+    return concatenate(texts)
+
+
+@static
+def _percent_as_braces(template: Any, classes: Any) -> str:
+    if type(template) is not str or not re.fullmatch(r"([^%{}]|%[%sdi])*", template):
+        raise NotImplementedError("this template")
+    codes = [code for code in re.findall("%.", template) if code != "%%"]
+    pairs = zip(codes, classes, strict=False)
+    if len(codes) != len(classes) or not all(
+        code == "%s" or (isinstance(cls, type) and _is_decimal(cls)) for code, cls in pairs
+    ):
+        raise NotImplementedError("these values for a template")
+    return re.sub("%.", lambda found: "%" if found[0] == "%%" else "{!s}", template)
+
+
+@specialized
+def with_percent(template: Any, values: Any) -> Any:
+    values = values if isinstance(values, tuple) else (values,)
+    classes = tuple([type(value) for value in unrolled(values)])
+    return with_braces(_percent_as_braces(template, classes), values, {})
+
+
+@specialized
+def parsed_integer(text: Any, base: Any) -> Any:
+    """Anything but a few plain digits is left to Python."""
+    codes, number = codes_of(text), dynamic(0)
+    is_plain = len(codes) > 0 and 2 <= base <= 10 and len(codes) <= (62 if base == 2 else 18)
+    for i in range(dynamic(len(codes) if is_plain else 0)):
+        digit = cast(load(codes, i), int) - _ZERO
+        is_plain = is_plain and 0 <= digit < base
+        number = number * base + digit if is_plain else 0
+    return number if is_plain else call_out_like(0, int, text, base)
