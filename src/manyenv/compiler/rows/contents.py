@@ -6,7 +6,7 @@ import hashlib
 import pickle
 import struct
 import types
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,7 +96,7 @@ def frozen_parts(obj: Any) -> tuple[Any, Sequence[Any]]:
     return len(obj), tuple(obj)
 
 
-def contents_of(obj: Any) -> Contents:
+def contents_of(obj: Any, hidden_fields: Callable[[Any], Any] = hidden_fields_of) -> Contents:
     """The present state of a mutable object, one level deep. An array must be a root."""
     cls = type(obj)
     if cls is list or cls is Vector:
@@ -113,7 +113,7 @@ def contents_of(obj: Any) -> Contents:
     attributes = attributes_of(obj)
     structure, data, values = list(attributes), [], list(attributes.values())
     try:
-        hidden = hidden_fields_of(obj)
+        hidden = hidden_fields(obj)
     except Exception:  # The evaluator reports this, if the program uses the object.
         return Contents(None, pickled(obj), values)
     for name, value in hidden.items():

@@ -7,13 +7,13 @@ rows is the work of builtins over a whole column, and costs less than building t
 import collections
 import itertools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.objects import attributes_of, slots_of
+from manyenv.compiler.analysis.objects import attributes_of, hidden_fields_of, slots_of
 from manyenv.compiler.analysis.values import UNSET, is_number, root_of
 from manyenv.compiler.rows.contents import (
     Kind,
@@ -106,6 +106,11 @@ class RowCounterparts:
             return group.column[row]
         return obj if self._unmatched.get(id(obj), (None, None))[1] == row else None
 
+    def take_hidden_fields(self) -> dict[int, dict[Any, Any]]:
+        """Those that the walk has read, by id. A generator's state is slow to read again."""
+        taken, self._hidden = self._hidden, {}
+        return taken
+
     def is_elsewhere(self, obj: Any, row: int) -> bool:
         """Whether the object is known to be shared, or to belong to another row."""
         if id(obj) in self._shared or id(obj) in self._identical:
@@ -116,6 +121,7 @@ class RowCounterparts:
         """Returns the objects that were taken for owned and turned out to be shared."""
         self._groups: dict[int, _Group] = {}
         self._unmatched: dict[int, tuple[Any, int]] = {}  # Owned, with its row.
+        self._hidden: dict[int, dict[Any, Any]] = {}
         self._identical: dict[int, Any] = {}
         self._queue: collections.deque[_Group] = collections.deque()
         self._mixed: list[Column] = []
@@ -123,12 +129,16 @@ class RowCounterparts:
         # Breadth first: where rows differ in aliasing, the shortest path decides.
         while self._queue:
             group = self._queue.popleft()
-            alike, columns, equal = _split(group.column)
+            alike, columns, equal = _split(group.column, self._note_hidden_fields)
             same = [self._compare(column) for column in columns]
             group.varies = not (equal and all(same))
             group.parts = (alike, columns, same) if group.varies else None
         shared = [obj for column in self._mixed for obj in self._adopt(column)]
         return shared + [obj for obj in self._identical.values() if self._is_listed(obj)]
+
+    def _note_hidden_fields(self, obj: Any) -> dict[Any, Any]:
+        self._hidden[id(obj)] = hidden_fields_of(obj)
+        return self._hidden[id(obj)]
 
     def _is_listed(self, obj: Any) -> bool:
         return id(obj) in self._groups or id(obj) in self._unmatched
@@ -223,7 +233,7 @@ def reachable(start: Iterable[Any]) -> Iterable[Any]:
     return seen.values()
 
 
-def _split(column: Column) -> tuple[bool, list[Column], bool]:
+def _split(column: Column, hidden_fields: Callable[[Any], Any]) -> tuple[bool, list[Column], bool]:
     """Whether the objects have one structure, the columns that they hold, and whether all else
     about them is equal."""
     cls = type(column[0])
@@ -239,7 +249,9 @@ def _split(column: Column) -> tuple[bool, list[Column], bool]:
         values = column if cls is list else [(*found, *found.values()) for found in column]
         alike = equal = _all_equal(list(map(len, values)))
     else:
-        structures, data, values = zip(*map(contents_of, column), strict=True)
+        structures, data, values = zip(
+            *(contents_of(x, hidden_fields) for x in column), strict=True
+        )
         alike = _all_equal(structures)
         equal = alike and _all_equal(data)
     if _all_equal(list(map(len, values))):

@@ -1,6 +1,7 @@
 """Reads the blocks of a row back into Python objects."""
 
 import ctypes
+import itertools
 import struct
 import types
 from typing import Any
@@ -62,12 +63,22 @@ class Decoder:
 
     def remember_origins(self) -> None:
         """After `read_row`: from now on the blocks stand for the objects that they were read to."""
-        origins = []
-        for address, obj in self._objects.items():
-            if address not in self._static.objects and not self._is_pinned(address):
-                origins.append(None if type(obj) is Vector else obj)
-                ctypes.c_uint32.from_address(address - HEADER + 4).value = len(origins)
+        stamps = {
+            address: ctypes.c_uint32.from_address(address - HEADER + 4)
+            for address, obj in self._objects.items()
+            if not (address in self._static.objects or self._is_pinned(address))
+            and type(obj) is not Vector
+        }
+        # Numbers in use stay as they are, so an interrupt here leaves none of them wrong.
+        taken = {stamp.value for stamp in stamps.values()}
+        free = (number for number in itertools.count(1) if number not in taken)
+        numbers = {address: stamp.value or next(free) for address, stamp in stamps.items()}
+        origins = [None] * max(numbers.values(), default=0)
+        for address, number in numbers.items():
+            origins[number - 1] = self._objects[address]
         self._binding.origins = origins
+        for address, number in numbers.items():
+            stamps[address].value = number
 
     def read_slot(self, slot: Type, address: int) -> Any:
         value = self._slot(slot, ctypes.string_at(address, slot.size), 0)

@@ -4,7 +4,7 @@ import collections
 import ctypes
 import pickle
 import struct
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -122,7 +122,10 @@ class Encoder:
     def _fields_of(self, obj: Any) -> dict[Any, Any]:
         if kind_of(type(obj)) is Kind.INSTANCE:
             return attributes_of(obj)
-        return attributes_of(obj) | hidden_fields_of(obj)
+        return attributes_of(obj) | self._hidden_fields(obj)
+
+    def _hidden_fields(self, obj: Any) -> dict[Any, Any]:
+        return hidden_fields_of(obj)
 
     def _put(self, slot: Type, value: Any, at: int, pointers_at: int) -> None:
         variant: Any = slot.only
@@ -249,8 +252,8 @@ class Encoder:
 
 
 class _StaticEncoder(Encoder):
-    def _fields_of(self, obj: Any) -> dict[Any, Any]:
-        return attributes_of(obj) | self._heap.hidden_fields(obj)
+    def _hidden_fields(self, obj: Any) -> dict[Any, Any]:
+        return self._heap.hidden_fields(obj)
 
     def _place(self, obj: Any, target: HeapType) -> int:
         raise Misfit(f"{describe(obj)} belongs to one env, but is held by what all share")
@@ -259,7 +262,11 @@ class _StaticEncoder(Encoder):
 class RowEncoder(Encoder):
     """Makes the image of a row: its pinned blocks, and then its heap."""
 
-    def __init__(self, static: StaticMemory, binding: Binding) -> None:
+    def __init__(
+        self, static: StaticMemory, binding: Binding, hidden: Mapping[int, Any] | None = None
+    ) -> None:
+        """`hidden` has the hidden fields of some objects, by id."""
+        self._hidden = hidden or {}
         super().__init__(static, binding, static.program.layout.pinned_size + KEPT_SIZE)
         left = dict(static.pinned)
         self._check_constants()
@@ -270,6 +277,9 @@ class RowEncoder(Encoder):
             index = self._layout.index_of(self._heap.type_of_object(constant))
             _put_header(self.data, offset - HEADER, index, 0, self._layout.size_of(constant))
         self._keep_origins()
+
+    def _hidden_fields(self, obj: Any) -> dict[Any, Any]:
+        return self._hidden.get(id(obj)) or hidden_fields_of(obj)
 
     def _keep_origins(self) -> None:
         """See `KEPT_SIZE`. A container's items can change while its own block does not."""

@@ -30,7 +30,8 @@ class RowStates:
         self._owners: dict[int, int] = {}  # The row of each object that has come since, by id.
         self._held: dict[int, list[Any]] = {}  # Those objects, by row.
         static.fill(first := Binding(heap, counterparts, 0))
-        encoder = RowEncoder(static, first)
+        hidden = counterparts.take_hidden_fields()
+        encoder = RowEncoder(static, first, hidden)
         # A copy's binding is made when it is first needed, which for most rows is never.
         self._copied: Callable[[int], Binding] = functools.partial(
             CopiedBinding, first, origins=encoder.origins
@@ -40,7 +41,7 @@ class RowStates:
             return
         for row in range(len(roots)):
             self._bindings[row] = binding = Binding(heap, counterparts, row)
-            encoder = RowEncoder(static, binding)
+            encoder = RowEncoder(static, binding, hidden)
             binding.origins = encoder.origins
             memory.fill(row, row + 1, encoder.image())
 

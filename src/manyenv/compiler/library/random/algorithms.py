@@ -23,7 +23,7 @@ class Algorithm(NamedTuple):
     next32: Callable[[Any], Any]
     next_double: Callable[[Any], Any]
     # These two run in Python: between the words and a real generator's `state`.
-    to_words: Callable[[Any], list[int]]
+    to_words: Callable[[Any], Any]
     from_words: Callable[[Any], dict[str, Any]]
 
 
@@ -147,7 +147,7 @@ ALGORITHMS: dict[type, Algorithm] = {
         _twister64,
         mersenne_twister.next32,
         _twister_double,
-        lambda state: [*state["state"]["key"].tolist(), state["state"]["pos"]],
+        lambda state: np.append(state["state"]["key"], state["state"]["pos"]),
         lambda words: {"state": {"key": words[:-1].tolist(), "pos": int(words[-1])}},
     ),
 }
