@@ -531,6 +531,15 @@ def write(ev: Evaluator, address: Any, number: Any) -> None:
     ev.ir.store(_pointer(ev, address), operand(number))
 
 
+@for_variants
+def atomic(ev: Evaluator, operation: str, address: Any, number: Any = 0) -> Scalar | None:
+    args = _pointer(ev, address), operand(number)
+    if operation == "store":
+        ev.ir.effect("atomic", *args, detail=operation)
+        return None
+    return Scalar(int, ev.ir.emit(I64, "atomic", *args, detail=operation))
+
+
 @whole
 def context_address(ev: Evaluator) -> Scalar:
     assert ev.routine.context is not None

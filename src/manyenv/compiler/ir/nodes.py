@@ -43,6 +43,7 @@ class Instruction:
     | fneg, select | as in LLVM | |
     | offset | pointer, bytes | |
     | load, store | pointer (and the value) | None, or a name: unlike names never overlap |
+    | atomic | pointer, word | "load" (which ignores the word), "store", "add" or "xchg" |
     | alloca | | its size in bytes |
     | call | the arguments | the symbol |
     | call_indirect | pointer, then the arguments | |

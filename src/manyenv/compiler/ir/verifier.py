@@ -162,6 +162,8 @@ def _is_well_typed(
             return args == [PTR] and result in BITS
         case "store", [pointer, _]:
             return pointer == PTR and result is None
+        case "atomic", _:
+            return args == [PTR, I64] and result == (None if detail == "store" else I64)
         case "alloca", []:
             return result == PTR
         case "call", _:

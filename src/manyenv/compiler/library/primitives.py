@@ -301,6 +301,11 @@ def write(address: int, number: Any) -> None:
 
 
 @primitive
+def atomic(operation: str, address: int, number: int = 0) -> Any:
+    """On a word that threads share: "load", "store", or "add" or "xchg", which give the old one."""
+
+
+@primitive
 def context_address() -> Any:
     """The address of the running thread's context, which `runtime.abi` describes."""
 

@@ -7,7 +7,7 @@ import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from manyenv.compiler.targets.cpu.cache import read_cached, write_cached
 from manyenv.compiler.targets.cpu.machine import BUILD_LOCK, describe_machine
@@ -27,14 +27,15 @@ _in_memory: dict[str, CompiledKernel] = {}
 
 
 def kernel_for(schema: EnvSchema) -> CompiledKernel:
-    return _cached(schema.digest(), lambda compiler: compiler.compile_kernel(schema))
+    def build() -> CompiledKernel:
+        from manyenv.sources.compiled import compiler
+
+        return compiler.compile_kernel(schema)
+
+    return cached(schema.digest(), build)
 
 
-def thread_pool_kernel() -> CompiledKernel:
-    return _cached("thread pool", lambda compiler: compiler.compile_thread_pool())
-
-
-def _cached(name: str, build: Callable[[Any], CompiledKernel]) -> CompiledKernel:
+def cached(name: str, build: Callable[[], CompiledKernel]) -> CompiledKernel:
     """From this process's memory, from disk, or else from the compiler."""
     with BUILD_LOCK.held():
         key = hashlib.sha256((toolchain() + name).encode()).hexdigest()
@@ -43,14 +44,12 @@ def _cached(name: str, build: Callable[[Any], CompiledKernel]) -> CompiledKernel
         return _in_memory[key]
 
 
-def _read_or_build(key: str, build: Callable[[Any], CompiledKernel]) -> CompiledKernel:
+def _read_or_build(key: str, build: Callable[[], CompiledKernel]) -> CompiledKernel:
     """A file is a line of JSON, and then the object code."""
     if (body := read_cached(key)) is not None:
         header, _, object_code = body.partition(b"\n")
         return CompiledKernel(object_code, *json.loads(header))
-    from manyenv.sources.compiled import compiler
-
-    compiled = build(compiler)
+    compiled = build()
     if compiled.portable:
         write_cached(key, json.dumps(compiled[1:]).encode() + b"\n" + compiled.object_code)
     return compiled

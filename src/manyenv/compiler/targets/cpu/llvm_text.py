@@ -93,6 +93,12 @@ class _Writer:
                     self._lines.append(f"{byte} = zext {value} to i8")
                     value = f"i8 {byte}"
                 return f"store {value}, {self._access(instruction)}"
+            case "atomic" if detail == "load":
+                return f"load atomic i64, {_typed(args[0])} acquire, align 8"
+            case "atomic" if detail == "store":
+                return f"store atomic {_typed(args[1])}, {_typed(args[0])} release, align 8"
+            case "atomic":
+                return f"atomicrmw {detail} {_typed(args[0])}, {_typed(args[1])} seq_cst, align 8"
             case "icmp" | "fcmp":
                 return f"{op} {detail} {_typed(args[0])}, {_name(args[1])}"
             case "select" | "fneg":

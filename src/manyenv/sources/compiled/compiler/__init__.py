@@ -2,8 +2,7 @@
 
 Numba compiles the user's methods for one row (`pipeline`), with `self` as a frame of that row's
 fields (`frame`). `row_code` joins them into three passes, `loops` runs each pass over the rows,
-and `emit` optimises the whole and writes it out as an object file. `threads` is the one piece
-of native code that no env decides: it shares a kernel's rows among threads.
+and `emit` optimises the whole and writes it out as an object file.
 """
 
 from numba.core import config
@@ -32,14 +31,6 @@ def compile_kernel(schema: EnvSchema) -> CompiledKernel:
     return CompiledKernel(
         object_code, imports, rows.info_dtypes, portable and not rows.frame.compiled.extended
     )
-
-
-def compile_thread_pool() -> CompiledKernel:
-    from manyenv.sources.compiled.compiler import emit, threads
-
-    with global_compiler_lock:
-        object_code, imports, portable = emit.emit(*threads.build_thread_pool())
-    return CompiledKernel(object_code, imports, [], portable)
 
 
 def install_numba_runtime() -> None:

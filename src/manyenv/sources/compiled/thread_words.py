@@ -1,0 +1,36 @@
+"""The words through which the threads of a pool meet."""
+
+LEAD, SERVE, WAKE = "manyenv_lead", "manyenv_serve", "manyenv_wake"
+# Beside `kernel.FAULTED` in what `lead` returns: the step was worth more threads than there are.
+WANTS_HELPERS = 2
+
+# Words that different threads write are this far apart, out of each other's cache lines.
+APART = 16
+# A thread pool. The functions are this process's own.
+NOW, YIELD, ACQUIRE, RELEASE, FIRST_SLOT, SIZE, PRESENT, STOPPING = range(8)
+LED, ROUNDS = range(APART, APART + 2)
+WORK_KERNEL, WORK_TABLE, WORK_ROWS, WORK_CHUNK, WORK_PARTS, SPIN_TIME = range(
+    2 * APART, 2 * APART + 6
+)
+FLOAT_MODES = 2 * APART + 8  # Eight words, which is more than any C library's `fenv_t`.
+FINISHED, ANY_FAULT = range(3 * APART, 3 * APART + 2)
+POOL_WORDS = 4 * APART
+# A slot, one for each thread and the leader's first. It starts with a job for that thread's use.
+POOL, PLACE, LOCK, FAULT_ROW, FAULT, TAKEN, CLOCK = range(8, 15)
+CHUNKS, CALLED, ASLEEP = range(APART, APART + 3)
+SLOT_WORDS = 2 * APART
+# A timing: what is known of one kind of call, in nanoseconds.
+(
+    TIMING_POOL,
+    TIMING_KERNEL,
+    TIMING_COST,
+    TIMING_ENDED,
+    TIMING_LASTED,
+    TIMING_ALONE,
+    TIMING_STRETCH,
+    TIMING_STEPS,
+    TIMING_TOTAL,
+    TIMING_BASELINE,
+    TIMING_CLOCK,
+    TIMING_WORDS,
+) = range(12)
