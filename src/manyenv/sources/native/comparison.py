@@ -16,11 +16,11 @@ import numpy as np
 from manyenv.compiler import CompiledRows
 from manyenv.core.batching import batch_infos
 from manyenv.core.buffers import lay_out
-from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP_THEN_RESET
+from manyenv.core.commands import RESET, SEEDED_RESET, STEP_THEN_RESET
 from manyenv.core.copies import own_copy
 from manyenv.core.differences import difference
 from manyenv.core.errors import CompileError
-from manyenv.core.shard import EVERY_ROW, StepExtras, StepRequest
+from manyenv.core.shard import EVERY_ROW, StepExtras
 from manyenv.sources.native import streams
 from manyenv.sources.native.python_rows import PythonRows
 from manyenv.sources.native.stepper import Stepper
@@ -33,7 +33,7 @@ _INFOS = "info", "final_info"
 # Output and logging are silenced for the whole process.
 _SILENCE = threading.RLock()
 
-Run = Callable[[StepRequest], StepExtras | None]
+Run = Callable[[], tuple[StepExtras | None, float]]  # With the seconds that the envs took.
 Moment = dict[str, Any]
 
 
@@ -63,6 +63,18 @@ def compare(compiled: CompiledRows, spares: PythonRows, first: int, trial: Trial
     )
 
 
+class _TimedStepper(Stepper):
+    """The rest of a run is paid for once, however many rows there are."""
+
+    kernel_seconds = 0.0
+
+    def _run_kernel(self, places: np.ndarray | None, has_options: bool) -> dict[int, Any]:
+        began = time.perf_counter()
+        faults = super()._run_kernel(places, has_options)
+        self.kernel_seconds = time.perf_counter() - began
+        return faults
+
+
 class _Player:
     def __init__(
         self, compiled: CompiledRows, spares: PythonRows, first: int, trial: Trial
@@ -71,7 +83,7 @@ class _Player:
         self._description = description = spares.shard.description
         spares.attach(lay_out(description.columns(), len(spares.block)))
         self._buffers = spares.buffers
-        self._stepper = Stepper(compiled, description, spares.buffers, spares.block, first)
+        self._stepper = _TimedStepper(compiled, description, spares.buffers, spares.block, first)
         space = copy.deepcopy(description.action.space)
         space.seed(trial.seeds[0])
         self._actions = [
@@ -82,10 +94,8 @@ class _Player:
     def compare(self) -> Comparison:
         ours, our_times = self._play_compiled()
         again, times_again = self._play_compiled()
-        theirs, their_times = self._play(self._spares.run, self._trial.seconds)
+        theirs, their_times = self._play(self._run_python, self._trial.seconds)
         spent = sum(map(min, our_times[: len(theirs)], times_again))
-        # What a run costs with no env to step is paid once for a whole pool.
-        spent = max(spent - len(theirs) * self._idle_time(), 0.01 * spent)
         gain = sum(their_times) / spent
 
         unsteady: set[Any] = set()
@@ -113,12 +123,12 @@ class _Player:
             self._stepper.follow_program()
         return self._play(self._run_compiled, math.inf)
 
-    def _run_compiled(self, request: StepRequest) -> StepExtras | None:
-        return self._stepper.run(request, self._spares.run)
+    def _run_compiled(self) -> tuple[StepExtras | None, float]:
+        return self._stepper.run(EVERY_ROW, self._spares.run), self._stepper.kernel_seconds
 
-    def _idle_time(self) -> float:
-        self._buffers.commands[:] = REST
-        return min(_timed(self._run_compiled)[1] for _ in range(5))
+    def _run_python(self) -> tuple[StepExtras | None, float]:
+        began = time.perf_counter()
+        return self._spares.run(EVERY_ROW), time.perf_counter() - began
 
     def _play(self, run: Run, seconds: float) -> tuple[list[tuple[str, Moment]], list[float]]:
         buffers, moments, times = self._buffers, [], []
@@ -129,7 +139,7 @@ class _Player:
                 for place, leaves in enumerate(self._actions[step - 1]):
                     for buffer, leaf in zip(buffers.actions, leaves, strict=True):
                         buffer[place] = leaf
-                extras, taken = _timed(run)
+                extras, taken = run()
                 when = f"at step {step} from seed {seed}" if step else f"after reset(seed={seed})"
                 moment = self._moment(extras or StepExtras())
                 moments.append((when, moment))
@@ -165,11 +175,6 @@ class _Player:
             "info": batched(extras.infos),
             "errors": errors,
         }
-
-
-def _timed(run: Run) -> tuple[StepExtras | None, float]:
-    began = time.perf_counter()
-    return run(EVERY_ROW), time.perf_counter() - began
 
 
 def _without(moment: Moment, keys: set[Any] | None) -> Moment:

@@ -165,11 +165,8 @@ class NativeShard:
             return [f"It has gone back to Python, because of a change to it: {self._given_up}"]
         lines = []
         if self._block.start == 0:
-            summary, gain = self._comparison
-            lines.append(
-                f"It took {self._seconds:.1f} s to compile. In a trial it was {summary}, and "
-                f"its steps had about {float(f'{gain:.1g}'):g} times Python's speed."
-            )
+            summary = self._comparison.summary
+            lines.append(f"It took {self._seconds:.1f} s to compile. In a trial it was {summary}.")
         if self._python.has_streams:
             lines.append("Each env has its own streams in place of random and np.random.")
         if self._recompiles:
