@@ -83,7 +83,8 @@ class Layout:
 
 
 def _lay_out(target: HeapType) -> BlockLayout:
-    offsets, pointers, size = {}, [], 0
+    offsets, size = {}, 0
+    pointers: list[int] = []
     for name, slot in target.fields.items():
         assert target.cls is not Vector or name == ITEM
         offsets[name] = size

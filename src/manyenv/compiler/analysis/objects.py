@@ -4,7 +4,8 @@ import collections
 import enum
 import functools
 import types
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
 
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model
@@ -15,8 +16,13 @@ FOREIGN_PACKAGES = frozenset(
     "numpy scipy pandas torch jax jaxlib pygame cv2 PIL matplotlib Box2D mujoco logging warnings "  # noqa: SIM905
     "re pathlib os json datetime decimal fractions typing threading multiprocessing".split()
 )
+R = TypeVar("R")
 _HEAP_TYPE = 1 << 9
 _IMMUTABLE_TYPE = 1 << 8
+
+
+def _remembered(function: Callable[[Any], R]) -> Callable[[Any], R]:
+    return functools.lru_cache(maxsize=4096)(function)
 
 
 class Counterparts(Protocol):
@@ -39,7 +45,7 @@ def is_foreign(thing: Any) -> bool:
     return str(getattr(thing, "__module__", None)).partition(".")[0] in FOREIGN_PACKAGES
 
 
-@functools.lru_cache(maxsize=4096)
+@_remembered
 def has_fields(cls: type) -> bool:
     """Whether objects of a class can live in the heap. Arrays and tuples are kinds of their own."""
     if cls in (Vector, types.CellType, types.SimpleNamespace):
@@ -81,7 +87,7 @@ def attributes_of(obj: Any) -> dict[Any, Any]:
     return found
 
 
-@functools.lru_cache(maxsize=4096)
+@_remembered
 def slots_of(cls: type) -> dict[str, Any]:
     return {
         name: value

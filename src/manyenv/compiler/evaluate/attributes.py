@@ -23,7 +23,7 @@ from manyenv.compiler.evaluate.classes import (
     type_name,
 )
 from manyenv.compiler.evaluate.containers import is_container, moved_to_heap
-from manyenv.compiler.evaluate.control import attempt, branch, land, split, split_options
+from manyenv.compiler.evaluate.control import attempt, branch, land, resume, split, split_options
 from manyenv.compiler.evaluate.faults import fail, fail_as, unusable
 from manyenv.compiler.evaluate.folding import NOT_FOLDED, fold, is_constant
 from manyenv.compiler.evaluate.memory import load_field, store_field
@@ -61,7 +61,7 @@ def get_attribute(ev: Evaluator, obj: Any, name: str, absent: _Absent = None) ->
         return python_class(obj)
     if kind is Record:
         if obj.cls is super:
-            return _of_super(ev, *obj.items, name)
+            return _of_super(ev, obj.items[0], obj.items[1], name)
         if obj.names and obj.cls is not dict and name in obj.names:
             return obj.items[obj.names.index(name)]
         if name == "args" and issubclass(obj.cls, BaseException):
@@ -100,7 +100,7 @@ def catching(ev: Evaluator, path: Callable[[], Any], instead: Callable[[], Any])
         return path()
 
     attempt(ev, guarded, done)
-    attempt(ev, lambda: (land(ev, caught), instead())[1], done)
+    resume(ev, caught, instead, done)
     return land(ev, done)
 
 

@@ -171,7 +171,7 @@ def _type_like(
     elif is_number(example):
         variant = ScalarType(cls)
     elif isinstance(example, enum.Enum):
-        variant = ChoiceType(cls, frozenset(map(heap.constant_index, cls)))
+        variant = ChoiceType(cls, frozenset(map(heap.constant_index, type(example))))
     elif is_numeric_array(example):
         target = heap.type_of_site(ev.child(("result", path)), np.ndarray, frozenset())
         shape = example.shape if same_shape else (None,) * example.ndim

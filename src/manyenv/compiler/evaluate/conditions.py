@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from manyenv.compiler.analysis.values import Scalar, Union
-from manyenv.compiler.evaluate.control import attempt, divert, jump, land, leave, split
+from manyenv.compiler.evaluate.control import attempt, divert, jump, land, leave, resume, split
 from manyenv.compiler.evaluate.names import scope_of
 from manyenv.compiler.evaluate.state import Dead, Evaluator, Label
 
@@ -52,9 +52,9 @@ def decide(ev: Evaluator, test: ast.expr, wanted: bool, otherwise: Label) -> boo
         done = ev.label()
 
         def rest() -> None:
-            if all(decide(ev, part, not wanted, done) for part in test.values[:-1]):
-                if decide(ev, test.values[-1], wanted, otherwise):
-                    leave(ev, done)
+            undecided = all(decide(ev, part, not wanted, done) for part in test.values[:-1])
+            if undecided and decide(ev, test.values[-1], wanted, otherwise):
+                leave(ev, done)
 
         attempt(ev, rest)
         return _lands(ev, done)
@@ -107,5 +107,5 @@ def either(
     done = Label(otherwise.start, otherwise.frames, otherwise.regions, dead())
     ev.return_to(place)
     attempt(ev, yes, done)
-    attempt(ev, lambda: (land(ev, otherwise), no())[1], done)
+    resume(ev, otherwise, no, done)
     return land(ev, done)

@@ -111,7 +111,7 @@ def call_generated(ev: Evaluator, function: Any, args: Args, keywords: Keywords)
         return split(ev, first, lambda x: call_generated(ev, function, (x, *args[1:]), keywords))
     if isinstance(first, type) and hasattr(first, "_fields") and name == "__new__":
         values = _bound(ev, function, args, keywords)
-        return tuple.__new__(first, list(values.values())[1:])  # type: ignore[type-var]
+        return tuple.__new__(first, list(values.values())[1:])
     if isinstance(first, tuple) and name in ("_replace", "_asdict"):
         fields = dict(zip(first._fields, first, strict=True))  # type: ignore[attr-defined]
         if not keywords.keys() <= fields.keys():

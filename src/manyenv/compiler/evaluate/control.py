@@ -123,6 +123,16 @@ def _join_all(ev: Evaluator, values: list[Any]) -> Type:
     return joined
 
 
+def resume(ev: Evaluator, label: Label, path: Callable[[], Any], done: Label) -> None:
+    """Take a path from one label to another, if any gets to the first."""
+
+    def after_landing() -> Any:
+        land(ev, label)
+        return path()
+
+    attempt(ev, after_landing, done)
+
+
 def fork(ev: Evaluator, arms: Sequence[tuple[Block, Any, Callable[[], Any]]]) -> Any:
     """Evaluate each arm from its block, as a site of its own, and join their values."""
     label, variables, assigned, site = ev.label(), ev.variables, ev.assigned, ev.site

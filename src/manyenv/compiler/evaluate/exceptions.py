@@ -9,7 +9,7 @@ from manyenv.compiler.analysis.values import UNSET, Record, Scalar
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.classes import MISSING, call_method, type_name
 from manyenv.compiler.evaluate.conditions import either
-from manyenv.compiler.evaluate.control import attempt, branch, land, split, split_options
+from manyenv.compiler.evaluate.control import attempt, branch, land, resume, split, split_options
 from manyenv.compiler.evaluate.expressions import text_of
 from manyenv.compiler.evaluate.faults import fail, throw
 from manyenv.compiler.evaluate.names import store_name
@@ -100,7 +100,7 @@ def try_statement(ev: Evaluator, node: ast.Try, dead: list[tuple[int, str]]) -> 
         handlers = [Handler(kind, ev.label()) for kind in kinds]
         passed = ev.label()
         attempt(ev, _within(ev, handlers[::-1], lambda: ev.execute(node.body)), passed)
-        attempt(ev, lambda: (land(ev, passed), ev.execute(node.orelse))[1], finished)
+        resume(ev, passed, lambda: ev.execute(node.orelse), finished)
         for handler, clause in zip(handlers, node.handlers, strict=True):
             attempt(ev, functools.partial(_handle, ev, handler, clause), finished)
         land(ev, finished)

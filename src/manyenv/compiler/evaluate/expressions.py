@@ -31,7 +31,7 @@ OPERATORS: dict[type, Any] = {
     **{ast.Lt: op.lt, ast.LtE: op.le, ast.Gt: op.gt, ast.GtE: op.ge, ast.Eq: op.eq},
     **{ast.NotEq: op.ne, ast.USub: op.neg, ast.UAdd: op.pos, ast.Invert: op.invert},
 }
-_CONVERSIONS = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
+_CONVERSIONS: dict[int, Any] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
 
 
 def _call(ev: Evaluator, node: ast.Call) -> Any:
@@ -73,7 +73,11 @@ def _short_circuit(ev: Evaluator, value: Any, stops_at: bool, rest: Callable[[],
         elif truth == stops_at:
             jump(ev, done, variant)
 
-    attempt(ev, lambda: (split(ev, value, test), rest())[1], done)
+    def otherwise() -> Any:
+        split(ev, value, test)
+        return rest()
+
+    attempt(ev, otherwise, done)
     return land(ev, done)
 
 

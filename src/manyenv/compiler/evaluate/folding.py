@@ -53,8 +53,9 @@ def is_immutable(value: Any) -> bool:
 def is_constant(ev: Evaluator, value: Any) -> bool:
     """Whether it is plain data that is the same in every row, at every moment."""
     if isinstance(value, Value):
-        plain = type(value) is Record and value.cls in (list, dict, slice)
-        return plain and all(is_constant(ev, item) for item in value.items)
+        if type(value) is not Record or value.cls not in (list, dict, slice):
+            return False
+        return all(is_constant(ev, item) for item in value.items)
     if isinstance(value, _PLAIN + _SINGLETONS):
         return True
     if isinstance(value, tuple):

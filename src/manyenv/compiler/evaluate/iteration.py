@@ -1,4 +1,4 @@
-"""Loops over anything. A generator is not suspended: the loop's body is evaluated at each `yield`."""
+"""Loops. A generator is never suspended: the loop's body is evaluated at each `yield`."""
 
 import collections
 import enum
@@ -80,7 +80,8 @@ def iterate(ev: Evaluator, iterable: Any, body: Body) -> None:
     elif (items := known_items(ev, iterable)) is not None:
         _over_known(ev, iterable, items, body)
     elif type(iterable) is Record and iterable.cls is range:
-        count(ev, *iterable.items, body)
+        start, stop, step = iterable.items
+        count(ev, start, stop, step, body)
     else:
         _by_methods(ev, iterable, body)
 
@@ -121,19 +122,18 @@ def _over_known(ev: Evaluator, source: Any, items: Sequence[Any], body: Body) ->
     if isinstance(items, range):
         attempt(ev, lambda: count(ev, items.start, items.stop, items.step, body), done)
     else:
-        read = (
-            functools.partial(get_item, ev, source)
-            if type(source) is list
-            else lambda i: table(ev, i, items)
-        )
-        attempt(ev, lambda: count(ev, 0, len(items), 1, lambda i: body(read(i))), done)
-    if len(ev.obstacles) > start.obstacles and len(items) * ev.copies <= _FOR_NEED:
-        if site not in ev.facts.not_unrolled:
-            obstacles = len(ev.obstacles)
-            roll_back(ev, start)
-            attempt(ev, lambda: unroll(ev, items, body), done)
-            helped = len(ev.obstacles) == start.obstacles < obstacles
-            (ev.facts.unrolled if helped else ev.facts.not_unrolled).add(site)
+
+        def turn(i: Scalar) -> None:
+            body(get_item(ev, source, i) if type(source) is list else table(ev, i, items))
+
+        attempt(ev, lambda: count(ev, 0, len(items), 1, turn), done)
+    may_unroll = len(items) * ev.copies <= _FOR_NEED and site not in ev.facts.not_unrolled
+    if len(ev.obstacles) > start.obstacles and may_unroll:
+        # The body may need its item as a constant, as for the name of an attribute.
+        roll_back(ev, start)
+        attempt(ev, lambda: unroll(ev, items, body), done)
+        helped = len(ev.obstacles) == start.obstacles
+        (ev.facts.unrolled if helped else ev.facts.not_unrolled).add(site)
     land(ev, done)
 
 

@@ -29,7 +29,7 @@ _FLOAT_OPS = {op.add: "fadd", op.sub: "fsub", op.mul: "fmul", op.truediv: "fdiv"
 _WRAPPING = {op.add: "add", op.sub: "sub", op.mul: "mul"}
 _BITWISE = {op.and_: "and", op.or_: "or", op.xor: "xor"}
 # The constant that leaves the other operand as it is, and the one that decides the result.
-_IDENTITIES = {(op.add, int): (0, None), (op.mul, int): (1, 0)}
+_IDENTITIES: dict[Any, tuple[int, int | None]] = {(op.add, int): (0, None), (op.mul, int): (1, 0)}
 _IDENTITIES |= {(op.and_, bool): (True, False), (op.or_, bool): (False, True)}
 _TOO_LARGE = "an int in compiled code must fit in 64 bits"
 _EXACT_IN_FLOAT = 2**53

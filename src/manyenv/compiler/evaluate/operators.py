@@ -46,8 +46,14 @@ from manyenv.compiler.evaluate.tables import precompute, tabulate
 from manyenv.compiler.evaluate.words import in_memory
 from manyenv.compiler.ir.builder import word
 
-_SYMBOLS = {op.add: "+", op.sub: "-", op.mul: "*", op.truediv: "/", op.floordiv: "//", op.mod: "%"}
-_SYMBOLS |= {op.pow: "** or pow()", op.lshift: "<<", op.rshift: ">>", op.matmul: "@"}
+_SYMBOLS: dict[Any, str] = {op.add: "+", op.sub: "-", op.mul: "*", op.truediv: "/", op.mod: "%"}
+_SYMBOLS |= {
+    op.pow: "** or pow()",
+    op.lshift: "<<",
+    op.rshift: ">>",
+    op.matmul: "@",
+    op.floordiv: "//",
+}
 _SYMBOLS |= {op.and_: "&", op.or_: "|", op.xor: "^", op.neg: "-", op.pos: "+", op.invert: "~"}
 _SYMBOLS |= {op.lt: "<", op.le: "<=", op.gt: ">", op.ge: ">="}
 _LONGEST_FIXED = 64
@@ -338,8 +344,9 @@ def is_key(ev: Evaluator, key: Any) -> bool:
         return all(is_key(ev, item) for item in key)
     if isinstance(key, Value):
         return False
-    by_identity = type(key).__hash__ is object.__hash__ and type(key).__eq__ is object.__eq__
-    return by_identity or (type(key).__hash__ is not None and is_constant(ev, key))
+    cls: Any = type(key)
+    by_identity = cls.__hash__ is object.__hash__ and cls.__eq__ is object.__eq__
+    return by_identity or (cls.__hash__ is not None and is_constant(ev, key))
 
 
 def contains(ev: Evaluator, container: Any, item: Any) -> Any:

@@ -7,7 +7,8 @@ import contextlib
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from types import FunctionType
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -65,7 +66,7 @@ class _Pass(Evaluator):
 
         def body() -> None:
             self.site = self.facts.site(name)
-            root = closure_of(self, _outermost)
+            root = closure_of(self, cast(FunctionType, _outermost))
             enter(self, root.syntax, root, None)
             ints = (Scalar(int, parameter) for parameter in block.parameters[1:])
             self.call(entry.function, *entry.constants, *ints)

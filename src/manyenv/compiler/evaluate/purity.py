@@ -39,8 +39,8 @@ _IMPURE_NAMES = _words(
     # These write to an argument.
     "put put_along_axis putmask place copyto fill_diagonal at fill sort partition resize itemset "
     "setfield setflags byteswap setitem delitem insort insort_left insort_right pop update insert "
-    "iadd iand iconcat ifloordiv ilshift imatmul imod imul ior ipow irshift isub itruediv ixor call "
-    "pack_into nditer __setitem__ __delitem__ __setattr__ __delattr__ __init__ __next__ "
+    "iadd iand iconcat ifloordiv ilshift imatmul imod imul ior ipow irshift isub itruediv ixor "
+    "call pack_into nditer __setitem__ __delitem__ __setattr__ __delattr__ __init__ __next__ "
     "__setstate__ __enter__ __exit__ "
     # These read or write something else.
     "rvs sample resample random bootstrap permutation_test monte_carlo_test differential_evolution "

@@ -11,7 +11,7 @@ from manyenv.compiler.evaluate import exceptions
 from manyenv.compiler.evaluate.attributes import get_attribute, set_attribute
 from manyenv.compiler.evaluate.conditions import decide, either
 from manyenv.compiler.evaluate.containers import make_dict, make_list
-from manyenv.compiler.evaluate.control import attempt, jump, land, loop, note_obstacle
+from manyenv.compiler.evaluate.control import attempt, jump, land, loop, note_obstacle, resume
 from manyenv.compiler.evaluate.expressions import OPERATORS, function_of
 from manyenv.compiler.evaluate.faults import fail_as
 from manyenv.compiler.evaluate.functions import finish
@@ -149,7 +149,7 @@ def _while(ev: Evaluator, node: ast.While) -> None:
         _turn(ev, lambda: execute(ev, node.body), done, dead)
 
     attempt(ev, lambda: loop(ev, turn, dead))
-    attempt(ev, lambda: (land(ev, ended), execute(ev, node.orelse))[1], done)
+    resume(ev, ended, lambda: execute(ev, node.orelse), done)
     land(ev, done)
 
 
@@ -159,10 +159,15 @@ def _for(ev: Evaluator, node: ast.For) -> None:
         ev.variables.pop(key, None)
     done = ev.label(_dead_after(ev, node))
 
-    def turn(item: Any) -> None:
-        _turn(ev, lambda: (assign(ev, node.target, item), execute(ev, node.body))[1], done, dead)
+    def body(item: Any) -> None:
+        assign(ev, node.target, item)
+        execute(ev, node.body)
 
-    attempt(ev, lambda: (iterate(ev, iterable, turn), execute(ev, node.orelse))[1], done)
+    def whole() -> None:
+        iterate(ev, iterable, lambda item: _turn(ev, lambda: body(item), done, dead))
+        execute(ev, node.orelse)
+
+    attempt(ev, whole, done)
     land(ev, done)
 
 

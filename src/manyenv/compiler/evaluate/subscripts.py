@@ -63,9 +63,9 @@ def get_item(ev: Evaluator, obj: Any, key: Any) -> Any:
         return known
     elif cls is np.ndarray and type(obj) is cls and _is_constant_view(ev, obj, key):
         return fold(ev, op.getitem, (obj, key), {}, modelled=False)
-    if is_foreign(cls) and cls is not np.ndarray and not issubclass(cls, np.generic):
-        if class_attribute(ev, cls, "__getitem__") is getattr(cls, "__getitem__", None):
-            return call_out(ev, op.getitem, (obj, key), {})
+    is_table = is_foreign(cls) and cls is not np.ndarray and not issubclass(cls, np.generic)
+    if is_table and class_attribute(ev, cls, "__getitem__") is getattr(cls, "__getitem__", None):
+        return call_out(ev, op.getitem, (obj, key), {})
     if (found := call_method(ev, obj, "__getitem__", key)) is MISSING:
         fail(ev, TypeError, f"'{type_name(obj)}' object is not subscriptable")
     return found

@@ -103,7 +103,7 @@ def reached(point: str) -> None:
 
 @primitive
 def assume_reached(point: str) -> None:
-    """The row has passed that point, so the fields that were assigned by then are no longer None."""
+    """The row has passed that point, so the fields assigned by then are no longer None."""
 
 
 # Objects
