@@ -159,7 +159,8 @@ class CompiledRows:
             if counterparts.canonical(root) is not root:
                 problem = "the envs are not separate objects of one class"
                 raise Refused([Obstacle(None, problem, "build a new env for each row")])
-            program, addresses = load_program(entries, counterparts, generators, cached)
+            with _without_garbage_collection():
+                program, addresses = load_program(entries, counterparts, generators, cached)
             static = StaticMemory(program)
             assumptions = Assumptions(program.heap, static.objects.values())
             if not (found := assumptions.owned_yet_shared()):
