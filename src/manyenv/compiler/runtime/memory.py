@@ -94,7 +94,7 @@ def _free(native: Runtime, control: np.ndarray, rows: np.ndarray) -> None:
 
 
 def _layout_table(layout: Layout) -> np.ndarray:
-    """See `tables.LAYOUTS`. The last two are those of the kept pointers and of the pinned blocks."""
+    """See `tables.LAYOUTS`. The last two are for the kept pointers and the pinned blocks."""
     roots: list[int] = []
     for obj, offset in layout.pinned.values():
         block = layout.block_of_object(obj)
