@@ -98,7 +98,7 @@ def test_masks_large_seeds_and_options(both):
             envs.np_random_seed,
         ]
 
-    assert_same(*map(script, both(Chatty)))
+    assert_same(*map(script, both(Walk)))
 
 
 def test_first_ready_batches(both):

@@ -136,7 +136,7 @@ def test_auto_falls_back_and_says_why_in_one_line(make, caplog):
 def test_auto_falls_back_when_the_time_is_all_in_a_library(make):
     class Heavy(Walk):
         def step(self, action):
-            spectrum = np.fft.fft(np.full(20_011, self.position))
+            spectrum = np.linalg.svdvals(np.eye(60) + self.position)
             return self._observe(), abs(spectrum[0]), False, False, {}
 
     assert "times the speed" in make(Heavy, 2, compile="auto", backend="inline").explain()

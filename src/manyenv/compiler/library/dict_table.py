@@ -6,6 +6,7 @@ rebuilt. `_index_` has two slots for each entry's, and holds the number of an en
 A dict has none of these fields until it needs them.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from manyenv.compiler.library.equality import same_key
@@ -26,6 +27,13 @@ _SMALLEST = 8
 
 def has_table(mapping: Any) -> Any:
     return has_field(mapping, "_keys_")
+
+
+def items(mapping: Any) -> Iterator[Any]:
+    """The keys and values in the table, which leaves out the named ones."""
+    for entry in range(dynamic(mapping._used_)):
+        if mapping._hashes_[entry] != REMOVED:
+            yield mapping._keys_[entry], mapping._values_[entry]
 
 
 def find(mapping: Any, key: Any, hashed: int) -> Any:

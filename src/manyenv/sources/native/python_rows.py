@@ -71,7 +71,7 @@ class PythonRows:
         for cls in {type(layer) for root in self.roots for layer in layers_of(root.env)}:
             for base in cls.__mro__:
                 code = getattr(vars(base).get("close"), "__code__", None)
-                for name in set(code.co_names if code else ()) - {"close", "env", "_env"}:
+                for name in set(code.co_names if code else ()) - {"close", "env"}:
                     if name in fields or inspect.isfunction(getattr(cls, name, None)):
                         return True
         return False

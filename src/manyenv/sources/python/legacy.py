@@ -115,21 +115,18 @@ class LegacyEnv(gymnasium.Env, WrapsEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        arguments: dict[str, Any] = {}
-        if options:
-            if not self._takes_options:
-                raise TypeError(f"this env's reset() takes no options, got {options!r:.80}")
-            arguments["options"] = options
+        if options and not self._takes_options:
+            raise TypeError(f"this env's reset() takes no options, got {options!r:.80}")
+        arguments = {"options": options} if options else {}
+        if seed is not None and self._takes_seed:
+            return split_reset(self.env.reset(seed=seed, **arguments), self.observation_space)
         if seed is not None:
-            if self._takes_seed:
-                arguments["seed"] = seed
-            else:
-                if isinstance(self.env, gymnasium.Env):
-                    # What `super().reset(seed=seed)` would have done.
-                    self.env.np_random, _ = seeding.np_random(seed)
-                if self.takes_seeds:
-                    # Old envs pass it on to `RandomState`, which takes 32 bits.
-                    self.env.seed(seed % 2**32)
+            if isinstance(self.env, gymnasium.Env):
+                # What `super().reset(seed=seed)` would have done.
+                self.env.np_random, _ = seeding.np_random(seed)
+            if self.takes_seeds:
+                # Old envs pass it on to `RandomState`, which takes 32 bits.
+                self.env.seed(seed % 2**32)
         return split_reset(self.env.reset(**arguments), self.observation_space)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:

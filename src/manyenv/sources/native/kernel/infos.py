@@ -6,16 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library.dict_storage import named_keys
+from manyenv.compiler.library.dict_table import has_table
+from manyenv.compiler.library.dict_table import items as table_items
 from manyenv.compiler.library.primitives import (
     array_at,
     call_out_like,
     cases,
     cast,
     constant_index,
-    constants,
+    get_field,
+    has_field,
     indices,
     is_choice,
     is_constant,
+    is_fixed,
     load,
     store,
     unrolled,
@@ -41,13 +46,22 @@ def write_info(given: Any, outputs: int, place: int) -> None:
 
 
 def _write_entries(path: Path, entries: Any, outputs: int, place: int) -> None:
-    for any_key, value in entries.items():
-        written = False
-        for key in constants(any_key):
-            if is_constant(key):
-                written = _write_value((*path, key), value, outputs, place)
-        if not written:
-            call_out_like(None, callbacks.put_entry, outputs, place, path, any_key, value)
+    """Key by key, as each has a type of its own where a loop over the items would join them."""
+    if is_fixed(entries):
+        for key in unrolled(entries):
+            _write_entry(path, key, entries[key], outputs, place)
+        return
+    for key in unrolled(named_keys(entries)):
+        if has_field(entries, ("key", key)):
+            _write_entry(path, key, get_field(entries, ("key", key)), outputs, place)
+    if has_table(entries):
+        for key, value in table_items(entries):
+            call_out_like(None, callbacks.put_entry, outputs, place, path, key, value)
+
+
+def _write_entry(path: Path, key: Any, value: Any, outputs: int, place: int) -> None:
+    if not _write_value((*path, key), value, outputs, place):
+        call_out_like(None, callbacks.put_entry, outputs, place, path, key, value)
 
 
 def _write_value(path: Path, given: Any, outputs: int, place: int) -> Any:
