@@ -17,8 +17,7 @@ from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.abi import WORD
 from manyenv.compiler.runtime.tables import get, put
-from manyenv.compiler.targets.cpu.linker import compile_text
-from manyenv.compiler.targets.cpu.llvm_text import to_llvm
+from manyenv.compiler.targets.cpu.linker import compile_module
 from manyenv.sources.compiled import thread_words as w
 from manyenv.sources.compiled.cache import CompiledKernel
 
@@ -49,7 +48,7 @@ def compile_hand_over() -> CompiledKernel:
     functions = [function for function in program.module if function.name.startswith("c_function")]
     for function, name in zip(functions, (w.LEAD, w.SERVE, w.WAKE), strict=True):
         function.name, function.exported = name, True
-    return CompiledKernel(compile_text(to_llvm(functions)), ["fegetenv", "fesetenv"], [], True)
+    return CompiledKernel(compile_module(functions), ["fegetenv", "fesetenv"], [], True)
 
 
 def _mention_all() -> None:
