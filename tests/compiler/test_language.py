@@ -158,7 +158,8 @@ def handlers(n, x):
 
 
 def raising(n, x):
-    assert n != 2, f"n is {n}, and x is {x:.2f}"
+    if n == 2:
+        raise AssertionError(f"n is {n}, and x is {x:.2f}")
     if n > 4:
         raise ValueError(f"{n!r} is too large", x)
     return 1 / n

@@ -13,6 +13,7 @@ from manyenv.compiler.evaluate.folding import key_of
 from manyenv.compiler.evaluate.functions import Closure, inline
 from manyenv.compiler.evaluate.numbers import cast
 from manyenv.compiler.evaluate.state import Dead, Evaluator, Frame, Handler, Routine
+from manyenv.compiler.evaluate.syntax import Names, Syntax
 from manyenv.compiler.evaluate.words import (
     arguments,
     block_for,
@@ -128,12 +129,16 @@ def call_recursive(ev: Evaluator, closure: Closure, values: dict[str, Any], root
     return _call(ev, closure, values, ev.facts.site(("recursion", root.site)), recursive=True)
 
 
-def _captured(ev: Evaluator, closure: Closure) -> list[tuple[int, str]]:
+def _captured(closure: Closure, names: Callable[[Syntax], Names]) -> list[tuple[int, str]]:
     keys, frame = [], closure.parent
     while frame is not None:
-        keys += [(frame.site, name) for name in sorted(frame.syntax.locals & frame.syntax.captured)]
+        keys += [(frame.site, name) for name in sorted(frame.syntax.locals & names(frame.syntax))]
         frame = frame.parent
     return keys
+
+
+def _assignable(closure: Closure) -> list[tuple[int, str]]:
+    return _captured(closure, lambda syntax: syntax.rebound)
 
 
 def _widened(ev: Evaluator, site: int, role: str, value: Any) -> Type:
@@ -152,8 +157,13 @@ def _call(
         raise Unsupported("a function with a C signature cannot recurse")
     if recursive:
         ev.recursing.add(site)
-    names, keys = closure.syntax.parameters, _captured(ev, closure)
+    names, keys = closure.syntax.parameters, _captured(closure, lambda syntax: syntax.captured)
     given = (*(values[name] for name in names), *(ev.variables.get(key, UNSET) for key in keys))
+    # Closures take no words, and each pass makes new ones, so they stay out of the types.
+    closures = {i: value for i, value in enumerate(given) if type(value) is Closure}
+    given = tuple(None if i in closures else value for i, value in enumerate(given))
+    if ev.passed_closures.setdefault(site, closures) != closures:
+        raise Unsupported("a recursive function is given a new closure at each call")
     inputs = _widened(ev, site, "inputs", given)
     if site not in ev.outlined:
         _define(ev, closure, site, inputs, keys)
@@ -180,7 +190,7 @@ def _call(
     if recursive:
         ir.store(depth, before)
     result, *captured = load_slot(ev, outputs, slot, None)
-    ev.variables.update((k, v) for k, v in zip(keys, captured, strict=True) if v is not UNSET)
+    ev.variables.update(zip(_assignable(closure), captured, strict=True))
     return result
 
 
@@ -201,10 +211,11 @@ def _define(ev: Evaluator, closure: Closure, site: int, inputs: Type, keys: list
 
     def body() -> None:
         ev.site, ev.node, ev.routine = site, closure.syntax.node, ev.routine._replace(raises=raises)
-        (given,), names = parameters(ev, words, [inputs]), closure.syntax.parameters
+        (passed,), names = parameters(ev, words, [inputs]), closure.syntax.parameters
+        given = [ev.passed_closures[site].get(i, value) for i, value in enumerate(passed)]
         ev.variables.update(zip(keys, given[len(names) :], strict=True))
         value = inline(ev, closure, dict(zip(names, given, strict=False)))
-        result = (value, *(ev.variables.get(key, UNSET) for key in keys))
+        result = (value, *(ev.variables.get(key, UNSET) for key in _assignable(closure)))
         known = ev.facts.signatures.get((site, "outputs"), NOTHING)
         ev.facts.signatures[site, "outputs"] = outputs = ev.heap.join(
             known, ev.heap.type_of(result)

@@ -143,6 +143,7 @@ class Evaluator(abc.ABC):
         self.failed: dict[int, list[Obstacle]] = {}  # The outlined functions that did not compile.
         self.constant_objects: dict[int, tuple[Any, bool]] = {}
         self.recursing: set[int] = set()
+        self.passed_closures: dict[int, dict[int, Any]] = {}
         self.closures: dict[Any, Any] = {}
         self.class_attributes: dict[Any, Any] = {}
         self.foreign_memory: set[HeapType] = set()

@@ -72,6 +72,12 @@ class Syntax:
         nested = (node for node in nodes if isinstance(node, _NESTED))
         return frozenset(name for node in nested for name in _names(node))
 
+    @functools.cached_property
+    def rebound(self) -> Names:
+        """Names that nested functions assign."""
+        statements = (node for node in ast.walk(self.node) if isinstance(node, ast.Nonlocal))
+        return frozenset(name for statement in statements for name in statement.names)
+
     def dead_after(self, statement: ast.AST) -> Iterable[str]:
         return self._dead(self._after, statement)
 
