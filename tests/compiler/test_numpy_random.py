@@ -290,3 +290,17 @@ def test_frozen_distributions_that_each_env_holds():
     rows.run("call")
     assert rows.load(1).result.tolist() == draw(1, stats.poisson(4)).tolist()
     assert_refused(draw, (0, stats.poisson(4)), (1, stats.poisson(5)), match="differs")
+
+
+def test_a_bit_generator_with_no_model_is_refused():
+    held = [(np.random.Generator(np.random.Philox(seed)),) for seed in (0, 1)]
+    assert_refused(lambda rng: rng.random(), *held, match="Philox")
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_old_inclusive_integers():
+    def draw(seed, n):
+        rng = np.random.RandomState(seed)
+        return rng.random_integers(n), rng.random_integers(-n, n, 4)
+
+    assert_same(draw, (0, 3), (1, 9))

@@ -42,11 +42,12 @@ def _type(ev: Evaluator, value: Any, *definition: Any) -> Any:
         raise Unsupported("a class is defined while the env steps", "define it in the module")
     if type(value) is Opaque:
         raise unusable(value, "inspect")
-    return (
-        split(ev, value, functools.partial(_type, ev))
-        if type(value) is Union
-        else python_class(value)
-    )
+    if type(value) is Union:
+        return split(ev, value, functools.partial(_type, ev))
+    cls = python_class(value)
+    # To the program, a record of the library's own is what it stands for.
+    is_disguised = type(value) is Record and not ev.frame.is_library
+    return vars(cls).get("stands_for", cls) if is_disguised else cls
 
 
 def _each_class(ev: Evaluator, classes: Any, use: Any) -> Any:

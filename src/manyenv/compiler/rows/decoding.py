@@ -110,6 +110,11 @@ class Decoder:
                 items.append(self._value(item, data, at, pointers_at))
                 at += WORD * len(item.scalars)
                 pointers_at += WORD * item.pointers
+            if "stands_for" in vars(variant.cls):
+                # It is built from the contents of its lists.
+                for address in list(self._unfilled):
+                    if any(self._objects[address] is item for item in items):
+                        self._fill(address)
             return from_items(variant, items)
         if kind is ChoiceType and (option := _get_word(data, at)[0]) in variant.options:
             return self._constant(self._static.program.constants[option])

@@ -30,6 +30,8 @@ def from_items(record: RecordType, items: list[Any]) -> Any:
         return fields
     if cls is slice or cls is range:
         return cls(*(fields[name] for name in _BOUNDS))
+    if "stands_for" in vars(cls):
+        return vars(cls)["to_python"](fields)
     if hasattr(model := CLASSES.get(cls), "from_fields"):
         return model.from_fields(cls, fields, None)
     obj: Any = object.__new__(cls)
@@ -40,7 +42,7 @@ def from_items(record: RecordType, items: list[Any]) -> Any:
 def to_items(record: RecordType, obj: Any) -> Sequence[Any] | None:
     """None if the object does not have the record's class, length and names."""
     cls, names = record.cls, record.names
-    if type(obj) is not cls:
+    if type(obj) is not vars(cls).get("stands_for", cls):
         return None
     items: Sequence[Any]
     if issubclass(cls, tuple) or cls is list:
@@ -56,7 +58,8 @@ def to_items(record: RecordType, obj: Any) -> Sequence[Any] | None:
             return None
         items = list(obj.values())
     else:
-        fields = getattr(CLASSES.get(cls), "to_fields", attributes_of)(obj)
+        read = vars(cls).get("from_python", attributes_of)
+        fields = getattr(CLASSES.get(cls), "to_fields", read)(obj)
         if fields.keys() != set(names or ()):
             return None
         items = [fields[name] for name in names or ()]

@@ -10,6 +10,7 @@ from manyenv.compiler.library.numpy.assignment import assign
 from manyenv.compiler.library.numpy.conversion import as_array
 from manyenv.compiler.library.numpy.dtypes import SEQUENCES, as_dtype, convert, is_numeric
 from manyenv.compiler.library.numpy.shapes import Shape, as_index, each
+from manyenv.compiler.library.numpy.text_arrays import text_array
 from manyenv.compiler.library.primitives import (
     cases,
     constants,
@@ -283,12 +284,22 @@ def _clamped(bound: Any, default: Any, length: Any, shift: int) -> Any:
 def _look_up(table: Any, key: Any) -> Any:
     """Index a constant array of strings or objects."""
     for a in constants(table):
+        if is_constant(a) and a.dtype.kind == "U" and a.ndim == len(key) == 1:  # noqa: SIM102
+            if isinstance(key[0], (list, np.ndarray)):
+                return _pick_strings(a, np.arange(len(a))[key[0]])
         if not is_constant(a) or len(key) > a.ndim or not _INTEGERS.issuperset(item_classes(key)):
             raise NotImplementedError("an array of strings or objects takes only ints as indices")
         flat = 0
         for axis in unrolled(range(len(key))):
             flat = flat * a.shape[axis] + position(key[axis], a.shape[axis], axis)
         return _entries(a, len(key))[flat]
+
+
+def _pick_strings(a: Any, places: Any) -> Any:
+    strings = _entries(a, 1)
+    if not isinstance(places, np.ndarray):
+        return strings[places]
+    return text_array([strings[place] for place in places.ravel()], places.shape, a.itemsize // 4)
 
 
 # By the array's id. Each pass must see the same objects, and the entry keeps the array alive.

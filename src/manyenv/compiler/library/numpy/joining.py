@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library.numpy import text_arrays
 from manyenv.compiler.library.numpy.conversion import as_array, copy_elements, takes_array
 from manyenv.compiler.library.numpy.dtypes import SEQUENCES, as_dtype
 from manyenv.compiler.library.numpy.layout import (
@@ -22,7 +23,15 @@ from manyenv.compiler.library.numpy.views import (
     expand_dims,
     ravel,
 )
-from manyenv.compiler.library.primitives import allocate, cases, is_fixed, store, unrolled
+from manyenv.compiler.library.primitives import (
+    allocate,
+    cases,
+    get_field,
+    is_fixed,
+    item_classes,
+    store,
+    unrolled,
+)
 from manyenv.compiler.library.registry import models, specialized, static
 
 
@@ -129,9 +138,19 @@ def _copy_parts(parts: Any, prepare: Any, axis: int, shape: Shape, dtype: Any, r
 def concatenate(
     arrays: Any, axis: Any = 0, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
+    if dtype is None and _holds_text(arrays):
+        return text_arrays.join(arrays, axis, False)
     if axis is None:
         return _join(arrays, _flat, 0, dtype, casting)
     return _join(arrays, as_array, axis, dtype, casting)
+
+
+@specialized
+def _holds_text(arrays: Any) -> bool:
+    if isinstance(arrays, (list, tuple)):
+        items = arrays if is_fixed(arrays) else get_field(arrays, "_items_")
+        return text_arrays.TextArray in item_classes(items)
+    return isinstance(arrays, text_arrays.TextArray) and arrays.ndim > 1
 
 
 @specialized
@@ -174,6 +193,8 @@ def stack(
     _require_sequence(arrays)
     if len(arrays) == 0:
         raise ValueError("need at least one array to stack")
+    if out is None and dtype is None and _holds_text(arrays):
+        return text_arrays.join(arrays, axis, True)
     if is_fixed(arrays):
         arrays = each(as_array, arrays)
     for first in cases(as_array(arrays[0])):

@@ -12,7 +12,10 @@ from manyenv.compiler.library.registry import methods_of, outlined, specialized,
 
 @static
 def algorithm_of(cls: type) -> Algorithm:
-    return next(ALGORITHMS[base] for base in cls.__mro__ if base in ALGORITHMS)
+    for base in cls.__mro__:
+        if base in ALGORITHMS:
+            return ALGORITHMS[base]
+    raise NotImplementedError(f"{cls.__name__} has no model, but PCG64, SFC64 and MT19937 do")
 
 
 @outlined

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.primitives import call_out, dynamic, load, store
-from manyenv.compiler.library.random.bit_generators import BitGenerator
+from manyenv.compiler.library.random.bit_generators import BitGenerator, algorithm_of
 from manyenv.compiler.library.registry import specialized, static
 
 _IN_PYTHON: dict[tuple[Any, ...], Callable[..., Any]] = {}
@@ -32,6 +32,7 @@ def _in_python(function: Callable[..., Any], cls: Any, bits_class: Any) -> Calla
 @specialized
 def call_back(function: Callable[..., Any], rng: Any, args: Any, kwargs: Any) -> Any:
     """`function(rng, *args, **kwargs)`, for a function that changes nothing but the generator."""
+    algorithm_of(type(rng._bits_))
     state, is_legacy = rng._bits_._state_, isinstance(rng, np.random.RandomState)
     spare = (rng._has_gauss_, rng._gauss_) if is_legacy else (0, 0.0)
     draw = _in_python(function, type(rng), type(rng._bits_))

@@ -23,7 +23,7 @@ _BINOMIAL_WORDS = 32  # Room for `binomial_t`, a cache that may start empty.
 
 
 def _address(name: str) -> int:
-    library = ctypes.CDLL(np.random._generator.__file__)
+    library = ctypes.CDLL(np.random._generator.__file__)  # noqa: SLF001
     return ctypes.cast(library[f"random_{name}"], ctypes.c_void_p).value or 0
 
 

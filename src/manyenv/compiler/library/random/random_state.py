@@ -14,7 +14,7 @@ from manyenv.compiler.library.random.mersenne_twister import KEY_WORDS, POSITION
 from manyenv.compiler.library.random.seed_sequence import system_entropy, words_of
 from manyenv.compiler.library.registry import methods_of, models, specialized
 
-GLOBAL = np.random.mtrand._rand
+GLOBAL = np.random.mtrand._rand  # noqa: SLF001
 
 
 def _word(seed: Any) -> Any:
@@ -123,7 +123,7 @@ class RandomState(Distributions):
     def to_fields(obj: Any) -> dict[str, Any]:
         state = obj.get_state(legacy=False)
         return {
-            "_bits_": obj._bit_generator,
+            "_bits_": obj._bit_generator,  # noqa: SLF001
             "_has_gauss_": state["has_gauss"],
             "_gauss_": state["gauss"],
         }

@@ -276,7 +276,7 @@ def choice(rng: Any, a: Any, size: Any, replace: Any, p: Any, axis: int, shuffle
     if size is not None:
         if picks.ndim == 0 and not is_count:
             raise NotImplementedError("the size is an empty tuple")
-        return picks if is_count else np.take(a, picks, axis)
+        return picks if is_count else a[picks] if axis == 0 else np.take(a, picks, axis)
     pick = cast(load(picks), int)
     if is_count:
         return pick

@@ -59,7 +59,8 @@ def _uses_global_generator(distribution: Any) -> bool:
 @static
 def _parse(distribution: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The shape parameters, the location, the scale (None if it is discrete) and the size."""
-    bound = inspect.signature(distribution._parse_args_rvs).bind(*args, **kwargs)
+    parser = distribution._parse_args_rvs  # noqa: SLF001
+    bound = inspect.signature(parser).bind(*args, **kwargs)
     bound.apply_defaults()
     given = dict(bound.arguments)
     loc, scale, size = given.pop("loc"), given.pop("scale", None), given.pop("size")
