@@ -25,7 +25,7 @@ from manyenv.compiler.analysis.types import (
     ScalarType,
     Type,
 )
-from manyenv.compiler.analysis.values import UNSET, is_number, is_numeric_array
+from manyenv.compiler.analysis.values import UNSET, Record, is_number, is_numeric_array
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.control import divert, split_all
 from manyenv.compiler.evaluate.faults import end_with_fault, fail_as, transient_kept
@@ -110,6 +110,8 @@ def _current(ev: Evaluator, value: Any) -> Any:
     """A constant object that changes is passed from the row's memory."""
     if type(value) is tuple:
         return tuple(_current(ev, item) for item in value)
+    if type(value) is Record and value.cls in (list, dict):
+        return Record(value.cls, _current(ev, value.items), value.names, value.sites)
     mutable = is_numeric_array(value) or (heap_model(type(value)) and has_fields(type(value)))
     return in_memory(ev, value) if mutable and not is_constant(ev, value) else value
 

@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.numpy.conversion import as_array, takes_array
+from manyenv.compiler.library.numpy.dtypes import as_dtype, as_python, convert
+from manyenv.compiler.library.numpy.elementwise import elementwise
+from manyenv.compiler.library.numpy.layout import is_in_c_order
 from manyenv.compiler.library.numpy.shapes import (
     along,
     as_axis,
@@ -14,8 +17,16 @@ from manyenv.compiler.library.numpy.shapes import (
     other_axes,
     picked,
 )
-from manyenv.compiler.library.primitives import allocate, cases, indices, store, unrolled
-from manyenv.compiler.library.registry import models
+from manyenv.compiler.library.primitives import (
+    allocate,
+    cases,
+    indices,
+    load,
+    record,
+    store,
+    unrolled,
+)
+from manyenv.compiler.library.registry import methods_of, models, specialized
 
 
 @models(np.apply_along_axis)
@@ -58,3 +69,55 @@ def grid_indices(dimensions: Any, dtype: Any = int) -> Any:
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float) -> Any:
     grid = grid_indices(shape, dtype)
     return function(*each(lambda axis: grid[axis], range(len(grid))))
+
+
+@specialized
+def _call_for_each(function: Any, dtype: Any, *arrays: Any) -> Any:
+    firsts: tuple[Any, ...] = ()
+    for a in arrays:
+        if not is_in_c_order(a):
+            raise NotImplementedError("an array that is not in C order")
+        if dtype is None:
+            if a.size == 0:
+                raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+            firsts += (load(a, *(0,) * a.ndim),)
+    # NumPy makes one more call, to learn the dtype.
+    for found in cases(_dtype_of_result(function(*firsts)) if dtype is None else as_dtype(dtype)):
+
+        def kernel(*items: Any) -> Any:
+            return convert(function(*each(as_python, items)), found)  # noqa: B023
+
+        return as_array(elementwise(kernel, (*each(lambda a: a.dtype, arrays), found), arrays))
+
+
+@specialized
+def _dtype_of_result(result: Any) -> Any:
+    if not isinstance(result, (int, float, np.number, np.bool_)):
+        raise NotImplementedError("a function that does not give one number")
+    return as_array(result).dtype
+
+
+class _Vectorized:
+    """One that is made while the env steps."""
+
+    pyfunc: Any
+    otypes: Any
+
+    def __call__(self, first: Any, *rest: Any) -> Any:
+        if self.otypes is not None and len(self.otypes) != 1:
+            raise NotImplementedError("a function with several results")
+        dtype = None if self.otypes is None else self.otypes[0]
+        return _call_for_each(self.pyfunc, dtype, *each(as_array, (first, *rest)))
+
+
+@models(np.vectorize)
+def vectorize(pyfunc: Any, otypes: Any = None) -> Any:
+    return record(_Vectorized, pyfunc=pyfunc, otypes=otypes)
+
+
+@methods_of(np.vectorize)
+class Vectorize:
+    def __call__(self: Any, *args: Any) -> Any:
+        if self.cache or self.excluded or self.signature is not None:
+            raise NotImplementedError("`cache`, `excluded` or `signature`")
+        return vectorize(self.pyfunc, self.otypes)(*args)

@@ -181,6 +181,10 @@ class Array(Shared):
     def flat(self: Any) -> Any:
         return record(_Flat, _array=as_array(self))
 
+    @flat.setter
+    def flat(self: Any, values: Any) -> None:
+        searching.put(self, np.arange(self.size), values)
+
     @property
     def flags(self: Any) -> Any:
         return record(_Flags, _array=self)

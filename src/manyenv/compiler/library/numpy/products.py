@@ -15,7 +15,7 @@ from manyenv.compiler.library.numpy.shapes import (
     require_constant,
     stretched,
 )
-from manyenv.compiler.library.numpy.views import ravel
+from manyenv.compiler.library.numpy.views import atleast_1d, ravel
 from manyenv.compiler.library.primitives import (
     address_of,
     allocate,
@@ -255,3 +255,25 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     if ord == -np.inf:
         return abs(x).min(at, keepdims=keepdims)
     raise NotImplementedError("this `ord`")
+
+
+@models(np.convolve)
+def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    return _convolve(atleast_1d(a), atleast_1d(v), mode)
+
+
+@specialized
+def _convolve(a: Any, v: Any, mode: Any) -> Any:
+    require_constant(mode, "mode")
+    dtype = promoted(a.dtype, v.dtype)
+    if a.ndim != 1 or v.ndim != 1 or dtype.kind == "f" or mode not in ("full", "same", "valid"):
+        raise NotImplementedError("anything but two vectors of ints")
+    if len(a) == 0 or len(v) == 0:
+        raise ValueError("v cannot be empty")
+    full = allocate((len(a) + len(v) - 1,), dtype, True)
+    for i, j in indices((len(a), len(v))):
+        store(full, load(full, i + j) + cast(load(a, i), dtype) * cast(load(v, j), dtype), i + j)
+    margin = min(len(a), len(v)) - 1
+    if mode == "same":
+        return full[margin // 2 : margin // 2 + len(full) - margin]
+    return full if mode == "full" else full[margin : len(full) - margin]

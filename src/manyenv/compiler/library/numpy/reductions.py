@@ -52,8 +52,10 @@ def reduce(
     keepdims: Any = False,
     initial: Any = None,
 ) -> Any:
+    if out is not None:
+        return _into(out, reduce(ufunc, a, axis, dtype, None, keepdims, initial))
     require_constant(keepdims, "keepdims")
-    dtype, kernel, start, axes, kept = _plan(ufunc, a.dtype, a.ndim, axis, dtype, out)
+    dtype, kernel, start, axes, kept = _plan(ufunc, a.dtype, a.ndim, axis, dtype)
     if initial is not None:
         start = convert(initial, dtype)
     part = along(a, axes) if kept else a
@@ -79,9 +81,17 @@ def reduce(
     return result
 
 
+def _into(out: Any, result: Any) -> Any:
+    require_constant((out.shape, result.shape), "the shape of `out`")
+    if out.dtype != result.dtype or out.shape != result.shape or out.ndim > 1:
+        raise NotImplementedError("an `out` that is not a vector of the result's dtype and length")
+    out[...] = result
+    return out
+
+
 @static
-def _plan(ufunc: Any, source: Any, ndim: int, axis: Any, dtype: Any, out: Any) -> Any:
-    dtype, kernel = _kernel(ufunc, source, dtype, out)
+def _plan(ufunc: Any, source: Any, ndim: int, axis: Any, dtype: Any) -> Any:
+    dtype, kernel = _kernel(ufunc, source, dtype)
     if ufunc.identity is None and ufunc not in _EXTREMES:
         raise NotImplementedError(f"{ufunc.__name__} has no identity")
     start = None if ufunc.identity is None else ufunc.reduce(np.zeros(0, source), dtype=dtype)
@@ -90,9 +100,7 @@ def _plan(ufunc: Any, source: Any, ndim: int, axis: Any, dtype: Any, out: Any) -
 
 
 @static
-def _kernel(ufunc: Any, source: Any, dtype: Any, out: Any) -> Any:
-    if out is not None:
-        raise NotImplementedError("`out` in a reduction")
+def _kernel(ufunc: Any, source: Any, dtype: Any) -> Any:
     dtype = as_dtype(ufunc.reduce(np.ones(1, source), dtype=as_dtype(dtype)).dtype)
     if (kernel := kernel_of(ufunc, dtype)) is None:
         raise NotImplementedError(f"a reduction with {ufunc.__name__}")
@@ -202,7 +210,9 @@ argmin = models(np.argmin)(_arg_extreme("argmin", lambda x, best: x < best))
 
 
 def accumulate(ufunc: Any, a: Any, axis: Any, dtype: Any, out: Any) -> Any:
-    dtype, kernel = _kernel(ufunc, a.dtype, dtype, out)
+    if out is not None:
+        return _into(out, accumulate(ufunc, a, axis, dtype, None))
+    dtype, kernel = _kernel(ufunc, a.dtype, dtype)
     if axis is None or a.ndim == 0:
         a = ravel(a)
     at = as_axis(0 if axis is None else axis, a.ndim)

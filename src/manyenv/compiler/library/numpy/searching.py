@@ -25,7 +25,7 @@ from manyenv.compiler.library.numpy.shapes import (
     replaced,
     require_constant,
 )
-from manyenv.compiler.library.numpy.views import atleast_1d, ravel
+from manyenv.compiler.library.numpy.views import atleast_1d, ravel, read_only
 from manyenv.compiler.library.primitives import (
     allocate,
     cases,
@@ -278,6 +278,33 @@ def putmask(a: Any, mask: Any, values: Any) -> None:
             store(a, load(source, i % len(source)), *unravel(i, a.shape))
 
 
+@models(np.place)
+@specialized
+def place(arr: Any, mask: Any, vals: Any) -> None:
+    if type(vals) is np.ndarray:
+        check_cast(vals.dtype, arr.dtype, "safe", vals.ndim)
+    if np.size(mask) != arr.size:
+        raise ValueError("place: mask and data must be the same size")
+    places = flatnonzero(mask)
+    if len(places) > 0 and np.size(vals) == 0:
+        raise ValueError("Cannot insert from an empty array!")
+    put(arr, places, vals)
+
+
+@models(np.ix_)
+def ix_(*args: Any) -> Any:
+    return each(lambda k: _along_axis(args[k], k, len(args)), range(len(args)))
+
+
+def _along_axis(given: Any, axis: int, ndim: int) -> Any:
+    for a in cases(as_array(given)):
+        if a.ndim != 1:
+            raise ValueError("Cross index must be 1 dimensional")
+        if a.dtype.kind == "b" or (type(given) is not np.ndarray and len(a) == 0):
+            a = flatnonzero(a)
+        return a[replaced((None,) * ndim, axis, slice(None))]
+
+
 @models(np.unravel_index)
 @takes_array
 def unravel_index(indices: Any, shape: Any) -> Any:
@@ -345,6 +372,24 @@ def _each_index(shape: Shape) -> Iterator[Shape]:
 def ndenumerate(arr: Any) -> Iterator[Any]:
     for index in indices(arr.shape):
         yield index, load(arr, *index)
+
+
+@models(np.nditer)
+@specialized
+def nditer(op: Any) -> Iterator[Any]:
+    if type(op) is not np.ndarray or not is_in_c_order(op):
+        raise NotImplementedError("anything but one array in C order")
+    if op.size == 0:
+        raise ValueError("Iteration of zero-sized operands is not enabled")
+    for axis in unrolled(range(op.ndim)):
+        if op.strides[axis] < 0:
+            op = np.flip(op, axis)
+    return _each_cell(read_only(op))
+
+
+def _each_cell(a: Any) -> Iterator[Any]:
+    for index in indices(a.shape):
+        yield a[(*index, ...)]
 
 
 @models(np.extract)

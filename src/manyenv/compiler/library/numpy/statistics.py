@@ -6,7 +6,7 @@ import numpy as np
 
 from manyenv.compiler.library.numpy.conversion import as_array, takes_array
 from manyenv.compiler.library.numpy.reductions import reduce, reduced_count
-from manyenv.compiler.library.numpy.shapes import as_axis
+from manyenv.compiler.library.numpy.shapes import as_axis, other_axes
 from manyenv.compiler.library.primitives import cases, cast, sample
 from manyenv.compiler.library.registry import models, static
 
@@ -91,8 +91,14 @@ def _weighted_dtype(a: Any, weights: Any) -> Any:
 @models(np.median)
 @takes_array
 def median(a: Any, axis: Any = None) -> Any:
-    if axis is not None and (a.ndim != 1 or as_axis(axis, 1) != 0):
-        raise NotImplementedError("`axis` with several axes")
+    if axis is not None and other_axes((as_axis(axis, a.ndim),), a.ndim):
+        if a.ndim > 2:
+            raise NotImplementedError("`axis` with more than two axes")
+        return np.apply_along_axis(_median, axis, a)
+    return _median(a)
+
+
+def _median(a: Any) -> Any:
     ordered = np.sort(a, axis=None)
     size = len(ordered)
     if a.dtype.kind == "f" and size > 0 and ordered[-1] != ordered[-1]:

@@ -34,7 +34,7 @@ from manyenv.compiler.library.numpy.shapes import (
     section,
     stretched,
 )
-from manyenv.compiler.library.primitives import allocate, cases, is_constant, select, view
+from manyenv.compiler.library.primitives import allocate, cases, is_constant, select, unrolled, view
 from manyenv.compiler.library.registry import models, outlined, specialized, static
 
 
@@ -287,6 +287,22 @@ def broadcast_to(array: Any, shape: Any) -> Any:
 
 def read_only(a: Any) -> Any:
     return view(a, a.shape, a.strides, read_only=True)
+
+
+@models(np.lib.stride_tricks.sliding_window_view)
+@takes_array
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
+    window, shape = as_integers(window_shape), x.shape
+    axes = as_axes(frozen(axis), x.ndim)
+    if len(window) != len(axes):
+        raise NotImplementedError("a window that does not fit the axes")
+    for k in unrolled(range(len(axes))):
+        if window[k] < 0:
+            raise ValueError("`window_shape` cannot contain negative values")
+        if window[k] > shape[axes[k]]:
+            raise ValueError("window shape cannot be larger than input array shape")
+        shape = replaced(shape, axes[k], shape[axes[k]] - window[k] + 1)
+    return read_only(view(x, shape + window, x.strides + along(x, axes).strides))
 
 
 @models(np.diagonal)
