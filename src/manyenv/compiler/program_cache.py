@@ -108,7 +108,10 @@ class _ProgramCache:
         if data and data[-1] >= len(fingerprint.objects):
             raise Uncacheable
         for obj in map(fingerprint.objects.__getitem__, data):
-            fingerprint.add("varies" if self._counterparts.varies(obj) else contents_of(obj).data)
+            state = "varies" if self._counterparts.varies(obj) else contents_of(obj).data
+            if state is None and type(obj) is not np.ndarray and not callable(obj):
+                raise Uncacheable  # It cannot be pickled, so a change in it would go unseen.
+            fingerprint.add(state)
         if id(hash) in fingerprint.numbers:
             # The program may hold hashes, some of which are this process's own.
             fingerprint.add((hash("manyenv"), hash(None)))

@@ -5,6 +5,7 @@ import enum
 import functools
 import hashlib
 import marshal
+import random
 import sys
 import types
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ _IGNORED = frozenset(
     "__doc__ __dict__ __weakref__ __slotnames__ __annotations__ __orig_bases__ __parameters__ "  # noqa: SIM905
     "__abstractmethods__ _abc_impl".split()
 )
+# Rows have stand-ins for them, so their state does not count.
+_GLOBAL_GENERATORS = [vars(random)["_inst"], vars(np.random.mtrand)["_rand"]]
 _DESCRIPTORS = {
     property: ("fget", "fset", "fdel"),
     staticmethod: ("__func__",),
@@ -86,6 +89,8 @@ class Fingerprint:
             return _class_parts(obj)
         if isinstance(obj, types.ModuleType):
             return obj.__name__, _release(obj.__name__)
+        if any(obj is generator for generator in _GLOBAL_GENERATORS):
+            return (cls.__name__,)
         if cls is types.CodeType:
             return (marshal.dumps(obj, 2),)
         if cls is types.FunctionType:
