@@ -32,6 +32,7 @@ from manyenv.compiler.evaluate.state import Evaluator, Handler
 from manyenv.compiler.evaluate.tables import for_each_option
 from manyenv.compiler.evaluate.words import narrowed
 from manyenv.compiler.library.registry import heap_model
+from manyenv.compiler.program import Message
 
 _GEOMETRY: dict[str, Callable[[Evaluator, Any], Any]] = {
     "shape": lambda ev, array: array.shape,
@@ -64,8 +65,14 @@ def get_attribute(ev: Evaluator, obj: Any, name: str, absent: _Absent = None) ->
             return _of_super(ev, obj.items[0], obj.items[1], name)
         if obj.names and obj.cls is not dict and name in obj.names:
             return obj.items[obj.names.index(name)]
-        if name == "args" and issubclass(obj.cls, BaseException):
-            return obj.items
+        if issubclass(obj.cls, BaseException):
+            if is_readable(class_attribute(ev, obj.cls, "__init__")):
+                raise Unsupported(
+                    f"compiled code cannot read `{name}` of an exception that has an `__init__`",
+                    "keep the value on the env before raising",
+                )
+            if name == "args":
+                return tuple([ev.call(str, x) if type(x) is Message else x for x in obj.items])
     if isinstance(obj, type):
         return _of_class(ev, obj, name, absent)
     cls = python_class(obj)

@@ -31,7 +31,7 @@ from manyenv.compiler.evaluate.control import divert, split_all
 from manyenv.compiler.evaluate.faults import end_with_fault, fail_as, transient_kept
 from manyenv.compiler.evaluate.folding import is_constant
 from manyenv.compiler.evaluate.purity import is_pure
-from manyenv.compiler.evaluate.state import Args, Evaluator, Keywords
+from manyenv.compiler.evaluate.state import Args, Evaluator, Handler, Keywords
 from manyenv.compiler.evaluate.words import holds_transient, in_memory, load_slot, store_slot
 from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import I64, PTR
@@ -98,8 +98,8 @@ def _emit(ev: Evaluator, function: Any, args: Args, keywords: Keywords, result: 
 
 
 def _refuse_if_caught(ev: Evaluator, function: Any) -> None:
-    classes = (getattr(region, "classes", None) for region in ev.regions)
-    if any(cls not in (None, AttributeError, StopIteration, BaseException) for cls in classes):
+    clauses = (region for region in ev.regions if isinstance(region, Handler) and region.clause)
+    if any(handler.classes not in (AttributeError, StopIteration) for handler in clauses):
         raise Unsupported(
             f"{name_of(function)} runs in Python, and `except` cannot catch what it raises there",
             "move the call out of the `try`",

@@ -34,7 +34,7 @@ def construct(ev: Evaluator, cls: type, args: Args, keywords: Keywords) -> Any:
     if issubclass(cls, enum.Enum):
         return _member(ev, cls, *args, **keywords)
     if issubclass(cls, BaseException):
-        return Record(cls, tuple(args))
+        return Record(cls, _by_position(ev, cls, args, keywords))
     if is_readable(call := class_attribute(ev, type(cls), "__call__")):
         return ev.apply(call, (cls, *args), keywords)
     new = class_attribute(ev, cls, "__new__")
@@ -55,6 +55,17 @@ def construct(ev: Evaluator, cls: type, args: Args, keywords: Keywords) -> Any:
         return made
 
     return split(ev, obj, initialize)
+
+
+def _by_position(ev: Evaluator, cls: Any, args: Args, keywords: Keywords) -> tuple[Any, ...]:
+    """An exception is kept as the arguments that make it."""
+    if not keywords or not is_readable(cls.__init__):
+        return tuple(args)
+    given = inspect.signature(cls.__init__).bind_partial(None, *args, **keywords)
+    given.apply_defaults()
+    if given.kwargs:
+        raise Unsupported("an exception's arguments must go by position in compiled code")
+    return given.args[1:]
 
 
 def blank(ev: Evaluator, cls: type) -> Any:

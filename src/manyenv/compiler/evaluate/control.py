@@ -21,18 +21,23 @@ _MOST_WIDENINGS = 40
 def leave(ev: Evaluator, label: Label, value: Any = None) -> None:
     """End this path at a label."""
     if len(ev.regions) > label.regions:
-        place = ev.place()
-        while len(ev.regions) > label.regions:
-            ev.regions, region = ev.regions[:-1], ev.regions[-1]
-            if isinstance(region, Cleanup) and region.skipped_for is not label:
-                region.run()
-        ev.return_to(place)
+        unwind(ev, label.regions, label)
     variables = ev.variables
     for frame in ev.frames[label.frames :]:
         forget(ev, frame)
     for key in label.dead:
         variables.pop(key, None)
     ev.exits.append(Exit(label, ev.ir.block, variables, ev.assigned, value))
+
+
+def unwind(ev: Evaluator, regions: int, label: Label | None = None) -> None:
+    """Run the cleanups of all but the outermost `regions`."""
+    place = ev.place()
+    while len(ev.regions) > regions:
+        ev.regions, region = ev.regions[:-1], ev.regions[-1]
+        if isinstance(region, Cleanup) and (label is None or region.skipped_for is not label):
+            region.run()
+    ev.return_to(place)
 
 
 def forget(ev: Evaluator, frame: Frame) -> None:

@@ -18,7 +18,11 @@ from manyenv.compiler.program import Message
 
 
 def _argument(ev: Evaluator, node: ast.expr) -> Any:
-    return text_of(ev, node, lazily=True) if type(node) is ast.JoinedStr else ev.evaluate(node)
+    """A handler that names the exception may read its message, after what it tells of changed."""
+    clauses = [region.clause for region in ev.regions if isinstance(region, Handler)]
+    may_be_read = not ev.frame.is_library and any(clause and clause.name for clause in clauses)
+    lazily = type(node) is ast.JoinedStr and not may_be_read
+    return text_of(ev, node, lazily=True) if lazily else ev.evaluate(node)  # type: ignore[arg-type]
 
 
 def raise_statement(ev: Evaluator, node: ast.Raise) -> NoReturn:
@@ -97,7 +101,8 @@ def try_statement(ev: Evaluator, node: ast.Try, dead: list[tuple[int, str]]) -> 
     def guarded() -> None:
         finished = ev.label()
         kinds = [BaseException if h.type is None else ev.evaluate(h.type) for h in node.handlers]
-        handlers = [Handler(kind, ev.label()) for kind in kinds]
+        pairs = zip(kinds, node.handlers, strict=True)
+        handlers = [Handler(kind, ev.label(), clause) for kind, clause in pairs]
         passed = ev.label()
         attempt(ev, _within(ev, handlers[::-1], lambda: ev.execute(node.body)), passed)
         resume(ev, passed, lambda: ev.execute(node.orelse), finished)

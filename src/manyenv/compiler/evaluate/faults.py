@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from manyenv.compiler.analysis.values import Opaque, Record, class_of
 from manyenv.compiler.errors import Unsupported
-from manyenv.compiler.evaluate.control import divert, jump
+from manyenv.compiler.evaluate.control import divert, jump, unwind
 from manyenv.compiler.evaluate.state import Dead, Evaluator, Handler
 from manyenv.compiler.evaluate.words import holds_transient, store_slot
 from manyenv.compiler.ir.builder import Builder, word
@@ -54,6 +54,7 @@ def throw(ev: Evaluator, exception: Record) -> NoReturn:
         jump(ev, handler.label, exception)
     if ev.routine.raises is not None:
         ev.routine.raises.add(exception.cls)
+    unwind(ev, 0)
     abort(ev, exception.cls, *exception.items)
 
 

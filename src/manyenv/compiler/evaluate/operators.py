@@ -75,7 +75,7 @@ def truth(ev: Evaluator, value: Any) -> Any:
         raise unusable(value, "test")
     if is_number(value) or kind is str or kind is range:
         return bool(value)
-    if (size := fixed_length(ev, value)) is not None:
+    if not hasattr(kind, "__bool__") and (size := fixed_length(ev, value)) is not None:
         return size > 0
     cls = python_class(value)
     methods = [m for m in ("__bool__", "__len__") if class_attribute(ev, cls, m) is not MISSING]

@@ -8,6 +8,7 @@ import collections
 import functools
 import inspect
 import random
+import re
 import types
 from typing import Any
 
@@ -46,8 +47,14 @@ _IMPURE_NAMES = _words(
     "rvs sample resample random bootstrap permutation_test monte_carlo_test differential_evolution "
     "dual_annealing basinhopping kmeans kmeans2 load loadtxt genfromtxt fromfile fromregex memmap "
     "save savez savez_compressed savetxt tofile dump seterr seterrcall set_printoptions setbufsize "
+    "rand randn random_array samples eigs eigsh svds "
     "errstate printoptions info to_csv to_pickle to_parquet to_json to_excel to_sql to_hdf plot "
     "hist now today utcnow set_option setcontext getcontext empty empty_like ndarray"
+)
+# Solvers and the like, whose methods change the object.
+_STATEFUL = re.compile(
+    r"scipy\.(integrate\._(ode|ivp)|optimize|_lib)\b.*:(?!OdeSolution)\w+\.\w+"
+    r"|scipy\..*:\w+\.(set|add_|eliminate_|sum_duplicates|sort_|prune)\w*"
 )
 # Of these names, NumPy's functions return a new array. Only the methods work in place.
 _PURE_AS_FUNCTIONS = _words("sort partition resize insert")
@@ -94,6 +101,8 @@ def _is_pure_function(function: Any) -> bool:
     if isinstance(function, types.MethodDescriptorType | types.WrapperDescriptorType):
         return is_pure_method(function.__objclass__, function.__name__)
     name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None)
+    if _STATEFUL.fullmatch(f"{module}:{getattr(function, '__qualname__', '')}"):
+        return False
     owner = getattr(function, "__self__", None)
     if owner is not None and not isinstance(owner, types.ModuleType):
         return is_pure_method(owner if isinstance(owner, type) else type(owner), name)

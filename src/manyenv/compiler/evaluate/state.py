@@ -103,6 +103,7 @@ class Exit(NamedTuple):
 class Handler(NamedTuple):
     classes: Any
     label: Label
+    clause: ast.ExceptHandler | None = None  # If it is written as one.
 
 
 class Cleanup(NamedTuple):

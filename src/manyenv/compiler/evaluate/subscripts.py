@@ -62,7 +62,7 @@ def get_item(ev: Evaluator, obj: Any, key: Any) -> Any:
     elif (known := precompute(ev, op.getitem, (obj, key), {}, modelled=True)) is not NOT_FOLDED:
         return known
     elif cls is np.ndarray and type(obj) is cls and _is_constant_view(ev, obj, key):
-        return fold(ev, op.getitem, (obj, key), {}, modelled=False)
+        return _of_objects(ev, obj, key)
     is_table = is_foreign(cls) and cls is not np.ndarray and not issubclass(cls, np.generic)
     if is_table and class_attribute(ev, cls, "__getitem__") is getattr(cls, "__getitem__", None):
         return call_out(ev, op.getitem, (obj, key), {})
@@ -74,6 +74,15 @@ def get_item(ev: Evaluator, obj: Any, key: Any) -> Any:
 def _is_constant_view(ev: Evaluator, array: np.ndarray, key: Any) -> bool:
     """An array of objects that never changes gives its items, whatever becomes of them."""
     return array.dtype.hasobject and is_constant(ev, key) and ev.heap.is_unchanged(array)
+
+
+def _of_objects(ev: Evaluator, array: np.ndarray, key: Any) -> Any:
+    """An item is the object itself, which folding would take for a new one and copy."""
+    try:
+        is_item = np.ndim(np.broadcast_to(0, array.shape)[as_python(key)]) == 0
+    except Exception as error:
+        fail_as(ev, error)
+    return array[as_python(key)] if is_item else fold(ev, op.getitem, (array, key), {}, False)
 
 
 def _of_sequence(ev: Evaluator, obj: Any, items: Any, key: Any) -> Any:
