@@ -107,6 +107,23 @@ def test_views():
     assert_each(operations, *[(dict(a), dict(b)) for a in mappings for b in mappings])
 
 
+class Roster:
+    def __init__(self, ages):
+        self.ages = ages
+        self.names = ages.keys()
+
+    def __deepcopy__(self, memo):
+        return Roster(self.ages.copy())
+
+
+def test_a_view_made_before_compiling():
+    def enrol(roster, name):
+        roster.ages[name] = 0
+        return list(roster.names)
+
+    assert_same(enrol, (Roster({"a": 1}), "b"), (Roster({"b": 1, "c": 2}), "a"))
+
+
 def test_a_long_series_of_insertions_and_removals():
     def replay(mapping, keys):
         for i, key in enumerate(keys):

@@ -104,6 +104,15 @@ def test_tuples_and_lists_that_never_change():
     assert_each(operations, (0, 0.5), (1, 2.0), (-2, -1.0), (4, 1e300))
 
 
+def test_a_tuple_may_grow_without_limit():
+    def extend(paths, count):
+        for i in range(count):
+            paths[0] += (i,)
+        return paths[0][-1:] == (2,)
+
+    assert_same(extend, ([()], 3), ([()], 70), calls=2)
+
+
 def test_a_list_may_change_while_it_is_iterated():
     def visit(items):
         seen = []

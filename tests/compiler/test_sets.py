@@ -83,6 +83,13 @@ def test_the_table_of_a_real_set_is_kept_with_its_history():
     assert_same(use, (Holder(30),), (Holder(200),), calls=3)
 
 
+def test_frozensets_that_differ_among_rows():
+    def use(items, i):
+        return i in items, list(items), items | {7}, {items: 1}[frozenset([5, i])]
+
+    assert_same(use, (frozenset({0, 5}), 0), (frozenset({13, 5}), 13), (frozenset(), 1))
+
+
 WALLS = frozenset({(0, 1), (2, 2), (5, 0)})
 NAMES = {"a", "b", "c"}
 

@@ -78,7 +78,7 @@ def get_attribute(ev: Evaluator, obj: Any, name: str, absent: _Absent = None) ->
     cls = python_class(obj)
     if _is_hidden(ev, cls, name) and class_attribute(ev, cls, name) is MISSING:
         holder = moved_to_heap(ev, obj) if is_container(obj) else obj
-        value = load_field(ev, holder, name, hidden=True)
+        value = split_options(ev, holder, lambda x: load_field(ev, x, name, hidden=True))
         return if_set(ev, value, absent or _missing(ev, obj, name))
     if is_readable(class_attribute(ev, cls, "__getattribute__")):
         return call_method(ev, obj, "__getattribute__", name)

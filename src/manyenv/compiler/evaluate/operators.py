@@ -57,6 +57,7 @@ _SYMBOLS |= {
 _SYMBOLS |= {op.and_: "&", op.or_: "|", op.xor: "^", op.neg: "-", op.pos: "+", op.invert: "~"}
 _SYMBOLS |= {op.lt: "<", op.le: "<=", op.gt: ">", op.ge: ">="}
 _LONGEST_FIXED = 64
+_MOST_LENGTHS = 4
 
 
 def _dunder(operator: Any, prefix: str = "") -> str:
@@ -166,11 +167,22 @@ def _fixed_sequences(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
         if (more := fixed_items(ev, b)) is None:
             return None
         joined = (*items, *more)
+        if isinstance(a, tuple) and _keeps_growing(ev, len(joined)):
+            return None
     else:
         return None
     if type(getattr(class_of(a), _dunder(operator))) is types.FunctionType:
         return None
     return joined if isinstance(a, tuple) else make_list(ev, joined)
+
+
+def _keeps_growing(ev: Evaluator, size: int) -> bool:
+    """Whether this `+` has made tuples of so many lengths that they are better off in the heap."""
+    if ev.frame.is_library:
+        return False
+    sizes = ev.facts.made.setdefault(("lengths", ev.frame.site, ev.node), set())
+    sizes.add(size)
+    return len(sizes) > _MOST_LENGTHS
 
 
 def _enums_as_ints(ev: Evaluator, operator: Any, a: Any, b: Any) -> tuple[Any, Any] | None:

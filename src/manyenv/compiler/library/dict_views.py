@@ -1,5 +1,7 @@
-"""The keys, values and items of a dict, as records with the one field `_dict_`."""
+"""The keys, values and items of a dict. They have the one field `_dict_`."""
 
+import collections
+import gc
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,15 +22,22 @@ class View:
 
     def __iter__(self) -> Iterator[Any]:
         for pair in walk(self._dict_):
-            yield pair if type(self) is ITEMS else pair[type(self) is VALUES]
+            yield pair if isinstance(self, ITEMS) else pair[isinstance(self, VALUES)]
 
     def __reversed__(self) -> Iterator[Any]:
         for pair in walk(self._dict_, True):
-            yield pair if type(self) is ITEMS else pair[type(self) is VALUES]
+            yield pair if isinstance(self, ITEMS) else pair[isinstance(self, VALUES)]
+
+    @staticmethod
+    def to_fields(obj: Any) -> dict[Any, Any]:
+        # `obj.mapping` would give a proxy.
+        return {"_dict_": gc.get_referents(obj)[0]}
 
     @staticmethod
     def from_fields(cls: Any, fields: dict[Any, Any], into: Any) -> Any:
-        return {KEYS: dict.keys, VALUES: dict.values, ITEMS: dict.items}[cls](fields["_dict_"])
+        mapping = fields["_dict_"]
+        base = collections.OrderedDict if isinstance(mapping, collections.OrderedDict) else dict
+        return getattr(base, cls.__name__.partition("_")[2])(mapping) if into is None else into
 
 
 @methods_of(VALUES)
@@ -68,7 +77,7 @@ def _updated(first: Any, method: str, second: Any) -> Any:
 @methods_of(KEYS, ITEMS)
 class SetLikeView(View):
     def __contains__(self, item: Any) -> Any:
-        if type(self) is KEYS:
+        if isinstance(self, KEYS):
             return fetch(self._dict_, item) is not None
         if not isinstance(item, tuple) or len(item) != 2:
             return False
@@ -116,7 +125,7 @@ class SetLikeView(View):
         return _updated(other, "difference_update", self)
 
     def __xor__(self, other: Any) -> Any:
-        if type(self) is ITEMS and type(other) is ITEMS:
+        if isinstance(self, ITEMS) and isinstance(other, ITEMS):
             raise NotImplementedError("`^` between the items of two dicts")
         return _updated(self, "symmetric_difference_update", other)
 

@@ -299,7 +299,7 @@ class OrderedDict(Dict):
         return _refill(collections.OrderedDict, cls, fields, into)
 
 
-@models(collections._count_elements)  # type: ignore[attr-defined]
+@models("_collections:_count_elements")
 def count_elements(counts: Any, items: Any, /) -> None:
     for item in items:
         counts[item] = counts.get(item, 0) + 1

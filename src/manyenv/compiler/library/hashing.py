@@ -87,6 +87,8 @@ def key_hash(key: Any) -> Any:
         return _fold(_hash_integer(key))
     if kind == "tuple":
         return _key_hash_of_tuple(key)
+    if isinstance(key, frozenset):
+        return _fold(sum(key_hash(item) for item in key))
     if type(key) is str:
         return _key_hash_of_codes(codes_of(key))
     return _fold(set_hash(key))
@@ -114,6 +116,10 @@ def real_key_hash(key: Any) -> int:
     if kind == "tuple":
         for item in key:
             mixed = (mixed * _MULTIPLIER + real_key_hash(item) + 1) & _LOW_BITS
+    elif isinstance(key, frozenset):
+        mixed = _fold(sum(map(real_key_hash, key)))
+    elif isinstance(key, bytes):
+        mixed = real_key_hash(key.decode("latin-1"))
     elif isinstance(key, enum.Enum) and not isinstance(key, (*NUMBERS, str, tuple)):
         mixed = real_key_hash(key._name_)
     elif isinstance(key, str):

@@ -46,7 +46,7 @@ class _Gate:
         self.is_closed = ctypes.c_int64(0)
 
     def close_if_dropping(self) -> None:
-        cache = self.logger._cache  # type: ignore[attr-defined]
+        cache = self.logger._cache  # type: ignore[attr-defined]  # noqa: SLF001
         if self not in cache:
             cache[self] = _Token(self.is_closed)
             self.is_closed.value = 1

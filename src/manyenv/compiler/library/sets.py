@@ -5,7 +5,7 @@ from typing import Any
 
 from manyenv.compiler.library import set_table as table
 from manyenv.compiler.library.hashing import set_hash
-from manyenv.compiler.library.primitives import constants, dynamic, is_choice, is_constant
+from manyenv.compiler.library.primitives import dynamic
 from manyenv.compiler.library.registry import methods_of, models, specialized, static
 
 _SETS = (set, frozenset)
@@ -138,9 +138,6 @@ class AnySet:
 
     def __contains__(self, key: Any) -> Any:
         key = _searchable(key)
-        if is_choice(self) and not is_constant(self):
-            for one in constants(self):
-                return key in one
         return table.find(self, key, set_hash(key)) >= 0
 
     def copy(self) -> Any:

@@ -15,7 +15,7 @@ def _fields_of(cls: type) -> Any:
 
 @static
 def _names_of(cls: Any, only_in_init: bool = False) -> tuple[str, ...]:
-    if only_in_init and any(f._field_type.name == "_FIELD_INITVAR" for f in _all_fields(cls)):
+    if only_in_init and any(isinstance(f.type, dataclasses.InitVar) for f in _all_fields(cls)):
         raise NotImplementedError("`replace` on a dataclass with an `InitVar`")
     return tuple(f.name for f in dataclasses.fields(cls) if f.init or not only_in_init)
 
