@@ -541,6 +541,13 @@ def atomic(ev: Evaluator, operation: str, address: Any, number: Any = 0) -> Scal
 
 
 @whole
+def prefetch(ev: Evaluator, address: Any) -> None:
+    # For writing, into the nearest cache, as data.
+    hints = (Imm("i32", hint) for hint in (1, 3, 1))
+    ev.ir.effect("call", _pointer(ev, address), *hints, detail="llvm.prefetch.p0")
+
+
+@whole
 def context_address(ev: Evaluator) -> Scalar:
     assert ev.routine.context is not None
     return Scalar(int, ev.ir.emit(I64, "ptrtoint", ev.routine.context))

@@ -306,6 +306,11 @@ def atomic(operation: str, address: int, number: int = 0) -> Any:
 
 
 @primitive
+def prefetch(address: int) -> None:
+    """Start to bring memory into the cache. Any address is harmless."""
+
+
+@primitive
 def context_address() -> Any:
     """The address of the running thread's context, which `runtime.abi` describes."""
 

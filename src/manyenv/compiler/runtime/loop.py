@@ -3,7 +3,7 @@
 Each job has a context and two arenas of its own, so any thread may run one at any time.
 """
 
-from manyenv.compiler.library.primitives import c_call, c_function
+from manyenv.compiler.library.primitives import c_call, c_function, prefetch
 from manyenv.compiler.runtime import abi, tables
 from manyenv.compiler.runtime.abi import WORD
 from manyenv.compiler.runtime.collector import collect, copy_row, free_rows, release
@@ -13,6 +13,7 @@ FIRST_ARENA = 1 << 14
 _LARGEST_ARENA = 1 << 20
 _CONTEXT_SIZE = -(-WORD * tables.FULL_CONTEXT_WORDS // 64) * 64
 _CHUNK_HEADER = 16
+_CACHE_LINE = 64
 
 
 def export(addresses: int) -> None:
@@ -39,12 +40,21 @@ def run(job: int) -> int:
         stop = get(job, tables.JOB_SPANS + 2 * span + 1)
         while number < stop:
             put(context, tables.ROW_NUMBER, number)
+            if number + 1 < stop:
+                _fetch_heap(first + (number + 1) * stride)
             if _run_row(context, entry, first + number * stride, number, argument, arena):
                 status = status or _fail(job, number)
             number += 1
         span += 1
     c_call("free", None, context)
     return status
+
+
+def _fetch_heap(row: int) -> None:
+    """Rows follow each other in memory, which the processor notices, but their heaps do not."""
+    prefetch(get(row, tables.ROW_HEAP))
+    prefetch(get(row, tables.ROW_HEAP) + _CACHE_LINE)
+    prefetch(get(row, tables.ROW_TOP))
 
 
 def _fail(job: int, number: int) -> int:

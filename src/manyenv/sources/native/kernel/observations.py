@@ -11,9 +11,11 @@ from manyenv.compiler.library.primitives import (
     cases,
     cast,
     indices,
+    is_constant,
     load,
     store,
     unrolled,
+    view,
     write,
 )
 from manyenv.compiler.library.registry import static
@@ -78,6 +80,14 @@ def _write_numbers(given: Any, shape: Any, dtype: Any, address: int, listed: boo
 
 
 def _write_array(array: Any, shape: Any, dtype: Any, address: int) -> Any:
+    if (
+        len(shape) > 1
+        and is_constant(array.strides)
+        and array.strides == _strides(shape, array.dtype)
+    ):
+        # One long loop becomes a copy of memory, where short inner ones would not.
+        shape = (math.prod(shape),)
+        array = view(array, shape, (array.itemsize,))
     target, fits = array_at(address, shape, dtype), True
     for index in indices(shape):
         number = load(array, *index)
@@ -97,6 +107,11 @@ def _never_changes(source: Any, target: np.dtype) -> bool:
 @static
 def _is_wide_int(cls: type) -> bool:
     return issubclass(cls, int | np.int64 | np.uint64) and cls is not bool
+
+
+@static
+def _strides(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, ...]:
+    return tuple(_stride(shape[axis:], dtype) for axis in range(len(shape)))
 
 
 @static
