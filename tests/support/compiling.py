@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from manyenv.compiler import CompiledRows
-from manyenv.compiler.analysis.objects import attributes_of
 from manyenv.compiler.errors import Refused
+from manyenv.compiler.library.objects import attributes_of
 
 
 class Case:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.analysis.types import Type
+from manyenv.compiler.compiled_runtime import runtime
 from manyenv.compiler.errors import Obstacle, Refused
 from manyenv.compiler.evaluate.passes import Entry
 from manyenv.compiler.library import load_models
@@ -21,7 +22,7 @@ from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.rows.encoding import StaticMemory
 from manyenv.compiler.rows.state import RowStates
 from manyenv.compiler.runtime import tables
-from manyenv.compiler.runtime.memory import Callback, RowMemory, runtime
+from manyenv.compiler.runtime.memory import Callback, RowMemory
 from manyenv.compiler.targets.cpu.machine import BUILD_LOCK
 
 __all__ = ["CompiledRows", "RowFault"]
@@ -168,7 +169,9 @@ class CompiledRows:
             shared += found
         callbacks = Callbacks(self._faults, self._heap_limit)
         count, limit = len(self._roots), self._heap_limit
-        memory = RowMemory(program.layout, count, static.words, limit, Callback(callbacks))
+        memory = RowMemory(
+            runtime(), program.layout, count, static.words, limit, Callback(callbacks)
+        )
         with _without_garbage_collection():
             callbacks.states = RowStates(self._roots, counterparts, static, assumptions, memory)
         if hasattr(self, "_states"):

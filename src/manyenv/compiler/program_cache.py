@@ -22,9 +22,9 @@ import numpy as np
 
 from manyenv.compiler.analysis.heap import Heap, HeapType
 from manyenv.compiler.analysis.layout import Layout
-from manyenv.compiler.analysis.objects import namespace_of
 from manyenv.compiler.analysis.values import UNSET, offset_in_root, root_of
 from manyenv.compiler.evaluate.passes import Entry, build_program
+from manyenv.compiler.library.objects import namespace_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.program import Program
 from manyenv.compiler.rows.contents import Kind, contents_of, is_view, kind_of

@@ -1,7 +1,6 @@
 """Functions that take a function, index tricks, and functions that have no model."""
 
 import numpy as np
-
 from support.compiling import assert_refused
 from support.numpy_cases import assert_each, floats, ints
 

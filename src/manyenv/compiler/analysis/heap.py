@@ -11,13 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyenv.compiler.analysis.objects import (
-    Counterparts,
-    attributes_of,
-    has_fields,
-    hidden_fields_of,
-    namespace_of,
-)
 from manyenv.compiler.analysis.types import (
     NOTHING,
     UNSET_TAG,
@@ -48,6 +41,13 @@ from manyenv.compiler.analysis.values import (
     root_of,
 )
 from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.library.objects import (
+    Counterparts,
+    attributes_of,
+    has_fields,
+    hidden_fields_of,
+    namespace_of,
+)
 from manyenv.compiler.library.primitives import Vector
 
 # The one field of a `Vector`.

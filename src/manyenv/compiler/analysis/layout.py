@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manyenv.compiler.abi import HEADER, WORD
 from manyenv.compiler.analysis.heap import ITEM, Heap, HeapType
 from manyenv.compiler.analysis.types import ArrayType, RecordType, RefType, Type
 from manyenv.compiler.library.primitives import Vector
-from manyenv.compiler.runtime.abi import HEADER, WORD
 
 
 class BlockLayout(NamedTuple):

@@ -11,21 +11,13 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.ir.nodes import F32, F64, I1, I64, Operand
+from manyenv.compiler.library.objects import UNSET as UNSET
+from manyenv.compiler.library.objects import Unset as Unset
 
 MACHINE_TYPES: dict[type, str] = {bool: I1, int: I64, float: F64, np.bool_: I1}
 MACHINE_TYPES |= {np.float32: F32, np.float64: F64}
 MACHINE_TYPES |= {np.dtype(code).type: f"i{8 * np.dtype(code).itemsize}" for code in "bhilqBHILQ"}
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
-
-
-class Unset:
-    """The class of what a field or a variable holds when it is not there."""
-
-    def __repr__(self) -> str:
-        return "<unset>"
-
-
-UNSET = Unset()
 
 
 class Value:

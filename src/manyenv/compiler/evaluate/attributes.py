@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.objects import has_fields, is_foreign, slots_of
 from manyenv.compiler.analysis.values import UNSET, Array, Choice, Opaque, Record, Ref, Union, Value
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.classes import (
@@ -31,6 +30,7 @@ from manyenv.compiler.evaluate.numbers import has_tag, unchecked
 from manyenv.compiler.evaluate.state import Evaluator, Handler
 from manyenv.compiler.evaluate.tables import for_each_option
 from manyenv.compiler.evaluate.words import narrowed
+from manyenv.compiler.library.objects import has_fields, is_foreign, slots_of
 from manyenv.compiler.library.registry import heap_model
 from manyenv.compiler.program import Message
 

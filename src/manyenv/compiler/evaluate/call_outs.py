@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler import abi
 from manyenv.compiler.analysis.heap import ITEM
-from manyenv.compiler.analysis.objects import has_fields, hidden_fields_of
 from manyenv.compiler.analysis.types import (
     NOTHING,
     ArrayType,
@@ -35,10 +35,10 @@ from manyenv.compiler.evaluate.state import Args, Evaluator, Handler, Keywords
 from manyenv.compiler.evaluate.words import holds_transient, in_memory, load_slot, store_slot
 from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import I64, PTR
+from manyenv.compiler.library.objects import has_fields, hidden_fields_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model
 from manyenv.compiler.program import CallOut
-from manyenv.compiler.runtime import abi
 
 _TRIALS = 6
 _REMEDY = "use functions that compile, or compute this in `__init__`"

@@ -5,7 +5,6 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from manyenv.compiler.analysis.objects import has_fields, is_foreign
 from manyenv.compiler.analysis.values import (
     Array,
     Choice,
@@ -55,6 +54,7 @@ from manyenv.compiler.evaluate.outlining import call_outlined, call_recursive, r
 from manyenv.compiler.evaluate.purity import GLOBAL_GENERATORS, is_pure
 from manyenv.compiler.evaluate.state import Args, Dead, Evaluator, Keywords
 from manyenv.compiler.evaluate.tables import precompute
+from manyenv.compiler.library.objects import has_fields, is_foreign
 from manyenv.compiler.library.registry import OUTLINED, SPECIALIZED, STATIC, model_of
 
 # The functions that the evaluator carries out itself, by id.

@@ -7,7 +7,6 @@ import operator as op
 import types
 from typing import Any
 
-from manyenv.compiler.analysis.objects import has_fields
 from manyenv.compiler.analysis.values import Record, Union, class_of
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.attributes import set_attribute, set_on_instance
@@ -19,6 +18,7 @@ from manyenv.compiler.evaluate.memory import new_object
 from manyenv.compiler.evaluate.state import Args, Evaluator, Keywords
 from manyenv.compiler.evaluate.subscripts import by_int_key, has_dense_int_keys
 from manyenv.compiler.evaluate.tables import precompute
+from manyenv.compiler.library.objects import has_fields
 
 _ORDERINGS = {f"__{f.__name__}__": f for f in (op.eq, op.lt, op.le, op.gt, op.ge)}
 

@@ -3,6 +3,7 @@
 import functools
 from typing import Any, NoReturn
 
+from manyenv.compiler import abi
 from manyenv.compiler.analysis.values import Opaque, Record, class_of
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.control import divert, jump, unwind
@@ -11,7 +12,6 @@ from manyenv.compiler.evaluate.words import holds_transient, store_slot
 from manyenv.compiler.ir.builder import Builder, word
 from manyenv.compiler.ir.nodes import I64, PTR, Function, Operand
 from manyenv.compiler.program import Fault, Message
-from manyenv.compiler.runtime import abi
 
 _REPORT = "manyenv_report_fault"
 

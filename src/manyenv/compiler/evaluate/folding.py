@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.objects import has_fields, is_foreign
 from manyenv.compiler.analysis.values import (
     Array,
     Record,
@@ -24,6 +23,7 @@ from manyenv.compiler.evaluate.purity import is_pure
 from manyenv.compiler.evaluate.state import Args, Evaluator, Keywords
 from manyenv.compiler.evaluate.words import address
 from manyenv.compiler.ir.builder import word
+from manyenv.compiler.library.objects import has_fields, is_foreign
 
 NOT_FOLDED: Any = object()
 _PLAIN = (int, float, complex, str, bytes, range, enum.Enum, np.number, np.bool_, np.dtype)

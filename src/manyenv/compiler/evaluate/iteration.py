@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.objects import is_foreign
 from manyenv.compiler.analysis.values import Opaque, Record, Scalar, Union, class_of, is_number
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate import numbers
@@ -39,6 +38,7 @@ from manyenv.compiler.evaluate.subscripts import get_item
 from manyenv.compiler.evaluate.tables import fits_table, table
 from manyenv.compiler.evaluate.words import operand
 from manyenv.compiler.ir.builder import word
+from manyenv.compiler.library.objects import is_foreign
 
 Body = Callable[[Any], None]
 # How many copies of a body unrolling may make: to give a list a fixed length, for speed alone,

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler import abi
 from manyenv.compiler.analysis.heap import ITEM, HeapType
 from manyenv.compiler.analysis.layout import Layout, pointed_to
-from manyenv.compiler.analysis.objects import attributes_of
 from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.analysis.values import UNSET, Array, Ref, Scalar, Union
 from manyenv.compiler.errors import Unsupported
@@ -23,8 +23,8 @@ from manyenv.compiler.evaluate.words import (
 )
 from manyenv.compiler.ir.builder import NULL, Builder, word
 from manyenv.compiler.ir.nodes import I64, PTR, Function, Imm, Operand
+from manyenv.compiler.library.objects import attributes_of
 from manyenv.compiler.library.primitives import Vector
-from manyenv.compiler.runtime import abi
 
 _TAKE = {abi.HEAP_TOP: "manyenv_take_heap", abi.SCRATCH_TOP: "manyenv_take_scratch"}
 _LARGEST_ON_STACK = 2048

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.objects import has_fields, is_foreign
 from manyenv.compiler.analysis.values import (
     Array,
     Choice,
@@ -45,6 +44,7 @@ from manyenv.compiler.evaluate.state import Evaluator
 from manyenv.compiler.evaluate.tables import precompute, tabulate
 from manyenv.compiler.evaluate.words import in_memory
 from manyenv.compiler.ir.builder import word
+from manyenv.compiler.library.objects import has_fields, is_foreign
 
 _SYMBOLS: dict[Any, str] = {op.add: "+", op.sub: "-", op.mul: "*", op.truediv: "/", op.mod: "%"}
 _SYMBOLS |= {

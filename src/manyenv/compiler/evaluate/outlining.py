@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from manyenv.compiler import abi
 from manyenv.compiler.analysis.types import NOTHING, ArrayType, ConstantType, RecordType, Type
 from manyenv.compiler.analysis.values import MACHINE_TYPES, UNSET, Scalar, Value, is_number
 from manyenv.compiler.errors import Unsupported
@@ -24,7 +25,6 @@ from manyenv.compiler.evaluate.words import (
 )
 from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import I64, PTR, Block, Function
-from manyenv.compiler.runtime import abi
 
 _DEEPEST_RECURSION = 1000
 _DEEPEST_INLINING = 24

@@ -14,7 +14,6 @@ import numpy as np
 
 from manyenv.compiler.analysis.heap import Heap
 from manyenv.compiler.analysis.layout import Layout
-from manyenv.compiler.analysis.objects import Counterparts
 from manyenv.compiler.analysis.values import Scalar
 from manyenv.compiler.errors import Obstacle, Refused
 from manyenv.compiler.evaluate import (
@@ -22,18 +21,19 @@ from manyenv.compiler.evaluate import (
     calls,
     expressions,
     operators,
-    primitives,  # noqa: F401  (It registers intrinsics, as does the next.)
-    reflection,  # noqa: F401
+    reflection,  # noqa: F401  (It registers intrinsics, as the primitives do.)
     statements,
 )
 from manyenv.compiler.evaluate.faults import fault_reporter
 from manyenv.compiler.evaluate.functions import LARGEST_PROGRAM, TooLarge, closure_of, enter
 from manyenv.compiler.evaluate.memory import allocators, place_in_memory
 from manyenv.compiler.evaluate.outlining import emit_function
+from manyenv.compiler.evaluate.primitives import constants, machine, objects  # noqa: F401
 from manyenv.compiler.evaluate.state import Evaluator, Facts
 from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import I64, PTR, Function
 from manyenv.compiler.library import load_models
+from manyenv.compiler.library.objects import Counterparts
 from manyenv.compiler.program import Program
 
 _MOST_PASSES = 80

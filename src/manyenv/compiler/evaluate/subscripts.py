@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.objects import is_foreign
 from manyenv.compiler.analysis.values import UNSET, Choice, Opaque, Scalar, Union, class_of
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate import numbers
@@ -35,6 +34,7 @@ from manyenv.compiler.evaluate.tables import (
     tabulate,
 )
 from manyenv.compiler.ir.builder import word
+from manyenv.compiler.library.objects import is_foreign
 from manyenv.compiler.library.primitives import Vector
 
 # Beyond this many items that need code of their own, memory is the better way to pick one.

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.abi import WORD
 from manyenv.compiler.analysis.types import (
     ArrayType,
     ChoiceType,
@@ -33,7 +34,6 @@ from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.state import Dead, Evaluator
 from manyenv.compiler.ir.builder import NULL, word
 from manyenv.compiler.ir.nodes import F32, F64, PTR, Block, Imm, Operand
-from manyenv.compiler.runtime.abi import WORD
 
 Words = tuple[list[Operand], list[Operand]]  # Scalars, and pointers.
 

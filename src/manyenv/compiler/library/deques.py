@@ -9,9 +9,9 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-from manyenv.compiler.analysis.values import UNSET
 from manyenv.compiler.library.equality import same
 from manyenv.compiler.library.hashing import type_name
+from manyenv.compiler.library.objects import UNSET
 from manyenv.compiler.library.primitives import Vector, dynamic, move, new, new_vector, resized
 from manyenv.compiler.library.registry import methods_of
 from manyenv.compiler.library.sequences import LAST, clamped, position

@@ -312,7 +312,7 @@ def prefetch(address: int) -> None:
 
 @primitive
 def context_address() -> Any:
-    """The address of the running thread's context, which `runtime.abi` describes."""
+    """The address of the running thread's context, which `abi` describes."""
 
 
 @primitive

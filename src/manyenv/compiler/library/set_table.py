@@ -8,9 +8,9 @@ import ctypes
 from collections.abc import Iterator
 from typing import Any
 
-from manyenv.compiler.analysis.values import UNSET
 from manyenv.compiler.library.equality import same_key
 from manyenv.compiler.library.hashing import real_set_hash
+from manyenv.compiler.library.objects import UNSET
 from manyenv.compiler.library.primitives import Vector, dynamic, new, new_vector, resized
 from manyenv.compiler.library.registry import outlined
 

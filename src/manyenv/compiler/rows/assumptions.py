@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.analysis.heap import Heap
-from manyenv.compiler.analysis.objects import attributes_of, namespace_of
 from manyenv.compiler.analysis.values import UNSET, offset_in_root, root_of
+from manyenv.compiler.library.objects import attributes_of, namespace_of
 from manyenv.compiler.rows.binding import Binding, Misfit, describe, immutable_pairs
 from manyenv.compiler.rows.contents import (
     Contents,

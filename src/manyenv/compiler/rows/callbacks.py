@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manyenv.compiler import abi
 from manyenv.compiler.analysis.layout import pointed_to
 from manyenv.compiler.errors import Location
 from manyenv.compiler.program import CallOut
 from manyenv.compiler.rows.binding import Binding, Misfit
 from manyenv.compiler.rows.encoding import Encoder
 from manyenv.compiler.rows.state import RowStates
-from manyenv.compiler.runtime import abi, tables
+from manyenv.compiler.runtime import tables
 
 _Context = ctypes.c_int64 * tables.FULL_CONTEXT_WORDS
 _Grow = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 4)

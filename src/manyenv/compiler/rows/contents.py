@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyenv.compiler.analysis.objects import attributes_of, has_fields, hidden_fields_of
 from manyenv.compiler.analysis.values import Unset, offset_in_root, root_of
+from manyenv.compiler.library.objects import attributes_of, has_fields, hidden_fields_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.objects import attributes_of, hidden_fields_of, slots_of
 from manyenv.compiler.analysis.values import UNSET, is_number, root_of
+from manyenv.compiler.library.objects import attributes_of, hidden_fields_of, slots_of
 from manyenv.compiler.rows.contents import (
     Kind,
     atom_key,

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.abi import HEADER, SIZE_AT, WORD
 from manyenv.compiler.analysis.heap import ITEM
 from manyenv.compiler.analysis.layout import BlockLayout
-from manyenv.compiler.analysis.objects import hidden_fields_of, slots_of
 from manyenv.compiler.analysis.types import (
     ArrayType,
     ChoiceType,
@@ -21,13 +21,13 @@ from manyenv.compiler.analysis.types import (
     Type,
 )
 from manyenv.compiler.analysis.values import UNSET, offset_in_root, root_of
+from manyenv.compiler.library.objects import hidden_fields_of, slots_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model, is_hidden_name
 from manyenv.compiler.rows.binding import Binding
 from manyenv.compiler.rows.contents import Kind, is_view, kind_of
 from manyenv.compiler.rows.encoding import StaticMemory
 from manyenv.compiler.rows.records import from_items, set_attributes, view_of
-from manyenv.compiler.runtime.abi import HEADER, SIZE_AT, WORD
 
 _get_word = struct.Struct("q").unpack_from
 _get_header = struct.Struct("IIq").unpack

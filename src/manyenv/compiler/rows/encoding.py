@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.abi import HEADER, WORD
 from manyenv.compiler.analysis.heap import ITEM, HeapType, is_hidden_part
 from manyenv.compiler.analysis.layout import BlockLayout, pointed_to
-from manyenv.compiler.analysis.objects import attributes_of, hidden_fields_of
 from manyenv.compiler.analysis.types import (
     ArrayType,
     ChoiceType,
@@ -24,12 +24,12 @@ from manyenv.compiler.analysis.types import (
 )
 from manyenv.compiler.analysis.values import UNSET, is_number, offset_in_root, root_of
 from manyenv.compiler.errors import Obstacle, Refused
+from manyenv.compiler.library.objects import attributes_of, hidden_fields_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.program import Program
 from manyenv.compiler.rows.binding import Binding, Misfit, describe
 from manyenv.compiler.rows.contents import Kind, atom_key, kind_of
 from manyenv.compiler.rows.records import to_items
-from manyenv.compiler.runtime.abi import HEADER, WORD
 from manyenv.compiler.runtime.tables import KEPT_SIZE
 
 _put_word = struct.Struct("q").pack_into

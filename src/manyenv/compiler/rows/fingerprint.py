@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.objects import is_foreign
 from manyenv.compiler.analysis.values import UNSET
+from manyenv.compiler.library.objects import is_foreign
 from manyenv.compiler.rows.contents import Kind, contents_of, frozen_parts, is_view, kind_of
 from manyenv.compiler.rows.counterparts import RowCounterparts
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.objects import attributes_of, slots_of
 from manyenv.compiler.analysis.types import RecordType
 from manyenv.compiler.analysis.values import UNSET
+from manyenv.compiler.library.objects import attributes_of, slots_of
 from manyenv.compiler.library.registry import CLASSES
 from manyenv.compiler.program import Message
 

@@ -6,9 +6,9 @@ buffer and then back, so a row needs one piece of memory, sized for what is aliv
 
 from collections.abc import Iterator
 
+from manyenv.compiler.abi import HEADER, LAYOUT_AT, SIZE_AT, WORD
 from manyenv.compiler.library.primitives import c_call, read, write
 from manyenv.compiler.runtime import tables
-from manyenv.compiler.runtime.abi import HEADER, LAYOUT_AT, SIZE_AT, WORD
 from manyenv.compiler.runtime.tables import get, put
 
 # A heap has room for this much garbage at least. More would push other rows out of the cache.

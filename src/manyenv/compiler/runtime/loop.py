@@ -3,9 +3,10 @@
 Each job has a context and two arenas of its own, so any thread may run one at any time.
 """
 
+from manyenv.compiler import abi
+from manyenv.compiler.abi import WORD
 from manyenv.compiler.library.primitives import c_call, c_function, prefetch
-from manyenv.compiler.runtime import abi, tables
-from manyenv.compiler.runtime.abi import WORD
+from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.collector import collect, copy_row, free_rows, release
 from manyenv.compiler.runtime.tables import get, put
 

@@ -1,23 +1,19 @@
 """The memory of all rows of one program, and the runtime's native code as Python calls it."""
 
 import ctypes
-import functools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from manyenv.compiler.abi import WORD
 from manyenv.compiler.analysis.layout import Layout
-from manyenv.compiler.evaluate.passes import Entry
-from manyenv.compiler.program_cache import load_program
-from manyenv.compiler.rows.counterparts import RowCounterparts
-from manyenv.compiler.runtime import abi, loop, tables
-from manyenv.compiler.runtime.abi import WORD
+from manyenv.compiler.runtime import loop, tables
 
 Kernel = Callable[[ctypes.c_void_p], int]
-_INT = ctypes.c_int64
-Callback = ctypes.CFUNCTYPE(None, _INT, _INT, _INT, _INT)
+INT = ctypes.c_int64
+Callback = ctypes.CFUNCTYPE(None, INT, INT, INT, INT)
 
 
 class Runtime(NamedTuple):
@@ -26,27 +22,19 @@ class Runtime(NamedTuple):
     free_rows: Callable[..., None]
 
 
-@functools.cache
-def runtime() -> Runtime:
-    entries = {"manyenv_runtime": Entry(loop.export, (), 1)}
-    _, symbols = load_program(entries, RowCounterparts([None]), {})
-    export = ctypes.CFUNCTYPE(_INT, _INT, _INT)(symbols["manyenv_runtime"])
-    context, addresses = np.zeros(abi.CONTEXT_WORDS, np.int64), np.zeros(3, np.int64)
-    export(context.ctypes.data, addresses.ctypes.data)
-    run, copy_row, free_rows = addresses.tolist()
-    return Runtime(
-        ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(run),
-        ctypes.CFUNCTYPE(None, *[_INT] * 6)(copy_row),
-        ctypes.CFUNCTYPE(None, _INT, _INT)(free_rows),
-    )
-
-
 class RowMemory:
     """It is freed with this object, which whoever runs a job must hold."""
 
     def __init__(
-        self, layout: Layout, count: int, static: np.ndarray, heap_limit: int, callback: Any
+        self,
+        native: Runtime,
+        layout: Layout,
+        count: int,
+        static: np.ndarray,
+        heap_limit: int,
+        callback: Any,
     ) -> None:
+        self._native = native
         self._pinned_size = layout.pinned_size + tables.KEPT_SIZE
         self._rows = np.zeros((count, tables.ROW_PINNED + self._pinned_size // WORD), np.int64)
         self._first, self._stride = self._rows.ctypes.data, self._rows.strides[0]
@@ -65,12 +53,14 @@ class RowMemory:
         control[tables.CALLBACK] = ctypes.cast(callback, ctypes.c_void_p).value
         self.control: int = control.ctypes.data
         # At exit a daemon thread may still be stepping.
-        weakref.finalize(self, _free, runtime(), control, self._rows).atexit = False
+        weakref.finalize(self, _free, native, control, self._rows).atexit = False
 
     def fill(self, start: int, stop: int, image: np.ndarray) -> None:
         """Set rows to an image, which is pinned blocks and then a heap."""
         address, size = image.ctypes.data, self._pinned_size
-        runtime().copy_row(self.control, start, stop, address, address + size, image.nbytes - size)
+        self._native.copy_row(
+            self.control, start, stop, address, address + size, image.nbytes - size
+        )
         if tables.LOST in self._rows[start:stop, tables.ROW_END].tolist():
             raise MemoryError("there is not enough memory for the state of the rows")
 

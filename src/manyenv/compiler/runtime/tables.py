@@ -1,7 +1,7 @@
 """The arrays of 64-bit words through which Python and the runtime's native code meet."""
 
+from manyenv.compiler.abi import CONTEXT_WORDS, WORD
 from manyenv.compiler.library.primitives import read, write
-from manyenv.compiler.runtime.abi import CONTEXT_WORDS, WORD
 
 # A job is one call of a kernel, which returns 0 or `FAULTED`. Its spans are (start, stop) rows,
 # and its timing is for a thread pool.

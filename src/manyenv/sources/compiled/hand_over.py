@@ -15,7 +15,7 @@ from manyenv.compiler.library.primitives import atomic, c_call, c_function, cast
 from manyenv.compiler.library.registry import LIBRARY_PACKAGES
 from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.runtime import tables
-from manyenv.compiler.runtime.abi import WORD
+from manyenv.compiler.abi import WORD
 from manyenv.compiler.runtime.tables import get, put
 from manyenv.compiler.targets.cpu.linker import compile_module
 from manyenv.sources.compiled import thread_words as w

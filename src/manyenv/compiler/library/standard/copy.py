@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.objects import has_fields
 from manyenv.compiler.library.equality import NUMBERS
+from manyenv.compiler.library.objects import has_fields
 from manyenv.compiler.library.primitives import (
     dynamic,
     field_names,

@@ -21,6 +21,16 @@ _HEAP_TYPE = 1 << 9
 _IMMUTABLE_TYPE = 1 << 8
 
 
+class Unset:
+    """The class of what a field or a variable holds when it is not there."""
+
+    def __repr__(self) -> str:
+        return "<unset>"
+
+
+UNSET = Unset()
+
+
 def _remembered(function: Callable[[Any], R]) -> Callable[[Any], R]:
     return functools.lru_cache(maxsize=4096)(function)
 
