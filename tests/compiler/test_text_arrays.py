@@ -1,4 +1,7 @@
-"""Arrays of strings that are picked from a constant one."""
+"""Arrays of strings or objects that are picked from others."""
+
+import dataclasses
+import enum
 
 import numpy as np
 from support.compiling import assert_refused, assert_same
@@ -20,11 +23,29 @@ def test_reading_comparing_and_joining():
     assert_same(show, ([0, 0],), ([2, 1, -3],), ([1],), ([0, 3],))
 
 
-def test_choosing_several_strings():
-    def deal(seed):
-        return np.random.default_rng(seed).choice(["up", "down", "left"], 2, replace=False)
+class Side(enum.Enum):
+    LEFT = "l"
+    RIGHT = "r"
 
-    assert_same(deal, (0,), (1,))
+
+@dataclasses.dataclass
+class Piece:
+    place: int
+
+
+def test_choosing_several_strings_or_objects():
+    def deal(seed, names):
+        rng, pieces = np.random.default_rng(seed), [Piece(i) for i in range(len(names))]
+        pair = rng.choice(pieces, 2, replace=False)
+        pair[0].place += 10
+        return (
+            (rng.choice(["up", "down", "left"], (2, 2)), rng.choice(names, 1).item()),
+            (rng.permutation(names)[1:], rng.permutation(SUITS), rng.choice(SUITS, 2)),
+            (pair, pair.tolist(), pieces, Side.LEFT in rng.choice(list(Side), 2)),
+            [piece.place for piece in rng.permutation(pieces)],
+        )
+
+    assert_same(deal, (0, ["a", "bcd"]), (1, ["ef", "g", "h"]), (2, ["i"]))
 
 
 def test_changing_one_is_refused():

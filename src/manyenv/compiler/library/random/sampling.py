@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library.numpy.text_arrays import object_array, text_array
 from manyenv.compiler.library.primitives import (
     allocate,
     cast,
@@ -93,10 +94,15 @@ def _shuffled_range(bits: Any, length: int) -> Any:
 def permutation(bits: Any, x: Any, axis: int) -> Any:
     if isinstance(x, int | np.integer):
         return _shuffled_range(bits, int(x))
+    if axis == 0 and not isinstance(x, np.ndarray):
+        _, element = _single(x)
+        if element is object or element is np.str_:
+            return _several(x, element, _shuffled_range(bits, len(x)))
     array = np.asarray(x)
     if array.ndim == 0:
         raise NotImplementedError("it is neither an integer nor a sequence")
-    return np.take(array, _shuffled_range(bits, array.shape[axis]), axis)
+    order = _shuffled_range(bits, array.shape[axis])
+    return array[order] if axis == 0 else np.take(array, order, axis)
 
 
 @outlined
@@ -223,9 +229,11 @@ def _pick(rng: Any, population: int, picks: Any, replace: Any, p: Any, shuffled:
 @static
 def _element_class(classes: tuple[type, ...], all_present: bool) -> Any:
     """What an item of a list becomes in an array, if that can be told without making one."""
+    if not classes:
+        return None
     if len(classes) == 1 and classes[0] in (bool, int, float):
         return np.dtype(classes[0]).type
-    if classes and all(cls in (str, np.str_) for cls in classes):
+    if all(cls in (str, np.str_) for cls in classes):
         return np.str_
     if any(has_length(cls) or hasattr(cls, "__array__") for cls in classes):
         return None
@@ -251,6 +259,16 @@ def _single(a: Any) -> Any:
     return a, None
 
 
+def _several(a: Any, element: Any, picks: Any) -> Any:
+    """Strings or objects from a list or a tuple, as an array."""
+    if element is np.str_:
+        width = max([1, *[len(text) for text in a]])
+        return text_array([np.str_(a[pick]) for pick in flat(picks)], picks.shape, width)
+    if picks.ndim != 1:
+        raise NotImplementedError("an array of objects has more than one axis")
+    return object_array([a[pick] for pick in picks])
+
+
 @specialized
 def choice(rng: Any, a: Any, size: Any, replace: Any, p: Any, axis: int, shuffled: Any) -> Any:
     is_legacy = isinstance(rng, np.random.RandomState)
@@ -262,8 +280,10 @@ def choice(rng: Any, a: Any, size: Any, replace: Any, p: Any, axis: int, shuffle
             raise ValueError(f"a must be a sequence or an integer, not {type(a)}")
         population = int(a)
     else:
-        if size is None and axis == 0:
+        if axis == 0 and (size is None or not isinstance(a, np.ndarray)):
             a, element = _single(a)
+        if size is not None and element is not object and element is not np.str_:
+            element = None
         if element is None:
             a = np.asarray(a)
             if is_legacy and a.ndim != 1:
@@ -276,6 +296,8 @@ def choice(rng: Any, a: Any, size: Any, replace: Any, p: Any, axis: int, shuffle
     if size is not None:
         if picks.ndim == 0 and not is_count:
             raise NotImplementedError("the size is an empty tuple")
+        if element is not None:
+            return _several(a, element, picks)
         return picks if is_count else a[picks] if axis == 0 else np.take(a, picks, axis)
     pick = cast(load(picks), int)
     if is_count:
