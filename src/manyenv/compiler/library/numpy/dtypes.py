@@ -11,6 +11,7 @@ from manyenv.compiler.library.registry import specialized, static
 
 NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 SEQUENCES = (tuple, list, collections.deque, range)
+VERSION = tuple(map(int, np.__version__.split(".")[:2]))
 _CONSTANT_DTYPES = (type, np.dtype, str)
 
 
@@ -71,10 +72,10 @@ def _is_plain_cast(cls: type, dtype: Any) -> bool:
 @specialized
 def convert(x: Any, dtype: Any) -> Any:
     """The scalar that `a[i] = x` stores in an array of this dtype."""
+    if is_constant(x) and not isinstance(x, (list, np.ndarray)):
+        return _convert_constant(x, dtype)
     if _is_plain_cast(type(x), dtype):
         return cast(x, dtype)
-    if is_constant(x):
-        return _convert_constant(x, dtype)
     if type(x) is np.ndarray:
         if x.ndim == 0:
             return cast(load(x), dtype)

@@ -21,6 +21,7 @@ from manyenv.compiler.library.numpy import (
 from manyenv.compiler.library.numpy.conversion import as_array, copied
 from manyenv.compiler.library.numpy.dtypes import (
     NUMBERS,
+    VERSION,
     as_python,
     convert,
     is_numeric,
@@ -200,7 +201,7 @@ def _row(a: Any, i: Any) -> Any:
 
 
 # Before NumPy 2.4, an array of one element converted too.
-_CONVERTS_ONE_ELEMENT = np.lib.NumpyVersion(np.__version__) < "2.4.0"
+_CONVERTS_ONE_ELEMENT = VERSION < (2, 4)
 
 
 def _only_element(a: Any) -> Any:

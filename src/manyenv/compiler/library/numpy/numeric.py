@@ -8,7 +8,14 @@ import numpy as np
 
 from manyenv.compiler.library.numpy.assignment import apart_from
 from manyenv.compiler.library.numpy.conversion import as_array, copied, takes_array
-from manyenv.compiler.library.numpy.dtypes import NUMBERS, as_dtype, as_scalar, bounds, result_dtype
+from manyenv.compiler.library.numpy.dtypes import (
+    NUMBERS,
+    VERSION,
+    as_dtype,
+    as_scalar,
+    bounds,
+    result_dtype,
+)
 from manyenv.compiler.library.numpy.elementwise import as_operand, elementwise
 from manyenv.compiler.library.numpy.layout import geometry, merged
 from manyenv.compiler.library.numpy.shapes import Shape, as_axis, as_index, each, require_constant
@@ -116,7 +123,7 @@ def _round(a: Any, decimals: Any) -> Any:
     if a.dtype.kind == "b":
         raise NotImplementedError("rounding bools gives float16")
     if a.dtype.kind != "f" and decimals >= 0:
-        return copied(a, None, "K")[()] if type(a) is np.ndarray else a
+        return copied(a, None, "K")[()] if type(a) is np.ndarray and VERSION >= (2, 4) else a[()]
     dtype = a.dtype if a.dtype.kind == "f" else np.dtype(float)
     power = 1.0
     for _ in range(abs(decimals)):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.numpy.conversion import as_array, copied, takes_array
-from manyenv.compiler.library.numpy.dtypes import promoted
+from manyenv.compiler.library.numpy.dtypes import VERSION, promoted
 from manyenv.compiler.library.numpy.native import call_dtype_function, call_loop
 from manyenv.compiler.library.numpy.shapes import (
     Compact,
@@ -27,6 +27,7 @@ from manyenv.compiler.library.primitives import (
 )
 from manyenv.compiler.library.registry import models, outlined, specialized
 
+_CROSS_SHAPES = ((2,), (3,)) if VERSION < (2, 5) else ((3,),)
 _SIGNATURE = "(n?,k),(k,m?)->(n?,m?)"
 
 
@@ -221,7 +222,7 @@ def cross(a: Any, b: Any) -> Any:
 @specialized
 def _cross(a: Any, b: Any) -> Any:
     require_constant((a.shape, b.shape), "the shape of a vector")
-    if a.shape != b.shape or a.shape not in ((2,), (3,)):
+    if a.shape != b.shape or a.shape not in _CROSS_SHAPES:
         raise NotImplementedError("anything but two vectors of one length")
     dtype = promoted(a.dtype, b.dtype)
     a, b = a.astype(dtype), b.astype(dtype)

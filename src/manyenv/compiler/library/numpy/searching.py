@@ -11,7 +11,7 @@ from manyenv.compiler.library.numpy.advanced_indexing import (
     true_indices,
 )
 from manyenv.compiler.library.numpy.conversion import as_array, check_cast, copied, takes_array
-from manyenv.compiler.library.numpy.dtypes import promoted, result_dtype
+from manyenv.compiler.library.numpy.dtypes import VERSION, promoted, result_dtype
 from manyenv.compiler.library.numpy.elementwise import as_operand, elementwise
 from manyenv.compiler.library.numpy.layout import is_in_c_order
 from manyenv.compiler.library.numpy.shapes import (
@@ -55,13 +55,13 @@ def where(condition: Any, *choices: Any) -> Any:
 @specialized
 def _choose(condition: Any, x: Any, y: Any) -> Any:
     dtype = result_dtype(sample(x), sample(y))
-    # Unlike a ufunc, `where` lets a Python int wrap.
     operands = condition, _wrapped(x, dtype), _wrapped(y, dtype)
     return as_array(elementwise(select, (_BOOL, dtype, dtype, dtype), operands))
 
 
 def _wrapped(x: Any, dtype: Any) -> Any:
-    return x if type(x) is np.ndarray else cast(x, dtype)
+    """Before NumPy 2.5, `where` let a Python int wrap."""
+    return x if type(x) is np.ndarray or VERSION >= (2, 5) else cast(x, dtype)
 
 
 @models(np.nonzero)
@@ -119,7 +119,10 @@ def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
         low, high, last, is_first = 0, len(a), cast(0, dtype), True
         for index in indices(keys.shape):
             key = cast(load(keys, *index), dtype)
-            # NumPy starts from the last key's bounds, which shows if the array is not sorted.
+            # The steps of the search show if the array is not sorted.
+            if VERSION >= (2, 5):
+                store(out, _search_by_halves(a, key, side), *index)
+                continue
             if not is_first and _is_left_of(last, key, side):
                 high = len(a)
             elif not is_first:
@@ -133,6 +136,15 @@ def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
                     high = middle
             store(out, low, *index)
         return out if out.ndim else load(out)
+
+
+def _search_by_halves(a: Any, key: Any, side: str) -> Any:
+    low, length = 0, len(a)
+    while length > 1:
+        half = length >> 1
+        low += select(_is_left_of(cast(load(a, low + half), type(key)), key, side), half, 0)
+        length -= half
+    return low + bool(length and _is_left_of(cast(load(a, low), type(key)), key, side))
 
 
 def _is_left_of(x: Any, key: Any, side: str) -> Any:
