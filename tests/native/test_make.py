@@ -107,7 +107,8 @@ def test_evaluate_collect_and_normalize(both):
 
     def script(envs):
         returns = manyenv.evaluate(envs, policy, episodes=12, seed=0).returns
-        rollout = manyenv.collect(envs, policy, steps=9, seed=1)
+        envs.reset(seed=1)
+        rollout = manyenv.collect(envs, policy, steps=9)
         manyenv.normalize(envs)
         return [returns, rollout.rewards, play(envs, 9)]
 

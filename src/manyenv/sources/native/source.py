@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from manyenv.core.shard import CAPABILITIES, Placement
+from manyenv.sources.native.cells import Cells, pack_cells, unpack_cells
 from manyenv.sources.native.trial import Trial
 from manyenv.sources.python.source import PythonSource
 
@@ -25,6 +26,7 @@ class NativeSource:
     python: PythonSource
     least_gain: float = 0.0
     trial: Trial = dataclasses.field(default_factory=Trial)
+    cells: Cells = dataclasses.field(default_factory=dict)
 
     kind: str = "compiled Python"
     capabilities: frozenset[str] = CAPABILITIES
@@ -38,10 +40,11 @@ class NativeSource:
         )
 
     def for_block(self, block: range) -> "NativeSource":
-        return dataclasses.replace(self, python=self.python.for_block(block))
+        return dataclasses.replace(self, python=self.python.for_block(block), cells=pack_cells())
 
     def build(self, placement: Placement) -> "NativeShard":
         # Programs that compile nothing should not wait for the compiler to be imported.
         from manyenv.sources.native.shard import NativeShard
 
+        unpack_cells(self.cells)
         return NativeShard(self.python, placement, self.trial, self.least_gain)
