@@ -61,20 +61,28 @@ def test_a_long_compile_says_so(monkeypatch, caplog):
 
 
 def test_check_compares_for_longer_than_make(monkeypatch):
-    def bonus(episodes):
+    def bonus(total):
         return 0.0
 
     class Late(Walk):
-        def step(self, action):
-            observation, _, *rest = super().step(action)
-            return observation, bonus(self.episodes), *rest
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.total = 0
+            return self._observe(), {}
 
-    monkeypatch.setitem(FUNCTIONS, id(bonus), (bonus, lambda episodes: float(episodes > 70)))
+        def step(self, action):
+            self.total += 1
+            return self._observe(), bonus(self.total), False, False, {}
+
+    class LateDiarist(Late, Diarist):
+        step = Diarist.step
+
+    monkeypatch.setitem(FUNCTIONS, id(bonus), (bonus, lambda total: float(total > 70)))
     manyenv.make(Late, 2, compile=True).close()
     with pytest.raises(manyenv.CompileError, match="differs from the same env in Python"):
         manyenv.check(Late, compile=True)
     with pytest.raises(manyenv.CompileError, match="2 obstacles"):
-        manyenv.check(Diarist, steps=5, compile=True)
+        manyenv.check(LateDiarist, steps=5, compile=True)
 
 
 def test_a_class_from_a_notebook_and_its_next_version(run_script):
@@ -110,6 +118,6 @@ def test_evaluate_collect_and_normalize(both):
         envs.reset(seed=1)
         rollout = manyenv.collect(envs, policy, steps=9)
         manyenv.normalize(envs)
-        return [returns, rollout.rewards, play(envs, 9)]
+        return [returns, rollout.reward, play(envs, 9)]
 
     assert_same(*map(script, both(Walk)))

@@ -83,6 +83,42 @@ def test_snapshots_pass_between_compiled_and_python_pools(both, tmp_path):
     assert "Compiles since" not in compiled.explain()
 
 
+def test_restoring_functions_and_helper_objects_compiles_nothing_again(run_script):
+    printed = run_script("""
+        import dataclasses, gymnasium, numpy as np, manyenv
+        from gymnasium import wrappers
+
+        @dataclasses.dataclass
+        class Purse:
+            coins: float = 0.0
+
+            def add(self, coins):
+                self.coins += coins
+                return self.coins
+
+        class Saver(gymnasium.Wrapper):
+            def __init__(self, env):
+                super().__init__(wrappers.TransformReward(env, lambda reward: reward / 2))
+                self.purse = Purse()
+
+            def step(self, action):
+                observation, reward, *rest = self.env.step(action)
+                return observation, self.purse.add(reward), *rest
+
+        for backend in "inline", "processes":
+            settings = {"wrappers": [Saver], "backend": backend, "num_workers": 1}
+            with manyenv.make("CartPole-v1", 2, compile=True, **settings) as envs:
+                envs.reset(seed=0)
+                envs.step([0, 1])
+                snapshot = envs.snapshot()
+                for _ in range(2):
+                    envs.restore(snapshot)
+                    print(envs.step([0, 1])[1].tolist())
+                print(len(envs.explain().splitlines()))
+    """)
+    assert printed.splitlines() == ["[1.0, 1.0]", "[1.0, 1.0]", "4"] * 2
+
+
 def test_a_snapshot_holds_the_rows_streams(make):
     envs = make(GlobalDraws, 5, compile=True, backend="inline")
     play(envs, 2)

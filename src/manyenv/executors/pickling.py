@@ -11,6 +11,7 @@ from typing import Any
 
 import cloudpickle
 
+from manyenv.core.code_pickler import CodePickler
 from manyenv.core.locks import ProcessLock
 
 _FOR_ENVS = "Make what cannot be pickled inside the env, or use backend='inline' or 'threads'."
@@ -52,7 +53,7 @@ def dumps_for_pool(value: Any) -> bytes:
         return file.getvalue()
 
 
-class _OutwardPickler(cloudpickle.Pickler):
+class _OutwardPickler(CodePickler):
     """Treats a module that was loaded from a path, as test runners do, like the user's script."""
 
     def __init__(self, file: io.BytesIO, reduce: Callable[[Any], Any] | None) -> None:

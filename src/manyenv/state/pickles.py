@@ -13,9 +13,9 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
+from manyenv.core.code_pickler import CodePickler, dumps_with_code
 from manyenv.state import code, overlaps
 from manyenv.state.generators import is_global
 from manyenv.state.moved import current_name
@@ -74,7 +74,7 @@ def loads(data: memoryview, anchors: Sequence[Any] = ()) -> Any:
         ) from error
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(CodePickler):
     def __init__(self, file: Any, anchors: Sequence[Any], views: Sequence[Any] = ()) -> None:
         super().__init__(file, 5)
         self.classes: set[type] = set()
@@ -123,7 +123,7 @@ class _Pickler(cloudpickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         kind: Any = type(value)
-        if issubclass(kind, type | types.FunctionType):
+        if issubclass(kind, type | types.FunctionType | types.CodeType):
             if kind is types.FunctionType:
                 self._functions.append(value)
             return super().reducer_override(value)
@@ -206,7 +206,7 @@ def _is_importable(value: Any) -> bool:
 def _by_value(definition: Any) -> bytes | None:
     """For a reader that does not define it."""
     try:
-        return cloudpickle.dumps(definition)
+        return dumps_with_code(definition)
     except Exception:
         return None
 

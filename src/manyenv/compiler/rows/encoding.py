@@ -214,7 +214,8 @@ class Encoder:
         key = id(constant := self._binding.stands_for(obj))
         pinned, address = self._layout.pinned.get(key), self._static.addresses.get(key)
         if pinned is None and address is None:
-            if key in self._heap.folded and self._heap.known_type(constant) is not target:
+            is_folded = constant is not None and key in self._heap.folded
+            if is_folded and self._heap.known_type(constant) is not target:
                 raise Misfit(f"{describe(obj)} is now also here")
             self._point_within(at, self._place(obj, target))
             return

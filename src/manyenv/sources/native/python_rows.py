@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import inspect
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +22,7 @@ from manyenv.state import blobs, columns
 
 _SPARES = 2
 _STREAMS = "streams"
+_ATOMS = (int, float, str, np.float32, np.float64, np.int64)
 # Properties of Gymnasium's wrappers that only read.
 _READ_ONLY = frozenset({"render_mode", "metadata", "observation_space", "action_space"})
 
@@ -108,6 +110,21 @@ class PythonRows:
         return state
 
     def load(self, request: Load) -> None:
+        envs = (self.roots[row - self.block.start].env for row in request.rows)
+        functions = [
+            (vars(layer), name, value)
+            for env in envs
+            for layer in layers_of(env)
+            for name, value in getattr(layer, "__dict__", {}).items()
+            if type(value) is types.FunctionType
+        ]
+        self._load(request)
+        # A lambda comes back as a copy, which would have to be compiled again.
+        for attributes, name, function in functions:
+            if _does_the_same(function, attributes.get(name)):
+                attributes[name] = function
+
+    def _load(self, request: Load) -> None:
         if not self.has_streams:
             return self.shard.load(request)
         state = dict(request.state)
@@ -139,6 +156,21 @@ def build_spares(source: PythonSource, rows: PythonRows, placement: Placement) -
     with streams.globals_kept():
         placement = placement._replace(block=block, num_envs=block.stop, tolerant=True)
         return PythonRows(PythonShard(make_env, placement, source.kwargs), block)
+
+
+def _does_the_same(function: types.FunctionType, other: Any) -> bool:
+    if type(other) is not types.FunctionType or function.__code__ != other.__code__:
+        return False
+    ours, theirs = _captured(function), _captured(other)
+    return len(ours) == len(theirs) and all(
+        a is b or (type(a) is type(b) and type(a) in _ATOMS and repr(a) == repr(b))
+        for a, b in zip(ours, theirs, strict=True)
+    )
+
+
+def _captured(function: types.FunctionType) -> list[Any]:
+    cells = [cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()]
+    return [*cells, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
 
 
 def _is_plain_data(env: Any, name: str) -> bool:

@@ -7,9 +7,10 @@ import warnings
 from functools import cached_property
 from typing import Any
 
-import cloudpickle
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from manyenv.core.code_pickler import dumps_with_code
 
 
 def pack_registry() -> dict[str, bytes]:
@@ -37,7 +38,7 @@ def _portable(spec: EnvSpec) -> EnvSpec:
         spec.vector_entry_point = None
     deferred = {key: value for key, value in spec.kwargs.items() if not _is_plain(value)}
     if callable(creator) or deferred:
-        spec.entry_point = _DeferredCreator(cloudpickle.dumps((creator, deferred)))
+        spec.entry_point = _DeferredCreator(dumps_with_code((creator, deferred)))
         spec.kwargs = {key: value for key, value in spec.kwargs.items() if key not in deferred}
     return spec
 
