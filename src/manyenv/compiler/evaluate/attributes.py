@@ -239,6 +239,8 @@ def _of_class(ev: Evaluator, cls: type, name: str, absent: _Absent) -> Any:
 
 def _of_super(ev: Evaluator, after: type, obj: Any, name: str) -> Any:
     cls = obj if isinstance(obj, type) else python_class(obj)
+    if after not in cls.__mro__:
+        fail(ev, TypeError, "super(type, obj): obj must be an instance or subtype of type")
     found = class_attribute(ev, cls, name, after)
     if found is MISSING:
         fail(ev, AttributeError, f"'super' object has no attribute '{name}'")

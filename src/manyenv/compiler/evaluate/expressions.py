@@ -181,9 +181,9 @@ def _named(ev: Evaluator, node: ast.NamedExpr) -> Any:
     return value
 
 
-def _yield(ev: Evaluator, node: ast.Yield | ast.YieldFrom) -> None:
+def _yield(ev: Evaluator, node: ast.Yield | ast.YieldFrom) -> Any:
     take, value = ev.frame.on_yield, None if node.value is None else ev.evaluate(node.value)
-    iterate(ev, value, take) if type(node) is ast.YieldFrom else take(value)
+    return iterate(ev, value, take) if type(node) is ast.YieldFrom else take(value)
 
 
 def _unsupported(ev: Evaluator, node: ast.expr) -> Any:

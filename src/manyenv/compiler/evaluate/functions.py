@@ -41,7 +41,7 @@ class Closure(Transient):
 class Generator(Transient):
     """`run` evaluates it, and calls its argument with each value that it yields."""
 
-    run: Callable[[Callable[[Any], None]], None]
+    run: Callable[[Callable[[Any], None]], Any]
     key: tuple[int, str]  # A variable that holds it until it is consumed.
 
     what = "a generator"

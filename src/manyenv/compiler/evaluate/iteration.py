@@ -70,10 +70,11 @@ def known_items(ev: Evaluator, iterable: Any) -> Sequence[Any] | None:
     )
 
 
-def iterate(ev: Evaluator, iterable: Any, body: Body) -> None:
+def iterate(ev: Evaluator, iterable: Any, body: Body) -> Any:
+    """The result is what a generator returns."""
     if type(iterable) is Generator:
-        _consume(ev, iterable, body)
-    elif type(iterable) is Union:
+        return _consume(ev, iterable, body)
+    if type(iterable) is Union:
         split(ev, iterable, lambda variant: iterate(ev, variant, body))
     elif type(iterable) is Opaque:
         raise unusable(iterable, "loop over")
@@ -84,6 +85,7 @@ def iterate(ev: Evaluator, iterable: Any, body: Body) -> None:
         count(ev, start, stop, step, body)
     else:
         _by_methods(ev, iterable, body)
+    return None
 
 
 def unroll(ev: Evaluator, items: Sequence[Any], body: Body) -> None:
@@ -161,7 +163,7 @@ def count(ev: Evaluator, start: Any, stop: Any, step: Any, body: Body) -> None:
     land(ev, done)
 
 
-def _consume(ev: Evaluator, generator: Generator, body: Body) -> None:
+def _consume(ev: Evaluator, generator: Generator, body: Body) -> Any:
     if ev.variables.pop(generator.key, None) is not generator:
         raise Unsupported(
             "this generator may have been used before, and compiled code can go through one once",
@@ -178,7 +180,7 @@ def _consume(ev: Evaluator, generator: Generator, body: Body) -> None:
         body(value)
         ev.return_to(place)
 
-    generator.run(take)
+    return generator.run(take)
 
 
 def _by_methods(ev: Evaluator, iterable: Any, body: Body) -> None:

@@ -19,6 +19,7 @@ from manyenv.compiler.analysis.values import (
     Value,
     class_of,
     is_number,
+    root_of,
 )
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate import numbers
@@ -303,6 +304,9 @@ def identical(ev: Evaluator, a: Any, b: Any) -> Any:
     if type(a) is Opaque or type(b) is Opaque:
         raise unusable(a if type(a) is Opaque else b, "compare")
     if a is b:
+        if type(a) is np.ndarray and ev.heap.is_made(root_of(a)):
+            # It stands for a new array each time, so from the next pass on it must be one.
+            ev.heap.note_write(ev.heap.type_of_object(a))
         return True
     if type(a) is Union and b is None:
         tag = ev.heap.tag_of(None)

@@ -84,7 +84,8 @@ def is_pure_method(cls: type, name: str) -> bool:
     if cls in _CONTAINERS:
         return name in _READING
     if issubclass(cls, _IMMUTABLE):
-        return name not in ("__init__", "__setattr__", "tofile", "dump")
+        # A record of a structured array is a view of it.
+        return name not in ("__init__", "__setattr__", "__setitem__", "setfield", "tofile", "dump")
     plain = cls is np.ndarray or cls is np.ufunc or _is_pure_module(cls.__module__)
     return plain and name not in _IMPURE_NAMES and name not in _IN_PLACE
 

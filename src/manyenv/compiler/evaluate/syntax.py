@@ -9,6 +9,7 @@ FunctionNode = ast.FunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Names = frozenset[str]
 _NESTED = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp)
+_MANGLED = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.FunctionDef: "name"}
 
 
 class Syntax:
@@ -154,7 +155,7 @@ def _bound(target: ast.AST) -> Iterator[str]:
 def syntax_of(node: FunctionNode | Comprehension, class_name: str = "") -> Syntax:
     if prefix := class_name.lstrip("_"):
         for child in ast.walk(node):
-            field = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}.get(type(child))
+            field = None if child is node else _MANGLED.get(type(child))
             name = getattr(child, field) if field else ""
             if field and name.startswith("__") and not name.endswith("__"):
                 setattr(child, field, f"_{prefix}{name}")

@@ -24,6 +24,7 @@ from manyenv.compiler.analysis.values import UNSET, offset_in_root, root_of
 from manyenv.compiler.library.objects import hidden_fields_of, slots_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model, is_hidden_name
+from manyenv.compiler.program import Message
 from manyenv.compiler.rows.binding import Binding
 from manyenv.compiler.rows.contents import Kind, is_view, kind_of
 from manyenv.compiler.rows.encoding import StaticMemory
@@ -115,6 +116,8 @@ class Decoder:
                 for address in list(self._unfilled):
                     if any(self._objects[address] is item for item in items):
                         self._fill(address)
+            elif variant.cls is Message or issubclass(variant.cls, BaseException):
+                self._finish()
             return from_items(variant, items)
         if kind is ChoiceType and (option := _get_word(data, at)[0]) in variant.options:
             return self._constant(self._static.program.constants[option])
