@@ -3,9 +3,20 @@
 import functools
 import importlib
 import pkgutil
+import sys
+
+from manyenv.compiler.library.registry import CLASSES, NAMED_CLASSES
+
+
+def load_models() -> None:
+    _import_models()
+    for name, model in NAMED_CLASSES.items():
+        module, _, cls = name.partition(":")
+        if module in sys.modules:
+            CLASSES[getattr(sys.modules[module], cls)] = model
 
 
 @functools.cache
-def load_models() -> None:
+def _import_models() -> None:
     for module in pkgutil.walk_packages(__path__, f"{__name__}."):
         importlib.import_module(module.name)

@@ -15,6 +15,7 @@ C = TypeVar("C", bound=type)
 FUNCTIONS: dict[int, tuple[Any, Callable[..., Any]]] = {}
 NAMED_FUNCTIONS: dict[str, Callable[..., Any]] = {}
 CLASSES: dict[type, type] = {}
+NAMED_CLASSES: dict[str, type] = {}  # Each joins `CLASSES` once its module has been imported.
 STATIC: set[Callable[..., Any]] = set()
 SPECIALIZED: set[Callable[..., Any]] = set()
 OUTLINED: set[Callable[..., Any]] = set()
@@ -39,7 +40,7 @@ def models(*real: Any) -> Callable[[F], F]:
     return register
 
 
-def methods_of(*real: type) -> Callable[[C], C]:
+def methods_of(*real: type | str) -> Callable[[C], C]:
     """The functions and properties of this class and its bases stand for those of the real ones.
 
     Operators are `__add__`, `__radd__`, `__iadd__` and so on, and may return `NotImplemented`.
@@ -55,7 +56,8 @@ def methods_of(*real: type) -> Callable[[C], C]:
     """
 
     def register(model: C) -> C:
-        CLASSES.update(dict.fromkeys(real, model))
+        CLASSES.update((cls, model) for cls in real if not isinstance(cls, str))
+        NAMED_CLASSES.update((name, model) for name in real if isinstance(name, str))
         return model
 
     return register

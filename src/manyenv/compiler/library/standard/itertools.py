@@ -1,8 +1,12 @@
 """`itertools`. The endless iterators are objects, so that they can be kept or go into a `zip`."""
 
 import ast
+import contextlib
+import copy
 import itertools
 import operator
+import sys
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -77,6 +81,52 @@ class Cycle:
             raise StopIteration
         self.index = self.index % len(self.seen) + 1
         return self.seen[self.index - 1]
+
+
+@methods_of(itertools.cycle)
+class HeldCycle:
+    """One that `__init__` made. Only a list or a tuple can be read ahead without effects."""
+
+    def __iter__(self) -> Any:
+        return self
+
+    def __next__(self: Any) -> Any:
+        if self._turns_ is None:
+            raise NotImplementedError("a `cycle` that `__init__` makes must be over a tuple")
+        if not self._turns_:
+            raise StopIteration
+        place = self._place_
+        self._place_ = place + 1 if place + 1 < len(self._turns_) else 0
+        return self._turns_[place]
+
+    @staticmethod
+    def to_fields(obj: Any) -> dict[Any, Any]:
+        turns, place = _state_of_cycle(obj)
+        return {"_turns_": turns, "_place_": place}
+
+    @staticmethod
+    def from_fields(cls: Any, fields: dict[Any, Any], into: Any) -> Any:
+        turns = fields["_turns_"]
+        obj = cls(turns or ()) if into is None else into
+        for _ in range((fields["_place_"] - _state_of_cycle(obj)[1]) % len(turns) if turns else 0):
+            next(obj)
+        return obj
+
+
+def _state_of_cycle(cycle: Any) -> tuple[tuple[Any, ...] | None, int]:
+    """It can only be read by pickling, which Python 3.14 no longer offers."""
+    with warnings.catch_warnings(), contextlib.suppress(TypeError):
+        warnings.simplefilter("ignore", DeprecationWarning)
+        _, (source,), (seen, has_gone_round) = cycle.__reduce__()
+        if type(source) in (type(iter([])), type(iter(()))):
+            items = source.__reduce__()[1][0]
+            # A list that is also held elsewhere may change before the first round is over.
+            if type(items) is list and not has_gone_round and sys.getrefcount(items) > 3:
+                return None, 0
+            ahead = list(copy.copy(source))
+            turns = tuple(seen if has_gone_round else [*seen, *ahead])
+            return turns, (len(turns) - len(ahead)) % (len(turns) or 1)
+    return None, 0
 
 
 @models(itertools.cycle)
