@@ -4,6 +4,7 @@ import collections
 import copy
 import pickle
 
+import cloudpickle
 import numpy as np
 import pytest
 from support.compiling import assert_identical
@@ -152,6 +153,21 @@ def test_storing_without_loading_rewinds_and_a_copy_may_stand_in():
     assert twins.rows.store({0: saved[0], 1: copies[1], 2: copies[0]}) is None
     twins.python[2] = copy.deepcopy(twins.python[0])
     assert twins.check()[1] is copies[1]
+
+
+def test_copies_of_a_lambda_stand_in_for_it():
+    def build(row):
+        gain = row + 2.0
+        return Box(x=1.0, scale=lambda x: np.float64(x) * gain)
+
+    def step(root, row, argument):
+        root.x = root.scale(root.x)
+
+    rows = CompiledRows([build(row) for row in range(3)], {"step": step})
+    copies = {row: pickle.loads(cloudpickle.dumps(build(row + 1))) for row in range(3)}
+    assert rows.store(copies) is None
+    rows.run("step")
+    assert [rows.read(row, "x") for row in range(3)] == [3, 4, 5]
 
 
 def test_an_object_given_to_two_rows_may_not_be_written():

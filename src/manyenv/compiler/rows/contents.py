@@ -1,5 +1,6 @@
 """What a Python object is made of, in a form that can be compared with another's."""
 
+import dis
 import enum
 import functools
 import hashlib
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyenv.compiler.analysis.values import Unset, offset_in_root, root_of
+from manyenv.compiler.analysis.values import UNSET, Unset, offset_in_root, root_of
 from manyenv.compiler.library.objects import attributes_of, has_fields, hidden_fields_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model
@@ -84,7 +85,7 @@ def frozen_parts(obj: Any) -> tuple[Any, Sequence[Any]]:
     if cls is types.FunctionType:
         keywords = obj.__kwdefaults__ or {}
         parts = obj.__code__, obj.__defaults__, obj.__closure__, obj.__dict__, *keywords.values()
-        return (id(obj.__globals__), tuple(keywords)), parts
+        return (_globals_used(obj), tuple(keywords)), parts
     if cls is types.MethodType:
         return None, (obj.__func__, obj.__self__)
     if cls is types.BuiltinMethodType:
@@ -94,6 +95,19 @@ def frozen_parts(obj: Any) -> tuple[Any, Sequence[Any]]:
     if cls is slice:
         return None, (obj.start, obj.stop, obj.step)
     return len(obj), tuple(obj)
+
+
+def _globals_used(function: types.FunctionType) -> list[Hashable]:
+    """A copy that cloudpickle has made has a dict of its own, with only these in it."""
+    values = (function.__globals__.get(name, UNSET) for name in _global_names(function.__code__))
+    return [atom_key(value) if kind_of(type(value)) is Kind.ATOM else id(value) for value in values]
+
+
+@functools.lru_cache(maxsize=4096)
+def _global_names(code: types.CodeType) -> tuple[str, ...]:
+    names = [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
+    nested = (constant for constant in code.co_consts if type(constant) is types.CodeType)
+    return (*names, *(name for inner in nested for name in _global_names(inner)))
 
 
 def contents_of(obj: Any, hidden_fields: Callable[[Any], Any] = hidden_fields_of) -> Contents:

@@ -125,7 +125,7 @@ class RowCounterparts:
         self._identical: dict[int, Any] = {}
         self._queue: collections.deque[_Group] = collections.deque()
         self._mixed: list[Column] = []
-        self._compare(roots)
+        self._compare(tuple(roots))
         # Breadth first: where rows differ in aliasing, the shortest path decides.
         while self._queue:
             group = self._queue.popleft()

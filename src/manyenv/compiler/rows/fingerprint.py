@@ -122,7 +122,8 @@ class Fingerprint:
         else:
             self._number(namespace)
             place = module, *sorted(namespace.keys() & vars(builtins).keys())
-        (_, keywords), parts = frozen_parts(function)
+        keywords = tuple((function.__kwdefaults__ or {}).items())
+        parts = function.__code__, function.__defaults__, function.__closure__, function.__dict__
         return place, function.__qualname__, keywords, *parts
 
 
