@@ -11,7 +11,7 @@ import random
 import numpy as np
 
 PRELUDE = """
-import collections, copy, math
+import collections, copy, dataclasses, enum, math
 import numpy as np
 
 class Box:
@@ -33,6 +33,34 @@ class Crate(Box):
     def bump(self, amount):
         self.items.append(amount)
         return super().bump(1)
+
+class Turn(enum.IntEnum):
+    LEFT = 0
+    RIGHT = 1
+
+@dataclasses.dataclass
+class Pair:
+    first: object
+    second: object = 0
+
+class Guard:
+    def __init__(self, box):
+        self.box = box
+
+    def __enter__(self):
+        return self.box
+
+    def __exit__(self, cls, error, traceback):
+        self.box.bump(1)
+        return cls is not None and issubclass(cls, ZeroDivisionError)
+
+def checked(x):
+    if x < 0:
+        raise ValueError("negative")
+    return x
+
+def spread(first, *rest, scale=1, **named):
+    return first * scale + len(rest) + named.get("extra", 0)
 
 def small(x):
     return x if -1000 < x < 1000 else 7
@@ -86,6 +114,16 @@ EXPRESSIONS = {
         "({number}, {number})[{integer} % 2]",
         "(lambda v: v + {Number})({number})",
         "shift({stored})",
+        "checked({number})",
+        "spread({number}, *({Number}, 1), extra={number})",
+        "({maybe} or 0)",
+        "(1 if maybe is None else maybe)",
+        "getattr({box}, 'extra', {number})",
+        "Pair({number}, {Number}).first",
+        "({Number} := {stored})",
+        "state['x']",
+        "grid[{integer} % 2][{integer} % 2]",
+        "next((v for v in {list} if v > {Number}), 0)",
     ],
     "integer": [
         "({integer} + {integer})",
@@ -102,6 +140,9 @@ EXPRESSIONS = {
         "int({test})",
         "depth({integer} % 7)",
         "sum(seen)",
+        "Turn({integer} % 2).value",
+        "(Turn({integer} % 2) + 1)",
+        "len(state)",
     ],
     "test": [
         *["({number} < {number})", "({number} >= {number})", "({integer} == {integer})"] * 2,
@@ -119,6 +160,10 @@ EXPRESSIONS = {
         "isinstance({number}, float)",
         "isinstance({box}, Crate)",
         "({word} == {word})",
+        "hasattr({box}, 'extra')",
+        "(Pair({number}) == Pair({number}))",
+        "(({number}, {integer}) < ({number}, {integer}))",
+        "({word} in state)",
         "any(v > {Number} for v in {list})",
     ],
     "list": [
@@ -134,6 +179,8 @@ EXPRESSIONS = {
         "({list} if {test} else {list})",
         "[*table.values(), 1, 2]",
         "list(ring)",
+        "grid[{integer} % 2]",
+        "[small(a - b) for a, b in zip({list}, {array})]",
     ],
     "box": [
         "Box({stored}, {list})",
@@ -141,10 +188,12 @@ EXPRESSIONS = {
         "({box} if {test} else {box})",
         "({Box}.other or {box})",
         "copy.copy({box})",
+        "copy.deepcopy({box})",
     ],
     "array": ["{array}[::-1]", "{array}[:2]", "({array} * 0.5)", "{array}.copy()"],
     "word": ["'a'", "'b'", "'c'", "({word} if {test} else {word})", "'abc'[{integer} % 3]"],
     "key": ["{word}", "{word}", "({integer} % 4)", "({integer} % 2, {word})"],
+    "maybe": ["None", "maybe", "{stored}", "table.get({key})"],
     "stored": ["small({number})"],
 }
 STATEMENTS = [
@@ -169,6 +218,15 @@ STATEMENTS = [
     "seen.add({integer} % 40)",
     "seen.discard({integer})",
     "ring.append({stored})",
+    "maybe = {maybe}",
+    "{Box}.extra = {stored}",
+    "if hasattr(box, 'extra'): del box.extra",
+    "{Number}, *{List} = [{stored}, *{list}[:4]]",
+    "state[{word}] = {stored}",
+    "state = {{**state, 'x': {stored}}}",
+    "grid[{integer} % 2] = {list}",
+    "grid = [{list}] * 2",
+    "assert {test} or {test}, 'failed'",
     "log.append({number})",
     "log.append({test})",
 ]
@@ -184,19 +242,23 @@ BLOCKS = [
     ["try:", "except (IndexError, ZeroDivisionError):"],
     ["try:", "except ValueError:", "else:"],
     ["try:", "finally:"],
+    ["try:", "except Exception:", "finally:"],
+    ["with Guard({box}) as {Box}:"],
+    ["for word, {Number} in list(state.items()):"],
 ]
 HEAD = """
 def program(x, y, i, items, table, array, box, log):
     z, j, word, fuel = 0, 1, "a", 9
     others, window, crate = [1, 2.5], array[1:], Crate(1, [0, 1])
     seen, ring = {3, 11}, collections.deque([1, 2], 3)
+    maybe, state, grid = None, {"x": 1}, [[0, 1], [2, 3]]
 
     def shift(amount):
         nonlocal z
         before, z = z, amount
         return before
 """
-RESULT = "return x, y, z, i, j, word, others, window, crate, seen, ring"
+RESULT = "return x, y, z, i, j, word, others, window, crate, seen, ring, maybe, state, grid"
 
 
 class _Writer:
