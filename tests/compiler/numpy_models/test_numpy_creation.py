@@ -137,3 +137,22 @@ def test_methods_of_scalars():
         (np.float32(2.675), np.int16(3)),
         (np.float32(-4), np.int16(-15)),
     )
+
+
+def test_the_bytes_of_an_array_are_a_key():
+    class Game:
+        def __init__(self, seed):
+            self.board = ints((2, 2), seed, np.int8, high=2)
+            self.visits = {self.board.tobytes(): 1}
+            self.seen = set()
+
+    def turn(game):
+        game.board = np.rot90(game.board)
+        key = game.board.tobytes()
+        game.visits[key] = game.visits.get(key, 0) + 1
+        is_new = key not in game.seen
+        game.seen.add(key)
+        found = (key, 1) in {(b"\0\1\1\0", 1): 0}, key in (b"\1\0\0\1", b"\0\1\1\0")
+        return key, found, is_new, hash(key), len(key), key == b"\1\0\0\1", isinstance(key, bytes)
+
+    assert_same(turn, (Game(0),), (Game(1),), (Game(4),), calls=6)

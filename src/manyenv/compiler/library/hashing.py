@@ -91,6 +91,8 @@ def key_hash(key: Any) -> Any:
         return _fold(sum(key_hash(item) for item in key))
     if type(key) is str:
         return _key_hash_of_codes(codes_of(key))
+    if getattr(type(key), "stands_for", None) is bytes:
+        return _key_hash_of_codes(key._data)
     return _fold(set_hash(key))
 
 
@@ -265,5 +267,12 @@ def _hash_codes(codes: Any) -> Any:
     data = allocate((size * width,), np.dtype(np.uint8))
     for i in range(size * width):
         store(data, cast(load(codes, i // width), int) >> (8 * (i % width)), i)
-    found = c_call(host_value(_hash_of_bytes), int, address_of(data), size * width)
+    return hash_of_memory(data)
+
+
+def hash_of_memory(data: Any) -> Any:
+    """The hash of the `bytes` in a contiguous array."""
+    if len(data) == 0:
+        return 0
+    found = c_call(host_value(_hash_of_bytes), int, address_of(data), len(data))
     return select(found == -1, -2, found)

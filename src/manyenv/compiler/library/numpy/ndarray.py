@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.numpy import (
+    array_bytes,
     assignment,
     conversion,
+    index_functions,
     indexing,
     numeric,
     products,
@@ -53,7 +55,7 @@ class Shared:
     round = numeric.round_
     std = statistics.std
     sum = reductions.sum_
-    take = searching.take
+    take = index_functions.take
     var = statistics.var
 
     def clip(self: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
@@ -78,12 +80,13 @@ class Array(Shared):
     diagonal = views.diagonal
     dot = products.dot
     nonzero = searching.nonzero
-    put = searching.put
+    put = index_functions.put
     searchsorted = searching.searchsorted
     sort = sorting.sort_in_place
     squeeze = views.squeeze
     swapaxes = views.swapaxes
     trace = reductions.trace
+    tobytes = array_bytes.tobytes
     view = views.reinterpret
 
     def __rmatmul__(self: Any, other: Any) -> Any:
@@ -184,7 +187,7 @@ class Array(Shared):
 
     @flat.setter
     def flat(self: Any, values: Any) -> None:
-        searching.put(self, np.arange(self.size), values)
+        index_functions.put(self, np.arange(self.size), values)
 
     @property
     def flags(self: Any) -> Any:
@@ -247,13 +250,13 @@ class _Flat:
         if isinstance(key, (int, np.integer)):
             store(a, convert(value, a.dtype), *self._index(key))
         else:
-            searching.put(a, np.arange(a.size)[key], value)
+            index_functions.put(a, np.arange(a.size)[key], value)
 
     def _index(self, key: Any) -> Any:
         i, size = as_index(key), self._array.size
         if not -size <= i < size:
             raise IndexError(f"index {i} is out of bounds for size {size}")
-        return searching.unravel(position(i, size, 0), self._array.shape)
+        return index_functions.unravel(position(i, size, 0), self._array.shape)
 
     def __getattr__(self, name: str) -> Any:
         raise NotImplementedError(f"`flat.{name}`")

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.numpy import (
+    index_functions,
     reductions,
-    searching,
     ufuncs,
 )
 from manyenv.compiler.library.numpy.conversion import as_array, takes_array
@@ -43,7 +43,7 @@ class UFunc:
         places = np.asarray(np.arange(a.size).reshape(a.shape)[key])
         others = () if b is None else (np.broadcast_to(b, places.shape).copy(),)
         for index in indices(places.shape):
-            at = searching.unravel(cast(load(places, *index), int), a.shape)
+            at = index_functions.unravel(cast(load(places, *index), int), a.shape)
             rest = (load(others[0], *index),) if others else ()
             store(a, self(load(a, *at), *rest), *at)
 
