@@ -20,6 +20,12 @@ SETTINGS = {"nested": [5]}
 def helper(x, shift=7):
     return x + shift
 
+LIMIT = 37
+
+@functools.cache
+def limited(n):
+    return n + LIMIT
+
 class Base:
     offset = 11
 
@@ -35,7 +41,7 @@ class Row(Base):
     def step(self, row, argument):
         total = self.x * SCALE + TABLE[1] + SETTINGS["nested"][0] + helper(self.gain)
         total += self.offset + self.bonus + self.weights[1] + self.function(0)
-        self.result = total + abs(-31)
+        self.result = total + abs(-31) + limited(1)
 """
 
 
@@ -68,6 +74,7 @@ def run(tmp_path, monkeypatch):
         ("SCALE = 2", "SCALE = 3"),
         ("[1, 2, 3]", "[1, 4, 3]"),
         ("[5]", "[6]"),
+        ("LIMIT = 37", "LIMIT = 38"),
         ("shift=7", "shift=8"),
         ("x + shift", "x - shift"),
         ("offset = 11", "offset = 12"),

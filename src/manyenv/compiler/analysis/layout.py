@@ -41,8 +41,7 @@ class Layout:
                 pointed_from[target].append(source)
         own = [t for t in types if t.written or any(map(heap.varies, t.members.values()))]
         self._per_row = _reachable(own, pointed_from)
-        roots = [t for t in types if any(map(heap.is_owned, t.members.values()))]
-        self._persistent = _reachable(roots, points_to)
+        self._persistent = persistent_types(heap)
 
         self.pinned: dict[int, tuple[Any, int]] = {}  # By id: the object and its offset.
         self.static: dict[int, tuple[Any, int]] = {}
@@ -80,6 +79,13 @@ class Layout:
             return -(-obj.nbytes // WORD) * WORD
         stride = self.block_of_object(obj).stride
         return stride * len(obj) if type(obj) is Vector else stride
+
+
+def persistent_types(heap: Heap) -> set[HeapType]:
+    """Those whose objects can be reached from a row."""
+    types = [target for target in heap.types if target.parent is None]
+    roots = [target for target in types if any(map(heap.is_owned, target.members.values()))]
+    return _reachable(roots, {t: list(pointed_to(t.fields.values())) for t in types})
 
 
 def _lay_out(target: HeapType) -> BlockLayout:

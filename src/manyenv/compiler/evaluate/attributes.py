@@ -238,6 +238,8 @@ def _of_class(ev: Evaluator, cls: type, name: str, absent: _Absent) -> Any:
 
 
 def _of_super(ev: Evaluator, after: type, obj: Any, name: str) -> Any:
+    if type(obj) is Union or type(obj) is Choice:
+        return split_options(ev, obj, lambda variant: _of_super(ev, after, variant, name))
     cls = obj if isinstance(obj, type) else python_class(obj)
     if after not in cls.__mro__:
         fail(ev, TypeError, "super(type, obj): obj must be an instance or subtype of type")

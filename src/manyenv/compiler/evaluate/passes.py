@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from manyenv.compiler.analysis.aliases import move_aliased_to_heap
 from manyenv.compiler.analysis.heap import Heap
 from manyenv.compiler.analysis.layout import Layout
 from manyenv.compiler.analysis.values import Scalar
@@ -87,6 +88,7 @@ def build_program(
     with _deep_recursion(), np.errstate(all="ignore"):
         for _ in range(_MOST_PASSES):
             ev = _run_pass(facts, entries)
+            move_aliased_to_heap(facts.heap)
             if not facts.heap.changed:
                 break
         else:

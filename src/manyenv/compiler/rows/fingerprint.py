@@ -15,6 +15,7 @@ import numpy as np
 
 from manyenv.compiler.analysis.values import UNSET
 from manyenv.compiler.library.objects import is_foreign
+from manyenv.compiler.library.standard.functools import CACHED, mentioned_by
 from manyenv.compiler.rows.contents import Kind, contents_of, frozen_parts, is_view, kind_of
 from manyenv.compiler.rows.counterparts import RowCounterparts
 
@@ -139,6 +140,10 @@ def _foreign_parts(obj: Any) -> Sequence[Any]:
     """Enough to tell one callable from another."""
     if not callable(obj):
         return ()
+    if type(obj) is CACHED and type(obj.__wrapped__) is types.FunctionType:
+        # It may have run while compiling, where nothing notes the globals that it reads.
+        reads = mentioned_by(obj)
+        return obj.__wrapped__, *reads, *(x.tobytes() for x in reads if type(x) is np.ndarray)
     own = vars(obj) if type(obj).__dictoffset__ else {}
     name = getattr(type(obj), "__name__", None), getattr(obj, "__name__", None)
     return name, getattr(obj, "__objclass__", None), own.get("__wrapped__")

@@ -13,7 +13,7 @@ from manyenv.compiler.library.equality import NUMBERS
 from manyenv.compiler.library.primitives import call_out, is_constant, record, set_field
 from manyenv.compiler.library.registry import methods_of, models, specialized, static
 
-_Cached: Any = type(functools.cache(len))
+CACHED: Any = type(functools.cache(len))
 _VALUES = (*NUMBERS, str, type(None), enum.Enum)
 _PLAIN_DATA = (*_VALUES, tuple, list, dict, set, frozenset, range, np.ndarray)
 _PURE_MODULES = ("math", "numpy", "itertools", "operator", "_operator")
@@ -81,7 +81,7 @@ def get_cached_property(self: Any, instance: Any, owner: Any = None) -> Any:
     return value
 
 
-@methods_of(_Cached)
+@methods_of(CACHED)
 class Cached:
     """A cache cannot be seen if the function depends only on arguments that never change."""
 
@@ -125,17 +125,19 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
             yield from _names_in(nested)
 
 
-def _mentioned(cached: Any) -> list[Any]:
+def mentioned_by(cached: Any) -> list[Any]:
     """The globals that a function may use, and those of the functions among them."""
     found, waiting = {}, [cached.__wrapped__]
     while waiting:
         function = waiting.pop()
         names = set(_names_in(function.__code__))
-        values = [function.__globals__[name] for name in names & function.__globals__.keys()]
+        values = [
+            function.__globals__[name] for name in sorted(names & function.__globals__.keys())
+        ]
         values += [cell.cell_contents for cell in function.__closure__ or ()]
         values += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
         for value in [*values, builtins] if names & _IMPURE_NAMES else values:
-            inner = value.__wrapped__ if type(value) is _Cached else value
+            inner = value.__wrapped__ if type(value) is CACHED else value
             if id(value) not in found and _is_programs_function(inner):
                 waiting.append(inner)
             found[id(value)] = value
@@ -158,13 +160,13 @@ def _is_self_contained(cached: Any) -> bool:
     if not _is_programs_function(function) or function.__closure__:
         return False
     return all(
-        isinstance(value, (*_PLAIN_DATA, _Cached, types.FunctionType, enum.EnumType))
+        isinstance(value, (*_PLAIN_DATA, CACHED, types.FunctionType, enum.EnumType))
         or _is_from_pure_module(value)
-        for value in _mentioned(cached)
+        for value in mentioned_by(cached)
     )
 
 
 @static
 def _is_recursive(cached: Any) -> bool:
     """Without its cache, it might take exponential time."""
-    return any(type(value) is _Cached for value in _mentioned(cached))
+    return any(type(value) is CACHED for value in mentioned_by(cached))
