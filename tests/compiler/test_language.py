@@ -113,6 +113,12 @@ def closures(n, x):
     return bump(by=x), adder(n)(x)
 
 
+def closures_picked_at_run_time(n, x):
+    table = {0: lambda: x, 1: lambda: n}
+    shift = (lambda t: t + x) if n > 2 else (lambda t: t - n)
+    return table[n % 2](), shift(1)
+
+
 def generators(n, x):
     seen = []
 
@@ -215,6 +221,7 @@ def unrolls_when_it_must(n, x):
     "function",
     [
         *(types_that_change, loops, closures, generators, recursion, handlers, raising),
+        closures_picked_at_run_time,
         *(objects, records, enums, matching, aliasing, unrolls_when_it_must),
     ],
 )

@@ -353,7 +353,7 @@ class Heap:
         ):
             return self.tag(("ref", value.cls if cls is Ref else cls))
         if isinstance(value, Opaque | Transient):
-            return self.tag("opaque")
+            return self.tag(("transient", getattr(value, "serial", None)))
         return self.tag(("constant", value.cls if cls is Choice else cls))
 
     def type_of(self, value: Any) -> Type:

@@ -11,6 +11,7 @@ import numpy as np
 
 from manyenv.compiler.analysis.values import UNSET, Array, Choice, Opaque, Record, Ref, Union, Value
 from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.evaluate import deferred
 from manyenv.compiler.evaluate.classes import (
     MISSING,
     ModelledMethod,
@@ -60,6 +61,8 @@ def get_attribute(ev: Evaluator, obj: Any, name: str, absent: _Absent = None) ->
         raise unusable(obj, "read")
     if name == "__class__":
         return python_class(obj)
+    if kind is deferred.Deferred:
+        return deferred.attribute(ev, obj, name)
     if kind is Record:
         if obj.cls is super:
             return _of_super(ev, obj.items[0], obj.items[1], name)

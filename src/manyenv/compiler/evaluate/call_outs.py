@@ -44,6 +44,17 @@ _TRIALS = 6
 _REMEDY = "use functions that compile, or compute this in `__init__`"
 
 
+class PandasResult(Unsupported):
+    def __init__(self, function: Any, cls: type) -> None:
+        problem = f"{name_of(function)} gives a {cls.__name__}, which compiled code cannot hold"
+        super().__init__(problem, "take the table's columns as arrays in `__init__`")
+        self.cls = cls
+
+
+def is_from_pandas(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] == "pandas"
+
+
 def name_of(function: Any) -> str:
     module = str(getattr(function, "__module__", None) or "builtins").partition(".")[0]
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", repr(function))
@@ -139,6 +150,8 @@ def _result_type(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -
         if pickle.dumps(samples.mutable) != before or _aliases(result, samples.mutable):
             problem = f"{name_of(function)} has no model, and changes or shares its argument"
             raise Unsupported(problem, _REMEDY)
+        if is_from_pandas(type(result)):
+            raise PandasResult(function, type(result))
         try:
             joined = ev.heap.join(joined, _type_like(ev, result, ()))
         except Unsupported as error:

@@ -16,7 +16,7 @@ from manyenv.compiler.analysis.values import (
     Value,
 )
 from manyenv.compiler.errors import Unsupported
-from manyenv.compiler.evaluate.call_outs import call_out, name_of
+from manyenv.compiler.evaluate.call_outs import name_of
 from manyenv.compiler.evaluate.classes import (
     MISSING,
     NATIVE_METHODS,
@@ -40,6 +40,7 @@ from manyenv.compiler.evaluate.control import (
     split_all,
     split_options,
 )
+from manyenv.compiler.evaluate.deferred import call_out
 from manyenv.compiler.evaluate.faults import fail, fail_as, unusable
 from manyenv.compiler.evaluate.folding import NOT_FOLDED, is_constant
 from manyenv.compiler.evaluate.functions import (

@@ -146,9 +146,12 @@ def function_of(ev: Evaluator, node: ast.Lambda | ast.FunctionDef) -> Any:
     named = zip(args.kwonlyargs, args.kw_defaults, strict=True)
     keyword_defaults = {arg.arg: ev.evaluate(default) for arg, default in named if default}
     frame.makes_closures = True
-    return Closure(
+    closure = Closure(
         syntax_of(node), frame.function, frame, defaults, keyword_defaults, frame.is_library
     )
+    if is_immutable((*defaults, *keyword_defaults.values())):
+        closure.serial = next(ev.facts.serials)
+    return closure
 
 
 def text_of(ev: Evaluator, node: ast.JoinedStr, lazily: bool = False) -> Any:

@@ -35,6 +35,8 @@ class Closure(Transient):
     defaults: tuple[Any, ...]
     keyword_defaults: dict[str, Any]
     is_library: bool
+    # With one, it is a variant of its own where paths meet. It must hold no run-time value.
+    serial: int | None = None
 
 
 @dataclass(slots=True, eq=False)

@@ -23,7 +23,6 @@ from manyenv.compiler.analysis.values import (
 )
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate import numbers
-from manyenv.compiler.evaluate.call_outs import call_out
 from manyenv.compiler.evaluate.classes import (
     MISSING,
     call_method,
@@ -39,6 +38,7 @@ from manyenv.compiler.evaluate.containers import (
     make_list,
 )
 from manyenv.compiler.evaluate.control import split, split_all
+from manyenv.compiler.evaluate.deferred import call_out
 from manyenv.compiler.evaluate.faults import fail, fail_as, unusable
 from manyenv.compiler.evaluate.folding import NOT_FOLDED, is_constant
 from manyenv.compiler.evaluate.state import Evaluator

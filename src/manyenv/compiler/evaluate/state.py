@@ -2,7 +2,8 @@
 
 import abc
 import ast
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -43,6 +44,7 @@ class Facts:
     # Objects made while compiling, kept so that every pass sees the same ones.
     made: dict[Any, Any] = field(default_factory=dict)
     pruned: int = 0
+    serials: Iterator[int] = field(default_factory=itertools.count)
     field_bits: dict[tuple[int, Any], int] = field(default_factory=dict)
     reached: dict[str, int] = field(default_factory=dict)  # The fields assigned by then, as bits.
 

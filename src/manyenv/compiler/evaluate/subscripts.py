@@ -10,7 +10,6 @@ import numpy as np
 from manyenv.compiler.analysis.values import UNSET, Choice, Opaque, Scalar, Union, class_of
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate import numbers
-from manyenv.compiler.evaluate.call_outs import call_out
 from manyenv.compiler.evaluate.classes import (
     MISSING,
     call_method,
@@ -20,6 +19,7 @@ from manyenv.compiler.evaluate.classes import (
 )
 from manyenv.compiler.evaluate.containers import fixed_dict, fixed_items, make_list
 from manyenv.compiler.evaluate.control import divert, split
+from manyenv.compiler.evaluate.deferred import call_out
 from manyenv.compiler.evaluate.faults import fail, fail_as, unusable
 from manyenv.compiler.evaluate.folding import NOT_FOLDED, as_python, fold, is_constant
 from manyenv.compiler.evaluate.memory import load_field, load_item, store_item
