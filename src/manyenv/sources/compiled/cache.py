@@ -59,7 +59,12 @@ def _read_or_build(key: str, build: Callable[[], CompiledKernel]) -> CompiledKer
 def toolchain() -> str:
     """The processor, the libraries' releases, and the source of our own compiler."""
     package = Path(__file__).parents[2]
-    patterns = "core/*.py", "sources/compiled/**/*.py", "compiler/targets/cpu/machine.py"
+    patterns = (
+        "core/*.py",
+        "sources/compiled/**/*.py",
+        "compiler/targets/cpu/machine.py",
+        "compiler/runtime/tables.py",
+    )
     files = sorted(file for pattern in patterns for file in package.glob(pattern))
     return repr(
         (

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from manyenv.compiler.runtime import tables
 from manyenv.compiler.targets.cpu.machine import BUILD_LOCK, target_machine
 from manyenv.core.errors import CompileError, EnvError
 from manyenv.sources.compiled.cache import CompiledKernel
@@ -17,8 +18,9 @@ ENTRY = "manyenv_kernel"
 # The kernel's one argument is an array of 64-bit words, and it returns 0 or `FAULTED`.
 # The table holds an address and a row stride for each slot; the spans are (start, stop) rows.
 # The timing is for a job that a thread pool runs.
-JOB_TABLE, JOB_SPAN_COUNT, JOB_FAULT_ROW, JOB_FAULT, JOB_TIMING, JOB_SPANS = range(6)
-FAULTED = UNKNOWN_FAULT = 1
+JOB_TABLE, JOB_SPAN_COUNT, JOB_SPANS = tables.JOB_TABLE, tables.JOB_SPAN_COUNT, tables.JOB_SPANS
+JOB_FAULT_ROW, JOB_FAULT, JOB_TIMING = tables.JOB_FAULT_ROW, tables.JOB_FAULT, tables.JOB_TIMING
+FAULTED = UNKNOWN_FAULT = tables.FAULTED
 
 Kernel = Callable[[ctypes.c_void_p], int]
 
