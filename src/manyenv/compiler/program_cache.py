@@ -251,7 +251,7 @@ class _Reader(pickle.Unpickler):
             cell[...] = function(*args)
         layout = program.layout
         layout.pinned, layout.static = ({id(p[0]): p for p in pairs} for pairs in places)
-        return program  # type: ignore[no-any-return]
+        return program
 
     def persistent_load(self, key: Any) -> Any:
         if isinstance(key, int):

@@ -38,8 +38,7 @@ class Contents(NamedTuple):
     values: Sequence[Any]
 
 
-@functools.lru_cache(maxsize=4096)
-def kind_of(cls: type) -> Kind:
+def _kind_of(cls: type) -> Kind:
     if cls in _EQUAL_BY_VALUE or cls in (float, complex, range) or issubclass(cls, _SINGLETONS):
         return Kind.ATOM
     if issubclass(cls, np.generic | np.dtype) and cls is not np.void:
@@ -58,7 +57,10 @@ def kind_of(cls: type) -> Kind:
     return Kind.FOREIGN
 
 
-def atom_key(atom: Any) -> Hashable:
+kind_of: Callable[[type], Kind] = functools.lru_cache(maxsize=4096)(_kind_of)
+
+
+def atom_key(atom: Any) -> Any:
     """Equal for two atoms just when no program could tell them apart."""
     cls = type(atom)
     if cls in _EQUAL_BY_VALUE:

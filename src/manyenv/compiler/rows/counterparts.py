@@ -43,6 +43,7 @@ class RowCounterparts:
     """`shared` are objects that are known to be reachable from outside the rows."""
 
     def __init__(self, roots: Sequence[Any], shared: Iterable[Any] = ()) -> None:
+        self._hidden: dict[int, dict[Any, Any]] = {}
         self._shared = {id(obj): obj for obj in reachable(shared)}
         while newly_shared := self._walk(roots):
             self._shared |= {id(obj): obj for obj in reachable(newly_shared)}
@@ -121,7 +122,6 @@ class RowCounterparts:
         """Returns the objects that were taken for owned and turned out to be shared."""
         self._groups: dict[int, _Group] = {}
         self._unmatched: dict[int, tuple[Any, int]] = {}  # Owned, with its row.
-        self._hidden: dict[int, dict[Any, Any]] = {}
         self._identical: dict[int, Any] = {}
         self._queue: collections.deque[_Group] = collections.deque()
         self._mixed: list[Column] = []

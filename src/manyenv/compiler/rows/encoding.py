@@ -361,7 +361,7 @@ def _geometry(variant: ArrayType, array: Any) -> list[int] | None:
 
 
 def _memory_of(root: np.ndarray, written: bool) -> bytes:
-    base = root.base
+    base: Any = root.base
     while isinstance(base, memoryview | pickle.PickleBuffer):
         base = memoryview(base).obj
     borrowed = base is not None and type(base) not in (bytes, bytearray)

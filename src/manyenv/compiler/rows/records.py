@@ -32,7 +32,8 @@ def from_items(record: RecordType, items: list[Any]) -> Any:
         return cls(*(fields[name] for name in _BOUNDS))
     if "stands_for" in vars(cls):
         return vars(cls)["to_python"](fields)
-    if hasattr(model := CLASSES.get(cls), "from_fields"):
+    model: Any = CLASSES.get(cls)
+    if hasattr(model, "from_fields"):
         return model.from_fields(cls, fields, None)
     obj: Any = object.__new__(cls)
     set_attributes(obj, fields)

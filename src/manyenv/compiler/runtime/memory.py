@@ -50,7 +50,7 @@ class RowMemory:
         control[tables.LAYOUTS] = self._layouts.ctypes.data
         control[tables.PINNED_LAYOUT] = self._layouts[len(layout.blocks) + 1]
         control[tables.HEAP_LIMIT], control[tables.ARENA_SIZE] = heap_limit, loop.FIRST_ARENA
-        control[tables.CALLBACK] = ctypes.cast(callback, ctypes.c_void_p).value
+        control[tables.CALLBACK] = ctypes.cast(callback, ctypes.c_void_p).value or 0
         self.control: int = control.ctypes.data
         # At exit a daemon thread may still be stepping.
         weakref.finalize(self, _free, native, control, self._rows).atexit = False

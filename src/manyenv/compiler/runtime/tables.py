@@ -57,7 +57,7 @@ OVER_LIMIT, STATE_LOST = -2, -3
 
 
 def get(words: int, index: int) -> int:
-    return read(words + WORD * index)  # type: ignore[no-any-return]
+    return read(words + WORD * index)
 
 
 def put(words: int, index: int, value: int) -> None:
