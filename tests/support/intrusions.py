@@ -44,3 +44,25 @@ def at_point(number, intrude):
         yield outcome
     finally:
         sys.setprofile(None)
+
+
+@contextlib.contextmanager
+def at_signal_check(number, interrupt):
+    """Run `interrupt()`, which raises, as that function starts: there Python looks for signals.
+
+    Yields a list that is empty unless the block got that far. Only the pool's functions count.
+    """
+    points, reached = itertools.count(), []
+
+    def profile(frame, event, _):
+        ours = frame.f_globals.get("__name__", "").startswith(("manyenv", "contextlib"))
+        if event == "call" and ours and frame.f_back is not caller and next(points) == number:
+            reached.append(True)
+            interrupt()
+
+    caller = sys._getframe(2)  # Its own calls include the exit of this block.
+    sys.setprofile(profile)
+    try:
+        yield reached
+    finally:
+        sys.setprofile(None)

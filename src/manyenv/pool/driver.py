@@ -201,7 +201,15 @@ class Driver:
             self.require("masked_reset", user)
             if mode is AutoresetMode.SAME_STEP and self._ops.may_have(self.episodes.ended):
                 self.reset(None, None, self.episodes.ended)
-        self.set_mode(mode, *settings)
+        try:
+            self.set_mode(mode, *settings)
+        except BaseException:
+            self.set_mode(mode, *settings)  # An interrupt must not leave half of each mode.
+            raise
+
+    def mode_settings(self) -> tuple[AutoresetMode, bool, bool]:
+        """The arguments of `set_mode` that hold now."""
+        return self.autoreset_mode, self.pipeline.dense_finals, self.pipeline.env_infos
 
     def set_mode(
         self, mode: AutoresetMode, dense_finals: bool = False, env_infos: bool = True

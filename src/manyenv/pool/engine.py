@@ -2,8 +2,8 @@
 
 import warnings
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from threading import get_ident
 from typing import Any, TypeVar
 
@@ -283,36 +283,52 @@ class Engine:
 
         self._move(user, take)
 
-    @contextmanager
-    def borrowed(
-        self, user: str, mode: AutoresetMode, dense_finals: bool = False
-    ) -> Iterator[Loan]:
-        """Set the mode for the length of a block, in which no other thread may move the rows."""
+    def lend(
+        self,
+        user: str,
+        mode: AutoresetMode,
+        work: Callable[[Loan], T],
+        dense_finals: bool = False,
+        ends_episodes: bool = False,
+    ) -> T:
+        """Set the mode for the length of `work`, in which no other thread may move the rows.
+
+        This and `without_learning` are no context managers, as Ctrl-C can skip the exit of one.
+        """
         self.require_open(user)
-        pipeline, loan = self._pipeline, Loan()
+        driver, loan = self._driver, Loan()
+        before: list[Any] = []
 
-        def lend() -> tuple[Any, ...]:
-            before = self._loan, self.autoreset_mode, pipeline.dense_finals, pipeline.env_infos
-            self._driver.change_mode(user, mode, dense_finals, True)
+        def begin() -> None:
+            before[:] = self._loan, driver.mode_settings()
+            driver.change_mode(user, mode, dense_finals, True)
             self._loan = loan
-            return before
 
-        outer, *settings = self._move(user, lend)
-        try:
-            yield loan
-        finally:
+        def end() -> None:
             if not self.closed:
-                self._driver.set_mode(*settings)
-            self._loan = outer
+                if ends_episodes and self._loan is loan:
+                    driver.drop_work(f"was used by {user}")
+                driver.set_mode(*before[1])
+            self._loan, loan.before_move = before[0], None
+            before.clear()
 
-    @contextmanager
-    def not_learning(self) -> Iterator[None]:
-        """Leave any running statistics as they are, for the length of a block."""
-        self.require_open()
+        try:
+            self._move(user, begin)
+            try:
+                return work(loan)
+            finally:
+                with suppress(RuntimeError):
+                    self._guard.run(user, end)
+        finally:
+            if before:  # An interrupt cut that short, or another thread is reaching the envs.
+                end()
+
+    def without_learning(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Leave any running statistics as they are, for the length of `work`."""
         pipeline, before = self._pipeline, self._pipeline.learn
         try:
             pipeline.learn = False
-            yield
+            return work(*arguments)
         finally:
             pipeline.learn = before
 

@@ -1,5 +1,6 @@
 """A pool that `collect` or `evaluate` has borrowed."""
 
+from collections.abc import Callable
 from threading import get_ident
 
 
@@ -10,12 +11,14 @@ class Loan:
         moves: How many calls may have moved them since, by which the borrower can tell that some
             were not its own.
         displaced: Whether they have moved since they were last restored. The borrower clears it.
+        before_move: If set, it is called before the next move, and cleared.
     """
 
     def __init__(self) -> None:
         self._thread = get_ident()
         self.moves = 0
         self.displaced = self._was_displaced = False
+        self.before_move: Callable[[], None] | None = None
 
     def admit(self, what: str) -> None:
         if self._thread != get_ident():
@@ -26,6 +29,9 @@ class Loan:
 
     def admit_move(self, what: str, restores: bool = False) -> None:
         self.admit(what)
+        if notify := self.before_move:
+            self.before_move = None
+            notify()
         self.moves += 1
         self._was_displaced, self.displaced = self.displaced, not restores
 

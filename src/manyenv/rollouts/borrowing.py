@@ -16,30 +16,39 @@ class MoveCheck:
 
     def __init__(self, engine: Engine, loan: Loan, user: str) -> None:
         self._engine, self._loan, self._user = engine, loan, user
+        self._shown: list[bytes] = []
         self._expected, loan.displaced = loan.moves, False
+        loan.before_move = self._remember
+
+    def before_own_move(self) -> None:
+        """For a move that does not follow `after_policy`."""
+        self._loan.before_move = None
 
     def after_own_move(self) -> None:
         """Call it once the move's results have been read from the buffers."""
+        loan = self._loan
         self._expected += 1
-        self._loan.displaced = False
-        if self._loan.moves != self._expected:
+        loan.displaced, loan.before_move = False, self._remember
+        if loan.moves != self._expected:
             raise self._disturbed()
 
-    def after_policy(self, observations: Any) -> None:
+    def after_policy(self) -> None:
         """A policy may look ahead on the pool, if it restores what it found."""
-        if (moves := self._loan.moves) != self._expected:
-            if self._loan.displaced or not self._still_shows(observations):
+        loan = self._loan
+        loan.before_move = None
+        if (moves := loan.moves) != self._expected:
+            if loan.displaced or self._showing() != self._shown:
                 raise self._disturbed()
             self._expected = moves
 
-    def _still_shows(self, observations: Any) -> bool:
+    def _remember(self) -> None:
+        """What the policy was given will not do: it may be a view, or the policy may change it."""
+        self._shown = self._showing()
+
+    def _showing(self) -> list[bytes]:
         layout, fetch = self._engine.observation_layout, self._engine.ops.fetch
-        sides = layout.split(observations), layout.split(self._engine.observations())
-        return all(
-            fetch(before).tobytes() == fetch(now).tobytes()
-            for leaf, before, now in zip(layout.leaves, *sides, strict=True)
-            if leaf.fixed
-        )
+        batches = zip(layout.leaves, layout.split(self._engine.observations()), strict=True)
+        return [fetch(batch).tobytes() for leaf, batch in batches if leaf.fixed]
 
     def _disturbed(self) -> RuntimeError:
         return RuntimeError(

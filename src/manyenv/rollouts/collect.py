@@ -11,6 +11,7 @@ from manyenv.core.machine import usable_memory
 from manyenv.multi.flat import FlatPool
 from manyenv.multi.pool import MultiPool, engine_under
 from manyenv.pool.engine import Engine
+from manyenv.pool.loan import Loan
 from manyenv.pool.pool import Pool
 from manyenv.pool.stages.statistics import EpisodeStatistics
 from manyenv.rollouts import remote, worker_parts
@@ -68,15 +69,18 @@ def _require_room(engine: Engine, steps: int) -> None:
 def _collect(policy: Callable[[Any], Any], steps: int, flat: bool, engine: Engine) -> Transitions:
     policy = policy_by_agent(policy, engine) if flat else policy
     recorder = (AgentRecorder if engine.description.agents else Recorder)(engine, steps)
-    with engine.borrowed(_USER, AutoresetMode.SAME_STEP, dense_finals=True) as loan:
+
+    def record(loan: Loan) -> None:
         _require_episodes(engine)
         check, current = MoveCheck(engine, loan, _USER), engine.observations()
         for t in range(steps):
             recorder.obs.write(t, current)
             actions = policy(current)
-            check.after_policy(current)
+            check.after_policy()
             current = recorder.step(t, actions)
             check.after_own_move()
+
+    engine.lend(_USER, AutoresetMode.SAME_STEP, record, dense_finals=True)
     return recorder.transitions()
 
 
@@ -90,14 +94,17 @@ def _collect_on_workers(
     policy: Callable[[Any], Any], steps: int, flat: bool, engine: Engine
 ) -> Transitions:
     blocks = remote.require_able(engine, _USER)
-    with engine.borrowed(_USER, AutoresetMode.SAME_STEP):
+
+    def gather(loan: Loan) -> Transitions:
         _require_episodes(engine)
         job = functools.partial(_collect_part, policy, steps, flat)
         transitions = worker_parts.assemble(remote.play(engine, _USER, [job] * len(blocks)), blocks)
         if statistics := engine.find(EpisodeStatistics):
             ended = transitions.terminated | transitions.truncated
             statistics.add_steps(transitions.reward, transitions.valid, ended, transitions.over)
-    return transitions
+        return transitions
+
+    return engine.lend(_USER, AutoresetMode.SAME_STEP, gather)
 
 
 def _collect_part(

@@ -13,6 +13,7 @@ from manyenv.core.errors import EnvError, ResetNeeded, positive, positive_or_non
 from manyenv.multi.flat import FlatPool
 from manyenv.multi.pool import MultiPool, engine_under
 from manyenv.pool.engine import Engine
+from manyenv.pool.loan import Loan
 from manyenv.pool.pool import Pool
 from manyenv.rollouts import remote
 from manyenv.rollouts.borrowing import MoveCheck, policy_by_agent
@@ -105,12 +106,9 @@ def _evaluate(
     progress: bool = False,
 ) -> Evaluation:
     policy, recurrent = policy_by_agent(policy, engine) if flat else policy, state is not None
-    engine.end_episodes(f"was used by {_USER}")
-    with (
-        engine.borrowed(_USER, AutoresetMode.DISABLED) as loan,
-        engine.not_learning(),
-        tqdm(total=len(seeds), unit=" episodes", leave=False, disable=not progress) as bar,
-    ):
+
+    def play(loan: Loan) -> Evaluation:
+        nonlocal state
         check = MoveCheck(engine, loan, _USER)
         try:
             evaluator = _Evaluator(engine, check, seeds, cap)
@@ -122,15 +120,18 @@ def _evaluate(
                     actions, state = actions_and_state(
                         policy(evaluator.observations, state, starts)
                     )
-                check.after_policy(evaluator.observations)
+                check.after_policy()
                 bar.update(evaluator.step(actions))
         except ResetNeeded:
             # A step that was not ours may have ended an episode.
             check.after_own_move()
             raise
-        finally:
-            engine.end_episodes(f"was used by {_USER}")
-    return evaluator.result
+        return evaluator.result
+
+    engine.end_episodes(f"was used by {_USER}")
+    with tqdm(total=len(seeds), unit=" episodes", leave=False, disable=not progress) as bar:
+        work = functools.partial(engine.without_learning, play)
+        return engine.lend(_USER, AutoresetMode.DISABLED, work, ends_episodes=True)
 
 
 def _evaluate_on_workers(
@@ -236,6 +237,7 @@ class _Evaluator:
         self._returns[rows] = self._lengths[rows] = 0
         if np.count_nonzero(rows) and not self.is_done:
             seeds = self.result.seeds[self._episode]
+            self._check.before_own_move()
             self.observations, _ = self._engine.reset(seed=seeds, mask=rows)
             self._check.after_own_move()
 

@@ -5,6 +5,7 @@ Every call takes the ticket from the one before, so XLA cannot change their orde
 
 import atexit
 import contextlib
+import functools
 import os
 import threading
 import weakref
@@ -154,8 +155,8 @@ class HostBackend:
         words, kinds, *given = arguments
         mask = given[0].copy() if given else None
         seeds = for_pool(words, kinds, self._everyone if mask is None else mask)
-        with contextlib.nullcontext() if learns else self._engine.not_learning():
-            observations, _ = self._engine.reset(seed=seeds, mask=mask)
+        reset = functools.partial(self._engine.reset, seed=seeds, mask=mask)
+        observations, _ = reset() if learns else self._engine.without_learning(reset)
         self._shared.in_flight = 0
         return (observations,)
 
@@ -169,8 +170,7 @@ class HostBackend:
         return self._engine.step(self._layout.join(arguments), mask)
 
     def _evaluation_step(self, arguments: Arrays) -> tuple[Any, ...]:
-        with self._engine.not_learning():
-            answer = self._step(arguments[1:], AutoresetMode.DISABLED)
+        answer = self._engine.without_learning(self._step, arguments[1:], AutoresetMode.DISABLED)
         before = np.ascontiguousarray(arguments[0]).view(np.float64)[..., 0]
         return *answer, before + self._engine.last_rewards()
 
@@ -194,6 +194,7 @@ class HostBackend:
 
     def _set_mode(self, mode: AutoresetMode) -> None:
         dense_finals = self._engine.num_envs > _FEW_ROWS or bool(self._engine.description.agents)
+        self._shared.mode = None  # Unknown, if an interrupt cuts this short.
         self._engine.claim("to_jax()", mode, dense_finals, env_infos=self._shared.reads_infos)
         self._shared.mode = mode
 
