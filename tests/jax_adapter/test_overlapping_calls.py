@@ -1,6 +1,14 @@
 """Signal handlers, second threads and forks, while a program runs."""
 
+import time
+
+import jax
+import jax.numpy as jnp
 import pytest
+from support.envs import Counter
+from support.intrusions import from_thread
+
+import manyenv
 
 LOOP = """
     import gc, os, signal, sys, threading
@@ -27,7 +35,7 @@ def test_a_handler_inside_a_program_is_refused_and_harms_nothing(run_script):
     expected = np.array(loop(0))
 
     def handler(*_):
-        for call in envs.snapshot, lambda: envs.set_attr("gravity", 0.0):
+        for call in envs.snapshot, envs.reset, lambda: envs.set_attr("gravity", 0.0):
             try:
                 answers.add(type(call()))
             except RuntimeError as error:
@@ -45,6 +53,30 @@ def test_a_handler_inside_a_program_is_refused_and_harms_nothing(run_script):
     """
     )
     assert printed == "{True} True"
+
+
+class Slow(Counter):
+    def step(self, action):
+        time.sleep(0.002)
+        return super().step(action)
+
+
+def test_a_move_on_the_pool_itself_never_lands_inside_a_program(make):
+    envs = make(Slow, 1, backend="inline", env_kwargs={"length": 1000})
+    sim = manyenv.to_jax(envs)
+
+    @jax.jit
+    def loop(seed):
+        turn = lambda state, _: sim.step(state, jnp.zeros(1, int))  # noqa: E731
+        return jax.lax.scan(turn, sim.init(seed)[0], length=50)[1].reward[:, 0]
+
+    expected = loop(0).tolist()
+    # JAX runs a program in the background if its arguments are not ready.
+    big = jnp.ones((700, 700))
+    pending = loop((big @ big)[0, 0].astype(int) * 0)
+    assert "another thread may be running" in str(from_thread(lambda: envs.step([0])))
+    assert envs.step([0])[1].item() == expected[-1] + 10
+    assert pending.tolist() == expected
 
 
 KINDS = pytest.mark.parametrize("batch_size", [None, 4096], ids=["pure", "outside"])

@@ -93,6 +93,7 @@ class Engine:
         self._loan: Loan | None = None
         self._before_access: Callable[[], object] | None = None
         self._before_close: Callable[[], object] | None = None
+        self._before_move: Callable[[str], object] | None = None
 
     # What the pool is now.
 
@@ -148,6 +149,14 @@ class Engine:
         parts: list[Stage | RunnerWrapper] = [*self._pipeline.stages, *self._wrappers]
         return {name: state for part in parts for name, state in part.stateful().items()}
 
+    def __repr__(self) -> str:
+        """That of the `Pool` over it."""
+        return (
+            f"Pool({self.source.name}, {self.source.kind}, num_envs={self.num_envs}, "
+            f"backend={self.backend!r}, num_workers={self.num_workers}, "
+            f"autoreset_mode={self.autoreset_mode.value!r})"
+        )
+
     # Refusals.
 
     def require(self, capability: str, what: str) -> None:
@@ -174,17 +183,19 @@ class Engine:
     # Moves.
 
     def reset(
-        self, *, seed: Seed = None, options: Any = None, mask: Any = None
+        self, *, seed: Seed = None, options: Any = None, mask: Any = None, watcher: bool = False
     ) -> tuple[Any, Info]:
-        results = self._move("reset()", self._driver.reset, seed, options, mask)
+        results = self._move("reset()", self._driver.reset, seed, options, mask, watcher=watcher)
         if self._loan and mask is not None:
             rows = read_mask(mask, self.num_envs, self.description.device)
             if not self.ops.may_have(rows):
                 self._loan.note_nothing_moved()
         return results
 
-    def step(self, actions: Any, mask: Any = None) -> Step:
+    def step(self, actions: Any, mask: Any = None, watcher: bool = False) -> Step:
         # `_move`, written out: its calls would cost a small pool a tenth of its speed.
+        if self._before_move and not watcher:
+            self._announce("step()")
         guard, thread = self._guard, get_ident()
         try:
             del guard.free
@@ -206,11 +217,11 @@ class Engine:
     def async_reset(self, seed: Seed = None, *, options: Any = None, mask: Any = None) -> None:
         self._move("async_reset()", self._driver.async_reset, seed, options, mask)
 
-    def send(self, actions: Any, env_ids: Any = None) -> None:
-        self._move("send()", self._driver.send, actions, env_ids)
+    def send(self, actions: Any, env_ids: Any = None, watcher: bool = False) -> None:
+        self._move("send()", self._driver.send, actions, env_ids, watcher=watcher)
 
-    def recv(self) -> Step:
-        return self._move("recv()", self._driver.recv, self.batch_size)
+    def recv(self, watcher: bool = False) -> Step:
+        return self._move("recv()", self._driver.recv, self.batch_size, watcher=watcher)
 
     def recv_ready(self, timeout: float | None, own_infos: dict[int, Info]) -> Step | None:
         """`recv` for every row that is ready. None if none is in flight, or none is in time.
@@ -253,10 +264,16 @@ class Engine:
         self._driver.recover(error)
 
     def watch(
-        self, access: Callable[[], object], close: Callable[[], object] | None = None
+        self,
+        access: Callable[[], object],
+        close: Callable[[], object] | None = None,
+        move: Callable[[str], object] | None = None,
     ) -> None:
-        """For an adapter that works behind the caller's back: it hears of these calls first."""
-        self._before_access, self._before_close = access, close
+        """For an adapter that works behind the caller's back: it hears of these calls first.
+
+        Its own moves pass `watcher=True`.
+        """
+        self._before_access, self._before_close, self._before_move = access, close, move
 
     def catch_up(self, what: str) -> None:
         """Tell the adapter that watches, if one does, that the envs are about to be reached."""
@@ -281,7 +298,7 @@ class Engine:
             self._driver.change_mode(user, mode, dense_finals, env_infos)
             self.owner = user
 
-        self._move(user, take)
+        self._move(user, take, watcher=True)
 
     def lend(
         self,
@@ -365,7 +382,13 @@ class Engine:
 
         return self._move(user, when_free)
 
-    def _move(self, what: str, work: Callable[..., T], *arguments: Any) -> T:
+    def _announce(self, what: str) -> None:
+        if self._before_move and not self._loan:
+            self._before_move(what)
+
+    def _move(self, what: str, work: Callable[..., T], *arguments: Any, watcher: bool = False) -> T:
+        if not watcher:
+            self._announce(what)
         return self._guard.run(what, self._unless_lent, what, work, arguments)
 
     def _unless_lent(self, what: str, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:

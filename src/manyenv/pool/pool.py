@@ -174,12 +174,7 @@ class Pool(VectorEnv):
         self.close()
 
     def __repr__(self) -> str:
-        source = self._engine.source
-        return (
-            f"Pool({source.name}, {source.kind}, num_envs={self.num_envs}, "
-            f"backend={self.backend!r}, num_workers={self.num_workers}, "
-            f"autoreset_mode={self.autoreset_mode.value!r})"
-        )
+        return repr(self._engine)
 
 
 def engine_of(envs: Any, user: str, owns: bool = True) -> Engine:

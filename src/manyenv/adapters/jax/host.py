@@ -41,6 +41,19 @@ class _PoolState:
         self.mode: AutoresetMode | None = None  # The pool's, if a call has set it.
         self.in_flight = 0
         self.reads_infos = False  # Whether any sim passes on the envs' own.
+        self.thread = 0  # The last to call a sim from Python.
+
+    def before_move(self, what: str) -> None:
+        """A move made on the pool itself must not land between the steps of a program."""
+        if is_in_program():
+            raise _interrupting(what)
+        # A thread can wait only for the programs that it has started itself.
+        if self.thread != threading.get_ident() and not fork.is_child():
+            raise RuntimeError(
+                f"{what} is refused: another thread may be running a JAX program on the pool. "
+                "Step and reset through the sim, or give each thread a pool of its own."
+            )
+        _await_programs()
 
 
 _pool_states: weakref.WeakKeyDictionary[Engine, _PoolState] = weakref.WeakKeyDictionary()
@@ -59,10 +72,14 @@ class HostBackend:
         self._shared.mode = None  # Building a sim has set the pool's.
         self._shared.reads_infos |= outputs.has_env_infos
         self._everyone = np.ones(engine.num_envs, np.bool_)
-        engine.watch(_before_access, _await_programs)
+        self.note_caller()
+        engine.watch(_before_access, _await_programs, self._shared.before_move)
         # Last in, first out: this must run before the pools are closed at exit.
         atexit.unregister(_await_programs)
         atexit.register(_await_programs)
+
+    def note_caller(self) -> None:
+        self._shared.thread = threading.get_ident()
 
     def init(self, seeds: Seeds, learns: bool = True) -> tuple[jax.Array, Results]:
         return self._call(self._init, (learns,), None, seeds, self._outputs.reset)
@@ -155,7 +172,7 @@ class HostBackend:
         words, kinds, *given = arguments
         mask = given[0].copy() if given else None
         seeds = for_pool(words, kinds, self._everyone if mask is None else mask)
-        reset = functools.partial(self._engine.reset, seed=seeds, mask=mask)
+        reset = functools.partial(self._engine.reset, seed=seeds, mask=mask, watcher=True)
         observations, _ = reset() if learns else self._engine.without_learning(reset)
         self._shared.in_flight = 0
         return (observations,)
@@ -164,10 +181,10 @@ class HostBackend:
         if mode is not self._shared.mode:
             self._set_mode(mode)
         if len(arguments) == 1 and self._layout.is_array:
-            return self._engine.step(arguments[0])
+            return self._engine.step(arguments[0], watcher=True)
         count = len(self._layout.leaves)
         mask = arguments[count].copy() if len(arguments) > count else None
-        return self._engine.step(self._layout.join(arguments), mask)
+        return self._engine.step(self._layout.join(arguments), mask, watcher=True)
 
     def _evaluation_step(self, arguments: Arrays) -> tuple[Any, ...]:
         answer = self._engine.without_learning(self._step, arguments[1:], AutoresetMode.DISABLED)
@@ -177,7 +194,7 @@ class HostBackend:
     def _send(self, arguments: Arrays, mode: AutoresetMode) -> tuple[Any, ...]:
         if mode is not self._shared.mode:
             self._set_mode(mode)
-        self._engine.send(self._layout.join(arguments), arguments[-1])
+        self._engine.send(self._layout.join(arguments), arguments[-1], watcher=True)
         self._shared.in_flight += len(arguments[-1])
         return ()
 
@@ -188,7 +205,7 @@ class HostBackend:
                 f"recv() returns batch_size={size} rows, but {self._shared.in_flight} are in "
                 "flight: send() more first"
             )
-        answer = self._engine.recv()
+        answer = self._engine.recv(watcher=True)
         self._shared.in_flight -= size
         return answer
 

@@ -70,7 +70,7 @@ class Sim(Closing):
         An integer gives row i `seed + i`, and an array gives each row its own. Either may be
         traced. A key from `jax.random.key`, or a `SeedSequence`, gives independent streams.
         """
-        fork.refuse_in_child()
+        self._admit()
         return self._init(read_seeds(seed, self.num_envs))
 
     def step(self, state: Any, actions: Any, mask: Any = None) -> tuple[jax.Array, TimeStep]:
@@ -120,7 +120,7 @@ class Sim(Closing):
         """
         for capability in ("masked_reset", "seed"):
             self._engine.require(capability, "evaluate()")
-        fork.refuse_in_child()
+        self._admit()
         evaluator = evaluate.Evaluator(self._engine, self._backend, self._outputs, policy)
         result = evaluator.play(episodes, seed, state, max_episode_steps)
         return by_agent(result, self._engine.description.agents)
@@ -157,8 +157,13 @@ class Sim(Closing):
         state, results = self._backend.recv(state, self.autoreset_mode)
         return state, self._outputs.time_step(results, self._same_step)
 
-    def _read_state(self, state: Any) -> Any:
+    def _admit(self) -> None:
         fork.refuse_in_child()
+        if isinstance(self._backend, HostBackend):
+            self._backend.note_caller()
+
+    def _read_state(self, state: Any) -> Any:
+        self._admit()
         return read_state(state, self._backend.state_words)
 
     def _require_first_ready(self, what: str) -> None:
