@@ -87,7 +87,9 @@ def test_a_vector_env(to_poll):
 def test_native_envs(to_poll, name, kind, action):
     pool = manyenv.make(name, 3)
     assert kind in repr(pool)
-    assert_plays_like(to_poll(pool, seed=10), lambda: gymnasium.make(name), 3, lambda _: action)
+    poller = to_poll(pool, seed=10)
+    assert repr(poller).startswith(f"to_poll(Pool({name}, {kind}")
+    assert_plays_like(poller, lambda: gymnasium.make(name), 3, lambda _: action)
 
 
 def test_atari_gives_what_its_pool_gives(to_poll, make):

@@ -17,8 +17,10 @@ def own_copy(value: Any) -> Any:
     if kind in _IMMUTABLE:
         return value
     if kind is dict:
+        if not value:
+            return {}
         return {key: v if type(v) in _IMMUTABLE else own_copy(v) for key, v in value.items()}
-    if kind is np.ndarray and value.dtype != object:
+    if kind is np.ndarray and value.dtype.kind != "O":
         return value.copy()
     try:
         return copy.deepcopy(value)

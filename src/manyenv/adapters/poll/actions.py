@@ -9,6 +9,8 @@ from manyenv.core.copies import own_copy
 from manyenv.core.layout import Layout, Leaf
 from manyenv.core.values import SpaceMismatch, integer_limits
 
+_INTEGERS = int, np.integer
+
 
 class ActionCheck:
     def __init__(self, space: spaces.Space) -> None:
@@ -20,7 +22,7 @@ class ActionCheck:
 
     def __call__(self, action: Any) -> list[Any]:
         """Copies of the action's leaves. Raises `SpaceMismatch`."""
-        if isinstance(action, int | np.integer) and int(action) in self._choices:
+        if isinstance(action, _INTEGERS) and int(action) in self._choices:
             return [int(action)]
         layout = self._layout
         parts = [action] if layout.is_array else layout.split(action)

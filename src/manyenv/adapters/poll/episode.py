@@ -31,7 +31,7 @@ class PolledEpisode:
         paid, terminateds, truncateds, waiting = {}, {}, {}, []
         for agent, observation in shown.items():
             flags = terminateds[agent], truncateds[agent] = endings.get(agent, outcome)
-            if any(flags):
+            if flags[0] or flags[1]:
                 paid[agent] = ledger.end(agent)
                 self.ended.add(agent)
                 continue
@@ -41,12 +41,12 @@ class PolledEpisode:
             self.ended.discard(agent)
             waiting.append(agent)
         # No observation is coming for these.
-        for agent in [agent for agent in ledger.owed if over or agent in self.ended]:
-            if due := ledger.settle(agent):
+        for agent in list(ledger.owed):
+            if (over or agent in self.ended) and (due := ledger.settle(agent)):
                 paid[agent] = due
         terminateds[ALL], truncateds[ALL] = outcome
         told: dict[Any, Any] = {agent: {} for agent in shown} | infos
-        for agent in shown.keys() - observations.keys():
+        for agent in list(shown)[len(observations) :]:
             if not terminateds[agent] and isinstance(told[agent], dict):
                 # A learner would take the value of this old observation for that of the end.
                 told[agent] = told[agent] | {"valid": False}

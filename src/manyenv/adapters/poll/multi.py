@@ -33,13 +33,13 @@ class MultiAgentReader:
             shown = split_batch(layout, observations[agent], len(envs))
             columns = rewards[agent], terminated[agent], truncated[agent], info["active"][agent]
             each = zip(rows, *(column.tolist() for column in columns), strict=True)
-            for place, (row, reward, *flags, active) in enumerate(each):
-                if active or any(flags):
+            for place, (row, reward, finished, cut, active) in enumerate(each):
+                if active or finished or cut:
                     row.observations[agent] = shown[place]
                 if reward:
                     row.rewards[agent] = reward
-                if any(flags):
-                    row.endings[agent] = flags[0], flags[1]
+                if finished or cut:
+                    row.endings[agent] = finished, cut
                     if "episode" in info:
                         totals = info["episode"][agent].items()
                         row.infos[agent] = {"episode": {k: v[place] for k, v in totals}}
@@ -58,10 +58,14 @@ class MultiAgentReader:
         episode, results = self._episodes[row.env], row.observation
         if row.restarted:
             return episode.cut()
-        infos = {self._by_key.get(key, key): own for key, own in row.info.items()}
-        infos |= {agent: {**infos.get(agent, {}), **own} for agent, own in results.infos.items()}
-        outcome = outcome_of(results.endings) if row.terminated else results.outcome
-        return episode.enter(results._replace(infos=infos, outcome=outcome))
+        if row.info:
+            infos = {self._by_key.get(key, key): own for key, own in row.info.items()}
+            for agent, own in results.infos.items():
+                infos[agent] = {**infos.get(agent, {}), **own}
+            results = results._replace(infos=infos)
+        if row.terminated:
+            results = results._replace(outcome=outcome_of(results.endings))
+        return episode.enter(results)
 
     def check(self, env: int, agent: Agent, action: Any) -> Any:
         return self._checks[agent](action)

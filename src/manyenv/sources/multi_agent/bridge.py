@@ -162,6 +162,8 @@ class Bridge(gymnasium.Env, WrapsEnv):
 
 def _worth_sending(infos: Any) -> dict[Any, Any]:
     """Most envs give each agent an empty dict, and a step with no infos needs no message."""
+    if not infos:
+        return {}
     return {
         info_key(key): info
         for key, info in infos.items()

@@ -8,6 +8,7 @@ from manyenv.core.agents import Agent
 from manyenv.core.values import SpaceMismatch
 from manyenv.sources.multi_agent.bridge import Bridge
 
+_SEQUENCES = tuple, list
 _RESET = ("observations", "infos")
 _STEP = ("observations", "rewards", "terminations", "truncations", "infos")
 
@@ -115,7 +116,7 @@ class ParallelBridge(Bridge):
 
 
 def _dicts(result: Any, names: tuple[str, ...]) -> Any:
-    if not isinstance(result, tuple | list) or len(result) != len(names):
+    if not isinstance(result, _SEQUENCES) or len(result) != len(names):
         raise SpaceMismatch(f"a Parallel env must return ({', '.join(names)}), got {result!r:.80}")
     for place, part in enumerate(result):
         if not isinstance(part, dict) and not isinstance(part, Mapping):

@@ -144,10 +144,10 @@ class AgentRow:
         self._observed[number] = True
         if self._observes_mask[number]:
             self._write_mask(number, observation["action_mask"])
-        elif type(info) is dict or isinstance(info, Mapping):
+        elif type(info) is dict or (info is not None and isinstance(info, Mapping)):
             if self._has_mask[number] or "action_mask" in info:
                 self._write_mask(number, info.get("action_mask"))
-        else:
+        elif self._has_mask[number]:
             self._write_mask(number, None)
 
     def note_move(self, number: int, action: Any) -> None:
@@ -161,9 +161,13 @@ class AgentRow:
     def read_reward(self, number: int, reward: Any) -> float:
         if isinstance(reward, float):
             return reward
+        if type(reward) is int and reward.bit_length() < 64:
+            return float(reward)
         return read_number(reward, f"reward[{self._agents.ids[number]!r}]")
 
     def read_flags(self, number: int, terminated: Any, truncated: Any) -> tuple[bool, bool]:
+        if type(terminated) is bool and type(truncated) is bool:
+            return terminated, truncated
         agent = self._agents.ids[number]
         return (
             bool(read_number(terminated, f"terminated[{agent!r}]")),

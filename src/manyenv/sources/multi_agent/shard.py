@@ -29,9 +29,10 @@ class MultiAgentShard(PythonShard):
         self._copiers: dict[int, _Copier] = {}
 
     def run(self, request: StepRequest) -> StepExtras | None:
-        rows: Any = ... if request.rows is None else request.rows - self._block.start
-        if request.rows is not None and len(rows) == 1:
-            rows = rows.item()  # As in first-ready use, where indexing by an array is slow.
+        rows: Any = ...
+        if (given := request.rows) is not None:
+            # One row is usual in first-ready use, where arithmetic on an array is slow.
+            rows = (given.item() if len(given) == 1 else given) - self._block.start
         for flags in self._flags:
             flags[rows] = False
         return super().run(request)

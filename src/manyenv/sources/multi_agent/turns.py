@@ -101,11 +101,11 @@ class TurnBridge(Bridge):
                 self._take_turn(number, turn, infos, True)
 
     def _mark_players(self) -> None:
-        playing = [self._number(agent) for agent in self.env.agents]
+        playing, alive = list(map(self._number, self.env.agents)), self.row.alive
         for number in playing:
-            self.row.alive[number] = True
+            alive[number] = True
         for number in self._memory["playing"]:
-            if not (self.row.alive[number] or number in self._departed):
+            if not (alive[number] or number in self._departed):
                 raise SpaceMismatch(
                     f"agent {self._agents.ids[number]!r} left env.agents before its last turn. "
                     "A dead agent stays until it has been selected and stepped with None"
