@@ -2,7 +2,9 @@
 
 import collections
 import enum
+import os
 import random
+import signal
 import threading
 
 import gymnasium
@@ -341,6 +343,20 @@ def test_a_fallback_on_the_global_generator_counts_once_it_is_taken(make):
         future(envs)
     with pytest.raises(ValueError, match=r"Dealer cannot be saved exactly: np\.random"):
         envs.snapshot()
+
+
+def test_a_fallback_that_is_never_taken_is_still_saved_after_a_worker_is_replaced(make):
+    class Dealer(Drift):
+        def step(self, action):
+            return super().step(shuffle(self.np_random))
+
+        def pid(self):
+            return os.getpid()
+
+    envs = make(Dealer, backend="processes", on_error="restart", require=["snapshot"])
+    os.kill(under_way(envs).call("pid")[0], signal.SIGKILL)
+    envs.reset(seed=0)
+    assert_resumes(under_way(envs))
 
 
 def test_get_state_does_not_excuse_a_global_draw(make):

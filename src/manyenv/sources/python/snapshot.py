@@ -44,12 +44,13 @@ class PythonSnapshots:
         self._cursor = placement.cursor
         # Set by `inspect`, for envs that may or may not draw from `np.random`.
         self.watch: FallbackWatch | None = None
+        self._inspected = False
         # By row: its env, which may since have been rebuilt, and a record for each layer.
         self._originals: dict[int, tuple[Any, list[own_state.Originals]]] = {}
 
     def inspect(self) -> SnapshotInspection:
         """Looks at one env of each kind."""
-        rows = self._kinds()
+        rows, self._inspected = self._kinds(), True
         suspicion, has_get_state = None, True
         for row in rows.values():
             layers = self._layers_at(row)
@@ -130,6 +131,8 @@ class PythonSnapshots:
             undo.pop_all()
 
     def _rely_on_watch(self) -> None:
+        if not self._inspected:  # This worker has taken the place of the one that the pool asked.
+            self.inspect()
         if self.watch is not None:
             if self.watch.reason:
                 raise Unsupported(self.watch.reason)
