@@ -63,7 +63,7 @@ class PythonShard:
         self._terminations = buffers.terminated.data.cast("B")
         self._truncations = buffers.truncated.data.cast("B")
         self._no_flags = bytes(len(self._envs))
-        tree = self.description.action.tree
+        tree: Any = self.description.action.tree
         is_flat = isinstance(tree, dict) and {*map(type, tree.values())} == {int}
         self._action_keys = list(tree) if is_flat else None
         self._places = list(range(len(self._envs)))
