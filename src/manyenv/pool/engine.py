@@ -2,8 +2,8 @@
 
 import warnings
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from threading import get_ident
 from typing import Any, TypeVar
 
@@ -95,6 +95,7 @@ class Engine:
         self._loan: Loan | None = None
         self._before_access: Callable[[], object] | None = None
         self._before_close: Callable[[], object] | None = None
+        self._before_move: Callable[[str], object] | None = None
 
     # What the pool is now.
 
@@ -150,6 +151,14 @@ class Engine:
         parts: list[Stage | RunnerWrapper] = [*self._pipeline.stages, *self._wrappers]
         return {name: state for part in parts for name, state in part.stateful().items()}
 
+    def __repr__(self) -> str:
+        """That of the `Pool` over it."""
+        return (
+            f"Pool({self.source.name}, {self.source.kind}, num_envs={self.num_envs}, "
+            f"backend={self.backend!r}, num_workers={self.num_workers}, "
+            f"autoreset_mode={self.autoreset_mode.value!r})"
+        )
+
     # Refusals.
 
     def require(self, capability: str, what: str) -> None:
@@ -176,17 +185,19 @@ class Engine:
     # Moves.
 
     def reset(
-        self, *, seed: Seed = None, options: Any = None, mask: Any = None
+        self, *, seed: Seed = None, options: Any = None, mask: Any = None, watcher: bool = False
     ) -> tuple[Any, Info]:
-        results = self._move("reset()", self._driver.reset, seed, options, mask)
+        results = self._move("reset()", self._driver.reset, seed, options, mask, watcher=watcher)
         if self._loan and mask is not None:
             rows = read_mask(mask, self.num_envs, self.description.device)
             if not self.ops.may_have(rows):
                 self._loan.note_nothing_moved()
         return results
 
-    def step(self, actions: Any, mask: Any = None) -> Step:
+    def step(self, actions: Any, mask: Any = None, watcher: bool = False) -> Step:
         # `_move`, written out: its calls would cost a small pool a tenth of its speed.
+        if self._before_move and not watcher:
+            self._announce("step()")
         guard, thread = self._guard, get_ident()
         try:
             del guard.free
@@ -208,11 +219,11 @@ class Engine:
     def async_reset(self, seed: Seed = None, *, options: Any = None, mask: Any = None) -> None:
         self._move("async_reset()", self._driver.async_reset, seed, options, mask)
 
-    def send(self, actions: Any, env_ids: Any = None) -> None:
-        self._move("send()", self._driver.send, actions, env_ids)
+    def send(self, actions: Any, env_ids: Any = None, watcher: bool = False) -> None:
+        self._move("send()", self._driver.send, actions, env_ids, watcher=watcher)
 
-    def recv(self) -> Step:
-        return self._move("recv()", self._driver.recv, self.batch_size)
+    def recv(self, watcher: bool = False) -> Step:
+        return self._move("recv()", self._driver.recv, self.batch_size, watcher=watcher)
 
     def recv_ready(self, timeout: float | None, own_infos: dict[int, Info]) -> Step | None:
         """`recv` for every row that is ready. None if none is in flight, or none is in time.
@@ -255,10 +266,16 @@ class Engine:
         self._driver.recover(error)
 
     def watch(
-        self, access: Callable[[], object], close: Callable[[], object] | None = None
+        self,
+        access: Callable[[], object],
+        close: Callable[[], object] | None = None,
+        move: Callable[[str], object] | None = None,
     ) -> None:
-        """For an adapter that works behind the caller's back: it hears of these calls first."""
-        self._before_access, self._before_close = access, close
+        """For an adapter that works behind the caller's back: it hears of these calls first.
+
+        Its own moves pass `watcher=True`.
+        """
+        self._before_access, self._before_close, self._before_move = access, close, move
 
     def catch_up(self, what: str) -> None:
         """Tell the adapter that watches, if one does, that the envs are about to be reached."""
@@ -283,38 +300,54 @@ class Engine:
             self._driver.change_mode(user, mode, dense_finals, env_infos)
             self.owner = user
 
-        self._move(user, take)
+        self._move(user, take, watcher=True)
 
-    @contextmanager
-    def borrowed(
-        self, user: str, mode: AutoresetMode, dense_finals: bool = False
-    ) -> Iterator[Loan]:
-        """Set the mode for the length of a block, in which no other thread may move the rows."""
+    def lend(
+        self,
+        user: str,
+        mode: AutoresetMode,
+        work: Callable[[Loan], T],
+        dense_finals: bool = False,
+        ends_episodes: bool = False,
+    ) -> T:
+        """Set the mode for the length of `work`, in which no other thread may move the rows.
+
+        This and `without_learning` are no context managers, as Ctrl-C can skip the exit of one.
+        """
         self.require_open(user)
-        pipeline, loan = self._pipeline, Loan()
+        driver, loan = self._driver, Loan()
+        before: list[Any] = []
 
-        def lend() -> tuple[Any, ...]:
-            before = self._loan, self.autoreset_mode, pipeline.dense_finals, pipeline.env_infos
-            self._driver.change_mode(user, mode, dense_finals, True)
+        def begin() -> None:
+            before[:] = self._loan, driver.mode_settings()
+            driver.change_mode(user, mode, dense_finals, True)
             self._loan = loan
-            return before
 
-        outer, *settings = self._move(user, lend)
-        try:
-            yield loan
-        finally:
+        def end() -> None:
             if not self.closed:
-                self._driver.set_mode(*settings)
-            self._loan = outer
+                if ends_episodes and self._loan is loan:
+                    driver.drop_work(f"was used by {user}")
+                driver.set_mode(*before[1])
+            self._loan, loan.before_move = before[0], None
+            before.clear()
 
-    @contextmanager
-    def not_learning(self) -> Iterator[None]:
-        """Leave any running statistics as they are, for the length of a block."""
-        self.require_open()
+        try:
+            self._move(user, begin)
+            try:
+                return work(loan)
+            finally:
+                with suppress(RuntimeError):
+                    self._guard.run(user, end)
+        finally:
+            if before:  # An interrupt cut that short, or another thread is reaching the envs.
+                end()
+
+    def without_learning(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Leave any running statistics as they are, for the length of `work`."""
         pipeline, before = self._pipeline, self._pipeline.learn
         try:
             pipeline.learn = False
-            yield
+            return work(*arguments)
         finally:
             pipeline.learn = before
 
@@ -351,7 +384,13 @@ class Engine:
 
         return self._move(user, when_free)
 
-    def _move(self, what: str, work: Callable[..., T], *arguments: Any) -> T:
+    def _announce(self, what: str) -> None:
+        if self._before_move and not self._loan:
+            self._before_move(what)
+
+    def _move(self, what: str, work: Callable[..., T], *arguments: Any, watcher: bool = False) -> T:
+        if not watcher:
+            self._announce(what)
         return self._guard.run(what, self._unless_lent, what, work, arguments)
 
     def _unless_lent(self, what: str, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:

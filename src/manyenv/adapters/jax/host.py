@@ -5,6 +5,7 @@ Every call takes the ticket from the one before, so XLA cannot change their orde
 
 import atexit
 import contextlib
+import functools
 import os
 import threading
 import weakref
@@ -40,6 +41,19 @@ class _PoolState:
         self.mode: AutoresetMode | None = None  # The pool's, if a call has set it.
         self.in_flight = 0
         self.reads_infos = False  # Whether any sim passes on the envs' own.
+        self.thread = 0  # The last to call a sim from Python.
+
+    def before_move(self, what: str) -> None:
+        """A move made on the pool itself must not land between the steps of a program."""
+        if is_in_program():
+            raise _interrupting(what)
+        # A thread can wait only for the programs that it has started itself.
+        if self.thread != threading.get_ident() and not fork.is_child():
+            raise RuntimeError(
+                f"{what} is refused: another thread may be running a JAX program on the pool. "
+                "Step and reset through the sim, or give each thread a pool of its own."
+            )
+        _await_programs()
 
 
 _pool_states: weakref.WeakKeyDictionary[Engine, _PoolState] = weakref.WeakKeyDictionary()
@@ -58,10 +72,14 @@ class HostBackend:
         self._shared.mode = None  # Building a sim has set the pool's.
         self._shared.reads_infos |= outputs.has_env_infos
         self._everyone = np.ones(engine.num_envs, np.bool_)
-        engine.watch(_before_access, _await_programs)
+        self.note_caller()
+        engine.watch(_before_access, _await_programs, self._shared.before_move)
         # Last in, first out: this must run before the pools are closed at exit.
         atexit.unregister(_await_programs)
         atexit.register(_await_programs)
+
+    def note_caller(self) -> None:
+        self._shared.thread = threading.get_ident()
 
     def init(self, seeds: Seeds, learns: bool = True) -> tuple[jax.Array, Results]:
         return self._call(self._init, (learns,), None, seeds, self._outputs.reset)
@@ -154,8 +172,8 @@ class HostBackend:
         words, kinds, *given = arguments
         mask = given[0].copy() if given else None
         seeds = for_pool(words, kinds, self._everyone if mask is None else mask)
-        with contextlib.nullcontext() if learns else self._engine.not_learning():
-            observations, _ = self._engine.reset(seed=seeds, mask=mask)
+        reset = functools.partial(self._engine.reset, seed=seeds, mask=mask, watcher=True)
+        observations, _ = reset() if learns else self._engine.without_learning(reset)
         self._shared.in_flight = 0
         return (observations,)
 
@@ -163,21 +181,20 @@ class HostBackend:
         if mode is not self._shared.mode:
             self._set_mode(mode)
         if len(arguments) == 1 and self._layout.is_array:
-            return self._engine.step(arguments[0])
+            return self._engine.step(arguments[0], watcher=True)
         count = len(self._layout.leaves)
         mask = arguments[count].copy() if len(arguments) > count else None
-        return self._engine.step(self._layout.join(arguments), mask)
+        return self._engine.step(self._layout.join(arguments), mask, watcher=True)
 
     def _evaluation_step(self, arguments: Arrays) -> tuple[Any, ...]:
-        with self._engine.not_learning():
-            answer = self._step(arguments[1:], AutoresetMode.DISABLED)
+        answer = self._engine.without_learning(self._step, arguments[1:], AutoresetMode.DISABLED)
         before = np.ascontiguousarray(arguments[0]).view(np.float64)[..., 0]
         return *answer, before + self._engine.last_rewards()
 
     def _send(self, arguments: Arrays, mode: AutoresetMode) -> tuple[Any, ...]:
         if mode is not self._shared.mode:
             self._set_mode(mode)
-        self._engine.send(self._layout.join(arguments), arguments[-1])
+        self._engine.send(self._layout.join(arguments), arguments[-1], watcher=True)
         self._shared.in_flight += len(arguments[-1])
         return ()
 
@@ -188,12 +205,13 @@ class HostBackend:
                 f"recv() returns batch_size={size} rows, but {self._shared.in_flight} are in "
                 "flight: send() more first"
             )
-        answer = self._engine.recv()
+        answer = self._engine.recv(watcher=True)
         self._shared.in_flight -= size
         return answer
 
     def _set_mode(self, mode: AutoresetMode) -> None:
         dense_finals = self._engine.num_envs > _FEW_ROWS or bool(self._engine.description.agents)
+        self._shared.mode = None  # Unknown, if an interrupt cuts this short.
         self._engine.claim("to_jax()", mode, dense_finals, env_infos=self._shared.reads_infos)
         self._shared.mode = mode
 
