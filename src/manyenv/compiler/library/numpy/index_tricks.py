@@ -13,7 +13,7 @@ from manyenv.compiler.library.registry import methods_of, specialized
 
 @methods_of(type(np.r_), type(np.c_))
 class Concatenator:
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self: Any, key: Any) -> Any:
         return _join(
             type(self) is type(np.c_), *each(as_operand, key if type(key) is tuple else (key,))
         )
