@@ -84,6 +84,7 @@ def test_products(dtype):
             lambda m, v: np.dot(v, m),
             lambda m, v: (np.linalg.norm(v), np.linalg.norm(v[:2]), np.linalg.norm(m.T)),
             lambda m, v: (np.linalg.norm(m, axis=1), np.linalg.norm(v, 1)),
+            lambda m, v: (np.linalg.norm(v, 8), np.linalg.norm(m, 0.5, axis=1)),
             lambda m, v: (np.outer(v[:2], v), np.kron(m[:2, :2], m), np.cross(v[:3], v[3:6])),
         ],
         (floats((6, 40), 0, dtype), floats(40, 1, dtype)),

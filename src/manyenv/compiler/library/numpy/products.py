@@ -255,7 +255,11 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
         return abs(x).max(at, keepdims=keepdims, initial=0)
     if ord == -np.inf:
         return abs(x).min(at, keepdims=keepdims)
-    raise NotImplementedError("this `ord`")
+    powers = abs(x)
+    powers **= ord
+    total = powers.sum(at, keepdims=keepdims)
+    total **= np.reciprocal(ord, dtype=total.dtype)
+    return total
 
 
 @models(np.convolve)
