@@ -12,6 +12,7 @@ from manyenv.compiler.evaluate.conditions import either
 from manyenv.compiler.evaluate.control import attempt, branch, land, resume, split, split_options
 from manyenv.compiler.evaluate.expressions import text_of
 from manyenv.compiler.evaluate.faults import fail, throw
+from manyenv.compiler.evaluate.folding import is_immutable
 from manyenv.compiler.evaluate.names import store_name
 from manyenv.compiler.evaluate.state import Cleanup, Evaluator, Handler
 from manyenv.compiler.program import Message
@@ -101,6 +102,8 @@ def try_statement(ev: Evaluator, node: ast.Try, dead: list[tuple[int, str]]) -> 
     def guarded() -> None:
         finished = ev.label()
         kinds = [BaseException if h.type is None else ev.evaluate(h.type) for h in node.handlers]
+        if not is_immutable(tuple(kinds)):
+            raise Unsupported("what `except` catches is known only at run time", "name the classes")
         pairs = zip(kinds, node.handlers, strict=True)
         handlers = [Handler(kind, ev.label(), clause) for kind, clause in pairs]
         passed = ev.label()
@@ -134,7 +137,12 @@ def with_statement(ev: Evaluator, node: ast.With, dead: list[Any], start: int = 
         return
     item = node.items[start]
     ev.node = item.context_expr
-    manager, frame = ev.evaluate(item.context_expr), ev.frame
+    manager = ev.evaluate(item.context_expr)
+    split(ev, manager, functools.partial(_managed, ev, node, dead, start))
+
+
+def _managed(ev: Evaluator, node: ast.With, dead: list[Any], start: int, manager: Any) -> None:
+    item, frame = node.items[start], ev.frame
     if (entered := call_method(ev, manager, "__enter__")) is MISSING:
         problem = f"'{type_name(manager)}' object does not support the context manager protocol"
         fail(ev, TypeError, problem)
