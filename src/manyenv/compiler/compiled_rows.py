@@ -22,7 +22,7 @@ from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.rows.encoding import StaticMemory
 from manyenv.compiler.rows.state import RowStates
 from manyenv.compiler.runtime import tables
-from manyenv.compiler.runtime.memory import Callback, RowMemory
+from manyenv.compiler.runtime.memory import Callback, Images, RowMemory
 from manyenv.compiler.targets.cpu.machine import BUILD_LOCK
 
 __all__ = ["CompiledRows", "RowFault"]
@@ -124,6 +124,14 @@ class CompiledRows:
     def field_type(self, name: str) -> Type | None:
         """That of an attribute of the roots, or None if the program does not use it."""
         return self._states.field_type(name)
+
+    def images(self, count: int, largest: int) -> Images | None:
+        """For the first `count` rows, if a row's heap never passes `largest` bytes.
+
+        They hold until a row is next loaded or stored.
+        """
+        live = self.program.most_live_bytes
+        return None if live is None or live > largest else self._states.memory.images(count, live)
 
     def heap_sizes(self) -> np.ndarray:
         """The bytes that each row's heap takes now."""

@@ -53,6 +53,7 @@ class Program:
     faults: list[Fault]
     locations: list[Location | None]
     call_outs: list[CallOut]
+    most_live_bytes: int | None  # In one row's heap, if there is a bound.
 
     @property
     def constants(self) -> list[Any]:

@@ -178,6 +178,22 @@ class Shard(Protocol):
 # What a shard may offer beyond `Shard`.
 
 
+class RowImages(Protocol):
+    """Copies all rows of a shard to and from `size` bytes, which only that shard can take back."""
+
+    size: int
+
+    def save(self, out: np.ndarray) -> None: ...
+
+    def load(self, saved: np.ndarray) -> None: ...
+
+
+@runtime_checkable
+class ExportsRows(Protocol):
+    def export_rows(self) -> RowImages | None:
+        """None unless a row's size is fixed. Otherwise, from now on the shard is only stepped."""
+
+
 @runtime_checkable
 class RebuildsRows(Protocol):
     """It can replace single envs. Under `Placement.tolerant` it also goes on past a failure."""

@@ -61,6 +61,7 @@ _pool_states: weakref.WeakKeyDictionary[Engine, _PoolState] = weakref.WeakKeyDic
 
 class HostBackend:
     state_words = 2
+    maps = False  # Whether `vmap` works.
 
     def __init__(self, engine: Engine, outputs: Outputs, use_ffi: bool) -> None:
         self._engine = engine
@@ -73,10 +74,16 @@ class HostBackend:
         self._shared.reads_infos |= outputs.has_env_infos
         self._everyone = np.ones(engine.num_envs, np.bool_)
         self.note_caller()
-        engine.watch(_before_access, _await_programs, self._shared.before_move)
+        engine.watch(self.before_access, _await_programs, self._shared.before_move)
         # Last in, first out: this must run before the pools are closed at exit.
         atexit.unregister(_await_programs)
         atexit.register(_await_programs)
+
+    @staticmethod
+    def before_access() -> None:
+        if is_in_program():
+            raise _interrupting("reaching the pool's envs")
+        _await_programs()
 
     def note_caller(self) -> None:
         self._shared.thread = threading.get_ident()
@@ -130,8 +137,8 @@ class HostBackend:
         key = work.__name__, settings, tuple(given), tuple(results)
         if key not in self._calls:
             writer = ResultWriter(self._engine, outputs, results[1:])
-            run = self._one_at_a_time(work, settings, writer, checks_ticket=state is not None)
-            self._calls[key] = HostCall(run, given, results, self._use_ffi)
+            run = self._one_at_a_time(work, settings, writer, takes_state=state is not None)
+            self._calls[key] = HostCall(run, given, results, self._use_ffi, self.maps)
         state, *arrays = self._calls[key](*arguments)
         return state, by_role(outputs, arrays)
 
@@ -140,7 +147,7 @@ class HostBackend:
         work: Callable[..., Any],
         settings: tuple[Any, ...],
         writer: ResultWriter,
-        checks_ticket: bool,
+        takes_state: bool,
     ) -> Callable[[Arrays, Arrays], None]:
         shared = self._shared
 
@@ -150,19 +157,23 @@ class HostBackend:
                     raise _interrupting("a call on the sim")
                 try:
                     shared.busy = True
-                    if checks_ticket:
-                        if arguments[0].tobytes() != shared.ticket.to_bytes(8):
-                            raise RuntimeError(_STALE)
-                        arguments = arguments[1:]
-                    answer = work(arguments, *settings)
+                    self._take_state(arguments[0] if takes_state else None)
+                    answer = work(arguments[1:] if takes_state else arguments, *settings)
                     # A call that the pool refuses leaves the state good.
-                    shared.ticket += 1
-                    results[0].data.cast("B")[:] = shared.ticket.to_bytes(8)
+                    self._give_state(results[0])
                     writer.write(results[1:], *answer)
                 finally:
                     shared.busy = False
 
         return run
+
+    def _take_state(self, state: np.ndarray | None) -> None:
+        if state is not None and state.tobytes() != self._shared.ticket.to_bytes(8):
+            raise RuntimeError(_STALE)
+
+    def _give_state(self, state: np.ndarray) -> None:
+        self._shared.ticket += 1
+        state.data.cast("B")[:] = self._shared.ticket.to_bytes(8)
 
     def _init(self, arguments: Arrays, learns: bool) -> tuple[Any, ...]:
         self._shared.mode = None
@@ -221,12 +232,6 @@ def _interrupting(what: str) -> RuntimeError:
         f"{what} is refused: it interrupts a running JAX program, as a signal handler does. To "
         "checkpoint on a signal, set a flag in the handler, and act on it between programs."
     )
-
-
-def _before_access() -> None:
-    if is_in_program():
-        raise _interrupting("reaching the pool's envs")
-    _await_programs()
 
 
 def _await_programs() -> None:

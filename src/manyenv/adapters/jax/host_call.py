@@ -14,6 +14,7 @@ from types import FrameType
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental import io_callback
 
@@ -48,7 +49,9 @@ class HostCall:
         arguments: Structs,
         results: Structs,
         use_ffi: bool,
+        maps: bool,
     ) -> None:
+        self._maps = maps
         self._function = function
         self._arguments, self._results = list(arguments), list(results)
         self._use_ffi = use_ffi
@@ -58,8 +61,15 @@ class HostCall:
 
     def __call__(self, *arguments: Any) -> list[jax.Array]:
         call = jax.custom_batching.custom_vmap(self._bind)
-        call.def_vmap(_refuse_vmap)
+        call.def_vmap(self._one_by_one if self._maps else _refuse_vmap)
         return call(np.array([self._number, 0], np.uint32), *arguments)
+
+    def _one_by_one(self, size: int, mapped: list[bool], number: Any, *arguments: Any) -> Any:
+        lanes = [
+            argument if has_axis else jnp.broadcast_to(argument, (size, *argument.shape))
+            for argument, has_axis in zip(arguments, mapped[1:], strict=True)
+        ]
+        return jax.lax.map(lambda lane: self(*lane), lanes), [True] * len(self._results)
 
     def _bind(self, number: Any, *arguments: Any) -> list[jax.Array]:
         if not self._use_ffi:

@@ -23,7 +23,7 @@ class PureBackend:
         self._outputs = outputs
         self._use_ffi = use_ffi
         self.state_words = self._plan.state.words
-        engine.watch(_refuse_access, helpers.keep(self._plan.threads, engine))
+        engine.watch(refuse_access, helpers.keep(self._plan.threads, engine))
 
     def init(self, seeds: Seeds, learns: bool = True) -> tuple[jax.Array, Results]:
         first = {"first_values": self._plan.first_values}
@@ -130,7 +130,7 @@ def _mappable(bind: Callable[[list[Any], list[Any]], list[Any]]) -> Callable[...
     return function
 
 
-def _refuse_access() -> None:
+def refuse_access() -> None:
     raise Unsupported(
         "to_jax() has moved these compiled envs into JAX's state, so the pool no longer reaches "
         "them. Set attributes before to_jax()."

@@ -9,6 +9,7 @@ from gymnasium.vector import AutoresetMode
 from manyenv.adapters.jax import evaluate, ffi, fork
 from manyenv.adapters.jax.agents import AgentOutputs
 from manyenv.adapters.jax.arguments import read_actions, read_env_ids, read_mask, read_state
+from manyenv.adapters.jax.copied import CopiedBackend, can_copy
 from manyenv.adapters.jax.host import HostBackend
 from manyenv.adapters.jax.outputs import Outputs, TimeStep
 from manyenv.adapters.jax.pure import PureBackend
@@ -52,12 +53,13 @@ class Sim(Closing):
         agents = engine.description.agents
         self._outputs = AgentOutputs(engine, info, agents) if agents else Outputs(engine, info)
         engine.claim("to_jax()", self.autoreset_mode)
-        self.is_pure = (
-            isinstance(engine.source, CompiledSource)
-            and engine.is_plain
-            and envs.batch_size == envs.num_envs
-        )
-        backend = PureBackend if self.is_pure else HostBackend
+        backend: type[HostBackend | PureBackend] = HostBackend
+        if engine.is_plain and envs.batch_size == envs.num_envs:
+            if isinstance(engine.source, CompiledSource):
+                backend = PureBackend
+            elif can_copy(engine):
+                backend = CopiedBackend
+        self.is_pure = backend is not HostBackend
         self._backend = backend(engine, self._outputs, ffi.is_usable())
         # So that a call outside `jit` is one program too.
         self._init, self._reset = jax.jit(self._do_init), jax.jit(self._do_reset)

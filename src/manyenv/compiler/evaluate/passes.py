@@ -15,6 +15,7 @@ import numpy as np
 from manyenv.compiler.analysis.aliases import move_aliased_to_heap
 from manyenv.compiler.analysis.heap import Heap
 from manyenv.compiler.analysis.layout import Layout
+from manyenv.compiler.analysis.sizes import most_live_bytes
 from manyenv.compiler.analysis.values import Scalar
 from manyenv.compiler.errors import Obstacle, Refused
 from manyenv.compiler.evaluate import (
@@ -32,7 +33,7 @@ from manyenv.compiler.evaluate.outlining import emit_function
 from manyenv.compiler.evaluate.primitives import constants, machine, objects  # noqa: F401
 from manyenv.compiler.evaluate.state import Evaluator, Facts
 from manyenv.compiler.ir.builder import word
-from manyenv.compiler.ir.nodes import I64, PTR, Function
+from manyenv.compiler.ir.nodes import I64, PTR, Function, Imm
 from manyenv.compiler.library import load_models
 from manyenv.compiler.library.objects import Counterparts
 from manyenv.compiler.program import Program
@@ -98,9 +99,11 @@ def build_program(
     if ev.obstacles:
         raise Refused(_distinct(ev.obstacles))
     layout = Layout(facts.heap, ev.used.values())
+    sizes = [(each.target, each.instruction.args[1]) for each in ev.allocations]
     place_in_memory(ev, layout)
+    live = most_live_bytes(layout, [(t, n.value if isinstance(n, Imm) else None) for t, n in sizes])
     module = [*ev.module, *allocators(), fault_reporter()]
-    return Program(module, facts.heap, layout, ev.faults, list(ev.locations), ev.call_outs)
+    return Program(module, facts.heap, layout, ev.faults, list(ev.locations), ev.call_outs, live)
 
 
 def _run_pass(facts: Facts, entries: Mapping[str, Entry]) -> _Pass:

@@ -6,6 +6,8 @@ buffer and then back, so a row needs one piece of memory, sized for what is aliv
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from manyenv.compiler.abi import HEADER, LAYOUT_AT, SIZE_AT, WORD
 from manyenv.compiler.library.primitives import c_call, read, write
 from manyenv.compiler.runtime import tables
@@ -45,9 +47,49 @@ def collect(control: int, row: int, buffer: int) -> int:
         layout, size = _layout_of(control, body), read(body + SIZE_AT)
         scanned = body + size
     live = top - buffer
-    room = _LEAST_ROOM + (live if live > _LARGE else 2 * live)
-    _install(control, row, pinned, buffer, live, room)
+    _install(control, row, pinned, buffer, buffer, live, _room_for(live))
     return live
+
+
+def _room_for(live: int) -> int:
+    return _LEAST_ROOM + (live if live > _LARGE else 2 * live)
+
+
+def save_rows(control: int, count: int, slot: int, width: int) -> int:
+    """Write each row to a slot of `width` bytes. Returns how many did fit."""
+    pinned_size, done = get(control, tables.PINNED_SIZE), 0
+    while done < count:
+        row = get(control, tables.FIRST_ROW) + done * get(control, tables.ROW_STRIDE)
+        image, room = (
+            slot + WORD * tables.SLOT_PINNED,
+            width - WORD * tables.SLOT_PINNED - pinned_size,
+        )
+        buffer = c_call("malloc", int, get(row, tables.ROW_TOP) - get(row, tables.ROW_HEAP) + WORD)
+        live = room + 1
+        if buffer != 0 and get(row, tables.ROW_END) != tables.LOST:
+            live = collect(control, row, buffer)
+        c_call("free", None, buffer)
+        if live > room or get(row, tables.ROW_END) == tables.LOST:
+            break
+        put(slot, tables.SLOT_HEAP, get(row, tables.ROW_HEAP))
+        put(slot, tables.SLOT_LIVE, live)
+        c_call("memcpy", int, image, row + WORD * tables.ROW_PINNED, pinned_size)
+        c_call("memcpy", int, image + pinned_size, get(row, tables.ROW_HEAP), live)
+        c_call("memset", int, image + pinned_size + live, np.int32(0), room - live)
+        slot, done = slot + width, done + 1
+    return done
+
+
+def load_rows(control: int, count: int, slot: int, width: int) -> None:
+    """Each row takes back what `save_rows` wrote for it."""
+    pinned_size, done = get(control, tables.PINNED_SIZE), 0
+    while done < count:
+        row = get(control, tables.FIRST_ROW) + done * get(control, tables.ROW_STRIDE)
+        pinned, image = row + WORD * tables.ROW_PINNED, slot + WORD * tables.SLOT_PINNED
+        heap, live = get(slot, tables.SLOT_HEAP), get(slot, tables.SLOT_LIVE)
+        c_call("memcpy", int, pinned, image, pinned_size)
+        _install(control, row, pinned, heap, image + pinned_size, live, _room_for(live))
+        slot, done = slot + width, done + 1
 
 
 def copy_row(control: int, start: int, stop: int, pinned: int, heap: int, size: int) -> None:
@@ -56,7 +98,7 @@ def copy_row(control: int, start: int, stop: int, pinned: int, heap: int, size: 
         row = get(control, tables.FIRST_ROW) + start * get(control, tables.ROW_STRIDE)
         target = row + WORD * tables.ROW_PINNED
         c_call("memcpy", int, target, pinned, get(control, tables.PINNED_SIZE))
-        _install(control, row, pinned, heap, size, 0)
+        _install(control, row, pinned, heap, heap, size, 0)
         start += 1
 
 
@@ -73,8 +115,13 @@ def release(row: int) -> None:
     put(row, tables.ROW_END, tables.LOST)
 
 
-def _install(control: int, row: int, old_pinned: int, old_heap: int, live: int, room: int) -> None:
-    """Copy a heap into the row's own memory, and point every pointer of the row at its own."""
+def _install(
+    control: int, row: int, old_pinned: int, old_heap: int, source: int, live: int, room: int
+) -> None:
+    """Copy a heap into the row's own memory, and point every pointer of the row at its own.
+
+    The heap's bytes are at `source`, and its pointers take it to be at `old_heap`.
+    """
     heap = get(row, tables.ROW_HEAP)
     capacity = get(row, tables.ROW_END) - heap
     if capacity < live + (room >> 1) or capacity > 2 * (live + room):
@@ -87,7 +134,7 @@ def _install(control: int, row: int, old_pinned: int, old_heap: int, live: int, 
         put(row, tables.ROW_END, heap + capacity)
     put(row, tables.ROW_TOP, heap + live)
     if live:
-        c_call("memcpy", int, heap, old_heap, live)
+        c_call("memcpy", int, heap, source, live)
     pinned, pinned_size = row + WORD * tables.ROW_PINNED, get(control, tables.PINNED_SIZE)
     layout, body, size = get(control, tables.PINNED_LAYOUT), pinned, pinned_size
     scanned = heap

@@ -7,7 +7,14 @@ from manyenv.compiler import abi
 from manyenv.compiler.abi import WORD
 from manyenv.compiler.library.primitives import c_call, c_function, prefetch
 from manyenv.compiler.runtime import tables
-from manyenv.compiler.runtime.collector import collect, copy_row, free_rows, release
+from manyenv.compiler.runtime.collector import (
+    collect,
+    copy_row,
+    free_rows,
+    load_rows,
+    release,
+    save_rows,
+)
 from manyenv.compiler.runtime.tables import get, put
 
 FIRST_ARENA = 1 << 14
@@ -21,6 +28,8 @@ def export(addresses: int) -> None:
     put(addresses, 0, c_function(run, int, int))
     put(addresses, 1, c_function(copy_row, None, int, int, int, int, int, int))
     put(addresses, 2, c_function(free_rows, None, int, int))
+    put(addresses, 3, c_function(save_rows, int, int, int, int, int))
+    put(addresses, 4, c_function(load_rows, None, int, int, int, int))
 
 
 def run(job: int) -> int:

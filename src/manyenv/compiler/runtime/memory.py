@@ -20,6 +20,8 @@ class Runtime(NamedTuple):
     kernel: Kernel
     copy_row: Callable[..., None]
     free_rows: Callable[..., None]
+    save_rows: Callable[..., int]
+    load_rows: Callable[..., None]
 
 
 class RowMemory:
@@ -70,6 +72,12 @@ class RowMemory:
             raise MemoryError(f"the state of row {row} was lost for lack of memory")
         return int(self._first + row * self._stride + WORD * tables.ROW_PINNED)
 
+    def images(self, count: int, most_live_bytes: int) -> "Images":
+        # Blocks that only Python holds stay alive too, and they are all there from the start.
+        held = int((self._rows[:, tables.ROW_TOP] - self._rows[:, tables.ROW_HEAP]).max())
+        width = WORD * tables.SLOT_PINNED + self._pinned_size + held + most_live_bytes
+        return Images(self, self._native, count, width)
+
     def heap_sizes(self) -> np.ndarray:
         return self._rows[:, tables.ROW_END] - self._rows[:, tables.ROW_HEAP]
 
@@ -77,6 +85,24 @@ class RowMemory:
         if self._control[tables.OUT_OF_MEMORY]:
             self._control[tables.OUT_OF_MEMORY] = 0
             raise MemoryError("there was not enough memory to run the rows")
+
+
+class Images:
+    """Copies the first `count` rows to and from bytes, which only these same rows can take back."""
+
+    def __init__(self, memory: RowMemory, native: Runtime, count: int, width: int) -> None:
+        self._memory, self._native, self._count, self._width = memory, native, count, width
+        self.size = count * width
+
+    def save(self, out: np.ndarray) -> None:
+        saved = self._native.save_rows(
+            self._memory.control, self._count, out.ctypes.data, self._width
+        )
+        if saved < self._count:
+            raise MemoryError(f"there is no room to save the state of row {saved}")
+
+    def load(self, saved: np.ndarray) -> None:
+        self._native.load_rows(self._memory.control, self._count, saved.ctypes.data, self._width)
 
 
 def _free(native: Runtime, control: np.ndarray, rows: np.ndarray) -> None:

@@ -36,6 +36,9 @@ KEPT_SIZE = WORD
 # In `ROW_END`: there was no memory to keep the row's state in.
 LOST = -1
 
+# A saved row: where its heap was and how much of it follows the pinned blocks, which come next.
+SLOT_HEAP, SLOT_LIVE, SLOT_PINNED = range(3)
+
 # The runtime's own part of a context.
 (
     CONTROL,

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.abi import WORD
 from manyenv.compiler.evaluate.passes import Entry, build_program
 from manyenv.compiler.library.primitives import atomic, c_call, c_function, cast, select
 from manyenv.compiler.library.registry import LIBRARY_PACKAGES
 from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.runtime import tables
-from manyenv.compiler.abi import WORD
 from manyenv.compiler.runtime.tables import get, put
 from manyenv.compiler.targets.cpu.linker import compile_module
 from manyenv.sources.compiled import thread_words as w

@@ -8,7 +8,7 @@ from typing import Any
 
 from manyenv.core.buffers import Arrays
 from manyenv.core.commands import RESET, SEEDED_RESET
-from manyenv.core.errors import CompileError, EnvError
+from manyenv.core.errors import CompileError, EnvError, Unsupported
 from manyenv.core.shard import (
     EVERY_ROW,
     Assign,
@@ -16,6 +16,7 @@ from manyenv.core.shard import (
     Load,
     Placement,
     Rebuild,
+    RowImages,
     Save,
     SnapshotInspection,
     StepExtras,
@@ -29,6 +30,9 @@ from manyenv.sources.native.python_rows import PythonRows, build_spares
 from manyenv.sources.native.stepper import Stepper
 from manyenv.sources.native.trial import Trial
 from manyenv.sources.python.source import PythonSource
+
+# Every call of a pure sim copies this much for each row, at most.
+_LARGEST_EXPORT = 64 * 1024
 
 
 class NativeShard:
@@ -63,6 +67,7 @@ class NativeShard:
         self._changed: set[int] = set()
         self._recompiles: list[str] = []
         self._given_up: str | None = None
+        self._exported = False
 
     def attach(self, arrays: Arrays) -> None:
         self._python.attach(arrays)
@@ -74,7 +79,7 @@ class NativeShard:
         self._closers.callback(self._stepper.close)
 
     def run(self, request: StepRequest) -> StepExtras | None:
-        if request is not EVERY_ROW and self._resets_every_row(request):
+        if request is not EVERY_ROW and not self._exported and self._resets_every_row(request):
             # Storing a row checks the globals and shared objects that were compiled as constants.
             self._change(self._block[:1])
         if self._in_python:
@@ -91,7 +96,15 @@ class NativeShard:
         commands = self._python.buffers.commands
         return request.covers(self._block) and {*commands.tobytes()} <= {RESET, SEEDED_RESET}
 
+    def export_rows(self) -> RowImages | None:
+        self._leave_python()
+        images = self._compiled.images(len(self._block), _LARGEST_EXPORT)
+        self._exported = images is not None and not self._given_up
+        return images if self._exported else None
+
     def _run_in_python(self, request: StepRequest) -> StepExtras | None:
+        if self._exported:
+            raise Unsupported("a pure sim of compile=True envs takes only seeds below 2**63")
         self._change(self._block if request.rows is None else request.rows.tolist())
         return self._python.run(request)
 

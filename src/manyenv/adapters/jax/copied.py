@@ -1,0 +1,111 @@
+"""A pure sim over `compile=True` envs. Each call copies the state into the pool, and out again."""
+
+import os
+import weakref
+from typing import Any
+
+import numpy as np
+
+from manyenv.adapters.jax.host import HostBackend
+from manyenv.adapters.jax.host_call import Arrays
+from manyenv.adapters.jax.outputs import Outputs
+from manyenv.adapters.jax.pure import refuse_access
+from manyenv.adapters.jax.seeds import UNSEEDED
+from manyenv.core.shard import ExportsRows, Query, RowImages
+from manyenv.pool.engine import Engine
+
+_WHAT = "a call on the sim"
+_MARK_BYTES = 8
+
+
+class _States:
+    """A state is a mark, the rows' memory, and the arrays that the engine keeps for each row."""
+
+    def __init__(self, engine: Engine, rows: RowImages) -> None:
+        self._rows = rows
+        # The rows hold addresses, which mean something to this pool alone.
+        self._mark = os.urandom(_MARK_BYTES)
+        self._forms = [
+            (owner, name, array.shape, array.dtype, array.nbytes)
+            for owner, arrays in _engine_state(engine).items()
+            for name, array in arrays.items()
+        ]
+        self._rows_end = _MARK_BYTES + rows.size
+        self.words = -(-(self._rows_end + sum(form[-1] for form in self._forms)) // 4)
+        self.first = np.zeros(self.words, np.uint32)
+        self.save(engine, self.first)
+
+    def save(self, engine: Engine, state: np.ndarray) -> None:
+        raw, start, arrays = state.view(np.uint8), self._rows_end, _engine_state(engine)
+        raw[:_MARK_BYTES].data[:] = self._mark
+        self._rows.save(raw[_MARK_BYTES:start])
+        for owner, name, shape, dtype, size in self._forms:
+            raw[start : start + size].view(dtype).reshape(shape)[...] = arrays[owner][name]
+            start += size
+        raw[start:] = 0
+
+    def load(self, engine: Engine, state: np.ndarray) -> None:
+        raw, start = np.ascontiguousarray(state).view(np.uint8), self._rows_end
+        if raw[:_MARK_BYTES].tobytes() != self._mark:
+            raise ValueError(
+                "the state is not from this pool: that of compile=True envs works only with the "
+                "pool that gave it. Start from init()."
+            )
+        self._rows.load(raw[_MARK_BYTES:start])
+        arrays: dict[str, dict[str, np.ndarray]] = {}
+        for owner, name, shape, dtype, size in self._forms:
+            array = raw[start : start + size].view(dtype).reshape(shape)
+            arrays.setdefault(owner, {})[name] = array
+            start += size
+        episodes = arrays.pop("episodes")
+        engine.episodes.restore(slice(None), episodes["started"], episodes["ended"])
+        for name, array in arrays.pop("current").items():
+            engine.buffers.current[name][...] = array
+        for owner, part in engine.stateful().items():
+            part.prepare_load(np.arange(engine.num_envs), arrays[owner], {})()
+
+
+def _engine_state(engine: Engine) -> dict[str, dict[str, np.ndarray]]:
+    episodes, rows = engine.episodes, np.arange(engine.num_envs)
+    state = {owner: part.save_state(rows) for owner, part in engine.stateful().items()}
+    flags = {"started": episodes.started, "ended": episodes.ended}
+    return state | {"episodes": flags, "current": engine.buffers.current}
+
+
+_states: weakref.WeakKeyDictionary[Engine, _States] = weakref.WeakKeyDictionary()
+
+
+def _export(shard: Any, rows: list[int]) -> list[RowImages | None]:
+    return [shard.export_rows() if isinstance(shard, ExportsRows) else None]
+
+
+def can_copy(engine: Engine) -> bool:
+    """Whether the pool's rows have a fixed size, and are all in this process's memory."""
+    in_reach = engine.backend in ("inline", "threads") and len(engine.blocks) == 1
+    if engine not in _states and in_reach:
+        (rows,) = engine.access("to_jax()", Query([0], _export))
+        if rows is not None:
+            _states[engine] = _States(engine, rows)
+    return engine in _states
+
+
+class CopiedBackend(HostBackend):
+    maps = True
+    before_access = staticmethod(refuse_access)
+
+    def __init__(self, engine: Engine, outputs: Outputs, use_ffi: bool) -> None:
+        super().__init__(engine, outputs, use_ffi)
+        self._states = _states[engine]
+        self.state_words = self._states.words
+
+    def _take_state(self, state: np.ndarray | None) -> None:
+        given = self._states.first if state is None else state
+        self._engine.run_idle(_WHAT, lambda _: self._states.load(self._engine, given), True)
+
+    def _give_state(self, state: np.ndarray) -> None:
+        self._engine.exclusively(_WHAT, lambda: self._states.save(self._engine, state))
+
+    def _init(self, arguments: Arrays, learns: bool) -> tuple[Any, ...]:
+        if (arguments[1] == UNSEEDED).any():
+            raise ValueError("init() of a pure sim needs a seed for every env")
+        return super()._init(arguments, learns)
