@@ -1,6 +1,7 @@
 """Code that a compiler easily gets wrong with no error. Each is exact, or refused."""
 
 import collections
+import contextlib
 import copy
 import functools
 import itertools
@@ -155,6 +156,20 @@ def sets_keep_their_order(x):
     return list(numbers), numbers.pop()
 
 
+def strings_grow_without_limit(x):
+    dots = path = nested = ""
+    for i in range(4 * x):
+        dots += "."
+        path += ("up", "down", "left", "right")[i % 4]
+        nested = f"({nested})"
+    return dots, path, nested
+
+
+def a_context_manager_of_one_of_two_classes(x):
+    with contextlib.suppress(KeyError) if x > 3 else np.errstate(all="ignore"):
+        return {3: "found"}[x]
+
+
 def a_method_of_one_of_two_classes(x):
     method = (Node() if x > 3 else Leaf()).kind
     return method()
@@ -194,6 +209,8 @@ def an_exception_keeps_its_keywords(x):
         dtypes_follow_the_contents,
         ties_nans_and_zeros,
         sets_keep_their_order,
+        strings_grow_without_limit,
+        a_context_manager_of_one_of_two_classes,
         a_method_of_one_of_two_classes,
         a_caught_message_is_that_of_the_raise,
         a_message_shows_a_list_that_grew,

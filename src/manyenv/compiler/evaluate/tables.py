@@ -21,9 +21,11 @@ from manyenv.compiler.evaluate.folding import (
 from manyenv.compiler.evaluate.memory import load_item
 from manyenv.compiler.evaluate.numbers import unchecked
 from manyenv.compiler.evaluate.state import Args, Dead, Evaluator, Keywords
+from manyenv.compiler.library import strings
 from manyenv.compiler.library.primitives import Vector
 
 _MOST_COMBINATIONS = 1024
+_MOST_GROWTHS, _FEW_STRINGS = 6, 64
 
 
 def fits_table(ev: Evaluator, value: Any) -> bool:
@@ -124,5 +126,17 @@ def precompute(ev: Evaluator, function: Any, args: Args, keywords: Keywords, mod
         return function(*as_python((*before, option, *after)), **named)
 
     if choices[1:]:
-        return split_options(ev, choice, general)
-    return for_each_option(ev, choice, native, general)
+        return bounded(ev, split_options(ev, choice, general))
+    return bounded(ev, for_each_option(ev, choice, native, general))
+
+
+def bounded(ev: Evaluator, value: Any) -> Any:
+    """A choice of strings that keep getting longer, as with `path += move`, goes to the heap."""
+    if type(value) is not Choice or value.cls is not str:
+        return value
+    records = ev.facts.made.setdefault(("longest", ev.location()), [0])
+    longest = max(len(ev.heap.constants[option]) for option in value.options)
+    if longest > records[-1]:
+        records.append(longest)
+    most = _MOST_GROWTHS if len(value.options) <= _FEW_STRINGS else _MOST_GROWTHS // 2
+    return ev.call(strings.in_heap, value) if len(records) > most else value

@@ -47,6 +47,13 @@ def write_codes(result: Any, start: int, codes: Any) -> Any:
     return start + len(codes)
 
 
+def in_heap(text: Any) -> Any:
+    codes = codes_of(text)
+    result = blank(len(codes))
+    write_codes(result, 0, codes)
+    return result
+
+
 @static
 def _varying(constant: Any) -> tuple[int, ...]:
     return tuple(i for i, is_known in enumerate(constant) if not is_known)

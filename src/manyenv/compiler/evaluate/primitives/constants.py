@@ -37,7 +37,7 @@ from manyenv.compiler.evaluate.primitives.common import (
     whole,
 )
 from manyenv.compiler.evaluate.state import Dead, Evaluator
-from manyenv.compiler.evaluate.tables import tabulate
+from manyenv.compiler.evaluate.tables import bounded, tabulate
 from manyenv.compiler.evaluate.words import in_memory, operand
 from manyenv.compiler.library.primitives import Vector
 
@@ -121,7 +121,7 @@ def lookup(ev: Evaluator, function: Any, choice: Any) -> Any:
         return ev.facts.made[key][0]
 
     if type(choice) is Choice:
-        return tabulate(ev, choice, result)
+        return bounded(ev, tabulate(ev, choice, result))
     try:
         value = result(choice)
     except Exception as error:
