@@ -1,7 +1,7 @@
 """Functions that take a function, index tricks, and functions that have no model."""
 
 import numpy as np
-from support.compiling import assert_refused
+from support.compiling import assert_refused, compile_cases
 from support.numpy_cases import assert_each, floats, ints
 
 CASES = (ints((3, 4)), floats(4), 1), (ints((3, 4), 1), floats(4, 1), 2)
@@ -67,3 +67,26 @@ def test_what_cannot_be_exact_is_refused():
     assert_refused(raising, *cases, match="cannot be made to raise")
     assert_refused(text_grid, *cases, match="<U1")
     assert_refused(lambda v: v.astype(np.float16), *cases, match="float16")
+
+
+class Tracker:
+    def __init__(self, previous):
+        self.previous = previous
+
+
+def test_a_field_that_is_none_in_some_rows():
+    def guarded(function):
+        return lambda tracker, v: (
+            None if tracker.previous is None else function(tracker.previous, v)
+        )
+
+    functions = [
+        lambda p, v: (np.array(p), np.copy(p), np.concatenate([p, v]), np.dot(p, v)),
+        lambda p, v: (np.sum(p), np.abs(p), np.maximum(p, v), np.clip(p, 0, 1)),
+    ]
+    cases = (Tracker(None), floats(4)), (Tracker(floats(4, 1)), floats(4, 2))
+    assert_each(map(guarded, functions), *cases)
+
+    rows = compile_cases(lambda tracker, v: np.copy(tracker.previous), cases)
+    (fault,) = rows.run("call").values()
+    assert "cannot give None to NumPy" in str(fault.error)

@@ -33,6 +33,7 @@ def test_views(cases):
         lambda a, k: a.T.ravel("K"),
         lambda a, k: a.flatten("F"),
         lambda a, k: np.rot90(a, k),
+        lambda a, k: np.flip(a, axis=k),
         lambda a, k: np.fliplr(np.flip(a)),
         lambda a, k: np.moveaxis(np.expand_dims(a, 1), 0, -1).transpose(1, 0, 2),
         lambda a, k: np.atleast_3d(a).squeeze(),
@@ -64,6 +65,7 @@ def test_rearranging(cases):
     assert_each(
         [
             lambda a, k: (np.roll(a, k), laid_out(np.roll(a, (k, 1), axis=(1, 0)))),
+            lambda a, k: np.roll(a, 1, axis=k),
             lambda a, k: np.tile(a, (2, 1, k)),
             lambda a, k: (np.repeat(a, k, 1), a[0].repeat(a[0])),
             lambda a, k: laid_out(np.pad(a, ((1, 0), (k, 2)), constant_values=9)),

@@ -36,9 +36,24 @@ _DEEPEST = 6
 _LONGEST_FIXED_LIST = 8
 
 
-@specialized
+def present(x: Any) -> Any:
+    """A field may be None by its type although the program has tested it, so this is no refusal."""
+    return x if is_constant(x) else _not_none(x)
+
+
+def _not_none(x: Any) -> Any:
+    if x is None:
+        raise RuntimeError("compiled code cannot give None to NumPy in place of an array")
+    return x
+
+
 def as_array(x: Any, dtype: Any = None) -> Any:
     """An array of any dtype as it is; anything else as a new array, of `dtype` if it is given."""
+    return _as_array(present(x), dtype)
+
+
+@specialized
+def _as_array(x: Any, dtype: Any) -> Any:
     if type(x) is np.ndarray:
         as_dtype(x.dtype)
         return x
@@ -175,11 +190,14 @@ def copied(a: Any, dtype: Any = None, order: Any = "C") -> Any:
 
 
 @models(np.array)
-@specialized
 def array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", ndmin: int = 0
 ) -> Any:
-    dtype = as_dtype(dtype)
+    return _array(present(object) if dtype is None else object, as_dtype(dtype), copy, order, ndmin)
+
+
+@specialized
+def _array(object: Any, dtype: Any, copy: Any, order: Any, ndmin: int) -> Any:
     if object is None and dtype is not None:
         out = allocate((), dtype)
         store(out, convert(None, dtype))

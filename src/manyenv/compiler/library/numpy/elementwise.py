@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.library.numpy.conversion import as_array
+from manyenv.compiler.library.numpy.conversion import as_array, present
 from manyenv.compiler.library.numpy.dtypes import NUMBERS, as_scalar, convert
 from manyenv.compiler.library.numpy.layout import (
     Geometry,
@@ -29,9 +29,13 @@ from manyenv.compiler.library.registry import specialized, static
 _PLAIN = (int, float, bool)
 
 
-@specialized
 def as_operand(x: Any) -> Any:
     """An array, a NumPy scalar, or a Python number, which takes its dtype from the others."""
+    return _as_operand(present(x))
+
+
+@specialized
+def _as_operand(x: Any) -> Any:
     if type(x) in _PLAIN or isinstance(x, (np.number, np.bool_)):
         return x
     return as_scalar(x) if isinstance(x, NUMBERS) else as_array(x)

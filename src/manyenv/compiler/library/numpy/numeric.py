@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.numpy.assignment import apart_from
-from manyenv.compiler.library.numpy.conversion import as_array, copied, takes_array
+from manyenv.compiler.library.numpy.conversion import as_array, copied, present, takes_array
 from manyenv.compiler.library.numpy.dtypes import (
     NUMBERS,
     VERSION,
@@ -39,6 +39,7 @@ from manyenv.compiler.library.registry import models, specialized, static
 
 def _as_strong(x: Any) -> Any:
     """An array, or a NumPy scalar in place of one with no axes."""
+    x = present(x)
     return as_scalar(x) if isinstance(x, NUMBERS) else as_array(x)
 
 

@@ -21,10 +21,12 @@ from manyenv.compiler.library.numpy.shapes import (
     as_shape,
     each,
     frozen,
+    is_run_time_int,
     replaced,
     require_constant,
     section,
     stretched,
+    with_constant_axis,
 )
 from manyenv.compiler.library.numpy.views import ravel, writable_diagonal
 from manyenv.compiler.library.primitives import (
@@ -48,6 +50,8 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     shifts = as_integers(shift)
     if axis is None:
         return _roll_along(ravel(a), sum(shifts), 0).reshape(a.shape)
+    if is_run_time_int(axis):
+        return with_constant_axis(lambda known: roll(a, shift, known), axis, a.ndim)
     require_constant(axis, "axis")
     for k, at in unrolled(_pairs(len(shifts), frozen(axis), a.ndim)):
         a = _roll_along(a, shifts[k], at)

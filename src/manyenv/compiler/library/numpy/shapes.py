@@ -102,6 +102,18 @@ def as_axis(axis: Any, ndim: int) -> int:
     return normalize_axis_tuple(int(axis), ndim)[0]
 
 
+def with_constant_axis(function: Callable[[Any], Any], axis: Any, ndim: int) -> Any:
+    """Compile the call once for each axis that a run-time int can be."""
+    for known in unrolled(range(ndim)):
+        if axis == known or axis == known - ndim:
+            return function(known)
+    raise np.exceptions.AxisError(f"axis {axis} is out of bounds for array of dimension {ndim}")
+
+
+def is_run_time_int(x: Any) -> bool:
+    return isinstance(x, (int, np.integer)) and not is_constant(x)
+
+
 @static
 def as_axes(axes: Any, ndim: int) -> tuple[int, ...]:
     """None stands for every axis."""

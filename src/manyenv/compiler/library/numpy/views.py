@@ -27,12 +27,14 @@ from manyenv.compiler.library.numpy.shapes import (
     broadcasts_to,
     each,
     frozen,
+    is_run_time_int,
     other_axes,
     product,
     replaced,
     require_constant,
     section,
     stretched,
+    with_constant_axis,
 )
 from manyenv.compiler.library.primitives import allocate, cases, is_constant, select, unrolled, view
 from manyenv.compiler.library.registry import models, outlined, specialized, static
@@ -175,7 +177,9 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Any:
 @models(np.flip)
 @takes_array
 def flip(m: Any, axis: Any = None) -> Any:
-    for at in as_axes(axis, m.ndim):
+    if is_run_time_int(axis):
+        return with_constant_axis(lambda known: flip(m, known), axis, m.ndim)
+    for at in as_axes(frozen(axis), m.ndim):
         stride = m.strides[at]
         last = select(m.shape[at] > 0, m.shape[at] - 1, 0)
         m = view(m, m.shape, replaced(m.strides, at, -stride), last * stride)
