@@ -16,6 +16,9 @@ _IN_PYTHON: dict[tuple[Any, ...], Callable[..., Any]] = {}
 def _in_python(function: Callable[..., Any], cls: Any, bits_class: Any) -> Callable[..., Any]:
     def draw(words: Any, has_gauss: int, gauss: float, /, *args: Any, **kwargs: Any) -> Any:
         bits = BitGenerator.from_fields(bits_class, {"_state_": words, "_seed_seq_": None}, None)
+        if not words.any():
+            # Only the compiler's sample of a state is all zeros, from which a draw may never end.
+            bits = bits_class(0)
         rng = cls(bits)
         if isinstance(rng, np.random.RandomState):
             rng.set_state({**bits.state, "has_gauss": has_gauss, "gauss": gauss})
