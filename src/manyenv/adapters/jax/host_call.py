@@ -23,8 +23,8 @@ from manyenv.adapters.jax.ffi import MEMORY
 from manyenv.adapters.jax.floats import usual_floats
 from manyenv.adapters.jax.native import doorway
 from manyenv.adapters.jax.native.machine import Python
+from manyenv.compiler.targets.cpu.machine import BUILD_LOCK
 from manyenv.core.errors import Unsupported
-from manyenv.sources.compiled.cache import BUILD_LOCK
 
 _TARGET = "manyenv_host"
 # A program names its call by number, so one that outlives its pool fails cleanly.

@@ -4,6 +4,7 @@ Compiled code cannot hold the row in between, so its computation is put off, and
 one call back. A chain that depends on one int is run while compiling, for each row of the table.
 """
 
+import functools
 import operator as op
 import warnings
 from dataclasses import dataclass
@@ -89,7 +90,7 @@ def _rows_of(value: Any) -> int:
 
 def _variables(ev: Evaluator, value: Any) -> list[Any]:
     if isinstance(value, tuple) or (type(value) is Record and value.cls is slice):
-        items = value.items if type(value) is Record else value
+        items = value if isinstance(value, tuple) else value.items
         return [found for item in items for found in _variables(ev, item)]
     return [] if is_constant(ev, value) else [value]
 
@@ -111,8 +112,8 @@ def _force(ev: Evaluator, call: Call) -> Any:
             deferred = Deferred(call, result.cls)
         # It is made now too, for its errors, unless it is known to have none.
         known = bool(results) and _is_below(ev, index, len(results))
-        check = ev, None, look_up, (call,), {}
-        branch(ev, known, lambda: None, lambda: call_outs.call_out_like(*check))
+        check = functools.partial(call_outs.call_out_like, ev, None, look_up, (call,), {})
+        branch(ev, known, lambda: None, check)
         return deferred
 
     table = _as_table(ev, results)

@@ -228,6 +228,7 @@ def evaluate(ev: Evaluator, node: ast.expr) -> Any:
     if type(node) is ast.Constant:
         return node.value
     outer, ev.node = ev.node, node
-    value = _HANDLERS.get(type(node), _unsupported)(ev, node)
+    handler: Callable[[Evaluator, Any], Any] = _HANDLERS.get(type(node)) or _unsupported
+    value = handler(ev, node)
     ev.node = outer
     return value

@@ -92,7 +92,7 @@ def key_hash(key: Any) -> Any:
     if type(key) is str:
         return _key_hash_of_codes(codes_of(key))
     if getattr(type(key), "stands_for", None) is bytes:
-        return _key_hash_of_codes(key._data)
+        return _key_hash_of_codes(key._data)  # noqa: SLF001
     return _fold(set_hash(key))
 
 

@@ -110,7 +110,7 @@ def position(ev: Evaluator, index: Any, length: Any, axis: int) -> Any:
     """It is here, and not a model, because it is in most lines of most envs."""
     ir, i = ev.ir, cast(ev, index, int)
     if type(i) is int and type(length) is int:
-        place = i + length * (i < 0)
+        place: Any = i + length * (i < 0)
         inside: Any = 0 <= place < length
     else:
         start, size = operand(i), operand(length)
