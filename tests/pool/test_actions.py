@@ -95,3 +95,30 @@ def test_an_env_may_keep_or_change_its_action(make, backend):
     envs.step(actions), envs.step(actions * 0)
     assert actions.tolist() == [[1], [1]]
     assert np.array(envs.get_attr("first")).tolist() == [[2], [2]]
+
+
+@pytest.mark.parametrize(
+    ("space", "good", "bad", "message"),
+    [
+        (spaces.Discrete(3), 2, -1, "-1 is out of range"),
+        (spaces.Discrete(3), 0, 3, "3 is out of range"),
+        (spaces.Discrete(3, start=-4), -4, -5, "-5 is out of range"),
+        (spaces.MultiDiscrete([2, 5]), [1, 4], [2, 0], "is out of range"),
+        (spaces.Box(-1, 1, (2,)), [9, -np.inf], [0, np.nan], "is NaN"),
+    ],
+)
+def test_send_checks_a_batch_that_has_the_dtype_of_its_space(make, space, good, bad, message):
+    class Keeps(Counter):
+        action_space = space
+
+        def step(self, action):
+            self.action = action
+            return super().step(0)
+
+    envs = make(Keeps, 3, backend="inline")
+    envs.reset()
+    with pytest.raises(ValueError, match=f"env 0: action .*{message}"):
+        envs.send(np.array([good, bad], space.dtype), [2, 0])
+    envs.send(np.array([good], space.dtype), [1])
+    envs.recv()
+    np.testing.assert_array_equal(envs.get_attr("action", [1]), [good])

@@ -78,7 +78,7 @@ class AgentLayout:
 
     def by_agent(self, table: Any) -> ByAgent:
         """A copy of each column of a table that has a row for each env."""
-        return dict(zip(self.ids, table.T.copy(), strict=True))
+        return dict(zip(self.ids, table.T.copy()))  # noqa: B905
 
     def require_same(self, other: "AgentLayout", row: int, other_row: int) -> None:
         """Refuse two envs that differ in more than the spaces of their rows show."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,15 @@ class Layout:
 
         As in Gymnasium, a dict may have keys beyond its space's, and they are left out.
         """
+        if type(value) is dict and (keys := self.flat_keys) and value.keys() >= keys.keys():
+            return list(map(value.__getitem__, keys))
         return list(self._walk(self.tree, value, ()))
+
+    @cached_property
+    def flat_keys(self) -> dict[Any, Any] | None:
+        """The tree of a Dict whose values are all leaves, as with most agents' spaces."""
+        tree = self.tree
+        return tree if isinstance(tree, dict) and {*map(type, tree.values())} == {int} else None
 
     def _walk(self, tree: Tree, value: Any, path: Path) -> Iterator[Any]:
         if isinstance(tree, int):
@@ -108,6 +117,8 @@ class Layout:
 
     def join(self, values: Sequence[Any]) -> Any:
         """The inverse of `split`."""
+        if keys := self.flat_keys:
+            return {key: values[place] for key, place in keys.items()}
         return fill(self.tree, values)
 
     def conform(self, value: Any) -> list[Any]:

@@ -121,6 +121,9 @@ class _ArrayWriter(_LeafWriter):
             self._check_values(self._buffer, range(len(batch)))
 
     def write(self, batch: Any, rows: np.ndarray, used: np.ndarray | None) -> None:
+        if used is None and self._is_plainly_fit(batch, len(rows)):
+            self._buffer[rows] = batch
+            return
         array = self._numbers(batch)
         if array.ndim == 0:
             raise ValueError(
@@ -140,6 +143,17 @@ class _ArrayWriter(_LeafWriter):
             raise self._refuse(rows[mismatch.index[0]], mismatch) from None
         self._check_values(array, rows)
         self._buffer[rows] = array
+
+    def _is_plainly_fit(self, batch: Any, count: int) -> bool:
+        """The quick test of `write_all`, for a batch that is not in the buffer yet."""
+        if type(batch) is not np.ndarray or batch.dtype is not self._dtype or not batch.size:
+            return False
+        if batch.shape != (count, *self._leaf.shape):
+            return False
+        flat, lowest = batch.ravel().view(self._flat.dtype), self._lowest
+        return flat.item(flat.argmax()) <= self._highest and (
+            lowest is None or flat.item(flat.argmin()) >= lowest
+        )
 
     def _numbers(self, batch: Any) -> np.ndarray:
         try:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from manyenv.adapters.poll.actions import ActionCheck
 from manyenv.adapters.poll.batches import split_batch
 from manyenv.adapters.poll.episode import PolledEpisode
@@ -30,9 +32,10 @@ class MultiAgentReader:
         observations, rewards, terminated, truncated, info = results
         rows = [AgentResults({}, {}, {}, {}) for _ in envs]
         for agent, layout in zip(self._agents.ids, self._agents.observations, strict=True):
-            shown = split_batch(layout, observations[agent], len(envs))
+            shown = observations[agent]
+            shown = shown if layout.is_array else split_batch(layout, shown, len(envs))
             columns = rewards[agent], terminated[agent], truncated[agent], info["active"][agent]
-            each = zip(rows, *(column.tolist() for column in columns), strict=True)
+            each = zip(rows, *map(np.ndarray.tolist, columns), strict=True)
             for place, (row, reward, finished, cut, active) in enumerate(each):
                 if active or finished or cut:
                     row.observations[agent] = shown[place]

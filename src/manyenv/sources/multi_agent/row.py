@@ -15,6 +15,7 @@ from manyenv.core.values import SpaceMismatch, as_numbers, read_number
 
 # The outcomes by agent, apart from the rewards.
 FLAGS = ("agents_valid", "agents_terminated", "agents_truncated")
+_BOOLS = bool, np.bool_
 
 
 def bytes_of(array: np.ndarray) -> Any:
@@ -166,8 +167,8 @@ class AgentRow:
         return read_number(reward, f"reward[{self._agents.ids[number]!r}]")
 
     def read_flags(self, number: int, terminated: Any, truncated: Any) -> tuple[bool, bool]:
-        if type(terminated) is bool and type(truncated) is bool:
-            return terminated, truncated
+        if type(terminated) in _BOOLS and type(truncated) in _BOOLS:
+            return bool(terminated), bool(truncated)
         agent = self._agents.ids[number]
         return (
             bool(read_number(terminated, f"terminated[{agent!r}]")),

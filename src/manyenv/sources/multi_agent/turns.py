@@ -78,17 +78,17 @@ class TurnBridge(Bridge):
         row, memory = self.row, self._memory
         observation, reward, terminated, truncated, info = turn
         row.show(number, observation, info)
-        # The env may change it in the dead steps that follow.
-        infos[self._agents.ids[number]] = own_copy(info)
         row.reward_view[number] = row.read_reward(number, reward) + memory["owed"][number]
         row.valid[number] = memory["acted"][number]
         memory["acted"][number], memory["owed"][number] = False, 0.0
         terminated, truncated = row.read_flags(number, terminated, truncated)
         if terminated or truncated or last:
             self._end(number, terminated, truncated or last)
+            info = own_copy(info)  # The env may change it in the dead steps that follow.
         else:
             row.active[number] = True
             memory["acting"] = [number]
+        infos[self._agents.ids[number]] = info
         return not (terminated or truncated)
 
     def _cut_short(self, infos: dict[Agent, Any]) -> None:
