@@ -224,6 +224,13 @@ def copy_cycle(x):
     return deep, deep.next.next is deep, shallow.next is second, shallow.values
 
 
+def copy_into_itself(x):
+    node = Node(x)
+    for _ in range(x):
+        node.next = copy.deepcopy(node)
+    return node
+
+
 def copy_own_way(x):
     item = Sharing(x)
     twins = copy.deepcopy([item, item])
@@ -251,6 +258,7 @@ def test_copies():
     operations = [
         copy_aliases,
         copy_cycle,
+        copy_into_itself,
         copy_own_way,
         copy_generator,
         copy_constant,

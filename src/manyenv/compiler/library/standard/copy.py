@@ -29,6 +29,7 @@ from manyenv.compiler.library.registry import (
     heap_model,
     is_hidden_name,
     models,
+    outlined,
     specialized,
     static,
 )
@@ -249,6 +250,17 @@ def _deep(x: Any, memo: Any) -> Any:
     if isinstance(x, (tuple, frozenset)):
         items = [_deep(item, memo) for item in (unrolled(x) if is_fixed(x) else x)]
         return cls(*items) if hasattr(cls, "_fields") else cls(items)
+    return _deep_mutable(x, memo) if cls in (np.ndarray, list, dict) else _deep_object(x, memo)
+
+
+@outlined
+def _deep_object(x: Any, memo: Any) -> Any:
+    """Inlined, it would be compiled once for each way that objects can lead to one another."""
+    return _deep_mutable(x, memo)
+
+
+def _deep_mutable(x: Any, memo: Any) -> Any:
+    cls: Any = type(x)
     found = _recall(memo, x)
     if found is not None:
         return found[0]
@@ -265,4 +277,8 @@ def _deep(x: Any, memo: Any) -> Any:
         return _remember(memo, x, x.__deepcopy__(memo))
     _check_copyable(cls, True)
     result = _remember(memo, x, _empty_like(x))
+    if not isinstance(x, _CONTAINERS):
+        # Meeting in a field gives all copies of a class one type. Otherwise a copy that is kept in
+        # its original would be copied to a new type in each pass, without end.
+        set_field(memo, cls, result)
     return _rebuild(x, result, lambda value: _deep(value, memo))
