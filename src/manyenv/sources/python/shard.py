@@ -63,9 +63,6 @@ class PythonShard:
         self._terminations = buffers.terminated.data.cast("B")
         self._truncations = buffers.truncated.data.cast("B")
         self._no_flags = bytes(len(self.envs))
-        tree: Any = self.description.action.tree
-        is_flat = isinstance(tree, dict) and {*map(type, tree.values())} == {int}
-        self._action_keys = list(tree) if is_flat else None
         self._places = list(range(len(self.envs)))
         self._extras = StepExtras()
         self._views: list[Any] | None = None
@@ -183,7 +180,7 @@ class PythonShard:
         if layout.is_array:
             return buffers[0][rows].copy()
         leaves: list[Any] = [buffer[rows].copy() for buffer in buffers]
-        if keys := self._action_keys:
+        if keys := layout.flat_keys:
             return [dict(zip(keys, row)) for row in zip(*leaves)]  # noqa: B905
         count = len(self._buffers.commands[rows])
         return [layout.join([leaf[i] for leaf in leaves]) for i in range(count)]
