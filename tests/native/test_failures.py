@@ -111,9 +111,10 @@ def test_what_the_spare_envs_print_is_not_shown(make, capsys):
             print("step", self.steps)
             return super().step(action)
 
-    envs = make(Loud, 1, compile=True)
+    envs = make(Loud, 2, compile=True, num_workers=2)
     play(envs, 1)
-    assert capsys.readouterr().out == "step 0\n"
+    assert capsys.readouterr().out == "step 0\n" * 2
+    assert "it steps on one thread" in envs.explain()
     assert f"Python for print() at {__file__}:{line_of(Loud.step, 'print')}" in envs.explain()
 
 

@@ -96,7 +96,9 @@ class CompiledRows:
         self._states.load(row)
         return self._roots[row]
 
-    def store(self, roots: Mapping[int, Any]) -> str | None:
+    def store(
+        self, roots: Mapping[int, Any], before_compiling: Callable[[], object] = lambda: None
+    ) -> str | None:
         """Set rows to the state of these roots, which are loaded ones or new ones.
 
         If the program no longer fits, it is compiled again and the reason is returned. If that is
@@ -113,6 +115,7 @@ class CompiledRows:
             reason = str(misfit)
         else:
             return None
+        before_compiling()
         with BUILD_LOCK.held():
             self._compile()
         return reason
@@ -132,6 +135,10 @@ class CompiledRows:
         """
         live = self.program.most_live_bytes
         return None if live is None or live > largest else self._states.memory.images(count, live)
+
+    def count_call_outs(self) -> int:
+        """How often the present program has called back into Python."""
+        return self._callbacks.calls
 
     def heap_sizes(self) -> np.ndarray:
         """The bytes that each row's heap takes now."""

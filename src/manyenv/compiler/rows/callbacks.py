@@ -27,6 +27,7 @@ class Callbacks:
     """Any thread may call it, for the row that the thread is running."""
 
     states: RowStates
+    calls = 0  # Roughly, as threads may count at once.
 
     def __init__(self, faults: dict[int, RowFault], heap_limit: int) -> None:
         self._faults, self._heap_limit = faults, heap_limit
@@ -45,6 +46,7 @@ class Callbacks:
                 self._faults[row] = RowFault(error, location)
             return
         call = self.states.static.program.call_outs[index]
+        self.calls += 1
         try:
             self._call(call, context, row, arguments, result)
             context[tables.ANSWERED] = 1

@@ -5,7 +5,6 @@ import copy
 import io
 import logging
 import math
-import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -20,6 +19,7 @@ from manyenv.core.commands import RESET, SEEDED_RESET, STEP_THEN_RESET
 from manyenv.core.copies import own_copy
 from manyenv.core.differences import difference
 from manyenv.core.errors import CompileError
+from manyenv.core.locks import ProcessLock
 from manyenv.core.shard import EVERY_ROW, StepExtras
 from manyenv.sources.native import streams
 from manyenv.sources.native.python_rows import PythonRows
@@ -31,15 +31,17 @@ _ATTEMPTS = 3
 _SIDES = "compiled", "in Python"
 _INFOS = "info", "final_info"
 # Output and logging are silenced for the whole process.
-_SILENCE = threading.RLock()
+_SILENCE = ProcessLock()
 
 Run = Callable[[], tuple[StepExtras | None, float]]  # With the seconds that the envs took.
 Moment = dict[str, Any]
+Record = list[tuple[str, Moment]]  # Each with when it was.
 
 
 class Comparison(NamedTuple):
     summary: str
     gain: float  # Python's time for a step of one env, over the compiled code's.
+    call_outs: float  # How often such a step calls back into Python.
 
 
 class _Mismatch(Exception):
@@ -93,31 +95,16 @@ class _Player:
 
     def compare(self) -> Comparison:
         ours, our_times = self._play_compiled()
+        before = self._compiled.count_call_outs()
         again, times_again = self._play_compiled()
+        call_outs = (
+            (self._compiled.count_call_outs() - before) / len(again) / len(self._spares.block)
+        )
         theirs, their_times = self._play(self._run_python, self._trial.seconds)
         spent = sum(map(min, our_times[: len(theirs)], times_again))
-        gain = sum(their_times) / spent
+        return Comparison(_judge(ours, again, theirs), sum(their_times) / spent, call_outs)
 
-        unsteady: set[Any] = set()
-        for (_, one), (_, other) in zip(ours, again, strict=True):
-            if difference(_without(one, None), _without(other, None), _SIDES):
-                return Comparison("not compared with Python, as a seed does not repeat it", gain)
-            for name in _INFOS:
-                a, b = one[name], other[name]
-                unsteady |= {k for k in a | b if difference(a.get(k), b.get(k), _SIDES)}
-        for count, ((when, one), (_, other)) in enumerate(zip(ours, theirs, strict=False)):
-            errors = one["errors"] | other["errors"]
-            one, other = _without(one, unsteady), _without(other, unsteady)
-            if difference(one, other, _SIDES, typed=True):
-                if found := difference(one, other, _SIDES, exact=False, typed=True):
-                    raised = "".join(f" ({error})" for error in errors.values())
-                    raise _Mismatch(f"{when}: {found}{raised}")
-                # Rounding grows in a chaotic env, so later steps would prove nothing.
-                return Comparison(f"equal to Python up to rounding, over {count} steps", gain)
-        steps = sum(when.startswith("at") for when, _ in theirs)
-        return Comparison(f"equal to Python over {steps} steps", gain)
-
-    def _play_compiled(self) -> tuple[list[tuple[str, Moment]], list[float]]:
+    def _play_compiled(self) -> tuple[Record, list[float]]:
         """From the state that the Python objects have, and without changing them."""
         if self._compiled.store(dict(enumerate(self._spares.roots, self._first))):
             self._stepper.follow_program()
@@ -130,7 +117,7 @@ class _Player:
         began = time.perf_counter()
         return self._spares.run(EVERY_ROW), time.perf_counter() - began
 
-    def _play(self, run: Run, seconds: float) -> tuple[list[tuple[str, Moment]], list[float]]:
+    def _play(self, run: Run, seconds: float) -> tuple[Record, list[float]]:
         buffers, moments, times = self._buffers, [], []
         for seed in self._trial.seeds:
             buffers.seeds[:, 0] = seed + np.arange(len(buffers.seeds))
@@ -177,6 +164,28 @@ class _Player:
         }
 
 
+def _judge(ours: Record, again: Record, theirs: Record) -> str:
+    """Of two compiled runs and one in Python. Raises `_Mismatch`, or says how they agree."""
+    unsteady: set[Any] = set()
+    for (_, one), (_, other) in zip(ours, again, strict=True):
+        if difference(_without(one, None), _without(other, None), _SIDES):
+            return "not compared with Python, as a seed does not repeat it"
+        for name in _INFOS:
+            a, b = one[name], other[name]
+            unsteady |= {k for k in a | b if difference(a.get(k), b.get(k), _SIDES)}
+    for count, ((when, one), (_, other)) in enumerate(zip(ours, theirs, strict=False)):
+        errors = one["errors"] | other["errors"]
+        one, other = _without(one, unsteady), _without(other, unsteady)
+        if difference(one, other, _SIDES, typed=True):
+            if found := difference(one, other, _SIDES, exact=False, typed=True):
+                raised = "".join(f" ({error})" for error in errors.values())
+                raise _Mismatch(f"{when}: {found}{raised}")
+            # Rounding grows in a chaotic env, so later steps would prove nothing.
+            return f"equal to Python up to rounding, over {count} steps"
+    steps = sum(when.startswith("at") for when, _ in theirs)
+    return f"equal to Python over {steps} steps"
+
+
 def _without(moment: Moment, keys: set[Any] | None) -> Moment:
     """Less the text of errors, and these keys of its infos, or all of them if None."""
     kept = {name: value for name, value in moment.items() if name not in ("errors", *_INFOS)}
@@ -195,7 +204,7 @@ def _untimed(value: Any) -> Any:
 @contextlib.contextmanager
 def _silenced() -> Iterator[None]:
     """What the spares print, log or warn of is no part of the user's run."""
-    with _SILENCE, contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
+    with _SILENCE.held(), contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         before = logging.root.manager.disable
         logging.disable()

@@ -42,12 +42,12 @@ def compile_rows(description: ShardSpec, *groups: PythonRows) -> CompiledRows:
 
 
 @contextlib.contextmanager
-def announced(message: str, placement: Placement) -> Iterator[None]:
-    """Log the message if the block lasts. It is no call to an env, so no deadline applies."""
+def announced(message: str | None, placement: Placement) -> Iterator[None]:
+    """Log any message if the block lasts. It is no call to an env, so no deadline applies."""
     done, began = threading.Event(), time.monotonic()
 
     def watch() -> None:
-        is_told = placement.block.start > 0  # The first shard speaks for all.
+        is_told = message is None or placement.block.start > 0  # The first shard speaks for all.
         while not done.wait(_HEARTBEAT_SECONDS):
             placement.cursor[1] += 1
             if not is_told and time.monotonic() - began > _QUIET_SECONDS:

@@ -23,8 +23,10 @@ from manyenv.state import blobs, columns
 _SPARES = 2
 _STREAMS = "streams"
 _ATOMS = (int, float, str, np.float32, np.float64, np.int64)
+# An env is given these when it is built, and trainers ask every row for them.
+SETTINGS = frozenset({"render_mode", "metadata"})
 # Properties of Gymnasium's wrappers that only read.
-_READ_ONLY = frozenset({"render_mode", "metadata", "observation_space", "action_space"})
+_READ_ONLY = SETTINGS | {"observation_space", "action_space"}
 
 
 class PythonRows:

@@ -26,13 +26,15 @@ from manyenv.sources.native import streams
 from manyenv.sources.native.comparison import compare
 from manyenv.sources.native.compiling import announced, compile_rows
 from manyenv.sources.native.kernel import callbacks
-from manyenv.sources.native.python_rows import PythonRows, build_spares
+from manyenv.sources.native.python_rows import SETTINGS, PythonRows, build_spares
 from manyenv.sources.native.stepper import Stepper
 from manyenv.sources.native.trial import Trial
 from manyenv.sources.python.source import PythonSource
 
 # Every call of a pure sim copies this much for each row, at most.
 _LARGEST_EXPORT = 64 * 1024
+# For each step of an env. With more, threads would mostly wait for the GIL.
+_MOST_CALL_OUTS = 0.1
 
 
 class NativeShard:
@@ -62,6 +64,7 @@ class NativeShard:
                     f"compiled, it has only {self._comparison.gain:.1f} times the speed{calls}"
                 )
             self._closers = closers.pop_all()
+        self._suits_threads = self._comparison.call_outs <= _MOST_CALL_OUTS
         # The rows whose Python objects are up to date, and those of them that may have changed.
         self._in_python = set(self._block)
         self._changed: set[int] = set()
@@ -71,11 +74,10 @@ class NativeShard:
 
     def attach(self, arrays: Arrays) -> None:
         self._python.attach(arrays)
-        buffers, threads = self._python.buffers, self._placement.threads
-        with announced("compiling the thread pool...", self._placement):
-            self._stepper = Stepper(
-                self._compiled, self.description, buffers, self._block, threads=threads
-            )
+        threads = self._placement.threads if self._suits_threads else 1
+        self._stepper = Stepper(
+            self._compiled, self.description, self._python.buffers, self._block, threads=threads
+        )
         self._closers.callback(self._stepper.close)
 
     def run(self, request: StepRequest) -> StepExtras | None:
@@ -109,7 +111,8 @@ class NativeShard:
         return self._python.run(request)
 
     def call(self, request: Call) -> list[Any]:
-        self._read(request.rows)
+        if request.name not in SETTINGS:
+            self._read(request.rows)
         if not self._python.only_reads(request):
             self._change(request.rows)
         return self._python.call(request)
@@ -151,8 +154,9 @@ class NativeShard:
             first, roots = self._block.start, self._python.roots
             changed = {row - first: roots[row - first] for row in self._changed}
             try:
-                with announced(f"compiling {self._name} again...", self._placement):
-                    reason = self._compiled.store(changed)
+                with announced(None, self._placement), contextlib.ExitStack() as stack:
+                    notice = announced(f"compiling {self._name} again...", self._placement)
+                    reason = self._compiled.store(changed, lambda: stack.enter_context(notice))
             except CompileError as error:
                 return self._give_up(str(error))
             except streams.NeedsStreams:
@@ -180,6 +184,8 @@ class NativeShard:
         if self._block.start == 0:
             summary = self._comparison.summary
             lines.append(f"It took {self._seconds:.1f} s to compile. In a trial it was {summary}.")
+        if self._placement.threads > 1 and not self._suits_threads:
+            lines.append("It calls back into Python so often that it steps on one thread.")
         if self._python.has_streams:
             lines.append("Each env has its own streams in place of random and np.random.")
         if self._recompiles:

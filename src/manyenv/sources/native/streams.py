@@ -2,16 +2,16 @@
 
 import contextlib
 import random
-import threading
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from manyenv.core.locks import ProcessLock
 from manyenv.sources.native.kernel.row import Row
 
 # Shards on different threads would otherwise swap the one pair of generators at once.
-_LOCK = threading.RLock()
+_LOCK = ProcessLock()
 State = tuple[Any, Any]
 
 
@@ -49,7 +49,7 @@ def put_state(row: Row, state: State) -> None:
 @contextlib.contextmanager
 def globals_kept() -> Iterator[None]:
     """Leave the global generators as they were."""
-    with _LOCK:
+    with _LOCK.held():
         before = _global_state()
         try:
             yield
