@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
-
 from support.compiling import assert_refused, assert_same
 
 
