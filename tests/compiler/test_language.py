@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from support.compiling import assert_refused, assert_same
 
+from manyenv.compiler.evaluate import functions
+
 SHARED = [0]
 
 
@@ -275,3 +277,12 @@ def test_a_generator_that_is_used_twice_is_refused():
         return sum(squares), sum(squares)
 
     assert_refused(twice, (1,), (2,), match="used before")
+
+
+def test_a_program_that_is_too_large_is_refused(monkeypatch):
+    def large(n):
+        return [sorted([n, i, -n]) for i in range(16)]
+
+    assert_same(abs, (1,), (-2,))  # The runtime is compiled under the usual limit.
+    monkeypatch.setattr(functions, "LARGEST_PROGRAM", 1000)
+    assert_refused(large, (1,), (2,), match="too large")

@@ -17,8 +17,8 @@ from manyenv.compiler.evaluate.syntax import Syntax
 from manyenv.compiler.library.registry import LIBRARY_PACKAGES
 
 _DEEPEST = 400
-# In variables and blocks. LLVM takes about a minute over this many.
-LARGEST_PROGRAM = 3_000_000
+# In variables and blocks, over all passes, so that it bounds the wait for a refusal too.
+LARGEST_PROGRAM = 1_000_000
 
 
 class TooLarge(Exception):
@@ -126,7 +126,7 @@ def enter(ev: Evaluator, scope: Syntax, of: Closure | Frame, parent: Frame | Non
     """Begin a scope. The caller goes back to its own place afterwards."""
     if len(ev.frames) > _DEEPEST:
         raise Unsupported("calls nest without limit here", "use a loop in place of the recursion")
-    if ev.ir.count > LARGEST_PROGRAM:
+    if ev.facts.operations + ev.ir.count > LARGEST_PROGRAM:
         raise TooLarge
     frame = Frame(scope, ev.child(scope), of.function, parent, of.is_library)
     if of.is_library:

@@ -113,9 +113,10 @@ def _run_pass(facts: Facts, entries: Mapping[str, Entry]) -> _Pass:
         for name, entry in entries.items():
             ev.run(name, entry)
     except TooLarge:
-        problem = f"the program is too large: inlined, it passes {LARGEST_PROGRAM:,} operations"
+        problem = f"the program is too large: its passes took over {LARGEST_PROGRAM:,} operations"
         remedy = "call its large functions from fewer places, or leave `compile` off"
         raise Refused([Obstacle(ev.location(), problem, remedy)]) from None
+    facts.operations += ev.ir.count
     return ev
 
 

@@ -44,6 +44,7 @@ class Facts:
     # Objects made while compiling, kept so that every pass sees the same ones.
     made: dict[Any, Any] = field(default_factory=dict)
     pruned: int = 0
+    operations: int = 0  # Those that earlier passes emitted.
     serials: Iterator[int] = field(default_factory=itertools.count)
     field_bits: dict[tuple[int, Any], int] = field(default_factory=dict)
     reached: dict[str, int] = field(default_factory=dict)  # The fields assigned by then, as bits.
