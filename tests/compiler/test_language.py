@@ -258,6 +258,21 @@ def test_large_ints_divide_and_compare_without_rounding():
     assert_same(results, (big + 1, 3, float(big)), (2**63 - 1, -7, 2.0**63), (-5, big * 9 + 1, 1.0))
 
 
+def test_an_obstacle_at_the_head_of_a_block_does_not_hide_later_ones():
+    def careless(n):
+        with open("nowhere") as file:
+            file.read()
+        if open("nowhere").read():  # noqa: SIM115
+            n += 1
+        for _ in open("nowhere"):  # noqa: SIM115
+            n += 1
+        SHARED[0] = 1
+
+    obstacles = assert_refused(careless, (1,), (2,)).obstacles
+    first = careless.__code__.co_firstlineno
+    assert [obstacle.location.line - first for obstacle in obstacles] == [1, 3, 5, 7]
+
+
 def test_every_obstacle_is_listed_with_its_line():
     def careless(n):
         SHARED[0] = n

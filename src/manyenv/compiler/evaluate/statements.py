@@ -23,13 +23,15 @@ from manyenv.compiler.evaluate.state import Dead, Evaluator, Label
 from manyenv.compiler.evaluate.subscripts import get_item, set_item
 
 _SIMPLE = (ast.Expr, ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Assert)
+_COMPOUND = (ast.With, ast.If, ast.For, ast.While)
+_JUMPS = (ast.Return, ast.Raise, ast.Break, ast.Continue)
 
 
 def execute(ev: Evaluator, body: list[ast.stmt]) -> None:
     outer = ev.node
     for statement in body:
         ev.node = statement
-        if ev.frame.is_library or not isinstance(statement, _SIMPLE):
+        if ev.frame.is_library or not isinstance(statement, _SIMPLE + _COMPOUND):
             _HANDLERS.get(type(statement), _unsupported)(ev, statement)
         else:
             _execute_past_obstacles(ev, statement)
@@ -46,7 +48,8 @@ def _execute_past_obstacles(ev: Evaluator, statement: ast.stmt) -> None:
     except Unsupported as error:
         note_obstacle(ev, error)
     except Dead:
-        if len(ev.obstacles) == obstacles:
+        # After a statement that may have jumped, what follows may never run.
+        if len(ev.obstacles) == obstacles or any(type(n) in _JUMPS for n in ast.walk(statement)):
             raise
     ev.return_to(place)
     ev.ir.block, ev.variables, ev.assigned = ev.ir.new_block(), variables, assigned
