@@ -97,3 +97,8 @@ def test_a_row_that_grows_stays_in_the_pool():
         assert not sim.is_pure
         state, _ = sim.step(sim.init(0)[0], jnp.zeros(ROWS, int))
         assert sim.step(state, jnp.zeros(ROWS, int))[1].reward.tolist() == [2.0] * ROWS
+
+
+def test_the_pool_still_explains_itself(envs, sim):
+    assert sim.is_pure
+    assert "equal to Python" in envs.explain()

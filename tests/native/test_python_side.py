@@ -66,6 +66,7 @@ def test_a_change_that_cannot_be_compiled_sends_the_pool_back_to_python(both, tm
     with pytest.warns(UserWarning, match="Walk runs in Python from now on"):
         assert_same(steps(compiled), steps(python))
     assert "gone back to Python" in compiled.explain()
+    assert "machine code" not in compiled.explain()
     assert_same(compiled.get_attr("position"), python.get_attr("position"))
 
 

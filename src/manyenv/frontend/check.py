@@ -105,7 +105,7 @@ def check_compiled(
     trial = Trial(tuple(range(seed, seed + SEEDS)), steps, math.inf)
     shard = NativeSource(source, least_gain, trial).build(Placement(range(1), 1, 1, own_cursor()))
     with contextlib.closing(shard):
-        return shard.explain()
+        return shard.explain()[1:]  # The first line speaks of a running pool.
 
 
 class _WarnsOfConversions(gymnasium.ObservationWrapper):

@@ -37,15 +37,13 @@ def start_fastest(
             # Threads take no `backend_options`.
             native.backends = source.backends
         try:
-            engine = start(native)
+            # Its shards say how it runs, as that can change.
+            return start(native)
         except CompileError as error:
             if mode is True:
                 raise
             logger.warning("%s runs in Python: %s", source.name, first_obstacle(error))
             why = f"compile='auto' left it in Python: {error}"
-        else:
-            engine.why_not_faster = _why_not_faster(native)
-            return engine
     elif mode and not source.native:
         if mode is True:
             raise CompileError(f"{_ONLY_SINGLE}, and {source.name} ({source.kind}) is not one")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from manyenv.core import shard
+from manyenv.core.errors import Unsupported
 from manyenv.core.shard import Query, RemoteJob, Runner
 from manyenv.pool.engine import Engine
 
@@ -30,7 +31,12 @@ def explain(pool: object, engine: Engine) -> str:
     lines = [repr(pool), engine.why_not_faster]
     if engine.source.traits.explains:
         query = Query([block.start for block in engine.blocks], shard.explanation)
-        lines += [line for answer in engine.access("explain()", query) for line in answer]
+        try:
+            answers = engine.access("explain()", query)
+        except Unsupported:
+            # A pure sim keeps the pool from the envs' state, which this query does not touch.
+            answers = [answer for _, answer in ask_shards(engine, "explain()", shard.explanation)]
+        lines += [line for answer in answers for line in answer]
     return "\n".join(dict.fromkeys(filter(None, lines)))
 
 

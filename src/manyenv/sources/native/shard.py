@@ -180,7 +180,7 @@ class NativeShard:
     def explain(self) -> list[str]:
         if self._given_up:
             return [f"It has gone back to Python, because of a change to it: {self._given_up}"]
-        lines = []
+        lines = ["It steps as machine code, outside Python."]
         if self._block.start == 0:
             summary = self._comparison.summary
             lines.append(f"It took {self._seconds:.1f} s to compile. In a trial it was {summary}.")
