@@ -106,7 +106,9 @@ class NativeShard:
 
     def _run_in_python(self, request: StepRequest) -> StepExtras | None:
         if self._exported:
-            raise Unsupported("a pure sim of compile=True envs takes only seeds below 2**63")
+            raise Unsupported(
+                "compile=True envs under a pure sim take no options, and only seeds below 2**63"
+            )
         self._change(self._block if request.rows is None else request.rows.tolist())
         return self._python.run(request)
 
