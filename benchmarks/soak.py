@@ -214,7 +214,17 @@ class Run:
             return
         # The signal comes from inside an env's step, so no step of the handler's can be right.
         intrude = self._step_out_of_turn if kind == "handler" else self._step_in_a_child
-        signal.signal(signal.SIGUSR1, lambda *_: intrude())
+        alone = threading.Lock()
+
+        def handle(*_):
+            # A fork that interrupts another waits for ever on the standard library's fork locks.
+            if alone.acquire(blocking=False):
+                try:
+                    intrude()
+                finally:
+                    alone.release()
+
+        signal.signal(signal.SIGUSR1, handle)
         with contextlib.suppress(manyenv.EnvError):
             self.envs.call("signal_at_next_step", os.getpid())
         yield
