@@ -5,12 +5,12 @@ aliasing needs no analysis. Two heap types of one class are unified when their o
 Steensgaard's points-to analysis, which gives each object one layout wherever it goes.
 """
 
-import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from manyenv.compiler.analysis.joins import BY_VALUE, Joins
 from manyenv.compiler.analysis.types import (
     NOTHING,
     UNSET_TAG,
@@ -40,7 +40,6 @@ from manyenv.compiler.analysis.values import (
     offset_in_root,
     root_of,
 )
-from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.library.objects import (
     Counterparts,
     attributes_of,
@@ -53,9 +52,6 @@ from manyenv.compiler.library.primitives import Vector
 # The one field of a `Vector`.
 ITEM = "item"
 UNSET_TYPE = Type({UNSET_TAG: ConstantType(UNSET)})
-_MOST_RECORD_KINDS = 12
-_DEEPEST_RECORD = 12
-_BY_VALUE = (str, bytes, int, range, np.dtype, np.str_, np.bytes_, types.MethodType)
 
 
 class HostValue(NamedTuple):
@@ -93,12 +89,11 @@ class HeapType:
         return f"<{self.cls.__name__} {id(self.find()):x}>"
 
 
-class Heap:
+class Heap(Joins):
     def __init__(self, counterparts: Counterparts) -> None:
+        super().__init__()
         self.counterparts = counterparts
-        self.changed = False  # Since the pass began. If so, its code is thrown away.
         self.constants: list[Any] = []  # What a `Choice` indexes.
-        self.heap_sites: set[int] = set()  # Those that make heap objects in place of records.
         self.types: list[HeapType] = []
         # What this pass took as constant, which Python code may change later: objects by id, and
         # by (id of a namespace's owner, name) the owner and the value.
@@ -115,13 +110,12 @@ class Heap:
         ] = {}  # The object that each hidden vector or array is part of.
         self._made: dict[int, Any] = {}
         self._pending: list[tuple[HeapType, Any, Type | None]] = []
-        self._depth = 0
 
     # Python objects
 
     def constant_index(self, constant: Any) -> int:
         constant = self.canonical(constant)
-        key = (type(constant), constant) if isinstance(constant, _BY_VALUE) else id(constant)
+        key = (type(constant), constant) if isinstance(constant, BY_VALUE) else id(constant)
         if key not in self._constant_indices:
             self._constant_indices[key] = len(self.constants)
             self.constants.append(constant)
@@ -405,96 +399,6 @@ class Heap:
 
     def _generalize(self, type: Type) -> Type:
         return Type({tag: self.generalize(variant) for tag, variant in type.variants.items()})
-
-    # Joins
-
-    def join(self, first: Type, second: Type) -> Type:
-        """The least type that holds both. It is `first` itself if that already does."""
-        joined = self._join(first, second)
-        self._settle()
-        return joined
-
-    def _join(self, first: Type, second: Type) -> Type:
-        if first is second:
-            return first
-        added = {}
-        for tag, variant in second.variants.items():
-            mine = first.variants.get(tag)
-            joined = variant if mine is None else self.join_variants(mine, variant)
-            if joined is not mine:
-                added[tag] = joined
-        if not added:
-            return first
-        variants = dict(sorted((first.variants | added).items()))
-        if len(variants) > len(first.variants):
-            self._limit_records(variants)
-        return Type(variants)
-
-    def join_variants(self, a: Any, b: Any) -> Variant:
-        if type(a) is ConstantType and type(b) is ConstantType and self._same(a.value, b.value):
-            return a
-        a, b = self.generalize(a), self.generalize(b)
-        if type(a) is ChoiceType:
-            return a if b.options <= a.options else ChoiceType(a.cls, a.options | b.options)
-        if type(a) is RefType:
-            self._unify(a.target, b.target)
-            return a if a.shared >= b.shared else b
-        if type(a) is ArrayType:
-            self._unify(a.target, b.target)
-            pairs = zip(a.geometry, b.geometry, strict=True)
-            geometry = tuple(m if m == n else None for m, n in pairs)
-            if geometry == a.geometry and a.shared >= b.shared:
-                return a
-            return ArrayType(a.dtype, geometry, a.target, a.shared or b.shared)
-        return self._join_records(a, b) if type(a) is RecordType else a
-
-    def _join_records(self, a: RecordType, b: RecordType) -> RecordType:
-        self._depth += 1
-        try:
-            if self._depth > _DEEPEST_RECORD:
-                self._too_varied([a, b], "nest without limit")
-                return a
-            items = tuple(map(self._join, a.items, b.items))
-        finally:
-            self._depth -= 1
-        if b.sites <= a.sites and all(x is y for x, y in zip(items, a.items, strict=True)):
-            return a
-        return RecordType(a.cls, items, a.names, a.sites | b.sites)
-
-    def _same(self, a: Any, b: Any) -> bool:
-        if a is b:
-            return True
-        if is_number(a):
-            return bool(a == b or a != a) and str(a) == str(b)
-        return isinstance(a, _BY_VALUE) and bool(a == b)
-
-    def _limit_records(self, variants: dict[int, Variant]) -> None:
-        records = [variant for variant in variants.values() if type(variant) is RecordType]
-        for cls, most in ((list, 1), (dict, _MOST_RECORD_KINDS), (tuple, 4 * _MOST_RECORD_KINDS)):
-            if len(alike := [record for record in records if record.cls is cls]) > most:
-                self._too_varied(alike, "have too many different lengths")
-
-    def _too_varied(self, records: list[RecordType], how: str) -> None:
-        if not all(record.sites for record in records):
-            raise Unsupported(f"the tuples that reach this point {how}", "use a list for them")
-        for record in records:
-            self.move_to_heap(record.sites)
-
-    def move_to_heap(self, sites: frozenset[int]) -> None:
-        self.heap_sites |= sites
-        self.changed = True
-
-    def without_moved(self, type: Type) -> Type:
-        """A type less the records whose sites have since moved to the heap."""
-        variants = {}
-        for tag, variant in type.variants.items():
-            if isinstance(variant, RecordType):
-                items = tuple(map(self.without_moved, variant.items))
-                if variant.sites & self.heap_sites or not all(item.variants for item in items):
-                    continue
-                variant = RecordType(variant.cls, items, variant.names, variant.sites)
-            variants[tag] = variant
-        return Type(variants)
 
 
 def is_hidden_part(name: Any, value: Any) -> bool:
