@@ -12,7 +12,19 @@ from manyenv.core.copies import own_copy
 from manyenv.core.errors import ResetNeeded, did_you_mean
 from manyenv.core.layout import Layout
 from manyenv.core.values import SpaceMismatch
-from manyenv.sources.compiled.fields import Field, StateArray, fields_of
+from manyenv.sources.compiled.fields import Field, StateArray, fields_of, has_default
+
+READ_ONLY_COUNT = "elapsed_steps is the episode's step count, and is read-only"
+
+
+class _ElapsedSteps:
+    """Not a property, so that an env's own attribute of the same name can hide it."""
+
+    def __get__(self, env: "CompiledEnv | None", cls: type | None = None) -> Any:
+        if env is None:
+            return self
+        count = elapsed_steps(env)
+        return 0 if count is None else count
 
 
 class CompiledEnv(gymnasium.Env):
@@ -25,9 +37,11 @@ class CompiledEnv(gymnasium.Env):
 
     Attributes:
         max_episode_steps: Episodes are truncated at this length. None means no limit.
+        elapsed_steps: How many steps of the episode are complete. Read-only.
     """
 
     max_episode_steps: int | None = None
+    elapsed_steps = _ElapsedSteps()
     _fields: dict[str, Field]
     _elapsed_steps: int | None = None  # None until the first reset.
 
@@ -36,7 +50,7 @@ class CompiledEnv(gymnasium.Env):
         self = super().__new__(cls)
         self.__dict__["_fields"] = fields = fields_of(cls)
         for name, field in fields.items():
-            if hasattr(cls, name):
+            if has_default(cls, name):
                 self.__dict__[name] = field.convert(getattr(cls, name), None, built=False)
             elif not field.is_array:
                 self.__dict__[name] = field.convert(0, None, built=False)
@@ -55,6 +69,8 @@ class CompiledEnv(gymnasium.Env):
 
     def __setattr__(self, name: str, value: Any) -> None:
         field = self._fields.get(name)
+        if name == "elapsed_steps" and self._elapsed_steps and not has_own_step_count(self):
+            raise AttributeError(READ_ONLY_COUNT)
         if field is None and isinstance(value, StateArray):
             field = Field(name, is_parameter=False, is_array=True, dtype=None)
             self.__dict__["_fields"] = {**self._fields, name: field}
@@ -69,8 +85,8 @@ class CompiledEnv(gymnasium.Env):
         """
         raise NotImplementedError(f"{type(self).__name__} must define start()")
 
-    def advance(self, action: Any) -> tuple[float, bool]:
-        """Apply one action to the state, and return (reward, terminated)."""
+    def advance(self, action: Any) -> tuple[float, bool] | tuple[float, bool, bool]:
+        """Apply one action, and return (reward, terminated) or (reward, terminated, truncated)."""
         raise NotImplementedError(f"{type(self).__name__} must define advance()")
 
     def observe(self) -> Any:
@@ -98,17 +114,11 @@ class CompiledEnv(gymnasium.Env):
             raise ResetNeeded("call reset() before step()")
         layout = self._layouts[1]
         leaves = [part.copy() if part.ndim else part.item() for part in layout.conform(action)]
-        reward, terminated = self.advance(layout.join(leaves))
+        reward, terminated, truncated = outcome_of(self.advance(layout.join(leaves)))
         self._elapsed_steps += 1
         limit = self.max_episode_steps
-        truncated = limit is not None and self._elapsed_steps >= limit
-        return (
-            self._observation(),
-            float(reward),
-            bool(terminated),
-            truncated,
-            own_copy(self.info()),
-        )
+        truncated = truncated or (limit is not None and self._elapsed_steps >= limit)
+        return self._observation(), reward, terminated, truncated, own_copy(self.info())
 
     def _observation(self) -> Any:
         layout = self._layouts[0]
@@ -119,6 +129,23 @@ class CompiledEnv(gymnasium.Env):
                 for leaf, part in leaves
             ]
         )
+
+
+def outcome_of(result: Any) -> tuple[float, bool, bool]:
+    """What `advance` returned, as (reward, terminated, truncated). It compiles as it is."""
+    if len(result) == 2:
+        return float(result[0]), bool(result[1]), False
+    if len(result) != 3 or not isinstance(result[2], int | np.bool_ | np.integer):
+        raise TypeError(
+            "advance() must return (reward, terminated) or (reward, terminated, truncated). "
+            "An info comes from the method info()"
+        )
+    return float(result[0]), bool(result[1]), bool(result[2])
+
+
+def has_own_step_count(env: CompiledEnv) -> bool:
+    """Whether the env uses the name `elapsed_steps` for something of its own."""
+    return type(inspect.getattr_static(env, "elapsed_steps")) is not _ElapsedSteps
 
 
 def option_defaults(cls: type[CompiledEnv]) -> dict[str, Any]:

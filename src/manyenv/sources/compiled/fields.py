@@ -103,6 +103,12 @@ def fields_of(cls: type) -> dict[str, Field]:
     return _declared[cls]
 
 
+def has_default(cls: type, name: str) -> bool:
+    """`CompiledEnv`'s own `elapsed_steps` is no default for a field of that name."""
+    own = (base for base in cls.__mro__ if not base.__module__.startswith("manyenv.sources."))
+    return any(name in vars(base) for base in own)
+
+
 def _read_fields(cls: type) -> dict[str, Field]:
     annotations: dict[str, Any] = {}
     for base in reversed(cls.__mro__):
@@ -122,7 +128,7 @@ def _read_fields(cls: type) -> dict[str, Field]:
         is_array = isinstance(default, np.ndarray) or bool(
             re.fullmatch(r"[\w.]*ndarray(\[.*\])?", text, re.IGNORECASE)
         )
-        is_parameter = hasattr(cls, name) and not isinstance(default, StateArray)
+        is_parameter = has_default(cls, name) and not isinstance(default, StateArray)
         if is_parameter and default is None:
             # A placeholder for `__init__` to fill in.
             scalar, is_array = None, False

@@ -10,7 +10,12 @@ from manyenv.core.copies import own_copy, own_data
 from manyenv.core.errors import did_you_mean
 from manyenv.core.values import SpaceMismatch, conform
 from manyenv.sources.compiled.columns import Columns
-from manyenv.sources.compiled.env import CompiledEnv, elapsed_steps
+from manyenv.sources.compiled.env import (
+    READ_ONLY_COUNT,
+    CompiledEnv,
+    elapsed_steps,
+    has_own_step_count,
+)
 from manyenv.sources.compiled.fields import Field, python_number
 from manyenv.sources.compiled.program import same_constant
 from manyenv.sources.compiled.schema import (
@@ -56,6 +61,8 @@ class PythonRows:
             return
         self._require_attribute(row, name)
         env = self._lend(row)
+        if name == "elapsed_steps" and not has_own_step_count(env):
+            raise AttributeError(READ_ONLY_COUNT)
         setattr(env, name, own_copy(value))
         self._take_back(row, env)
 
