@@ -1,5 +1,6 @@
 """A space resolved into named flat leaves, and back. Only this module knows Tuple and Dict."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -39,6 +40,10 @@ class Leaf:
     @property
     def fixed(self) -> bool:
         return self.dtype != object
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
     @property
     def has_own_batches(self) -> bool:

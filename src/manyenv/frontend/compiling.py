@@ -7,6 +7,7 @@ from typing import Any, TypeGuard
 from manyenv.core.errors import CompileError
 from manyenv.core.shard import Source
 from manyenv.pool.engine import Engine
+from manyenv.sources.multi_agent.source import MultiAgentSource
 from manyenv.sources.native.source import NativeSource
 from manyenv.sources.python.source import PythonSource
 
@@ -14,7 +15,7 @@ logger = logging.getLogger("manyenv")
 
 # Python envs can use every core, and code that calls back into Python cannot.
 LEAST_GAIN = 1.5
-_ONLY_SINGLE = "only single Python envs, of one agent each, can be compiled"
+_ONLY_SINGLE = "only single Python envs and PettingZoo envs can be compiled"
 
 
 def require_compile_mode(value: Any) -> None:
@@ -23,7 +24,7 @@ def require_compile_mode(value: Any) -> None:
 
 
 def can_compile(source: Source) -> TypeGuard[PythonSource]:
-    return type(source) is PythonSource
+    return type(source) in (PythonSource, MultiAgentSource)
 
 
 def start_fastest(

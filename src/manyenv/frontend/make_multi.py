@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from gymnasium.vector import AutoresetMode
 
@@ -18,6 +18,7 @@ def make_multi(
     factory: Factory | Sequence[Factory],
     num_envs: int = 1,
     *,
+    compile: bool | Literal["auto"] = False,
     backend: str = "auto",
     num_workers: int | None = None,
     batch_size: int | None = None,
@@ -57,6 +58,7 @@ def make_multi(
     pool = make(
         list(map(for_source, factory)) if many else for_source(factory),  # type: ignore[arg-type]
         num_envs,
+        compile=compile,
         backend=backend,
         num_workers=num_workers,
         batch_size=batch_size,

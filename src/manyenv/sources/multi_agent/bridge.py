@@ -1,6 +1,7 @@
 """A PettingZoo env as one Gymnasium env, whose values have an entry for each agent."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
@@ -56,6 +57,11 @@ class Bridge(gymnasium.Env, WrapsEnv):
         self._departed: list[int] = []
         # What a subclass carries from step to step, beyond the row.
         self._memory: dict[str, Any] = {}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """One that has yet to be reset. A plain copy would part the row's views from its memory."""
+        reports_state = self._agents.state is not None
+        return type(self)(copy.deepcopy(self.env, memo), self._limit, reports_state)
 
     def _start(self, seed: int | None, options: dict[str, Any] | None) -> Any:
         """Reset the env and fill the row. Returns the agents' infos."""

@@ -1,7 +1,6 @@
 """PettingZoo's Parallel envs, in which all agents act at once."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 from manyenv.core.agents import Agent
@@ -18,9 +17,9 @@ class ParallelBridge(Bridge):
 
     turn_based = False
 
-    @cached_property
-    def _in_order(self) -> list[int]:
-        return list(range(len(self._agents.ids)))
+    def __init__(self, env: Any, limit: int | None, reports_state: bool) -> None:
+        super().__init__(env, limit, reports_state)
+        self._in_order = list(range(len(self._agents)))
 
     def _start(self, seed: int | None, options: dict[str, Any] | None) -> Any:
         observations, infos = _dicts(self.env.reset(seed=seed, options=options), _RESET)
@@ -41,12 +40,7 @@ class ParallelBridge(Bridge):
         everyone = acted == self._in_order
         result = env.step(actions if everyone else {agents[n]: actions[agents[n]] for n in acted})
         observations, rewards, terminations, truncations, infos = _dicts(result, _STEP)
-        if (
-            everyone
-            and not (last or flagged_before)
-            and env.agents == agents
-            and self._all_go_on(result)
-        ):
+        if self._all_go_on(everyone and not (last or flagged_before), result):
             row.show_state(env)
             return infos
         alive, active, valid = row.alive, row.active, row.valid
@@ -86,10 +80,12 @@ class ParallelBridge(Bridge):
         row.show_state(env)
         return infos
 
-    def _all_go_on(self, result: Any) -> bool:
+    def _all_go_on(self, possible: bool, result: Any) -> bool:
         """The usual step, written in one pass. If it is not that, no reward or mark is left."""
         observations, rewards, terminations, truncations, infos = result
         row, agents = self.row, self._agents.ids
+        if not (possible and self.env.agents == agents):
+            return False
         try:
             for number, agent in enumerate(agents):
                 if terminations.get(agent) is not False or truncations.get(agent) is not False:

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from manyenv.core.agents import AgentLayout, ByAgent
+from manyenv.core.agents import Agent, AgentLayout, ByAgent
 from manyenv.core.blanks import blank_of
 from manyenv.core.buffers import AgentBuffers, Arrays, Role, ShardSpec
 from manyenv.core.copies import own_copy
 from manyenv.core.layout import Layout
 from manyenv.core.values import SpaceMismatch, as_numbers, read_number
+from manyenv.sources.multi_agent.record import FLAGS, MARKS, Record
 
-# The outcomes by agent, apart from the rewards.
-FLAGS = ("agents_valid", "agents_terminated", "agents_truncated")
 _BOOLS = bool, np.bool_
 
 
@@ -67,6 +66,7 @@ class AgentRow:
     Agents are given by number.
 
     Attributes:
+        memory: The bytes of its `Record`, of which the arrays below are views.
         current: An array of one row for each of the spec's CURRENT columns.
         flags: The same for each of `FLAGS`.
         rewards: An array with each agent's.
@@ -75,42 +75,48 @@ class AgentRow:
     """
 
     def __init__(self, spec: ShardSpec, agents: AgentLayout) -> None:
-        self._agents = agents
+        self._spec, self._agents = spec, agents
+        record = Record(spec)
+        self.memory = np.zeros(record.size, np.uint8)
+        arrays = record.arrays(self.memory)
         self.current: Arrays = {
-            name: np.full(1, None) if c.dtype.hasobject else np.zeros((1, *c.shape), c.dtype)
-            for name, c in spec.columns().items()
-            if c.role is Role.CURRENT
+            name: arrays[name] if name in arrays else np.full(1, None)
+            for name, column in spec.columns().items()
+            if column.role is Role.CURRENT
         }
-        # These begin each step afresh, so they share their memory, and one copy sets them all.
-        marks = np.zeros((2 + len(FLAGS), 1, len(agents)), np.bool_)
-        self.current["alive"], self.current["active"], *flags = marks
-        self.flags: Arrays = dict(zip(FLAGS, flags, strict=True))
-        self._marks, self._no_marks = bytes_of(marks), bytes(marks.size)
-        self._all_going_on = (b"\1" * 3 * len(agents)).ljust(marks.size, b"\0")
+        self.flags: Arrays = {name: arrays[name] for name in FLAGS}
         self._tables = tables = AgentBuffers(agents, self.current | self.flags)
-        self.rewards = np.zeros(len(agents))
+        self.rewards = arrays["rewards"][0]
         self.has_stepped = False
-        self.alive, self.active, self.valid, self.terminated, self.truncated = map(
-            bytes_of,
-            (tables.alive, tables.active, tables.valid, tables.terminated, tables.truncated),
+        self.alive, self.active, self.valid, self.terminated, self.truncated = (
+            bytes_of(arrays[name]) for name in MARKS
         )
         self.reward_view: Any = self.rewards.data
-        self._no_rewards = np.zeros(len(agents)).data
+        self._fresh, self._zeros = (
+            bytes_of(self.memory[: record.fresh_bytes]),
+            bytes(record.fresh_bytes),
+        )
+        self._all_going_on = b"\1" * 3 * len(agents)
+        self._going_on = self._fresh[record.offsets["alive"] :][: len(self._all_going_on)]
         self._observed, self._has_mask = bytes_of(tables.observed), bytes_of(tables.has_mask)
         self._slots = _slots(agents.observations, agents.observation_leaves, tables.observations)
         if tables.has_move is not None:
             self._has_move = bytes_of(tables.has_move)
             self._moves = _slots(agents.actions, agents.action_leaves, tables.moves)
-        self._state = _Slot(agents.state, tables.state) if agents.state else None
-        self._forbidden = [mask and tables.forbidden[0, mask] for mask in agents.masks]
-        self._observes_mask = [
+        if agents.state and tables.has_state is not None:
+            self._has_state = bytes_of(tables.has_state)
+            self._state = _Slot(agents.state, tables.state)
+        self._forbidden: list[Any] = [mask and tables.forbidden[0, mask] for mask in agents.masks]
+        self._takes_mask = tuple(mask is not None for mask in agents.masks)
+        self._observes_mask = tuple(
             _holds_mask(layout.space, forbidden)
             for layout, forbidden in zip(agents.observations, self._forbidden, strict=True)
-        ]
+        )
         self._views: ByAgent | None = None
         for slot in self._slots:
             slot.blank()
-        self._blank_row = [copy_pair(array, array.copy()) for array in self.current.values()]
+        self._blank = self.memory.copy()
+        self._blank_objects = [(a, a.copy()) for a in self.current.values() if a.dtype.hasobject]
 
     def observations(self) -> ByAgent:
         """By agent. Its arrays are views, which the next step writes over."""
@@ -125,23 +131,20 @@ class AgentRow:
 
     def clear(self) -> None:
         """Before a reset."""
-        self.next_step([])
         self.has_stepped = False
-        for target, blank in self._blank_row:
-            target[:] = blank
+        self._blank_all()
 
     def next_step(self, departed: list[int]) -> None:
         """Before a step. The agents `departed` have had their last observation."""
         self.has_stepped = True
-        self.reward_view[:] = self._no_rewards
-        self._marks[:] = self._no_marks
+        self._clear_marks()
         for number in departed:
-            self._slots[number].blank()
+            self._blank_observation(number)
             self._observed[number] = False
             self._write_mask(number, None)
 
     def show(self, number: int, observation: Any, info: Any) -> None:
-        self._slots[number].write(observation)
+        self._put_observation(number, observation)
         self._observed[number] = True
         if self._observes_mask[number]:
             self._write_mask(number, observation["action_mask"])
@@ -152,50 +155,81 @@ class AgentRow:
             self._write_mask(number, None)
 
     def note_move(self, number: int, action: Any) -> None:
-        self._moves[number].write_checked(action)
+        self._put_move(number, action)
         self._has_move[number] = True
 
     def mark_all_going_on(self) -> None:
         """Every agent is alive, active and valid."""
-        self._marks[:] = self._all_going_on
+        self._going_on[:] = self._all_going_on
 
     def read_reward(self, number: int, reward: Any) -> float:
-        if isinstance(reward, float):
-            return reward
-        if type(reward) is int and reward.bit_length() < 64:
-            return float(reward)
-        return read_number(reward, f"reward[{self._agents.ids[number]!r}]")
+        return reward if isinstance(reward, float) else self._read("reward", number, reward)
 
     def read_flags(self, number: int, terminated: Any, truncated: Any) -> tuple[bool, bool]:
         if type(terminated) in _BOOLS and type(truncated) in _BOOLS:
             return bool(terminated), bool(truncated)
-        agent = self._agents.ids[number]
         return (
-            bool(read_number(terminated, f"terminated[{agent!r}]")),
-            bool(read_number(truncated, f"truncated[{agent!r}]")),
+            bool(self._read("terminated", number, terminated)),
+            bool(self._read("truncated", number, truncated)),
         )
 
     def show_state(self, env: Any) -> None:
-        if self._state is not None:
-            self._state.write(env.state())
-            self.current["has_state"][0] = True
+        if self._agents.state is not None:
+            self._put_state(env.state())
+            self._has_state[0] = True
 
     def _write_mask(self, number: int, mask: Any) -> None:
-        forbidden = self._forbidden[number]
-        if forbidden is None:
-            return
-        self._has_mask[number] = mask is not None
-        if mask is None:
-            forbidden[:] = False
-            return
-        try:
-            mask = as_numbers(mask)
-            if mask.shape != forbidden.shape:
-                raise SpaceMismatch(f"must have shape {forbidden.shape}, got shape {mask.shape}")
-        except SpaceMismatch as mismatch:
-            agent = self._agents.ids[number]
-            raise SpaceMismatch(f"the action mask of {agent!r} {mismatch}") from None
-        np.logical_not(mask, out=forbidden)
+        if self._takes_mask[number]:
+            self._has_mask[number] = mask is not None
+            self._put_mask(number, mask)
+
+    # Compiled code runs the methods above as they are, and has its own form of those below.
+
+    def _blank_all(self) -> None:
+        self.memory[:] = self._blank
+        for array, blank in self._blank_objects:
+            array[:] = blank
+
+    def _clear_marks(self) -> None:
+        self._fresh[:] = self._zeros
+
+    def _blank_observation(self, number: int) -> None:
+        self._slots[number].blank()
+
+    def _put_observation(self, number: int, observation: Any) -> None:
+        self._slots[number].write(observation)
+
+    def _put_move(self, number: int, action: Any) -> None:
+        self._moves[number].write_checked(action)
+
+    def _put_state(self, state: Any) -> None:
+        self._state.write(state)
+
+    def _put_mask(self, number: int, mask: Any) -> None:
+        forbid(self._agents.ids[number], mask, self._forbidden[number])
+
+    def _read(self, what: str, number: int, value: Any) -> float:
+        if type(value) is int and value.bit_length() < 64:
+            return float(value)
+        return read_agent_number(what, self._agents.ids[number], value)
+
+
+def read_agent_number(what: str, agent: Agent, value: Any) -> float:
+    return read_number(value, f"{what}[{agent!r}]")
+
+
+def forbid(agent: Agent, mask: Any, forbidden: np.ndarray) -> None:
+    """Note the actions that an agent's mask, if it has one, does not allow."""
+    if mask is None:
+        forbidden[:] = False
+        return
+    try:
+        mask = as_numbers(mask)
+        if mask.shape != forbidden.shape:
+            raise SpaceMismatch(f"must have shape {forbidden.shape}, got shape {mask.shape}")
+    except SpaceMismatch as mismatch:
+        raise SpaceMismatch(f"the action mask of {agent!r} {mismatch}") from None
+    np.logical_not(mask, out=forbidden)
 
 
 def _slots(layouts: list[Layout], leaves: list[slice], arrays: list[np.ndarray]) -> list[_Slot]:

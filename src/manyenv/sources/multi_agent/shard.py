@@ -7,7 +7,8 @@ import gymnasium
 from manyenv.core.buffers import Arrays, ShardSpec
 from manyenv.core.shard import StepExtras, StepRequest
 from manyenv.sources.multi_agent.bridge import Bridge
-from manyenv.sources.multi_agent.row import FLAGS, AgentRow, copy_pair
+from manyenv.sources.multi_agent.record import FLAGS
+from manyenv.sources.multi_agent.row import AgentRow, copy_pair
 from manyenv.sources.python.shard import PythonShard
 
 

@@ -37,7 +37,8 @@ class TurnBridge(Bridge):
                 number = self._number(agent)
                 self._take_turn(number, env.last(), infos, False)
                 # Nor can it report a reward.
-                self._memory["owed"][number], row.reward_view[number] = row.reward_view[number], 0.0
+                self._memory["owed"][number] = float(row.reward_view[number])
+                row.reward_view[number] = 0.0
         row.show_state(env)
         self._mark_players()
         return infos

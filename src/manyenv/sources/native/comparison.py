@@ -14,7 +14,7 @@ import numpy as np
 
 from manyenv.compiler import CompiledRows
 from manyenv.core.batching import batch_infos
-from manyenv.core.buffers import lay_out
+from manyenv.core.buffers import AgentBuffers, lay_out
 from manyenv.core.commands import RESET, SEEDED_RESET, STEP_THEN_RESET
 from manyenv.core.copies import own_copy
 from manyenv.core.differences import difference
@@ -126,6 +126,8 @@ class _Player:
                 for place, leaves in enumerate(self._actions[step - 1]):
                     for buffer, leaf in zip(buffers.actions, leaves, strict=True):
                         buffer[place] = leaf
+                if buffers.agents and step:
+                    _keep_to_masks(buffers.agents, buffers.actions)
                 extras, taken = run()
                 when = f"at step {step} from seed {seed}" if step else f"after reset(seed={seed})"
                 moment = self._moment(extras or StepExtras())
@@ -143,6 +145,10 @@ class _Player:
         raises = np.array([row in errors for row in block])
         ended = (buffers.terminated | buffers.truncated) & ~raises
 
+        shown, finals = (
+            (buffers.outcomes | buffers.current, buffers.finals) if buffers.agents else ({}, {})
+        )
+
         def observations(leaves: list[np.ndarray], rows: np.ndarray) -> Any:
             return self._description.observation.join([own_copy(leaf[rows]) for leaf in leaves])
 
@@ -158,10 +164,23 @@ class _Player:
             "reward": buffers.rewards[~raises],
             "final_obs": observations(buffers.final_observations, ended),
             "observation": observations(buffers.observations, ~raises),
+            "agents": {name: a[~raises] for name, a in shown.items()},
+            "final_agents": {name: a[ended] for name, a in finals.items()},
             "final_info": batched(extras.final_infos),
             "info": batched(extras.infos),
             "errors": errors,
         }
+
+
+def _keep_to_masks(agents: AgentBuffers, actions: list[np.ndarray]) -> None:
+    """A forbidden action becomes the next that is allowed, or games would end in a few moves."""
+    layout = agents.layout
+    for own, leaves, mask in zip(layout.actions, layout.action_leaves, layout.masks, strict=True):
+        for place in range(len(agents.forbidden)) if mask else ():
+            allowed = (~agents.forbidden[place, mask]).nonzero()[0] + own.space.start
+            if len(allowed):
+                chosen = actions[leaves.start]
+                chosen[place] = allowed[allowed.searchsorted(chosen[place]) % len(allowed)]
 
 
 def _judge(ours: Record, again: Record, theirs: Record) -> str:

@@ -24,14 +24,18 @@ _HEARTBEAT_SECONDS = 0.05
 
 def compile_rows(description: ShardSpec, *groups: PythonRows) -> CompiledRows:
     """The groups' rows, one after the other. They get streams if the env needs them."""
-    for leaf in description.action.leaves:
+    leaves = list(description.action.leaves)
+    if agents := description.agents:
+        leaves += [*agents.observation.leaves, *(agents.state.leaves if agents.state else ())]
+    for leaf in leaves:
         if not (leaf.fixed and is_native_number(leaf.dtype.type)):
             raise CompileError(
                 f"the env cannot be compiled: the space of its {leaf.name} is {leaf.space}, and "
                 "compiled envs take only bools, integers, float32 and float64 in fixed shapes. "
                 "Use Box, Discrete, MultiDiscrete or MultiBinary there, or leave `compile` off"
             )
-    entries = {ENTRY: entry_for(plan_for(description.observation, description.action))}
+    plan = plan_for(description.observation, description.action, agents is not None)
+    entries = {ENTRY: entry_for(plan)}
     roots = [root for group in groups for root in group.roots]
     # Streams cost 5 KiB and a fraction of a millisecond for each row, and few envs need them.
     with contextlib.suppress(streams.NeedsStreams):

@@ -157,7 +157,7 @@ def build_spares(source: PythonSource, rows: PythonRows, placement: Placement) -
 
     with streams.globals_kept():
         placement = placement._replace(block=block, num_envs=block.stop, tolerant=True)
-        return PythonRows(PythonShard(make_env, placement, source.kwargs), block)
+        return PythonRows(source.shard_class(make_env, placement, source.kwargs), block)
 
 
 def _does_the_same(function: types.FunctionType, other: Any) -> bool:

@@ -26,6 +26,7 @@ from manyenv.sources.native import streams
 from manyenv.sources.native.comparison import compare
 from manyenv.sources.native.compiling import announced, compile_rows
 from manyenv.sources.native.kernel import callbacks
+from manyenv.sources.native.kernel.agents import callbacks as agent_callbacks
 from manyenv.sources.native.python_rows import SETTINGS, PythonRows, build_spares
 from manyenv.sources.native.stepper import Stepper
 from manyenv.sources.native.trial import Trial
@@ -35,6 +36,7 @@ from manyenv.sources.python.source import PythonSource
 _LARGEST_EXPORT = 64 * 1024
 # For each step of an env. With more, threads would mostly wait for the GIL.
 _MOST_CALL_OUTS = 0.1
+_OWN_CALLBACKS = (*callbacks.OWN, *agent_callbacks.OWN)
 
 
 class NativeShard:
@@ -199,7 +201,7 @@ class NativeShard:
     def _call_outs(self) -> list[str]:
         found: dict[str, None] = {}
         for call in self._compiled.program.call_outs:
-            if not (call.only_before_faults or call.function in callbacks.OWN):
+            if not (call.only_before_faults or call.function in _OWN_CALLBACKS):
                 name, at = getattr(call.function, "__name__", repr(call.function)), call.location
                 found[f"Python for {name}()" + (f" at {at.file}:{at.line}" if at else "")] = None
         return list(found)

@@ -14,6 +14,7 @@ from manyenv.core.shard import InfoBlock, StepExtras, StepRequest
 from manyenv.core.values import SpaceMismatch
 from manyenv.sources.compiled.kernel import Job, spans_of
 from manyenv.sources.compiled.thread_pool import SharedJob
+from manyenv.sources.multi_agent.record import FLAGS
 from manyenv.sources.native.kernel import words
 from manyenv.sources.native.kernel.row import LeftToPython
 from manyenv.sources.native.outputs import Outputs
@@ -57,10 +58,13 @@ class Stepper:
         self._compiled, self._buffers, self._block, self._first = compiled, buffers, block, first
         count, layout = len(block), description.observation
         self._every_row = np.arange(block.start, block.stop)
-        self._current = Outputs(layout, buffers.observations, count)
-        self._final = Outputs(layout, buffers.final_observations, count)
+        shown, flags = (buffers.observations, buffers.final_observations), []
+        if description.agents:
+            shown = list(buffers.current.values()), list(buffers.finals.values())
+            flags = [buffers.outcomes[name] for name in FLAGS]
+        self._current, self._final = (Outputs(layout, arrays, count) for arrays in shown)
         self._resetting = np.zeros(count, np.bool_)
-        self._table = table = np.zeros(words.ACTIONS + len(buffers.actions), np.int64)
+        self._table = table = np.zeros(words.ACTIONS + len(buffers.actions) + len(flags), np.int64)
         self._address = table.ctypes.data
         table[words.FIRST_ROW] = first
         table[words.CURRENT], table[words.FINAL] = self._current.address, self._final.address
@@ -71,7 +75,7 @@ class Stepper:
             (words.TERMINATED, buffers.terminated),
             (words.TRUNCATED, buffers.truncated),
             (words.RESETTING, self._resetting),
-            *enumerate(buffers.actions, words.ACTIONS),
+            *enumerate([*buffers.actions, *flags], words.ACTIONS),
         ):
             table[index] = array.ctypes.data
         memory = _JobMemory(compiled.table(ENTRY, self._address), compiled)

@@ -29,11 +29,14 @@ _EXACT_IN_FLOAT = 2**53
 
 
 def write_observation(part: Part, observation: Any, outputs: int, place: int) -> None:
-    if not _write_part(part, observation, outputs, place):
+    if not write_part(part, observation, outputs, place):
         call_out_like(None, callbacks.put_observation, outputs, place, observation)
 
 
-def _write_part(part: Part, given: Any, outputs: int, place: int) -> Any:
+def write_part(part: Part, given: Any, outputs: int, place: int) -> Any:
+    """Whether it could. For a part with offsets, `outputs` is the address that they count from."""
+    if part.offset is not None:
+        return _write_numbers(given, part.shape, part.dtype, outputs + part.offset, False)
     if part.form is np.ndarray:
         address = word(outputs, words.OBSERVATIONS + part.leaf) + place * part.row_bytes
         return _write_numbers(given, part.shape, part.dtype, address, False)
@@ -50,7 +53,7 @@ def _write_part(part: Part, given: Any, outputs: int, place: int) -> Any:
             key = part.keys[i]
             if part.form is dict and key not in value:
                 return False
-            if not _write_part(part.parts[i], value[key], outputs, place):
+            if not write_part(part.parts[i], value[key], outputs, place):
                 return False
     return True
 

@@ -2,7 +2,6 @@
 
 import enum
 import functools
-import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -26,11 +25,13 @@ class Part(NamedTuple):
     dtype: Any = None
     row_bytes: int = 0
     takes_text: bool = False
+    offset: int | None = None  # If the leaves lie in one piece of memory, and not in buffers.
 
 
 class Plan(NamedTuple):
     observation: Part
     action: Part
+    has_agents: bool = False
 
 
 class Form(enum.Enum):
@@ -58,8 +59,12 @@ class Column:
         return np.dtype(self.item)
 
 
-def plan_for(observation: Layout, action: Layout) -> Plan:
-    return Plan(_part(observation, observation.tree), _part(action, action.tree))
+def plan_for(observation: Layout, action: Layout, has_agents: bool = False) -> Plan:
+    return Plan(part_of(observation), part_of(action), has_agents)
+
+
+def part_of(layout: Layout, offsets: list[int] | None = None) -> Part:
+    return _part(layout, layout.tree, offsets)
 
 
 def is_native_number(cls: type) -> bool:
@@ -69,17 +74,17 @@ def is_native_number(cls: type) -> bool:
 _NUMBERS = frozenset({bool, int, float} | {np.dtype(code).type for code in "?bhilqBHILQfd"})
 
 
-def _part(layout: Layout, tree: Tree) -> Part:
+def _part(layout: Layout, tree: Tree, offsets: list[int] | None) -> Part:
     if isinstance(tree, dict):
-        return Part(dict, tuple(tree), tuple(_part(layout, branch) for branch in tree.values()))
+        return Part(dict, tuple(tree), tuple(_part(layout, b, offsets) for b in tree.values()))
     if isinstance(tree, tuple):
-        return Part(tuple, tuple(range(len(tree))), tuple(_part(layout, b) for b in tree))
+        return Part(tuple, tuple(range(len(tree))), tuple(_part(layout, b, offsets) for b in tree))
     leaf = layout.leaves[tree]
     if not (leaf.fixed and is_native_number(leaf.dtype.type)):
         structured = isinstance(leaf.space, spaces.Graph | spaces.OneOf | spaces.Sequence)
         return Part(object, leaf=tree, takes_text=not (leaf.fixed or structured))
-    size = math.prod(leaf.shape) * leaf.dtype.itemsize
-    return Part(np.ndarray, leaf=tree, shape=leaf.shape, dtype=leaf.dtype, row_bytes=size)
+    part = Part(np.ndarray, leaf=tree, shape=leaf.shape, dtype=leaf.dtype, row_bytes=leaf.row_bytes)
+    return part if offsets is None else part._replace(offset=offsets[tree])
 
 
 @functools.cache

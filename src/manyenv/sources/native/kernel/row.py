@@ -22,6 +22,7 @@ from manyenv.compiler.library.primitives import (
 )
 from manyenv.core.commands import REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.sources.native.kernel import callbacks, words
+from manyenv.sources.native.kernel.agents.row import report_nothing, report_step, show_row
 from manyenv.sources.native.kernel.infos import write_info
 from manyenv.sources.native.kernel.observations import write_observation
 from manyenv.sources.native.kernel.plan import Part, Plan
@@ -58,24 +59,28 @@ def entry_for(plan: Plan) -> Callable[[Row, int, int], None]:
 def _run_row(row: Row, plan: Plan, number: int, table: int) -> None:
     place = number - word(table, words.FIRST_ROW)
     command = cast(read(word(table, words.COMMANDS) + place, np.uint8), int)
+    if plan.has_agents:
+        report_nothing(row.env.row, table, place)
     if command in (STEP, STEP_THEN_RESET):
         # A pool steps no row that has not been reset.
         assume_reached("reset")
         result = row.env.step(_action(plan.action, table, place))
         observation, reward, terminated, truncated, info = five_values(result)
-        reward = _number(reward, "reward")
+        if plan.has_agents:
+            report_step(row.env.row, table, place)
+        reward = None if plan.has_agents else _number(reward, "reward")
         terminated = _number(terminated, "terminated") != 0.0
         truncated = _number(truncated, "truncated") != 0.0
         _write_outcome(table, place, reward, terminated, truncated)
         resets = (terminated or truncated) and command == STEP_THEN_RESET
         outputs = word(table, words.FINAL) if resets else word(table, words.CURRENT)
-        write_observation(plan.observation, observation, outputs, place)
+        _show(row, plan, observation, outputs, place)
         write_info(info, outputs, place)
         if not resets:
             return
         write(word(table, words.RESETTING) + place, np.uint8(1))
     else:
-        _write_outcome(table, place, 0.0, False, False)
+        _write_outcome(table, place, None if plan.has_agents else 0.0, False, False)
         if command == REST:
             return
         if word(table, words.HAS_OPTIONS):
@@ -91,9 +96,16 @@ def _run_row(row: Row, plan: Plan, number: int, table: int) -> None:
     result = row.env.reset(seed=seed, options=None)
     reached("reset")
     observation, info = split_reset(result, row.env.observation_space)
-    write_observation(plan.observation, observation, word(table, words.CURRENT), place)
+    _show(row, plan, observation, word(table, words.CURRENT), place)
     write_info(info, word(table, words.CURRENT), place)
     write(word(table, words.RESETTING) + place, np.uint8(0))
+
+
+def _show(row: Row, plan: Plan, observation: Any, outputs: int, place: int) -> None:
+    if plan.has_agents:
+        show_row(row.env.row, outputs, place)
+    else:
+        write_observation(plan.observation, observation, outputs, place)
 
 
 def _action(part: Part, table: int, place: int) -> Any:
@@ -125,6 +137,7 @@ def _number(given: Any, name: str) -> Any:
 
 
 def _write_outcome(table: int, place: int, reward: Any, terminated: Any, truncated: Any) -> None:
-    write(word(table, words.REWARDS) + words.WORD * place, reward)
+    if reward is not None:
+        write(word(table, words.REWARDS) + words.WORD * place, reward)
     write(word(table, words.TERMINATED) + place, cast(terminated, np.uint8))
     write(word(table, words.TRUNCATED) + place, cast(truncated, np.uint8))

@@ -14,7 +14,7 @@ WORD = 8
     RESETTING,  # True while a row whose step has just ended its episode is being reset.
     CURRENT,  # The output table for what a row shows...
     FINAL,  # ...and for what it showed before such a reset.
-    ACTIONS,  # From here on: one for each leaf.
+    ACTIONS,  # From here on: one for each leaf, and then for each of the agents' flags, if any.
 ) = range(11)
 
 # An output table. It is the address of each observation leaf from word 1 on, after the address
