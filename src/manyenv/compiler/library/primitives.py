@@ -301,6 +301,21 @@ def write(address: int, number: Any) -> None:
 
 
 @primitive
+def read_element(address: int, index: int, cls: Any, name: str) -> Any:
+    """An element of a C array. Arrays of unlike names must not overlap."""
+
+
+@primitive
+def write_element(address: int, index: int, number: Any, name: str) -> None:
+    """See `read_element`."""
+
+
+@primitive
+def stack_memory(size: int) -> Any:
+    """The address of a constant number of bytes, which last until the compiled function returns."""
+
+
+@primitive
 def atomic(operation: str, address: int, number: int = 0) -> Any:
     """On a word that threads share: "load", "store", or "add" or "xchg", which give the old one."""
 

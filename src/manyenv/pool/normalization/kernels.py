@@ -1,125 +1,226 @@
-"""The loops over NumPy batches. In NumPy itself they would cost more than a compiled env does.
+"""The loops of normalisation, as operations of a routine. NumPy would take longer than an env.
 
-Numba's cache goes stale only if a function in another file changes, and these call none.
+Sums are taken for fixed blocks of rows and then added in order, so their bits do not depend on how
+the rows are dealt out to threads. A mask of None means every row.
 """
 
-import math
 from typing import Any
 
-import numba
 import numpy as np
 
-# Only sums are reordered, and the same way for the same data.
-_compiled = numba.njit(cache=True, nogil=True, fastmath={"reassoc"}, error_model="numpy")
-# Narrow rows are taken several at a time, so that the inner loops are long enough for vectors.
-_LANES = 64
+from manyenv.compiler.library.primitives import c_call, cast, intrinsic, select, unrolled
+from manyenv.compiler.routines.columns import Column, column_at, temporary
+from manyenv.compiler.routines.words import NO_ROW
+
+_BLOCK = 256
+# Narrow rows are taken a group at a time, so that the inner loops are long enough for vectors.
+_LANES, _LARGEST_GROUP, _GROUPS_AT_ONCE = 64, 32, 8
+# Wide rows are standardised in strips of this many elements.
+_STRIP = 512
+# A block's sums: whether they are up to date, how many rows count, and two for each element.
+_DONE, _TAKEN, _TOTALS = range(3)
 
 
-@_compiled
-def absorb(values: Any, rows: Any, count: Any, mean: Any, variance: Any) -> bool:
-    """Add the masked rows to the moments. False, with no change, if any is not finite."""
-    size, width = values.shape
-    group = max(1, _LANES // width)
-    span, flat = group * width, values.reshape(-1)
-    centre, sums, squares = np.empty(span), np.zeros(span), np.zeros(span)
-    for k in range(span):
-        centre[k] = mean[k % width]
-    taken = _count(rows)
-    whole = size // group if taken == size else 0
-    for i in range(whole):
-        part = flat[i * span : (i + 1) * span]
-        for k in range(span):
-            offset = part[k] - centre[k]
-            sums[k] += offset
-            squares[k] += offset * offset
-    for i in range(whole * group, size):
-        if rows[i]:
-            for k in range(width):
-                offset = values[i, k] - centre[k]
-                sums[k] += offset
-                squares[k] += offset * offset
-    if not math.isfinite(squares.sum()):
-        return False
+def new_sums(rows: int, width: int) -> np.ndarray:
+    """The memory that `sum_blocks` and `absorb` work in."""
+    return np.zeros((rows // _BLOCK + 1, _TOTALS + 2 * width))
+
+
+def sum_blocks(
+    start: int, stop: int, values: Column, mask: Column | None, mean: Column, sums: Column
+) -> None:
+    """Do `absorb`'s work for the blocks that lie wholly in these rows."""
+    for block in range(start // _BLOCK, (stop + _BLOCK - 1) // _BLOCK):
+        first = block * _BLOCK
+        is_whole = start <= first and first + _BLOCK <= stop
+        if is_whole:
+            _sum_block(first, first + _BLOCK, values, mask, mean, sums)
+        sums[block * sums.width + _DONE] = is_whole
+
+
+def absorb(
+    start: int,
+    stop: int,
+    values: Column,
+    mask: Column | None,
+    count: Column,
+    mean: Column,
+    variance: Column,
+    sums: Column,
+) -> tuple[int, int]:
+    """Add the rows to the moments. It fails, with no change, if any is not finite."""
+    width, all_blocks = values.width, _row(sums, stop // _BLOCK)
+    # The last entry is that of a short block, or of an empty one. It gathers the others.
+    for block in range(stop // _BLOCK, -1, -1):
+        own, first = _row(sums, block), block * _BLOCK
+        if not sums[block * sums.width + _DONE]:
+            _sum_block(first, _least(first + _BLOCK, stop), values, mask, mean, sums)
+        if block != stop // _BLOCK:
+            for k in range(_TAKEN, sums.width):
+                all_blocks[k] += own[k]
     for k in range(width):
-        _merge(count, mean, variance, k, taken, sums[k::width].sum(), squares[k::width].sum())
-    count[0] += taken
-    return True
+        if not all_blocks[_TOTALS + width + k] < np.inf:
+            return start, 0
+    before, after = count[0], count[0] + all_blocks[_TAKEN]
+    for k in range(width):
+        # The sums are of the offsets from the mean so far.
+        shift = all_blocks[_TOTALS + k] / after
+        spread = (variance[k] * before + all_blocks[_TOTALS + width + k]) / after - shift * shift
+        variance[k] = select(spread > 0.0, spread, np.float64(0.0))
+        mean[k] += shift
+    count[0] = after
+    return NO_ROW, 0
 
 
-@_compiled
-def _count(rows: Any) -> int:
+def _row(sums: Column, block: int) -> Column:
+    return column_at(sums.row_address(block), 1, np.float64, sums.name)
+
+
+def _sum_block(
+    start: int, stop: int, values: Column, mask: Column | None, mean: Column, sums: Column
+) -> None:
+    width, own = values.width, _row(sums, start // _BLOCK)
+    totals = column_at(own.row_address(_TOTALS), 1, np.float64, sums.name)
+    squares = column_at(totals.row_address(width), 1, np.float64, sums.name)
+    for k in range(2 * width):
+        totals[k] = 0.0
+    taken = _count(start, stop, mask)
+    own[_TAKEN] = taken
+    if taken == _BLOCK:
+        _sum_in_lanes(start, values, None, mean, totals, squares)
+    elif mask is not None and width == 1 and stop - start == _BLOCK:
+        _sum_in_lanes(start, values, mask, mean, totals, squares)
+    elif taken:
+        for row in range(start, stop):
+            if mask is None or mask[row]:
+                for k in range(width):
+                    offset = cast(values[row * width + k], np.float64) - mean[k]
+                    totals[k] += offset
+                    squares[k] += offset * offset
+
+
+def _sum_in_lanes(
+    start: int, values: Column, mask: Column | None, mean: Column, totals: Column, squares: Column
+) -> None:
+    """A whole block. With a mask, a row is one element."""
+    width, centre = values.width, temporary(_LANES, "centre")
+    lane_totals, lane_squares = temporary(_LANES, "totals"), temporary(_LANES, "squares")
+    group = _group_for(width)
+    span = group * width
+    for left in range(0, span, _LANES):
+        lanes = _least(_LANES, span - left)
+        for k in range(_least(width, lanes)):
+            centre[k] = mean[left + k]
+        _repeat(centre, width, lanes)
+        for k in range(lanes):
+            lane_totals[k] = lane_squares[k] = 0.0
+        first = start * width + left
+        while first < (start + _BLOCK) * width:
+            for k in range(lanes):
+                total, square = lane_totals[k], lane_squares[k]
+                for i in unrolled(range(_GROUPS_AT_ONCE)):
+                    offset = cast(values[first + i * span + k], np.float64) - centre[k]
+                    if mask is not None:
+                        offset = select(mask[first + i * span + k], offset, np.float64(0.0))
+                    total, square = total + offset, square + offset * offset
+                lane_totals[k], lane_squares[k] = total, square
+            first += _GROUPS_AT_ONCE * span
+        while lanes > width:
+            lanes >>= 1
+            for k in range(lanes):
+                lane_totals[k] += lane_totals[lanes + k]
+                lane_squares[k] += lane_squares[lanes + k]
+        for k in range(lanes):
+            totals[left + k], squares[left + k] = lane_totals[k], lane_squares[k]
+
+
+def standardize(
+    start: int,
+    stop: int,
+    values: Column,
+    mask: Column | None,
+    mean: Column,
+    variance: Column,
+    out: Column,
+    epsilon: float,
+    clip: float,
+) -> None:
+    width, centre, factor = values.width, temporary(_STRIP, "centre"), temporary(_STRIP, "factor")
+    group = _group_for(width) if _count(start, stop, mask) == stop - start else 1
+    for left in range(0, width, _STRIP):
+        lanes = _least(_STRIP, width - left)
+        for k in range(lanes):
+            centre[k], factor[k] = mean[left + k], _inverse_deviation(variance[left + k], epsilon)
+        _repeat(centre, width, group * lanes)
+        _repeat(factor, width, group * lanes)
+        row = start
+        while row < stop:
+            if mask is None or mask[row]:
+                first = row * width + left
+                for k in range(_least(group, stop - row) * lanes):
+                    scaled = (cast(values[first + k], np.float64) - centre[k]) * factor[k]
+                    out[first + k] = _clipped(cast(scaled, out.cls), cast(clip, out.cls))
+            row += group
+
+
+def discount(
+    start: int, stop: int, rewards: Column, valid: Column, returns: Column, gamma: float
+) -> None:
+    """Extend the valid rows' returns."""
+    for row in range(start, stop):
+        returns[row] = select(valid[row], returns[row] * gamma + rewards[row], returns[row])
+
+
+def scale(
+    start: int,
+    stop: int,
+    rewards: Column,
+    over: Column,
+    variance: Column,
+    returns: Column,
+    out: Column,
+    epsilon: float,
+    clip: float,
+) -> None:
+    """Scale the rewards, and clear the returns of the rows in the mask `over`."""
+    factor = _inverse_deviation(variance[0], epsilon)
+    for row in range(start, stop):
+        out[row] = _clipped(rewards[row] * factor, cast(clip, np.float64))
+        returns[row] = select(over[row], np.float64(0.0), returns[row])
+
+
+def _inverse_deviation(variance: Any, epsilon: float) -> Any:
+    return np.float64(1.0) / intrinsic("sqrt", variance + epsilon)
+
+
+def _clipped(value: Any, clip: Any) -> Any:
+    # A NaN stays one.
+    value = select(value < -clip, -clip, value)
+    return select(value > clip, clip, value)
+
+
+def _count(start: int, stop: int, mask: Column | None) -> int:
+    if mask is None:
+        return stop - start
     taken = 0
-    for i in range(len(rows)):
-        taken += rows[i]
+    for row in range(start, stop):
+        taken += cast(mask[row] != 0, int)
     return taken
 
 
-@_compiled
-def _merge(
-    count: Any, mean: Any, variance: Any, k: int, taken: int, total: float, squares: float
-) -> None:
-    """`total` and `squares` are sums of the offsets from the mean so far."""
-    shift = total / (count[0] + taken)
-    variance[k] = max(0.0, (variance[k] * count[0] + squares) / (count[0] + taken) - shift * shift)
-    mean[k] += shift
+def _group_for(width: int) -> int:
+    group = _LARGEST_GROUP
+    while group > 1 and group * width > _LANES:
+        group >>= 1
+    return group
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def standardize(
-    values: Any, rows: Any, mean: Any, variance: Any, epsilon: float, clip: float, out: Any
-) -> None:
-    size, width = values.shape
-    group = max(1, _LANES // width)
-    span, flat, flat_out = group * width, values.reshape(-1), out.reshape(-1)
-    centre, scale = np.empty(span), np.empty(span)
-    for k in range(span):
-        centre[k] = mean[k % width]
-        scale[k] = 1 / math.sqrt(variance[k] + epsilon) if k < width else scale[k - width]
-    whole = size // group if _count(rows) == size else 0
-    for i in range(whole):
-        part, result = flat[i * span : (i + 1) * span], flat_out[i * span : (i + 1) * span]
-        for k in range(span):
-            result[k] = _clipped((part[k] - centre[k]) * scale[k], clip)
-    for i in range(whole * group, size):
-        if rows[i]:
-            for k in range(width):
-                out[i, k] = _clipped((values[i, k] - centre[k]) * scale[k], clip)
+def _repeat(lanes: Column, filled: int, count: int) -> None:
+    """`count` is `filled` times a power of two, or else less."""
+    while filled < count:
+        c_call("memcpy", int, lanes.row_address(filled), lanes.address, 8 * filled)
+        filled *= 2
 
 
-@numba.njit(cache=True, inline="always")
-def _clipped(value: float, clip: float) -> float:
-    # A NaN stays one.
-    return -clip if value < -clip else clip if value > clip else value
-
-
-@_compiled
-def discount(
-    returns: Any, rewards: Any, valid: Any, gamma: float, count: Any, mean: Any, variance: Any
-) -> bool:
-    """Extend the valid rows' returns, and add them to the moments unless `count` is empty."""
-    centre, total, squares = mean[0], 0.0, 0.0
-    for i in range(len(returns)):
-        extended = returns[i] * gamma + rewards[i]
-        returns[i] = extended if valid[i] else returns[i]
-        offset = extended - centre if valid[i] else 0.0
-        total += offset
-        squares += offset * offset
-    if not len(count):
-        return True
-    if not math.isfinite(squares):
-        return False
-    taken = _count(valid)
-    _merge(count, mean, variance, 0, taken, total, squares)
-    count[0] += taken
-    return True
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def scale(
-    rewards: Any, variance: Any, epsilon: float, clip: float, out: Any, returns: Any, over: Any
-) -> None:
-    """Scale the rewards, and clear the returns of the rows in the mask `over`."""
-    factor = 1 / math.sqrt(variance[0] + epsilon)
-    for i in range(len(rewards)):
-        out[i] = _clipped(rewards[i] * factor, clip)
-        returns[i] = 0.0 if over[i] else returns[i]
+def _least(first: int, second: int) -> int:
+    return select(first < second, first, second)

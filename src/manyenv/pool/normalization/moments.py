@@ -1,11 +1,12 @@
 """A running mean and variance, of arrays or of tensors. Batches have the shape (rows, width)."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
 from manyenv.core.device import NumpyOps, TorchOps
+from manyenv.pool.normalization import kernels
+from manyenv.pool.normalization.calls import run
 
 # The weight of the first guess, mean 0 and variance 1, as in Gymnasium and Stable-Baselines3.
 _PRIOR = 1e-4
@@ -42,32 +43,25 @@ class Moments:
         )
 
 
-@functools.cache
-def _kernels() -> Any:
-    """Imported late, for Numba, and kept out of the moments, so that they can be pickled."""
-    from manyenv.pool.normalization import kernels
-
-    return kernels
-
-
 class ArrayMoments(Moments):
     def absorb(self, values: Any, rows: Any) -> None:
-        if not _kernels().absorb(values, rows, self.count, self.mean, self.variance):
-            raise self._blame_largest_row(values, rows)
+        sums = kernels.new_sums(*values.shape)
+        if not run(kernels.absorb, (), values, rows, self.count, self.mean, self.variance, sums):
+            raise self.blame_largest_row(values, rows)
 
     def standardize(self, values: Any, rows: Any, out: Any) -> None:
         settings = self._epsilon, self._clip
-        _kernels().standardize(values, rows, self.mean, self.variance, *settings, out)
+        run(kernels.standardize, settings, values, rows, self.mean, self.variance, out)
 
     def scale_rewards(
         self, rewards: Any, valid: Any, over: Any, returns: Any, gamma: float, learn: bool, out: Any
     ) -> None:
-        count = self.count if learn else self.count[:0]
-        if not _kernels().discount(returns, rewards, valid, gamma, count, self.mean, self.variance):
-            raise self._blame_largest_row(returns[:, None], valid)
-        _kernels().scale(rewards, self.variance, self._epsilon, self._clip, out, returns, over)
+        run(kernels.discount, (gamma,), rewards, valid, returns)
+        if learn:
+            self.absorb(returns[:, None], valid)
+        run(kernels.scale, (self._epsilon, self._clip), rewards, over, self.variance, returns, out)
 
-    def _blame_largest_row(self, values: np.ndarray, rows: np.ndarray) -> ValueError:
+    def blame_largest_row(self, values: np.ndarray, rows: np.ndarray) -> ValueError:
         sizes = np.nan_to_num(abs(values.astype(np.float64)), nan=np.inf).max(1)
         return self.not_finite(int(np.where(rows, sizes, -1).argmax()))
 

@@ -1,81 +1,9 @@
-"""Helper threads that share a step with the caller.
+"""A kernel's job on a pool of threads."""
 
-The hand-over is native code (`hand_over.py`), so it takes about a microsecond and works
-inside a jitted loop too. Rows give the same bits however they are split.
-"""
-
-import ctypes
-import os
-import sys
-import threading
-import weakref
-from typing import Any
-
-import numpy as np
-
+from manyenv.compiler.c_functions import function_address
+from manyenv.compiler.threads.pool import CFunction, ThreadPool
+from manyenv.compiler.threads.words import WANTS_HELPERS
 from manyenv.sources.compiled import kernel
-from manyenv.sources.compiled import thread_words as w
-from manyenv.sources.compiled.cache import CompiledKernel, cached
-
-_PYTHON = ctypes.pythonapi
-_new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", _PYTHON))
-_take_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
-    ("PyThread_acquire_lock", _PYTHON)
-)
-_free_lock = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyThread_free_lock", _PYTHON))
-
-
-class ThreadPool:
-    """Until `start`, and after `stop`, the caller does all the work."""
-
-    def __init__(self, size: int) -> None:
-        compiled = cached("thread pool", _compile)
-        self.lead, self._serve, self._wake = (
-            kernel.load(compiled, n) for n in (w.LEAD, w.SERVE, w.WAKE)
-        )
-        spare = np.zeros(w.POOL_WORDS + size * w.SLOT_WORDS + w.APART, np.int64)
-        self._words = words = spare[-spare.ctypes.data // 8 % w.APART :]
-        self._slots = words[w.POOL_WORDS :][: size * w.SLOT_WORDS].reshape(size, w.SLOT_WORDS)
-        self._threads: list[threading.Thread] = []
-        words[w.NOW : w.RELEASE + 1] = [_address(function) for function in _system_functions()]
-        words[w.FIRST_SLOT], words[w.SIZE], words[w.PRESENT] = self._slots.ctypes.data, size, 1
-        self._slots[:, w.POOL], self._slots[:, w.PLACE] = words.ctypes.data, range(size)
-        # A step that is under way holds this object, and may release a lock even after `stop`.
-        weakref.finalize(self, _free_locks, self._slots).atexit = False
-
-    def timing(self, work: kernel.Kernel) -> np.ndarray:
-        """The words that a job points to, for `lead` to run it on this pool."""
-        timing = np.zeros(w.TIMING_WORDS, np.int64)
-        timing[w.TIMING_POOL], timing[w.TIMING_KERNEL] = self._words.ctypes.data, _address(work)
-        return timing
-
-    def start(self) -> None:
-        self._words[w.STOPPING] = 0
-        for slot in self._slots[1 + len(self._threads) :]:
-            if not slot[w.LOCK]:
-                slot[w.LOCK] = lock = _new_lock()
-                _take_lock(lock, 0)
-            thread = threading.Thread(
-                target=self._help, args=(slot,), name="manyenv-kernel", daemon=True
-            )
-            self._threads.append(thread)
-            thread.start()
-        self._words[w.PRESENT] = len(self._slots)
-
-    def _help(self, slot: np.ndarray) -> None:
-        self._serve(ctypes.c_void_p(slot.ctypes.data))
-
-    def stop(self) -> None:
-        self._words[w.PRESENT] = self._words[w.STOPPING] = 1
-        threads, self._threads = self._threads, []
-        for slot, thread in zip(self._slots[1:], threads, strict=False):
-            # Again and again, as a helper that is just falling asleep can miss a call.
-            while slot[w.TAKEN] and thread.is_alive():
-                self._wake(ctypes.c_void_p(self._words.ctypes.data))
-                thread.join(0.01)
-            # Not for ever: garbage collection can bring us here with a lock that it needs to end.
-            if thread is not threading.current_thread():
-                thread.join(0.5)
 
 
 class SharedJob(kernel.Job):
@@ -89,46 +17,18 @@ class SharedJob(kernel.Job):
         first_row: int,
         threads: int,
     ) -> None:
-        self._pool = ThreadPool(threads)
+        self.threads = ThreadPool(threads)
         self._closed = False
-        super().__init__(self._pool.lead, columns, (0, rows), first_row)
-        self._timing = self._pool.timing(work)
+        super().__init__(CFunction(self.threads.lead), columns, (0, rows), first_row)
+        self._timing = self.threads.timing(function_address(work))
         self._words[kernel.JOB_TIMING] = self._timing.ctypes.data
 
     def _attend(self, status: int) -> None:
-        if status & w.WANTS_HELPERS and not self._closed:
-            self._pool.start()
+        if status & WANTS_HELPERS and not self._closed:
+            self.threads.start()
         if status & kernel.FAULTED:
             super()._attend(status)
 
     def close(self) -> None:
         self._closed = True
-        self._pool.stop()
-
-
-def _compile() -> CompiledKernel:
-    # A cached kernel loads without the compiler.
-    from manyenv.sources.compiled.hand_over import compile_hand_over
-
-    return compile_hand_over()
-
-
-def _free_locks(slots: np.ndarray) -> None:
-    for lock in filter(None, slots[:, w.LOCK].tolist()):
-        _free_lock(lock)
-
-
-def _system_functions() -> list[Any]:
-    """A clock, a yield and a lock's two halves, none of which needs the GIL."""
-    clock = _PYTHON[
-        "_PyTime_GetPerfCounter" if sys.version_info < (3, 13) else "PyTime_PerfCounterRaw"
-    ]
-    if os.name == "nt":
-        give_way = ctypes.CDLL("kernel32").SwitchToThread
-    else:
-        give_way = ctypes.CDLL(None).sched_yield
-    return [clock, give_way, _PYTHON.PyThread_acquire_lock, _PYTHON.PyThread_release_lock]
-
-
-def _address(function: Any) -> int:
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
+        self.threads.stop()

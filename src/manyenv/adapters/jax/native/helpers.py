@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from manyenv.adapters.jax import ffi
-from manyenv.sources.compiled.thread_pool import ThreadPool
+from manyenv.compiler.threads.pool import ThreadPool
 
 _pools: dict[int, ThreadPool] = {}
 _users: Counter[int] = Counter()

@@ -119,7 +119,7 @@ class Routine:
         work, timing = kernel.load(image), None
         if threads > 1:
             thread_pool = helpers.thread_pool_of(threads)
-            self._timing = thread_pool.timing(work)
+            self._timing = thread_pool.timing(ctypes.cast(work, ctypes.c_void_p).value)
             work, timing = thread_pool.lead, self._timing.ctypes.data
         self._engine = engine = compile_texts(
             [source.text, _ENTRIES], work=work, timing=timing, python=self._helper

@@ -21,7 +21,7 @@ from manyenv.compiler.evaluate.primitives.common import (
 )
 from manyenv.compiler.evaluate.state import Evaluator
 from manyenv.compiler.evaluate.words import operand
-from manyenv.compiler.ir.nodes import F32, F64, I64, I128, Imm
+from manyenv.compiler.ir.nodes import F32, F64, I64, I128, PTR, Imm
 
 
 @for_variants
@@ -87,6 +87,27 @@ def read(ev: Evaluator, address: Any, cls: Any = int) -> Scalar:
 @for_variants
 def write(ev: Evaluator, address: Any, number: Any) -> None:
     ev.ir.store(pointer_to(ev, address), operand(number))
+
+
+@for_variants
+def read_element(ev: Evaluator, address: Any, index: Any, cls: Any, name: str) -> Scalar:
+    cls = scalar_class(cls)
+    return Scalar(cls, ev.ir.load(MACHINE_TYPES[cls], _element(ev, address, index, cls), name))
+
+
+@for_variants
+def write_element(ev: Evaluator, address: Any, index: Any, number: Any, name: str) -> None:
+    ev.ir.store(_element(ev, address, index, class_of(number)), operand(number), name)
+
+
+def _element(ev: Evaluator, address: Any, index: Any, cls: type) -> Any:
+    offset = ev.ir.binary("mul", operand(index), Imm(I64, np.dtype(cls).itemsize))
+    return ev.ir.offset(pointer_to(ev, address), offset)
+
+
+@whole
+def stack_memory(ev: Evaluator, size: int) -> Scalar:
+    return Scalar(int, ev.ir.emit(I64, "ptrtoint", ev.ir.emit(PTR, "alloca", detail=size)))
 
 
 @for_variants

@@ -18,11 +18,13 @@ _libraries: dict[bytes, Any] = {}
 _numbers = itertools.count()
 
 
-def compile_module(module: Module) -> bytes:
+def compile_module(module: Module, cached: bool = True) -> bytes:
     """The object code, from the disk if this text has been compiled before."""
     text = to_llvm(module)
     key = hashlib.sha256((_toolchain() + text).encode()).hexdigest()
     with BUILD_LOCK.held():
+        if not cached:
+            return _compile_text(text)
         if (object_code := read_cached(key)) is None:
             write_cached(key, object_code := _compile_text(text))
     return object_code

@@ -1,7 +1,6 @@
 """The words through which the threads of a pool meet."""
 
-LEAD, SERVE, WAKE = "manyenv_lead", "manyenv_serve", "manyenv_wake"
-# Beside `kernel.FAULTED` in what `lead` returns: the step was worth more threads than there are.
+# Beside `FAULTED` in what `lead` returns: the step was worth more threads than there are.
 WANTS_HELPERS = 2
 
 # Words that different threads write are this far apart, out of each other's cache lines.
@@ -16,13 +15,14 @@ FLOAT_MODES = 2 * APART + 8  # Eight words, which is more than any C library's `
 FINISHED, ANY_FAULT = range(3 * APART, 3 * APART + 2)
 POOL_WORDS = 4 * APART
 # A slot, one for each thread and the leader's first. It starts with a job for that thread's use.
-POOL, PLACE, LOCK, FAULT_ROW, FAULT, TAKEN, CLOCK = range(8, 15)
+POOL, PLACE, LOCK, FAULT_ROW, FAULT, TAKEN = range(8, 14)
 CHUNKS, CALLED, ASLEEP = range(APART, APART + 3)
 SLOT_WORDS = 2 * APART
 # A timing: what is known of one kind of call, in nanoseconds.
 (
     TIMING_POOL,
     TIMING_KERNEL,
+    TIMING_GATHER,
     TIMING_COST,
     TIMING_ENDED,
     TIMING_LASTED,
@@ -31,6 +31,5 @@ SLOT_WORDS = 2 * APART
     TIMING_STEPS,
     TIMING_TOTAL,
     TIMING_BASELINE,
-    TIMING_CLOCK,
     TIMING_WORDS,
 ) = range(12)

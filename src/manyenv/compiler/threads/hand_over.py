@@ -5,23 +5,16 @@ goes on to the others' when it has finished. The leader waits only for chunks th
 a helper that is asleep, or never gets a core, holds nobody up.
 """
 
-import sys
 from typing import Any
 
 import numpy as np
 
 from manyenv.compiler.abi import WORD
-from manyenv.compiler.evaluate.passes import Entry, build_program
-from manyenv.compiler.library.primitives import atomic, c_call, c_function, cast, select
-from manyenv.compiler.library.registry import LIBRARY_PACKAGES
-from manyenv.compiler.rows.counterparts import RowCounterparts
+from manyenv.compiler.library.primitives import atomic, c_call, cast, select
 from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.tables import get, put
-from manyenv.compiler.targets.cpu.linker import compile_module
-from manyenv.sources.compiled import thread_words as w
-from manyenv.sources.compiled.cache import CompiledKernel
-
-LIBRARY_PACKAGES.append(__name__)
+from manyenv.compiler.threads import words as w
+from manyenv.compiler.threads.clock import nanoseconds
 
 # In nanoseconds. Each thread needs this much to do if it is awake, or this if it must be woken.
 _WORTH_SHARING, _WORTH_WAKING = 8_000, 50_000
@@ -39,28 +32,13 @@ _TRIALS_SHARE = 50
 _CHUNKS_A_THREAD, _SHORTEST_CHUNK = 16, 4_000
 _START, _STOP = tables.JOB_SPANS, tables.JOB_SPANS + 1
 _NO_ROW = 2**62
-_CLOCK_TAKES_ADDRESS = sys.version_info >= (3, 13)
-
-
-def compile_hand_over() -> CompiledKernel:
-    """Each of its entry points is like a kernel's."""
-    program = build_program({"all": Entry(_mention_all, (), 0)}, RowCounterparts([None]))
-    functions = [function for function in program.module if function.name.startswith("c_function")]
-    for function, name in zip(functions, (w.LEAD, w.SERVE, w.WAKE), strict=True):
-        function.name, function.exported = name, True
-    return CompiledKernel(compile_module(functions), ["fegetenv", "fesetenv"], [], True)
-
-
-def _mention_all() -> None:
-    for function in lead, serve, wake:
-        c_function(function, np.int32, int)
 
 
 def lead(job: int) -> int:
     """It stands in for the job's kernel."""
     timing = get(job, tables.JOB_TIMING)
-    pool, clock = get(timing, w.TIMING_POOL), timing + WORD * w.TIMING_CLOCK
-    began, cost = _now(pool, clock), get(timing, w.TIMING_COST)
+    pool = get(timing, w.TIMING_POOL)
+    began, cost = _now(pool), get(timing, w.TIMING_COST)
     gap = _least(began - get(timing, w.TIMING_ENDED), _SPIN_TIME)
     wanted = cost // _WORTH_SHARING if gap < _SPIN_TIME else cost // _WORTH_WAKING
     wanted = _least(_least(wanted, get(pool, w.SIZE)), get(job, _STOP))
@@ -71,19 +49,31 @@ def lead(job: int) -> int:
     # Calls from JAX can overlap. One leads, and the others work alone.
     if pays and _swap(pool, w.LED, 1) == 0:
         put(pool, w.SPIN_TIME, _SPIN_TIME if gap < _SPIN_TIME else 0)
-        taken = _share(pool, timing, job, parts)
-        status = _gather_faults(pool, job)
+        taken = 0
+        while True:
+            taken += _share(pool, timing, job, parts)
+            status = _gather_faults(pool, job)
+            if status or not _goes_on(timing, job):
+                break
         _store(pool, w.LED, 0)
-        ended = _now(pool, clock)
+        ended = _now(pool)
     else:
-        status = _call(get(timing, w.TIMING_KERNEL), job, 0)
-        ended = _now(pool, clock)
+        while True:
+            status = _call(get(timing, w.TIMING_KERNEL), job, 0)
+            if status or not _goes_on(timing, job):
+                break
+        ended = _now(pool)
         taken = ended - began
     # A running mean, capped so that one pause does not count as a slow env.
     put(timing, w.TIMING_COST, cost + (_least(taken, 4 * cost + _WORTH_SHARING) - cost) // 4)
     put(timing, w.TIMING_ENDED, ended)
     put(timing, w.TIMING_LASTED, ended - began)
     return status | (w.WANTS_HELPERS if wanted > parts else 0)
+
+
+def _goes_on(timing: int, job: int) -> bool:
+    gather = get(timing, w.TIMING_GATHER)
+    return gather != 0 and _call(gather, job, 0) != 0
 
 
 def _sharing_pays(timing: int, period: int) -> bool:
@@ -137,14 +127,13 @@ def _share(pool: int, timing: int, job: int, parts: int) -> int:
         _rouse(pool, _slot(pool, place))
 
     own = _slot(pool, 0)
-    clock = own + WORD * w.CLOCK
-    began = _now(pool, clock)
+    began = _now(pool)
     own_rows = _work(pool, own)
-    worked = now = _now(pool, clock)
+    worked = now = _now(pool)
     while _load(pool, w.FINISHED) < rows:
         if now - worked > _PATIENCE:
             _call(get(pool, w.YIELD), pool, 0)
-        now = _now(pool, clock)
+        now = _now(pool)
     return _over((worked - began) * rows, own_rows) if own_rows else cost
 
 
@@ -214,7 +203,7 @@ def _gather_faults(pool: int, job: int) -> int:
 
 def serve(own: int) -> int:
     """A helper's life."""
-    pool, clock = get(own, w.POOL), own + WORD * w.CLOCK
+    pool = get(own, w.POOL)
     if _swap(own, w.TAKEN, 1):
         return 0
     answered = awake_until = 0
@@ -223,8 +212,8 @@ def serve(own: int) -> int:
         if called != answered:
             answered = called
             _work(pool, own)
-            awake_until = _now(pool, clock) + _load(pool, w.SPIN_TIME)
-        elif _now(pool, clock) < awake_until:
+            awake_until = _now(pool) + _load(pool, w.SPIN_TIME)
+        elif _now(pool) < awake_until:
             _call(get(pool, w.YIELD), pool, 0)
         else:
             # A call that comes just now is missed, and the leader does that step's work.
@@ -250,12 +239,8 @@ def _slot(pool: int, place: int) -> int:
     return get(pool, w.FIRST_SLOT) + WORD * w.SLOT_WORDS * place
 
 
-def _now(pool: int, answer: int) -> Any:
-    """Nanoseconds from Python's own clock, which since 3.13 answers through its argument."""
-    if not _CLOCK_TAKES_ADDRESS:
-        return c_call(get(pool, w.NOW), int)
-    c_call(get(pool, w.NOW), np.int32, answer)
-    return get(answer, 0)
+def _now(pool: int) -> int:
+    return nanoseconds(get(pool, w.NOW))
 
 
 def _call(function: int, address: int, flag: int) -> Any:

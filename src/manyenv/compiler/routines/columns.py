@@ -1,0 +1,51 @@
+"""A column as an operation sees it. This is compiled, and never runs as Python."""
+
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.library.primitives import (
+    cast,
+    read_element,
+    record,
+    stack_memory,
+    write_element,
+)
+from manyenv.compiler.library.registry import static
+
+
+class Column:
+    """Rows of `width` elements, indexed as one flat list with no check. Booleans are bytes."""
+
+    address: int
+    width: int
+    cls: Any
+    name: str  # Columns of unlike names never overlap.
+
+    def __getitem__(self, index: int) -> Any:
+        return read_element(self.address, index, self.cls, self.name)
+
+    def __setitem__(self, index: int, number: Any) -> None:
+        write_element(self.address, index, cast(number, self.cls), self.name)
+
+    def row_address(self, row: int) -> int:
+        return self.address + row * self.width * size_of(self.cls)
+
+
+def column_at(address: int, width: int, cls: Any, name: str) -> Column:
+    return record(Column, address=address, width=width, cls=cls, name=name)
+
+
+def temporary(count: int, name: str) -> Column:
+    """A constant number of floats on the stack."""
+    return column_at(stack_memory(8 * count), 1, np.float64, name)
+
+
+@static
+def size_of(cls: Any) -> int:
+    return np.dtype(cls).itemsize
+
+
+@static
+def is_float(cls: Any) -> bool:
+    return np.dtype(cls).kind == "f"
