@@ -9,9 +9,14 @@ import math
 import typing
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.integrate
-from support.compiling import assert_refused, assert_same, compile_cases
+import scipy.stats
+from support.compiling import Case, assert_refused, assert_same, compile_cases
+
+from manyenv import CompileError
+from manyenv.compiler import CompiledRows
 
 NUMBERS = [(3,), (6,), (0,)]
 
@@ -275,6 +280,66 @@ def test_python_gets_back_the_aliases_that_compiled_code_made():
     assert np.shares_memory(arrays.value, arrays.other)
 
 
+@pytest.mark.parametrize("make", [lambda x: [x, 0], lambda x: {"x": x}, lambda x: np.ones(2)])
+def test_python_gets_back_one_object_that_is_held_many_times(make):
+    def repeat(x):
+        goal, other = make(x), make(x)
+        return [goal] * x, [Node(other) for _ in range(x)], [make(x) for _ in range(x)]
+
+    rows = compile_cases(repeat, NUMBERS)
+    assert rows.run("call") == {}
+    goals, nodes, apart = rows.load(0).result
+    assert goals[0] is goals[2]
+    assert nodes[0].value is nodes[2].value
+    assert apart[0] is not apart[2]
+
+
+def test_a_read_only_array_of_the_rows_own_is_not_written():
+    def write(node, x):
+        (node.value, node.other)[x % 2][0] = 1
+
+    roots = [Case((Node(np.zeros(2), np.zeros(2)), x)) for x in (1, 2)]
+    for root in roots:
+        root.arguments[0].other.flags.writeable = False
+    with pytest.raises(CompileError, match="read-only"):
+        CompiledRows(roots, {"call": lambda root, row, _: write(*root.arguments)})
+
+
+def test_indices_and_ranges_do_not_wrap_around():
+    def pick(kind, index):
+        return np.arange(3)[index] if kind else (4, 5, 6)[index]
+
+    assert_same(pick, *itertools.product((0, 1), map(np.uint64, (1, 2**64 - 1))))
+    ends = [(2**63 - 8, 2**63 - 1, 5), (5 - 2**63, -(2**63), -3), (0, 9, 4)]
+    assert_same(
+        lambda *bounds: [(i, j) for i in range(*bounds) for j in range(i, bounds[1], 7)], *ends
+    )
+
+
+def test_what_a_call_back_raises_is_caught():
+    def invert(x, log):
+        matrix = np.array([[1.0 * x, 0], [0, 1]])
+        with contextlib.suppress(ValueError):
+            log.append(np.linalg.inv(matrix))
+        try:
+            try:
+                log.append(np.linalg.inv(matrix))
+            except KeyError:
+                log.append("wrong")
+            finally:
+                log.append("inner")
+        except np.linalg.LinAlgError as error:
+            log.append(f"{error} {error!r}")
+        try:
+            return np.linalg.inv(matrix)
+        except KeyError:
+            return None
+        finally:
+            log.append("last")
+
+    assert_same(invert, (0, []), (2, []), native=False)
+
+
 def test_python_gets_back_arrays_that_were_made_apart():
     def make(x):
         return [np.ones(2) if i % 2 else np.zeros(2) for i in range(x)]
@@ -286,6 +351,7 @@ def test_python_gets_back_arrays_that_were_made_apart():
 
 
 COUNTS = collections.defaultdict(int)
+READ_ONLY = np.broadcast_to(np.zeros(2), 2)
 RECORDS = np.zeros(2, [("price", float)])
 SOLVER = scipy.integrate.ode(lambda t, y: -y).set_integrator("dopri5").set_initial_value([1.0])
 
@@ -313,11 +379,11 @@ def reads_its_own_exception(x):
         return error.args
 
 
-def catches_what_python_raises(x):
+def raises_again_what_python_raises(x):
     try:
         return np.linalg.inv(np.array([[1.0 * x, 0], [0, 1]]))
-    except:  # noqa: E722
-        return None
+    except ValueError:
+        raise
 
 
 def compares_new_arrays(x):
@@ -335,7 +401,16 @@ def compares_new_arrays(x):
         (lambda x: [-item for item in Pair(x)], "its own `__iter__`"),
         (sets_a_record, "side effects|cannot"),
         (reads_its_own_exception, "exception that has an `__init__`"),
-        (catches_what_python_raises, "cannot catch"),
+        (raises_again_what_python_raises, "only its text"),
+        (lambda x: (np.zeros(2), READ_ONLY)[x % 2].fill(1), "read-only"),
+        (lambda x: np.frombuffer(b"12345678").fill(x), "read-only"),
+        (lambda x: [i for i in range(x, 2**64) if i < 0], "64 bits"),
+        (lambda x: scipy.sparse.random(2, 2, 0.5).sum(), "side effects"),
+        (lambda x: scipy.linalg.clarkson_woodruff_transform(np.eye(3), 2), "side effects"),
+        (lambda x: scipy.stats.fit(scipy.stats.poisson, [1, 2]), "side effects"),
+        (lambda x: scipy.spatial.transform.Rotation.random().as_quat(), "side effects"),
+        (lambda x: pd.Timestamp("now").second, "side effects"),
+        (lambda x: pd.Series([1, 2]).to_clipboard(), "side effects"),
         (compares_new_arrays, "one object"),
     ],
 )

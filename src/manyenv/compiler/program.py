@@ -43,6 +43,40 @@ class CallOut(NamedTuple):
     only_before_faults: bool  # It builds the message of an exception, so costs nothing otherwise.
 
 
+class Caught(Exception):
+    """What a call back into Python raised: the number of its handler, and its `str` and `repr`."""
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+    def __repr__(self) -> str:
+        return str(self.args[2])
+
+
+@dataclass(frozen=True)
+class Catching:
+    """Calls a function, and returns `Caught` for an exception that one of the handlers takes."""
+
+    function: Callable[..., Any]
+    handlers: tuple[Any, ...]  # The classes that each catches, the innermost first.
+    drops_result: bool
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("__name__", "__qualname__"):
+            raise AttributeError(name)
+        return getattr(self.function, name)
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        try:
+            result = self.function(*args, **keywords)
+        except Exception as error:
+            for number, classes in enumerate(self.handlers):
+                if isinstance(error, classes):
+                    return Caught(number, str(error), repr(error))
+            raise
+        return None if self.drops_result else result
+
+
 @dataclass
 class Program:
     """The code has no address in it, so its text can be the key of a cache."""

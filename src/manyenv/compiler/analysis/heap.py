@@ -389,7 +389,7 @@ class Heap(Joins):
             return ScalarType(type(value))
         if is_numeric_array(value):
             geometry = (*value.shape, *value.strides, offset_in_root(value))
-            shared = self.is_shared(root_of(value))
+            shared = self.is_shared(root_of(value)) or not value.flags.writeable
             return ArrayType(value.dtype, geometry, self.type_of_object(value), shared)
         if isinstance(value, Transient):
             return OpaqueType(value.what)

@@ -51,7 +51,7 @@ class Array(Value):
     offset: Any
     pointer: Operand
     target: Any  # The `HeapType` of the block.
-    shared: bool = False  # It may be memory that all rows share in Python.
+    shared: bool = False  # It may be read-only, or memory that all rows share in Python.
 
 
 @dataclass(slots=True, eq=False)

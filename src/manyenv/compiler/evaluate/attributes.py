@@ -24,7 +24,7 @@ from manyenv.compiler.evaluate.classes import (
 )
 from manyenv.compiler.evaluate.containers import is_container, moved_to_heap
 from manyenv.compiler.evaluate.control import attempt, branch, land, resume, split, split_options
-from manyenv.compiler.evaluate.faults import fail, fail_as, unusable
+from manyenv.compiler.evaluate.faults import caught_in_python, fail, fail_as, unusable
 from manyenv.compiler.evaluate.folding import NOT_FOLDED, fold, is_constant
 from manyenv.compiler.evaluate.memory import load_field, store_field
 from manyenv.compiler.evaluate.numbers import has_tag, unchecked
@@ -33,7 +33,7 @@ from manyenv.compiler.evaluate.tables import for_each_option
 from manyenv.compiler.evaluate.words import narrowed
 from manyenv.compiler.library.objects import has_fields, is_foreign, slots_of
 from manyenv.compiler.library.registry import heap_model
-from manyenv.compiler.program import Message
+from manyenv.compiler.program import Caught, Message
 
 _GEOMETRY: dict[str, Callable[[Evaluator, Any], Any]] = {
     "shape": lambda ev, array: array.shape,
@@ -59,6 +59,8 @@ def get_attribute(ev: Evaluator, obj: Any, name: str, absent: _Absent = None) ->
         return split(ev, obj, lambda variant: get_attribute(ev, variant, name, absent))
     if kind is Opaque:
         raise unusable(obj, "read")
+    if kind is Record and obj.cls is Caught and not ev.frame.is_library:
+        raise caught_in_python()
     if name == "__class__":
         return python_class(obj)
     if kind is deferred.Deferred:

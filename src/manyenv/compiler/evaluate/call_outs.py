@@ -27,18 +27,25 @@ from manyenv.compiler.analysis.types import (
 )
 from manyenv.compiler.analysis.values import UNSET, Record, is_number, is_numeric_array
 from manyenv.compiler.errors import Unsupported
-from manyenv.compiler.evaluate.control import divert, split_all
+from manyenv.compiler.evaluate.control import divert, jump, split_all, switch, unwind
 from manyenv.compiler.evaluate.faults import end_with_fault, fail_as, transient_kept
 from manyenv.compiler.evaluate.folding import is_constant
 from manyenv.compiler.evaluate.purity import is_pure
-from manyenv.compiler.evaluate.state import Args, Evaluator, Handler, Keywords
-from manyenv.compiler.evaluate.words import holds_transient, in_memory, load_slot, store_slot
+from manyenv.compiler.evaluate.state import Args, Cleanup, Evaluator, Handler, Keywords
+from manyenv.compiler.evaluate.words import (
+    holds_transient,
+    in_memory,
+    load_slot,
+    narrowed,
+    store_slot,
+    variant_value,
+)
 from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import I64, PTR
 from manyenv.compiler.library.objects import has_fields, hidden_fields_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model
-from manyenv.compiler.program import CallOut
+from manyenv.compiler.program import CallOut, Catching, Caught
 
 _TRIALS = 6
 _REMEDY = "use functions that compile, or compute this in `__init__`"
@@ -80,18 +87,53 @@ def call_out_like(
     return _emit(ev, function, args, keywords, result)
 
 
+def _arguments(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> tuple[Any, Type]:
+    given = _current(ev, (tuple(args), tuple(keywords.values())))
+    types = ev.heap.type_of(given)
+    if (what := holds_transient(types)) is None:
+        return given, types
+    if what:
+        raise Unsupported(f"{name_of(function)} does not compile with {what}")
+    raise transient_kept(what)
+
+
 def _emit(ev: Evaluator, function: Any, args: Args, keywords: Keywords, result: Type | None) -> Any:
+    """What a handler of the program would catch comes back as a value, and is raised here."""
+    handlers = [region for region in ev.regions[::-1] if _may_catch(region)]
+    if not handlers or ev.raising:
+        return _call(ev, function, args, keywords, result)
+    inside = ev.regions[ev.regions.index(handlers[-1]) :]
+    if any(isinstance(region, Cleanup) and region.skipped_for for region in inside):
+        raise Unsupported(
+            f"{name_of(function)} runs in Python, and `with` cannot pass on what it raises there",
+            "move the `try` inside the `with`",
+        )
+    heap = ev.heap
+    items = tuple(_type_like(ev, part, ("caught", i)) for i, part in enumerate((0, "", "")))
+    tag = heap.tag_of(Record(Caught, items))
+    caught = Type({tag: RecordType(Caught, items, None, frozenset())})
+    catching = Catching(function, tuple(handler.classes for handler in handlers), result is None)
+    value = _call(ev, catching, args, keywords, heap.join(result or heap.type_of(None), caught))
+
+    def handle() -> None:
+        error = variant_value(ev, value, tag)
+        place = error.items[0].operand
+        switch(ev, place, range(len(handlers)), lambda i: jump(ev, handlers[i].label, error))
+
+    divert(ev, ev.ir.compare("eq", value.scalars[0], word(tag)), handle)
+    return narrowed(ev, value, [other for other in value.type.variants if other != tag])
+
+
+def _may_catch(region: Any) -> bool:
+    """The models catch StopIteration to end their loops, and nothing called back raises it."""
+    return isinstance(region, Handler) and region.is_written and region.classes is not StopIteration
+
+
+def _call(ev: Evaluator, function: Any, args: Args, keywords: Keywords, result: Type | None) -> Any:
     ir, context = ev.ir, ev.routine.context
     if context is None:
         raise Unsupported("a function with a C signature cannot call back into Python")
-    given = _current(ev, (tuple(args), tuple(keywords.values())))
-    types = ev.heap.type_of(given)
-    if (what := holds_transient(types)) is not None:
-        raise (
-            Unsupported(f"{name_of(function)} does not compile with {what}")
-            if what
-            else transient_kept(what)
-        )
+    given, types = _arguments(ev, function, args, keywords)
     ev.call_outs.append(
         CallOut(function, tuple(keywords), types, result, ev.location(), ev.raising)
     )
@@ -101,20 +143,13 @@ def _emit(ev: Evaluator, function: Any, args: Args, keywords: Keywords, result: 
     callback = ir.load(PTR, ir.offset(context, abi.CALL_OUT * abi.WORD))
     index = word(len(ev.call_outs) - 1)
     raised = ir.emit(I64, "call_indirect", callback, context, index, inputs, outputs)
-    failed = ir.compare("ne", raised, word(0))
-    divert(ev, failed, lambda: end_with_fault(ev, word(abi.RAISED_IN_CALL_OUT)))
-    if ev.regions and result is not None and not ev.raising:
-        _refuse_if_caught(ev, function)
+
+    def pass_on() -> None:
+        unwind(ev, 0)
+        end_with_fault(ev, word(abi.RAISED_IN_CALL_OUT))
+
+    divert(ev, ir.compare("ne", raised, word(0)), pass_on)
     return None if result is None else load_slot(ev, result, outputs, None)
-
-
-def _refuse_if_caught(ev: Evaluator, function: Any) -> None:
-    clauses = (region for region in ev.regions if isinstance(region, Handler) and region.clause)
-    if any(handler.classes not in (AttributeError, StopIteration) for handler in clauses):
-        raise Unsupported(
-            f"{name_of(function)} runs in Python, and `except` cannot catch what it raises there",
-            "move the call out of the `try`",
-        )
 
 
 def _current(ev: Evaluator, value: Any) -> Any:
@@ -128,13 +163,7 @@ def _current(ev: Evaluator, value: Any) -> Any:
 
 
 def _result_type(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Type:
-    types = ev.heap.type_of(_current(ev, (tuple(args), tuple(keywords.values()))))
-    if (what := holds_transient(types)) is not None:
-        raise (
-            Unsupported(f"{name_of(function)} does not compile with {what}")
-            if what
-            else transient_kept(what)
-        )
+    types = _arguments(ev, function, args, keywords)[1]
     joined, errors = NOTHING, []
     for trial in range(_TRIALS):
         samples = _Samples(ev, trial)

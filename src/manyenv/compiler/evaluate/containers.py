@@ -41,7 +41,7 @@ def make_list(ev: Evaluator, items: tuple[Any, ...], in_heap: bool = False) -> A
     site = ev.child("list")
     if in_heap or site in ev.heap.heap_sites:
         return ev.call(lists.from_items, items)
-    return Record(list, items, None, frozenset([site]))
+    return _fresh(ev, Record(list, items, None, frozenset([site])))
 
 
 def make_dict(ev: Evaluator, items: dict[Any, Any], in_heap: bool = False) -> Any:
@@ -49,7 +49,12 @@ def make_dict(ev: Evaluator, items: dict[Any, Any], in_heap: bool = False) -> An
     site = ev.child("dict")
     if in_heap or site in ev.heap.heap_sites:
         return ev.call(dicts.from_items, tuple(items), tuple(items.values()))
-    return Record(dict, tuple(items.values()), tuple(items), frozenset([site]))
+    return _fresh(ev, Record(dict, tuple(items.values()), tuple(items), frozenset([site])))
+
+
+def _fresh(ev: Evaluator, record: Record) -> Record:
+    ev.fresh[id(record)] = record
+    return record
 
 
 def moved_to_heap(ev: Evaluator, record: Record) -> Any:

@@ -256,7 +256,9 @@ def loop(ev: Evaluator, body: Callable[[], None], dead: Sequence[tuple[int, str]
         ev.variables.update(zip(keys, parameters(ev, head.parameters, types), strict=True))
         before, again = ev.variables.copy(), ev.label(dead)
         ev.loop_depth += 1
+        fresh, ev.fresh = ev.fresh, {}
         attempt(ev, body, again)
+        ev.fresh = fresh
         ev.loop_depth -= 1
         exits = take_exits(ev, again)
         if not _widen(ev, carried, start.variables, before, exits):

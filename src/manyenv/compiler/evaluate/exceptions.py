@@ -11,17 +11,18 @@ from manyenv.compiler.evaluate.classes import MISSING, call_method, type_name
 from manyenv.compiler.evaluate.conditions import either
 from manyenv.compiler.evaluate.control import attempt, branch, land, resume, split, split_options
 from manyenv.compiler.evaluate.expressions import text_of
-from manyenv.compiler.evaluate.faults import fail, throw
+from manyenv.compiler.evaluate.faults import caught_in_python, fail, throw
 from manyenv.compiler.evaluate.folding import is_immutable
 from manyenv.compiler.evaluate.names import store_name
 from manyenv.compiler.evaluate.state import Cleanup, Evaluator, Handler
-from manyenv.compiler.program import Message
+from manyenv.compiler.library.standard.contextlib import Suppress
+from manyenv.compiler.program import Caught, Message
 
 
 def _argument(ev: Evaluator, node: ast.expr) -> Any:
     """A handler that names the exception may read its message, after what it tells of changed."""
-    clauses = [region.clause for region in ev.regions if isinstance(region, Handler)]
-    may_be_read = not ev.frame.is_library and any(clause and clause.name for clause in clauses)
+    handlers = (region for region in ev.regions if isinstance(region, Handler))
+    may_be_read = not ev.frame.is_library and any(handler.is_named for handler in handlers)
     lazily = type(node) is ast.JoinedStr and not may_be_read
     return text_of(ev, node, lazily=True) if lazily else ev.evaluate(node)  # type: ignore[arg-type]
 
@@ -54,6 +55,8 @@ def _raise(ev: Evaluator, value: Any) -> NoReturn:
         value = Record(type(value), value.args)
     if type(value) is not Record or not issubclass(value.cls, BaseException):
         fail(ev, TypeError, "exceptions must derive from BaseException")
+    if value.cls is Caught:
+        raise caught_in_python()
     if value.cls is NotImplementedError and ev.frame.is_library:
         raise Unsupported(
             *map(_as_text, value.items or ("this use of a library does not compile",))
@@ -105,7 +108,7 @@ def try_statement(ev: Evaluator, node: ast.Try, dead: list[tuple[int, str]]) -> 
         if not is_immutable(tuple(kinds)):
             raise Unsupported("what `except` catches is known only at run time", "name the classes")
         pairs = zip(kinds, node.handlers, strict=True)
-        handlers = [Handler(kind, ev.label(), clause) for kind, clause in pairs]
+        handlers = [Handler(kind, ev.label(), True, bool(clause.name)) for kind, clause in pairs]
         passed = ev.label()
         attempt(ev, _within(ev, handlers[::-1], lambda: ev.execute(node.body)), passed)
         resume(ev, passed, lambda: ev.execute(node.orelse), finished)
@@ -149,6 +152,12 @@ def _managed(ev: Evaluator, node: ast.With, dead: list[Any], start: int, manager
     if item.optional_vars is not None:
         ev.assign(item.optional_vars, entered)
     done, caught = ev.label(dead), ev.label()
+    rest = functools.partial(with_statement, ev, node, dead, start + 1)
+    if type(manager) is Record and manager.cls is Suppress and is_immutable(manager.items):
+        attempt(ev, _within(ev, [Handler(manager.items[0], caught, True)], rest), done)
+        resume(ev, caught, lambda: None, done)
+        land(ev, done)
+        return
 
     def leave_normally() -> None:
         ev.frame, ev.site = frame, ev.child("exit")
@@ -160,6 +169,6 @@ def _managed(ev: Evaluator, node: ast.With, dead: list[Any], start: int, manager
 
     # An exception passes the cleanup by, since `leave_with` takes its place.
     regions = [Cleanup(leave_normally, skipped_for=caught), Handler(BaseException, caught)]
-    attempt(ev, _within(ev, regions, lambda: with_statement(ev, node, dead, start + 1)), done)
+    attempt(ev, _within(ev, regions, rest), done)
     attempt(ev, lambda: split(ev, land(ev, caught), leave_with), done)
     land(ev, done)

@@ -108,3 +108,10 @@ def transient_kept(what: str) -> Unsupported:
         f"{what} is kept in an object, or differs between the paths that meet here",
         "use it where it is made, or keep a list or a method in its place",
     )
+
+
+def caught_in_python() -> Unsupported:
+    return Unsupported(
+        "this exception may come from a call back into Python, and compiled code has only its text",
+        "only print or format it, or move that call out of the `try`",
+    )

@@ -203,6 +203,7 @@ def _array(ev: Evaluator, result: np.ndarray) -> Any:
     key = ev.child("array"), id(result)
     if key not in ev.facts.made:
         ev.facts.made[key] = result.copy(order="K"), result
+        ev.facts.made[key][0].flags.writeable = result.flags.writeable
         ev.heap.add_made(ev.facts.made[key][0])
     array = ev.facts.made[key][0]
     target = ev.heap.type_of_object(array)
@@ -212,4 +213,6 @@ def _array(ev: Evaluator, result: np.ndarray) -> Any:
     pointer = new_buffer(ev, target, array.nbytes, zeroed)
     if not zeroed:
         ev.ir.copy_bytes(pointer, address(ev, array), word(array.nbytes))
-    return Array(array.dtype, array.shape, array.strides, 0, pointer, target)
+    return Array(
+        array.dtype, array.shape, array.strides, 0, pointer, target, not array.flags.writeable
+    )

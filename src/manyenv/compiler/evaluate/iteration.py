@@ -9,7 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.values import Opaque, Record, Scalar, Union, class_of, is_number
+from manyenv.compiler.analysis.values import (
+    INT_MAX,
+    Opaque,
+    Record,
+    Scalar,
+    Union,
+    class_of,
+    is_number,
+)
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate import numbers
 from manyenv.compiler.evaluate.classes import (
@@ -38,6 +46,7 @@ from manyenv.compiler.evaluate.subscripts import get_item
 from manyenv.compiler.evaluate.tables import fits_table, table
 from manyenv.compiler.evaluate.words import operand
 from manyenv.compiler.ir.builder import word
+from manyenv.compiler.ir.nodes import I1
 from manyenv.compiler.library.objects import is_foreign
 
 Body = Callable[[Any], None]
@@ -104,6 +113,9 @@ def _are_alike(items: Sequence[Any]) -> bool:
 
 def _over_known(ev: Evaluator, source: Any, items: Sequence[Any], body: Body) -> None:
     is_range, site = type(items) is range, ev.child("unroll")
+    if isinstance(items, range) and items[INT_MAX:]:
+        # It has no `len`, and so is a loop that only `break` ends.
+        return count(ev, items.start, items.stop, items.step, body)
     if is_range:
         limit = ev.frame.unroll
     elif type(source) is list and len(items) > _FOR_SPEED and not fits_table(ev, tuple(items)):
@@ -140,7 +152,12 @@ def _over_known(ev: Evaluator, source: Any, items: Sequence[Any], body: Body) ->
 
 
 def count(ev: Evaluator, start: Any, stop: Any, step: Any, body: Body) -> None:
+    if not all(map(is_number, (start, stop, step))):
+        raise Unsupported("a range in compiled code must fit in 64 bits", "use `while` for it")
     ir, key = ev.ir, (ev.child("count"), "index")
+    may_wrap = type(step) is Scalar or (
+        abs(step) > 1 and (type(stop) is Scalar or not is_number(stop + step))
+    )
     ev.variables[key] = Scalar(int, operand(start))
     done = ev.label([key])
 
@@ -153,7 +170,11 @@ def count(ev: Evaluator, start: Any, stop: Any, step: Any, body: Body) -> None:
             ended = ir.compare("sge" if step > 0 else "sle", index.operand, operand(stop))
         divert(ev, ended, lambda: jump(ev, done))
         body(index)
-        ev.variables[key] = numbers.unchecked(ev, op.add, index, step)
+        following = numbers.unchecked(ev, op.add, index, step)
+        if may_wrap:
+            wraps = ir.emit(I1, "overflows", index.operand, operand(step), detail="sadd")
+            following = Scalar(int, ir.select(wraps, operand(stop), following.operand))
+        ev.variables[key] = following
 
     # The index is carried from the start, which saves evaluating the body a second time.
     ev.facts.loops.setdefault(ev.child("loop"), {}).setdefault(

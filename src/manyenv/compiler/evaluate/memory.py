@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler import abi
+from manyenv.compiler.analysis.aliases import sites_in
 from manyenv.compiler.analysis.heap import ITEM, HeapType
 from manyenv.compiler.analysis.layout import Layout, pointed_to
 from manyenv.compiler.analysis.types import Type
-from manyenv.compiler.analysis.values import UNSET, Array, Ref, Scalar, Union
+from manyenv.compiler.analysis.values import UNSET, Array, Record, Ref, Scalar, Union
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.faults import abort_if, transient_kept
 from manyenv.compiler.evaluate.state import Allocation, Evaluator
@@ -159,7 +160,19 @@ def _store(ev: Evaluator, ref: Ref, name: Any, value: Any, slot: Operand, alias:
         ev.heap.field(ref.target, name)
         raise transient_kept(what)
     ev.heap.note_cleared(ref.target, name, given)
+    _note_stored(ev, value)
     store_slot(ev, value, ev.heap.widen(ref.target, name, given), slot, alias or _alias(name))
+
+
+def _note_stored(ev: Evaluator, value: Any) -> None:
+    """A list or a dict that is stored more than once needs an identity, as in `[goal] * n`."""
+    if type(value) is Union:
+        ev.facts.stored_again.update(sites_in(value.type))
+    elif type(value) is Record or isinstance(value, tuple):
+        if type(value) is Record and ev.fresh.pop(id(value), None) is None:
+            ev.facts.stored_again |= value.sites
+        for item in value.items if type(value) is Record else value:
+            _note_stored(ev, item)
 
 
 def writable(ev: Evaluator, obj: Any) -> Any:
@@ -170,7 +183,7 @@ def writable(ev: Evaluator, obj: Any) -> Any:
     if found.shared:
         raise Unsupported(
             "this changes an object that all envs share, such as a global or a class attribute"
-            + (", or a view that is read-only" if type(found) is Array else ""),
+            + (", or an array that is read-only" if type(found) is Array else ""),
             "give each env a copy of its own in `__init__` or `reset`",
         )
     ev.heap.note_write(found.target)

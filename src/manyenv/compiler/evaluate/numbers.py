@@ -43,6 +43,11 @@ def is_signed(cls: type) -> bool:
     return cls is int or issubclass(cls, np.signedinteger)
 
 
+def may_pass_int(cls: type) -> bool:
+    """Whether a number of this class may be too large for a Python int in compiled code."""
+    return issubclass(cls, np.unsignedinteger) and MACHINE_TYPES[cls] == I64
+
+
 def cast(ev: Evaluator, number: Any, cls: type) -> Any:
     """Convert as C does."""
     source = class_of(number)

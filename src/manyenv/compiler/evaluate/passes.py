@@ -89,7 +89,7 @@ def build_program(
     with _deep_recursion(), np.errstate(all="ignore"):
         for _ in range(_MOST_PASSES):
             ev = _run_pass(facts, entries)
-            move_aliased_to_heap(facts.heap)
+            move_aliased_to_heap(facts.heap, facts.stored_again)
             if not facts.heap.changed:
                 break
         else:

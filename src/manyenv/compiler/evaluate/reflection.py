@@ -17,11 +17,12 @@ from manyenv.compiler.evaluate.classes import MISSING, python_class
 from manyenv.compiler.evaluate.construction import blank
 from manyenv.compiler.evaluate.control import split, split_options
 from manyenv.compiler.evaluate.expressions import make_slice
-from manyenv.compiler.evaluate.faults import fail, fail_as, unusable
+from manyenv.compiler.evaluate.faults import caught_in_python, fail, fail_as, unusable
 from manyenv.compiler.evaluate.iteration import spread
 from manyenv.compiler.evaluate.names import load_name
 from manyenv.compiler.evaluate.numbers import negation
 from manyenv.compiler.evaluate.state import Evaluator
+from manyenv.compiler.program import Caught
 
 intrinsic(len)(operators.length)
 intrinsic(object.__new__)(lambda ev, cls, *args, **keywords: blank(ev, cls))
@@ -45,6 +46,8 @@ def _type(ev: Evaluator, value: Any, *definition: Any) -> Any:
     if type(value) is Union:
         return split(ev, value, functools.partial(_type, ev))
     cls = python_class(value)
+    if cls is Caught and not ev.frame.is_library:
+        raise caught_in_python()
     # To the program, a record of the library's own is what it stands for.
     is_disguised = type(value) is Record and not ev.frame.is_library
     return vars(cls).get("stands_for", cls) if is_disguised else cls

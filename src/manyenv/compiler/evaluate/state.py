@@ -40,6 +40,7 @@ class Facts:
     unrolled: set[int] = field(default_factory=set)  # Loops that compile only when unrolled.
     not_unrolled: set[int] = field(default_factory=set)  # Those that it did not help.
     not_fixed: set[int] = field(default_factory=set)  # Comprehensions of run-time length.
+    stored_again: set[int] = field(default_factory=set)  # Sites of lists and dicts that may be.
     raises: dict[int, set[type]] = field(default_factory=dict)  # Of outlined functions.
     # Objects made while compiling, kept so that every pass sees the same ones.
     made: dict[Any, Any] = field(default_factory=dict)
@@ -106,7 +107,8 @@ class Exit(NamedTuple):
 class Handler(NamedTuple):
     classes: Any
     label: Label
-    clause: ast.ExceptHandler | None = None  # If it is written as one.
+    is_written: bool = False  # As `except` or `suppress`, unlike the evaluator's own.
+    is_named: bool = False  # The handler may read the exception.
 
 
 class Cleanup(NamedTuple):
@@ -150,6 +152,8 @@ class Evaluator(abc.ABC):
         self.passed_closures: dict[int, dict[int, Any]] = {}
         self.closures: dict[Any, Any] = {}
         self.class_attributes: dict[Any, Any] = {}
+        # The lists and dicts made in this turn of the innermost loop, and not yet stored, by id.
+        self.fresh: dict[int, Any] = {}
         self.foreign_memory: set[HeapType] = set()
         # What is filled in once the layout is known.
         self.used: dict[int, Any] = {}

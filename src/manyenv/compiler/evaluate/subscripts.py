@@ -20,7 +20,7 @@ from manyenv.compiler.evaluate.classes import (
 from manyenv.compiler.evaluate.containers import fixed_dict, fixed_items, make_list
 from manyenv.compiler.evaluate.control import divert, split
 from manyenv.compiler.evaluate.deferred import call_out
-from manyenv.compiler.evaluate.faults import fail, fail_as, unusable
+from manyenv.compiler.evaluate.faults import fail, fail_as, fail_if, unusable
 from manyenv.compiler.evaluate.folding import NOT_FOLDED, as_python, fold, is_constant
 from manyenv.compiler.evaluate.memory import load_field, load_item, store_item
 from manyenv.compiler.evaluate.operators import as_int, is_key
@@ -89,6 +89,9 @@ def _of_sequence(ev: Evaluator, obj: Any, items: Any, key: Any) -> Any:
     key, kind = as_int(ev, key), "tuple" if isinstance(obj, tuple) else "list"
     if type(key) is Scalar and issubclass(key.cls, int | np.integer):
         index, size = numbers.cast(ev, key, int).operand, word(len(items))
+        if numbers.may_pass_int(key.cls):
+            text = f"cannot fit '{type_name(key)}' into an index-sized integer"
+            fail_if(ev, ev.ir.compare("slt", index, word(0)), IndexError, text)
         wrapped = ev.ir.binary("add", index, size)
         index = ev.ir.select(ev.ir.compare("slt", index, word(0)), wrapped, index)
         inside = bool(items) and Scalar(bool, ev.ir.compare("ult", index, size))
@@ -122,9 +125,8 @@ def has_dense_int_keys(mapping: Any, key: Any) -> bool:
         return False
     if not all(isinstance(other, int | np.integer) for other in mapping):
         return False
-    return (
-        int(max(mapping)) - int(min(mapping)) < 4 * len(mapping) + 64 and key.cls is not np.uint64
-    )
+    is_dense = int(max(mapping)) - int(min(mapping)) < 4 * len(mapping) + 64
+    return is_dense and not numbers.may_pass_int(key.cls)
 
 
 def by_int_key(ev: Evaluator, mapping: Any, key: Scalar, missing: Callable[[], Any]) -> Any:

@@ -66,7 +66,8 @@ def in_memory(ev: Evaluator, value: Any) -> Any:
         return Ref(type(value), address(ev, value), target, ev.heap.is_shared(value))
     root = root_of(value)
     geometry = value.shape, value.strides, offset_in_root(value)
-    return Array(value.dtype, *geometry, address(ev, root), target, ev.heap.is_shared(root))
+    shared = ev.heap.is_shared(root) or not value.flags.writeable
+    return Array(value.dtype, *geometry, address(ev, root), target, shared)
 
 
 def flatten(ev: Evaluator, value: Any, to: Type) -> Words:

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-from manyenv.compiler.library.equality import same
+from manyenv.compiler.library.equality import ordered_by, same
 from manyenv.compiler.library.hashing import type_name
 from manyenv.compiler.library.objects import UNSET
 from manyenv.compiler.library.primitives import Vector, dynamic, move, new, new_vector, resized
@@ -87,8 +87,11 @@ def _compare(first: Any, second: Any, compare: Any) -> Any:
     return compare([*_walk(first)], [*_walk(second)])
 
 
+_Ordered: Any = ordered_by(_compare)
+
+
 @methods_of(collections.deque)
-class Deque:
+class Deque(_Ordered):
     _items_: Any
     _head_: Any
     _size_: Any
@@ -260,18 +263,6 @@ class Deque:
 
     def __ne__(self, other: Any) -> Any:
         return _compare(self, other, operator.ne)
-
-    def __lt__(self, other: Any) -> Any:
-        return _compare(self, other, operator.lt)
-
-    def __le__(self, other: Any) -> Any:
-        return _compare(self, other, operator.le)
-
-    def __gt__(self, other: Any) -> Any:
-        return _compare(self, other, operator.gt)
-
-    def __ge__(self, other: Any) -> Any:
-        return _compare(self, other, operator.ge)
 
     @staticmethod
     def to_fields(obj: Any) -> dict[Any, Any]:

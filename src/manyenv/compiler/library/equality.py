@@ -1,5 +1,7 @@
 """How containers compare their items."""
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -48,3 +50,13 @@ def _are_unlike(first: type, second: type) -> bool:
     kinds = (NUMBERS, str, tuple, frozenset, type(None))
     a, b = ([issubclass(cls, kind) for kind in kinds] for cls in (first, second))
     return any(a) and any(b) and a != b
+
+
+def ordered_by(compare: Callable[[Any, Any, Any], Any]) -> Any:
+    """A base class for a model, whose four orderings are `compare(self, other, operator)`."""
+
+    def method(test: Any) -> Any:
+        return lambda self, other: compare(self, other, test)
+
+    tests = operator.lt, operator.le, operator.gt, operator.ge
+    return type("Ordered", (), {f"__{test.__name__}__": method(test) for test in tests})

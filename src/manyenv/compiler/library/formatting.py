@@ -23,6 +23,7 @@ from manyenv.compiler.library.primitives import (
 from manyenv.compiler.library.registry import models, outlined, specialized, static
 from manyenv.compiler.library.strings import blank, codes_of, concatenate
 
+_LIBRARIES = ("collections", "dataclasses", "manyenv.compiler.program")
 _MINUS, _ZERO, _LETTER_A = b"-0a"
 
 
@@ -68,7 +69,7 @@ def _own_method(cls: type, *names: str) -> Any:
     for name in names:
         if (method := getattr(cls, name)) is not getattr(object, name):
             source = getattr(getattr(method, "__code__", None), "co_filename", "<")
-            is_library = getattr(method, "__module__", None) in ("collections", "dataclasses")
+            is_library = getattr(method, "__module__", None) in _LIBRARIES
             return None if source.startswith("<") or is_library else method
     return None
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.library.equality import same
+from manyenv.compiler.library.equality import ordered_by, same
 from manyenv.compiler.library.hashing import type_name
 from manyenv.compiler.library.primitives import (
     dynamic,
@@ -211,7 +211,10 @@ def takes_over(cls: type, method: str) -> bool:
     return hasattr(cls, method) and cls.__module__ != "builtins"
 
 
-class Sequence:
+_Ordered: Any = ordered_by(_compare)
+
+
+class Sequence(_Ordered):
     _items_: Any
     _size_: Any
 
@@ -269,18 +272,6 @@ class Sequence:
         if not isinstance(other, _base_of(type(self))):
             return NotImplemented
         return not _equal(self, other)
-
-    def __lt__(self, other: Any) -> Any:
-        return _compare(self, other, operator.lt)
-
-    def __le__(self, other: Any) -> Any:
-        return _compare(self, other, operator.le)
-
-    def __gt__(self, other: Any) -> Any:
-        return _compare(self, other, operator.gt)
-
-    def __ge__(self, other: Any) -> Any:
-        return _compare(self, other, operator.ge)
 
     def __add__(self, other: Any) -> Any:
         cls = _base_of(type(self))

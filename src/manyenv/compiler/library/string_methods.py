@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library import formatting
+from manyenv.compiler.library.equality import ordered_by
 from manyenv.compiler.library.primitives import (
     dynamic,
     is_choice,
@@ -64,8 +65,11 @@ def _characters(text: str) -> tuple[str, ...]:
     return tuple(text)
 
 
+_Ordered: Any = ordered_by(_compare)
+
+
 @methods_of(str)
-class String:
+class String(_Ordered):
     _codes_: Any
 
     def __len__(self) -> Any:
@@ -120,18 +124,6 @@ class String:
 
     def __ne__(self, other: Any) -> Any:
         return not _equal(self, other) if isinstance(other, str) else NotImplemented
-
-    def __lt__(self, other: Any) -> Any:
-        return _compare(self, other, operator.lt)
-
-    def __le__(self, other: Any) -> Any:
-        return _compare(self, other, operator.le)
-
-    def __gt__(self, other: Any) -> Any:
-        return _compare(self, other, operator.gt)
-
-    def __ge__(self, other: Any) -> Any:
-        return _compare(self, other, operator.ge)
 
     def __hash__(self) -> Any:
         return hash(self)

@@ -146,6 +146,8 @@ class Encoder:
         elif kind is RefType and cls is variant.cls:
             self._point(pointers_at, value, variant)
         elif kind is ArrayType and (geometry := _geometry(variant, value)) is not None:
+            if not (variant.shared or value.flags.writeable) and variant.target.find().written:
+                raise Misfit(f"{describe(value)} is now read-only")
             struct.pack_into(f"{len(geometry)}q", self.data, at, *geometry)
             self._point(pointers_at, root_of(value), variant)
         elif kind is ChoiceType and (option := self._option(variant, value)) is not None:

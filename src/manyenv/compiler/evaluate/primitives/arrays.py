@@ -10,6 +10,7 @@ from manyenv.compiler.analysis.values import (
     Array,
     Choice,
     Scalar,
+    Union,
     class_of,
     is_numeric_array,
 )
@@ -76,7 +77,6 @@ def view(
 ) -> Any:
     base = _array(ev, array)
     start = numbers.unchecked(ev, op.add, base.offset, cast(ev, offset, int))
-    read_only |= type(array) is np.ndarray and not array.flags.writeable
     dtype = base.dtype if dtype is None else np.dtype(dtype)
     geometry = ints(ev, shape), ints(ev, strides), start
     return Array(dtype, *geometry, base.pointer, base.target, base.shared or read_only)
@@ -108,7 +108,12 @@ def store(ev: Evaluator, array: Any, value: Any, *index: Any) -> None:
 @whole
 def position(ev: Evaluator, index: Any, length: Any, axis: int) -> Any:
     """It is here, and not a model, because it is in most lines of most envs."""
+    if type(index) is Union:
+        return split(ev, index, lambda variant: position(ev, variant, length, axis))
     ir, i = ev.ir, cast(ev, index, int)
+    if numbers.may_pass_int(class_of(index)):
+        fits = numbers.binary(ev, op.ge, i, 0)
+        numbers.require(ev, fits, OverflowError, "Python int too large to convert to C long")
     if type(i) is int and type(length) is int:
         place: Any = i + length * (i < 0)
         inside: Any = 0 <= place < length

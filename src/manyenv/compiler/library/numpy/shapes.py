@@ -1,12 +1,13 @@
 """Shapes, axes and broadcasting. A length or a stride is a constant or a run-time int."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from manyenv.compiler.library.primitives import cast, is_constant, is_fixed, select, unrolled, view
+from manyenv.compiler.library.primitives import is_constant, is_fixed, select, unrolled, view
 from manyenv.compiler.library.registry import specialized, static
 
 Shape = tuple[Any, ...]
@@ -57,7 +58,7 @@ def as_index(x: Any) -> Any:
     if type(x) is int:
         return x
     if isinstance(x, np.integer):
-        return cast(x, int)
+        return operator.index(x)
     if isinstance(x, int):
         return x + 0
     if type(x) is np.ndarray:

@@ -7,7 +7,7 @@ from manyenv.compiler.library.primitives import record
 from manyenv.compiler.library.registry import models
 
 
-class _Suppress:
+class Suppress:
     classes: Any
 
     def __enter__(self) -> None:
@@ -19,4 +19,4 @@ class _Suppress:
 
 @models(contextlib.suppress)
 def suppress(*classes: Any) -> Any:
-    return record(_Suppress, classes=classes)
+    return record(Suppress, classes=classes)
