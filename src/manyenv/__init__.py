@@ -19,8 +19,8 @@ if _typing.TYPE_CHECKING:
     from manyenv.adapters.sb3 import to_sb3
     from manyenv.adapters.torchrl import to_torchrl
     from manyenv.core.errors import CompileError, EnvError
+    from manyenv.core.recipe import PerEnv
     from manyenv.frontend.check import check
-    from manyenv.frontend.kwargs import PerEnv
     from manyenv.frontend.make import make
     from manyenv.frontend.make_multi import make_multi
     from manyenv.frontend.normalize import normalize
@@ -73,7 +73,7 @@ _MODULES = {
     "CompiledEnv": "sources.compiled.env",
     "EnvError": "core.errors",
     "External": "sources.external.external",
-    "PerEnv": "frontend.kwargs",
+    "PerEnv": "core.recipe",
     "Pool": "pool.pool",
     "Snapshot": "pool.snapshots.snapshot",
     "array": "sources.compiled.fields",

@@ -4,7 +4,8 @@ import inspect
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from manyenv.frontend.kwargs import PerEnv, refuse_unknown
+from manyenv.core.recipe import PerEnv
+from manyenv.frontend.kwargs import refuse_unknown
 from manyenv.frontend.make import make
 
 NAMES = frozenset(

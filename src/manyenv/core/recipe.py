@@ -1,8 +1,30 @@
-"""The constructor arguments of every row."""
+"""Arguments that may differ by row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+
+class PerEnv:
+    """Gives each row its own value: `env_kwargs={"g": PerEnv([9.8, 1.6])}`.
+
+    As `env_kwargs` itself, it holds one dict for each row. Reset options take it in both ways.
+
+    Args:
+        values: One for each row, in order.
+    """
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        self.values = list(values)
+
+    def __repr__(self) -> str:
+        return f"PerEnv({self.values!r})"
+
+
+def one_each(given: PerEnv, name: str, count: int) -> list[Any]:
+    if len(given.values) != count:
+        raise ValueError(f"PerEnv for {name} has {len(given.values)} values for {count} envs")
+    return given.values
 
 
 @dataclass(frozen=True)

@@ -32,13 +32,41 @@ def declared_capabilities(envs: Any) -> frozenset[str] | None:
     return None
 
 
+class RowOptions(NamedTuple):
+    """Reset options that differ by row: row i has `choices[numbers[i]]`."""
+
+    choices: list[dict[str, Any] | None]
+    numbers: np.ndarray
+
+    def of(self, row: int) -> dict[str, Any] | None:
+        return self.choices[self.numbers.item(row)]
+
+    def only(self, rows: np.ndarray) -> "RowOptions":
+        """A copy in which every other row has the first choice, which is None."""
+        used, places = np.unique(self.numbers[rows], return_inverse=True)
+        choices = [self.choices[number] for number in used.tolist()]
+        renumbered = np.array([0 if c is None else i + 1 for i, c in enumerate(choices)], np.int64)
+        numbers = np.zeros(len(self.numbers), np.int64)
+        numbers[rows] = renumbered[places]
+        return RowOptions([None, *choices], numbers)
+
+    def groups(self, rows: np.ndarray) -> list[tuple[np.ndarray, dict[str, Any] | None]]:
+        """`rows` in groups that share a choice, each with that choice."""
+        ordered = rows[self.numbers[rows].argsort(kind="stable")]
+        groups = np.split(ordered, np.diff(self.numbers[ordered]).nonzero()[0] + 1)
+        return [(group, self.of(group[0])) for group in groups if len(group)]
+
+
 class StepRequest(NamedTuple):
     """Carry out the commands now in the buffers. Rows are numbered across the whole pool."""
 
     rows: np.ndarray | None = None  # None: every row. Other rows' buffers are left untouched.
-    options: dict[str, Any] | None = None  # For the rows that are told to reset.
+    # For the rows that are told to reset. `RowOptions` only with `SourceTraits.takes_row_options`.
+    options: Any = None
     # No other commands occur. It spares a shard on a device from reading them to find out.
     only: frozenset[int] | None = None
+    # False if the caller has asked for its resets, and so has chosen their options. For runners.
+    automatic: bool = True
 
     def covers(self, block: range) -> bool:
         """Whether this request, as the shard of `block` gets it, is for all of its rows."""
@@ -281,6 +309,10 @@ class SourceTraits:
     calls_whole_batch: bool = False
     # The rows share a generator, which only a reset of all of them seeds.
     seeds_whole_batch: bool = False
+    # Its shard takes `RowOptions`. Any other gets a request for each distinct dict.
+    takes_row_options: bool = False
+    # Why it takes no reset options, if it takes none.
+    refuses_options: str | None = None
     # An env gets its action in the pool's own buffer, and may change it there.
     writes_to_actions: bool = False
     # Infos come from another program, and may hold anything under any key.

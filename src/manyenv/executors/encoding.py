@@ -20,7 +20,7 @@ Rows = list[int] | range
 def encode_message(message: Any, objects: Any) -> bytes:
     if not isinstance(message, Stream):
         return ASKED + dumps_for_worker((message, objects), "an argument")
-    rows, options, _ = message.request
+    rows, options = message.request.rows, message.request.options
     if objects is None and options is None:
         return _BARE_ROWS + np.asarray(rows, np.int64).tobytes()
     return STREAMED + dumps_for_worker((message, objects), "an argument")

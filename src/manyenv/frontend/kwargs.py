@@ -5,23 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from manyenv.core.errors import did_you_mean
-from manyenv.core.recipe import RowKwargs
-
-
-class PerEnv:
-    """Gives each row its own value: `env_kwargs={"g": PerEnv([9.8, 1.6])}`.
-
-    As `env_kwargs` itself, it holds one dict for each row.
-
-    Args:
-        values: One for each row, in order.
-    """
-
-    def __init__(self, values: Iterable[Any]) -> None:
-        self.values = list(values)
-
-    def __repr__(self) -> str:
-        return f"PerEnv({self.values!r})"
+from manyenv.core.recipe import PerEnv, RowKwargs, one_each
 
 
 def read_env_kwargs(env_kwargs: Any, render_mode: str | None, num_envs: int) -> RowKwargs:
@@ -29,10 +13,10 @@ def read_env_kwargs(env_kwargs: Any, render_mode: str | None, num_envs: int) -> 
     shared: dict[str, Any] = {}
     own: list[Mapping[str, Any]] = []
     if isinstance(given, PerEnv):
-        own = _one_each(given, "env_kwargs", num_envs)
+        own = one_each(given, "env_kwargs", num_envs)
     elif isinstance(given, Mapping):
         shared = {key: value for key, value in given.items() if not isinstance(value, PerEnv)}
-        varied = {k: _one_each(v, k, num_envs) for k, v in given.items() if k not in shared}
+        varied = {k: one_each(v, k, num_envs) for k, v in given.items() if k not in shared}
         own = [dict(zip(varied, row, strict=True)) for row in zip(*varied.values(), strict=True)]
     if not isinstance(given, PerEnv | Mapping) or not all(isinstance(row, Mapping) for row in own):
         raise TypeError(f"env_kwargs must be a dict, or a PerEnv of dicts; got {given!r:.80}")
@@ -41,12 +25,6 @@ def read_env_kwargs(env_kwargs: Any, render_mode: str | None, num_envs: int) -> 
             "render_mode is given twice, and differs: as an argument and in env_kwargs"
         )
     return RowKwargs(shared, own)
-
-
-def _one_each(given: PerEnv, name: str, num_envs: int) -> list[Any]:
-    if len(given.values) != num_envs:
-        raise ValueError(f"PerEnv for {name} has {len(given.values)} values for {num_envs} envs")
-    return given.values
 
 
 def require_accepted(factory: Callable[..., Any], names: Iterable[str], label: str) -> None:

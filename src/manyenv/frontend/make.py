@@ -11,15 +11,18 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from manyenv.core.errors import not_one_of, positive_or_none
 from manyenv.core.machine import require_memory
+from manyenv.core.recipe import PerEnv
 from manyenv.core.shard import CAPABILITIES, Source
 from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.compiling import require_compile_mode, start_fastest
-from manyenv.frontend.kwargs import PerEnv, read_env_kwargs, read_wrappers, refuse_unknown
+from manyenv.frontend.kwargs import read_env_kwargs, read_wrappers, refuse_unknown
 from manyenv.frontend.plan import ExecutorPlan
 from manyenv.frontend.request import Request
 from manyenv.pool.agents.statistics import AgentStatistics
 from manyenv.pool.engine import Engine
 from manyenv.pool.pool import Pool
+from manyenv.pool.resets import add_reset_runner
+from manyenv.pool.runners.resets.seeds import EpisodeSeeds, read_episode_seeds
 from manyenv.pool.runners.restarts.runner import RestartRunner
 from manyenv.pool.stages.statistics import episode_statistics
 from manyenv.sources.external.external import External
@@ -43,6 +46,7 @@ def make(
     timeout: float | None = None,
     on_error: str = "raise",
     episode_stats: bool = False,
+    episode_seeds: bool | Sequence[int] | None = None,
     copy: bool = True,
     require: Iterable[str] = (),
     backend_options: Mapping[str, Any] | None = None,
@@ -73,6 +77,9 @@ def make(
             Ray, except over an `External`, which must have one.
         on_error: "raise", or "restart" to rebuild an env that fails and truncate its episode.
         episode_stats: Report each finished episode's return, length and time in `info["episode"]`.
+        episode_seeds: Start every episode from a seed, which `info["episode_seed"]` reports. True
+            derives it from the row's last given seed. From a sequence, row i's k-th episode takes
+            entry `k * num_envs + i`, going round. A seed given to `reset` wins for that episode.
         copy: If False, the observations from `reset` and `step` are views of the pool's buffers.
             Do not write to them; they change at the next `reset`, `step`, `async_reset` or `send`.
         require: Capabilities that the envs must have, of "rest", "masked_reset", "seed", "call",
@@ -95,11 +102,13 @@ def make(
 
     if batch_size < num_envs:
         required |= {"first_ready"}
+    seeds = read_episode_seeds(episode_seeds, num_envs)
 
     env = resolve(env)
     kwargs = read_env_kwargs(env_kwargs, render_mode, num_envs)
     limit = positive_or_none("max_episode_steps", max_episode_steps)
-    source = choose_source(Request(env, num_envs, kwargs, limit, wrappers, required, mode, timeout))
+    wanted = required | ({"seed", "masked_reset"} if seeds else set())
+    source = choose_source(Request(env, num_envs, kwargs, limit, wrappers, wanted, mode, timeout))
     require_memory(num_envs, source.row_bytes)
     _require_capabilities(source.name, source.capabilities, required)
     options, restarts = backend_options or {}, on_error == "restart"
@@ -108,7 +117,7 @@ def make(
         plan = ExecutorPlan(
             source, backend, num_envs, num_workers, batch_size, options, timeout, restarts
         )
-        return _start(plan, mode, copy, episode_stats, required)
+        return _start(plan, mode, copy, episode_stats, seeds, required)
 
     engine = start_fastest(source, compile, bool(options), start)
     pool = Pool(engine)
@@ -122,6 +131,7 @@ def _start(
     mode: AutoresetMode,
     copy: bool,
     episode_stats: bool,
+    seeds: EpisodeSeeds | None,
     required: frozenset[str],
 ) -> Engine:
     source = plan.source
@@ -139,6 +149,8 @@ def _start(
         )
         if plan.restarts:
             engine.add_runner("make()", lambda _, buffers: RestartRunner(executor, buffers))
+        if seeds:
+            add_reset_runner(engine, seeds)
         if episode_stats and description.agents:
             engine.add_stage("make()", AgentStatistics)
         elif episode_stats:

@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 from gymnasium.vector import AutoresetMode
 
-from manyenv.frontend.kwargs import PerEnv, refuse_unknown
+from manyenv.core.recipe import PerEnv
+from manyenv.frontend.kwargs import refuse_unknown
 from manyenv.frontend.make import Factory, make
 from manyenv.frontend.request import FactoryFor
 from manyenv.multi.pool import MultiPool
@@ -30,6 +31,7 @@ def make_multi(
     timeout: float | None = None,
     on_error: str = "raise",
     episode_stats: bool = False,
+    episode_seeds: bool | Sequence[int] | None = None,
     state: bool = False,
     copy: bool = True,
     require: Iterable[str] = (),
@@ -70,6 +72,7 @@ def make_multi(
         timeout=timeout,
         on_error=on_error,
         episode_stats=episode_stats,
+        episode_seeds=episode_seeds,
         copy=copy,
         require=require,
         backend_options=backend_options,

@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 from manyenv.core.batching import Info
 from manyenv.core.closing import Closing
 from manyenv.multi.interleave import Interleaver, rows_of
-from manyenv.pool.arguments import Seed, read_env_ids, read_mask
+from manyenv.pool.arguments import Options, Seed, read_env_ids, read_mask
 from manyenv.pool.results import Step
 from manyenv.pool.snapshots.snapshot import Snapshot
 
@@ -66,21 +66,23 @@ class FlatPool(Closing, VectorEnv):
         return batch_space(self.single_action_space, self.num_envs)
 
     def reset(
-        self, *, seed: Seed = None, options: dict[str, Any] | None = None, mask: Any = None
+        self, *, seed: Seed = None, options: Options = None, mask: Any = None
     ) -> tuple[Any, Info]:
-        """Seeds are by env: an int gives env i `seed + i`, and a list has one for each env."""
+        """Seeds and options are by env: a list or a `PerEnv` has an entry for each env."""
         options, mask = self._read_reset(options, mask)
         observations, info = self.multi.reset(seed=seed, options=options, mask=mask)
         return self._rows.observations(observations), self._rows.infos(info)
+
+    def set_reset_options(self, options: Options, env_ids: Any = None) -> None:
+        """`env_ids` are the rows of whole envs, and a `PerEnv` has an entry for each env."""
+        self.multi.set_reset_options(options, self._whole_envs(env_ids))
 
     def step(self, actions: Any, mask: Any = None) -> Step:
         """Actions of the rows that are not active are ignored."""
         actions = self._rows.actions(actions, self.num_envs)
         return self._rows.step(self.multi.step(actions, self._env_mask(mask)))
 
-    def async_reset(
-        self, seed: Seed = None, *, options: dict[str, Any] | None = None, mask: Any = None
-    ) -> None:
+    def async_reset(self, seed: Seed = None, *, options: Options = None, mask: Any = None) -> None:
         """Start what `reset` does, without waiting. The rows come back through `recv`."""
         options, mask = self._read_reset(options, mask)
         self.multi.async_reset(seed, options=options, mask=mask)

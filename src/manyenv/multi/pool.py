@@ -19,7 +19,7 @@ from manyenv.core.values import batch_values
 from manyenv.multi import version_1
 from manyenv.multi.flat import FlatPool
 from manyenv.multi.interleave import Interleaver, MultiStep
-from manyenv.pool.arguments import Seed
+from manyenv.pool.arguments import Options, Seed
 from manyenv.pool.engine import Engine
 from manyenv.pool.pool import Pool, engine_of
 from manyenv.pool.shard_access import explain
@@ -102,10 +102,14 @@ class MultiPool(Closing):
         return self.single_action_spaces[agent]
 
     def reset(
-        self, *, seed: Seed = None, options: dict[str, Any] | None = None, mask: Any = None
+        self, *, seed: Seed = None, options: Options = None, mask: Any = None
     ) -> tuple[ByAgent, Info]:
         """Start new episodes in every env, or those in `mask`, and return all observations."""
         return self._engine.reset(seed=seed, options=options, mask=mask)
+
+    def set_reset_options(self, options: Options, env_ids: Any = None) -> None:
+        """Give options to every later automatic reset of the envs `env_ids` (default: all)."""
+        self._pool.set_reset_options(options, env_ids)
 
     def step(self, actions: Any, mask: Any = None) -> MultiStep:
         """Step every env, or those in `mask`, with `actions`: a batch for each agent.
@@ -115,9 +119,7 @@ class MultiPool(Closing):
         results: Any = self._engine.step(actions, mask)
         return results
 
-    def async_reset(
-        self, seed: Seed = None, *, options: dict[str, Any] | None = None, mask: Any = None
-    ) -> None:
+    def async_reset(self, seed: Seed = None, *, options: Options = None, mask: Any = None) -> None:
         """Start what `reset` does, without waiting. The envs come back through `recv`."""
         self._engine.async_reset(seed, options=options, mask=mask)
 

@@ -1,4 +1,4 @@
-"""Masks, row ids and seeds as callers give them, checked and put in one form."""
+"""Masks, row ids, options and seeds as callers give them, checked and put in one form."""
 
 import operator
 from typing import Any
@@ -7,26 +7,59 @@ import numpy as np
 
 from manyenv.core.buffers import SEED_LIMIT
 from manyenv.core.device import TorchOps
+from manyenv.core.recipe import PerEnv, one_each
+from manyenv.core.shard import RowOptions
 from manyenv.core.values import SpaceMismatch, as_numbers
 
 Seed = int | np.integer | np.random.SeedSequence | list | tuple | np.ndarray | None
 # Each row's seed as two words, and which rows have one.
 SeedWords = tuple[np.ndarray, np.ndarray]
+Options = dict[str, Any] | PerEnv | None
 _WORD = 2**64
+_SCALARS = frozenset({bool, int, float, str, np.bool_, np.int32, np.int64, np.float32, np.float64})
 
 
-def read_reset(
-    options: Any, mask: Any, num_envs: int, device: TorchOps | None
-) -> tuple[Any, dict[str, Any] | None]:
+def read_reset(options: Any, mask: Any, num_envs: int, device: TorchOps | None) -> tuple[Any, Any]:
     """The mask of the rows to reset, or None for all, and the options for their envs."""
-    if options is not None and not isinstance(options, dict):
-        raise TypeError(f"options must be a dict, got {options!r:.80}")
-    if options is not None and "reset_mask" in options:
+    if isinstance(options, dict) and "reset_mask" in options:
         if mask is not None:
             raise ValueError("give either mask= or options['reset_mask'], not both")
         options = dict(options)
         mask = options.pop("reset_mask")
+    options = None if options is None else read_options(options, num_envs)
     return None if mask is None else read_mask(mask, num_envs, device), options
+
+
+def read_options(options: Any, count: int) -> dict[str, Any] | RowOptions:
+    """The dict that all `count` rows share, or else each one's."""
+    if isinstance(options, PerEnv):
+        each = one_each(options, "options", count)
+    elif not isinstance(options, dict):
+        raise TypeError(f"options must be a dict, or a PerEnv of dicts; got {options!r:.80}")
+    else:
+        varied = {k: one_each(v, k, count) for k, v in options.items() if isinstance(v, PerEnv)}
+        if not varied:
+            _require_no_mask(options)
+            return options
+        each = [options | {k: v[row] for k, v in varied.items()} for row in range(count)]
+    places: dict[Any, int] = {}
+    choices: list[Any] = []
+    numbers = []
+    for row, own in enumerate(each):
+        if own is not None and not isinstance(own, dict):
+            raise TypeError(f"the options of env {row} must be a dict or None, got {own!r:.80}")
+        # Rows whose options are equal can be reset together.
+        is_plain = type(own) is dict and _SCALARS.issuperset(map(type, (*own, *own.values())))
+        numbers.append(places.setdefault(repr(own) if is_plain else id(own), len(places)))
+        if len(choices) < len(places):
+            _require_no_mask(own or {})
+            choices.append(own)
+    return RowOptions(choices, np.array(numbers, np.int64))
+
+
+def _require_no_mask(options: dict[str, Any]) -> None:
+    if "reset_mask" in options:
+        raise ValueError("'reset_mask' is no option for an env: choose rows by mask= or env_ids=")
 
 
 def read_mask(mask: Any, num_envs: int, device: TorchOps | None = None) -> Any:
@@ -94,6 +127,20 @@ def read_seeds(seed: Seed, num_envs: int) -> SeedWords:
         words[:, 0] = low + np.arange(num_envs, dtype=np.uint64)
         words[:, 1] = high + (words[:, 0] < low)
     return words, seeded
+
+
+def read_seed_list(seeds: Any, name: str) -> np.ndarray:
+    """The two words of each seed in a list of any length."""
+    if isinstance(seeds, range) and seeds and 0 <= seeds[0] <= seeds[-1] < 2**62:
+        seeds = np.arange(seeds.start, seeds[-1] + 1, seeds.step)
+    if not (isinstance(seeds, list | tuple | range) or np.ndim(seeds) == 1):
+        raise TypeError(f"{name} must be a sequence of integers, got {seeds!r:.80}")
+    if not len(seeds):
+        raise ValueError(f"{name} needs at least one seed")
+    words, seeded = read_seeds(seeds, len(seeds))
+    if not seeded.all():
+        raise TypeError(f"{name} must hold only integers, but entry {seeded.argmin()} is None")
+    return words
 
 
 def _read_seed(seed: Any) -> int:

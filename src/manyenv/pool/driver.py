@@ -12,6 +12,7 @@ from manyenv.core.copies import own_copy
 from manyenv.core.errors import Unsupported
 from manyenv.core.shard import (
     Executor,
+    RowOptions,
     Runner,
     Source,
     StepRequest,
@@ -25,6 +26,8 @@ from manyenv.pool.episodes import Episodes
 from manyenv.pool.in_flight import InFlightRows
 from manyenv.pool.pipeline import Pipeline
 from manyenv.pool.results import Step
+from manyenv.pool.runners.resets.splitter import OptionSplitter
+from manyenv.pool.runners.wrapper import RunnerWrapper
 from manyenv.pool.tensors import TensorActionWriter
 
 # From `_prepare_reset`, through the engine, its guard and `Pool.reset`.
@@ -86,7 +89,7 @@ class Driver:
             self.recover(error)
             raise
 
-    def reset(self, seed: Seed, options: Any, mask: Any) -> tuple[Any, Info]:
+    def reset(self, seed: Seed, options: Any, mask: Any, automatic: bool) -> tuple[Any, Info]:
         rows, options = self._read_reset(options, mask)
         if rows is not None:
             self.in_flight.require_idle("a masked reset()")
@@ -95,12 +98,13 @@ class Driver:
             if rows is None:
                 self._ops.raise_faults()
             request = self._plan_reset(seeds, rows, options, others_rest=True)
-            return self.pipeline.after_reset(self.runner.run(request))
+            extras = self._runner_for(options).run(request._replace(automatic=automatic))
+            return self.pipeline.after_reset(extras)
         except BaseException as error:
             self.recover(error)
             raise
 
-    def async_reset(self, seed: Seed, options: Any, mask: Any) -> None:
+    def async_reset(self, seed: Seed, options: Any, mask: Any, automatic: bool) -> None:
         self._require_arrays()
         rows, options = self._read_reset(options, mask)
         env_ids = np.arange(self._num_envs) if rows is None else rows.nonzero()[0]
@@ -111,17 +115,27 @@ class Driver:
         options, seeds = own_copy(options), self._prepare_reset(seed, rows)
         try:
             self._plan_reset(seeds, rows, options, others_rest=False)
-            self.in_flight.submit(self.runner, StepRequest(env_ids, options), False)
+            request = StepRequest(env_ids, options, automatic=automatic)
+            self.in_flight.submit(self._runner_for(options), request, False)
         except BaseException as error:
             self.recover(error)
             raise
 
-    def _read_reset(self, options: Any, mask: Any) -> tuple[Any, dict[str, Any] | None]:
+    def _read_reset(self, options: Any, mask: Any) -> tuple[Any, Any]:
         rows, options = read_reset(options, mask, self._num_envs, self._description.device)
         unable = rows is not None and "masked_reset" not in self._description.capabilities
         if unable and self._ops.may_have(rows) and self._ops.may_have(~rows):
             self.require("masked_reset", "a reset with a mask")
+        if isinstance(options, RowOptions) and len(options.choices) > 1:
+            self.require("masked_reset", "a reset with options for each env")
         return rows, options
+
+    def _runner_for(self, options: Any) -> Runner:
+        runner = self.runner
+        splits = isinstance(runner, RunnerWrapper) and runner.splits_options
+        if splits or not isinstance(options, RowOptions):
+            return runner
+        return OptionSplitter(runner, self.buffers.commands, self._ops, self._source.traits)
 
     def _prepare_reset(self, seed: Seed, rows: Any) -> SeedWords | None:
         seeds = None if seed is None else read_seeds(seed, self._num_envs)
@@ -200,7 +214,7 @@ class Driver:
         if mode is not self.autoreset_mode:
             self.require("masked_reset", user)
             if mode is AutoresetMode.SAME_STEP and self._ops.may_have(self.episodes.ended):
-                self.reset(None, None, self.episodes.ended)
+                self.reset(None, None, self.episodes.ended, automatic=True)
         try:
             self.set_mode(mode, *settings)
         except BaseException:

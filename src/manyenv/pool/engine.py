@@ -85,12 +85,13 @@ class Engine:
             self._guard.patience = 0.0 if source.traits.waits else self._guard.patience
         self._closers = ExitStack()
         self._closers.callback(executor.close)
+        self._wrappers: list[RunnerWrapper] = []
+        self._closers.callback(_close_all, self._wrappers)
         # Through the guard, since at exit a daemon thread may still be in a step.
         self._finalizer = weakref.finalize(self, self._guard.close, self._closers.close)
         self._driver = driver = Driver(executor, description, source, autoreset_mode, copy)
         self.episodes, self.metadata = driver.episodes, driver.metadata
         self._pipeline = driver.pipeline
-        self._wrappers: list[RunnerWrapper] = []
         self._released = False
         self._loan: Loan | None = None
         self._before_access: Callable[[], object] | None = None
@@ -185,9 +186,17 @@ class Engine:
     # Moves.
 
     def reset(
-        self, *, seed: Seed = None, options: Any = None, mask: Any = None, watcher: bool = False
+        self,
+        *,
+        seed: Seed = None,
+        options: Any = None,
+        mask: Any = None,
+        watcher: bool = False,
+        automatic: bool = False,
     ) -> tuple[Any, Info]:
-        results = self._move("reset()", self._driver.reset, seed, options, mask, watcher=watcher)
+        """One that is `automatic` stands in for an autoreset, and takes any kept options."""
+        arguments = seed, options, mask, automatic
+        results = self._move("reset()", self._driver.reset, *arguments, watcher=watcher)
         if self._loan and mask is not None:
             rows = read_mask(mask, self.num_envs, self.description.device)
             if not self.ops.may_have(rows):
@@ -216,8 +225,10 @@ class Engine:
             if guard.on_release:
                 guard.finish_closing()
 
-    def async_reset(self, seed: Seed = None, *, options: Any = None, mask: Any = None) -> None:
-        self._move("async_reset()", self._driver.async_reset, seed, options, mask)
+    def async_reset(
+        self, seed: Seed = None, *, options: Any = None, mask: Any = None, automatic: bool = False
+    ) -> None:
+        self._move("async_reset()", self._driver.async_reset, seed, options, mask, automatic)
 
     def send(self, actions: Any, env_ids: Any = None, watcher: bool = False) -> None:
         self._move("send()", self._driver.send, actions, env_ids, watcher=watcher)
@@ -357,17 +368,23 @@ class Engine:
 
     def add_runner(self, user: str, build: Callable[[Runner, Buffers], R]) -> R:
         """From now on, reach the envs through `build(runner, buffers)`, which wraps `runner`."""
+        return self._extend(user, lambda: self.wrap_runner(build))
 
-        def wrap() -> R:
-            driver = self._driver
-            driver.runner = wrapper = build(driver.runner, driver.buffers)
-            self._wrappers.append(wrapper)
-            self._closers.callback(wrapper.close)
+    def wrap_runner(self, build: Callable[[Runner, Buffers], R]) -> R:
+        """`add_runner` from within a call, for a runner that can meet rows already in flight."""
+        driver = self._driver
+        driver.runner = wrapper = build(driver.runner, driver.buffers)
+        self._wrappers.append(wrapper)
+        self._pipeline.follow(wrapper.restarted)
+        self._guard.fork_obstacle = self._guard.fork_obstacle or wrapper.fork_obstacle
+        return wrapper
+
+    def unwrap_runner(self, wrapper: RunnerWrapper) -> None:
+        """Within a call: do without a runner that has nothing to do, unless another wraps it."""
+        if self._driver.runner is wrapper:
+            self._driver.runner = wrapper.inner
+            self._wrappers.pop().close()
             self._pipeline.follow(wrapper.restarted)
-            self._guard.fork_obstacle = self._guard.fork_obstacle or wrapper.fork_obstacle
-            return wrapper
-
-        return self._extend(user, wrap)
 
     def close(self) -> None:
         """If a call is running, it finishes first, and then frees what it was using."""
@@ -427,3 +444,9 @@ class Engine:
             self.ops.raise_faults()
         except Exception as error:
             warnings.warn(f"the pool's last steps held a fault: {error}", stacklevel=1)
+
+
+def _close_all(wrappers: list[RunnerWrapper]) -> None:
+    with ExitStack() as stack:
+        for wrapper in wrappers:
+            stack.callback(wrapper.close)

@@ -64,7 +64,7 @@ class Pipeline:
     def release(self) -> None:
         """Let go of the buffers."""
         del self._buffers, self.results, self._readers, self._outcome
-        self.stages = []
+        self.stages = self._final_stages = []
 
     def before_reset(self, rows: Any) -> None:
         for stage in self.stages:
@@ -111,6 +111,7 @@ class Pipeline:
         # Ours on the steps where an episode ends, so an env's own must never be mistaken for them.
         self._occasional_keys = ["final_obs", "final_info"] if self._same_step else []
         self._occasional_keys += [key for stage in self.stages for key in stage.info_keys]
+        self._final_stages = [stage for stage in self.stages if stage.has_final_info]
         self._adds_to_info = bool(
             self.stages
             or self._same_step
@@ -152,4 +153,7 @@ class Pipeline:
                 stage.after_step(outcome, info)
         if self._same_step:
             results.add_finals(info, extras, rows, ended, self.dense_finals)
+            if self._final_stages and "final_info" in info:
+                for stage in self._final_stages:
+                    stage.after_finals(self._outcome, info["final_info"])
         return info

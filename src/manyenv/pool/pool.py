@@ -10,8 +10,9 @@ from gymnasium.vector.utils import batch_space
 
 from manyenv.core.batching import Info
 from manyenv.core.shard import Assign, Call, declared_capabilities
-from manyenv.pool.arguments import Seed, read_env_ids
+from manyenv.pool.arguments import Options, Seed, read_env_ids
 from manyenv.pool.engine import Engine
+from manyenv.pool.resets import set_reset_options
 from manyenv.pool.results import Step
 from manyenv.pool.shard_access import explain
 from manyenv.pool.snapshots import capture
@@ -70,18 +71,27 @@ class Pool(VectorEnv):
         return batch_space(self.single_action_space, self.num_envs)
 
     def reset(
-        self, *, seed: Seed = None, options: dict[str, Any] | None = None, mask: Any = None
+        self, *, seed: Seed = None, options: Options = None, mask: Any = None
     ) -> tuple[Any, Info]:
         """Start new episodes, and return every row's observation.
 
         Args:
             seed: An int gives row i `seed + i`; a list gives each row its own, or None to leave
                 it unseeded; a `SeedSequence` gives independent streams.
-            options: Passed to each env that resets. `options["reset_mask"]` is `mask`.
+            options: Passed to each env that resets. A `PerEnv` gives each row its own.
+                `options["reset_mask"]` is `mask`.
             mask: Booleans that choose the rows to reset. The others keep their observation.
                 Without one, rows in flight are dropped.
         """
         return self._engine.reset(seed=seed, options=options, mask=mask)
+
+    def set_reset_options(self, options: Options, env_ids: Any = None) -> None:
+        """Give options to every later automatic reset of the rows `env_ids` (default: all).
+
+        A `PerEnv` has an entry for each of those rows, and None clears their options. A call of
+        `reset` still passes only the options that it is given.
+        """
+        set_reset_options(self._engine, options, env_ids)
 
     def step(self, actions: Any, mask: Any = None) -> Step:
         """Step every row, or those in `mask`, and return Gymnasium's five values for all rows.
@@ -91,9 +101,7 @@ class Pool(VectorEnv):
         """
         return self._engine.step(actions, mask)
 
-    def async_reset(
-        self, seed: Seed = None, *, options: dict[str, Any] | None = None, mask: Any = None
-    ) -> None:
+    def async_reset(self, seed: Seed = None, *, options: Options = None, mask: Any = None) -> None:
         """Start what `reset` does, with the same arguments. The rows come back through `recv`."""
         self._engine.async_reset(seed, options=options, mask=mask)
 

@@ -21,7 +21,8 @@ class AsyncRows:
         self._engine, self._reader = engine, reader
 
     def reset(self, envs: list[int], seed: Seed, options: Options) -> None:
-        self._engine.async_reset(seed, options=options, mask=_mask(self._engine.num_envs, envs))
+        mask = _mask(self._engine.num_envs, envs)
+        self._engine.async_reset(seed, options=options, mask=mask, automatic=options is None)
 
     def step(self, actions: dict[int, list[Any]]) -> None:
         batch = join_actions(self._engine.description.action, list(actions.values()))
@@ -63,12 +64,18 @@ class LockstepRows:
         count = self._engine.num_envs
         mask = _mask(count, envs)
         observations, info = self._engine.reset(
-            seed=seed, options=options, mask=None if mask.all() else mask
+            seed=seed, options=options, mask=None if mask.all() else mask, automatic=options is None
         )
         self._running |= mask
         never = np.zeros(count, np.bool_)
         put(info, "valid", never, ~never)
-        results = observations, np.zeros(count), never, never, info
+        results = (
+            observations,
+            np.zeros((count, *self._engine.description.reward_shape)),
+            never,
+            never,
+            info,
+        )
         self._received += split_results(self._engine, results, envs, whole=True)
 
     def step(self, actions: dict[int, list[Any]]) -> None:

@@ -105,7 +105,10 @@ class PoolEnv(EnvBase):
     def _reset_rows(self, mask: Any, seed: Any = None, options: Any = None) -> TensorDictBase:
         waiting = self._seeds.due(mask)
         observations, _ = self._engine.reset(
-            seed=waiting if seed is None else seed, options=options, mask=mask
+            seed=waiting if seed is None else seed,
+            options=options,
+            mask=mask,
+            automatic=options is None,
         )
         self._seeds.spend(waiting)
         blank = {key: self._zeros(dtype) for key, dtype in (_FLAGS | self._reports).items()}

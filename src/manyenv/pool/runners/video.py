@@ -8,8 +8,8 @@ import numpy as np
 from manyenv.core.buffers import Buffers
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.device import NumpyOps
-from manyenv.core.infos import restrict
-from manyenv.core.shard import Call, InfoBlock, Load, Runner, StepExtras, StepRequest
+from manyenv.core.shard import Call, Load, Runner, StepExtras, StepRequest
+from manyenv.pool.runners.late_reset import LateReset
 from manyenv.pool.runners.wrapper import RunnerWrapper
 
 
@@ -35,7 +35,7 @@ class VideoRunner(RunnerWrapper):
 
     def __init__(self, inner: Runner, buffers: Buffers, ops: NumpyOps) -> None:
         super().__init__(inner)
-        self._buffers, self._ops = buffers, ops
+        self._buffers, self._late = buffers, LateReset(buffers, ops, self.restarted)
         self._sinks: dict[int, FrameSink] = {}
         self._asked: dict[int, int] = {}  # The commands of recorded rows, as the pool gave them.
 
@@ -76,7 +76,7 @@ class VideoRunner(RunnerWrapper):
                 sink.end()
 
     def close(self) -> None:
-        del self._buffers
+        del self._buffers, self._late
         self.stop()
 
     def _prepare(self, request: StepRequest) -> StepRequest:
@@ -114,29 +114,8 @@ class VideoRunner(RunnerWrapper):
 
     def _reset(self, rows: np.ndarray, extras: list[StepExtras]) -> list[StepExtras]:
         """Do what STEP_THEN_RESET would have done."""
-        buffers = self._buffers
-        finals = list(buffers.finals.values())
-        for final, last in zip(finals, buffers.current.values(), strict=True):
-            final[rows] = last[rows]
-        for extra in extras:
-            self._make_final(extra, rows)
-        # The finals too: they mean nothing after a plain reset, so a shard may write over them.
-        kept = [*buffers.outcomes.values(), *finals]
-        kept += [] if self.restarted is None else [self.restarted]
-        outcomes = [buffer[rows] for buffer in kept]
-        buffers.commands[rows] = RESET
+        self._late.hold(rows, extras)
+        self._buffers.commands[rows] = RESET
         more = self._inner.run(StepRequest(rows, None, frozenset({RESET, REST})))
-        for buffer, outcome in zip(kept, outcomes, strict=True):
-            buffer[rows] = outcome
+        self._late.put_back(rows)
         return [*extras, *more]
-
-    def _make_final(self, extra: StepExtras, rows: np.ndarray) -> None:
-        if isinstance(extra.infos, dict):
-            for row in extra.infos.keys() & rows.tolist():
-                extra.final_infos[row] = extra.infos.pop(row)
-            return
-        blocks, extra.infos, extra.final_infos = extra.infos, [], list(extra.final_infos)
-        for block in blocks:
-            moved = self._ops.send(np.isin(block.rows, rows))
-            for into, mask in (extra.final_infos, moved), (extra.infos, ~moved):
-                into.append(InfoBlock(block.rows, restrict(block.values, mask, self._ops)))

@@ -16,6 +16,7 @@ class RunnerWrapper:
     Attributes:
         restarted: The rows whose latest results end an episode that was lost to a fault. None
             unless this runner, or one under it, restarts envs.
+        splits_options: Whether this runner, or one under it, takes `RowOptions` for any source.
         fork_obstacle: Why a forked child would have no working copy of it, if so.
     """
 
@@ -25,8 +26,13 @@ class RunnerWrapper:
         self._inner = inner
         self.blocks = inner.blocks
         self.restarted: np.ndarray | None = None
+        self.splits_options = False
         if isinstance(inner, RunnerWrapper):
-            self.restarted = inner.restarted
+            self.restarted, self.splits_options = inner.restarted, inner.splits_options
+
+    @property
+    def inner(self) -> Runner:
+        return self._inner
 
     @property
     def broken(self) -> bool:

@@ -11,12 +11,16 @@ from manyenv.core.errors import Unsupported
 from manyenv.core.shard import Load, Runner, Save
 from manyenv.pool.arguments import read_env_ids
 from manyenv.pool.engine import Engine
+from manyenv.pool.resets import RestoredOptions
 from manyenv.pool.snapshots import identity, own_state
 from manyenv.pool.snapshots.contents import OPTIONAL_PARTS, UNLISTED_PARTS, Contents, group, grouped
 from manyenv.pool.snapshots.snapshot import Snapshot, contents_of
 from manyenv.state import columns
 
-_REMEDIES = {"statistics": ": episode_stats= must be the same"}
+_REMEDIES = {
+    "statistics": ": episode_stats= must be the same",
+    "episode_seeds": ": episode_seeds= must be the same",
+}
 
 
 def take(engine: Engine, env_ids: Any, registered: bool) -> Snapshot:
@@ -106,6 +110,8 @@ def _prepare_parts(
     engine: Engine, rows: np.ndarray, contents: Contents, envs: Arrays
 ) -> list[Callable[[], None]]:
     parts = engine.stateful()
+    if "reset_options" in parts or "reset_options" in contents.parts:
+        parts["reset_options"] = RestoredOptions(engine)
     for name in sorted((parts.keys() ^ set(contents.parts)) - OPTIONAL_PARTS):
         has, lacks = ("pool", "snapshot") if name in parts else ("snapshot", "pool")
         raise ValueError(f"the {has} has {name}, and the {lacks} has not{_REMEDIES.get(name, '')}")

@@ -32,11 +32,13 @@ class Stage:
 
     Attributes:
         info_keys: The keys that it adds to some steps' infos. An env's own are moved aside.
+        has_final_info: Whether to call its `after_finals`.
         shown: If given, the buffers that the caller's results are read from instead.
         observation_space: The space of one row's observation in `shown`.
     """
 
     info_keys: tuple[str, ...] = ()
+    has_final_info = False
     shown: Buffers | None = None
     observation_space: spaces.Space | None = None
 
@@ -48,6 +50,9 @@ class Stage:
 
     def after_step(self, outcome: StepOutcome, info: Info) -> None:
         """Like `after_reset`, it may add to `info`."""
+
+    def after_finals(self, outcome: StepOutcome, final_info: Info) -> None:
+        """After a step in which rows ended under SameStep. It may add to `final_info`."""
 
     def stateful(self) -> dict[str, Stateful]:
         """Its parts of a snapshot, by name."""

@@ -12,6 +12,7 @@ class ExternalSource:
     traits = SourceTraits(
         untrusted_infos=True,
         waits=True,
+        refuses_options="a simulator starts its own episodes, so it takes no reset options",
         cannot_rebuild="a simulator",
         cannot_fork="its simulators talk to the parent",
         remedies=dict.fromkeys(

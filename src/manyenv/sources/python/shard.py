@@ -18,6 +18,7 @@ from manyenv.core.shard import (
     Load,
     Placement,
     Rebuild,
+    RowOptions,
     Save,
     SnapshotInspection,
     StepExtras,
@@ -102,9 +103,7 @@ class PythonShard:
                 watch.end()
         return extras if has_news else None
 
-    def _work_through(
-        self, work: Iterator[tuple[int, int, Any]], options: dict[str, Any] | None
-    ) -> EnvsLost | None:
+    def _work_through(self, work: Iterator[tuple[int, int, Any]], options: Any) -> EnvsLost | None:
         envs, cursor, rewards, first = self.envs, self._cursor, self._rewards, self._block.start
         views, extras = self._views, self._extras
         i = command = 0
@@ -185,8 +184,10 @@ class PythonShard:
         count = len(self._buffers.commands[rows])
         return [layout.join([leaf[i] for leaf in leaves]) for i in range(count)]
 
-    def _reset(self, i: int, command: int, options: dict[str, Any] | None) -> None:
+    def _reset(self, i: int, command: int, options: Any) -> None:
         self._cursor[1] += 1
+        if type(options) is RowOptions:
+            options = options.of(self._block.start + i)
         seed = join_seed(self._buffers.seeds[i]) if command == SEEDED_RESET else None
         try:
             result = self.envs[i].reset(seed=seed, options=own_copy(options))

@@ -14,7 +14,9 @@ from manyenv.sources.python.legacy import FiveValues, as_gymnasium_env
 from manyenv.sources.python.registry import pack_registry, unpack_registry
 from manyenv.sources.python.shard import PythonShard
 
-_TRAITS = SourceTraits(has_wrappers=True, identified_by_name=False, needs_replay=True)
+_TRAITS = SourceTraits(
+    has_wrappers=True, identified_by_name=False, needs_replay=True, takes_row_options=True
+)
 
 
 @dataclass

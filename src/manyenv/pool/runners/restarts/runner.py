@@ -18,6 +18,7 @@ from manyenv.core.shard import (
     Load,
     Query,
     Rebuild,
+    RowOptions,
     Save,
     StepExtras,
     StepRequest,
@@ -162,8 +163,14 @@ class RestartRunner(RunnerWrapper):
             faults.clear(Fault.COMMAND_LOST, rows)
             faults.add(Fault.COMMAND_LOST, rows[faults.has(Fault.EPISODE_LOST, rows) & stepping])
             faults.clear(Fault.EPISODE_LOST, rows)
-        self._options[choice] = request.options
-        self._config.note_request(choice, request.options)
+        self._options[choice] = None
+        self._config.note_request(choice, None)
+        if (given := request.options) is not None:
+            resets = rows[(commands == RESET) | (commands == SEEDED_RESET)]
+            groups = given.groups(resets) if isinstance(given, RowOptions) else [(resets, given)]
+            for group, options in groups:
+                self._options[group] = options
+                self._config.note_request(group, options)
         seeded = rows[commands == SEEDED_RESET]
         self._history.note_seeds(seeded, buffers.seeds[seeded])
         return rows

@@ -1,0 +1,1 @@
+"""Gives each episode its seed and its options."""
