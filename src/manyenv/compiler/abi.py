@@ -33,3 +33,14 @@ WORD = 8
 # which is a multiple of `WORD`. The pointer words of a block are null where they are not in use.
 HEADER = 2 * WORD
 LAYOUT_AT, SIZE_AT = -2 * WORD, -WORD
+
+# The most rows in one loop over columns. So few stay in the cache from one loop to the next.
+TILE = 256
+# How such a loop uses a column.
+(
+    READ,  # A row gets a copy of its entry...
+    UPDATE,  # ...which is copied back...
+    WRITE,  # ...or zeros, which are.
+    IN_PLACE,  # It gets the entry itself...
+    TABLE,  # ...which it may not change.
+) = range(5)

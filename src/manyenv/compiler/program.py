@@ -30,6 +30,11 @@ class Fault(NamedTuple):
 
     cls: type[BaseException]
     arguments: Type
+    location: Location | None = None
+    text: str = ""  # Its first argument, if that is a constant.
+
+    def summary(self) -> str:
+        return f"{self.cls.__name__}: {self.text}"
 
 
 class CallOut(NamedTuple):

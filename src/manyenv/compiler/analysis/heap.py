@@ -70,6 +70,7 @@ class HeapType:
         self.fields: dict[Any, Type] = {}  # Only those that the program uses.
         self.members: dict[int, Any] = {}  # The Python objects that are of this type, by id.
         self.written = False
+        self.borrowed = False  # Whether an array may be in memory that is not a block.
         self.listed = False  # Whether the program takes `fields` for all that its objects have.
         # The fields that every object made by compiled code starts with. None if it makes none.
         self.certain: frozenset[Any] | None = None
@@ -314,6 +315,7 @@ class Heap(Joins):
         self.changed = True
         gone.parent = kept
         kept.written |= gone.written
+        kept.borrowed |= gone.borrowed
         kept.cleared |= gone.cleared
         kept.listed |= gone.listed
         kept.members |= gone.members

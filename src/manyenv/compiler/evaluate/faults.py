@@ -13,7 +13,7 @@ from manyenv.compiler.ir.builder import Builder, word
 from manyenv.compiler.ir.nodes import I64, PTR, Function, Operand
 from manyenv.compiler.program import Fault, Message
 
-_REPORT = "manyenv_report_fault"
+REPORT = "manyenv_report_fault"
 
 
 def message(*parts: Any) -> Message:
@@ -70,14 +70,15 @@ def abort(ev: Evaluator, cls: type[BaseException], *args: Any) -> NoReturn:
         types = ev.heap.type_of(args)
     if types.size:
         store_slot(ev, args, types, ev.ir.offset(context, abi.FAULT_ARGUMENTS * abi.WORD), None)
-    ev.faults.append(Fault(cls, types))
+    text = args[0] if args and type(args[0]) is str else ""
+    ev.faults.append(Fault(cls, types, ev.location(), text))
     end_with_fault(ev, word(len(ev.faults) - 1))
 
 
 def end_with_fault(ev: Evaluator, fault: Operand) -> NoReturn:
     assert ev.routine.context is not None
     location = ev.locations.setdefault(ev.location(), len(ev.locations))
-    ev.ir.effect("call", ev.routine.context, fault, word(location), detail=_REPORT)
+    ev.ir.effect("call", ev.routine.context, fault, word(location), detail=REPORT)
     ev.ir.effect("return", word(1))
     raise Dead
 
@@ -90,7 +91,7 @@ def fault_reporter() -> Function:
     ir.store(ir.offset(context, abi.FAULT * abi.WORD), fault)
     ir.store(ir.offset(context, abi.FAULT_LOCATION * abi.WORD), location)
     ir.effect("return")
-    return Function(_REPORT, None, ir.block, cold=True)
+    return Function(REPORT, None, ir.block, cold=True)
 
 
 def unusable(value: Any, use: str) -> Unsupported:

@@ -151,6 +151,8 @@ def binary(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
         return ev.call(arithmetic.true_divide, cast(ev, a, int), cast(ev, b, int))
     if cls is int or cls is float:
         _check_divisor(ev, operator, a, b)
+    if operator is op.pow and ev.facts.fast_math and is_float(cls) and _is_whole(b):
+        return ev.call(arithmetic.power_by_products, _promote(ev, a, cls), cast(ev, b, int))
     a, b = _promote(ev, a, cls), _promote(ev, b, cls)
     if is_float(cls):
         return _float_operation(ev, operator, a, b, cls)
@@ -168,6 +170,12 @@ def _simplified(operator: Any, a: Any, b: Any) -> Any:
     if type(constant) is other.cls and (rule := _IDENTITIES.get((operator, other.cls))):
         return other if constant == rule[0] else constant if constant == rule[1] else None
     return None
+
+
+def _is_whole(exponent: Any) -> bool:
+    if is_float(class_of(exponent)):
+        return type(exponent) is not Scalar and exponent in (2, -1)
+    return class_of(exponent) is not np.uint64 and not _is_wide(exponent)
 
 
 def _is_wide(number: Any) -> bool:

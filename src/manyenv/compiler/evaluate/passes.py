@@ -24,15 +24,17 @@ from manyenv.compiler.evaluate import (
     expressions,
     operators,
     reflection,  # noqa: F401  (It registers intrinsics, as the primitives do.)
+    row_loops,  # noqa: F401
     statements,
 )
-from manyenv.compiler.evaluate.faults import fault_reporter
+from manyenv.compiler.evaluate.faults import REPORT, fault_reporter
 from manyenv.compiler.evaluate.functions import LARGEST_PROGRAM, TooLarge, closure_of, enter
 from manyenv.compiler.evaluate.memory import allocators, place_in_memory
 from manyenv.compiler.evaluate.outlining import emit_function
 from manyenv.compiler.evaluate.primitives import constants, machine, objects  # noqa: F401
 from manyenv.compiler.evaluate.state import Evaluator, Facts
 from manyenv.compiler.ir.builder import word
+from manyenv.compiler.ir.column_loops import add_loops
 from manyenv.compiler.ir.nodes import I64, PTR, Function, Imm
 from manyenv.compiler.library import load_models
 from manyenv.compiler.library.objects import Counterparts
@@ -49,6 +51,7 @@ class Entry(NamedTuple):
     function: Callable[..., Any]
     constants: tuple[Any, ...]
     parameters: int
+    fast_math: bool = False  # See the primitive `is_fast_math`.
 
 
 class _Pass(Evaluator):
@@ -86,6 +89,7 @@ def build_program(
 ) -> Program:
     load_models()
     facts = Facts(Heap(counterparts), {} if generators is None else generators)
+    facts.fast_math = any(entry.fast_math for entry in entries.values())
     with _deep_recursion(), np.errstate(all="ignore"):
         for _ in range(_MOST_PASSES):
             ev = _run_pass(facts, entries)
@@ -103,6 +107,7 @@ def build_program(
     place_in_memory(ev, layout)
     live = most_live_bytes(layout, [(t, n.value if isinstance(n, Imm) else None) for t, n in sizes])
     module = [*ev.module, *allocators(), fault_reporter()]
+    add_loops(module, ev.column_loops, REPORT)
     return Program(module, facts.heap, layout, ev.faults, list(ev.locations), ev.call_outs, live)
 
 

@@ -12,6 +12,7 @@ from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.errors import Location, Obstacle
 from manyenv.compiler.evaluate.syntax import Syntax
 from manyenv.compiler.ir.builder import Builder
+from manyenv.compiler.ir.column_loops import ColumnLoop
 from manyenv.compiler.ir.nodes import Block, Function, Imm, Instruction, Operand
 from manyenv.compiler.program import CallOut, Fault
 
@@ -34,6 +35,7 @@ class Facts:
 
     heap: Heap
     generators: dict[int, Any]  # The row's stand-in for each global generator, by id.
+    fast_math: bool = False
     sites: dict[tuple[int, Any], int] = field(default_factory=dict)
     loops: dict[int, dict[tuple[int, str], Type]] = field(default_factory=dict)  # At their heads.
     signatures: dict[tuple[int, str], Type] = field(default_factory=dict)  # Of outlined functions.
@@ -144,6 +146,7 @@ class Evaluator(abc.ABC):
         self.exits: list[Exit] = []
         self.faults: list[Fault] = []
         self.call_outs: list[CallOut] = []
+        self.column_loops: list[ColumnLoop] = []
         self.locations: dict[Location | None, int] = {None: 0}
         self.outlined: dict[int, tuple[str, set[type]]] = {}
         self.failed: dict[int, list[Obstacle]] = {}  # The outlined functions that did not compile.

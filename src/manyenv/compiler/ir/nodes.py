@@ -41,8 +41,9 @@ class Instruction:
     | icmp, fcmp | a, b | LLVM's predicate |
     | overflows | a, b | "sadd", "ssub" or "smul" |
     | fneg, select | as in LLVM | |
-    | offset | pointer, bytes | |
+    | offset | pointer, bytes | "inbounds" if it stays within one array |
     | load, store | pointer (and the value) | None, or a name: unlike names never overlap |
+    | load | pointer | "constant" if nothing writes there meanwhile |
     | atomic | pointer, word | "load" (which ignores the word), "store", "add" or "xchg" |
     | alloca | | its size in bytes |
     | call | the arguments | the symbol |
@@ -88,6 +89,10 @@ class Function:
     entry: Block  # Its parameters are the function's.
     exported: bool = False
     cold: bool = False  # It is seldom called, and never inlined.
+    inline: bool | None = None  # Always, or never.
+    distinct: list[Var] = field(default_factory=list)  # Pointers to what no other one reaches.
+    vectors: str | None = None  # For its one loop: "allow" vector instructions, or "insist".
+    in_vectors: bool = False  # Such a loop calls it.
 
     def blocks(self) -> list[Block]:
         """Those that can be reached, each after the blocks that dominate it."""

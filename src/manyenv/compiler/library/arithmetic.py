@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.library.primitives import c_call, cast, intrinsic, select
+from manyenv.compiler.library.primitives import c_call, cast, intrinsic, is_constant, select
 from manyenv.compiler.library.registry import outlined
 
 _INFINITY = float("inf")
 _EXACT = 2**53
+_MOST_FACTORS = 2**16
 
 
 def _fmod(a: Any, b: Any) -> Any:
@@ -44,6 +45,23 @@ def float_power(a: float, b: float) -> Any:
         raise ZeroDivisionError("0.0 cannot be raised to a negative power")
     result = c_call("pow", float, a, b)
     if intrinsic("fabs", result) == _INFINITY and a - a == 0 and b - b == 0:
+        raise OverflowError(34, "Numerical result out of range")
+    return result
+
+
+def power_by_products(base: Any, exponent: int) -> Any:
+    """For `is_fast_math`. Each product rounds, so a large exponent is left to `pow`."""
+    if is_constant(exponent) and exponent == 2:
+        result = base * base
+    elif not -_MOST_FACTORS <= exponent <= _MOST_FACTORS:
+        return base ** cast(exponent, type(base))
+    elif exponent >= 0:
+        result = integer_power(base, exponent)
+    elif type(base) is float and base == 0:
+        raise ZeroDivisionError("0.0 cannot be raised to a negative power")
+    else:
+        result = cast(1 / cast(integer_power(base, -exponent), np.float64), type(base))
+    if type(base) is float and intrinsic("fabs", result) == _INFINITY > intrinsic("fabs", base):
         raise OverflowError(34, "Numerical result out of range")
     return result
 

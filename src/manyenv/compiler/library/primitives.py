@@ -97,6 +97,16 @@ def host_value(function: Callable[..., int], *args: Any) -> Any:
 
 
 @primitive
+def is_fast_math() -> Any:
+    """Whether sine and cosine may be polynomials, whole powers products, and ufuncs libm's."""
+
+
+@primitive
+def must_return(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call it. If every path ends in a mistake, such as a TypeError, those are obstacles."""
+
+
+@primitive
 def reached(point: str) -> None:
     """Name this point of the program, such as the end of a reset."""
 
@@ -287,6 +297,28 @@ def c_function(function: Callable[..., Any], result: Any, *parameters: Any) -> A
     """The address of a function, compiled with this C signature.
 
     It has no row: it must not raise, make objects or read constant arrays, and its ints wrap.
+    """
+
+
+@primitive
+def over_rows(
+    function: Callable[..., Any],
+    first: int,
+    count: int,
+    columns: Any,
+    *args: Any,
+    chosen: Any = None,
+    vectors: bool = False,
+) -> Any:
+    """Call `function(index, entries, *args)` for up to `abi.TILE` rows. Returns whether any failed.
+
+    The indices are `range(count)`, or that many from the int64 array `chosen`. A column is an array
+    with a leading axis of rows, which overlaps no other, and its use, such as `abi.READ`. An entry
+    is an array without that axis. A fault ends only its own row, and is reported for the row
+    `first + index`. Each row gets all the scratch memory, so the caller must hold none.
+
+    Several rows run with each instruction if the function needs no memory but the stack and makes
+    no call-out, where that seems to pay or `vectors` insists.
     """
 
 

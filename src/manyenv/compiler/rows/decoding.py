@@ -126,6 +126,8 @@ class Decoder:
                 return self._block(address)
             numbers = iter(struct.unpack_from(f"{variant.geometry.count(None)}q", data, at))
             geometry = tuple(next(numbers) if n is None else n for n in variant.geometry)
+            if variant.target.find().borrowed and not self._in_place:
+                return _copy_at(address, variant.dtype, geometry)
             return self._array(address, variant.dtype, geometry)
         raise _Unwritten
 
@@ -255,6 +257,13 @@ _NOT_KEPT = Vector()
 
 def _view_like(array: np.ndarray, root: np.ndarray) -> np.ndarray:
     return view_of(root, array.dtype, (*array.shape, *array.strides, offset_in_root(array)))
+
+
+def _copy_at(address: int, dtype: np.dtype, geometry: tuple[int, ...]) -> np.ndarray:
+    rank = len(geometry) // 2
+    place = {"data": (address + geometry[-1], True), "typestr": dtype.str, "version": 3}
+    place |= {"shape": geometry[:rank], "strides": geometry[rank:-1]}
+    return np.array(types.SimpleNamespace(__array_interface__=place))
 
 
 def _word_at(address: int) -> int:

@@ -132,15 +132,42 @@ def _clean_up(context: int, row: int, arena: int) -> int:
             fault = tables.OVER_LIMIT
         if get(row, tables.ROW_END) == tables.LOST:
             fault = tables.STATE_LOST
+    _give_back(context, arena)
+    return _report(context, fault) if fault else 0
+
+
+def recycle_scratch(context: int) -> None:
+    """Between rows that have no heap."""
+    arena = get(context, tables.SPILL_START) - context - _CONTEXT_SIZE
+    put(context, abi.SCRATCH_TOP, context + _CONTEXT_SIZE)
+    if get(context, tables.GREW):
+        put(context, abi.SCRATCH_END, context + _CONTEXT_SIZE + arena)
+        _give_back(context, arena)
+
+
+def call_entry(control: int, entry: int, argument: int) -> int:
+    """Run an entry that has no row, on a context of its own. Returns whether it failed."""
+    arena = get(control, tables.ARENA_SIZE)
+    context = c_call("malloc", int, _CONTEXT_SIZE + arena)
+    if context == 0:
+        return 1
+    _prepare(context, control, context + _CONTEXT_SIZE + arena)
+    put(context, abi.SCRATCH_TOP, context + _CONTEXT_SIZE)
+    put(context, abi.SCRATCH_END, context + _CONTEXT_SIZE + arena)
+    failed: int = c_call(entry, int, context, argument)
+    c_call("free", None, context)
+    return failed
+
+
+def _give_back(context: int, arena: int) -> None:
     chunk = get(context, tables.CHUNKS)
     if chunk != 0 and arena < _LARGEST_ARENA:
-        put(control, tables.ARENA_SIZE, 2 * arena)
+        put(get(context, tables.CONTROL), tables.ARENA_SIZE, 2 * arena)
     while chunk != 0:
         following = get(chunk, 0)
         c_call("free", None, chunk)
         chunk = following
     _forget_growth(context)
-    return _report(context, fault) if fault else 0
 
 
 def grow(context: int, top: int, size: int) -> int:

@@ -164,4 +164,5 @@ def array_at(ev: Evaluator, address: Any, shape: Any, dtype: Any) -> Array:
     dtype, shape, strides, _ = _contiguous(ev, shape, dtype)
     target = ev.heap.type_of_site(ev.child("array"), np.ndarray, frozenset())
     ev.foreign_memory.add(target)
+    target.borrowed = True
     return Array(dtype, shape, strides, 0, pointer_to(ev, address), target)

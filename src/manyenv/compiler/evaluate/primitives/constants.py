@@ -152,6 +152,11 @@ def host_value(ev: Evaluator, function: Any, *args: Any) -> Any:
 
 
 @whole
+def is_fast_math(ev: Evaluator) -> bool:
+    return ev.facts.fast_math
+
+
+@whole
 def reached(ev: Evaluator, point: str) -> None:
     before = ev.facts.reached.get(point)
     ev.facts.reached[point] = ev.assigned if before is None else before & ev.assigned

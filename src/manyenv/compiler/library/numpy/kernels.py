@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.library.primitives import cast, intrinsic, select
+from manyenv.compiler.library.primitives import c_call, cast, intrinsic, select
 from manyenv.compiler.library.registry import static
 
 COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
@@ -105,7 +105,27 @@ _FLOATS: dict[Any, Callable[..., Any]] = {
 }
 
 
+def _by_libm(name: str) -> Callable[..., Any]:
+    for_doubles = f"manyenv_{name}" if name in ("sin", "cos") else name
+    for_singles = f"{name}f"
+
+    def kernel(x: Any, *others: Any) -> Any:
+        return c_call(for_singles if type(x) is np.float32 else for_doubles, type(x), x, *others)
+
+    return kernel
+
+
+# These may differ from NumPy's own loops in the last place, and so need `is_fast_math`.
+_FAST = {
+    getattr(np, name): _by_libm(name.replace("arc", "a"))
+    for name in "sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh "  # noqa: SIM905
+    "exp exp2 expm1 log log2 log10 log1p hypot".split()
+}
+
+
 @static
-def kernel_of(ufunc: Any, dtype: Any) -> Any:
+def kernel_of(ufunc: Any, dtype: Any, fast_math: bool = False) -> Any:
     """None if the ufunc is not compiled inline."""
+    if fast_math and dtype.kind == "f" and ufunc in _FAST:
+        return _FAST[ufunc]
     return _ANY_DTYPE.get(ufunc) or (_FLOATS if dtype.kind == "f" else _INTEGERS).get(ufunc)

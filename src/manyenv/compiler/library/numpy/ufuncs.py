@@ -24,6 +24,7 @@ from manyenv.compiler.library.primitives import (
     allocate,
     cast,
     is_constant,
+    is_fast_math,
     item_classes,
     load,
     store,
@@ -113,8 +114,13 @@ def _is_same_value(first: Any, second: Any) -> bool:
     return first is second
 
 
-@static
 def _resolve(ufunc: Any, kinds: Shape, out: Any, dtype: Any, casting: Any) -> Any:
+    dtypes, first = _loop_for(ufunc, kinds, out, dtype, casting)
+    return dtypes, kernel_of(ufunc, first, is_fast_math())
+
+
+@static
+def _loop_for(ufunc: Any, kinds: Shape, out: Any, dtype: Any, casting: Any) -> Any:
     if not isinstance(casting, str):
         raise NotImplementedError("`casting` is not a constant")
     # A dtype equals the class of its numbers, so the cache is given their names.
@@ -134,7 +140,7 @@ def _resolve_once(ufunc: Any, kinds: Shape, weak: Shape, out: Any, dtype: Any, c
     if ufunc in COMPARISONS and all(one.kind in "iu" for one in dtypes[:2]):
         # A Python int is compared by value, even one that the dtype cannot hold.
         dtypes[:2] = [int if kind is int else one for kind, one in zip(kinds, dtypes, strict=False)]
-    return tuple(dtypes), kernel_of(ufunc, found[0])
+    return tuple(dtypes), found[0]
 
 
 def _run_native(ufunc: Any, dtypes: Shape, operands: Shape) -> Any:

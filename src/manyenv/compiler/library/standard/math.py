@@ -10,7 +10,15 @@ import numpy as np
 from manyenv.compiler.library.equality import NUMBERS
 from manyenv.compiler.library.hashing import type_name
 from manyenv.compiler.library.numbers import INFINITY, truncated
-from manyenv.compiler.library.primitives import bit_cast, c_call, cast, dynamic, intrinsic
+from manyenv.compiler.library.primitives import (
+    bit_cast,
+    c_call,
+    cast,
+    dynamic,
+    intrinsic,
+    is_constant,
+    is_fast_math,
+)
 from manyenv.compiler.library.registry import models, outlined, specialized
 
 _DOMAIN, _RANGE = "math domain error", "math range error"
@@ -35,6 +43,10 @@ def _model_unary(name: str, can_overflow: bool) -> None:
     @models(getattr(math, name))
     def model(value: Any, /) -> Any:
         x = real(value)
+        if name in ("sin", "cos") and is_fast_math():
+            if intrinsic("fabs", x) == INFINITY:
+                raise ValueError(_DOMAIN)
+            return c_call("manyenv_" + name, float, x)
         result = c_call(name, float, x)
         if not _is_finite(result) and x == x:
             if result != result or (_is_finite(x) and not can_overflow):
@@ -76,7 +88,8 @@ def _log(value: Any) -> Any:
 @models(math.pow)
 def pow_(base: Any, exponent: Any, /) -> Any:
     x, y = real(base), real(exponent)
-    result = c_call("pow", float, x, y)
+    is_square = is_fast_math() and is_constant(y) and y == 2
+    result = x * x if is_square else c_call("pow", float, x, y)
     if not _is_finite(result) and _is_finite(x) and _is_finite(y):
         if result != result or x == 0.0:
             raise ValueError(_DOMAIN)

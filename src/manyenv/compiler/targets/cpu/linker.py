@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from manyenv.compiler.ir.nodes import Module
+from manyenv.compiler.targets.cpu import trigonometry
 from manyenv.compiler.targets.cpu.cache import read_cached, write_cached
 from manyenv.compiler.targets.cpu.llvm_text import to_llvm
 from manyenv.compiler.targets.cpu.machine import BUILD_LOCK, describe_machine, target_machine
@@ -40,16 +41,36 @@ def link(object_code: bytes, names: Sequence[str]) -> dict[str, int]:
 
 
 def _compile_text(text: str) -> bytes:
+    machine = target_machine()
+    with optimised(text, machine) as module:
+        return bytes(machine.emit_object(module))
+
+
+def optimised(text: str, machine: Any) -> Any:
     """No instruction has fast-math flags, so LLVM neither fuses nor reorders float arithmetic."""
     import llvmlite.binding as llvm
 
-    machine = target_machine()
-    with llvm.parse_assembly(text, llvm.create_context()) as module:
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(2))
-        builder.getModulePassManager().run(module, builder)
-        return bytes(machine.emit_object(module))
+    context = llvm.create_context()
+
+    def parse(source: str) -> Any:
+        parsed = llvm.parse_assembly(source, context)
+        parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
+        parsed.verify()
+        return parsed
+
+    module, tuning = parse(text), llvm.create_pipeline_tuning_options(2)
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
+    if trigonometry.FUNCTIONS[0] in text and (wanted := trigonometry.definitions(str(module))):
+        module.link_in(parse(wanted))
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_new_gvn_pass()
+        passes.add_jump_threading_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_sinking_pass()
+        passes.run(module, llvm.create_pass_builder(machine, tuning))
+    return module
 
 
 def _link(object_code: bytes, names: Sequence[str]) -> Any:

@@ -16,8 +16,12 @@ from manyenv.compiler.ir.nodes import (
     Operand,
     Var,
 )
+from manyenv.compiler.targets.cpu import trigonometry
 
 _FLOAT_SUFFIX = {F32: "f32", F64: "f64"}
+_LANES, _VECTORS_AT_ONCE = 4, 2
+_FIRST_LOOP_NODE = 1_000_000  # Past the nodes of any program's aliases.
+_INT_RANGE = -(2**63), 2**63 - 1
 
 
 def to_llvm(module: Module) -> str:
@@ -32,11 +36,15 @@ class _Writer:
         self._aliases: dict[str, int] = {}
         self._lines: list[str] = []
         self._allocas: list[str] = []
+        self._loops: list[str] = []
+        self._in_vectors = False
 
     def text(self) -> str:
         for function in self._module:
             self._function(function)
-        metadata = ['!0 = !{!"manyenv"}']
+        metadata = ['!0 = !{!"manyenv"}', *self._loops]
+        if [self._declarations.pop(name, None) for name in trigonometry.FUNCTIONS] != [None, None]:
+            metadata += trigonometry.declarations()
         for number in self._aliases.values():
             metadata.append(f'!{number + 1} = !{{!"class{number}", !0, i64 0}}')
             metadata.append(f"!{number} = !{{!{number + 1}, !{number + 1}, i64 0}}")
@@ -51,9 +59,15 @@ class _Writer:
             if (last := block.instructions[-1]).op == "jump":
                 incoming.setdefault(last.detail, []).append((block, last.args))
         linkage = "" if function.exported else "internal "
-        parameters = ", ".join(map(_typed, function.entry.parameters))
+        parameters = ", ".join(
+            f"ptr noalias {_name(var)}" if var in function.distinct else _typed(var)
+            for var in function.entry.parameters
+        )
         result = function.result or "void"
         lines, traits = self._lines, "cold noinline #0" if function.cold else "#0"
+        if function.inline is not None:
+            traits = f"{'alwaysinline' if function.inline else 'noinline'} {traits}"
+        self._in_vectors = function.in_vectors
         lines += [f"define {linkage}{result} @{function.name}({parameters}) {traits} {{", "start:"]
         start, self._allocas = len(lines), []
         for block in blocks:
@@ -65,8 +79,48 @@ class _Writer:
                 if text := self._instruction(instruction):
                     target = instruction.result
                     lines.append(f"%v{target.number} = {text}" if target else text)
+            if function.vectors and block.successors() == [blocks[1]] and block is not blocks[0]:
+                lines[-1] += self._loop_hints(insist=function.vectors == "insist")
         lines[start:start] = [*self._allocas, f"br label %b{function.entry.number}"]
         lines.append("}")
+
+    def _loop_hints(self, insist: bool) -> str:
+        """Ask for several vectors of rows in each turn.
+
+        A step is mostly one long chain of dependent operations, and too long for the processor to
+        overlap with the next by itself. LLVM's own estimate sees only the registers that this
+        takes. Nor does it count wrongly guessed branches, so it would not use vectors at all around
+        a random draw or a look-up in a table, unless we `insist`.
+        """
+        hints = {"interleave.count": _VECTORS_AT_ONCE} | (
+            {"vectorize.width": _LANES} if insist else {}
+        )
+        node = f"!{_FIRST_LOOP_NODE + len(self._loops)}"
+        listed = ", ".join(f'!{{!"llvm.loop.{name}", i32 {n}}}' for name, n in hints.items())
+        self._loops.append(f"{node} = distinct !{{{node}, {listed}}}")
+        return f", !llvm.loop {node}"
+
+    def _overflows(self, operation: str, a: Operand, b: Operand) -> str:
+        """LLVM's own test gives a pair, for which there are no vectors."""
+        if not isinstance(a, Var) and operation != "ssub":
+            a, b = b, a
+        x, y, line = _name(a), _name(b), self._line
+        if not isinstance(b, Var):
+            low, high = _safe_range(operation, b.value)
+            return f"or i1 {line(f'icmp slt i64 {x}, {low}')}, {line(f'icmp sgt i64 {x}, {high}')}"
+        result = line(f"{operation[1:]} i64 {x}, {y}")
+        if operation == "smul":
+            # A product that has wrapped is off by 2**64 or more.
+            x, y, result = (line(f"sitofp i64 {n} to double") for n in (x, y, result))
+            error = line(f"fsub double {line(f'fmul double {x}, {y}')}, {result}")
+            return f"fcmp ogt double {line(f'fmul double {error}, {error}')}, 1.0e30"
+        other = line(f"xor i64 {y}, {result if operation == 'sadd' else x}")
+        signs = line(f"and i64 {line(f'xor i64 {x}, {result}')}, {other}")
+        return f"icmp slt i64 {signs}, 0"
+
+    def _line(self, text: str) -> str:
+        self._lines.append(f"%t{len(self._lines)} = {text}")
+        return f"%t{len(self._lines) - 1}"
 
     def _instruction(self, instruction: Instruction) -> str:
         op, args, detail = instruction.op, instruction.args, instruction.detail
@@ -74,7 +128,7 @@ class _Writer:
         type = result.type if result else "void"
         match op:
             case "offset":
-                return f"getelementptr i8, ptr {_name(args[0])}, {_typed(args[1])}"
+                return f"getelementptr {detail or ''} i8, ptr {_name(args[0])}, {_typed(args[1])}"
             case "jump":
                 return f"br label %b{detail.number}"
             case "branch":
@@ -103,6 +157,8 @@ class _Writer:
                 return f"{op} {detail} {_typed(args[0])}, {_name(args[1])}"
             case "select" | "fneg":
                 return f"{op} {', '.join(map(_typed, args))}"
+            case "overflows" if self._in_vectors:
+                return self._overflows(detail, *args)
             case "overflows":
                 pair, flagged = f"%pair{len(self._lines)}", f"{{{args[0].type}, i1}}"
                 call = self._call(flagged, f"llvm.{detail}.with.overflow.{args[0].type}", args)
@@ -136,6 +192,8 @@ class _Writer:
         text = f"ptr {_name(instruction.args[0])}, align 1"
         if instruction.detail is None:
             return text
+        if instruction.detail == "constant":
+            return f"{text}, !invariant.load !{{}}"
         number = self._aliases.setdefault(instruction.detail, 2 * len(self._aliases) + 1)
         return f"{text}, !tbaa !{number}"
 
@@ -145,6 +203,18 @@ class _Writer:
             attributes = "" if symbol.startswith("llvm.") else " #1"
             self._declarations[symbol] = f"declare {type} @{symbol}({parameters}){attributes}"
         return f"call {type} @{symbol}({', '.join(map(_typed, args))})"
+
+
+def _safe_range(operation: str, constant: int) -> tuple[int, int]:
+    """The least and the greatest int that do not overflow with this constant."""
+    low, high = _INT_RANGE
+    if operation != "smul":
+        shift = constant if operation == "ssub" else -constant
+        low, high = low + shift, high + shift
+    elif constant:
+        low, high = (low, high) if constant > 0 else (high, low)
+        low, high = -(-low // constant), high // constant
+    return max(low, _INT_RANGE[0]), min(high, _INT_RANGE[1])
 
 
 def _name(operand: Operand) -> str:

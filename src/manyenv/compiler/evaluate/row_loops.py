@@ -1,0 +1,107 @@
+"""The primitive `over_rows`: a function for one row, which `ir.column_loops` puts in a loop."""
+
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler import abi
+from manyenv.compiler.analysis.values import MACHINE_TYPES, Array, Scalar
+from manyenv.compiler.errors import Obstacle, Unsupported
+from manyenv.compiler.evaluate import outlining
+from manyenv.compiler.evaluate.containers import fixed_items
+from manyenv.compiler.evaluate.primitives.common import whole
+from manyenv.compiler.evaluate.state import Dead, Evaluator
+from manyenv.compiler.evaluate.words import arguments, block_for, in_memory, operand, parameters
+from manyenv.compiler.ir.builder import NULL, word
+from manyenv.compiler.ir.column_loops import Column, ColumnLoop
+from manyenv.compiler.ir.nodes import I64, PTR, Function, Operand
+from manyenv.compiler.runtime import loop
+
+# What a program raises by a slip of the pen, and never on purpose.
+_MISTAKES = (TypeError, AttributeError, NameError, KeyError)
+
+
+@whole
+def over_rows(
+    ev: Evaluator,
+    function: Any,
+    first: Any,
+    count: Any,
+    columns: Any,
+    *args: Any,
+    chosen: Any = None,
+    vectors: bool = False,
+) -> Scalar:
+    ir, context, site = ev.ir, ev.routine.context, ev.child("rows")
+    pairs = [(in_memory(ev, array), use) for array, use in fixed_items(ev, columns) or ()]
+    described = [_describe(array, use) for array, use in pairs]
+    inputs = ev.heap.type_of(args)
+    words = block_for(ev, [inputs]).parameters
+    block = ir.new_block(PTR, I64, *[PTR] * len(pairs))
+    index, *pointers = block.parameters[1:]
+    block.parameters += words
+
+    def body() -> None:
+        ev.site = site
+        entries = tuple(_entry(ev, i, *pair, pointers[i]) for i, pair in enumerate(pairs))
+        ev.call(function, Scalar(int, index), entries, *parameters(ev, words, [inputs])[0])
+        ir.effect("return", word(0))
+
+    name = f"row{ir.count}"
+    ev.outlined[ev.facts.site((site, name))] = name, set()
+    outlining.emit_function(ev, row := Function(name, I64, block), body, "entry")
+    # What a fault's arguments point to may be gone by the end of the loop.
+    slots = (fault.arguments for fault in ev.faults)
+    fault_words = max(
+        (abi.FAULT_WORDS if of.pointers else len(of.scalars) for of in slots), default=0
+    )
+    recycle = outlining.c_function(ev, loop.recycle_scratch, None, [int]).operand
+    ev.column_loops.append(ColumnLoop(row, described, chosen is not None, vectors, fault_words))
+
+    assert context is not None
+    assert ev.routine.static is not None
+    given: list[Operand] = [context, ev.routine.static, recycle, operand(first), operand(count)]
+    given.append(NULL if chosen is None else _start(ev, in_memory(ev, chosen)))
+    given += [_start(ev, array) for array, _ in pairs]
+    given += [operand(array.strides[0]) for array, _ in pairs]
+    given += arguments(ev, [args], [inputs])
+    failed = ir.emit(I64, "call", *given, detail=ev.column_loops[-1].name)
+    return Scalar(bool, ir.compare("ne", failed, word(0)))
+
+
+def _start(ev: Evaluator, array: Array) -> Operand:
+    offset = array.offset
+    return ev.ir.offset(array.pointer, offset if type(offset) is int else operand(offset))
+
+
+def _describe(array: Array, use: int) -> Column:
+    shape, strides, stride = array.shape[1:], array.strides[1:], array.strides[0]
+    if not all(type(n) is int for n in (*shape, *strides)):
+        raise Unsupported("the shape of a column's entries is known only at run time")
+    places = np.ndindex(shape) if use in (abi.READ, abi.UPDATE, abi.WRITE) else ()
+    offsets = [sum(i * step for i, step in zip(place, strides, strict=True)) for place in places]
+    # A bool is copied as the byte that it is.
+    element = MACHINE_TYPES[np.uint8 if array.dtype == bool else array.dtype.type]
+    return Column(use, element, offsets, stride if type(stride) is int else None)
+
+
+def _entry(ev: Evaluator, number: int, column: Array, use: int, pointer: Operand) -> Array:
+    shape, strides = column.shape[1:], column.strides[1:]
+    if use in (abi.READ, abi.UPDATE, abi.WRITE):
+        strides = np.empty(shape, column.dtype).strides
+    target = ev.heap.type_of_site(ev.child(("entry", number)), np.ndarray, frozenset())
+    target.borrowed = True
+    return Array(column.dtype, shape, strides, 0, pointer, target, use == abi.TABLE)
+
+
+@whole
+def must_return(ev: Evaluator, function: Any, /, *args: Any, **keywords: Any) -> Any:
+    faults, obstacles = len(ev.faults), len(ev.obstacles)
+    try:
+        return ev.apply(function, args, keywords)
+    except Dead:
+        if len(ev.obstacles) == obstacles:
+            for fault in ev.faults[faults:]:
+                if fault.cls in _MISTAKES:
+                    ev.obstacles.append(Obstacle(fault.location, fault.summary(), "correct it"))
+        raise
