@@ -97,6 +97,19 @@ def _arguments(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> 
     raise transient_kept(what)
 
 
+def call_out_for(ev: Evaluator, examples: list[Any], function: Any, args: Args) -> Any:
+    """The result is like one of the examples, but its arrays may have any shape."""
+    result = NOTHING
+    for example in examples:
+        result = ev.heap.join(result, _type_like(ev, example, ()))
+    return _emit(ev, function, args, {}, result)
+
+
+def sample_of(ev: Evaluator, value: Any) -> Any:
+    """A real object of the value's type."""
+    return _Samples(ev, 2).of(ev.heap.type_of(_current(ev, value)))
+
+
 def _emit(ev: Evaluator, function: Any, args: Args, keywords: Keywords, result: Type | None) -> Any:
     """What a handler of the program would catch comes back as a value, and is raised here."""
     handlers = [region for region in ev.regions[::-1] if _may_catch(region)]
@@ -122,6 +135,10 @@ def _emit(ev: Evaluator, function: Any, args: Args, keywords: Keywords, result: 
 
     divert(ev, ev.ir.compare("eq", value.scalars[0], word(tag)), handle)
     return narrowed(ev, value, [other for other in value.type.variants if other != tag])
+
+
+def is_in_try(ev: Evaluator) -> bool:
+    return any(map(_may_catch, ev.regions))
 
 
 def _may_catch(region: Any) -> bool:

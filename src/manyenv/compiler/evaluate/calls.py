@@ -51,6 +51,8 @@ from manyenv.compiler.evaluate.functions import (
     inline,
     is_library,
 )
+from manyenv.compiler.evaluate.numba_calls.call import call_numba
+from manyenv.compiler.evaluate.numba_calls.dispatchers import is_from_numba
 from manyenv.compiler.evaluate.outlining import call_outlined, call_recursive, recursion_root
 from manyenv.compiler.evaluate.purity import GLOBAL_GENERATORS, is_pure
 from manyenv.compiler.evaluate.state import Args, Dead, Evaluator, Keywords
@@ -125,6 +127,8 @@ def _unbind(ev: Evaluator, method: Any) -> tuple[Any, Any] | None:
 
 def _call_object(ev: Evaluator, obj: Any, args: Args, keywords: Keywords) -> Any:
     cls = python_class(obj)
+    if is_from_numba(obj) and callable(obj) and not has_fields(cls):
+        return call_numba(ev, obj, args, keywords)
     method = class_attribute(ev, cls, "__call__")
     if method is MISSING:
         fail(ev, TypeError, f"'{type_name(obj)}' object is not callable")

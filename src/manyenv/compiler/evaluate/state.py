@@ -151,6 +151,7 @@ class Evaluator(abc.ABC):
         self.outlined: dict[int, tuple[str, set[type]]] = {}
         self.failed: dict[int, list[Obstacle]] = {}  # The outlined functions that did not compile.
         self.constant_objects: dict[int, tuple[Any, bool]] = {}
+        self.looks_for_writes = False  # In the Python text of a function that Numba will run.
         self.recursing: set[int] = set()
         self.passed_closures: dict[int, dict[int, Any]] = {}
         self.closures: dict[Any, Any] = {}

@@ -14,7 +14,7 @@ from manyenv.compiler.library.registry import heap_model
 # modelled, called back, or refused.
 FOREIGN_PACKAGES = frozenset(
     "numpy scipy pandas torch jax jaxlib pygame cv2 PIL matplotlib Box2D mujoco logging warnings "  # noqa: SIM905
-    "re pathlib os json datetime decimal fractions typing threading multiprocessing".split()
+    "numba re pathlib os json datetime decimal fractions typing threading multiprocessing".split()
 )
 R = TypeVar("R")
 _HEAP_TYPE = 1 << 9

@@ -1,0 +1,160 @@
+"""Chooses how a call reaches Numba's code."""
+
+import functools
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.analysis.values import Array, Record, Union, Value, class_of
+from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.evaluate import call_outs, memory
+from manyenv.compiler.evaluate.control import attempt, checkpoint, roll_back, split
+from manyenv.compiler.evaluate.faults import fail_as
+from manyenv.compiler.evaluate.numba_calls import direct, dispatchers, through_python
+from manyenv.compiler.evaluate.state import Args, Evaluator, Keywords
+from manyenv.compiler.evaluate.words import in_memory
+from manyenv.compiler.library.primitives import host_value
+
+
+def call_numba(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
+    if not ev.heap.is_unchanged(function):
+        raise Unsupported(
+            "this function under Numba differs from env to env", "define it once, in its module"
+        )
+    if not dispatchers.is_dispatcher(function):
+        # A ufunc, which changes nothing.
+        dispatchers.require_no_hidden_draws(getattr(function, "__wrapped__", function))
+        return call_outs.call_out(ev, function, args, keywords)
+    if ev.looks_for_writes:
+        return ev.apply(function.py_func, args, keywords)
+    dispatchers.require_no_hidden_draws(function)
+    try:
+        bound = inspect.signature(function.py_func).bind(*args, **keywords)
+    except TypeError as error:
+        fail_as(ev, error)
+    bound.apply_defaults()
+    given = (*bound.args, *bound.kwargs.values())
+
+    def call(values: Any) -> Any:
+        in_python = functools.partial(
+            ev.apply,
+            function.py_func,
+            values[: len(bound.args)],
+            dict(zip(bound.kwargs, values[len(bound.args) :], strict=True)),
+        )
+        return _call(ev, dispatchers.with_bounds_checks(function), values, in_python)
+
+    return _for_variants(ev, given, call)
+
+
+def _for_variants(ev: Evaluator, value: Any, use: Any) -> Any:
+    """`use` the value, which then has no union in it, even within tuples."""
+    if type(value) is Union:
+        return split(ev, value, lambda variant: _for_variants(ev, variant, use))
+    if not isinstance(value, tuple):
+        return use(value)
+
+    def rest(done: tuple[Any, ...]) -> Any:
+        if len(done) == len(value):
+            return use(tuple.__new__(type(value), done))
+        return _for_variants(ev, value[len(done)], lambda item: rest((*done, item)))
+
+    return rest(())
+
+
+def _call(ev: Evaluator, dispatcher: Any, args: tuple[Any, ...], in_python: Any) -> Any:
+    spec = inspect.getfullargspec(dispatcher.py_func)
+    try:
+        samples = _sample(ev, args)
+    except Unsupported:
+        return in_python()
+    count = len(spec.args)
+    folded = (*samples[:count], samples[count:]) if spec.varargs else samples
+    if (signature := dispatchers.signature_for(dispatcher, folded)) is None:
+        # Numba has no meaning of its own for this call, so Python's is the only one.
+        return in_python()
+    arrays = list(_arrays_in(args))
+    if any(_is_shared(ev, each) for each in (*arrays, *(a for a in args if class_of(a) is list))):
+        _refuse_writes_to_shared(ev, in_python)
+    writable = tuple(None if _is_shared(ev, a) else memory.writable(ev, a) for a in arrays)
+    forms = None if spec.varargs else direct.forms_of(signature.args, args)
+    result = direct.result_form(signature.return_type)
+    is_plain = all(map(_has_known_order, arrays)) and not dispatchers.needs_the_gil(dispatcher)
+    if forms is None or result is None or not is_plain or call_outs.is_in_try(ev):
+        return _through_python(ev, dispatcher, args, signature.return_type, writable)
+    place = dispatcher.signatures.index(signature.args)
+    address = ev.call(host_value, dispatchers.address_of, dispatcher, place)
+    fail = ev.facts.made.setdefault(("fail", dispatcher), direct.raiser(dispatcher.__name__))
+    return ev.call(direct.call, address, fail, result, forms, args)
+
+
+def _through_python(
+    ev: Evaluator, dispatcher: Any, args: tuple[Any, ...], kind: Any, writable: tuple[Any, ...]
+) -> Any:
+    changing = tuple(
+        i
+        for i, arg in enumerate(args)
+        if class_of(arg) in (list, np.random.Generator) and not _is_shared(ev, arg)
+    )
+    copies = tuple(_sample(ev, args[i]) for i in changing)
+    examples = [(through_python.returned(x, []), copies) for x in dispatchers.examples_of(kind)]
+    function = through_python.caller(dispatcher, changing)
+    result, changed = call_outs.call_out_for(ev, examples, function, _by_address(ev, args))
+    for i, copy in zip(changing, changed, strict=True):
+        ev.call(through_python.take_back, args[i], copy)
+    return ev.call(through_python.with_views, result, writable)
+
+
+def _by_address(ev: Evaluator, value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [_by_address(ev, item) for item in value])
+    return ev.call(through_python.memory_of, value) if class_of(value) is np.ndarray else value
+
+
+def _arrays_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, tuple):
+        for item in value:
+            yield from _arrays_in(item)
+    elif class_of(value) is np.ndarray:
+        yield value
+
+
+def _is_shared(ev: Evaluator, value: Any) -> bool:
+    if type(value) is np.ndarray and not value.flags.writeable:
+        return True
+    return type(value) is not Record and in_memory(ev, value).shared
+
+
+def _refuse_writes_to_shared(ev: Evaluator, in_python: Any) -> None:
+    """The function's Python text shows what it writes to. The code made of that is dropped."""
+    start, ev.looks_for_writes = checkpoint(ev), True
+    attempt(ev, in_python)
+    ev.looks_for_writes = False
+    met = ev.obstacles[start.obstacles :]
+    roll_back(ev, start)
+    ev.obstacles += [o for o in met if o.problem.startswith(("this changes", "this writes"))]
+
+
+def _has_known_order(array: Any) -> bool:
+    """Numba has other code for contiguous arrays, which may add in another order."""
+    lengths = array.shape if len(array.shape) > 1 else ()
+    return not any(isinstance(number, Value) for number in (*lengths, *array.strides))
+
+
+def _sample(ev: Evaluator, value: Any) -> Any:
+    """A real object to which Numba gives the same type."""
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [_sample(ev, item) for item in value])
+    if class_of(value) is np.random.Generator:
+        return np.random.default_rng(0)
+    if type(value) is Array:
+        shape = [2 if isinstance(length, Value) else length for length in value.shape]
+        if not _has_known_order(value):
+            return np.zeros(shape, value.dtype)
+        # Numba looks at its flags, and reads no element.
+        return np.lib.stride_tricks.as_strided(np.zeros(1, value.dtype), shape, value.strides)
+    if type(value) is np.ndarray or dispatchers.is_dispatcher(value):
+        return value
+    return call_outs.sample_of(ev, value)

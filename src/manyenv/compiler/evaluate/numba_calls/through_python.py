@@ -1,0 +1,99 @@
+"""Calls a Numba function from Python, on the row's own arrays, so that it may write to them."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manyenv.compiler.library.primitives import address_of, cases, unrolled, view
+
+
+class Memory(NamedTuple):
+    """An array in the row."""
+
+    address: int
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def as_array(self) -> np.ndarray:
+        if 0 in self.shape:
+            return np.empty(self.shape, self.dtype)
+        reach = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        below, above = sum(min(r, 0) for r in reach), sum(max(r, 0) for r in reach)
+        size = above - below + self.dtype.itemsize
+        data = (ctypes.c_char * size).from_address(self.address + below)
+        return np.ndarray(self.shape, self.dtype, data, -below, self.strides)
+
+
+class Returned(NamedTuple):
+    """An array in a result. It is a view of the argument numbered `source`, unless that is -1."""
+
+    copy: np.ndarray
+    source: int
+    offset: int
+    strides: tuple[int, ...]
+
+
+def returned(result: Any, arrays: list[np.ndarray]) -> Any:
+    if isinstance(result, tuple):
+        return tuple.__new__(type(result), [returned(item, arrays) for item in result])
+    if type(result) is not np.ndarray:
+        return result
+    for i, array in enumerate(arrays):
+        if array.dtype == result.dtype and np.shares_memory(array, result):
+            return Returned(result, i, result.ctypes.data - array.ctypes.data, result.strides)
+    return Returned(result, -1, 0, result.strides)
+
+
+def caller(dispatcher: Any, changing: tuple[int, ...]) -> Callable[..., Any]:
+    """It also gives back the arguments at the places `changing`: lists and generators."""
+
+    def call(*given: Any) -> Any:
+        args, arrays = [], []
+
+        def real(value: Any) -> Any:
+            if type(value) is Memory:
+                arrays.append(value.as_array())
+                return arrays[-1]
+            is_tuple = isinstance(value, tuple)
+            return tuple.__new__(type(value), list(map(real, value))) if is_tuple else value
+
+        args += map(real, given)
+        return returned(dispatcher(*args), arrays), tuple(args[i] for i in changing)
+
+    call.__name__ = dispatcher.__name__
+    return call
+
+
+# The rest is compiled, and never runs as Python.
+
+
+def memory_of(array: Any) -> Memory:
+    return Memory(address_of(array), array.dtype, array.shape, array.strides)
+
+
+def take_back(own: Any, copy: Any) -> None:
+    if isinstance(own, np.random.Generator):
+        own._bits_._state_[:] = copy._bits_._state_  # type: ignore[attr-defined]
+    else:
+        own[:] = copy
+
+
+def with_views(given: Any, arrays: Any) -> Any:
+    """`arrays` has None for each argument that is never written to, of which a copy will do."""
+    for result in cases(given):
+        if type(result) is Returned:
+            for i in unrolled(range(len(arrays))):
+                if arrays[i] is not None and arrays[i].dtype == result.copy.dtype:  # noqa: SIM102
+                    if result.source == i:
+                        return view(arrays[i], result.copy.shape, result.strides, result.offset)
+            return result.copy
+        if not isinstance(result, tuple):
+            return result
+        items: Any = ()
+        for item in unrolled(result):
+            items = (*items, with_views(item, arrays))
+        return items if type(result) is tuple else type(result)(*items)
+    raise AssertionError

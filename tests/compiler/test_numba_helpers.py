@@ -1,0 +1,75 @@
+"""Functions under Numba's decorators give what they give in Python, where Numba runs them."""
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+from support.compiling import assert_refused, assert_same, compile_cases
+
+TABLE = np.arange(4.0)
+
+
+@register_jitable
+def doubled(x):
+    return 2 * x
+
+
+@numba.njit
+def mixed(n, small, flag=True):
+    return n * 6364136223846793005 + doubled(1), small * 0.1, flag and n > 3
+
+
+@numba.njit("float32(float64[:], int64)")
+def scale(values, i):
+    values[i] *= 0.1
+    return values[i]
+
+
+@numba.njit
+def drawn(values, rng, log):
+    values += rng.random()
+    log.append(len(log))
+    return values[1:], (values + 1 if values[0] > 1.5 else None)
+
+
+@numba.njit
+def noisy():
+    return np.random.random()
+
+
+@numba.vectorize(["float32(float32, float32)"])
+def blend(a, b):
+    return (a + b) / 3
+
+
+def test_numbers_wrap_and_widen_as_under_numba_with_no_call_back():
+    def function(n, small):
+        return mixed(n, small), doubled(2**40 * n)
+
+    assert_same(function, (3, np.float32(0.3)), (77, np.float32(1.7)))
+
+
+def test_a_helper_writes_to_its_argument_and_its_signature_casts():
+    def function(values, i):
+        return scale(values[::2], i), scale(values, np.int8(i))
+
+    assert_same(function, (np.arange(1.0, 7), 1), (np.arange(2.0, 8), -1), calls=2)
+
+
+def test_a_bad_index_raises_where_numba_would_reach_other_memory():
+    rows = compile_cases(lambda values, i: scale(values, i), [(np.ones(2), 1), (np.ones(2), 2)])
+    assert {row: type(fault.error) for row, fault in rows.run("call").items()} == {1: IndexError}
+
+
+def test_views_generators_and_lists_go_through_python():
+    def function(values, rng, log):
+        tail, more = drawn(values, rng, log)
+        tail[0] = -1.0
+        return more, blend(np.float32(values[0]), values.astype(np.float32))
+
+    cases = [(np.full(3, float(i)), np.random.default_rng(i), [7] * (i + 1)) for i in (0, 2)]
+    assert_same(function, *cases, native=False, calls=2)
+
+
+def test_state_outside_the_row_is_refused():
+    assert_refused(lambda: noisy(), match="Numba's own generator")
+    assert_refused(lambda i: scale(TABLE, i), (0,), (1,), match="all envs share")
