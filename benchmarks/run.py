@@ -21,6 +21,7 @@ GROUPS = (
     "python",
     "first_ready",
     "multi",
+    "multi_compiled",
     "external",
     "cluster",
     "size",

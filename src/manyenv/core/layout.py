@@ -1,7 +1,8 @@
 """A space resolved into named flat leaves, and back. Only this module knows Tuple and Dict."""
 
+import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -126,6 +127,10 @@ class Layout:
             return {key: values[place] for key, place in keys.items()}
         return fill(self.tree, values)
 
+    def join_each(self, batches: Sequence[Any], count: int) -> Iterable[Any]:
+        """`join` for each of `count` rows, given a batch for each leaf."""
+        return _fill_each(self.tree, batches, count)
+
     def conform(self, value: Any) -> list[Any]:
         """One env's value as checked leaves."""
         parts = self.split(value)
@@ -150,6 +155,20 @@ def fill(tree: Tree, values: Sequence[Any]) -> Any:
     if isinstance(tree, dict):
         return {key: fill(branch, values) for key, branch in tree.items()}
     return tuple([fill(branch, values) for branch in tree])
+
+
+def _fill_each(tree: Tree, batches: Sequence[Any], count: int) -> Iterable[Any]:
+    """Builtins do all the work for a row."""
+    if isinstance(tree, int):
+        batch: Iterable[Any] = batches[tree]
+        return batch
+    branches = [
+        _fill_each(b, batches, count) for b in (tree.values() if isinstance(tree, dict) else tree)
+    ]
+    rows = zip(*branches, strict=False) if branches else itertools.repeat((), count)
+    return (
+        map(dict, map(zip, itertools.repeat(tuple(tree)), rows)) if isinstance(tree, dict) else rows
+    )
 
 
 def _same_space(one: Any, other: Any) -> bool:

@@ -145,11 +145,8 @@ def batch_of(layout: Layout, buffers: list[np.ndarray], copy: bool, rows: np.nda
 
 def each_of(layout: Layout, buffers: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
     """An array of objects, with a copy of each row's own value."""
-    leaves = [buffer[rows] for buffer in buffers]
-    each: Any = leaves[0] if layout.is_array else None
-    if each is None:
-        each = (layout.join([leaf[i] for leaf in leaves]) for i in range(len(rows)))
-    return np.fromiter(each, object, len(rows))
+    leaves = [buffer.take(rows, 0) for buffer in buffers]
+    return np.fromiter(layout.join_each(leaves, len(rows)), object, len(rows))
 
 
 def _batch_objects(leaf: Leaf, objects: np.ndarray) -> Any:

@@ -46,16 +46,17 @@ class AgentActionWriter(ActionWriter):
         if len(actions) == len(agents) and np.count_nonzero(active) == active.size > 0:
             return actions
         kept: ByAgent = {}
-        counts = np.count_nonzero(active, axis=0).tolist()
-        for number, (agent, count) in enumerate(zip(agents.ids, counts, strict=True)):
-            layout, blanks, used = agents.actions[number], self._blanks[number], active[:, number]
-            if not count:
+        for number, (agent, used) in enumerate(zip(agents.ids, active.T.copy(), strict=True)):
+            layout, blanks = agents.actions[number], self._blanks[number]
+            if not (count := np.count_nonzero(used)):
                 each = zip(layout.leaves, blanks, strict=True)
                 kept[agent] = layout.join([_all_blank(*pair, len(rows)) for pair in each])
             elif actions.get(agent) is None:
                 raise ValueError(f"env {rows[used][0]}: agent {agent!r} is active, with no action")
             elif count == len(rows):
                 kept[agent] = actions[agent]
+            elif layout.is_array:
+                kept[agent] = _some_blank(layout.leaves[0], blanks[0], actions[agent], used)
             else:
                 try:
                     batches = layout.split(actions[agent])

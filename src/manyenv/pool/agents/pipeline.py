@@ -1,5 +1,6 @@
 """Gives a multi-agent engine's results as PettingZoo's five dicts, each value batched."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -68,7 +69,7 @@ class AgentPipeline(Pipeline):
         present, active = self._of_started_rows(rows)
         has_finals = self._same_step and (np.count_nonzero(ended) or np.count_nonzero(over))
         # After a same-step reset, those that are present are the new episode's.
-        present = present | (ended & ~over[:, None] if has_finals else ended)
+        present = present | (ended & ~_each_agent(over, ended) if has_finals else ended)
         self._add_tables(info, rows, present, active, now.valid[index])
         info["episode_over"], info["_episode_over"] = over, info.pop("_valid")
         if has_finals:
@@ -95,8 +96,9 @@ class AgentPipeline(Pipeline):
         # Once there, the key stays, even for a batch in which no agent has a mask.
         self._has_masks = self._has_masks or bool(np.count_nonzero(now.has_mask[index]))
         if self._has_masks:
-            forbidden, each = now.forbidden[index], zip(agents.ids, agents.masks, strict=True)
-            info["action_mask"] = {a: (~forbidden[:, at]).view(np.int8) for a, at in each if at}
+            allowed = (~now.forbidden[index]).view(np.int8)
+            each = zip(agents.ids, agents.masks, strict=True)
+            info["action_mask"] = {agent: allowed[:, at].copy() for agent, at in each if at}
         if agents.state and now.has_state is not None and (has := now.has_state[index]).any():
             info["state"] = batch_of(agents.state, now.state, True, rows)
             info["_state"] = has.copy()
@@ -128,15 +130,20 @@ class AgentPipeline(Pipeline):
     def _last_observations(
         self, info: Info, observations: ByAgent, over: np.ndarray, ended: np.ndarray
     ) -> ByAgent:
-        agents, of_envs, lasts = self._agents, info.get("final_obs", ()), {}
+        agents, of_envs, lasts = self._agents, info.get("final_obs", over[:0]), {}
         for agent, layout, own in zip(agents.ids, agents.observations, ended.T, strict=True):
-            lasts[agent] = objects = np.full(len(over), None, object)
-            for place in own.nonzero()[0].tolist():
-                if over[place]:
-                    objects[place] = of_envs[place][agent]
-                else:
-                    objects[place] = _row_of(layout, observations[agent], place, len(over))
+            lasts[agent] = objects = np.empty(len(over), object)
+            if len(places := (own & over).nonzero()[0]):
+                each = map(operator.itemgetter(agent), of_envs[places])
+                objects[places] = np.fromiter(each, object, len(places))
+            for place in (own & ~over).nonzero()[0].tolist():
+                objects[place] = _row_of(layout, observations[agent], place, len(over))
         return lasts
+
+
+def _each_agent(by_env: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Broadcasting along a table's short last axis would take several times as long."""
+    return by_env.repeat(table.shape[1]).reshape(table.shape)
 
 
 def _row_of(layout: Layout, batch: Any, place: int, count: int) -> Any:

@@ -55,7 +55,8 @@ class Bridge(gymnasium.Env, WrapsEnv):
         self._limit = limit
         self._steps = 0
         self._departed: list[int] = []
-        # What a subclass carries from step to step, beyond the row.
+        # What a subclass carries from step to step, beyond the row. A step changes its lists in
+        # place, so that a compiled one leaves no garbage.
         self._memory: dict[str, Any] = {}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -82,7 +83,7 @@ class Bridge(gymnasium.Env, WrapsEnv):
     def step(self, action: Any) -> tuple[ByAgent, Any, bool, bool, dict[Any, Any]]:
         row = self.row
         row.next_step(self._departed)
-        self._departed = []
+        self._departed.clear()
         self._steps += 1
         infos = self._advance(action, self._limit is not None and self._steps >= self._limit)
         return row.observations(), row.rewards, not any(row.alive), False, _worth_sending(infos)
@@ -164,6 +165,11 @@ class Bridge(gymnasium.Env, WrapsEnv):
         leaves = [*agents.observation.leaves, *(agents.state.leaves if agents.state else ())]
         named = ", ".join(f"{leaf.name}: {leaf.dtype}{list(leaf.shape)}" for leaf in leaves)
         return f"agents {agents.ids!r} with {named}, max_episode_steps={self._limit}"
+
+
+def refill(kept: list[int], numbers: list[int]) -> None:
+    kept.clear()
+    kept.extend(numbers)
 
 
 def _worth_sending(infos: Any) -> dict[Any, Any]:

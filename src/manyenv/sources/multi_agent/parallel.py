@@ -5,7 +5,7 @@ from typing import Any
 
 from manyenv.core.agents import Agent
 from manyenv.core.values import SpaceMismatch
-from manyenv.sources.multi_agent.bridge import Bridge
+from manyenv.sources.multi_agent.bridge import Bridge, refill
 
 _SEQUENCES = tuple, list
 _RESET = ("observations", "infos")
@@ -76,7 +76,8 @@ class ParallelBridge(Bridge):
             else:
                 alive[number] = False
                 self._end(number, terminated, truncated or last)
-        self._memory = {"acting": [n for n in listed if alive[n]], "flagged": flagged}
+        refill(acted, [number for number in listed if alive[number]])
+        refill(flagged_before, flagged)
         row.show_state(env)
         return infos
 

@@ -5,7 +5,7 @@ from typing import Any
 from manyenv.core.agents import Agent
 from manyenv.core.copies import own_copy
 from manyenv.core.values import SpaceMismatch
-from manyenv.sources.multi_agent.bridge import Bridge
+from manyenv.sources.multi_agent.bridge import Bridge, refill
 
 
 class TurnBridge(Bridge):
@@ -50,7 +50,7 @@ class TurnBridge(Bridge):
             row.note_move(number, actions[agents[number]])
             env.step(actions[agents[number]])
             self._memory["acted"][number] = True
-        self._memory["acting"] = []
+        self._memory["acting"].clear()
         infos: dict[Agent, Any] = {}
         while env.agents:
             number = self._number(env.agent_selection)
@@ -88,7 +88,7 @@ class TurnBridge(Bridge):
             info = own_copy(info)  # The env may change it in the dead steps that follow.
         else:
             row.active[number] = True
-            memory["acting"] = [number]
+            memory["acting"].append(number)
         infos[self._agents.ids[number]] = info
         return not (terminated or truncated)
 
@@ -111,7 +111,7 @@ class TurnBridge(Bridge):
                     f"agent {self._agents.ids[number]!r} left env.agents before its last turn. "
                     "A dead agent stays until it has been selected and stepped with None"
                 )
-        self._memory["playing"] = playing
+        refill(self._memory["playing"], playing)
 
 
 def _is_dead(env: Any) -> bool:
