@@ -10,6 +10,10 @@ from manyenv.core.layout import Layout, Leaf
 from manyenv.core.values import SpaceMismatch, as_numbers, conform, first_true, integer_limits
 
 
+def refusal(leaf: Leaf, row: int, problem: object) -> ValueError:
+    return ValueError(f"env {row}: {leaf.name} {problem}; its space is {leaf.space!s:.120}")
+
+
 class ActionWriter:
     def __init__(self, layout: Layout, buffers: list[np.ndarray]) -> None:
         self._layout = layout
@@ -59,8 +63,7 @@ class _LeafWriter:
             )
 
     def _refuse(self, row: int, problem: object) -> ValueError:
-        leaf = self._leaf
-        return ValueError(f"env {row}: {leaf.name} {problem}; its space is {leaf.space!s:.120}")
+        return refusal(self._leaf, row, problem)
 
 
 class _ObjectWriter(_LeafWriter):

@@ -10,8 +10,10 @@ from manyenv.core.batching import Info
 from manyenv.core.buffers import Buffers, ShardSpec
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import Unsupported
+from manyenv.core.kernel import shard_kernel
 from manyenv.core.shard import (
     Executor,
+    Query,
     RowOptions,
     Runner,
     Source,
@@ -25,6 +27,7 @@ from manyenv.pool.capabilities import lacking
 from manyenv.pool.episodes import Episodes
 from manyenv.pool.in_flight import InFlightRows
 from manyenv.pool.pipeline import Pipeline
+from manyenv.pool.plain_step import PlainStep, suits
 from manyenv.pool.results import Step
 from manyenv.pool.runners.resets.splitter import OptionSplitter
 from manyenv.pool.runners.wrapper import RunnerWrapper
@@ -52,6 +55,8 @@ class Driver:
         self._description, self._source, self._ops = description, source, description.ops
         self._num_envs = executor.blocks[-1].stop
         self.runner: Runner = executor
+        self._executor = executor
+        self._plain: PlainStep | None = None
         self.buffers = buffers = Buffers(description, executor.share(description.columns()))
         self.episodes = Episodes(mode, buffers.commands, self._ops)
         self.in_flight = InFlightRows(self._num_envs)
@@ -69,7 +74,15 @@ class Driver:
     def step(self, actions: Any, mask: Any) -> Step:
         if self.in_flight.count:
             self.in_flight.require_idle("step()")
-        episodes = self.episodes
+        episodes, plain = self.episodes, None
+        if mask is None and episodes.all_started:
+            plain = self._plan_plain_step() if self.pipeline.has_changed else self._plain
+            try:
+                if plain and (step := plain.run(actions)):
+                    return step
+            except BaseException as error:
+                self.recover(error)
+                raise
         if mask is None:
             # An unsettled pool has no started rows, so this fails before a buffer is written.
             valid = episodes.plan_step()
@@ -84,10 +97,24 @@ class Driver:
             self._actions.write_masked(actions, mask)
             request = episodes.masked_step_request
         try:
+            # Actions that came in another form than their buffers' are in those by now.
+            if plain and (step := plain.run(self._description.action.join(self.buffers.actions))):
+                return step
             return self.pipeline.after_step(self.runner.run(request), episodes, valid, mask)
         except BaseException as error:
             self.recover(error)
             raise
+
+    def _plan_plain_step(self) -> PlainStep | None:
+        executor, pipeline, self._plain = self._executor, self.pipeline, None
+        in_reach = executor.backend in ("inline", "threads") and len(executor.blocks) == 1
+        is_plain = self.runner is executor and all(stage.is_native for stage in pipeline.stages)
+        if self._source.native and in_reach and is_plain and suits(self._description):
+            (kernel,) = executor.access(Query([0], shard_kernel))
+            parts = self._description, self.buffers, self.episodes, pipeline, self.autoreset_mode
+            self._plain = kernel and PlainStep(kernel, *parts)
+        pipeline.has_changed = False
+        return self._plain
 
     def reset(self, seed: Seed, options: Any, mask: Any, automatic: bool) -> tuple[Any, Info]:
         rows, options = self._read_reset(options, mask)
@@ -249,6 +276,8 @@ class Driver:
     def recover(self, error: BaseException) -> None:
         """Some envs moved and their results are lost, so no episode may go on."""
         self.drop_work(f"lost a step to {type(error).__name__}")
+        if self._plain:
+            self._plain.abandon()
 
     def require(self, capability: str, what: str) -> None:
         if capability not in self._description.capabilities:
@@ -256,7 +285,7 @@ class Driver:
 
     def release(self) -> None:
         """Shared memory is unmapped once no array looks into it."""
-        del self.buffers, self._actions
+        del self.buffers, self._actions, self._plain
         self.episodes.release()
         self.pipeline.release()
 

@@ -24,6 +24,7 @@ class Episodes:
 
     Attributes:
         started: The rows that have been reset, and have lost no step since.
+        all_started: Whether that is every row.
         ended: The rows whose episode is over, and which wait for a reset.
         is_new: Whether no row has ever been reset.
         step_request, masked_step_request: What carries out `plan_step`, without and with a mask.
@@ -55,11 +56,11 @@ class Episodes:
     def forget(self, reason: str) -> None:
         """Every row needs a reset before it can step; `reason` goes in the error."""
         self.started = self.ended = self._nobody
-        self._all_started = self.is_new = False
+        self.all_started = self.is_new = False
         self._reason = reason
 
     def require_started(self, rows: Any = None) -> None:
-        if not self._all_started:
+        if not self.all_started:
             # Read at once even on a device: there is nothing to step before a reset.
             unfit = self._ops.fetch(~self.started if rows is None else rows & ~self.started)
             if unfit.any():
@@ -69,7 +70,7 @@ class Episodes:
 
     def plan_reset(self, rows: Any, seeded: np.ndarray | None, others_rest: bool) -> StepRequest:
         """Command the rows in the mask `rows`, or all, to reset: with a seed if in `seeded`."""
-        self._all_started = self._all_started or rows is None
+        self.all_started = self.all_started or rows is None
         rows = ~self._nobody if rows is None else rows
         command, commands = RESET, frozenset({RESET, REST})
         if seeded is not None:
@@ -77,14 +78,14 @@ class Episodes:
             commands |= {SEEDED_RESET}
         self._write(command, rows, others_rest)
         self.started = self.started | rows
-        self._all_started = self._all_started or bool(self._xp.all(self.started))
+        self.all_started = self.all_started or bool(self._xp.all(self.started))
         self.ended = self.ended & ~rows
         self.is_new = False
         return self._request(commands)
 
     def plan_step(self, rows: Any = None) -> Any:
         """Command the rows in the mask `rows`, or all, to step. Returns which will truly step."""
-        if not self._all_started:
+        if not self.all_started:
             self.require_started(rows)
         if rows is None:
             if self._next_step:
@@ -99,7 +100,7 @@ class Episodes:
     def plan_send(self, ids: Any) -> Any:
         """The same for the rows with these ids, leaving the others' commands as they are."""
         ended = self.ended[ids]
-        if self._all_started and self._next_step:
+        if self.all_started and self._next_step:
             self._commands[ids] = ended
         else:
             rows = self._ops.copy(self._nobody)
@@ -111,7 +112,7 @@ class Episodes:
     def _fixed_command(self, rows: Any) -> int:
         if self._same_step:
             return STEP_THEN_RESET
-        self._ops.refuse(self.ended if rows is None else self.ended & rows, _finished, "ended")
+        self._ops.refuse(self.ended if rows is None else self.ended & rows, finished_error, "ended")
         return STEP
 
     def record(self, ended: Any, rows: Any = None) -> None:
@@ -129,7 +130,7 @@ class Episodes:
         """Put saved flags into the rows that `index` selects."""
         self.started, self.ended = map(self._ops.copy, (self.started, self.ended))
         self.started[index], self.ended[index] = started, ended
-        self._all_started = bool(self._xp.all(self.started))
+        self.all_started = bool(self._xp.all(self.started))
         if not self._xp.all(started):
             self._reason = "was restored without an episode"
         self.is_new = self.is_new and not self._xp.any(started)
@@ -147,7 +148,7 @@ class Episodes:
         self._commands[...] = self._xp.where(rows, command, REST if others_rest else self._commands)
 
 
-def _finished(row: int) -> ResetNeeded:
+def finished_error(row: int) -> ResetNeeded:
     return ResetNeeded(
         f"env {row} has finished its episode and autoreset is Disabled: reset it before step()"
     )

@@ -29,12 +29,16 @@ class Pipeline:
     Attributes:
         stages: In the order in which they run, the newest first.
         results: Reads the buffers that the caller is shown.
+        shown: Those buffers.
+        copies: Whether the caller gets observations of its own, and not views of them.
+        adds_to_info: Whether a step's info may hold more than `valid` and the shards' extras.
+        has_changed: Set whenever the mode, the stages or the runners change.
         learn: Whether stages may update their running statistics.
         dense_finals, env_infos: As in `Engine.claim`.
     """
 
     def __init__(self, description: ShardSpec, buffers: Buffers, copy: bool) -> None:
-        self._description, self._buffers, self._copy = description, buffers, copy
+        self._description, self._buffers, self.copies = description, buffers, copy
         self.observation_layout = description.observation
         self.stages: list[Stage] = [DeviceFaults(description.device)] if description.device else []
         self.learn = True
@@ -63,7 +67,7 @@ class Pipeline:
 
     def release(self) -> None:
         """Let go of the buffers."""
-        del self._buffers, self.results, self._readers, self._outcome
+        del self._buffers, self.shown, self.results, self._readers, self._outcome
         self.stages = self._final_stages = []
 
     def before_reset(self, rows: Any) -> None:
@@ -83,7 +87,7 @@ class Pipeline:
         terminated, truncated = all_terminated(), all_truncated()
         ended = terminated | truncated
         episodes.record(ended, mask)
-        if extras or self._adds_to_info:
+        if extras or self.adds_to_info:
             info = self._info(extras, None, valid, ended, all_true())
         else:
             info = {"valid": valid, "_valid": all_true()}
@@ -101,18 +105,36 @@ class Pipeline:
         put(info, "env_id", rows.astype(np.int32), everyone.copy())
         return results.observations(rows), results.rewards(rows), terminated, truncated, info
 
+    def start_info(
+        self, extras: Sequence[StepExtras], rows: np.ndarray | None, valid: Any, everyone: Any
+    ) -> Info:
+        """The envs' own entries, and `valid`."""
+        if not (self.env_infos and (extras or self.results.has_dense_infos)):
+            return {"valid": valid, "_valid": everyone}
+        info: Info = self.results.infos(extras, rows)
+        for key in self._occasional_keys:
+            vacate(info, key)
+        put(info, "valid", valid, everyone)
+        return info
+
+    def add_finals(
+        self, info: Info, extras: Sequence[StepExtras], rows: np.ndarray | None, ended: Any
+    ) -> None:
+        self.results.add_finals(info, extras, rows, ended, self.dense_finals)
+
     def _show(self, buffers: Buffers) -> None:
         kind = Results if self._description.device is None else TensorResults
-        self.results: Any = kind(self._description, buffers, self._copy)
-        self._readers = _READERS(self.results)
+        self.results: Any = kind(self._description, buffers, self.copies)
+        self.shown, self._readers = buffers, _READERS(self.results)
 
     def _plan(self) -> None:
         """Work out now what need not be asked at each step."""
+        self.has_changed = True
         # Ours on the steps where an episode ends, so an env's own must never be mistaken for them.
         self._occasional_keys = ["final_obs", "final_info"] if self._same_step else []
         self._occasional_keys += [key for stage in self.stages for key in stage.info_keys]
         self._final_stages = [stage for stage in self.stages if stage.has_final_info]
-        self._adds_to_info = bool(
+        self.adds_to_info = bool(
             self.stages
             or self._same_step
             or self._restarted is not None
@@ -128,7 +150,7 @@ class Pipeline:
         ended: Any,
         everyone: Any,
     ) -> Info:
-        results, buffers = self.results, self._buffers
+        buffers = self._buffers
         abandoned = restarted = self._restarted
         if restarted is not None:
             abandoned = restarted = restarted.copy() if rows is None else restarted[rows]
@@ -136,13 +158,7 @@ class Pipeline:
         if buffers.expired is not None and buffers.void is not None:
             abandoned = buffers.expired if rows is None else buffers.expired[rows]
             valid = valid & ~(buffers.void if rows is None else buffers.void[rows])
-        if self.env_infos and (extras or results.has_dense_infos):
-            info = results.infos(extras, rows)
-            for key in self._occasional_keys:
-                vacate(info, key)
-            put(info, "valid", valid, everyone)
-        else:
-            info = {"valid": valid, "_valid": everyone}
+        info = self.start_info(extras, rows, valid, everyone)
         if restarted is not None:
             put(info, "restarted", restarted, everyone.copy())
         if self.stages:
@@ -152,7 +168,7 @@ class Pipeline:
             for stage in self.stages:
                 stage.after_step(outcome, info)
         if self._same_step:
-            results.add_finals(info, extras, rows, ended, self.dense_finals)
+            self.add_finals(info, extras, rows, ended)
             if self._final_stages and "final_info" in info:
                 for stage in self._final_stages:
                     stage.after_finals(self._outcome, info["final_info"])

@@ -1,9 +1,12 @@
 """A running mean and variance, of arrays or of tensors. Batches have the shape (rows, width)."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.routines.routine import Operand, Routine
+from manyenv.compiler.routines.words import Phase
 from manyenv.core.device import NumpyOps, TorchOps
 from manyenv.pool.normalization import kernels
 from manyenv.pool.normalization.calls import run
@@ -44,10 +47,12 @@ class Moments:
 
 
 class ArrayMoments(Moments):
+    """The methods `add_...` make the same work part of a step's routine."""
+
     def absorb(self, values: Any, rows: Any) -> None:
         sums = kernels.new_sums(*values.shape)
         if not run(kernels.absorb, (), values, rows, self.count, self.mean, self.variance, sums):
-            raise self.blame_largest_row(values, rows)
+            raise self._blame_largest_row(values, rows)
 
     def standardize(self, values: Any, rows: Any, out: Any) -> None:
         settings = self._epsilon, self._clip
@@ -61,7 +66,46 @@ class ArrayMoments(Moments):
             self.absorb(returns[:, None], valid)
         run(kernels.scale, (self._epsilon, self._clip), rewards, over, self.variance, returns, out)
 
-    def blame_largest_row(self, values: np.ndarray, rows: np.ndarray) -> ValueError:
+    def add_absorb(
+        self,
+        routine: Routine,
+        values: np.ndarray,
+        mask: Operand | None,
+        read_mask: Callable[[], Any],
+        second: bool = False,
+    ) -> None:
+        """Sums are taken about the mean, so a step's `second` batch must wait for its first."""
+        sums = kernels.new_sums(*values.shape)
+        batch, count, mean, variance, memory = map(
+            routine.memory, (values, self.count, self.mean, self.variance, sums)
+        )
+        if not second:
+            routine.add(Phase.SHARED, kernels.sum_blocks, batch, mask, mean, memory)
+        routine.add(
+            Phase.GATHER,
+            *(kernels.absorb, batch, mask, count, mean, variance, memory),
+            complaint=lambda *_: self._blame_largest_row(values, read_mask()),
+        )
+
+    def add_standardize(
+        self, routine: Routine, values: np.ndarray, mask: Operand | None, out: np.ndarray
+    ) -> None:
+        batch, *rest = map(routine.memory, (values, self.mean, self.variance, out))
+        settings = self._epsilon, self._clip
+        routine.add(Phase.SHARED_AGAIN, kernels.standardize, batch, mask, *rest, *settings)
+
+    def add_discount(
+        self, routine: Routine, rewards: Operand, valid: Operand, returns: np.ndarray, gamma: float
+    ) -> None:
+        routine.add(Phase.SHARED, kernels.discount, rewards, valid, routine.memory(returns), gamma)
+
+    def add_scale(
+        self, routine: Routine, rewards: Operand, over: Operand, returns: np.ndarray, out: Operand
+    ) -> None:
+        own = *map(routine.memory, (self.variance, returns)), out, self._epsilon, self._clip
+        routine.add(Phase.SHARED_AGAIN, kernels.scale, rewards, over, *own)
+
+    def _blame_largest_row(self, values: np.ndarray, rows: np.ndarray) -> ValueError:
         sizes = np.nan_to_num(abs(values.astype(np.float64)), nan=np.inf).max(1)
         return self.not_finite(int(np.where(rows, sizes, -1).argmax()))
 

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.routines.words import Phase
 from manyenv.core.batching import Info
 from manyenv.core.buffers import Arrays, Buffers
-from manyenv.core.commands import REST
-from manyenv.pool.normalization.moments import Moments
+from manyenv.core.commands import RESET, REST
+from manyenv.pool.native.stage_routine import StageRoutine
+from manyenv.pool.normalization.moments import ArrayMoments, Moments
 from manyenv.pool.normalization.normalizer import Normalizer, statistics_of
 from manyenv.pool.normalization.statistics import result_dtype
 from manyenv.pool.stages.stage import Stage, StepOutcome
@@ -20,7 +22,7 @@ from manyenv.state import columns
 class Normalization(Stage):
     """Each observation is counted once, so every autoreset mode gives the same statistics."""
 
-    per_row = True
+    per_row = is_native = True
     shown: Buffers
 
     def __init__(
@@ -62,13 +64,13 @@ class Normalization(Stage):
 
     def after_reset(self, learn: bool, info: Info) -> None:
         moved = self._raw.commands != self._rest
-        self._show(moved, None, self._learns(learn))
+        self._show(moved, None, self.learns(learn))
         self._ops.put(self._returns, 0, moved)
 
     def after_step(self, outcome: StepOutcome, info: Info) -> None:
         rows, same_step = outcome.rows, outcome.same_step
         valid, ended, restarted = outcome.valid, outcome.ended, outcome.restarted
-        learn = self._learns(outcome.learn)
+        learn = self.learns(outcome.learn)
         moved = self._raw.commands != self._rest
         if rows is not None:
             moved, valid, ended, restarted = (
@@ -88,7 +90,36 @@ class Normalization(Stage):
                 rewards, valid, over, self._returns, gamma, learn, self.shown.rewards
             )
 
-    def _learns(self, allowed: bool) -> bool:
+    def add_to(self, step: StageRoutine) -> None:
+        routine, columns, raw_buffers = step.routine, step.columns, self._raw
+
+        def rows_that_ended() -> np.ndarray:
+            return raw_buffers.terminated | raw_buffers.truncated
+
+        def rows_that_stepped() -> np.ndarray:
+            return raw_buffers.commands != RESET
+
+        for moments, raw, raw_final, shown, shown_final in self._views:
+            if step.learn:
+                moments.add_absorb(routine, raw, None, lambda: True)
+            if step.same_step:
+                if step.learn:
+                    moments.add_absorb(routine, raw_final, columns.ended, rows_that_ended, True)
+                moments.add_standardize(routine, raw_final, columns.ended, shown_final)
+            moments.add_standardize(routine, raw, None, shown)
+            step.shown_in = Phase.SHARED_AGAIN
+        if returns := self._statistics.returns:
+            assert isinstance(returns, ArrayMoments)
+            rewards, gamma = columns.buffers["rewards"], self._statistics.gamma
+            returns.add_discount(routine, rewards, columns.valid, self._returns, gamma)
+            if step.learn:
+                returns.add_absorb(
+                    routine, self._returns[:, None], columns.valid, rows_that_stepped
+                )
+            returns.add_scale(routine, rewards, columns.ended, self._returns, step.rewards)
+            step.has_rewards = True
+
+    def learns(self, allowed: bool) -> bool:
         return allowed and self._owns_statistics and not self._normalizer.frozen
 
     def _spread(self, mask: np.ndarray | None, rows: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from manyenv.core.batching import Info
 from manyenv.core.buffers import Buffers
+from manyenv.pool.native.stage_routine import InfoWriter, StageRoutine
 from manyenv.pool.stateful import Stateful
 
 
@@ -35,12 +36,14 @@ class Stage:
         has_final_info: Whether to call its `after_finals`.
         shown: If given, the buffers that the caller's results are read from instead.
         observation_space: The space of one row's observation in `shown`.
+        is_native: Whether it has `add_to`. If not, its pool's steps are not single native calls.
     """
 
     info_keys: tuple[str, ...] = ()
     has_final_info = False
     shown: Buffers | None = None
     observation_space: spaces.Space | None = None
+    is_native = False
 
     def before_reset(self, rows: Any) -> None:
         """The rows in this mask are about to reset, now or through `async_reset`."""
@@ -53,6 +56,14 @@ class Stage:
 
     def after_finals(self, outcome: StepOutcome, final_info: Info) -> None:
         """After a step in which rows ended under SameStep. It may add to `final_info`."""
+
+    def add_to(self, step: StageRoutine) -> InfoWriter | None:
+        """Make the work of `after_step` part of a native step."""
+        raise NotImplementedError
+
+    def learns(self, allowed: bool) -> bool:
+        """Whether it would now update running statistics."""
+        return False
 
     def stateful(self) -> dict[str, Stateful]:
         """Its parts of a snapshot, by name."""

@@ -6,9 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.c_functions import function_address
+from manyenv.compiler.routines.routine import Address
+from manyenv.compiler.routines.words import Phase
+from manyenv.compiler.threads.clock import CLOCK
 from manyenv.core.batching import Info
 from manyenv.core.buffers import Arrays, Buffers
 from manyenv.core.device import NumpyOps
+from manyenv.pool.native import operations
+from manyenv.pool.native.stage_routine import InfoWriter, StageRoutine
 from manyenv.pool.stages.stage import Stage, StepOutcome
 from manyenv.pool.stateful import Stateful, require_fit
 from manyenv.state import columns
@@ -20,7 +26,7 @@ def episode_statistics(buffers: Buffers, ops: NumpyOps) -> "EpisodeStatistics":
 
 class EpisodeStatistics(Stage):
     info_keys = ("episode",)
-    per_row = True
+    per_row = is_native = True
 
     def __init__(self, buffers: Buffers, ops: NumpyOps) -> None:
         self._rewards, self._ops = buffers.rewards, ops
@@ -73,6 +79,29 @@ class EpisodeStatistics(Stage):
         t[places] = now - start_times[finished]
         returns[finished], lengths[finished], start_times[finished] = 0.0, 0, now
         return {"r": r, "l": length, "t": t}
+
+    def add_to(self, step: StageRoutine) -> InfoWriter:
+        routine, columns, first = step.routine, step.columns, len(step.routine.results)
+        dtypes = np.float64, np.int64, np.float64, np.bool_
+        r, length, t, ended = (routine.result((routine.rows,), dtype) for dtype in dtypes)
+        returns, lengths, start_times = map(
+            routine.memory, (self._returns, self._lengths, self._start_times)
+        )
+        outcome = columns.buffers["rewards"], columns.valid, columns.ended
+        routine.add(Phase.SHARED, operations.count_episodes, *outcome, returns, lengths, r, length)
+        clock = Address(function_address(CLOCK), "clock"), self._epoch
+        routine.add(Phase.SHARED, operations.time_episodes, columns.ended, start_times, t, *clock)
+        routine.add(Phase.SHARED, operations.copy, ended, columns.ended)
+        answer = np.zeros(1, np.bool_)
+        routine.add(Phase.GATHER, operations.any_of, routine.memory(answer), columns.ended)
+        any_ended = answer.data
+
+        def write(results: tuple[Any, ...], info: Info) -> None:
+            if any_ended[0]:
+                r, length, t, ended = results[first : first + 4]
+                info["episode"], info["_episode"] = {"r": r, "l": length, "t": t}, ended
+
+        return write
 
     def add_steps(self, rewards: Any, valid: Any, ended: Any, over: Any) -> None:
         """Count steps that were taken elsewhere. `over` is for `AgentStatistics`."""

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.c_functions import function_address
 from manyenv.core.buffers import Arrays, join_seed
 from manyenv.core.commands import SEEDED_RESET
 from manyenv.core.errors import env_failure
+from manyenv.core.kernel import ShardKernel
 from manyenv.core.shard import EVERY_ROW, Assign, Call, Load, Placement, Save, StepRequest
 from manyenv.sources.compiled.cache import CompiledKernel
 from manyenv.sources.compiled.columns import Columns
 from manyenv.sources.compiled.env import CompiledEnv, read_options
-from manyenv.sources.compiled.kernel import Job, load, spans_of
+from manyenv.sources.compiled.kernel import Job, fault_error, load, spans_of
 from manyenv.sources.compiled.rows import PythonRows
 from manyenv.sources.compiled.schema import OPTION, EnvSchema
 from manyenv.sources.compiled.snapshot import CompiledSnapshots
@@ -72,6 +74,17 @@ class CompiledShard:
             # Automatic resets take the defaults, as they do in Gymnasium.
             for name in options:
                 self._columns.share(OPTION + name, self._schema.options[name])
+
+    def shard_kernel(self) -> ShardKernel:
+        job, first = self._every_row, self._first
+
+        def fail(row: int, fault: int) -> None:
+            raise fault_error(first + row, fault)
+
+        threads = job.threads if isinstance(job, SharedJob) else None
+        return ShardKernel(
+            function_address(self._kernel), self._columns.table.ctypes.data, threads, fail
+        )
 
     def _job(self, spans: Any) -> Job:
         return Job(self._kernel, self._columns, spans, self._first)

@@ -8,7 +8,8 @@ from typing import Any
 
 from manyenv.core.buffers import Arrays
 from manyenv.core.commands import RESET, SEEDED_RESET
-from manyenv.core.errors import CompileError, EnvError, Unsupported
+from manyenv.core.errors import CompileError, EnvError, EnvsLost, Unsupported
+from manyenv.core.kernel import ShardKernel
 from manyenv.core.shard import (
     EVERY_ROW,
     Assign,
@@ -92,9 +93,20 @@ class NativeShard:
                 return self._run_in_python(request)
         extras = self._stepper.run(request, self._run_in_python)
         if extras is not None and extras.losses and not self._placement.tolerant:
-            first = extras.losses[0]
-            raise EnvError(str(first), first.env_id) from first.__cause__
+            _raise_first(extras.losses)
         return extras
+
+    def shard_kernel(self) -> ShardKernel:
+        def is_in_kernel() -> bool:
+            if self._in_python:
+                self._leave_python()
+            return not self._given_up
+
+        def fail(row: int, fault: int) -> None:
+            _raise_first(stepper.take_losses(self._run_in_python))
+
+        stepper = self._stepper
+        return ShardKernel(*stepper.lend_kernel(), fail, is_in_kernel, stepper.take_extras)
 
     def _resets_every_row(self, request: StepRequest) -> bool:
         commands = self._python.buffers.commands
@@ -212,3 +224,7 @@ class NativeShard:
             fields = {name for type in self._compiled.program.heap.types for name in type.fields}
             if self._python.closing_may_read(fields):
                 self._read(self._block)
+
+
+def _raise_first(losses: list[EnvsLost]) -> None:
+    raise EnvError(str(losses[0]), losses[0].env_id) from losses[0].__cause__

@@ -1,16 +1,17 @@
 """Runs the kernel over one set of buffers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from manyenv.compiler import CompiledRows
+from manyenv.compiler.c_functions import function_address
 from manyenv.core.buffers import Buffers, ShardSpec
 from manyenv.core.commands import STEP, STEP_THEN_RESET
 from manyenv.core.errors import EnvError, EnvsLost
 from manyenv.core.interrupts import is_interrupt
-from manyenv.core.shard import InfoBlock, StepExtras, StepRequest
+from manyenv.core.shard import EVERY_ROW, InfoBlock, StepExtras, StepRequest
 from manyenv.core.values import SpaceMismatch
 from manyenv.sources.compiled.kernel import Job, spans_of
 from manyenv.sources.compiled.thread_pool import SharedJob
@@ -103,15 +104,32 @@ class Stepper:
             if faults := self._run_kernel(places, request.options is not None):
                 losses = self._attend(faults, request, in_python)
         finally:
+            self._table[words.HAS_OPTIONS] = False
             # After an interrupt too, so that the columns are empty for the next run.
-            infos, final_infos = self._current.take(places), self._final.take(places)
+            extras = self.take_extras(places, losses)
+        return extras
+
+    def lend_kernel(self) -> tuple[int, int, Any]:
+        """Its address, its table and its threads, for another to run with no options."""
+        threads = self._job.threads if isinstance(self._job, SharedJob) else None
+        table = self._compiled.table(ENTRY, self._address)
+        return function_address(self._compiled.kernel), table.ctypes.data, threads
+
+    def take_losses(self, in_python: Callable[[StepRequest], StepExtras | None]) -> list[EnvsLost]:
+        """After a fault in the kernel that was lent."""
+        return self._attend(self._compiled.take_faults(), EVERY_ROW, in_python)
+
+    def take_extras(
+        self, places: np.ndarray | None = None, losses: Sequence[EnvsLost] = ()
+    ) -> StepExtras | None:
+        infos, final_infos = self._current.take(places), self._final.take(places)
         if not (infos or final_infos or losses):
             return None
         rows = self._every_row if places is None else places + self._block.start
         return StepExtras(
             [InfoBlock(rows, infos)] if infos else {},
             [InfoBlock(rows, final_infos)] if final_infos else {},
-            losses,
+            list(losses),
         )
 
     def _run_kernel(self, places: np.ndarray | None, has_options: bool) -> dict[int, Any]:

@@ -1,0 +1,1 @@
+"""A step as native code: the operations, and the order that pools and pure sims share."""

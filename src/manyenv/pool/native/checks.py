@@ -1,0 +1,66 @@
+"""Adds the checks of a step to a routine. They come first, so nothing changes if one fails."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.routines.routine import Complaint, Operand, Routine
+from manyenv.compiler.routines.words import Phase
+from manyenv.core.layout import Leaf
+from manyenv.core.values import integer_limits
+from manyenv.pool.actions import refusal
+from manyenv.pool.native import operations
+
+
+def check_actions(routine: Routine, leaf: Leaf, batch: Operand, mask: Operand | None) -> None:
+    """The batch may be of any real dtype."""
+
+    def complaint(problem: str) -> Complaint:
+        return with_value(batch, lambda row, value: refusal(leaf, row, problem.format(value)))
+
+    if batch.dtype.kind == "f":
+        routine.add(Phase.FIRST, operations.find_nan, batch, mask, complaint=complaint("is NaN"))
+    if leaf.dtype.kind == "f":
+        return
+    if batch.dtype.kind == "f":
+        fraction = complaint(f"must fit {leaf.dtype}, got {{}}")
+        routine.add(Phase.FIRST, operations.find_fraction, batch, mask, complaint=fraction)
+    limits = integer_limits(leaf.space) or _range_of(leaf.dtype)
+    low, high, _ = (a.ravel().tolist() for a in np.broadcast_arrays(*limits, np.zeros(leaf.shape)))
+    pairs = list(zip(low, high, strict=True))
+    require_within(routine, batch, mask, pairs, complaint("{} is out of range"))
+
+
+def require_within(
+    routine: Routine,
+    values: Operand,
+    mask: Operand | None,
+    limits: list[tuple[int, int]],
+    complaint: Complaint,
+) -> None:
+    """`limits` has the least and the greatest integer for each element in turn, over and over."""
+    dtype, uniform = values.dtype, len(set(limits)) <= 1
+    limits = limits[:1] if uniform else limits
+    if dtype.kind == "f":
+        # An upper limit such as 2**63 - 1 is no float, but the next integer is.
+        table = np.array([(lo, np.nextafter(float(hi + 1), -np.inf)) for lo, hi in limits], float)
+    else:
+        least, most = _range_of(dtype)
+        limits = [(max(lo, least), min(hi, most)) for lo, hi in limits]
+        if set(limits) <= {(least, most)}:
+            return
+        limits = [(lo, hi) if lo <= hi else (1, 0) for lo, hi in limits]
+        table = np.array(limits, np.uint8 if dtype.kind == "b" else dtype)
+    operands = values, mask, routine.constant(table[None]), uniform
+    routine.add(Phase.FIRST, operations.find_outside, *operands, complaint=complaint)
+
+
+def with_value(values: Operand, complain: Callable[[int, Any], BaseException]) -> Complaint:
+    """`complain(row, value)` gets the number that a fault's bits stand for."""
+    wide = {"f": "f8", "i": "i8"}.get(values.dtype.kind, "u8")
+    return lambda row, bits: complain(row, np.int64(bits).view(wide).item())
+
+
+def _range_of(dtype: np.dtype) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

@@ -1,0 +1,142 @@
+"""What is done around a kernel, as operations of a routine. A mask of None means every row."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.library.primitives import bit_cast, c_call, cast, intrinsic, select
+from manyenv.compiler.routines.columns import Column, is_float
+from manyenv.compiler.routines.running import one_span_job
+from manyenv.compiler.routines.words import NO_ROW
+from manyenv.compiler.runtime import tables
+from manyenv.compiler.runtime.tables import get
+from manyenv.compiler.threads.clock import nanoseconds
+from manyenv.core.commands import RESET, REST
+
+# The row that an operation has found at fault, or `NO_ROW`, and the bits of its value.
+Found = tuple[int, int]
+
+
+def find_nan(start: int, stop: int, values: Column, mask: Column | None) -> Found:
+    return _find(start, stop, values, mask, lambda value, _: value != value)
+
+
+def find_fraction(start: int, stop: int, values: Column, mask: Column | None) -> Found:
+    return _find(start, stop, values, mask, lambda value, _: intrinsic("floor", value) != value)
+
+
+def find_outside(
+    start: int, stop: int, values: Column, mask: Column | None, limits: Column, uniform: bool
+) -> Found:
+    """`limits` has the least and the greatest value: for all, or for each element in turn."""
+
+    def is_outside(value: Any, index: int) -> Any:
+        place = 0 if uniform else 2 * index - _row_of(2 * index, limits) * limits.width
+        value = cast(value, limits.cls)
+        return (value < limits[place]) | (value > limits[place + 1])
+
+    return _find(start, stop, values, mask, is_outside)
+
+
+def _find(
+    start: int, stop: int, values: Column, mask: Column | None, is_bad: Callable[[Any, int], Any]
+) -> Found:
+    # A first loop with no branch, which can run in vectors, finds whether there is anything.
+    found = False
+    for index in range(start * values.width, stop * values.width):
+        found |= bool(is_bad(values[index], index))
+    if found:
+        for index in range(start * values.width, stop * values.width):
+            row = _row_of(index, values)
+            if is_bad(values[index], index) and (mask is None or mask[row]):
+                return row, bits_of(values[index])
+    return NO_ROW, 0
+
+
+def _row_of(index: int, values: Column) -> int:
+    return index // select(values.width > 1, values.width, 1)
+
+
+def bits_of(value: Any) -> int:
+    """Those of a float64, an int64 or a uint64."""
+    return bit_cast(cast(value, float), int) if is_float(type(value)) else cast(value, int)
+
+
+def copy(start: int, stop: int, target: Column, source: Column) -> None:
+    """Floats round, and integers must be known to fit."""
+    if target.cls is not source.cls:
+        for index in range(start * source.width, stop * source.width):
+            target[index] = source[index]
+    elif target.address != source.address:
+        size = source.row_address(stop) - source.row_address(start)
+        c_call("memmove", int, target.row_address(start), source.row_address(start), size)
+
+
+def plan_commands(
+    start: int,
+    stop: int,
+    commands: Column,
+    valid: Column,
+    resetting: Column | None,
+    mask: Column | None,
+    command: int,
+) -> None:
+    """As `Episodes.plan_step`."""
+    for row in range(start, stop):
+        chosen = mask is None or mask[row] != 0
+        resets = resetting is not None and resetting[row] != 0
+        commands[row] = select(chosen, select(resets, RESET, command), REST)
+        valid[row] = select(resets, False, bool(chosen))
+
+
+def run_kernel(start: int, stop: int, kernel: int, table: Column) -> Found:
+    job = one_span_job(table.address, start, stop)
+    if c_call(kernel, np.int32, job):
+        return get(job, tables.JOB_FAULT_ROW), get(job, tables.JOB_FAULT)
+    return NO_ROW, 0
+
+
+def either(start: int, stop: int, target: Column, first: Column, second: Column) -> None:
+    for row in range(start, stop):
+        target[row] = first[row] | second[row]
+
+
+def any_of(start: int, stop: int, answer: Column, flags: Column) -> None:
+    answer[0] = c_call("memchr", int, flags.row_address(start), np.int32(1), stop - start) != 0
+
+
+def count_episodes(
+    start: int,
+    stop: int,
+    rewards: Column,
+    valid: Column,
+    ended: Column,
+    returns: Column,
+    lengths: Column,
+    last_returns: Column,
+    last_lengths: Column,
+) -> None:
+    """As `EpisodeStatistics.add`. The last two are zero in the rows that have not ended."""
+    for row in range(start, stop):
+        total, length = returns[row] + rewards[row], lengths[row] + cast(valid[row], np.int64)
+        last_returns[row] = select(ended[row], total, np.float64(0))
+        last_lengths[row] = select(ended[row], length, np.int64(0))
+        returns[row] = select(ended[row], np.float64(0), total)
+        lengths[row] = select(ended[row], np.int64(0), length)
+
+
+def time_episodes(
+    start: int,
+    stop: int,
+    ended: Column,
+    start_times: Column,
+    last_seconds: Column,
+    clock: int,
+    epoch: float,
+) -> None:
+    now = cast(cast(nanoseconds(clock), float) * 1e-9 - epoch, np.float64)
+    for row in range(start, stop):
+        began = start_times[row]
+        last_seconds[row] = select(ended[row], now - began, np.float64(0))
+        start_times[row] = select(ended[row], now, began)
