@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import gc
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from manyenv.compiler.rows.binding import Misfit
 from manyenv.compiler.rows.callbacks import Callbacks, RowFault
 from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.rows.encoding import StaticMemory
+from manyenv.compiler.rows.loans import memory_kept
 from manyenv.compiler.rows.state import RowStates
 from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.memory import Callback, Images, RowMemory
@@ -135,6 +136,10 @@ class CompiledRows:
         """
         live = self.program.most_live_bytes
         return None if live is None or live > largest else self._states.memory.images(count, live)
+
+    def borrowed_memory_kept(self, rows: Iterable[int]) -> contextlib.AbstractContextManager[None]:
+        """Undoes what jobs do in place to these rows' native objects."""
+        return memory_kept(map(self._states.binding, rows))
 
     def count_call_outs(self) -> int:
         """How often the present program has called back into Python."""

@@ -38,6 +38,10 @@ class Unsupported(Exception):
         self.location: Location | None = None
 
 
+class SimulationError(RuntimeError):
+    """A simulator has failed in a way that Python lets pass, with wrong data."""
+
+
 class Refused(CompileError):
     """Every obstacle of one program."""
 

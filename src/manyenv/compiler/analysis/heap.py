@@ -40,6 +40,7 @@ from manyenv.compiler.analysis.values import (
     offset_in_root,
     root_of,
 )
+from manyenv.compiler.library.borrowed import is_borrowed
 from manyenv.compiler.library.objects import (
     Counterparts,
     attributes_of,
@@ -51,6 +52,7 @@ from manyenv.compiler.library.primitives import Vector
 
 # The one field of a `Vector`.
 ITEM = "item"
+_BORROWED_SITE = -1
 UNSET_TYPE = Type({UNSET_TAG: ConstantType(UNSET)})
 
 
@@ -71,6 +73,7 @@ class HeapType:
         self.members: dict[int, Any] = {}  # The Python objects that are of this type, by id.
         self.written = False
         self.borrowed = False  # Whether an array may be in memory that is not a block.
+        self.lent = False  # Whether one may be a native object's: see `library/borrowed.py`.
         self.listed = False  # Whether the program takes `fields` for all that its objects have.
         # The fields that every object made by compiled code starts with. None if it makes none.
         self.certain: frozenset[Any] | None = None
@@ -210,6 +213,12 @@ class Heap(Joins):
         self._settle()
         return target.find()
 
+    def lent_type(self) -> HeapType:
+        """That of all arrays over native objects' memory, since any two of them may overlap."""
+        target = self.type_of_site(_BORROWED_SITE, np.ndarray, frozenset())
+        target.lent = True
+        return target
+
     def _new_type(self, cls: type) -> HeapType:
         self.types.append(HeapType(cls))
         return self.types[-1]
@@ -316,6 +325,7 @@ class Heap(Joins):
         gone.parent = kept
         kept.written |= gone.written
         kept.borrowed |= gone.borrowed
+        kept.lent |= gone.lent
         kept.cleared |= gone.cleared
         kept.listed |= gone.listed
         kept.members |= gone.members
@@ -392,6 +402,8 @@ class Heap(Joins):
         if is_numeric_array(value):
             geometry = (*value.shape, *value.strides, offset_in_root(value))
             shared = self.is_shared(root_of(value)) or not value.flags.writeable
+            if is_borrowed(value):
+                return ArrayType(value.dtype, (*geometry[:-1], None), self.lent_type(), shared)
             return ArrayType(value.dtype, geometry, self.type_of_object(value), shared)
         if isinstance(value, Transient):
             return OpaqueType(value.what)

@@ -12,8 +12,11 @@ from manyenv.compiler.analysis.types import ArrayType, RecordType, RefType, Type
 def most_live_bytes(layout: Layout, made: Iterable[tuple[HeapType, int | None]]) -> int | None:
     """`made` has the size of each allocation, or None where it is known only at run time.
 
-    Returns None if there is no bound, as with a list that grows or objects that form a chain.
+    Returns None if there is no bound, as with a list that grows or objects that form a chain,
+    or if some of the state is outside the row.
     """
+    if any(block.target.lent for block in layout.blocks):
+        return None
     largest: dict[HeapType, float] = {}
     for target, size in made:
         known = largest.get(target.find(), 0)

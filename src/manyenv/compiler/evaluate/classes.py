@@ -51,6 +51,8 @@ def _search(ev: Evaluator, bases: tuple[type, ...], name: str) -> Any:
     for i, base in enumerate(bases):
         if (found := _from_model(base, name)) is not MISSING:
             real = next((vars(b)[name] for b in bases[i:] if name in vars(b)), None)
+            if type(real).__name__ == "instancemethod":  # pybind11's, which cannot be hashed.
+                real = real.__func__  # type: ignore[union-attr]
             return _modelled(real, found) if type(found) is types.FunctionType else found
         if name in vars(base):
             real = vars(base)[name]

@@ -45,6 +45,7 @@ from manyenv.compiler.evaluate.state import Evaluator
 from manyenv.compiler.evaluate.tables import precompute, tabulate
 from manyenv.compiler.evaluate.words import in_memory
 from manyenv.compiler.ir.builder import word
+from manyenv.compiler.library import native_enums
 from manyenv.compiler.library.objects import has_fields, is_foreign
 
 _SYMBOLS: dict[Any, str] = {op.add: "+", op.sub: "-", op.mul: "*", op.truediv: "/", op.mod: "%"}
@@ -146,6 +147,10 @@ def binary(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
         return known
     if any(map(_is_enum_int, (a, b))) and (plain := _enums_as_ints(ev, operator, a, b)):
         return binary(ev, operator, *plain)
+    for member, other in ((a, b), (b, a)):
+        is_numeric = is_number(other) or class_of(other) is np.ndarray
+        if is_numeric and native_enums.is_native_enum(class_of(member)):
+            return ev.call(native_enums.binary, operator, member, other, member is a)
     return _by_methods(ev, operator, a, b)
 
 

@@ -31,7 +31,7 @@ from manyenv.compiler.evaluate.faults import REPORT, fault_reporter
 from manyenv.compiler.evaluate.functions import LARGEST_PROGRAM, TooLarge, closure_of, enter
 from manyenv.compiler.evaluate.memory import allocators, place_in_memory
 from manyenv.compiler.evaluate.outlining import emit_function
-from manyenv.compiler.evaluate.primitives import constants, machine, objects  # noqa: F401
+from manyenv.compiler.evaluate.primitives import borrowed, constants, machine, objects  # noqa: F401
 from manyenv.compiler.evaluate.state import Evaluator, Facts
 from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.column_loops import add_loops

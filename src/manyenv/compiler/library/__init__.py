@@ -5,7 +5,7 @@ import importlib
 import pkgutil
 import sys
 
-from manyenv.compiler.library.registry import CLASSES, NAMED_CLASSES
+from manyenv.compiler.library.registry import CLASSES, NAMED_CLASSES, ONCE_IMPORTED
 
 
 def load_models() -> None:
@@ -14,6 +14,8 @@ def load_models() -> None:
         module, _, cls = name.partition(":")
         if module in sys.modules:
             CLASSES[getattr(sys.modules[module], cls)] = model
+    for module in ONCE_IMPORTED.keys() & sys.modules.keys():
+        ONCE_IMPORTED.pop(module)()
 
 
 @functools.cache

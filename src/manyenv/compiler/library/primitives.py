@@ -251,6 +251,16 @@ def array_at(address: int, shape: Any, dtype: Any) -> Any:
     """Memory that someone else owns, in C order. It must not be kept in the row."""
 
 
+@primitive
+def borrow(owner: Any, address: int, shape: Any, dtype: Any) -> Any:
+    """A native object's memory, in C order. A row may keep it: see `borrowed.py`."""
+
+
+@primitive
+def constant_array(function: Callable[..., Any], *args: Any) -> Any:
+    """`function(*args)`, run in Python on constants, as an array that cannot be written to."""
+
+
 # Numbers. The evaluator does every operator on Python's and NumPy's scalars as they do: Python
 # ints raise OverflowError beyond 64 bits, and NumPy's wrap. It also does `bool(x)`.
 
@@ -360,6 +370,11 @@ def prefetch(address: int) -> None:
 @primitive
 def context_address() -> Any:
     """The address of the running thread's context, which `abi` describes."""
+
+
+@primitive
+def abort(cls: type[BaseException], *args: Any) -> None:
+    """End the entry with a fault that the program cannot catch, as Python would raise nothing."""
 
 
 @primitive

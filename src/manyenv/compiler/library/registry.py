@@ -16,6 +16,7 @@ FUNCTIONS: dict[int, tuple[Any, Callable[..., Any]]] = {}
 NAMED_FUNCTIONS: dict[str, Callable[..., Any]] = {}
 CLASSES: dict[type, type] = {}
 NAMED_CLASSES: dict[str, type] = {}  # Each joins `CLASSES` once its module has been imported.
+ONCE_IMPORTED: dict[str, Callable[[], None]] = {}
 STATIC: set[Callable[..., Any]] = set()
 SPECIALIZED: set[Callable[..., Any]] = set()
 OUTLINED: set[Callable[..., Any]] = set()
@@ -59,6 +60,16 @@ def methods_of(*real: type | str) -> Callable[[C], C]:
         CLASSES.update((cls, model) for cls in real if not isinstance(cls, str))
         NAMED_CLASSES.update((name, model) for name in real if isinstance(name, str))
         return model
+
+    return register
+
+
+def once_imported(module: str) -> Callable[[F], F]:
+    """It registers models that depend on the installed release, once the program imports that."""
+
+    def register(function: F) -> F:
+        ONCE_IMPORTED[module] = function
+        return function
 
     return register
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from manyenv.compiler.analysis.heap import Heap
 from manyenv.compiler.analysis.values import UNSET, offset_in_root, root_of
+from manyenv.compiler.library.borrowed import is_borrowed
 from manyenv.compiler.library.objects import attributes_of, namespace_of
 from manyenv.compiler.rows.binding import Binding, Misfit, describe, immutable_pairs
 from manyenv.compiler.rows.contents import (
@@ -117,6 +118,8 @@ class CheckedBinding(Binding):
             return pairs is not False and all(self.could_be(*pair) for pair in pairs)
         if kind is Kind.ARRAY:
             if _geometry(constant) != _geometry(obj):
+                return False
+            if is_borrowed(obj) and root_of(obj) is not root_of(constant):
                 return False
             constant, obj = root_of(constant), root_of(obj)
         if not self.heap.is_owned(constant):

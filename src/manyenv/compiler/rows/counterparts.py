@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.analysis.values import UNSET, is_number, root_of
+from manyenv.compiler.library.borrowed import is_borrowed
 from manyenv.compiler.library.objects import attributes_of, hidden_fields_of, slots_of
 from manyenv.compiler.rows.contents import (
     Kind,
@@ -179,6 +180,8 @@ class RowCounterparts:
     def _match(self, column: Column, kind: Kind) -> bool:
         if id(column[0]) in self._groups:
             return self._is_group(column)
+        if kind is Kind.ARRAY and any(map(is_borrowed, column)):
+            return False  # Each is at its own address, which is row data.
         if kind is Kind.FROZEN or kind is Kind.ARRAY:
             forms, parts = zip(*map(frozen_parts, column), strict=True)
             if not _all_equal(forms):

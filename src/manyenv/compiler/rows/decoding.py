@@ -21,6 +21,7 @@ from manyenv.compiler.analysis.types import (
     Type,
 )
 from manyenv.compiler.analysis.values import UNSET, offset_in_root, root_of
+from manyenv.compiler.library.borrowed import lends_memory
 from manyenv.compiler.library.objects import hidden_fields_of, slots_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model, is_hidden_name
@@ -28,6 +29,7 @@ from manyenv.compiler.program import Message
 from manyenv.compiler.rows.binding import Binding
 from manyenv.compiler.rows.contents import Kind, is_view, kind_of
 from manyenv.compiler.rows.encoding import StaticMemory
+from manyenv.compiler.rows.loans import borrowed_array
 from manyenv.compiler.rows.records import from_items, set_attributes, view_of
 
 _get_word = struct.Struct("q").unpack_from
@@ -121,14 +123,19 @@ class Decoder:
             return from_items(variant, items)
         if kind is ChoiceType and (option := _get_word(data, at)[0]) in variant.options:
             return self._constant(self._static.program.constants[option])
-        if kind in (RefType, ArrayType) and (address := _get_word(data, pointers_at)[0]):
-            if kind is RefType:
-                return self._block(address)
+        if kind is RefType and (address := _get_word(data, pointers_at)[0]):
+            return self._block(address)
+        if kind is ArrayType:
             numbers = iter(struct.unpack_from(f"{variant.geometry.count(None)}q", data, at))
             geometry = tuple(next(numbers) if n is None else n for n in variant.geometry)
-            if variant.target.find().borrowed and not self._in_place:
+            target, address = variant.target.find(), _get_word(data, pointers_at)[0]
+            if address and target.borrowed and not self._in_place:
                 return _copy_at(address, variant.dtype, geometry)
-            return self._array(address, variant.dtype, geometry)
+            if address:
+                return self._array(address, variant.dtype, geometry)
+            array = borrowed_array(self._binding, variant.dtype, geometry) if target.lent else None
+            if array is not None:
+                return array
         raise _Unwritten
 
     def _constant(self, value: Any) -> Any:
@@ -186,6 +193,8 @@ class Decoder:
         cls = block.target.cls
         if cls is np.ndarray:
             self._objects[address] = self._root(address, size, block, origin, first_view)
+        elif lends_memory(cls):
+            self._objects[address] = origin
         elif cls is Vector:
             self._objects[address] = self._vector(address, size, block)
         elif (is_instance := kind_of(cls) is Kind.INSTANCE) or cls is list or cls is dict:

@@ -24,6 +24,7 @@ from manyenv.compiler.analysis.types import (
 )
 from manyenv.compiler.analysis.values import UNSET, is_number, offset_in_root, root_of
 from manyenv.compiler.errors import Obstacle, Refused
+from manyenv.compiler.library.borrowed import is_borrowed
 from manyenv.compiler.library.objects import attributes_of, hidden_fields_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.program import Program
@@ -149,7 +150,10 @@ class Encoder:
             if not (variant.shared or value.flags.writeable) and variant.target.find().written:
                 raise Misfit(f"{describe(value)} is now read-only")
             struct.pack_into(f"{len(geometry)}q", self.data, at, *geometry)
-            self._point(pointers_at, root_of(value), variant)
+            if is_borrowed(value):
+                self._binding.loans.append(root_of(value))
+            else:
+                self._point(pointers_at, root_of(value), variant)
         elif kind is ChoiceType and (option := self._option(variant, value)) is not None:
             self._binding.expect(self._static.program.constants[option], value)
             _put_word(self.data, at, option)
@@ -349,6 +353,10 @@ def _geometry(variant: ArrayType, array: Any) -> list[int] | None:
     if type(array) is not np.ndarray or array.dtype != variant.dtype:
         return None
     offset = 0 if array.base is None else offset_in_root(array)
+    if is_borrowed(array):
+        if not variant.target.find().lent or variant.geometry[-1] is not None:
+            return None
+        offset = array.ctypes.data
     geometry = (*array.shape, *array.strides, offset)
     if geometry == variant.geometry:
         return []

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manyenv.compiler import CompiledRows
+from manyenv.compiler.errors import SimulationError
 from manyenv.core.batching import batch_infos
 from manyenv.core.buffers import AgentBuffers, lay_out
 from manyenv.core.commands import RESET, SEEDED_RESET, STEP_THEN_RESET
@@ -106,9 +107,11 @@ class _Player:
 
     def _play_compiled(self) -> tuple[Record, list[float]]:
         """From the state that the Python objects have, and without changing them."""
-        if self._compiled.store(dict(enumerate(self._spares.roots, self._first))):
+        roots = dict(enumerate(self._spares.roots, self._first))
+        if self._compiled.store(roots):
             self._stepper.follow_program()
-        return self._play(self._run_compiled, math.inf)
+        with self._compiled.borrowed_memory_kept(roots):
+            return self._play(self._run_compiled, math.inf)
 
     def _run_compiled(self) -> tuple[StepExtras | None, float]:
         return self._stepper.run(EVERY_ROW, self._spares.run), self._stepper.kernel_seconds
@@ -169,6 +172,7 @@ class _Player:
             "final_info": batched(extras.final_infos),
             "info": batched(extras.infos),
             "errors": errors,
+            "unstable": any(isinstance(loss.__cause__, SimulationError) for loss in extras.losses),
         }
 
 
@@ -193,6 +197,8 @@ def _judge(ours: Record, again: Record, theirs: Record) -> str:
             a, b = one[name], other[name]
             unsteady |= {k for k in a | b if difference(a.get(k), b.get(k), _SIDES)}
     for count, ((when, one), (_, other)) in enumerate(zip(ours, theirs, strict=False)):
+        if one["unstable"]:
+            return f"equal to Python over {count} steps, and then its simulation failed"
         errors = one["errors"] | other["errors"]
         one, other = _without(one, unsteady), _without(other, unsteady)
         if difference(one, other, _SIDES, typed=True):

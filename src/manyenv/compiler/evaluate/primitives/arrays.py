@@ -45,7 +45,7 @@ def _array(ev: Evaluator, value: Any) -> Array:
     return in_memory(ev, value)
 
 
-def _contiguous(ev: Evaluator, shape: Any, dtype: Any) -> tuple[Any, ...]:
+def contiguous(ev: Evaluator, shape: Any, dtype: Any) -> tuple[Any, ...]:
     """The dtype, shape and strides of an array in C order, and its size in bytes."""
     dtype, shape = np.dtype(dtype), ints(ev, shape)
     scalar_class(dtype)
@@ -60,7 +60,7 @@ def _contiguous(ev: Evaluator, shape: Any, dtype: Any) -> tuple[Any, ...]:
 def allocate(ev: Evaluator, shape: Any, dtype: Any, zeroed: bool = False) -> Array:
     if type(dtype) is Choice:
         return split_options(ev, dtype, lambda known: allocate(ev, shape, known, zeroed))
-    dtype, shape, strides, size = _contiguous(ev, shape, dtype)
+    dtype, shape, strides, size = contiguous(ev, shape, dtype)
     target = ev.heap.type_of_site(ev.child("array"), np.ndarray, frozenset())
     return Array(dtype, shape, strides, 0, memory.new_buffer(ev, target, size, zeroed), target)
 
@@ -161,7 +161,7 @@ def address_of(ev: Evaluator, array: Any, writing: bool = False) -> Scalar:
 
 @for_variants
 def array_at(ev: Evaluator, address: Any, shape: Any, dtype: Any) -> Array:
-    dtype, shape, strides, _ = _contiguous(ev, shape, dtype)
+    dtype, shape, strides, _ = contiguous(ev, shape, dtype)
     target = ev.heap.type_of_site(ev.child("array"), np.ndarray, frozenset())
     ev.foreign_memory.add(target)
     target.borrowed = True

@@ -36,6 +36,12 @@ _DEEPEST = 6
 _LONGEST_FIXED_LIST = 8
 
 
+class FlatIterator:
+    """The base of the model of `a.flat`, which NumPy takes for the flattened array."""
+
+    _array: Any
+
+
 def present(x: Any) -> Any:
     """A field may be None by its type although the program has tested it, so this is no refusal."""
     return x if is_constant(x) else _not_none(x)
@@ -61,6 +67,8 @@ def _as_array(x: Any, dtype: Any) -> Any:
         out = allocate((), dtype_of_class(type(x)) if dtype is None else dtype)
         store(out, coerce(x, out.dtype))
         return out
+    if isinstance(x, FlatIterator):
+        return x._array.ravel()  # noqa: SLF001
     if not isinstance(x, SEQUENCES):
         raise NotImplementedError("an argument is not an array, a number or a sequence of them")
     if is_constant(x):
@@ -112,6 +120,8 @@ def _from_nested(x: Any, dtype: Any) -> Any:
 
 @specialized
 def _shape_of(x: Any, depth: int) -> Any:
+    if isinstance(x, FlatIterator):
+        raise NotImplementedError("a sequence of `flat` iterators")
     if type(x) is np.ndarray:
         return x.shape
     if not isinstance(x, SEQUENCES):
@@ -198,6 +208,8 @@ def array(
 
 @specialized
 def _array(object: Any, dtype: Any, copy: Any, order: Any, ndmin: int) -> Any:
+    if isinstance(object, FlatIterator):
+        object = as_array(object)
     if object is None and dtype is not None:
         out = allocate((), dtype)
         store(out, convert(None, dtype))

@@ -228,10 +228,11 @@ class _Flags:
         raise NotImplementedError(f"`flags.{name}`")
 
 
-class _Flat:
+class _Flat(conversion.FlatIterator):
     """`a.flat`. It is refused where it would have to remember its place."""
 
-    _array: Any
+    def copy(self) -> Any:
+        return self._array.flatten()
 
     def __len__(self) -> int:
         return self._array.size

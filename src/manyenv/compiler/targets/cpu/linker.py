@@ -25,9 +25,9 @@ def compile_module(module: Module, cached: bool = True) -> bytes:
     key = hashlib.sha256((_toolchain() + text).encode()).hexdigest()
     with BUILD_LOCK.held():
         if not cached:
-            return _compile_text(text)
+            return compile_text(text)
         if (object_code := read_cached(key)) is None:
-            write_cached(key, object_code := _compile_text(text))
+            write_cached(key, object_code := compile_text(text))
     return object_code
 
 
@@ -40,7 +40,7 @@ def link(object_code: bytes, names: Sequence[str]) -> dict[str, int]:
         return {name: _libraries[key][name] for name in names}
 
 
-def _compile_text(text: str) -> bytes:
+def compile_text(text: str) -> bytes:
     machine = target_machine()
     with optimised(text, machine) as module:
         return bytes(machine.emit_object(module))
