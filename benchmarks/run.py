@@ -12,6 +12,7 @@ GROUPS = (
     "compiled",
     "standard",
     "mujoco",
+    "mujoco_compiled",
     "atari",
     "batched",
     "normalization",

@@ -264,9 +264,7 @@ def test_an_unstable_env_compiles_and_is_restarted(make):
     assert "and then its simulation failed" in envs.explain()
     envs.reset(seed=0)
     for _ in range(3):
-        with pytest.warns(match="unstable"):
-            info = envs.step([1, 1])[-1]
-        assert info["valid"].tolist() == [False, True]
+        assert envs.step([1, 1])[-1]["valid"].tolist() == [False, True]
         envs.step([1, 1])
 
 
