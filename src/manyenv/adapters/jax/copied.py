@@ -10,9 +10,9 @@ from manyenv.adapters.jax.host import HostBackend
 from manyenv.adapters.jax.host_call import Arrays
 from manyenv.adapters.jax.outputs import Outputs
 from manyenv.adapters.jax.pure import refuse_access
-from manyenv.adapters.jax.seeds import UNSEEDED
 from manyenv.core.shard import ExportsRows, Query, RowImages
 from manyenv.pool.engine import Engine
+from manyenv.pool.pure.moves import UNSEEDED
 
 _WHAT = "a call on the sim"
 _MARK_BYTES = 8

@@ -118,10 +118,15 @@ class _ErrorArguments(ctypes.Structure):
     ]
 
 
+def error_request(message: bytes) -> ctypes.Structure:
+    """The argument of XLA's function that creates an error."""
+    return _ErrorArguments(ctypes.sizeof(_ErrorArguments), None, message, _UNKNOWN_ERROR)
+
+
 def create_error(frame: int, error: BaseException) -> int:
     """What a handler returns to have JAX raise `JaxRuntimeError`."""
     message = f"{type(error).__name__}: {error}".replace("\0", " ").encode(errors="replace")
-    arguments = _ErrorArguments(ctypes.sizeof(_ErrorArguments), None, message, _UNKNOWN_ERROR)
+    arguments = error_request(message)
     prototype = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
     create = prototype(word(word(frame, FRAME_API), API_CREATE_ERROR))
     return create(ctypes.addressof(arguments))

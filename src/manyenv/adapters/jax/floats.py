@@ -4,32 +4,24 @@ import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import llvmlite.binding as llvm
+from manyenv.compiler.c_functions import compile_function
+from manyenv.compiler.threads.float_modes import MODES_BYTES, load_modes, save_modes
 
-# More than any C library's `fenv_t`.
-MODES_BYTES = 64
 Modes = ctypes.c_int64 * (MODES_BYTES // 8)
-
-# LLVM sees the C library's symbols once it has made an engine.
-llvm.initialize_native_target()
-llvm.initialize_native_asmprinter()
-llvm.create_mcjit_compiler(
-    llvm.parse_assembly(""), llvm.Target.from_default_triple().create_target_machine()
-)
-_Function = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
-_get, _set = (_Function(llvm.address_of_symbol(name)) for name in ("fegetenv", "fesetenv"))
+_Function = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
+_save, _load = (_Function(compile_function(f, 1)) for f in (save_modes, load_modes))
 
 USUAL = Modes()
-_get(USUAL)
+_save(USUAL)
 
 
 @contextmanager
 def usual_floats() -> Iterator[None]:
     """For the length of a block, the floating-point modes are those of the importing thread."""
     before = Modes()
-    _get(before)
-    _set(USUAL)
+    _save(before)
+    _load(USUAL)
     try:
         yield
     finally:
-        _set(before)
+        _load(before)

@@ -21,8 +21,7 @@ from jax.experimental import io_callback
 from manyenv.adapters.jax import ffi
 from manyenv.adapters.jax.ffi import MEMORY
 from manyenv.adapters.jax.floats import usual_floats
-from manyenv.adapters.jax.native import doorway
-from manyenv.adapters.jax.native.machine import Python
+from manyenv.adapters.jax.handlers import register_callback
 from manyenv.compiler.targets.cpu.machine import BUILD_LOCK
 from manyenv.core.errors import Unsupported
 
@@ -140,20 +139,13 @@ def _has_callback(innermost: FrameType | None) -> bool:
 
 @functools.cache
 def _register() -> None:
-    callback = Python(_enter)
-    code = doorway.open_to(_TARGET, callback)
-    ffi.keep_for_good((callback, code))
     # As a finalizer it runs at exit when the pools close, after any exit handler that uses them.
-    weakref.finalize(callback, _stop_callbacks, code.get_global_value_address("python"))
+    weakref.finalize(_enter, _stop_callbacks, register_callback(_TARGET, _enter))
 
 
-def _stop_callbacks(pointer: int) -> None:
-    """Another thread's program may outlast the interpreter, and would then hang at the GIL.
-
-    The handler fails a call that its callback has not answered, so any harmless function will do.
-    """
-    harmless = ctypes.cast(ctypes.pythonapi.Py_IsInitialized, ctypes.c_void_p)
-    ctypes.c_void_p.from_address(pointer).value = harmless.value
+def _stop_callbacks(stop: Callable[[], None]) -> None:
+    """Another thread's program may outlast the interpreter, and would then hang at the GIL."""
+    stop()
     for _ in range(_MOST_NAPS):
         time.sleep(_NAP_SECONDS)
         if not any(map(_has_callback, sys._current_frames().values())):  # noqa: SLF001

@@ -1,6 +1,6 @@
 """Compiled envs whose whole state is a JAX array. Each call is native code with no side effect."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -8,65 +8,79 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from manyenv.adapters.jax.native import helpers, programs
-from manyenv.adapters.jax.native.plan import Plan
-from manyenv.adapters.jax.native.routine import Routine, link
+from manyenv.adapters.jax import helpers
+from manyenv.adapters.jax.floats import usual_floats
+from manyenv.adapters.jax.handlers import register_routine
 from manyenv.adapters.jax.outputs import Output, Outputs, Results, by_role
 from manyenv.adapters.jax.seeds import Seeds
+from manyenv.compiler.routines.builtin import BuiltinRoutine, read_fault
+from manyenv.compiler.targets.cpu.machine import BUILD_LOCK
 from manyenv.core.errors import Unsupported
 from manyenv.pool.engine import Engine
+from manyenv.pool.pure.layout import PureLayout, option
+from manyenv.pool.pure.moves import Move
+
+# XLA keeps each of these for good. No routine holds a pool or its parameters.
+_targets: set[str] = set()
 
 
 class PureBackend:
     def __init__(self, engine: Engine, outputs: Outputs, use_ffi: bool) -> None:
-        self._plan = Plan(engine)
+        self._layout = PureLayout(engine, "to_jax()")
         self._outputs = outputs
         self._use_ffi = use_ffi
-        self.state_words = self._plan.state.words
-        engine.watch(refuse_access, helpers.keep(self._plan.threads, engine))
+        self.state_words = self._layout.state.words
+        threads = engine.num_workers
+        self._threads = helpers.thread_pool_of(threads) if threads > 1 else None
+        engine.watch(refuse_access, helpers.keep(threads, engine))
 
     def init(self, seeds: Seeds, learns: bool = True) -> tuple[jax.Array, Results]:
-        first = {"first_values": self._plan.first_values}
+        first = {"first_values": self._layout.first_values}
         arguments = {"seed_words": seeds.words, "seed_kinds": seeds.kinds}
-        return self._call(programs.Program.init, arguments, self._outputs.reset, first)
+        return self._call(Move.init, arguments, self._outputs.reset, first)
 
     def reset(
-        self, state: Any, mask: Any, seeds: Seeds, learns: bool = True
+        self,
+        state: Any,
+        mask: Any,
+        seeds: Seeds,
+        learns: bool = True,
+        options: Mapping[str, Any] | None = None,
     ) -> tuple[jax.Array, Results]:
+        """`options` has an array for some of the env's, with one entry for each row."""
         arguments = {"state": state, "mask": mask, "seed_words": seeds.words}
         arguments["seed_kinds"] = seeds.kinds
-        return self._call(programs.Program.reset, arguments, self._outputs.reset)
+        arguments |= {option(name): values for name, values in (options or {}).items()}
+        return self._call(Move.reset, arguments, self._outputs.reset)
 
     def step(
         self, state: Any, actions: list[Any], mask: Any, mode: AutoresetMode
     ) -> tuple[jax.Array, Results]:
-        same_step = mode is AutoresetMode.SAME_STEP
-        write = programs.Program.step_and_reset if same_step else programs.Program.step
         arguments = {"state": state, "mask": mask, **_by_name(actions)}
-        return self._call(write, arguments, self._outputs.step(same_step))
+        outputs = self._outputs.step(mode is AutoresetMode.SAME_STEP)
+        return self._call(lambda move: move.step(mode), arguments, outputs)
 
     def evaluation_step(
         self, state: Any, actions: list[Any], mask: Any, totals: Any
     ) -> tuple[jax.Array, Results]:
         arguments = {"state": state, "mask": mask, "totals": totals, **_by_name(actions)}
-        return self._call(programs.Program.step, arguments, self._outputs.evaluation_step)
+        outputs = self._outputs.evaluation_step
+        return self._call(lambda move: move.step(AutoresetMode.DISABLED), arguments, outputs)
 
     def _call(
         self,
-        write: Callable[[programs.Program], None],
+        write: Callable[[Move], None],
         arguments: dict[str, Any],
         outputs: list[Output],
         constants: dict[str, np.ndarray] | None = None,
     ) -> tuple[jax.Array, Results]:
-        plan = self._plan
+        layout = self._layout
         arguments = {name: value for name, value in arguments.items() if value is not None}
-        constants = {"constants": plan.constants, **(constants or {})}
-        results = [jax.ShapeDtypeStruct((self.state_words,), np.uint32)]
-        results += [output.struct(plan.rows) for output in outputs]
-        program = programs.Program(plan, arguments, constants, outputs, results)
-        write(program)
-        routine = link(program.finish(), plan.image, plan.threads)
-        call = _Call(routine, results, plan.scratch.words, "state" in arguments)
+        constants = {"parameters": layout.constants, **(constants or {})}
+        results = [(output, output.struct(layout.rows)) for output in outputs]
+        move = Move(layout, self._threads, arguments, constants, results)
+        write(move)
+        call = _Call(move.routine, len(arguments), len(constants), "state" in arguments)
         bind = _mappable(call.through_ffi if self._use_ffi else call.through_python)
         state, *arrays = bind(list(arguments.values()), list(constants.values()))
         return state, by_role(outputs, arrays)
@@ -80,12 +94,26 @@ class _Call:
     """A routine takes its arguments with any leading axes, and runs once for each entry of them."""
 
     def __init__(
-        self, routine: Routine, results: list[Any], scratch_words: int, has_state: bool
+        self, routine: BuiltinRoutine, arguments: int, constants: int, has_state: bool
     ) -> None:
         self._routine = routine
-        self._results = results
-        self._scratch = jax.ShapeDtypeStruct((scratch_words,), np.uint32)
+        *self._results, self._scratch = (
+            jax.ShapeDtypeStruct(array.shape, array.dtype)
+            for array in routine.arrays[arguments + constants :]
+        )
+        self._is_mapped = [True] * arguments + [False] * constants
+        self._is_mapped += [True] * len(self._results) + [False]
         self._has_state = has_state
+
+    def _target(self) -> str:
+        routine = self._routine
+        name = f"manyenv_{routine.digest()[:32]}"
+        with BUILD_LOCK.held():
+            if name not in _targets:
+                each = zip(routine.arrays, self._is_mapped, strict=True)
+                register_routine(name, routine, [array.nbytes * mapped for array, mapped in each])
+                _targets.add(name)
+        return name
 
     def _structs(self, arguments: list[Any]) -> list[Any]:
         # The first argument is the state, with one axis of its own, or the seeds, with two.
@@ -94,7 +122,7 @@ class _Call:
 
     def through_ffi(self, arguments: list[Any], constants: list[Any]) -> list[Any]:
         call = jax.ffi.ffi_call(
-            self._routine.target(),
+            self._target(),
             [*self._structs(arguments), self._scratch],
             # XLA copies the state first if anything else still needs it.
             input_output_aliases={0: 0} if self._has_state else None,
@@ -102,11 +130,18 @@ class _Call:
         return list(call(*arguments, *constants)[:-1])
 
     def through_python(self, arguments: list[Any], constants: list[Any]) -> list[Any]:
-        structs = self._structs(arguments)
+        structs, function = self._structs(arguments), self._routine.function()
 
         def run(*given: Any) -> list[np.ndarray]:
             results = [np.empty(s.shape, s.dtype) for s in (*structs, self._scratch)]
-            self._routine.run([np.ascontiguousarray(array) for array in given], results)
+            arrays = [*map(np.ascontiguousarray, given), *results]
+            for lane in np.ndindex(structs[0].shape[:-1]):
+                each = zip(arrays, self._is_mapped, strict=True)
+                with usual_floats():
+                    answer = function(*(array[lane] if mapped else array for array, mapped in each))
+                if type(answer) is bytes:
+                    number, row, value = read_fault(answer)
+                    raise self._routine.complaints[number](row, value)
             return results[:-1]
 
         return jax.pure_callback(run, structs, *arguments, *constants)

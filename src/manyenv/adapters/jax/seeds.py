@@ -9,19 +9,14 @@ import numpy as np
 
 from manyenv.adapters.jax.arguments import is_traced
 from manyenv.pool import arguments
+from manyenv.pool.pure.moves import NEGATIVE, SEEDED, UNSEEDED, negative_seed
 
-# A traced seed can be refused only once it has a value, so its kind goes with it.
-SEEDED, UNSEEDED, NEGATIVE = range(3)
 _OLD_KEY = "If this is a key from jax.random.PRNGKey, pass jax.random.wrap_key_data(key)"
 
 
 class Seeds(NamedTuple):
     words: Any
     kinds: Any
-
-
-def negative_seed(row: int) -> str:
-    return f"env {row}: a seed must be at least 0"
 
 
 def read_seeds(seed: Any, num_envs: int) -> Seeds:

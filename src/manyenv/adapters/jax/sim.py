@@ -16,11 +16,11 @@ from manyenv.adapters.jax.pure import PureBackend
 from manyenv.adapters.jax.seeds import Seeds, read_seeds
 from manyenv.core.closing import Closing
 from manyenv.core.errors import Unsupported, not_one_of
+from manyenv.core.kernel import ExportsKernel
 from manyenv.multi.flat import FlatPool
 from manyenv.multi.pool import MultiPool, engine_under
 from manyenv.pool.pool import Pool
 from manyenv.rollouts.evaluation import by_agent
-from manyenv.sources.compiled.source import CompiledSource
 
 _MODES = (AutoresetMode.SAME_STEP, AutoresetMode.DISABLED)
 
@@ -55,7 +55,7 @@ class Sim(Closing):
         engine.claim("to_jax()", self.autoreset_mode)
         backend: type[HostBackend | PureBackend] = HostBackend
         if engine.is_plain and envs.batch_size == envs.num_envs:
-            if isinstance(engine.source, CompiledSource):
+            if isinstance(engine.source, ExportsKernel):
                 backend = PureBackend
             elif can_copy(engine):
                 backend = CopiedBackend

@@ -298,7 +298,8 @@ def c_call(function: str | int, result: Any, *args: Any) -> Any:
     """Call the C library's function of this name, or the one at an address.
 
     Arguments pass by their class: `int` is 64 bits and serves for a pointer, `np.int32` is an
-    `int` and `float` a `double`. `result` is such a class, or None.
+    `int` and `float` a `double`. `result` is such a class, or None. An array from
+    `array_at` passes as LLVM's own kind of pointer, which its intrinsics need.
     """
 
 

@@ -67,8 +67,12 @@ class Routine:
     def memory(self, array: np.ndarray) -> Operand:
         """An array that stays where it is."""
         assert array.flags.c_contiguous
-        self._kept.append(array)
+        self.keep(array)
         return Operand(w.NULL_BASE, array.ctypes.data, math.prod(array.shape[1:]), array.dtype)
+
+    def keep(self, owner: object) -> None:
+        """For what an `Address` points into."""
+        self._kept.append(owner)
 
     def constant(self, array: np.ndarray) -> Operand:
         offset = len(self._constants)

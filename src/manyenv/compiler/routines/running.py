@@ -36,7 +36,6 @@ def new_frame(routine: int, arrays: int) -> int:
         put(frame, w.FAULT_LOCK, 0)
         put(frame, w.FAULT_NUMBER, w.NO_FAULT)
         put(frame, w.BASES + w.NULL_BASE, 0)
-        put(frame, w.BASES + w.CONSTANTS_BASE, get(routine, w.CONSTANTS))
     return frame
 
 
@@ -53,6 +52,7 @@ def run(frame: int) -> int:
     """Returns the thread pool's status, if there is one. A fault is left in the frame."""
     routine = get(frame, w.ROUTINE)
     rows = get(routine, w.ROWS)
+    put(frame, w.BASES + w.CONSTANTS_BASE, get(routine, w.CONSTANTS))
     _run_phase(frame, get(routine, _FIRST), 0, rows)
     if has_failed(frame):
         return 0

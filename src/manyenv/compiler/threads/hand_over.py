@@ -15,6 +15,7 @@ from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.tables import get, put
 from manyenv.compiler.threads import words as w
 from manyenv.compiler.threads.clock import nanoseconds
+from manyenv.compiler.threads.float_modes import load_modes, save_modes
 
 # In nanoseconds. Each thread needs this much to do if it is awake, or this if it must be woken.
 _WORTH_SHARING, _WORTH_WAKING = 8_000, 50_000
@@ -115,7 +116,7 @@ def _share(pool: int, timing: int, job: int, parts: int) -> int:
     put(pool, w.WORK_ROWS, rows)
     put(pool, w.WORK_CHUNK, chunk)
     put(pool, w.WORK_PARTS, parts)
-    c_call("fegetenv", np.int32, pool + WORD * w.FLOAT_MODES)
+    save_modes(pool + WORD * w.FLOAT_MODES)
     put(pool, w.FINISHED, 0)
     put(pool, w.ROUNDS, get(pool, w.ROUNDS) + 1)
     for place in range(parts):
@@ -159,7 +160,7 @@ def _work(pool: int, own: int) -> int:
                 # The round cannot end before this chunk is counted, so its words hold still.
                 if first != 0 and done == 0:
                     # The leader may flush subnormals to zero, and all rows must round alike.
-                    c_call("fesetenv", np.int32, pool + WORD * w.FLOAT_MODES)
+                    load_modes(pool + WORD * w.FLOAT_MODES)
                 done += _run_chunk(pool, own, claim & 0xFFFFFFFF)
     if done:
         _add(pool, w.FINISHED, done)

@@ -11,7 +11,7 @@ LED, ROUNDS = range(APART, APART + 2)
 WORK_KERNEL, WORK_TABLE, WORK_ROWS, WORK_CHUNK, WORK_PARTS, SPIN_TIME = range(
     2 * APART, 2 * APART + 6
 )
-FLOAT_MODES = 2 * APART + 8  # Eight words, which is more than any C library's `fenv_t`.
+FLOAT_MODES = 2 * APART + 8  # `MODES_BYTES` from here.
 FINISHED, ANY_FAULT = range(3 * APART, 3 * APART + 2)
 POOL_WORDS = 4 * APART
 # A slot, one for each thread and the leader's first. It starts with a job for that thread's use.

@@ -19,11 +19,11 @@ Found = tuple[int, int]
 
 
 def find_nan(start: int, stop: int, values: Column, mask: Column | None) -> Found:
-    return _find(start, stop, values, mask, lambda value, _: value != value)
+    return find(start, stop, values, mask, lambda value, _: value != value)
 
 
 def find_fraction(start: int, stop: int, values: Column, mask: Column | None) -> Found:
-    return _find(start, stop, values, mask, lambda value, _: intrinsic("floor", value) != value)
+    return find(start, stop, values, mask, lambda value, _: intrinsic("floor", value) != value)
 
 
 def find_outside(
@@ -36,10 +36,10 @@ def find_outside(
         value = cast(value, limits.cls)
         return (value < limits[place]) | (value > limits[place + 1])
 
-    return _find(start, stop, values, mask, is_outside)
+    return find(start, stop, values, mask, is_outside)
 
 
-def _find(
+def find(
     start: int, stop: int, values: Column, mask: Column | None, is_bad: Callable[[Any, int], Any]
 ) -> Found:
     # A first loop with no branch, which can run in vectors, finds whether there is anything.

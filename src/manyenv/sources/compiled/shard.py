@@ -130,8 +130,3 @@ class CompiledShard:
         self._rows.close()
         # A traceback may keep the shard alive, but need not keep its columns.
         vars(self).clear()
-
-
-def export_columns(shard: CompiledShard, rows: list[int]) -> list[dict[str, np.ndarray]]:
-    """A `Query` for a copy of the whole shard's columns. Ask one row of each shard."""
-    return [shard.export_columns()] * len(rows)

@@ -9,12 +9,14 @@ from gymnasium.envs.registration import EnvSpec
 
 from manyenv.core.copies import own_data
 from manyenv.core.errors import CompileError
+from manyenv.core.kernel import AskShards, PureKernel
 from manyenv.core.layout import Layout
 from manyenv.core.machine import require_memory
 from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import CAPABILITIES, Placement, SourceTraits
 from manyenv.sources.compiled.cache import CompiledKernel, kernel_for, toolchain
 from manyenv.sources.compiled.env import CompiledEnv
+from manyenv.sources.compiled.export import export_kernel
 from manyenv.sources.compiled.program import same_constant
 from manyenv.sources.compiled.schema import (
     LIMIT,
@@ -82,6 +84,9 @@ class CompiledSource:
         compiled = self._compiled if fits and self._compiled else kernel_for(self._schema)
         values = self._values_of(placement.block)
         return CompiledShard(self._schema, compiled, values, self.make_env, placement)
+
+    def export_kernel(self, ask_shards: AskShards) -> PureKernel:
+        return export_kernel(self._schema, ask_shards)
 
     @property
     def schema(self) -> EnvSchema:

@@ -6,6 +6,7 @@ import numpy as np
 
 from manyenv.compiler.analysis.values import (
     MACHINE_TYPES,
+    Array,
     Scalar,
     class_of,
     is_number,
@@ -61,7 +62,7 @@ def intrinsic(ev: Evaluator, name: str, *args: Any) -> Scalar:
 
 @for_variants
 def c_call(ev: Evaluator, function: Any, result: Any, *args: Any) -> Any:
-    words, symbol = [operand(arg) for arg in args], None
+    words, symbol = [arg.pointer if type(arg) is Array else operand(arg) for arg in args], None
     if type(function) is str:
         kind, symbol = "call", function
     else:
