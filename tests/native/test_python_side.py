@@ -115,9 +115,9 @@ def test_restoring_functions_and_helper_objects_compiles_nothing_again(run_scrip
                 for _ in range(2):
                     envs.restore(snapshot)
                     print(envs.step([0, 1])[1].tolist())
-                print(len(envs.explain().splitlines()))
+                print("Compiles since" in envs.explain())
     """)
-    assert printed.splitlines() == ["[1.0, 1.0]", "[1.0, 1.0]", "4"] * 2
+    assert printed.splitlines() == ["[1.0, 1.0]", "[1.0, 1.0]", "False"] * 2
 
 
 def test_a_snapshot_holds_the_rows_streams(make):

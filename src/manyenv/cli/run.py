@@ -44,6 +44,7 @@ Policy = Callable[[Any], Any]
 @click.option("--backend", type=click.Choice(BACKENDS), default="auto", help="Where envs run.")
 @click.option("--num-workers", type=COUNT, help="Threads or processes.  [default: the cores]")
 @click.option("--compile", "compiled", is_flag=True, help="Compile a Python env to machine code.")
+@click.option("--fast-math", is_flag=True, help="With --compile, allow results to round otherwise.")
 @options.seed
 @click.option("--video", type=click.Path(file_okay=False), help="A folder for videos of env 0.")
 @options.traceback
@@ -58,6 +59,7 @@ def run(
     backend: str,
     num_workers: int | None,
     compiled: bool,
+    fast_math: bool,
     seed: int,
     video: str | None,
 ) -> None:
@@ -79,6 +81,7 @@ def run(
             render_mode="rgb_array" if video else None,
             episode_stats=not episodes,
             compile=compiled,
+            fast_math=fast_math,
         ) as envs,
     ):
         recorder = record_video(envs, video) if video else None

@@ -27,6 +27,11 @@ CONTEXT_WORDS = FAULT_ARGUMENTS + FAULT_WORDS
 
 RAISED_IN_CALL_OUT = -1
 
+# Every program has these functions, which take a block from above the word.
+ALLOCATORS = {HEAP_TOP: "manyenv_take_heap", SCRATCH_TOP: "manyenv_take_scratch"}
+# The detail of a call of one of NumPy's inner loops, on scalars that each have their own block.
+UFUNC_LOOP = "ufunc loop"
+
 WORD = 8
 # A pointer to a block points just past its header, which is two words. The first is the index of
 # its `BlockLayout`, and compiled code leaves its upper half zero. The second is its size in bytes,

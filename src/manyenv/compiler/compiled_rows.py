@@ -36,6 +36,11 @@ class CompiledRows:
 
     There must be two roots or more, built apart, so that what they share can be told from what
     each owns. `generators` gives a root's stand-ins for global generators, by the global's id.
+
+    `paths` lets the first entry run on rows in columns. A path is the names that it gives to
+    `takes_path`, and the first is the one to vectorise. The entry's raw addresses must be its
+    argument or words found through it, plus a constant times the row, and be valid for every row.
+    Arrays that are found in different ways must not overlap.
     """
 
     program: Program
@@ -48,11 +53,14 @@ class CompiledRows:
         entries: Mapping[str, Callable[[Any, int, int], Any]],
         generators: Callable[[Any], dict[int, Any]] | None = None,
         heap_limit: int = HEAP_LIMIT,
+        fast_math: bool = False,
+        paths: tuple[tuple[str, ...], ...] = (),
     ) -> None:
         if len(roots) < 2:
             raise ValueError("two roots are needed to tell what rows share")
         self._roots, self._entries = list(roots), dict(entries)
         self._generators, self._heap_limit = generators, heap_limit
+        self._fast_math, self._paths = fast_math, paths
         self._faults: dict[int, RowFault] = {}
         self._tables: dict[tuple[str, int], np.ndarray] = {}
         with BUILD_LOCK.held():
@@ -145,6 +153,15 @@ class CompiledRows:
         """How often the present program has called back into Python."""
         return self._callbacks.calls
 
+    def count_one_by_one(self) -> int:
+        """How often a row has been left to the first entry itself, if the rows have columns."""
+        return self._states.memory.count_one_by_one()
+
+    def drop_columns(self) -> None:
+        """Run every row by itself from now on. No result changes."""
+        self._paths = ()
+        self._states.memory.drop_columns()
+
     def heap_sizes(self) -> np.ndarray:
         """The bytes that each row's heap takes now."""
         return self._states.memory.heap_sizes()
@@ -171,7 +188,10 @@ class CompiledRows:
     def _build(self, cached: bool) -> None:
         symbols = {name: f"manyenv_entry{i}" for i, name in enumerate(self._entries)}
         root = self._roots[0]
-        entries = {symbols[name]: Entry(f, (root,), 2) for name, f in self._entries.items()}
+        entries = {
+            symbols[name]: Entry(f, (root,), 2, self._fast_math, () if i else self._paths)
+            for i, (name, f) in enumerate(self._entries.items())
+        }
         generators = self._generators(root) if self._generators else {}
         shared: list[Any] = []
         while True:
@@ -192,6 +212,9 @@ class CompiledRows:
         memory = RowMemory(
             runtime(), program.layout, count, static.words, limit, Callback(callbacks)
         )
+        if not isinstance(columns := program.columns, str):
+            code = [addresses[name] for name in (columns.entry, tables.TILE_CODE, tables.ROW_CODE)]
+            memory.add_columns(code, columns.table)
         with _without_garbage_collection():
             callbacks.states = RowStates(self._roots, counterparts, static, assumptions, memory)
         if hasattr(self, "_states"):

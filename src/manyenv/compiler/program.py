@@ -82,6 +82,14 @@ class Catching:
         return None if self.drops_result else result
 
 
+class Columns(NamedTuple):
+    """How the runtime keeps rows in columns for one entry."""
+
+    entry: str
+    table: list[int]  # From `tables.BLOCK_COUNT` on.
+    scalar_calls: int  # Those on the usual path that take one row at a time.
+
+
 @dataclass
 class Program:
     """The code has no address in it, so its text can be the key of a cache."""
@@ -93,6 +101,7 @@ class Program:
     locations: list[Location | None]
     call_outs: list[CallOut]
     most_live_bytes: int | None  # In one row's heap, if there is a bound.
+    columns: Columns | str = ""  # Or what the entry's usual path does that rules them out.
 
     @property
     def constants(self) -> list[Any]:

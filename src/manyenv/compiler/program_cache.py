@@ -31,6 +31,7 @@ from manyenv.compiler.rows.contents import Kind, contents_of, is_view, kind_of
 from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.rows.fingerprint import Fingerprint, Uncacheable
 from manyenv.compiler.rows.records import view_of
+from manyenv.compiler.runtime import tables
 from manyenv.compiler.targets.cpu.cache import read_cached, write_cached
 from manyenv.compiler.targets.cpu.linker import compile_module, link
 from manyenv.compiler.targets.cpu.machine import describe_machine
@@ -61,7 +62,8 @@ def load_program(
         program = build_program(entries, counterparts, generators)
         found = program, compile_module(program.module)
         cache.write(*found)
-    return found[0], link(found[1], list(entries))
+    for_columns = [] if isinstance(found[0].columns, str) else [tables.TILE_CODE, tables.ROW_CODE]
+    return found[0], link(found[1], [*entries, *for_columns])
 
 
 class _ProgramCache:

@@ -18,9 +18,13 @@ LEAST_GAIN = 1.5
 _ONLY_SINGLE = "only single Python envs and PettingZoo envs can be compiled"
 
 
-def require_compile_mode(value: Any) -> None:
+def require_compile_mode(value: Any, fast_math: Any = False) -> None:
     if type(value) is not bool and not (type(value) is str and value == "auto"):
         raise ValueError(f"compile must be True, False or 'auto', got {value!r:.80}")
+    if type(fast_math) is not bool:
+        raise ValueError(f"fast_math must be True or False, got {fast_math!r:.80}")
+    if fast_math and not value:
+        raise ValueError("fast_math=True changes only compiled code: pass compile=True with it")
 
 
 def can_compile(source: Source) -> TypeGuard[PythonSource]:
@@ -28,12 +32,16 @@ def can_compile(source: Source) -> TypeGuard[PythonSource]:
 
 
 def start_fastest(
-    source: Source, mode: bool | str, has_options: bool, start: Callable[[Source], Engine]
+    source: Source,
+    mode: bool | str,
+    fast_math: bool,
+    has_options: bool,
+    start: Callable[[Source], Engine],
 ) -> Engine:
     """Start the source, or its compiled form. One that is native already stays as it is."""
     why = _why_not_faster(source)
     if mode and can_compile(source):
-        native = NativeSource(source, LEAST_GAIN if mode == "auto" else 0.0)
+        native = NativeSource(source, LEAST_GAIN if mode == "auto" else 0.0, fast_math=fast_math)
         if has_options:
             # Threads take no `backend_options`.
             native.backends = source.backends

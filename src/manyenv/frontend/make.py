@@ -35,6 +35,7 @@ def make(
     num_envs: int = 1,
     *,
     compile: bool | Literal["auto"] = False,
+    fast_math: bool = False,
     backend: str = "auto",
     num_workers: int | None = None,
     batch_size: int | None = None,
@@ -62,6 +63,8 @@ def make(
         num_envs: How many rows.
         compile: True steps a Python env, with its wrappers, as machine code, or raises
             `CompileError`. "auto" does so where that works and pays, and otherwise logs why not.
+        fast_math: With `compile`, allow faster maths functions and powers, whose results may differ
+            from Python's by rounding.
         backend: "inline", "threads", "processes" or "ray". "auto" puts native envs on threads,
             Python envs on processes, and batched envs inline.
         num_workers: At most this many threads or processes; by default, the usable cores, or
@@ -98,7 +101,7 @@ def make(
     if on_error not in ("raise", "restart"):
         raise not_one_of("on_error", on_error, ["raise", "restart"])
     wrappers = read_wrappers(wrappers)
-    require_compile_mode(compile)
+    require_compile_mode(compile, fast_math)
 
     if batch_size < num_envs:
         required |= {"first_ready"}
@@ -119,7 +122,7 @@ def make(
         )
         return _start(plan, mode, copy, episode_stats, seeds, required)
 
-    engine = start_fastest(source, compile, bool(options), start)
+    engine = start_fastest(source, compile, fast_math, bool(options), start)
     pool = Pool(engine)
     if isinstance(env, EnvSpec):
         pool.spec = _spec_as_made(env, kwargs.shared, limit)

@@ -20,6 +20,7 @@ def make_multi(
     num_envs: int = 1,
     *,
     compile: bool | Literal["auto"] = False,
+    fast_math: bool = False,
     backend: str = "auto",
     num_workers: int | None = None,
     batch_size: int | None = None,
@@ -61,6 +62,7 @@ def make_multi(
         list(map(for_source, factory)) if many else for_source(factory),  # type: ignore[arg-type]
         num_envs,
         compile=compile,
+        fast_math=fast_math,
         backend=backend,
         num_workers=num_workers,
         batch_size=batch_size,

@@ -27,7 +27,6 @@ from manyenv.compiler.ir.nodes import I64, PTR, Function, Imm, Operand
 from manyenv.compiler.library.objects import attributes_of
 from manyenv.compiler.library.primitives import Vector
 
-_TAKE = {abi.HEAP_TOP: "manyenv_take_heap", abi.SCRATCH_TOP: "manyenv_take_scratch"}
 _LARGEST_ON_STACK = 2048
 _LARGEST_BLOCK = 2**48
 
@@ -219,18 +218,18 @@ def place_in_memory(ev: Evaluator, layout: Layout) -> None:
         target = target.find()
         fits = size is not None and size.value <= _LARGEST_ON_STACK and target not in outliving
         if layout.is_persistent(target):
-            instruction.detail = _TAKE[abi.HEAP_TOP]
+            instruction.detail = abi.ALLOCATORS[abi.HEAP_TOP]
         elif size is not None and fits and not (in_loop and target in held):
             instruction.op, instruction.args = "alloca", ()
             instruction.detail = abi.HEADER + size.value
         else:
-            instruction.detail = _TAKE[abi.SCRATCH_TOP]
+            instruction.detail = abi.ALLOCATORS[abi.SCRATCH_TOP]
 
 
 def allocators() -> list[Function]:
     """Bump a pointer, and call the runtime only when there is no room."""
     functions = []
-    for top, name in _TAKE.items():
+    for top, name in abi.ALLOCATORS.items():
         ir = Builder()
         entry = ir.block = ir.new_block(PTR, I64)
         context, size = entry.parameters

@@ -17,6 +17,7 @@ from manyenv.compiler.analysis.heap import Heap
 from manyenv.compiler.analysis.layout import Layout
 from manyenv.compiler.analysis.sizes import most_live_bytes
 from manyenv.compiler.analysis.values import Scalar
+from manyenv.compiler.columns.derive import add_columns
 from manyenv.compiler.errors import Obstacle, Refused
 from manyenv.compiler.evaluate import (
     attributes,
@@ -52,6 +53,8 @@ class Entry(NamedTuple):
     constants: tuple[Any, ...]
     parameters: int
     fast_math: bool = False  # See the primitive `is_fast_math`.
+    # With these, the rows are kept in columns if they can be. See `CompiledRows`.
+    paths: tuple[tuple[str, ...], ...] = ()
 
 
 class _Pass(Evaluator):
@@ -108,7 +111,12 @@ def build_program(
     live = most_live_bytes(layout, [(t, n.value if isinstance(n, Imm) else None) for t, n in sizes])
     module = [*ev.module, *allocators(), fault_reporter()]
     add_loops(module, ev.column_loops, REPORT)
-    return Program(module, facts.heap, layout, ev.faults, list(ev.locations), ev.call_outs, live)
+    program = Program(module, facts.heap, layout, ev.faults, [*ev.locations], ev.call_outs, live)
+    for name, entry in entries.items():
+        if entry.paths:
+            with _deep_recursion():
+                program.columns = add_columns(program, name, entry.paths)
+    return program
 
 
 def _run_pass(facts: Facts, entries: Mapping[str, Entry]) -> _Pass:

@@ -49,6 +49,7 @@ class Instruction:
     | call | the arguments | the symbol |
     | call_indirect | pointer, then the arguments | |
     | function_address | | the symbol |
+    | mark | | a name for this part of the function. It makes no code |
 
     The last instruction of a block, and no other, is one of these:
 

@@ -183,7 +183,7 @@ def _is_well_typed(
             return only in _INTEGERS and len(cases) == len(detail[1]) and bare
         case "return", _:
             return args == ([function.result] if function.result else [])
-    return op == "unreachable"
+    return op in ("unreachable", "mark")
 
 
 def _types(operands: Sequence[Var | Imm]) -> list[str]:

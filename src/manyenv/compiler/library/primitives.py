@@ -112,6 +112,11 @@ def reached(point: str) -> None:
 
 
 @primitive
+def takes_path(name: str) -> None:
+    """Mark this part of an entry, for `Entry.paths`."""
+
+
+@primitive
 def assume_reached(point: str) -> None:
     """The row has passed that point, so the fields assigned by then are no longer None."""
 
@@ -294,12 +299,13 @@ def intrinsic(name: str, *args: Any) -> Any:
 
 
 @primitive
-def c_call(function: str | int, result: Any, *args: Any) -> Any:
+def c_call(function: str | int, result: Any, *args: Any, detail: str | None = None) -> Any:
     """Call the C library's function of this name, or the one at an address.
 
     Arguments pass by their class: `int` is 64 bits and serves for a pointer, `np.int32` is an
     `int` and `float` a `double`. `result` is such a class, or None. An array from
-    `array_at` passes as LLVM's own kind of pointer, which its intrinsics need.
+    `array_at` passes as LLVM's own kind of pointer, which its intrinsics need. `detail` tells
+    later passes what is at an address.
     """
 
 

@@ -28,11 +28,7 @@ def collect(control: int, row: int, buffer: int) -> int:
     while True:
         for place in _pointers(layout, body, size):
             block = read(place)
-            if (
-                block == 0
-                or _is_in(block, pinned, pinned_size)
-                or _is_in(block, static, static_size)
-            ):
+            if block == 0 or is_in(block, pinned, pinned_size) or is_in(block, static, static_size):
                 continue
             length = read(block + SIZE_AT)
             # The size of a block that has moved is its new address, negated.
@@ -44,7 +40,7 @@ def collect(control: int, row: int, buffer: int) -> int:
         if scanned == top:
             break
         body = scanned + HEADER
-        layout, size = _layout_of(control, body), read(body + SIZE_AT)
+        layout, size = layout_of(control, body), read(body + SIZE_AT)
         scanned = body + size
     live = top - buffer
     _install(control, row, pinned, buffer, buffer, live, _room_for(live))
@@ -141,23 +137,23 @@ def _install(
     while True:
         for place in _pointers(layout, body, size):
             block = read(place)
-            if _is_in(block, old_heap, live):
+            if is_in(block, old_heap, live):
                 write(place, block - old_heap + heap)
-            elif _is_in(block, old_pinned, pinned_size):
+            elif is_in(block, old_pinned, pinned_size):
                 write(place, block - old_pinned + pinned)
         if scanned == heap + live:
             break
         body = scanned + HEADER
-        layout, size = _layout_of(control, body), read(body + SIZE_AT)
+        layout, size = layout_of(control, body), read(body + SIZE_AT)
         scanned = body + size
 
 
-def _is_in(block: int, start: int, size: int) -> bool:
+def is_in(block: int, start: int, size: int) -> bool:
     # A pointer is past its block's header, so that of an empty last block is the end.
     return block > start and block <= start + size
 
 
-def _layout_of(control: int, block: int) -> int:
+def layout_of(control: int, block: int) -> int:
     return get(get(control, tables.LAYOUTS), read(block + LAYOUT_AT) & 0xFFFFFFFF)
 
 

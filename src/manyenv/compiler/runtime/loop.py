@@ -5,8 +5,12 @@ Each job has a context and two arenas of its own, so any thread may run one at a
 
 from manyenv.compiler import abi
 from manyenv.compiler.abi import WORD
-from manyenv.compiler.library.primitives import c_call, c_function, prefetch
-from manyenv.compiler.runtime import tables
+from manyenv.compiler.library.primitives import (
+    c_call,
+    c_function,
+    prefetch,
+)
+from manyenv.compiler.runtime import columns, tables
 from manyenv.compiler.runtime.collector import (
     collect,
     copy_row,
@@ -19,7 +23,9 @@ from manyenv.compiler.runtime.tables import get, put
 
 FIRST_ARENA = 1 << 14
 _LARGEST_ARENA = 1 << 20
-_CONTEXT_SIZE = -(-WORD * tables.FULL_CONTEXT_WORDS // 64) * 64
+# After a context comes a byte for each row of a tile.
+_LEFT = -(-WORD * tables.FULL_CONTEXT_WORDS // 64) * 64
+_CONTEXT_SIZE = _LEFT + tables.TILE
 _CHUNK_HEADER = 16
 _CACHE_LINE = 64
 
@@ -30,6 +36,7 @@ def export(addresses: int) -> None:
     put(addresses, 2, c_function(free_rows, None, int, int))
     put(addresses, 3, c_function(save_rows, int, int, int, int, int))
     put(addresses, 4, c_function(load_rows, None, int, int, int, int))
+    put(addresses, 5, c_function(columns.leave, None, int, int, int, int))
 
 
 def run(job: int) -> int:
@@ -44,18 +51,31 @@ def run(job: int) -> int:
         return _fail(job, get(job, tables.JOB_SPANS))
     scratch = context + _CONTEXT_SIZE
     _prepare(context, control, scratch + arena)
-    status = span = 0
+    plan = get(control, tables.COLUMNS)
+    in_columns = plan != 0 and get(plan, tables.COLUMN_ENTRY) == entry
+    status = span = one_by_one = 0
     while span < get(job, tables.JOB_SPAN_COUNT):
         number = get(job, tables.JOB_SPANS + 2 * span)
         stop = get(job, tables.JOB_SPANS + 2 * span + 1)
+        if not in_columns:
+            columns.leave(control, number, stop, tables.AFTER_VISIT)
         while number < stop:
-            put(context, tables.ROW_NUMBER, number)
-            if number + 1 < stop:
-                _fetch_heap(first + (number + 1) * stride)
-            if _run_row(context, entry, first + number * stride, number, argument, arena):
-                status = status or _fail(job, number)
-            number += 1
+            end = min(stop, (number | tables.TILE - 1) + 1) if in_columns else stop
+            if in_columns:
+                columns.run_tile(control, argument, context + _LEFT, number, end)
+                number = columns.next_left(control, argument, context + _LEFT, number, end)
+            while number < end:
+                put(context, tables.ROW_NUMBER, number)
+                if number + 1 < end:
+                    _fetch_heap(first + (number + 1) * stride)
+                if _run_row(context, entry, first + number * stride, number, argument, arena):
+                    status = status or _fail(job, number)
+                number, one_by_one = number + 1, one_by_one + 1
+                if in_columns:
+                    number = columns.next_left(control, argument, context + _LEFT, number, end)
         span += 1
+    if in_columns and one_by_one:
+        put(plan, tables.ONE_BY_ONE, get(plan, tables.ONE_BY_ONE) + one_by_one)
     c_call("free", None, context)
     return status
 

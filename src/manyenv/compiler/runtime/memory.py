@@ -14,6 +14,7 @@ from manyenv.compiler.runtime import loop, tables
 Kernel = Callable[[ctypes.c_void_p], int]
 INT = ctypes.c_int64
 Callback = ctypes.CFUNCTYPE(None, INT, INT, INT, INT)
+_CACHE_LINE = 64
 
 
 class Runtime(NamedTuple):
@@ -22,6 +23,7 @@ class Runtime(NamedTuple):
     free_rows: Callable[..., None]
     save_rows: Callable[..., int]
     load_rows: Callable[..., None]
+    leave_columns: Callable[..., None]
 
 
 class RowMemory:
@@ -54,11 +56,35 @@ class RowMemory:
         control[tables.HEAP_LIMIT], control[tables.ARENA_SIZE] = heap_limit, loop.FIRST_ARENA
         control[tables.CALLBACK] = ctypes.cast(callback, ctypes.c_void_p).value or 0
         self.control: int = control.ctypes.data
+        self._plan: np.ndarray | None = None
         # At exit a daemon thread may still be stepping.
         weakref.finalize(self, _free, native, control, self._rows).atexit = False
 
+    def add_columns(self, code: Sequence[int], table: Sequence[int]) -> None:
+        """`code` and `table` are the words before `tables.FIRST_TILE` and from `BLOCK_COUNT` on."""
+        self._plan = plan = np.array([*code, 0, 0, *table], np.int64)
+        count, size = -(-len(self._rows) // tables.TILE), int(plan[tables.TILE_SIZE])
+        memory = np.zeros(count * size + _CACHE_LINE, np.uint8)
+        self._tiles = memory[-memory.ctypes.data % _CACHE_LINE :][: count * size].reshape(-1, size)
+        self._tiles[:, : tables.TILE] = tables.NEXT_JOB
+        plan[tables.FIRST_TILE] = self._tiles.ctypes.data
+        self._control[tables.COLUMNS] = plan.ctypes.data
+
+    def drop_columns(self) -> None:
+        self.leave_columns(0, len(self._rows))
+        self._plan, self._control[tables.COLUMNS] = None, 0
+
+    def leave_columns(self, start: int, stop: int) -> None:
+        """Whatever reads or writes the rows' own memory calls this first."""
+        if self._plan is not None:
+            self._native.leave_columns(self.control, start, stop, tables.AFTER_VISIT)
+
+    def count_one_by_one(self) -> int:
+        return 0 if self._plan is None else int(self._plan[tables.ONE_BY_ONE])
+
     def fill(self, start: int, stop: int, image: np.ndarray) -> None:
         """Set rows to an image, which is pinned blocks and then a heap."""
+        self.leave_columns(start, stop)
         address, size = image.ctypes.data, self._pinned_size
         self._native.copy_row(
             self.control, start, stop, address, address + size, image.nbytes - size
@@ -70,6 +96,7 @@ class RowMemory:
         """The address of a row's pinned blocks."""
         if self._rows[row, tables.ROW_END] == tables.LOST:
             raise MemoryError(f"the state of row {row} was lost for lack of memory")
+        self.leave_columns(row, row + 1)
         return int(self._first + row * self._stride + WORD * tables.ROW_PINNED)
 
     def images(self, count: int, most_live_bytes: int) -> "Images":
@@ -95,6 +122,7 @@ class Images:
         self.size = count * width
 
     def save(self, out: np.ndarray) -> None:
+        self._memory.leave_columns(0, self._count)
         saved = self._native.save_rows(
             self._memory.control, self._count, out.ctypes.data, self._width
         )
@@ -102,6 +130,7 @@ class Images:
             raise MemoryError(f"there is no room to save the state of row {saved}")
 
     def load(self, saved: np.ndarray) -> None:
+        self._memory.leave_columns(0, self._count)
         self._native.load_rows(self._memory.control, self._count, saved.ctypes.data, self._width)
 
 

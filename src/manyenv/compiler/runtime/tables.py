@@ -1,6 +1,7 @@
 """The arrays of 64-bit words through which Python and the runtime's native code meet."""
 
 from manyenv.compiler.abi import CONTEXT_WORDS, WORD
+from manyenv.compiler.abi import TILE as TILE
 from manyenv.compiler.library.primitives import read, write
 
 # A job is one call of a kernel, which returns 0 or `FAULTED`. Its spans are (start, stop) rows,
@@ -24,8 +25,9 @@ TABLE_CONTROL, TABLE_ENTRY, TABLE_ARGUMENT, TABLE_WORDS = range(4)
     ARENA_SIZE,  # It grows to what the entries need.
     CALLBACK,  # Python's side of `abi.CALL_OUT`, which is also told of each fault.
     OUT_OF_MEMORY,  # Set when a job could not start.
+    COLUMNS,  # The table below, or null if the rows are never in columns.
     CONTROL_WORDS,
-) = range(12)
+) = range(13)
 LAYOUT_STRIDE, LAYOUT_COUNT, LAYOUT_OFFSETS = range(3)
 
 # A row: where its heap is, and then its pinned blocks.
@@ -38,6 +40,36 @@ LOST = -1
 
 # A saved row: where its heap was and how much of it follows the pinned blocks, which come next.
 SLOT_HEAP, SLOT_LIVE, SLOT_PINNED = range(3)
+
+# A tile has a byte for each of its rows, and then its columns of words. The byte is `IN_COLUMNS`,
+# or counts down the jobs until the row tries to enter them.
+COLUMN_SIZE = WORD * TILE + 64  # With a power of two, all columns would share a set of the cache.
+IN_COLUMNS, NEXT_JOB = 0, 1
+# A row that Python or another entry reads between all steps is better off outside.
+AFTER_VISIT, AFTER_MISFIT = 2, 3
+
+# Both functions start with (the entry's argument, static memory, its size, the number of the tile's
+# first row, the tile). With (left, start, stop), the first runs those lanes, and sets a byte of
+# `left` for each that it has not changed. With a lane, the second returns whether it ran that one.
+TILE_CODE, ROW_CODE = "manyenv_tile", "manyenv_tile_row"
+
+# The table of the columns. After the blocks come the cells that have columns, and the fixed ones.
+(
+    COLUMN_ENTRY,  # The entry that the two functions stand in for.
+    RUN_TILE,
+    RUN_TILE_ROW,
+    FIRST_TILE,
+    ONE_BY_ONE,  # Roughly how many rows the entry has had to run itself.
+    BLOCK_COUNT,
+    COLUMN_COUNT,
+    FIXED_COUNT,
+    TILE_SIZE,
+    BLOCKS,
+) = range(10)
+# The first block is the pinned ones. Each other is found by a pointer in an earlier one.
+BLOCK_PARENT, BLOCK_OFFSET, BLOCK_USE, BLOCK_LAYOUT, BLOCK_SIZE, BLOCK_WORDS = range(6)
+READ, WRITTEN, REPLACED = range(3)
+CELL_BLOCK, CELL_OFFSET, CELL_VALUE, CELL_WORDS = range(4)
 
 # The runtime's own part of a context.
 (

@@ -43,6 +43,7 @@ class Comparison(NamedTuple):
     summary: str
     gain: float  # Python's time for a step of one env, over the compiled code's.
     call_outs: float  # How often such a step calls back into Python.
+    one_by_one: float  # How often it cannot be taken in columns, if the rows have any.
 
 
 class _Mismatch(Exception):
@@ -96,14 +97,13 @@ class _Player:
 
     def compare(self) -> Comparison:
         ours, our_times = self._play_compiled()
-        before = self._compiled.count_call_outs()
+        before = self._compiled.count_call_outs(), self._compiled.count_one_by_one()
         again, times_again = self._play_compiled()
-        call_outs = (
-            (self._compiled.count_call_outs() - before) / len(again) / len(self._spares.block)
-        )
+        after = self._compiled.count_call_outs(), self._compiled.count_one_by_one()
+        rates = np.subtract(after, before) / len(again) / len(self._spares.block)
         theirs, their_times = self._play(self._run_python, self._trial.seconds)
         spent = sum(map(min, our_times[: len(theirs)], times_again))
-        return Comparison(_judge(ours, again, theirs), sum(their_times) / spent, call_outs)
+        return Comparison(_judge(ours, again, theirs), sum(their_times) / spent, *rates.tolist())
 
     def _play_compiled(self) -> tuple[Record, list[float]]:
         """From the state that the Python objects have, and without changing them."""

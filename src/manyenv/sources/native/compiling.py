@@ -1,6 +1,7 @@
 """Compiles the kernel for some rows, and says so if that takes long."""
 
 import contextlib
+import functools
 import logging
 import threading
 import time
@@ -12,7 +13,7 @@ from manyenv.core.errors import CompileError
 from manyenv.core.shard import Placement
 from manyenv.sources.native import streams
 from manyenv.sources.native.kernel.plan import is_native_number, plan_for
-from manyenv.sources.native.kernel.row import entry_for
+from manyenv.sources.native.kernel.row import PATHS, entry_for
 from manyenv.sources.native.python_rows import PythonRows
 from manyenv.sources.native.stepper import ENTRY
 
@@ -22,7 +23,9 @@ _QUIET_SECONDS = 1.0
 _HEARTBEAT_SECONDS = 0.05
 
 
-def compile_rows(description: ShardSpec, *groups: PythonRows) -> CompiledRows:
+def compile_rows(
+    description: ShardSpec, *groups: PythonRows, fast_math: bool = False
+) -> CompiledRows:
     """The groups' rows, one after the other. They get streams if the env needs them."""
     leaves = list(description.action.leaves)
     if agents := description.agents:
@@ -37,12 +40,16 @@ def compile_rows(description: ShardSpec, *groups: PythonRows) -> CompiledRows:
     plan = plan_for(description.observation, description.action, agents is not None)
     entries = {ENTRY: entry_for(plan)}
     roots = [root for group in groups for root in group.roots]
+    paths = () if agents else PATHS
+    build = functools.partial(
+        CompiledRows, roots, entries, streams.stand_ins, fast_math=fast_math, paths=paths
+    )
     # Streams cost 5 KiB and a fraction of a millisecond for each row, and few envs need them.
     with contextlib.suppress(streams.NeedsStreams):
-        return CompiledRows(roots, entries, streams.stand_ins)
+        return build()
     for group in groups:
         group.add_streams()
-    return CompiledRows(roots, entries, streams.stand_ins)
+    return build()
 
 
 @contextlib.contextmanager

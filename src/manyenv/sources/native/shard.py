@@ -37,6 +37,8 @@ from manyenv.sources.python.source import PythonSource
 _LARGEST_EXPORT = 64 * 1024
 # For each step of an env. With more, threads would mostly wait for the GIL.
 _MOST_CALL_OUTS = 0.1
+# With more, moving rows in and out of the columns would cost more than the columns save.
+_MOST_ONE_BY_ONE = 0.3
 _OWN_CALLBACKS = (*callbacks.OWN, *agent_callbacks.OWN)
 
 
@@ -44,7 +46,12 @@ class NativeShard:
     row_by_row = False
 
     def __init__(
-        self, source: PythonSource, placement: Placement, trial: Trial, least_gain: float
+        self,
+        source: PythonSource,
+        placement: Placement,
+        trial: Trial,
+        least_gain: float,
+        fast_math: bool,
     ) -> None:
         self._name, self._placement, self._block = source.name, placement, placement.block
         with contextlib.ExitStack() as closers:
@@ -57,7 +64,7 @@ class NativeShard:
             closers.callback(spares.shard.close)
             began = time.perf_counter()
             with announced(f"compiling {source.name}...", placement):
-                self._compiled = compile_rows(self.description, python, spares)
+                self._compiled = compile_rows(self.description, python, spares, fast_math=fast_math)
                 closers.callback(self._compiled.close)
                 self._seconds = time.perf_counter() - began
                 self._comparison = compare(self._compiled, spares, len(self._block), trial)
@@ -68,6 +75,9 @@ class NativeShard:
                 )
             self._closers = closers.pop_all()
         self._suits_threads = self._comparison.call_outs <= _MOST_CALL_OUTS
+        self._fast_math = fast_math
+        if self._comparison.one_by_one > _MOST_ONE_BY_ONE:
+            self._compiled.drop_columns()
         # The rows whose Python objects are up to date, and those of them that may have changed.
         self._in_python = set(self._block)
         self._changed: set[int] = set()
@@ -200,6 +210,9 @@ class NativeShard:
         if self._block.start == 0:
             summary = self._comparison.summary
             lines.append(f"It took {self._seconds:.1f} s to compile. In a trial it was {summary}.")
+        if self._fast_math:
+            lines.append("With fast_math=True, its results may differ from Python's by rounding.")
+        lines.append(self._explain_columns())
         if self._placement.threads > 1 and not self._suits_threads:
             lines.append("It calls back into Python so often that it steps on one thread.")
         if self._python.has_streams:
@@ -209,6 +222,19 @@ class NativeShard:
             lines.append(f"Compiles since then: {count}. The reason for the last: {last}")
         calls = [f"It calls back into {call}." for call in self._call_outs()]
         return lines + (calls or ["Nothing in the env calls back into Python."])
+
+    def _explain_columns(self) -> str:
+        columns, apart = self._compiled.program.columns, "The envs step one by one, not in columns"
+        if self._comparison.one_by_one > _MOST_ONE_BY_ONE:
+            share = f"{self._comparison.one_by_one:.0%}"
+            return f"{apart}: {share} of the trial's steps had a branch or a state unfit for them."
+        if isinstance(columns, str):
+            return f"{apart}: " + (f"a step {columns}." if columns else "they have several agents.")
+        text = "Its state is in columns, and vector instructions step several envs at once"
+        if not columns.scalar_calls:
+            return f"{text}."
+        text += ", apart from its calls of maths functions"
+        return f"{text}." if self._fast_math else f"{text}. fast_math=True may remove those."
 
     def _call_outs(self) -> list[str]:
         found: dict[str, None] = {}

@@ -21,11 +21,13 @@ class NativeSource:
         python: It builds the envs.
         least_gain: How many times the speed of Python the compiled env must have.
         trial: How long the two are compared.
+        fast_math: Whether results may differ from Python's by rounding.
     """
 
     python: PythonSource
     least_gain: float = 0.0
     trial: Trial = dataclasses.field(default_factory=Trial)
+    fast_math: bool = False
     cells: Cells = dataclasses.field(default_factory=dict)
 
     kind: str = "compiled Python"
@@ -47,4 +49,4 @@ class NativeSource:
         from manyenv.sources.native.shard import NativeShard
 
         unpack_cells(self.cells)
-        return NativeShard(self.python, placement, self.trial, self.least_gain)
+        return NativeShard(self.python, placement, self.trial, self.least_gain, self.fast_math)

@@ -164,6 +164,11 @@ def reached(ev: Evaluator, point: str) -> None:
 
 
 @whole
+def takes_path(ev: Evaluator, name: str) -> None:
+    ev.ir.effect("mark", detail=name)
+
+
+@whole
 def assume_reached(ev: Evaluator, point: str) -> None:
     if point not in ev.facts.reached:
         ev.ir.effect("unreachable")

@@ -61,8 +61,8 @@ def intrinsic(ev: Evaluator, name: str, *args: Any) -> Scalar:
 
 
 @for_variants
-def c_call(ev: Evaluator, function: Any, result: Any, *args: Any) -> Any:
-    words, symbol = [arg.pointer if type(arg) is Array else operand(arg) for arg in args], None
+def c_call(ev: Evaluator, function: Any, result: Any, *args: Any, detail: Any = None) -> Any:
+    words, symbol = [arg.pointer if type(arg) is Array else operand(arg) for arg in args], detail
     if type(function) is str:
         kind, symbol = "call", function
     else:

@@ -41,7 +41,9 @@ def _inner_loop(ufunc: Any, dtypes: tuple[Any, ...], table: str) -> int:
     raise NotImplementedError(f"{ufunc.__name__} has no plain C loop for {signature}")
 
 
-def call_loop(ufunc: Any, dtypes: Any, addresses: Any, lengths: Any, strides: Any) -> None:
+def call_loop(
+    ufunc: Any, dtypes: Any, addresses: Any, lengths: Any, strides: Any, detail: Any = None
+) -> None:
     function = host_value(_inner_loop, ufunc, dtypes, "functions")
     words = addresses + lengths + strides
     frame = allocate((len(words),), np.int64)
@@ -51,7 +53,8 @@ def call_loop(ufunc: Any, dtypes: Any, addresses: Any, lengths: Any, strides: An
         i += 1  # noqa: SIM113
     start = address_of(frame)
     middle, end = start + 8 * len(addresses), start + 8 * (len(addresses) + len(lengths))
-    c_call(function, None, start, middle, end, host_value(_inner_loop, ufunc, dtypes, "data"))
+    data = host_value(_inner_loop, ufunc, dtypes, "data")
+    c_call(function, None, start, middle, end, data, detail=detail)
 
 
 def _dtype_function(name: str, dtype: Any) -> int:

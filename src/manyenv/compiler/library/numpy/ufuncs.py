@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.abi import UFUNC_LOOP
 from manyenv.compiler.library.numpy.assignment import apart_from, assign
 from manyenv.compiler.library.numpy.conversion import copy_elements
 from manyenv.compiler.library.numpy.dtypes import as_dtype
@@ -202,5 +203,5 @@ def _run_on_scalars(ufunc: Any, dtypes: Shape, *scalars: Any) -> Any:
             store(holder, scalars[len(holders)])
         holders += (holder,)
         addresses += (address_of(holder, True),)
-    call_loop(ufunc, dtypes, addresses, (1,), (0,) * len(dtypes))
+    call_loop(ufunc, dtypes, addresses, (1,), (0,) * len(dtypes), UFUNC_LOOP)
     return load(holders[-1]) if ufunc.nout == 1 else each(load, holders[len(scalars) :])

@@ -179,6 +179,8 @@ class _Writer:
                 return f"switch {_typed(args[0])}, label %b{detail[0].number} [{cases}]"
             case "return":
                 return f"ret {_typed(args[0])}" if args else "ret void"
+            case "mark":
+                return ""
             case "unreachable":
                 return op
             case "fptosi" | "fptoui":

@@ -17,6 +17,7 @@ from manyenv.compiler.library.primitives import (
     reached,
     read,
     store,
+    takes_path,
     unrolled,
     write,
 )
@@ -28,6 +29,9 @@ from manyenv.sources.native.kernel.observations import write_observation
 from manyenv.sources.native.kernel.plan import Part, Plan
 from manyenv.sources.native.kernel.tables import is_number, word
 from manyenv.sources.python.legacy import five_values, split_reset
+
+# The paths through the entry that rows in columns can take. The last is that of a row at rest.
+PATHS = ("step",), ("reset",), ("step", "reset"), ()
 
 
 class Row:
@@ -64,6 +68,7 @@ def _run_row(row: Row, plan: Plan, number: int, table: int) -> None:
     if command in (STEP, STEP_THEN_RESET):
         # A pool steps no row that has not been reset.
         assume_reached("reset")
+        takes_path("step")
         result = row.env.step(_action(plan.action, table, place))
         observation, reward, terminated, truncated, info = five_values(result)
         if plan.has_agents:
@@ -86,8 +91,10 @@ def _run_row(row: Row, plan: Plan, number: int, table: int) -> None:
         if word(table, words.HAS_OPTIONS):
             raise LeftToPython
 
+    takes_path("reset")
     seed = None
     if command == SEEDED_RESET:
+        takes_path("seed")
         halves = word(table, words.SEEDS) + 2 * words.WORD * place
         seed = word(halves, 0)
         if seed < 0 or word(halves, 1):
