@@ -151,3 +151,33 @@ def test_unseeded_rows_have_sticky_actions_of_their_own(make):
     envs.reset()
     frames = [envs.step([2 + t % 2] * 2)[0] for t in range(80)]
     assert any(not np.array_equal(*pair) for pair in frames)
+
+
+@pytest.mark.parametrize(
+    ("lives", "settings"),
+    [
+        ({"episodic_life": True}, {}),
+        ({"life_loss_info": True}, {}),
+        ({"life_loss_info": True}, {"require": ["call"], "backend": "inline"}),
+    ],
+    ids=["lockstep", "native", "Python"],
+)
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_the_info_tells_of_whole_games(make, lives, settings, mode):
+    kwargs = {**lives, "max_num_frames_per_episode": 1400}
+    envs = make("ALE/SpaceInvaders-v5", env_kwargs=kwargs, autoreset_mode=mode, **settings)
+    envs.reset(seed=0)
+    score, length, games, endings = 0, 0, [], 0
+    for _ in range(400):
+        _, reward, terminated, truncated, info = envs.step([4])
+        if info["valid"][0]:
+            info = info.get("final_info", info)
+            score, length = score + info["raw_reward"][0], length + 1
+            endings += terminated[0] or truncated[0]
+            assert reward[0] == np.sign(info["raw_reward"][0])
+            assert (info["game_score"][0], info["game_length"][0]) == (score, length)
+            if info["game_over"][0]:
+                games.append(score)
+                score = length = 0
+    assert max(games) >= 5
+    assert (endings > len(games)) == ("life_loss_info" in lives)

@@ -184,3 +184,34 @@ class ClassLevel(Drift):
 def test_envs_that_disturb_each_other_are_found(env):
     with pytest.raises(manyenv.EnvError, match=r"disturb each other.*num_workers=num_envs"):
         manyenv.check(env)
+
+
+@pytest.mark.parametrize("where", ["info", "observation", "method"])
+def test_it_plays_only_legal_actions(where):
+    class Strict(gymnasium.Env):
+        observation_space = spaces.Dict(
+            {"action_mask" if where == "observation" else "free": spaces.MultiBinary(5)}
+        )
+        action_space = spaces.Discrete(5)
+        played = set()
+
+        def reset(self, *, seed=None, options=None):
+            self.free = np.ones(5, np.int8)
+            return self.show()
+
+        def step(self, action):
+            if not self.free[action]:
+                raise ValueError("that place is taken")
+            self.free[action] = 0
+            self.played.add(int(action))
+            observation, info = self.show()
+            return observation, 0.0, not self.free.any(), False, info
+
+        def show(self):
+            info = {"action_mask": self.free.copy()} if where == "info" else {}
+            return dict.fromkeys(self.observation_space, self.free.copy()), info
+
+    if where == "method":
+        Strict.action_masks = lambda self: self.free == 1
+    manyenv.check(Strict, steps=20)
+    assert Strict.played == set(range(5))

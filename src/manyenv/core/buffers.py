@@ -1,8 +1,9 @@
 """The flat arrays through which a pool and its shards talk, one row an env."""
 
 import enum
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from manyenv.core.agents import AgentLayout
 from manyenv.core.blanks import blank_of
 from manyenv.core.device import NUMPY_OPS, NumpyOps, TorchOps
 from manyenv.core.layout import Layout
+from manyenv.core.row_spaces import joined
 
 Arrays = dict[str, np.ndarray]
 
@@ -130,6 +132,26 @@ class ShardSpec:
             self.agents.require_same(other.agents, row, other_row)
         self.observation.require_same(other.observation, row, other_row)
         self.action.require_same(other.action, row, other_row)
+
+    def of_row(self, place: int) -> "ShardSpec":
+        """With that row's own bounds."""
+        observation, action = self.observation.of_row(place), self.action.of_row(place)
+        return replace(self, observation=observation, action=action)
+
+
+def join_specs(specs: Sequence[ShardSpec], counts: Sequence[int], first_row: int) -> ShardSpec:
+    """One spec for blocks of `counts` rows that follow each other, with what all can do."""
+    first = specs[0]
+    if first.agents:
+        for spec, row in zip(specs, itertools.accumulate(counts, initial=first_row), strict=False):
+            first.require_same_spaces(spec, first_row, row)
+    return replace(
+        first,
+        observation=joined([spec.observation for spec in specs], counts, first_row),
+        action=joined([spec.action for spec in specs], counts, first_row),
+        capabilities=frozenset.intersection(*(spec.capabilities for spec in specs)),
+        unsavable=next((spec.unsavable for spec in specs if spec.unsavable), None),
+    )
 
 
 def agent_columns(agents: AgentLayout) -> dict[str, Column]:

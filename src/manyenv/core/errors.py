@@ -29,6 +29,10 @@ class EnvError(RuntimeError):
         return type(self), (self.args[0], self.env_id)
 
 
+class EnvAttributeError(EnvError, AttributeError):
+    """So that `hasattr`, and code written for Gymnasium, learn that an env lacks an attribute."""
+
+
 class EnvsLost(EnvError):
     """Under `on_error="restart"`: these envs must be built again before they can be used.
 
@@ -69,7 +73,10 @@ def env_failure(error: BaseException, env_id: int, during: str) -> EnvError:
         raise error
     trace = "".join(traceback.format_exception(error)).rstrip()
     summary = f"env {env_id} failed in {during}: {type(error).__name__}: {error}"
-    return EnvError(f"{summary}\n\n{trace}", env_id)
+    reaches = isinstance(error, AttributeError) and during.startswith(
+        ("call(", "get_attr(", "set_attr(")
+    )
+    return (EnvAttributeError if reaches else EnvError)(f"{summary}\n\n{trace}", env_id)
 
 
 def did_you_mean(name: object, known: Iterable[str]) -> str:

@@ -65,13 +65,22 @@ class Leaf:
 
 
 class Layout:
-    """The leaves of a space. `split` and `join` work alike on one value and on a batch."""
+    """The leaves of a space. `split` and `join` work alike on one value and on a batch.
 
-    def __init__(self, space: spaces.Space, name: str) -> None:
+    Attributes:
+        row_spaces: Each row's own space, if their bounds differ. `space` then contains them all.
+    """
+
+    row_spaces: tuple[spaces.Space, ...] = ()
+
+    def __init__(
+        self, space: spaces.Space, name: str, row_spaces: tuple[spaces.Space, ...] = ()
+    ) -> None:
         if not isinstance(space, spaces.Space):
             raise TypeError(f"the {name} space must be a gymnasium Space, got {space!r}")
         self.space = space
         self.name = name
+        self.row_spaces = row_spaces
         self.leaves: list[Leaf] = []
         self.tree = self._resolve(space, ())
         # The common case, which hot paths treat apart: the space is one array.
@@ -138,7 +147,17 @@ class Layout:
 
     def matches(self, other: "Layout") -> bool:
         """Unlike `==` on their spaces, this heeds the order of a Dict's keys."""
-        return _same_space(self.space, other.space) and self.tree == other.tree
+        ours, theirs = (self.space, *self.row_spaces), (other.space, *other.row_spaces)
+        same_rows = len(ours) == len(theirs) and all(map(_same_space, ours, theirs))
+        return same_rows and self.tree == other.tree
+
+    def of_row(self, place: int) -> "Layout":
+        return Layout(self.row_spaces[place], self.name) if self.row_spaces else self
+
+    def require_same_shapes(self, other: "Layout", row: int, other_row: int) -> None:
+        """Refuse two envs whose spaces differ in more than their bounds."""
+        if self.tree != other.tree or not all(map(_same_shape, self.leaves, other.leaves)):
+            self.of_row(0).require_same(other.of_row(0), row, other_row)
 
     def require_same(self, other: "Layout", row: int, other_row: int) -> None:
         """Refuse two envs whose spaces differ."""
@@ -169,6 +188,12 @@ def _fill_each(tree: Tree, batches: Sequence[Any], count: int) -> Iterable[Any]:
     return (
         map(dict, map(zip, itertools.repeat(tuple(tree)), rows)) if isinstance(tree, dict) else rows
     )
+
+
+def _same_shape(one: Leaf, other: Leaf) -> bool:
+    if not (one.fixed and type(one.space) is type(other.space)):
+        return _same_space(one.space, other.space)
+    return (one.shape, one.dtype) == (other.shape, other.dtype)
 
 
 def _same_space(one: Any, other: Any) -> bool:

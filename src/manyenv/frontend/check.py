@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from manyenv.core.action_masks import MASK_METHOD, find_mask, sample_legal
 from manyenv.core.differences import difference
 from manyenv.core.errors import EnvError, positive
 from manyenv.core.layout import Layout
@@ -21,7 +22,7 @@ from manyenv.frontend.compiling import can_compile
 from manyenv.frontend.kwargs import read_env_kwargs
 from manyenv.frontend.make import make
 from manyenv.frontend.request import Request
-from manyenv.pool.pool import Pool
+from manyenv.pool.pool import Pool, engine_of
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.source import CompiledSource
 from manyenv.sources.native.source import NativeSource
@@ -182,13 +183,18 @@ def _play(pool: Pool, seed: int, steps: int) -> Iterator[Moment]:
     space.seed(seed)
     observation, info = _on_host(pool.reset(seed=seed))
     yield f"after reset(seed={seed})", {"observation": observation, "info": info}
+    has_method = "call" in engine_of(pool, "check()").capabilities and any(
+        pool.call("has_wrapper_attr", MASK_METHOD)
+    )
     for step in range(1, steps + 1):
-        actions = batch_values(space, [space.sample()])
+        mask = find_mask(observation, info, lambda: pool.call(MASK_METHOD) if has_method else None)
+        actions = batch_values(space, [sample_legal(space, mask)])
         names = ("observation", "reward", "terminated", "truncated", "info")
         results: dict[str, Any] = dict(zip(names, _on_host(pool.step(actions)), strict=True))
         # The seconds that Gymnasium's episode statistics report are no part of the env.
         if isinstance(episode := results["info"].get("episode"), dict):
             episode.pop("t", None)
+        observation, info = results["observation"], results["info"]
         yield f"at step {step} from seed {seed}", results
         if results["terminated"][0] or results["truncated"][0]:
             observation, info = _on_host(pool.reset())

@@ -15,6 +15,7 @@ from manyenv.core.shard import Source
 from manyenv.frontend import ids
 from manyenv.frontend.families import FAMILIES
 from manyenv.frontend.kwargs import require_accepted
+from manyenv.frontend.pool_spec import PoolSpec
 from manyenv.frontend.request import FactoryFor, Request
 from manyenv.sources.batched.env import BatchedEnv
 from manyenv.sources.batched.source import BatchedSource, VectorSource
@@ -28,6 +29,8 @@ from manyenv.sources.python.source import PythonSource
 
 def resolve(env: Any) -> Any:
     """An id's `EnvSpec`. Anything else is returned as it is."""
+    if isinstance(env, PoolSpec):
+        return env.of_one_env()
     if not isinstance(env, str):
         return env
     # As in Gymnasium, `module:id` imports the module first.
@@ -85,6 +88,8 @@ def _from_spec(request: Request) -> Source:
         if (source := family.choose(request)) is not None:
             return source
     spec = request.spec
+    if spec.entry_point is None and spec.vector_entry_point is not None:
+        return _from_vector_entry_point(request)
     creator = ids.creator_of(spec)
     if isinstance(creator, ids.RegisteredEnv) and not spec.additional_wrappers:
         env, kwargs = creator.stands_for, request.full_kwargs
@@ -100,6 +105,22 @@ def _from_spec(request: Request) -> Source:
     portable = ids.spec_by_value(spec, creator)
     factory = functools.partial(make_from_spec, portable, request.limit, compiled)
     return PythonSource(spec.id, factory, request.kwargs, None, request.wrappers)
+
+
+def _from_vector_entry_point(request: Request) -> Source:
+    what = f"{request.spec.id}, which is registered only as a vector env,"
+    _refuse_wrappers(request, what)
+    if request.kwargs.own:
+        raise Unsupported(f"{what} takes no PerEnv arguments")
+    kwargs = dict(request.kwargs.shared)
+    if request.max_episode_steps is not None:
+        kwargs["max_episode_steps"] = request.max_episode_steps
+    envs = gymnasium.make_vec(request.spec, request.num_envs, **kwargs)
+    try:
+        return VectorSource(envs, None, request.autoreset_mode)
+    except BaseException:
+        envs.close()
+        raise
 
 
 def _batched(

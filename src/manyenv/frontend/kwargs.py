@@ -7,6 +7,21 @@ from typing import Any
 from manyenv.core.errors import did_you_mean
 from manyenv.core.recipe import PerEnv, RowKwargs, one_each
 
+_BACKENDS = "Choose where envs run with backend='inline' (sync) or backend='processes' (async)."
+    "Choose where envs run with backend='inline', as for sync, or 'processes', as for async."
+)
+# For the arguments of `gymnasium.make_vec`, SB3's `make_vec_env` and `envpool.make`.
+_ADVICE = {
+    "seed": "Give the seed to the pool's reset(seed=...).",
+    "vectorization_mode": _BACKENDS,
+    "asynchronous": _BACKENDS,
+    "vec_env_cls": _BACKENDS,
+    "vector_kwargs": "Give autoreset_mode, observation_mode and copy as arguments of their own.",
+    "n_envs": "The number of envs is num_envs.",
+    "num_threads": "The number of threads is num_workers.",
+    "env_type": "Leave it out: a pool is a Gymnasium vector env, and to_dm_env() converts it.",
+}
+
 
 def read_env_kwargs(env_kwargs: Any, render_mode: str | None, num_envs: int) -> RowKwargs:
     given = {} if env_kwargs is None else env_kwargs
@@ -52,7 +67,6 @@ def read_wrappers(wrappers: Any) -> tuple[Callable[[Any], Any], ...]:
 def refuse_unknown(names: Iterable[str], user: str, known: Collection[str]) -> None:
     """For a function of ours, such as "make()", that has been given an argument for the env."""
     for name in sorted(set(names).difference(known)):
-        raise TypeError(
-            f"{user} takes no argument {name!r}.{did_you_mean(name, known)} "
-            "Arguments for the env go in env_kwargs."
-        )
+        usual = f"{did_you_mean(name, known)} Arguments for the env go in env_kwargs."
+        advice = f" {_ADVICE[name]}" if name in _ADVICE else usual
+        raise TypeError(f"{user} takes no argument {name!r}.{advice}")

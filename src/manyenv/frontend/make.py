@@ -1,6 +1,5 @@
 """`manyenv.make`."""
 
-import dataclasses
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
@@ -17,6 +16,7 @@ from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.compiling import require_compile_mode, start_fastest
 from manyenv.frontend.kwargs import read_env_kwargs, read_wrappers, refuse_unknown
 from manyenv.frontend.plan import ExecutorPlan
+from manyenv.frontend.pool_spec import spec_as_made
 from manyenv.frontend.request import Request
 from manyenv.pool.agents.statistics import AgentStatistics
 from manyenv.pool.engine import Engine
@@ -28,6 +28,7 @@ from manyenv.pool.stages.statistics import episode_statistics
 from manyenv.sources.external.external import External
 
 Factory = Callable[..., Any]
+_NOT_SETTINGS = ("env", "num_envs", "env_kwargs", "render_mode", "unknown")
 
 
 def make(
@@ -40,6 +41,7 @@ def make(
     num_workers: int | None = None,
     batch_size: int | None = None,
     autoreset_mode: str | AutoresetMode = "NextStep",
+    observation_mode: str | tuple[gymnasium.Space, gymnasium.Space] = "same",
     env_kwargs: Mapping[str, Any] | PerEnv | None = None,
     max_episode_steps: int | None = None,
     render_mode: str | None = None,
@@ -71,6 +73,8 @@ def make(
             as many as a Ray cluster has room for.
         batch_size: How many rows `recv` waits for; by default, all.
         autoreset_mode: "NextStep", "SameStep" or "Disabled", as in Gymnasium.
+        observation_mode: As in Gymnasium. "different" lets the envs' observation spaces differ in
+            their bounds. So does a pair of spaces, which become the pool's batched and single one.
         env_kwargs: For each env's constructor. A `PerEnv` value gives each row its own.
         max_episode_steps: Replaces the time limit of an id, a compiled env or a `BatchedEnv`,
             and adds one to the env of a factory or to a vector env.
@@ -90,6 +94,7 @@ def make(
         backend_options: For processes, `{"env": {...}}` sets the workers' environment variables.
             For Ray, each worker's resources, a `runtime_env` and a `start_timeout`.
     """
+    settings = {name: value for name, value in locals().items() if name not in _NOT_SETTINGS}
     refuse_unknown(unknown, "make()", inspect.signature(make).parameters.keys() - {"unknown"})
     num_envs = _read_num_envs(env, num_envs)
     batch_size = positive_or_none("batch_size", batch_size) or num_envs
@@ -97,7 +102,8 @@ def make(
         raise ValueError(f"batch_size={batch_size} is more than num_envs={num_envs}")
     num_workers = positive_or_none("num_workers", num_workers)
     mode = _read_mode(autoreset_mode)
-    required = _read_require(require)
+    _check_observation_mode(observation_mode)
+    settings["require"] = required = _read_require(require)
     if on_error not in ("raise", "restart"):
         raise not_one_of("on_error", on_error, ["raise", "restart"])
     wrappers = read_wrappers(wrappers)
@@ -118,14 +124,24 @@ def make(
 
     def start(source: Source) -> Engine:
         plan = ExecutorPlan(
-            source, backend, num_envs, num_workers, batch_size, options, timeout, restarts
+            source,
+            backend,
+            num_envs,
+            num_workers,
+            batch_size,
+            options,
+            timeout,
+            restarts,
+            observation_mode != "same",
         )
         return _start(plan, mode, copy, episode_stats, seeds, required)
 
     engine = start_fastest(source, compile, fast_math, bool(options), start)
     pool = Pool(engine)
+    if isinstance(observation_mode, tuple):
+        pool.observation_space, pool.single_observation_space = observation_mode
     if isinstance(env, EnvSpec):
-        pool.spec = _spec_as_made(env, kwargs.shared, limit)
+        pool.spec = spec_as_made(make, env, num_envs, kwargs, settings)
     return pool
 
 
@@ -167,9 +183,12 @@ def _start(
     return engine
 
 
-def _spec_as_made(spec: EnvSpec, kwargs: Mapping[str, Any], limit: int | None) -> EnvSpec:
-    limit = limit or spec.max_episode_steps
-    return dataclasses.replace(spec, kwargs={**spec.kwargs, **kwargs}, max_episode_steps=limit)
+def _check_observation_mode(mode: Any) -> None:
+    is_pair = (
+        isinstance(mode, tuple) and [isinstance(s, gymnasium.Space) for s in mode] == [True] * 2
+    )
+    if not is_pair and mode not in ("same", "different"):
+        raise not_one_of("observation_mode", mode, ["same", "different"])
 
 
 def _read_num_envs(env: Any, num_envs: Any) -> int:

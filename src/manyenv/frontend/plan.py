@@ -1,14 +1,14 @@
 """Chooses the executor for a source, and starts it."""
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from manyenv.core.buffers import ShardSpec
+from manyenv.core.buffers import ShardSpec, join_specs
 from manyenv.core.errors import EnvError, Unsupported, not_one_of, seconds_or_none
 from manyenv.core.machine import usable_cores
-from manyenv.core.shard import CAPABILITIES, Executor, Source
+from manyenv.core.row_spaces import require_equal_rows
+from manyenv.core.shard import Executor, Source
 from manyenv.executors.inline import InlineExecutor
 from manyenv.executors.processes.executor import ProcessExecutor
 from manyenv.executors.ray.executor import RayExecutor
@@ -33,6 +33,7 @@ class ExecutorPlan:
     options: Mapping[str, Any]
     timeout: float | None
     restarts: bool
+    unequal_observations: bool
 
     def __post_init__(self) -> None:
         source, timeout = self.source, self.timeout
@@ -116,14 +117,14 @@ class ExecutorPlan:
 
     def _agree(self, descriptions: list[ShardSpec], blocks: list[range]) -> ShardSpec:
         """The one description of a pool whose shards have each described their own envs."""
-        first, capabilities = descriptions[0], CAPABILITIES
-        for description, block in zip(descriptions, blocks, strict=True):
-            first.require_same_spaces(description, 0, block.start)
-            capabilities &= description.capabilities
-        if first.device is not None and (self.backend != "inline" or self.restarts):
+        description = join_specs(descriptions, list(map(len, blocks)), 0)
+        if not self.unequal_observations:
+            require_equal_rows(
+                description.observation, "If that is meant, pass observation_mode='different'"
+            )
+        if description.device is not None and (self.backend != "inline" or self.restarts):
             raise Unsupported(
                 f"{self.source.name} keeps torch tensors, so it needs backend='inline', "
                 "no timeout, and on_error='raise'"
             )
-        unsavable = next((d.unsavable for d in descriptions if d.unsavable), None)
-        return dataclasses.replace(first, capabilities=capabilities, unsavable=unsavable)
+        return description

@@ -7,18 +7,22 @@ from gymnasium.vector.utils import batch_space, iterate
 
 from manyenv.core.copies import own_copy
 from manyenv.core.layout import Layout, Leaf
+from manyenv.core.row_spaces import leaf_spaces, row_limits
 from manyenv.core.values import SpaceMismatch, as_numbers, conform, first_true, integer_limits
 
 
-def refusal(leaf: Leaf, row: int, problem: object) -> ValueError:
-    return ValueError(f"env {row}: {leaf.name} {problem}; its space is {leaf.space!s:.120}")
+def refusal(layout: Layout, leaf: Leaf, row: int, problem: object) -> ValueError:
+    space = leaf_spaces(layout, leaf)[row] if layout.row_spaces else leaf.space
+    return ValueError(f"env {row}: {leaf.name} {problem}; its space is {space!s:.120}")
 
 
 class ActionWriter:
     def __init__(self, layout: Layout, buffers: list[np.ndarray]) -> None:
         self._layout = layout
         self._leaves = [
-            (_ArrayWriter if leaf.fixed else _ObjectWriter)(leaf, buffer)
+            _ArrayWriter(layout, leaf, buffer)
+            if leaf.fixed
+            else _ObjectWriter(layout, leaf, buffer)
             for leaf, buffer in zip(layout.leaves, buffers, strict=True)
         ]
         # `write_all(actions)` is every step's path, so a space of one array skips the tree.
@@ -44,8 +48,8 @@ class ActionWriter:
 
 
 class _LeafWriter:
-    def __init__(self, leaf: Leaf, buffer: np.ndarray) -> None:
-        self._leaf = leaf
+    def __init__(self, layout: Layout, leaf: Leaf, buffer: np.ndarray) -> None:
+        self._layout, self._leaf = layout, leaf
         self._buffer = buffer
 
     def write_all(self, batch: Any) -> None:
@@ -63,7 +67,7 @@ class _LeafWriter:
             )
 
     def _refuse(self, row: int, problem: object) -> ValueError:
-        return refusal(self._leaf, row, problem)
+        return refusal(self._layout, self._leaf, row, problem)
 
 
 class _ObjectWriter(_LeafWriter):
@@ -83,12 +87,13 @@ class _ObjectWriter(_LeafWriter):
 
 
 class _ArrayWriter(_LeafWriter):
-    def __init__(self, leaf: Leaf, buffer: np.ndarray) -> None:
-        super().__init__(leaf, buffer)
+    def __init__(self, layout: Layout, leaf: Leaf, buffer: np.ndarray) -> None:
+        super().__init__(layout, leaf, buffer)
         # An empty batch has no extreme element, so it never takes the quick path.
         self._shape = buffer.shape if buffer.size else None
         self._dtype = buffer.dtype
-        self._limits = integer_limits(leaf.space)
+        self._row_limits = row_limits(layout, leaf)
+        self._limits = self._row_limits or integer_limits(leaf.space)
         # The quick test is `lowest <= element <= highest` for the extreme elements, which
         # `argmax` finds several times sooner than `max` on a small array. It stops at a NaN.
         self._flat = buffer.reshape(-1)
@@ -121,7 +126,7 @@ class _ArrayWriter(_LeafWriter):
         if not elements[flat.argmax()] <= self._highest or (
             lowest is not None and elements[flat.argmin()] < lowest
         ):
-            self._check_values(self._buffer, range(len(batch)))
+            self._check_values(self._buffer, np.arange(len(batch)))
 
     def write(self, batch: Any, rows: np.ndarray, used: np.ndarray | None) -> None:
         if used is None and self._is_plainly_fit(batch, len(rows)):
@@ -164,11 +169,12 @@ class _ArrayWriter(_LeafWriter):
         except SpaceMismatch as mismatch:
             raise ValueError(f"the batch of {self._leaf.name} {mismatch}") from None
 
-    def _check_values(self, array: np.ndarray, rows: np.ndarray | range) -> None:
+    def _check_values(self, array: np.ndarray, rows: np.ndarray) -> None:
         if self._limits is None:
             bad = array != array
         else:
-            bad = (array < self._limits[0]) | (array > self._limits[1])
+            lowest, highest = (side[rows] if self._row_limits else side for side in self._limits)
+            bad = (array < lowest) | (array > highest)
         if np.count_nonzero(bad):
             index = first_true(bad)
             problem = "is NaN" if self._limits is None else f"{array[index[0]]} is out of range"

@@ -86,7 +86,11 @@ class Driver:
         if mask is None:
             # An unsettled pool has no started rows, so this fails before a buffer is written.
             valid = episodes.plan_step()
-            self._actions.write_all(actions)
+            try:
+                self._actions.write_all(actions)
+            except ValueError:
+                # A row that only resets may be given anything.
+                self._actions.write_masked(actions, valid)
             request = episodes.step_request
         else:
             mask = read_mask(mask, self._num_envs, self._description.device)
@@ -94,7 +98,7 @@ class Driver:
                 self.require("rest", "step() with a mask")
             self.settle()
             valid = episodes.plan_step(mask)
-            self._actions.write_masked(actions, mask)
+            self._actions.write_masked(actions, valid)
             request = episodes.masked_step_request
         try:
             # Actions that came in another form than their buffers' are in those by now.
@@ -199,7 +203,10 @@ class Driver:
             self.require("first_ready", "send() to some of the rows")
         self.settle()
         valid = self.episodes.plan_send(rows)
-        self._actions.write(actions, rows)
+        try:
+            self._actions.write(actions, rows)
+        except ValueError:
+            self._actions.write(actions, rows, valid)
         try:
             self.in_flight.submit(self.runner, StepRequest(rows), valid)
         except BaseException as error:
@@ -214,15 +221,30 @@ class Driver:
 
     def recv_ready(self, timeout: float | None, own_infos: dict[int, Info]) -> Step | None:
         try:
-            count = self.in_flight.await_any(self.runner, timeout)
+            count = self.in_flight.wait(self.runner, timeout)
         except BaseException as error:
             self.recover(error)
             raise
         return self._receive(count, own_infos) if count else None
 
-    def _receive(self, count: int, own_infos: dict[int, Info] | None) -> Step:
+    def recv_all(self, timeout: float | None) -> Step | None:
+        if (count := self.in_flight.count) < self._num_envs:
+            raise RuntimeError("the rows are no longer in flight: another call has taken them")
         try:
-            rows, valid, extras = self.in_flight.receive(self.runner, count)
+            if timeout is not None and self.in_flight.wait(self.runner, timeout, count) < count:
+                return None
+        except BaseException as error:
+            self.recover(error)
+            raise
+        step = self._receive(count, None, in_order=True)
+        del step[-1]["env_id"], step[-1]["_env_id"]
+        return step
+
+    def _receive(
+        self, count: int, own_infos: dict[int, Info] | None, in_order: bool = False
+    ) -> Step:
+        try:
+            rows, valid, extras = self.in_flight.receive(self.runner, count, in_order)
             if own_infos is not None and extras:
                 own_infos |= extras.pop().infos
             return self.pipeline.after_recv(extras, self.episodes, valid, rows)
@@ -294,5 +316,5 @@ def _action_writer(description: ShardSpec, buffers: Buffers) -> Any:
     if buffers.agents:
         return AgentActionWriter(buffers.agents, buffers.actions)
     if description.device:
-        return TensorActionWriter(description.action, buffers.actions, description.device)
+        return TensorActionWriter(description.action, buffers, description.device)
     return ActionWriter(description.action, buffers.actions)

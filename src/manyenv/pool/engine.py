@@ -236,6 +236,10 @@ class Engine:
     def recv(self, watcher: bool = False) -> Step:
         return self._move("recv()", self._driver.recv, self.batch_size, watcher=watcher)
 
+    def recv_all(self, timeout: float | None) -> Step | None:
+        """The end of a `send` to every row, as `step` gives it. None if it is not in time."""
+        return self._move("recv()", self._driver.recv_all, timeout)
+
     def recv_ready(self, timeout: float | None, own_infos: dict[int, Info]) -> Step | None:
         """`recv` for every row that is ready. None if none is in flight, or none is in time.
 

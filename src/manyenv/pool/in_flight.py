@@ -43,7 +43,7 @@ class InFlightRows:
         runner.submit(request)
 
     def receive(
-        self, runner: Runner, count: int
+        self, runner: Runner, count: int, in_order: bool = False
     ) -> tuple[np.ndarray, np.ndarray, list[StepExtras]]:
         """Wait for `count` rows. Returns them, which are real transitions, and their extras."""
         self._collect(runner, wait=max(0, count - len(self._ready)))
@@ -54,18 +54,20 @@ class InFlightRows:
             self._ready.clear()
         else:
             done = [self._ready.popleft() for _ in range(count)]
+        if in_order:
+            done.sort()
         infos, finals = _take(self._waiting.infos, done), _take(self._waiting.final_infos, done)
         rows = np.array(done)
         self._flying[rows] = False
         self.count -= count
         return rows, self._valid[rows], [StepExtras(infos, finals)] if infos or finals else []
 
-    def await_any(self, runner: Runner, timeout: float | None) -> int:
-        """How many rows are ready, as soon as some are or `timeout` seconds have passed."""
+    def wait(self, runner: Runner, timeout: float | None, count: int = 1) -> int:
+        """How many rows are ready, as soon as `count` are or `timeout` seconds have passed."""
         start = time.monotonic()
         if self.count:
             self._collect(runner, wait=False)
-        while self.count and not self._ready:
+        while self.count and len(self._ready) < count:
             if timeout is not None:
                 waited = time.monotonic() - start
                 if waited >= timeout:

@@ -1,25 +1,28 @@
 """`Pool`: Gymnasium's vector interface over an engine."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
-from gymnasium.vector.utils import batch_space
+from gymnasium.vector.utils import batch_differing_spaces, batch_space
 
 from manyenv.core.batching import Info
+from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call, declared_capabilities
 from manyenv.pool.arguments import Options, Seed, read_env_ids
+from manyenv.pool.async_calls import AsyncCalls
 from manyenv.pool.engine import Engine
+from manyenv.pool.env_proxy import EnvProxy
 from manyenv.pool.resets import set_reset_options
 from manyenv.pool.results import Step
-from manyenv.pool.shard_access import explain
+from manyenv.pool.shard_access import env_objects, explain
 from manyenv.pool.snapshots import capture
 from manyenv.pool.snapshots.snapshot import Snapshot
 
 
-class Pool(VectorEnv):
+class Pool(AsyncCalls, VectorEnv):
     """Many envs behind one `gymnasium.vector.VectorEnv`. Build one with `manyenv.make`.
 
     A call that arrives while another is running, from a signal handler or a second thread, raises
@@ -36,8 +39,8 @@ class Pool(VectorEnv):
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.num_envs = engine.num_envs
-        self.single_observation_space = engine.observation_layout.space
-        self.single_action_space = engine.description.action.space
+        self.single_observation_space = engine.observation_layout.of_row(0).space
+        self.single_action_space = engine.description.action.of_row(0).space
         self.metadata = engine.metadata
         self.render_mode = engine.description.render_mode
         self.backend = engine.backend
@@ -64,11 +67,28 @@ class Pool(VectorEnv):
     # Built on first use: for a million envs, or for Text, the batched spaces are large.
     @cached_property
     def observation_space(self) -> spaces.Space:  # type: ignore[override]
-        return batch_space(self.single_observation_space, self.num_envs)
+        return self._batched(self.single_observation_space, self._engine.observation_layout)
 
     @cached_property
     def action_space(self) -> spaces.Space:  # type: ignore[override]
-        return batch_space(self.single_action_space, self.num_envs)
+        return self._batched(self.single_action_space, self._engine.description.action)
+
+    def _batched(self, single: spaces.Space, layout: Layout) -> spaces.Space:
+        if layout.row_spaces:
+            return batch_differing_spaces(list(layout.row_spaces))
+        return batch_space(single, self.num_envs)
+
+    @property
+    def envs(self) -> list[Any]:
+        """Each row's env. Where that is no Python object in this process, a proxy stands for it.
+
+        A proxy reads copies of attributes, sets attributes and calls methods.
+        """
+        engine = self._engine
+        engine.require("call", "envs.envs")
+        if len(own := env_objects(engine)) == self.num_envs:
+            return own
+        return [EnvProxy(self, engine, row) for row in range(self.num_envs)]
 
     def reset(
         self, *, seed: Seed = None, options: Options = None, mask: Any = None
@@ -83,6 +103,7 @@ class Pool(VectorEnv):
             mask: Booleans that choose the rows to reset. The others keep their observation.
                 Without one, rows in flight are dropped.
         """
+        self._pending = None
         return self._engine.reset(seed=seed, options=options, mask=mask)
 
     def set_reset_options(self, options: Options, env_ids: Any = None) -> None:
@@ -179,6 +200,12 @@ class Pool(VectorEnv):
 
     def __del__(self) -> None:
         """Older Gymnasium would close here, though an adapter may still hold the engine."""
+
+    def __getstate__(self) -> NoReturn:
+        raise TypeError(
+            "a pool cannot be copied or pickled. To copy its envs' state, take a snapshot() and "
+            "restore() it to a pool; to use it in another process, call make() there"
+        )
 
     def __enter__(self) -> Self:
         return self

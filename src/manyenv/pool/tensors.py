@@ -8,6 +8,7 @@ import numpy as np
 
 from manyenv.core.batching import Info, put
 from manyenv.core.buffers import Buffers, ShardSpec
+from manyenv.core.commands import RESET
 from manyenv.core.device import TorchOps
 from manyenv.core.infos import union
 from manyenv.core.layout import Layout, Leaf
@@ -18,8 +19,9 @@ from manyenv.core.values import SpaceMismatch, integer_limits
 class TensorActionWriter:
     """As `ActionWriter`. Off the CPU, a bad action is only noted, for `raise_faults`."""
 
-    def __init__(self, layout: Layout, buffers: list[Any], device: TorchOps) -> None:
-        self._layout, self._buffers, self._device = layout, buffers, device
+    def __init__(self, layout: Layout, buffers: Buffers, device: TorchOps) -> None:
+        self._layout, self._buffers, self._device = layout, buffers.actions, device
+        self._commands: Any = buffers.commands
         self._limits = [
             # As int64, since torch has no arithmetic for its wider unsigned types.
             limits and tuple(device.send(limit.astype(np.int64)) for limit in limits)
@@ -28,6 +30,7 @@ class TensorActionWriter:
 
     def write_all(self, actions: Any, used: Any = None) -> None:
         device, layout = self._device, self._layout
+        used = self._commands != RESET if used is None else used
         for leaf, limits, buffer, batch in zip(
             layout.leaves, self._limits, self._buffers, layout.split(actions), strict=True
         ):
@@ -38,8 +41,7 @@ class TensorActionWriter:
                 raise ValueError(f"{who} {mismatch}") from None
             # Mended as well as refused, so that an error read late is not a crash in the env.
             mended = batch.long().clamp(*limits).to(batch.dtype) if limits else batch
-            unfit = device.in_each_row(mended != batch)
-            unfit = unfit if used is None else unfit & used
+            unfit = device.in_each_row(mended != batch) & used
             device.refuse(unfit, functools.partial(_bad_action, leaf), f"{leaf.name} range")
             buffer.copy_(mended)
 

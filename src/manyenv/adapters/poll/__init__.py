@@ -66,7 +66,8 @@ def to_poll(x: Any, *, seed: Seed = None, **make_args: Any) -> Poller | External
             f"{_USER} takes a pool from manyenv.make or make_multi, with no vector wrapper around "
             f"it; an External; or a list of factories. Got {x!r:.80}"
         )
-    return Poller(engine_of(x, _USER), SingleAgentReader(x.single_action_space), seed)
+    engine = engine_of(x, _USER)
+    return Poller(engine, SingleAgentReader(engine.description.action.space), seed)
 
 
 def _from_factories(factories: Factories, seed: Seed, make_args: dict[str, Any]) -> Poller:

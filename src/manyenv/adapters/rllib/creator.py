@@ -53,6 +53,10 @@ class PoolRecipe:
             settled["num_workers"] = _own_cores()
         pool = make(self.env, num_envs, **{**given, **settled})
         try:
+            # Where the envs' bounds differ, RLlib's models must cover them all.
+            spec = engine_of(pool, USER).description
+            pool.single_observation_space = spec.observation.space
+            pool.single_action_space = spec.action.space
             envs = self._prepared(pool)
             engine = engine_of(pool, USER)
             refuse_restarts(engine, USER, self.allow_restarts)

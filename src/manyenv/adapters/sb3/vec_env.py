@@ -16,7 +16,6 @@ from manyenv.adapters.sb3.infos import unbatch
 from manyenv.adapters.sb3.observations import ObservationConverter
 from manyenv.core.batching import Info, vacate
 from manyenv.core.guard import Guard, guarded
-from manyenv.core.layout import Layout
 from manyenv.pool.pool import Pool, engine_of
 from manyenv.pool.results import Step
 
@@ -38,7 +37,7 @@ class PoolVecEnv(EnvAccess):
             engine.require("masked_reset", "to_sb3()")
         self._fetch = engine.ops.fetch
         self._observations = ObservationConverter(engine.observation_layout, leave_out, self._fetch)
-        self._actions = ActionConverter(Layout(envs.single_action_space, "action"))
+        self._actions = ActionConverter(engine.description.action)
         if not engine.episodes.is_new:
             engine.end_episodes("has not been reset since to_sb3()")
         engine.claim("to_sb3()", AutoresetMode.SAME_STEP, dense_finals=True)

@@ -131,7 +131,7 @@ class ProcessExecutor(WorkerExecutor):
         try:
             self._launch(worker)
             (description,) = self._ask({worker: self._setups[worker]})
-            self._descriptions[0].require_same_spaces(description, 0, block.start)
+            self._descriptions[worker].require_same_spaces(description, 0, block.start)
             self._ask({worker: self._columns})
             self._starting.remove(worker)
         except BaseException:

@@ -114,7 +114,7 @@ class RayExecutor(WorkerExecutor):
         try:
             self._launch([worker])
             (description,) = self._ask({worker: self._builds[worker]})
-            self._descriptions[0].require_same_spaces(description, 0, first)
+            self._descriptions[worker].require_same_spaces(description, 0, first)
             self._ask({worker: self._attach})
             self._actors[worker].starting = False
         except BaseException as error:

@@ -7,17 +7,22 @@ import numpy as np
 
 from manyenv.compiler.routines.routine import Complaint, Operand, Routine
 from manyenv.compiler.routines.words import Phase
-from manyenv.core.layout import Leaf
+from manyenv.core.layout import Layout, Leaf
+from manyenv.core.row_spaces import row_limits
 from manyenv.core.values import integer_limits
 from manyenv.pool.actions import refusal
 from manyenv.pool.native import operations
 
 
-def check_actions(routine: Routine, leaf: Leaf, batch: Operand, mask: Operand | None) -> None:
+def check_actions(
+    routine: Routine, layout: Layout, leaf: Leaf, batch: Operand, mask: Operand | None
+) -> None:
     """The batch may be of any real dtype."""
 
     def complaint(problem: str) -> Complaint:
-        return with_value(batch, lambda row, value: refusal(leaf, row, problem.format(value)))
+        return with_value(
+            batch, lambda row, value: refusal(layout, leaf, row, problem.format(value))
+        )
 
     if batch.dtype.kind == "f":
         routine.add(Phase.FIRST, operations.find_nan, batch, mask, complaint=complaint("is NaN"))
@@ -26,7 +31,7 @@ def check_actions(routine: Routine, leaf: Leaf, batch: Operand, mask: Operand | 
     if batch.dtype.kind == "f":
         fraction = complaint(f"must fit {leaf.dtype}, got {{}}")
         routine.add(Phase.FIRST, operations.find_fraction, batch, mask, complaint=fraction)
-    limits = integer_limits(leaf.space) or _range_of(leaf.dtype)
+    limits = row_limits(layout, leaf) or integer_limits(leaf.space) or _range_of(leaf.dtype)
     low, high, _ = (a.ravel().tolist() for a in np.broadcast_arrays(*limits, np.zeros(leaf.shape)))
     pairs = list(zip(low, high, strict=True))
     require_within(routine, batch, mask, pairs, complaint("{} is out of range"))

@@ -43,7 +43,7 @@ def add_step(
     if not next_step:
         require_within(routine, columns.waiting, mask, [(0, 0)], lambda row, _: finished_error(row))
     for i, (leaf, batch) in enumerate(zip(action.leaves, columns.actions, strict=True)):
-        check_actions(routine, leaf, batch, mask)
+        check_actions(routine, action, leaf, batch, mask)
         # A copy even of the same dtype, as an env may write to its action.
         routine.add(Phase.SHARED, operations.copy, buffers[f"actions_{i}"], batch)
     routine.add(

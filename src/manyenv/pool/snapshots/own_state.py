@@ -8,11 +8,14 @@ from gymnasium.vector import AutoresetMode
 
 from manyenv.core.buffers import Arrays, Role, ShardSpec, agent_columns
 from manyenv.core.errors import Unsupported
+from manyenv.core.row_spaces import row_limits
+from manyenv.core.values import integer_limits
 from manyenv.pool.engine import Engine
 from manyenv.state import blobs, columns
 from manyenv.state.columns import Index
 from manyenv.state.pickles import Unsavable
 
+_LIMITS = "action_limits_"
 _FLAG = (), np.dtype(np.bool_)
 
 
@@ -25,7 +28,8 @@ def save(engine: Engine, index: Index) -> Arrays:
     }
     spec, current = engine.description, engine.buffers.current
     shown = {name: columns.read(current[name], index, ops) for name in _saved_names(spec).values()}
-    return state | encode(spec, shown)
+    limits = {name: np.stack(pair, 1)[index] for name, pair in _row_limits(spec).items()}
+    return state | limits | encode(spec, shown)
 
 
 def encode(spec: ShardSpec, current: Arrays) -> Arrays:
@@ -42,6 +46,7 @@ def encode(spec: ShardSpec, current: Arrays) -> Arrays:
 def prepare_load(engine: Engine, index: Index, state: Arrays) -> Callable[[], None]:
     """Check and decode `state`. The function returned puts it in place, and cannot fail."""
     ops, current = engine.ops, engine.buffers.current
+    state = _without_limits(engine.description, index, state)
     buffers = {saved: current[name] for saved, name in _saved_names(engine.description).items()}
     forms = {name: columns.form_of(ops.fetch(buffer[:0])) for name, buffer in buffers.items()}
     forms |= {"started": _FLAG, "ended": _FLAG, "seeds": columns.form_of(engine.buffers.seeds)}
@@ -63,6 +68,28 @@ def prepare_load(engine: Engine, index: Index, state: Arrays) -> Callable[[], No
         engine.episodes.restore(index, ops.send(state["started"]), ops.send(state["ended"]))
 
     return apply
+
+
+def _row_limits(spec: ShardSpec) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    each = (row_limits(spec.action, leaf) for leaf in spec.action.leaves)
+    return {f"{_LIMITS}{i}": limits for i, limits in enumerate(each) if limits}
+
+
+def _without_limits(spec: ShardSpec, index: Index, state: Arrays) -> Arrays:
+    """A row's actions go on being checked against its own space, so the saved env's must be it."""
+    if not spec.action.row_spaces and not any(name.startswith(_LIMITS) for name in state):
+        return state
+    state, own = dict(state), _row_limits(spec)
+    for i, leaf in enumerate(spec.action.leaves):
+        if shared := integer_limits(leaf.space):
+            name = f"{_LIMITS}{i}"
+            ours = np.stack(own[name], 1)[index] if name in own else np.stack(shared)
+            if (state.pop(name, np.stack(shared)) != ours).any():
+                raise ValueError(
+                    f"the envs' {leaf.name} spaces differ, and a snapshot's row goes only into a "
+                    "row with the same one"
+                )
+    return state
 
 
 def _saved_names(spec: ShardSpec) -> dict[str, str]:

@@ -59,13 +59,20 @@ class Console:
         elif not self._episode.game_goes_on:
             self._await_reset = helpers.submit(self._ale.reset, _ONLY_ENV, [NO_SEED]).result
 
-    def finish_reset(self) -> None:
+    def finish_reset(self) -> bool:
+        """Returns whether a new game has begun."""
+        new_game = self._await_reset is not None
         if self._await_reset is not None:
             frames, *_, info = self._await_reset()
             self._keep(frames, info)
         self._episode.start(self.info[0])
         self._await_reset, self._seeded = None, True
         self._resets_itself = self._busy = False
+        return new_game
+
+    @property
+    def game_goes_on(self) -> bool:
+        return self._episode.game_goes_on
 
     def _keep(self, frames: np.ndarray, info: dict[str, np.ndarray]) -> None:
         self.frames = frames

@@ -34,6 +34,7 @@ class AtariEnv(gymnasium.Env):
         self._noops = Twister.seeded(0)
         self._seeded = False
         self._frames_played = 0
+        self._score = 0.0
         self.observation_space = settings.observation_space()
         self.action_space = self._controls.space
         self.metadata = settings.metadata()
@@ -51,7 +52,7 @@ class AtariEnv(gymnasium.Env):
         if reseed or not self._episode.game_goes_on:
             self._start_game()
         self._episode.start(self.ale.lives())
-        return self._frames.stack.copy(), self._info()
+        return self._frames.stack.copy(), self._info(0, False)
 
     def _start_game(self) -> None:
         emulator = self._emulator
@@ -66,7 +67,7 @@ class AtariEnv(gymnasium.Env):
         self._frames.clear()
         self._frames.capture(0)
         self._frames.push()
-        self._frames_played = 0
+        self._frames_played, self._score = 0, 0.0
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         settings, ale, episode = self._settings, self.ale, self._episode
@@ -83,16 +84,22 @@ class AtariEnv(gymnasium.Env):
                 break
             self._frames.capture(frames_left)
         self._frames.push()
+        self._score += reward
+        terminated, truncated = episode.count_step(over, out_of_frames, ale.lives())
+        info = self._info(reward, (terminated or truncated) and not episode.game_goes_on)
         if settings.reward_clipping:
             reward = max(-1, min(1, reward))
-        terminated, truncated = episode.count_step(over, out_of_frames, ale.lives())
-        return self._frames.stack.copy(), float(reward), terminated, truncated, self._info()
+        return self._frames.stack.copy(), float(reward), terminated, truncated, info
 
-    def _info(self) -> dict[str, Any]:
+    def _info(self, reward: int, game_over: bool) -> dict[str, Any]:
         return {
             "lives": np.int32(self.ale.lives()),
             "frame_number": np.int32(self.ale.getFrameNumber()),
             "episode_frame_number": np.int32(self.ale.getEpisodeFrameNumber()),
+            "raw_reward": np.float64(reward),
+            "game_over": game_over,
+            "game_score": np.float64(self._score),
+            "game_length": np.int64(-(-self._frames_played // self._settings.frameskip)),
         }
 
     def render(self) -> Any:
@@ -116,6 +123,7 @@ class AtariEnv(gymnasium.Env):
             "np_random": json.dumps(generator).encode(),
             "seeded": self._seeded,
             "frames_played": self._frames_played,
+            "score": self._score,
             "steps": self._episode.steps,
             "limit": self._episode.limit or 0,
             "lives": self._episode.lives,
@@ -131,6 +139,7 @@ class AtariEnv(gymnasium.Env):
         self._frames.screens[:], self._frames.stack[:] = state["screens"], state["stack"]
         self._noops, self._np_random, self._np_random_seed = noops, generator, seed
         self._seeded, self._frames_played = bool(state["seeded"]), int(state["frames_played"])
+        self._score = float(state.get("score", "nan"))  # Version 0.1 did not keep it.
         self._episode.steps, self._episode.lives = int(state["steps"]), int(state["lives"])
         self._episode.limit = int(state["limit"]) or None
         self._episode.game_goes_on = bool(state["game_goes_on"])

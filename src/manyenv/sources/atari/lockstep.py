@@ -18,6 +18,7 @@ from manyenv.sources.atari.native import (
     open_vector_env,
     refusal,
 )
+from manyenv.sources.atari.scores import Scores
 from manyenv.sources.atari.settings import Settings
 
 _ANY_STEP = bytes([STEP_THEN_RESET]), bytes([STEP])
@@ -42,6 +43,7 @@ class LockstepShard(NativeShard):
     def _power_on(self) -> None:
         self._ale: Any = open_vector_env(self._settings, self._count, self._threads)
         self._ended = np.zeros(self._count, np.bool_)
+        self._scores = Scores([self._settings] * self._count)
         self._seeded = self._busy = False
 
     def run(self, request: StepRequest) -> StepExtras | None:
@@ -74,13 +76,15 @@ class LockstepShard(NativeShard):
         self._busy = True
         self._ale.send(*actions)
         frames, rewards, terminated, truncated, info = self._ale.recv()
-        self._ended = terminated | truncated
+        restarted, self._ended = self._ended, terminated | truncated
+        self._scores.count_steps(slice(None), rewards, self._ended)
+        self._scores.reset(restarted, new_game=True)
         self._busy = False
         buffers.observations[0][:] = frames
-        buffers.rewards[:] = rewards
+        buffers.rewards[:] = self._scores.rewards(slice(None))
         buffers.terminated[:] = terminated
         buffers.truncated[:] = truncated
-        extras = StepExtras([InfoBlock(self._rows, {key: info[key] for key in INFO_KEYS})])
+        extras = StepExtras([self._infos_of(slice(None), info)])
         if same_step_commands is not None and self._ended.any():
             (places,) = (self._ended & (same_step_commands == STEP_THEN_RESET)).nonzero()
             if len(places):
@@ -103,12 +107,14 @@ class LockstepShard(NativeShard):
         self._busy = True
         frames, info = self._ale.reset(list(chosen), list(chosen.values()))
         self._ended[places] = False
+        self._scores.reset(places, new_game=True)
         self._seeded, self._busy = True, False
         self._buffers.observations[0][places] = frames[places]
         return self._infos_of(places, info)
 
-    def _infos_of(self, places: np.ndarray, info: dict[str, np.ndarray]) -> InfoBlock:
-        return InfoBlock(self._rows[places], {key: info[key][places] for key in INFO_KEYS})
+    def _infos_of(self, places: Any, info: dict[str, np.ndarray]) -> InfoBlock:
+        own = {key: info[key][places] for key in INFO_KEYS}
+        return InfoBlock(self._rows[places], own | self._scores.infos(places))
 
     def close(self) -> None:
         # ale-py ends its threads when the last reference goes.

@@ -34,7 +34,8 @@ def open_vector_env(settings: Settings, num_envs: int, threads: int) -> Any:
         episodic_life=settings.episodic_life,
         # It would set a flag that no reset follows. `Episode` adds it afterwards.
         life_loss_info=False,
-        reward_clipping=settings.reward_clipping,
+        # `Scores` needs the rewards whole, and clips them afterwards.
+        reward_clipping=False,
         max_episode_steps=settings.frame_limit,
         repeat_action_probability=settings.repeat_action_probability,
         full_action_space=settings.full_action_space or settings.continuous,

@@ -6,13 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from manyenv.core.buffers import join_seed
+from manyenv.core.buffers import join_seed, join_specs
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.errors import env_failure
 from manyenv.core.machine import usable_cores
 from manyenv.core.shard import InfoBlock, Placement, StepExtras, StepRequest
 from manyenv.sources.atari.console import Console
 from manyenv.sources.atari.native import INFO_KEYS, NativeShard, describe
+from manyenv.sources.atari.scores import Scores
 from manyenv.sources.atari.settings import Settings
 
 # With every core ours, this many games for each are set going at once, so that none falls idle.
@@ -26,17 +27,17 @@ class SeparateShard(NativeShard):
     def __init__(self, rows: Sequence[Settings], limit: int | None, placement: Placement) -> None:
         self._first, self._cursor = placement.block.start, placement.cursor
         self._consoles: list[Console] = []
+        descriptions = []
         for row, settings in zip(placement.block, rows, strict=True):
             self._cursor[0] = row
             try:
                 self._consoles.append(Console(settings, limit))
             except Exception as error:
                 raise env_failure(error, row, "its constructor") from error
-            description = describe(settings, self._consoles[-1].controls, self.capabilities)
-            if row == self._first:
-                self.description = description
-            self.description.require_same_spaces(description, self._first, row)
+            descriptions.append(describe(settings, self._consoles[-1].controls, self.capabilities))
+        self.description = join_specs(descriptions, [1] * len(rows), self._first)
         self._cursor[0] = -1
+        self._scores = Scores(rows)
         threads = placement.threads
         self._most_running = threads * _BACKLOG if threads >= usable_cores() else threads
         # ale-py's `reset` blocks, so these wait on it for the rows that reset side by side.
@@ -52,6 +53,7 @@ class SeparateShard(NativeShard):
         running: deque[tuple[int, int]] = deque()
         infos: dict[int, list[int]] = {}
         final_infos: dict[int, list[int]] = {}
+        final_scores: list[InfoBlock] = []
         i, command = 0, STEP
         try:
             while waiting or running:
@@ -73,8 +75,11 @@ class SeparateShard(NativeShard):
                 self._cursor[0] = self._first + i
                 console = consoles[i]
                 if command in (RESET, SEEDED_RESET):
-                    console.finish_reset()
-                elif self._write(i, *console.finish_step()) and command == STEP_THEN_RESET:
+                    self._scores.reset(i, new_game=console.finish_reset())
+                elif self._finish_step(i) and command == STEP_THEN_RESET:
+                    final_scores.append(
+                        InfoBlock(np.array([self._first + i]), self._scores.infos([i]))
+                    )
                     buffers.final_observations[0][i] = console.frames
                     final_infos[i] = console.info
                     waiting.appendleft((i, RESET))
@@ -86,15 +91,24 @@ class SeparateShard(NativeShard):
             raise env_failure(error, self._first + i, during) from error
         finally:
             self._cursor[0] = -1
-        return StepExtras(self._blocks(infos), self._blocks(final_infos))
+        blocks = self._blocks(infos)
+        for rows_of_block, values in blocks:
+            values |= self._scores.infos(rows_of_block - self._first)
+        return StepExtras(blocks, self._blocks(final_infos) + final_scores)
 
-    def _write(self, i: int, reward: int, terminated: bool, truncated: bool) -> bool:
+    def _finish_step(self, i: int) -> bool:
         """Returns whether the episode has ended."""
+        reward, terminated, truncated = self._consoles[i].finish_step()
+        ended = terminated or truncated
+        self._scores.count_steps(i, reward, ended and not self._consoles[i].game_goes_on)
+        self._write(i, self._scores.rewards(i), terminated, truncated)
+        return ended
+
+    def _write(self, i: int, reward: float, terminated: bool, truncated: bool) -> None:
         buffers = self._buffers
         buffers.rewards[i] = reward
         buffers.terminated[i] = terminated
         buffers.truncated[i] = truncated
-        return terminated or truncated
 
     def _blocks(self, infos: dict[int, list[int]]) -> list[InfoBlock]:
         if not infos:

@@ -15,7 +15,9 @@ from manyenv.core.values import batch_values, unbatch_values
 from manyenv.sources.batched.batch import Seeds
 from manyenv.sources.batched.vector_traits import capabilities_of, forgets_resets, mode_of
 
-_FINAL_KEYS = ("final_obs", "_final_obs", "final_info", "_final_info")
+# Before 1.1, Gymnasium said "final_observation", and other libraries still do.
+_FINAL_OBS = ("final_obs", "final_observation")
+_FINAL_KEYS = {mark + key for key in (*_FINAL_OBS, "final_info") for mark in ("", "_")}
 
 
 class VectorBatch:
@@ -94,12 +96,16 @@ class VectorBatch:
         self._kept = observations, first
         if not ended.any():
             return observations, rewards, terminated, truncated, first
-        last = self._with_finals(observations, info["final_obs"], ended)
+        if (key := next(filter(info.__contains__, _FINAL_OBS), None)) is None:
+            raise ValueError("an episode has ended under SameStep, but the info has no 'final_obs'")
+        last = self._with_finals(observations, info[key], ended)
         return last, rewards, terminated, truncated, overlay(first, info.get("final_info"), ended)
 
     def _with_finals(self, observations: Any, finals: Any, ended: np.ndarray) -> Any:
         space = self._envs.single_observation_space
         rows = unbatch_values(space, observations, len(ended))
+        if isinstance(finals, dict | tuple):  # A batch, where Gymnasium has an object for each row.
+            finals = unbatch_values(space, finals, len(ended))
         return batch_values(space, [finals[i] if ended[i] else row for i, row in enumerate(rows)])
 
     def call(self, request: Call) -> list[Any]:

@@ -1,6 +1,7 @@
 """The recipe for a pool of compiled envs."""
 
 import copy
+import dataclasses
 import math
 from typing import Any
 
@@ -13,6 +14,7 @@ from manyenv.core.kernel import AskShards, PureKernel
 from manyenv.core.layout import Layout
 from manyenv.core.machine import require_memory
 from manyenv.core.recipe import RowKwargs
+from manyenv.core.row_spaces import joined
 from manyenv.core.shard import CAPABILITIES, Placement, SourceTraits
 from manyenv.sources.compiled.cache import CompiledKernel, kernel_for, toolchain
 from manyenv.sources.compiled.env import CompiledEnv
@@ -61,6 +63,8 @@ class CompiledSource:
         # One value for all rows, or, where they differ, one for each along a new first axis.
         self._values = {name: value.copy() for name, value in self._first_values(env).items()}
         self._values |= {OPTION + k: np.asarray(v) for k, v in schema.options.items()}
+        # One for each row that has constructor arguments of its own.
+        self._layouts = {"observation": [schema.observation], "action": [schema.action]}
         for row in range(1, len(kwargs.own)):
             self._add_row(row, num_envs)
         self._compiled: CompiledKernel | None = None
@@ -73,6 +77,7 @@ class CompiledSource:
 
     def cut_down_to(self, block: range) -> None:
         """Keep only what those rows need, with a kernel that a worker need not compile again."""
+        self._layouts = self._layouts_of(block)
         self._values, self._kwargs = self._values_of(block), self._kwargs.for_block(block)
         compiled = kernel_for(self._schema)
         self._compiled = compiled if compiled.portable else None
@@ -83,7 +88,13 @@ class CompiledSource:
         fits = self._compiled is not None and self._toolchain == toolchain()
         compiled = self._compiled if fits and self._compiled else kernel_for(self._schema)
         values = self._values_of(placement.block)
-        return CompiledShard(self._schema, compiled, values, self.make_env, placement)
+        shard = CompiledShard(self._schema, compiled, values, self.make_env, placement)
+        layouts: dict[str, Any] = {
+            name: joined(each, [1] * len(each), placement.block.start)
+            for name, each in self._layouts_of(placement.block).items()
+        }
+        shard.description = dataclasses.replace(shard.description, **layouts)
+        return shard
 
     def export_kernel(self, ask_shards: AskShards) -> PureKernel:
         return export_kernel(self._schema, ask_shards)
@@ -101,6 +112,10 @@ class CompiledSource:
             name: value[start : start + len(block)] if self._by_row(name) else value
             for name, value in self._values.items()
         }
+
+    def _layouts_of(self, block: range) -> dict[str, list[Layout]]:
+        start = block.start - self._kwargs.first_row if self._kwargs.own else 0
+        return {name: each[start : start + len(block)] for name, each in self._layouts.items()}
 
     def _by_row(self, name: str) -> bool:
         return self._values[name].ndim > len(self._slots[name].shape)
@@ -128,8 +143,9 @@ class CompiledSource:
         env, schema = self.make_env(row), self._schema
         for layout in (schema.observation, schema.action):
             space = getattr(env, f"{layout.name}_space")
-            if space is not layout.space:
-                layout.require_same(Layout(space, layout.name), 0, row)
+            own = layout if space is layout.space else Layout(space, layout.name)
+            layout.require_same_shapes(own, 0, row)
+            self._layouts[layout.name].append(layout if layout.matches(own) else own)
         for name, constant in schema.constants.items():
             if not same_constant(constant, getattr(env, name)):
                 raise self._differs(name, row, "only numbers and arrays can")

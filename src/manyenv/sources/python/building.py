@@ -1,12 +1,11 @@
 """Builds a block of Python envs, and describes them."""
 
-import dataclasses
 import warnings
 from collections.abc import Callable
 
 import gymnasium
 
-from manyenv.core.buffers import ShardSpec
+from manyenv.core.buffers import ShardSpec, join_specs
 from manyenv.core.errors import env_failure
 from manyenv.core.layout import Layout
 from manyenv.core.machine import require_memory, resident_memory, usable_memory
@@ -25,13 +24,13 @@ def build_envs(
     envs: list[gymnasium.Env] = []
     block, forecast = placement.block, _MemoryForecast(placement)
     owners: dict[int, int] = {}
-    first, capabilities = None, CAPABILITIES
+    descriptions: list[ShardSpec] = []
     try:
         for row in block:
             placement.cursor[0] = row
             try:
                 envs.append(make_env(row))
-                description = describe(envs[-1])
+                descriptions.append(describe(envs[-1]))
             except BaseException as error:
                 raise env_failure(error, row, "its constructor") from error
             if owners.setdefault(id(envs[-1].unwrapped), row) != row:
@@ -39,16 +38,13 @@ def build_envs(
                     f"env {row} is the same object as env {owners[id(envs[-1].unwrapped)]}: "
                     "a factory must build a new env each time it is called"
                 )
-            first = first or description
-            first.require_same_spaces(description, block.start, row)
-            capabilities &= description.capabilities
-            forecast.note(len(envs), first)
+            forecast.note(len(envs), descriptions[0])
+        description = join_specs(descriptions, [1] * len(envs), block.start)
     except BaseException:
         close_envs(envs, block)
         raise
     placement.cursor[0] = -1
-    assert first is not None
-    return envs, dataclasses.replace(first, capabilities=capabilities)
+    return envs, description
 
 
 def rebuild_env(

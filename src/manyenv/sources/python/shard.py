@@ -169,7 +169,8 @@ class PythonShard:
                 with contextlib.suppress(Exception):
                     self.envs[i].close()
                 self._cursor[1] += 1
-                self.envs[i] = rebuild_env(self._make_env, row, self.description, self.describe)
+                description = self.description.of_row(i)
+                self.envs[i] = rebuild_env(self._make_env, row, description, self.describe)
             finally:
                 self._cursor[0] = -1
 
