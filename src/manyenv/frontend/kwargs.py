@@ -8,8 +8,6 @@ from manyenv.core.errors import did_you_mean
 from manyenv.core.recipe import PerEnv, RowKwargs, one_each
 
 _BACKENDS = "Choose where envs run with backend='inline' (sync) or backend='processes' (async)."
-    "Choose where envs run with backend='inline', as for sync, or 'processes', as for async."
-)
 # For the arguments of `gymnasium.make_vec`, SB3's `make_vec_env` and `envpool.make`.
 _ADVICE = {
     "seed": "Give the seed to the pool's reset(seed=...).",
