@@ -83,12 +83,6 @@ def pendulum(limit=10):
     return gymnasium.make("Pendulum-v1", max_episode_steps=limit)
 
 
-def rock_paper_scissors():
-    from pettingzoo.classic.rps import rps
-
-    return rps.parallel_env()
-
-
 def balance(observations):
     return observations @ [0.1, 0.5, 10.0, 2.0] > 0
 

@@ -33,7 +33,6 @@ from manyenv.cli import main
         ("run mine:several", 1, "the list has 3 factories"),
         ("check mine:several", 1, "takes one env"),
         ("check mine:Walk -k habbit=1", 1, "Did you mean 'habit'?"),
-        ("check mine:rock_paper_scissors", 1, "is a PettingZoo env"),
         ("run Pendulum-v1 -k g=high --backend inline", 1, "TypeError"),
         ("run CartPole-v1 --policy balance", 1, "expected MODULE:NAME"),
         ("run CartPole-v1 --policy mine:number", 1, "is not a function"),

@@ -1,9 +1,12 @@
-"""`pygame.Rect`, on boxes of every sign."""
+"""`pygame.Rect`, on boxes of every sign, and surfaces."""
 
+import copy
 import itertools
+import types
 
 import numpy as np
 import pygame
+import pytest
 from support.compiling import assert_refused, assert_same, compile_cases
 
 NUMBERS = np.random.default_rng(0).uniform(-9, 12, (600, 8)).tolist()
@@ -32,6 +35,29 @@ def test_edges_and_moves():
         return before, corners, rect.inflate(x, y), rect.centery, rect[2], list(rect)
 
     assert_same(move, *((pygame.Rect(row[:4]), *row[4:6]) for row in NUMBERS[:60]))
+
+
+def test_a_new_surface_comes_back_blank_and_an_old_one_keeps_its_pixels():
+    def replace(holder, width):
+        if width:
+            holder.screen = pygame.Surface((width, 3))
+        return holder.screen.get_size()
+
+    holders = [types.SimpleNamespace(screen=pygame.Surface((2, 2))) for _ in range(3)]
+    for holder in holders:
+        holder.screen.fill("red")
+    rows = compile_cases(replace, list(zip(holders, (0, 5, -1), strict=True)))
+    assert [type(fault.error) for fault in rows.run("call").values()] == [pygame.error]
+    for row, (size, color) in enumerate([((2, 2), "red"), ((5, 3), "black")]):
+        root = rows.load(row)
+        screen = root.arguments[0].screen
+        assert root.result == screen.get_size() == size
+        assert screen.get_at((1, 1)) == pygame.Color(color)
+
+
+@pytest.mark.parametrize("use", [copy.deepcopy, copy.copy, lambda screen: screen.fill("red")])
+def test_the_pixels_of_a_surface_are_out_of_reach(use):
+    assert_refused(use, (pygame.Surface((2, 2)),), match="Surface")
 
 
 def test_the_frames_of_an_animation_that_init_began():

@@ -70,6 +70,21 @@ class Talkers(Visitors):
         return super().step({agent: len(word) + n for agent, (word, n) in actions.items()})
 
 
+class Strays(Visitors):
+    def observe(self, agent):
+        return super().observe(agent) - self.t**2
+
+
+class Overpaid(Visitors):
+    def step(self, actions):
+        return super().step(dict.fromkeys(actions, np.inf))
+
+
+class Unseeded(Visitors):
+    def reset(self, seed=None, options=None):
+        return super().reset()
+
+
 class Knockout(AECEnv):
     """Every move pays every player, and a move of 2 knocks the mover out."""
 

@@ -9,7 +9,8 @@ import click
 WANTS_TRACEBACK = "manyenv.traceback"  # A key of the context's `meta`.
 ENV_HELP = (
     "ENV is a Gymnasium id, or MODULE:NAME or FILE.py:NAME for an env class, a factory, or an id "
-    "that the module registers. It cannot be a multi-agent env."
+    "that the module registers. The class or factory may be of PettingZoo envs, whose ids are "
+    "written as pettingzoo:ID."
 )
 _WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "-inf": -math.inf}
 

@@ -1,6 +1,8 @@
 """`manyenv run`."""
 
+import collections
 import contextlib
+import functools
 import re
 import time
 import warnings
@@ -8,14 +10,18 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
+import numpy as np
 from tqdm import tqdm
 
 from manyenv.cli import options
+from manyenv.cli.agents import agents_of, legal_moves
 from manyenv.cli.failures import Failure, explain, users_code
 from manyenv.cli.options import COUNT
 from manyenv.cli.targets import find_env, find_function
+from manyenv.frontend.either_kind import either_kind
 from manyenv.frontend.make import make
 from manyenv.frontend.plan import BACKENDS
+from manyenv.multi.pool import MultiPool
 from manyenv.pool.pool import Pool
 from manyenv.pool.video.recorder import record_video
 from manyenv.rollouts.evaluate import evaluate
@@ -27,6 +33,7 @@ Policy = Callable[[Any], Any]
     epilog=options.epilog(
         "manyenv run CartPole-v1 --num-envs 4096",
         "manyenv run my_envs:Maze --num-envs 4096 --compile",
+        "manyenv run pettingzoo:classic/connect_four_v3 --num-envs 1024 --compile",
         "manyenv run my_envs:Maze -k size=9 --policy my_agent:act --episodes 100",
     )
 )
@@ -69,21 +76,19 @@ def run(
     function = find_function(policy) if policy else None
     # An env's own statistics give way to the ones asked for here, and the user reads neither.
     warnings.filterwarnings("ignore", r"the env's info\['episode'\] clashes")
-    with (
-        _explaining_video(video),
-        make(
-            find_env(env).env,
-            num_envs,
-            backend=backend,
-            num_workers=num_workers,
-            env_kwargs=env_kwargs,
-            max_episode_steps=max_episode_steps,
-            render_mode="rgb_array" if video else None,
-            episode_stats=not episodes,
-            compile=compiled,
-            fast_math=fast_math,
-        ) as envs,
-    ):
+    build = functools.partial(
+        make,
+        num_envs=num_envs,
+        backend=backend,
+        num_workers=num_workers,
+        env_kwargs=env_kwargs,
+        max_episode_steps=max_episode_steps,
+        render_mode="rgb_array" if video else None,
+        episode_stats=not episodes,
+        compile=compiled,
+        fast_math=fast_math,
+    )
+    with _explaining_video(video), either_kind(build, find_env(env).env) as envs:
         recorder = record_video(envs, video) if video else None
         act = _actor(envs, function, seed)
         found = (
@@ -92,7 +97,8 @@ def run(
         if recorder:
             recorder.stop()
             found["videos"] = f"{len(recorder.paths)} in {video}"
-        for name, value in {"pool": repr(envs), "backend": envs.backend, **found}.items():
+        shown = MultiPool(envs) if agents_of(envs) else envs
+        for name, value in {"pool": repr(shown), "backend": envs.backend, **found}.items():
             click.echo(f"{name + ':':<13}{value}")
 
 
@@ -111,7 +117,8 @@ def _explaining_video(video: str | None) -> Iterator[None]:
 def _actor(envs: Pool, function: Policy | None, seed: int) -> Policy:
     if function is None:
         envs.action_space.seed(seed)
-        return lambda observations: envs.action_space.sample()
+        legal = legal_moves(envs, seed) or (lambda actions: actions)
+        return lambda observations: legal(envs.action_space.sample())
 
     def act(observations: Any) -> Any:
         with users_code("the policy"):
@@ -122,20 +129,26 @@ def _actor(envs: Pool, function: Policy | None, seed: int) -> Policy:
 
 def _score(envs: Pool, act: Policy, episodes: int, seed: int) -> dict[str, str]:
     began = time.perf_counter()
-    result = evaluate(envs, act, episodes, seed)
-    count, (low, high) = int(result.lengths.sum()), result.confidence_interval
-    interval = f" (95% interval {low:.2f} to {high:.2f})" if episodes > 1 else ""
+    results: Any = evaluate(envs, act, episodes, seed)
+    results = results if isinstance(results, dict) else {None: results}
+    count, means = int(next(iter(results.values())).lengths.sum()), {}
+    for agent, result in results.items():
+        low, high = result.confidence_interval
+        interval = f" (95% interval {low:.2f} to {high:.2f})" if episodes > 1 else ""
+        means[agent] = f"{result.mean:.2f}{interval}"
     return {
         "steps": f"{count:,}",
         "steps/s": f"{count / (time.perf_counter() - began):,.0f} with choosing the actions",
         "episodes": f"{episodes:,}",
-        "mean return": f"{result.mean:.2f}{interval}",
+        "mean return": _by_agent(means),
     }
 
 
 def _play(envs: Pool, act: Policy, steps: int, seed: int) -> dict[str, str]:
     observations, _ = envs.reset(seed=seed)
-    episodes, total_return, stepping = 0, 0.0, 0.0
+    episodes, stepping, has_agents = 0, 0.0, agents_of(envs) is not None
+    # By agent, or under None: the sum of the returns, and their number.
+    totals: dict[Any, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
     began = time.perf_counter()
     for _ in _with_progress(steps, envs.num_envs):
         actions = act(observations)
@@ -143,15 +156,23 @@ def _play(envs: Pool, act: Policy, steps: int, seed: int) -> dict[str, str]:
         observations, _, _, _, info = envs.step(actions)
         stepping += time.perf_counter() - started
         if "episode" in info:
-            episodes += int(info["_episode"].sum())
-            total_return += float(info["episode"]["r"].sum())
+            ends = info["_episode"] if has_agents else {None: info["_episode"]}
+            for agent, ended in ends.items():
+                returns = (info["episode"][agent] if has_agents else info["episode"])["r"]
+                totals[agent] += returns.sum(), ended.sum()
+            episodes += int(info["episode_over" if has_agents else "_episode"].sum())
+    means = {agent: f"{total / n:.2f}" for agent, (total, n) in totals.items() if n}
     count, elapsed = steps * envs.num_envs, time.perf_counter() - began
     return {
         "steps": f"{count:,}",
         "steps/s": f"{count / stepping:,.0f} ({count / elapsed:,.0f} with choosing the actions)",
         "episodes": f"{episodes:,}",
-        "mean return": f"{total_return / episodes:.2f}" if episodes else "none: no episode ended",
+        "mean return": _by_agent(means) or "none: no episode ended",
     }
+
+
+def _by_agent(means: dict[Any, str]) -> str:
+    return ", ".join(mean if agent is None else f"{agent} {mean}" for agent, mean in means.items())
 
 
 def _with_progress(steps: int, num_envs: int) -> Iterator[int]:

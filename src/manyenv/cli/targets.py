@@ -1,5 +1,6 @@
 """Envs and policies as they are named on the command line."""
 
+import functools
 import importlib
 import importlib.util
 import operator
@@ -31,6 +32,10 @@ def find_env(target: str) -> NamedEnv:
             raise ValueError(f"write a colon after the module, as in '{module_name}:{name}'")
         return NamedEnv(target, f'"{target}"')
     module, name = _import(target)
+    if module.__name__ == "pettingzoo" and not hasattr(module, name):
+        factory = functools.partial(module.make, env_type="aec", id=name)
+        written = f'functools.partial(pettingzoo.make, env_type="aec", id="{name}")'
+        return NamedEnv(factory, written, ("import functools", "import pettingzoo"))
     if name in gymnasium.registry and not hasattr(module, name):
         return NamedEnv(name, f'"{module.__name__}:{name}"', _path_lines(target))
     env = _member(module, name, list(gymnasium.registry))

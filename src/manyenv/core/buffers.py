@@ -251,6 +251,22 @@ class AgentBuffers:
         self.has_move = arrays.get("has_move")
         self.moves = _leaves(arrays, "moves", layout.action if layout.turn_based else None)
 
+    def keep_to_masks(self, actions: list[np.ndarray], rng: Any, rows: Any = ...) -> None:
+        """In these leaves of actions for `rows`, draw each that is forbidden from those allowed."""
+        layout = self.layout
+        if not np.count_nonzero(forbidden := self.forbidden[rows]):
+            return
+        for own, leaves, mask in zip(
+            layout.actions, layout.action_leaves, layout.masks, strict=True
+        ):
+            if mask:
+                chosen, start = actions[leaves.start], getattr(own.space, "start", 0)
+                (wrong,) = forbidden[
+                    np.arange(len(chosen)), mask.start + (chosen - start)
+                ].nonzero()
+                allowed = ~forbidden[wrong, mask]
+                chosen[wrong] = start + (allowed * (1 + rng.random(allowed.shape))).argmax(1)
+
     def dismiss(self, rows: np.ndarray) -> None:
         """Leave no agent alive in these rows. Those that had gone already become blank."""
         layout = self.layout

@@ -17,11 +17,13 @@ from manyenv.core.errors import EnvError, positive
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Placement, own_cursor
 from manyenv.core.values import batch_values
+from manyenv.frontend.check_agents import play_agents, require_inside
 from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.compiling import can_compile
+from manyenv.frontend.either_kind import either_kind
 from manyenv.frontend.kwargs import read_env_kwargs
 from manyenv.frontend.make import make
-from manyenv.frontend.request import Request
+from manyenv.frontend.request import FactoryFor, Request
 from manyenv.pool.pool import Pool, engine_of
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.source import CompiledSource
@@ -52,7 +54,8 @@ def check(
     A compiled env must also agree with its own Python form at every step, up to rounding.
 
     Args:
-        env: An id, a class or a factory, as for `make`; or an env that is already built.
+        env: An id, a class or a factory, as for `make` or `make_multi`; or a Gymnasium env that is
+            already built.
         env_kwargs: For the env's constructor.
         steps: How many steps to play from each of three seeds.
         seed: The first of those seeds.
@@ -69,7 +72,17 @@ def check(
         if env_kwargs:
             raise ValueError("env_kwargs cannot be given with an env that is already built")
         env = _recipe_for(env)
-    recipe = resolve(env)
+    play = functools.partial(
+        _check, env_kwargs=env_kwargs, steps=steps, seed=seed, alone=is_one_object
+    )
+    either_kind(play, resolve(env))
+    if compile:
+        check_compiled(env, env_kwargs, steps, seed)
+
+
+def _check(
+    recipe: Any, env_kwargs: Mapping[str, Any] | None, steps: int, seed: int, alone: bool
+) -> None:
     source = choose_source(Request(recipe, 1, read_env_kwargs(env_kwargs, None, 1)))
 
     def pool(of: Any = recipe, kwargs: Any = env_kwargs, wrappers: Any = ()) -> Pool:
@@ -82,28 +95,40 @@ def check(
         with pool() as compiled, pool(lambda: source.make_env(0), None) as python:
             for each in seeds:
                 _check_python_form(compiled, python, source.state_names(), each, steps)
-    single_envs = source.traits.has_wrappers
+    has_agents = isinstance(recipe, FactoryFor)
+    play = play_agents if has_agents else _play
+    single_envs = source.traits.has_wrappers and not has_agents
     watchers = [FiveValues, _WarnsOfConversions] if single_envs else []
     with pool(wrappers=watchers) as first, pool() as second:
         for each in seeds:
-            record = list(_conforming(first, _play(first, each, steps)))
-            _check_replay(record, _play(second, each, steps), "a second env")
-            _check_replay(record, _play(first, each, steps), "the same env")
-        if not is_one_object:
-            other = _play(second, seed + SEEDS, steps + _HEAD_START)
-            _check_independence(record, _play(first, seeds[-1], steps), other)
-    if compile:
-        check_compiled(recipe, env_kwargs, steps, seed)
+            record = list(
+                play(first, each, steps)
+                if has_agents
+                else _conforming(first, _play(first, each, steps))
+            )
+            _check_replay(record, play(second, each, steps), "a second env")
+            _check_replay(record, play(first, each, steps), "the same env")
+        if not alone:
+            other = play(second, seed + SEEDS, steps + _HEAD_START)
+            _check_independence(record, play(first, seeds[-1], steps), other)
 
 
 def check_compiled(
     env: Any, env_kwargs: Mapping[str, Any] | None, steps: int, seed: int, least_gain: float = 0.0
 ) -> list[str]:
-    """What `explain` says after a long comparison. Nothing, unless it is a single Python env."""
-    source = choose_source(Request(resolve(env), 1, read_env_kwargs(env_kwargs, None, 1)))
+    """What `explain` says after a long comparison. Nothing, unless it is a Python env."""
+    trial = Trial(tuple(range(seed, seed + SEEDS)), steps, math.inf)
+    return either_kind(
+        lambda recipe: _compared(recipe, env_kwargs, trial, least_gain), resolve(env)
+    )
+
+
+def _compared(
+    recipe: Any, env_kwargs: Mapping[str, Any] | None, trial: Trial, least_gain: float
+) -> list[str]:
+    source = choose_source(Request(recipe, 1, read_env_kwargs(env_kwargs, None, 1)))
     if not can_compile(source):
         return []
-    trial = Trial(tuple(range(seed, seed + SEEDS)), steps, math.inf)
     shard = NativeSource(source, least_gain, trial).build(Placement(range(1), 1, 1, own_cursor()))
     with contextlib.closing(shard):
         return shard.explain()[1:]  # The first line speaks of a running pool.
@@ -214,14 +239,7 @@ def _on_host(value: Any) -> Any:
 def _conforming(pool: Pool, moments: Iterator[Moment]) -> Iterator[Moment]:
     layout = Layout(pool.single_observation_space, "observation")
     for when, results in moments:
-        for leaf, batch in zip(layout.leaves, layout.split(results["observation"]), strict=True):
-            value = batch[0, ...] if leaf.fixed else batch[0]
-            try:
-                inside = leaf.space.contains(value)
-            except NotImplementedError:
-                continue
-            if not inside:
-                raise EnvError(f"{leaf.name} is outside {leaf.space} {when}: {value!s:.200}", 0)
+        require_inside(layout, results["observation"], when)
         if not np.isfinite(results.get("reward", 0.0)).all():
             raise EnvError(f"the reward is {results['reward'][0]} {when}", 0)
         yield when, results

@@ -1,5 +1,6 @@
 """`manyenv bench`."""
 
+import dataclasses
 from typing import Any
 
 import click
@@ -73,6 +74,7 @@ def bench(
     workload = Workload(env, num_envs, env_kwargs, max_episode_steps, seed)
     with Trial(workload, timeout) as trial:
         profile = trial.probe()
+    workload = dataclasses.replace(workload, has_agents=profile.has_agents)
     field = line_up(profile, num_envs, backends, worker_counts)
     race(workload, field, seconds, timeout)
     if not any(contender.speeds for contender in field):

@@ -108,6 +108,8 @@ def _gymnasiums(profile: EnvProfile, num_envs: int, cores: int) -> list[Contende
     serial, parallel = Contender("SyncVectorEnv", 1), Contender("AsyncVectorEnv", num_envs)
     if profile.batched:
         serial.skipped = parallel.skipped = "The env is a batch already, not a single env."
+    elif profile.has_agents:
+        serial.skipped = parallel.skipped = "Gymnasium takes no multi-agent envs."
     elif num_envs > max(_MOST_ASYNC_PROCESSES, cores):
         parallel.skipped = f"It would start {num_envs:,} processes."
     return [serial, parallel]

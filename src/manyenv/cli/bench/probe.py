@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from dataclasses import dataclass
+from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
@@ -10,6 +11,8 @@ from manyenv.cli.bench.stepping import Stepper
 from manyenv.cli.bench.workload import Workload
 from manyenv.cli.targets import find_env
 from manyenv.frontend.compiling import can_compile
+from manyenv.frontend.either_kind import either_kind
+from manyenv.frontend.request import FactoryFor
 
 _SECONDS = 0.1
 # An env that has the processor for less of its time than this is taken to be waiting.
@@ -28,12 +31,20 @@ class EnvProfile:
     expression: str
     imports: tuple[str, ...]
     can_compile: bool = False  # It is a Python env, so compile=True is worth a try.
+    has_agents: bool = False
 
 
 def probe(workload: Workload) -> EnvProfile:
+    def as_kind(recipe: Any) -> EnvProfile:
+        return _probe(dataclasses.replace(workload, has_agents=isinstance(recipe, FactoryFor)))
+
+    return either_kind(as_kind, workload.recipe())
+
+
+def _probe(workload: Workload) -> EnvProfile:
     named, recipe, source = find_env(workload.target), workload.recipe(), workload.source()
     batched = source.traits.batched
-    if not batched and (callable(recipe) or isinstance(recipe, EnvSpec)):
+    if not batched and (callable(recipe) or isinstance(recipe, EnvSpec | FactoryFor)):
         workload = dataclasses.replace(workload, num_envs=1)
     with workload.pool(backend="inline") as envs:
         stepper = Stepper(envs, workload.seed)
@@ -49,4 +60,5 @@ def probe(workload: Workload) -> EnvProfile:
         expression=named.expression,
         imports=named.imports,
         can_compile=can_compile(source),
+        has_agents=workload.has_agents,
     )

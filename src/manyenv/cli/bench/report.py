@@ -55,7 +55,8 @@ class BenchReport:
         settings = self.workload.arguments() | (contender.settings or {})
         arguments = [self.profile.expression, str(self.workload.num_envs)]
         arguments += [f"{name}={_literal(value)}" for name, value in settings.items()]
-        line = f"envs = manyenv.make({', '.join(arguments)})"
+        maker = "make_multi" if self.profile.has_agents else "make"
+        line = f"envs = manyenv.{maker}({', '.join(arguments)})"
         return "\n".join(["import manyenv", *self.profile.imports, line])
 
     def _heading(self) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from manyenv.cli.agents import legal_moves
 from manyenv.pool.pool import Pool
 
 # A prime, so that the cycle of actions does not fall in with an episode's length.
@@ -22,6 +23,8 @@ class Stepper:
     def __init__(self, envs: VectorEnv, seed: int) -> None:
         self._envs = envs
         self._actions = _sample_actions(envs, envs.num_envs, seed)
+        if legal := legal_moves(envs, seed):
+            self._actions = map(legal, self._actions)
         envs.reset(seed=seed)
 
     def speed(self, seconds: float) -> float:
@@ -42,18 +45,20 @@ class FirstReadyStepper:
         self._envs = envs
         self._for_all = _sample_actions(envs, envs.num_envs, seed)
         self._actions = _sample_actions(envs, envs.batch_size, seed)
+        self._legal = legal_moves(envs, seed) or (lambda actions, rows=...: actions)
         envs.reset(seed=seed)
 
     def speed(self, seconds: float) -> float:
         envs = self._envs
         began = time.perf_counter()
-        envs.send(next(self._for_all))
+        envs.send(self._legal(next(self._for_all)))
         sent = in_flight = envs.num_envs
         while time.perf_counter() - began < seconds:
-            envs.send(next(self._actions), envs.recv()[4]["env_id"])
+            rows = envs.recv()[4]["env_id"]
+            envs.send(self._legal(next(self._actions), rows), rows)
             sent += envs.batch_size
         while in_flight:
-            in_flight -= len(envs.recv()[1])
+            in_flight -= len(envs.recv()[4]["env_id"])
         return sent / (time.perf_counter() - began)
 
 

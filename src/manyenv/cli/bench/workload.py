@@ -6,6 +6,7 @@ from typing import Any
 from manyenv.cli.targets import find_env
 from manyenv.core.shard import Source
 from manyenv.frontend.choose_source import choose_source, resolve
+from manyenv.frontend.either_kind import multi_agent
 from manyenv.frontend.kwargs import read_env_kwargs
 from manyenv.frontend.make import make
 from manyenv.frontend.request import Request
@@ -21,10 +22,12 @@ class Workload:
     env_kwargs: dict[str, Any]
     max_episode_steps: int | None
     seed: int
+    has_agents: bool = False
 
     def recipe(self) -> Any:
         """The class or factory, or an id's spec."""
-        return resolve(find_env(self.target).env)
+        env = find_env(self.target).env
+        return multi_agent(env) if self.has_agents else resolve(env)
 
     def source(self) -> Source:
         kwargs = read_env_kwargs(self.env_kwargs, None, self.num_envs)

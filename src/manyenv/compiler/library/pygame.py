@@ -1,12 +1,20 @@
-"""`pygame.Rect`, which games use for their geometry even when they draw nothing."""
+"""`pygame.Rect`, and blank surfaces, which games make even when they draw nothing."""
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.library.primitives import cast, get_field, new, set_field, unrolled
-from manyenv.compiler.library.registry import methods_of, outlined, specialized, static
+from manyenv.compiler.library.primitives import (
+    call_out_like,
+    cast,
+    get_field,
+    new,
+    set_field,
+    unrolled,
+)
+from manyenv.compiler.library.registry import methods_of, models, outlined, specialized, static
 
 _ABOVE, _BELOW, _LEFT, _RIGHT = 1, 2, 4, 8
 
@@ -251,3 +259,58 @@ class Rect:
         obj = cls.__new__(cls) if into is None else into
         obj[:] = fields["_x_"], fields["_y_"], fields["_w_"], fields["_h_"]
         return obj
+
+
+@methods_of("pygame.surface:Surface")
+class Surface:
+    """Only its size. Its pixels stay in Python, where one that compiled code has made is blank."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        return new(cls, _w_=0, _h_=0, _is_blank_=True)
+
+    def __init__(self: Any, size: Any) -> None:
+        self._w_, self._h_ = _pair(size)
+        if self._w_ < 0 or self._h_ < 0:
+            raise _pygame_error()("Invalid resolution for Surface")
+
+    def get_size(self: Any) -> Any:
+        return self._w_, self._h_
+
+    def get_width(self: Any) -> Any:
+        return self._w_
+
+    def get_height(self: Any) -> Any:
+        return self._h_
+
+    def copy(self, memo: Any = None) -> Any:
+        raise NotImplementedError("compiled code cannot copy the pixels of a pygame.Surface")
+
+    __copy__ = __deepcopy__ = copy
+
+    @staticmethod
+    def to_fields(obj: Any) -> dict[str, Any]:
+        return {"_w_": obj.get_width(), "_h_": obj.get_height(), "_is_blank_": False}
+
+    @staticmethod
+    def from_fields(cls: Any, fields: dict[str, Any], into: Any) -> Any:
+        if into is not None:
+            return into
+        if not fields["_is_blank_"]:
+            raise TypeError("compiled code cannot hand out the pixels of a pygame.Surface")
+        surface = cls.__new__(cls)
+        sys.modules["pygame"].Surface.__init__(surface, (fields["_w_"], fields["_h_"]))
+        return surface
+
+
+@static
+def _pygame_error() -> Any:
+    return sys.modules["pygame"].error
+
+
+def init_fonts() -> None:
+    sys.modules["pygame.font"].init()
+
+
+@models("pygame.font:init")
+def _init_fonts() -> None:
+    call_out_like(None, init_fonts)

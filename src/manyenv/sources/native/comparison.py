@@ -15,7 +15,7 @@ import numpy as np
 from manyenv.compiler import CompiledRows
 from manyenv.compiler.errors import SimulationError
 from manyenv.core.batching import batch_infos
-from manyenv.core.buffers import AgentBuffers, lay_out
+from manyenv.core.buffers import lay_out
 from manyenv.core.commands import RESET, SEEDED_RESET, STEP_THEN_RESET
 from manyenv.core.copies import own_copy
 from manyenv.core.differences import difference
@@ -130,7 +130,10 @@ class _Player:
                     for buffer, leaf in zip(buffers.actions, leaves, strict=True):
                         buffer[place] = leaf
                 if buffers.agents and step:
-                    _keep_to_masks(buffers.agents, buffers.actions)
+                    # Games would otherwise end in a few moves.
+                    buffers.agents.keep_to_masks(
+                        buffers.actions, np.random.default_rng([seed, step])
+                    )
                 extras, taken = run()
                 when = f"at step {step} from seed {seed}" if step else f"after reset(seed={seed})"
                 moment = self._moment(extras or StepExtras())
@@ -174,17 +177,6 @@ class _Player:
             "errors": errors,
             "unstable": any(isinstance(loss.__cause__, SimulationError) for loss in extras.losses),
         }
-
-
-def _keep_to_masks(agents: AgentBuffers, actions: list[np.ndarray]) -> None:
-    """A forbidden action becomes the next that is allowed, or games would end in a few moves."""
-    layout = agents.layout
-    for own, leaves, mask in zip(layout.actions, layout.action_leaves, layout.masks, strict=True):
-        for place in range(len(agents.forbidden)) if mask else ():
-            allowed = (~agents.forbidden[place, mask]).nonzero()[0] + own.space.start
-            if len(allowed):
-                chosen = actions[leaves.start]
-                chosen[place] = allowed[allowed.searchsorted(chosen[place]) % len(allowed)]
 
 
 def _judge(ours: Record, again: Record, theirs: Record) -> str:
