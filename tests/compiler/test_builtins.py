@@ -102,9 +102,12 @@ def test_a_star_before_a_list_of_any_length():
     assert_each(operations, ([],), ([0, 1],), ([2, 0, 1],))
 
 
-def test_two_generators_in_step_are_refused():
+def test_two_generator_functions_in_step_are_refused():
     def pair(items):
-        return list(zip((items.pop() for _ in "ab"), (items.pop() for _ in "ab"), strict=False))
+        def popped():
+            yield items.pop()
+
+        return list(zip(popped(), popped(), strict=False))
 
     assert_refused(pair, ([1, 2, 3, 4],), ([5, 6, 7, 8, 9],), match="two generators")
 

@@ -288,8 +288,8 @@ def test_every_obstacle_is_listed_with_its_line():
 
 def test_a_generator_that_is_used_twice_is_refused():
     def twice(n):
-        squares = (i * i for i in range(n))
-        return sum(squares), sum(squares)
+        products = (i * j for i in range(n) for j in range(n))
+        return sum(products), sum(products)
 
     assert_refused(twice, (1,), (2,), match="used before")
 

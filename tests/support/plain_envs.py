@@ -2,6 +2,7 @@
 
 import enum
 import random
+from collections import deque
 from typing import ClassVar
 
 import gymnasium
@@ -68,6 +69,10 @@ class Chatty(Walk):
             "pair": (steps, steps + 1),
             "ragged": [0.5] * steps,
             "odd": [(steps, "x")],
+            "deep": [[steps, -(2**40), reward], (action, None, Mood.CALM, {"a": [observation]})],
+            "kinds": [{steps}, f"{steps} é€𝄞", terminated, np.float32(0.1), deque([steps], 2)],
+            "table": {i: [i] * action for i in range(steps)},
+            "object": [range(steps)],
             "nested": {"a": {"b": steps}, "empty": {}},
             "either": {"deep": reward} if action else steps,
             7: steps,

@@ -2,8 +2,7 @@
 
 import contextlib
 import ctypes
-import gc
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ from manyenv.compiler.rows.state import RowStates
 from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.memory import Callback, Images, RowMemory
 from manyenv.compiler.targets.cpu.machine import BUILD_LOCK
+from manyenv.core.garbage import without_garbage_collection
 
 __all__ = ["CompiledRows", "RowFault"]
 
@@ -195,12 +195,12 @@ class CompiledRows:
         generators = self._generators(root) if self._generators else {}
         shared: list[Any] = []
         while True:
-            with _without_garbage_collection():
+            with without_garbage_collection():
                 counterparts = RowCounterparts(self._roots, shared)
             if counterparts.canonical(root) is not root:
                 problem = "the envs are not separate objects of one class"
                 raise Refused([Obstacle(None, problem, "build a new env for each row")])
-            with _without_garbage_collection():
+            with without_garbage_collection():
                 program, addresses = load_program(entries, counterparts, generators, cached)
             static = StaticMemory(program)
             assumptions = Assumptions(program.heap, static.objects.values())
@@ -215,7 +215,7 @@ class CompiledRows:
         if not isinstance(columns := program.columns, str):
             code = [addresses[name] for name in (columns.entry, tables.TILE_CODE, tables.ROW_CODE)]
             memory.add_columns(code, columns.table)
-        with _without_garbage_collection():
+        with without_garbage_collection():
             callbacks.states = RowStates(self._roots, counterparts, static, assumptions, memory)
         if hasattr(self, "_states"):
             del self._callbacks.states
@@ -223,15 +223,3 @@ class CompiledRows:
         self._addresses = {name: addresses[symbol] for name, symbol in symbols.items()}
         for key, table in self._tables.items():
             table[:] = self._table(*key)
-
-
-@contextlib.contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """Python would scan all the envs again and again, which doubles the time to walk them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

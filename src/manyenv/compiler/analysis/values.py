@@ -92,6 +92,7 @@ class Opaque(Value):
     """What is left when two paths bring values that cannot be kept in one variable."""
 
     what: str
+    text: Any = None  # An f-string that has not been formatted, as a `Message`.
 
 
 class Transient(Value):
@@ -100,6 +101,9 @@ class Transient(Value):
     __slots__ = ()
     what = "a closure"
     stands_for: type = types.FunctionType
+
+    def keep_place(self, facts: Any) -> None:
+        """It is stored, joined or used again, for which the next pass may have another form."""
 
 
 def is_number(value: Any) -> bool:

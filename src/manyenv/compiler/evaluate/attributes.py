@@ -31,6 +31,7 @@ from manyenv.compiler.evaluate.numbers import has_tag, unchecked
 from manyenv.compiler.evaluate.state import Evaluator, Handler
 from manyenv.compiler.evaluate.tables import for_each_option
 from manyenv.compiler.evaluate.words import narrowed
+from manyenv.compiler.library import instance_dicts
 from manyenv.compiler.library.objects import has_fields, is_foreign, slots_of
 from manyenv.compiler.library.registry import heap_model
 from manyenv.compiler.program import Caught, Message
@@ -133,6 +134,8 @@ def of_instance(ev: Evaluator, obj: Any, name: str, absent: _Absent) -> Any:
     missing = absent or _missing(ev, obj, name)
     if not _has_attributes(obj):
         return _without_fields(ev, obj, name, found, absent)
+    if name == "__dict__" and cls.__dictoffset__ and not slots_of(cls) and not heap_model(cls):
+        return ev.call(instance_dicts.view_of, obj)
     if name in slots_of(cls) or cls is types.CellType:
         return if_set(ev, load_field(ev, obj, name), missing)
     if hasattr(type(found), "__set__"):

@@ -25,7 +25,7 @@ from manyenv.compiler.analysis.types import (
     ScalarType,
     Type,
 )
-from manyenv.compiler.analysis.values import UNSET, Record, is_number, is_numeric_array
+from manyenv.compiler.analysis.values import UNSET, Opaque, Record, is_number, is_numeric_array
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.control import divert, jump, split_all, switch, unwind
 from manyenv.compiler.evaluate.faults import end_with_fault, fail_as, transient_kept
@@ -45,7 +45,7 @@ from manyenv.compiler.ir.nodes import I64, PTR
 from manyenv.compiler.library.objects import has_fields, hidden_fields_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model
-from manyenv.compiler.program import CallOut, Catching, Caught
+from manyenv.compiler.program import CallOut, Catching, Caught, Message
 
 _TRIALS = 6
 _REMEDY = "use functions that compile, or compute this in `__init__`"
@@ -173,6 +173,8 @@ def _current(ev: Evaluator, value: Any) -> Any:
     """A constant object that changes is passed from the row's memory."""
     if type(value) is tuple:
         return tuple(_current(ev, item) for item in value)
+    if type(value) is Opaque and value.text is not None:
+        return Message(_current(ev, value.text.parts))
     if type(value) is Record and value.cls in (list, dict):
         return Record(value.cls, _current(ev, value.items), value.names, value.sites)
     mutable = is_numeric_array(value) or (heap_model(type(value)) and has_fields(type(value)))
@@ -303,6 +305,8 @@ class _Samples:
         return np.asarray(self._random.integers(self._trial, size=shape)).astype(dtype)
 
     def _record(self, variant: RecordType) -> Any:
+        if variant.cls is Message:
+            raise Unsupported("the text is needed")
         items = [self.of(item) for item in variant.items]
         if issubclass(variant.cls, tuple):
             return tuple.__new__(variant.cls, items)

@@ -45,6 +45,7 @@ from manyenv.compiler.evaluate.faults import fail, fail_as, unusable
 from manyenv.compiler.evaluate.folding import NOT_FOLDED, is_constant
 from manyenv.compiler.evaluate.functions import (
     Closure,
+    Generator,
     bind,
     call_generator,
     closure_of,
@@ -58,7 +59,7 @@ from manyenv.compiler.evaluate.purity import GLOBAL_GENERATORS, is_pure
 from manyenv.compiler.evaluate.state import Args, Dead, Evaluator, Keywords
 from manyenv.compiler.evaluate.tables import precompute
 from manyenv.compiler.library.objects import has_fields, is_foreign
-from manyenv.compiler.library.registry import OUTLINED, SPECIALIZED, STATIC, model_of
+from manyenv.compiler.library.registry import OUTLINED, RESUMABLE, SPECIALIZED, STATIC, model_of
 
 # The functions that the evaluator carries out itself, by id.
 INTRINSICS: dict[int, Callable[..., Any]] = {}
@@ -210,6 +211,8 @@ def _call_known(
             f"{name_of(real)} has no model, and cannot be called back as it may have side effects",
             "call it in `__init__` or `render`, or do without it while the env steps",
         )
+    site = ev.child("iterator") if model in RESUMABLE else None
+    model = RESUMABLE[model] if site in ev.facts.resumable else model
     start, done = checkpoint(ev), ev.label()
     attempt(ev, lambda: _call_library(ev, model, (*receiver, *args), keywords), done)
     if len(ev.obstacles) > start.obstacles and pure():
@@ -219,7 +222,10 @@ def _call_known(
         if len(ev.obstacles) > start.obstacles:
             ev.obstacles[start.obstacles :] = obstacles
             raise Dead
-    return land(ev, done)
+    result = land(ev, done)
+    if site is not None and type(result) is Generator:
+        result.site = site
+    return result
 
 
 def _is_pure_call(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from manyenv.compiler.analysis.values import Scalar, Union
 from manyenv.compiler.evaluate.control import attempt, divert, jump, land, leave, resume, split
 from manyenv.compiler.evaluate.names import scope_of
+from manyenv.compiler.evaluate.operators import identical
 from manyenv.compiler.evaluate.state import Dead, Evaluator, Label
 
 
@@ -67,7 +68,44 @@ def decide(ev: Evaluator, test: ast.expr, wanted: bool, otherwise: Label) -> boo
 
         split(ev, ev.variables[key], narrowed)
         return True
+    if (attribute := _attribute_under_test(test)) is not None:
+        return _decide_attribute(ev, test, attribute, wanted, otherwise)
     return _decide_value(ev, ev.truth(ev.evaluate(test)), wanted, otherwise)
+
+
+@functools.cache
+def _attribute_under_test(test: ast.expr) -> ast.Attribute | None:
+    match test:
+        case ast.Compare(
+            left=ast.Attribute() as left,
+            ops=[ast.Is() | ast.IsNot()],
+            comparators=[ast.Constant(value=None)],
+        ):
+            return left
+    return None
+
+
+def _decide_attribute(
+    ev: Evaluator, test: Any, attribute: ast.Attribute, wanted: bool, otherwise: Label
+) -> bool:
+    obj = ev.evaluate(attribute.value)
+    outer, ev.node, ev.last_load = ev.node, attribute, None
+    value = ev.attribute(obj, attribute.attr)
+    is_none, ev.node = identical(ev, value, None), outer
+    goes_on_if_none = wanted == (type(test.ops[0]) is ast.Is)
+    if type(is_none) is not Scalar or ev.last_load is None or ev.last_load[1] is not value:
+        return _decide_value(ev, is_none, goes_on_if_none, otherwise)
+    key = ev.last_load[0]
+
+    def leave_this_way() -> None:
+        if goes_on_if_none:
+            ev.variables[key] = True
+        jump(ev, otherwise)
+
+    divert(ev, is_none.operand, leave_this_way, when=not goes_on_if_none)
+    if not goes_on_if_none:
+        ev.variables[key] = True
+    return True
 
 
 def _lands(ev: Evaluator, label: Label) -> bool:

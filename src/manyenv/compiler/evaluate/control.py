@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from manyenv.compiler.analysis.types import NOTHING, Type
-from manyenv.compiler.analysis.values import UNSET, Choice, Scalar, Union
+from manyenv.compiler.analysis.values import UNSET, Choice, Scalar, Transient, Union
 from manyenv.compiler.errors import Obstacle, Unsupported
 from manyenv.compiler.evaluate.state import Cleanup, Dead, Evaluator, Exit, Frame, Label, Variables
 from manyenv.compiler.evaluate.words import arguments, block_for, parameters, variant_value
@@ -124,6 +124,8 @@ def _is_active(ev: Evaluator, key: tuple[int, str]) -> bool:
 def _join_all(ev: Evaluator, values: list[Any]) -> Type:
     joined = NOTHING
     for value in values:
+        if isinstance(value, Transient):
+            value.keep_place(ev.facts)
         joined = ev.heap.join(joined, ev.heap.type_of(value))
     return joined
 

@@ -11,6 +11,7 @@ from manyenv.compiler.evaluate.classes import call_method
 from manyenv.compiler.evaluate.conditions import decide
 from manyenv.compiler.evaluate.containers import fixed_dict, fixed_items, make_dict, make_list
 from manyenv.compiler.evaluate.control import attempt, forget, land, leave
+from manyenv.compiler.evaluate.faults import fail
 from manyenv.compiler.evaluate.folding import is_immutable
 from manyenv.compiler.evaluate.functions import enter, new_generator
 from manyenv.compiler.evaluate.iteration import (
@@ -26,6 +27,7 @@ from manyenv.compiler.evaluate.state import Evaluator, Frame
 from manyenv.compiler.evaluate.subscripts import set_item
 from manyenv.compiler.evaluate.syntax import Comprehension, syntax_of
 from manyenv.compiler.library import dicts, sets
+from manyenv.compiler.library.iteration import iterator_of
 
 _LONGEST_SPREAD = 256
 
@@ -128,9 +130,10 @@ def dict_display(ev: Evaluator, node: ast.Dict) -> Any:
     return _dict_of(ev, pairs) if result is None else result
 
 
-def _producer(ev: Evaluator, node: Comprehension) -> Callable[[Body], None]:
+def _producer(ev: Evaluator, node: Comprehension, resumes: bool = False) -> Callable[[Body], None]:
     """The outermost iterable is evaluated at once, and the rest when the producer runs."""
     first, parent = ev.evaluate(node.generators[0].iter), ev.frame
+    first = ev.call(iterator_of, first) if resumes else first
 
     def produce(add: Body) -> None:
         place, unroll = ev.place(), ev.frame.unroll
@@ -177,7 +180,11 @@ def list_comprehension(ev: Evaluator, node: ast.ListComp) -> Any:
 
 def generator_expression(ev: Evaluator, node: ast.GeneratorExp) -> Any:
     ev.frame.makes_closures = True
-    return new_generator(ev, _producer(ev, node), "generator")
+    site = ev.child("iterator") if len(node.generators) == 1 else None
+    resumes = site in ev.facts.resumable
+    generator = new_generator(ev, _producer(ev, node, resumes), "generator")
+    generator.site, generator.is_resumable = site, resumes
+    return generator
 
 
 def set_comprehension(ev: Evaluator, node: ast.SetComp) -> Any:
@@ -214,10 +221,20 @@ def call_arguments(ev: Evaluator, node: ast.Call) -> tuple[list[Any], dict[str, 
         value = ev.evaluate(keyword.value)
         if keyword.arg is not None:
             keywords[keyword.arg] = value
-        elif (mapping := fixed_dict(ev, value)) is not None:
+        elif (mapping := _keywords_of(ev, value)) is not None:
+            if repeated := keywords.keys() & mapping.keys():
+                fail(ev, TypeError, f"got multiple values for keyword argument '{min(repeated)}'")
             keywords.update(mapping)
         else:
             raise Unsupported(
                 "the keywords after `**` are known only at run time", "pass them one by one"
             )
     return args, keywords
+
+
+def _keywords_of(ev: Evaluator, mapping: Any) -> Any:
+    """As a real dict, if its keys are always the same."""
+    if (fixed := fixed_dict(ev, mapping)) is not None or type(mapping) is Union:
+        return fixed
+    pairs = known_spread(ev, ev.call(dicts.keyword_pairs, mapping))
+    return dict(pairs) if pairs is not None and all(type(k) is str for k, _ in pairs) else None

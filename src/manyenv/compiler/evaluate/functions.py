@@ -12,7 +12,7 @@ from manyenv.compiler.evaluate.containers import make_dict
 from manyenv.compiler.evaluate.control import attempt, forget, land, leave
 from manyenv.compiler.evaluate.faults import fail
 from manyenv.compiler.evaluate.source import nested_code, syntax_of_function
-from manyenv.compiler.evaluate.state import Args, Evaluator, Frame, Keywords
+from manyenv.compiler.evaluate.state import Args, Evaluator, Facts, Frame, Keywords
 from manyenv.compiler.evaluate.syntax import Syntax
 from manyenv.compiler.library.registry import LIBRARY_PACKAGES
 
@@ -45,9 +45,16 @@ class Generator(Transient):
 
     run: Callable[[Callable[[Any], None]], Any]
     key: tuple[int, str]  # A variable that holds it until it is consumed.
+    site: int | None = None  # Where it is made, if a resumable iterator can be made instead.
+    is_resumable: bool = False  # It has no state but in the iterator that it reads.
 
     what = "a generator"
     stands_for = types.GeneratorType
+
+    def keep_place(self, facts: Facts) -> None:
+        if self.site is not None and self.site not in facts.resumable:
+            facts.resumable.add(self.site)
+            facts.heap.changed = True
 
 
 def is_library(function: types.FunctionType) -> bool:

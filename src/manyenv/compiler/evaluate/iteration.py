@@ -185,7 +185,9 @@ def count(ev: Evaluator, start: Any, stop: Any, step: Any, body: Body) -> None:
 
 
 def _consume(ev: Evaluator, generator: Generator, body: Body) -> Any:
-    if ev.variables.pop(generator.key, None) is not generator:
+    look = ev.variables.get if generator.is_resumable else ev.variables.pop
+    if look(generator.key, None) is not generator:
+        generator.keep_place(ev.facts)
         raise Unsupported(
             "this generator may have been used before, and compiled code can go through one once",
             "make a list of it",

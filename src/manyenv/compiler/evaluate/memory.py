@@ -10,7 +10,7 @@ from manyenv.compiler.analysis.aliases import sites_in
 from manyenv.compiler.analysis.heap import ITEM, HeapType
 from manyenv.compiler.analysis.layout import Layout, pointed_to
 from manyenv.compiler.analysis.types import Type
-from manyenv.compiler.analysis.values import UNSET, Array, Record, Ref, Scalar, Union
+from manyenv.compiler.analysis.values import UNSET, Array, Record, Ref, Scalar, Transient, Union
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.faults import abort_if, transient_kept
 from manyenv.compiler.evaluate.state import Allocation, Evaluator
@@ -24,6 +24,7 @@ from manyenv.compiler.evaluate.words import (
 )
 from manyenv.compiler.ir.builder import NULL, Builder, word
 from manyenv.compiler.ir.nodes import I64, PTR, Function, Imm, Operand
+from manyenv.compiler.library.instance_dicts import InstanceDict
 from manyenv.compiler.library.objects import attributes_of
 from manyenv.compiler.library.primitives import Vector
 
@@ -112,8 +113,24 @@ def load_field(ev: Evaluator, obj: Any, name: Any, hidden: bool = False) -> Any:
     slot = _field_slot(ev, in_memory(ev, obj), name) if of.size else NULL
     value = load_slot(ev, of, slot, _alias(name))
     if type(value) is Union and type(obj) is not Ref and ev.assigned & _bit(ev, obj, name):
-        return _without_placeholders(ev, value, target, name)
+        value = _without_placeholders(ev, value, target, name)
+    if type(value) is Union and not hidden:
+        key, none = _not_none_key(ev, obj, name), heap.tag_of(None)
+        if ev.variables.get(key) is True:
+            return narrowed(ev, value, [tag for tag in value.type.variants if tag != none])
+        ev.last_load = key, value
     return value
+
+
+def _not_none_key(ev: Evaluator, obj: Any, name: Any) -> tuple[int, Any]:
+    """A variable that is True from a test that the field is not None, until it may have changed."""
+    return 0, (name, obj if type(obj) is Ref else _bit(ev, obj, name))
+
+
+def forget_tests(ev: Evaluator, name: Any = None) -> None:
+    """Of the fields of this name, or of all."""
+    for key in [key for key in ev.variables if not key[0] and name in (None, key[1][0])]:
+        del ev.variables[key]
 
 
 def _bit(ev: Evaluator, obj: Any, name: Any) -> int:
@@ -157,8 +174,11 @@ def _store(ev: Evaluator, ref: Ref, name: Any, value: Any, slot: Operand, alias:
     given = ev.heap.type_of(value)
     if (what := holds_transient(given)) is not None:
         ev.heap.field(ref.target, name)
+        _note_stored(ev, value)
         raise transient_kept(what)
     ev.heap.note_cleared(ref.target, name, given)
+    if ev.heap.tag_of(None) in given.variants:
+        forget_tests(ev, name)
     _note_stored(ev, value)
     store_slot(ev, value, ev.heap.widen(ref.target, name, given), slot, alias or _alias(name))
 
@@ -167,6 +187,10 @@ def _note_stored(ev: Evaluator, value: Any) -> None:
     """A list or a dict that is stored more than once needs an identity, as in `[goal] * n`."""
     if type(value) is Union:
         ev.facts.stored_again.update(sites_in(value.type))
+    elif isinstance(value, Transient):
+        value.keep_place(ev.facts)
+    elif type(value) is Record and value.cls is InstanceDict:
+        raise Unsupported("an object's `__dict__` is kept in another", "keep a copy of it")
     elif type(value) is Record or isinstance(value, tuple):
         if type(value) is Record and ev.fresh.pop(id(value), None) is None:
             ev.facts.stored_again |= value.sites
@@ -186,6 +210,7 @@ def writable(ev: Evaluator, obj: Any) -> Any:
             "give each env a copy of its own in `__init__` or `reset`",
         )
     ev.heap.note_write(found.target)
+    ev.written.append(found.target)
     return found
 
 

@@ -12,6 +12,7 @@ from manyenv.compiler.evaluate.control import attempt, divert
 from manyenv.compiler.evaluate.faults import abort_if, end_with_fault, handler_for
 from manyenv.compiler.evaluate.folding import key_of
 from manyenv.compiler.evaluate.functions import Closure, inline
+from manyenv.compiler.evaluate.memory import forget_tests
 from manyenv.compiler.evaluate.numbers import cast
 from manyenv.compiler.evaluate.state import Dead, Evaluator, Frame, Handler, Routine
 from manyenv.compiler.evaluate.syntax import Names, Syntax
@@ -189,6 +190,8 @@ def _call(
     divert(ev, ir.compare("ne", status, word(0)), functools.partial(_pass_fault_on, ev, closure))
     if recursive:
         ir.store(depth, before)
+    forget_tests(ev)
+    ev.written += ev.writes_of.get(site, [None])
     result, *captured = load_slot(ev, outputs, slot, None)
     ev.variables.update(zip(_assignable(closure), captured, strict=True))
     return result
@@ -230,7 +233,9 @@ def _define(ev: Evaluator, closure: Closure, site: int, inputs: Type, keys: list
         len(ev.obstacles),
         Function(ev.outlined[site][0], I64, entry),
     )
+    writes = len(ev.written)
     emit_function(ev, function, body, "internal")
+    ev.writes_of[site] = list(set(ev.written[writes:]))
     if len(ev.obstacles) > noted:
         # The caller may fall back to Python, so each call notes the obstacles for itself.
         ev.failed[site], ev.obstacles[noted:] = ev.obstacles[noted:], []

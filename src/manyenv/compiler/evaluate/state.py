@@ -42,6 +42,8 @@ class Facts:
     unrolled: set[int] = field(default_factory=set)  # Loops that compile only when unrolled.
     not_unrolled: set[int] = field(default_factory=set)  # Those that it did not help.
     not_fixed: set[int] = field(default_factory=set)  # Comprehensions of run-time length.
+    resumable: set[int] = field(default_factory=set)  # Iterators that must keep their place.
+    formatted: set[int] = field(default_factory=set)  # Calls that need their f-strings' text.
     stored_again: set[int] = field(default_factory=set)  # Sites of lists and dicts that may be.
     raises: dict[int, set[type]] = field(default_factory=dict)  # Of outlined functions.
     # Objects made while compiling, kept so that every pass sees the same ones.
@@ -158,6 +160,12 @@ class Evaluator(abc.ABC):
         self.class_attributes: dict[Any, Any] = {}
         # The lists and dicts made in this turn of the innermost loop, and not yet stored, by id.
         self.fresh: dict[int, Any] = {}
+        self.last_load: Any = (
+            None  # Of a union from a field: the key for a test of it, and the value.
+        )
+        # What the code so far has written to, in order. None stands for anything.
+        self.written: list[HeapType | None] = []
+        self.writes_of: dict[int, list[HeapType | None]] = {}  # By outlined function.
         self.foreign_memory: set[HeapType] = set()
         # What is filled in once the layout is known.
         self.used: dict[int, Any] = {}

@@ -16,6 +16,7 @@ from manyenv.compiler.evaluate.expressions import OPERATORS, function_of
 from manyenv.compiler.evaluate.faults import fail_as
 from manyenv.compiler.evaluate.functions import finish
 from manyenv.compiler.evaluate.iteration import iterate, unpack
+from manyenv.compiler.evaluate.lazy_text import expression_statement
 from manyenv.compiler.evaluate.names import load_name, store_name
 from manyenv.compiler.evaluate.operators import in_place
 from manyenv.compiler.evaluate.patterns import match_statement
@@ -222,7 +223,7 @@ _HANDLERS: dict[type, Callable[[Evaluator, Any], Any]] = {
     ast.Break: lambda ev, node: jump(ev, ev.frame.loops[-1][0]),
     ast.Continue: lambda ev, node: jump(ev, ev.frame.loops[-1][1]),
     ast.Delete: _delete,
-    ast.Expr: lambda ev, node: ev.evaluate(node.value),
+    ast.Expr: expression_statement,
     ast.For: _for,
     ast.FunctionDef: _define,
     ast.Global: _nothing,

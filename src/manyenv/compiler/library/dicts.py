@@ -48,6 +48,12 @@ def _pairs(source: Any) -> Iterator[Any]:
             yield pair[0], pair[1]
 
 
+def keyword_pairs(source: Any) -> Iterator[Any]:
+    if not hasattr(source, "keys"):
+        raise TypeError("argument after ** must be a mapping")
+    return _pairs(source)
+
+
 def _equal(first: Any, second: Any) -> Any:
     if size_of(first) != size_of(second):
         return False

@@ -1,4 +1,4 @@
-"""Turning values into text and back. Ints and choices are native, and the rest calls back."""
+"""Turning values into text and back. Numbers and choices are native, and the rest calls back."""
 
 import functools
 import operator
@@ -8,15 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library import float_text
 from manyenv.compiler.library.primitives import (
+    bit_cast,
     call_out,
     call_out_like,
     cast,
     dynamic,
     is_choice,
     is_constant,
+    is_fixed,
+    item_classes,
     load,
     lookup,
+    rarely_call_out,
     store,
     unrolled,
 )
@@ -24,7 +29,7 @@ from manyenv.compiler.library.registry import models, outlined, specialized, sta
 from manyenv.compiler.library.strings import blank, codes_of, concatenate
 
 _LIBRARIES = ("collections", "dataclasses", "manyenv.compiler.program")
-_MINUS, _ZERO, _LETTER_A = b"-0a"
+_MINUS, _POINT, _ZERO, _LETTER_A = b"-.0a"
 
 
 @outlined
@@ -49,6 +54,59 @@ def _shifted(number: int, base: int) -> int:
 
 def _decimal(number: int) -> Any:
     return _digits(number, 10, 0)
+
+
+@outlined
+def _fixed_point(number: float, places: int) -> Any:
+    """None if the number is too large."""
+    digits = float_text.rounded(number, places) if places >= 0 else -1
+    if digits < 0:
+        return None
+    sign, codes = bit_cast(number, int) < 0, _digits(digits, 10, places + 1)._codes_
+    point, result = len(codes) - places, blank(sign + len(codes) + (places > 0))
+    store(result._codes_, _MINUS, 0)
+    store(result._codes_, _POINT, min(sign + point, len(result._codes_) - 1))
+    for i in range(dynamic(len(codes))):
+        store(result._codes_, load(codes, i), sign + i + (i >= point))
+    return result
+
+
+@outlined
+def _float_repr(number: float) -> Any:
+    text = _fixed_point(number, float_text.shortest(number))
+    return rarely_call_out(repr, number) if text is None else text
+
+
+@static
+def _float_format(spec: str) -> tuple[bool, int, int, bool] | None:
+    """Whether it has a plus sign, its width and places, and whether it is a percentage."""
+    found = re.fullmatch(r"(\+?)([1-9][0-9]?)?\.(1?[0-9])([f%])", spec)
+    return found and (bool(found[1]), int(found[2] or 0), int(found[3]), found[4] == "%")
+
+
+def _format_float(number: float, spec: str) -> Any:
+    has_plus, width, places, is_percent = _float_format(spec)  # type: ignore[misc]
+    text = _fixed_point(number * 100 if is_percent else number, places)
+    if text is None:
+        return rarely_call_out(format, number, spec)
+    if has_plus and bit_cast(number, int) >= 0:
+        text = concatenate(("+", text))
+    if is_percent:
+        text = concatenate((text, "%"))
+    return concatenate((" " * (width - len(text)), text)) if width else text
+
+
+@static
+def _has_plain_items(classes: tuple[type, ...]) -> bool:
+    return all(cls in (int, float, bool) for cls in classes)
+
+
+@outlined
+def _sequence_repr(items: Any) -> Any:
+    text = ", ".join([repr(item) for item in items])
+    if type(items) is list:
+        return concatenate(("[", text, "]"))
+    return concatenate(("(", text, ",)" if len(items) == 1 else ")"))
 
 
 @static
@@ -77,6 +135,11 @@ def _own_method(cls: type, *names: str) -> Any:
 def _convert(value: Any, function: Any, *methods: str) -> Any:
     if type(value) is bool:
         return "True" if value else "False"
+    if type(value) is float or (type(value) is np.float64 and function is str):
+        return _float_repr(cast(value, float))
+    if type(value) in (list, tuple):  # noqa: SIM102
+        if _has_plain_items(item_classes(value if is_fixed(value) else value._items_)):
+            return _sequence_repr(value)
     if (method := _own_method(type(value), *methods)) is not None:
         return lookup(function, value) if _is_enum(type(value)) else method(value)
     return lookup(function, value) if is_choice(value) else call_out(function, value)
@@ -117,6 +180,8 @@ def format_(value: Any, spec: Any = "", /) -> Any:
             return lookup(_formatter(spec), value)
         if _is_decimal(type(value)) and (style := _integer_format(spec)) is not None:
             return _digits(cast(value, int), *style)
+        if _is_real(type(value)) and _float_format(spec) is not None:
+            return _format_float(cast(value, float), spec)
         if spec == "" and _formats_as_str(type(value)):
             return str_(value)
     return call_out(format, value, spec)
@@ -124,7 +189,12 @@ def format_(value: Any, spec: Any = "", /) -> Any:
 
 @static
 def _formats_as_str(cls: Any) -> bool:
-    return cls in (str, bool) or cls.__format__ is object.__format__
+    return cls in (str, bool, float, np.float64) or cls.__format__ is object.__format__
+
+
+@static
+def _is_real(cls: type) -> bool:
+    return cls in (float, np.float32, np.float64) or _is_decimal(cls)
 
 
 @models(bin)
@@ -166,15 +236,17 @@ def with_braces(template: Any, args: Any, kwargs: Any) -> Any:
 
 @static
 def _percent_as_braces(template: Any, classes: Any) -> str:
-    if type(template) is not str or not re.fullmatch(r"([^%{}]|%[%sdi])*", template):
+    if type(template) is not str or not re.fullmatch(r"([^%{}]|%[%sdi]|%\.\d+f)*", template):
         raise NotImplementedError("this template")
     codes = [code for code in re.findall("%.", template) if code != "%%"]
     pairs = zip(codes, classes, strict=False)
     if len(codes) != len(classes) or not all(
-        code == "%s" or (isinstance(cls, type) and _is_decimal(cls)) for code, cls in pairs
+        code == "%s" or (isinstance(cls, type) and (_is_real if code == "%." else _is_decimal)(cls))
+        for code, cls in pairs
     ):
         raise NotImplementedError("these values for a template")
-    return re.sub("%.", lambda found: "%" if found[0] == "%%" else "{!s}", template)
+    braces = {"%": "%", "s": "{!s}", "d": "{!s}", "i": "{!s}"}
+    return re.sub(r"%(\.\d+f|.)", lambda x: braces.get(x[1], f"{{:{x[1]}}}"), template)
 
 
 @specialized

@@ -14,7 +14,7 @@ import numpy as np
 
 from manyenv.compiler.library.dict_views import ITEMS, KEYS, VALUES
 from manyenv.compiler.library.hashing import type_name
-from manyenv.compiler.library.primitives import is_fixed, unrolled
+from manyenv.compiler.library.primitives import is_fixed, is_resumable, unrolled
 from manyenv.compiler.library.registry import models, specialized, static
 from manyenv.compiler.library.sequences import backwards
 
@@ -160,11 +160,18 @@ def filter_(keeps: Any, items: Any, /) -> Iterator[Any]:
 @specialized
 def cursor(items: Any) -> Any:
     """What `item_of` reads from: a sequence, or an iterator that is an object."""
-    if is_indexed(type(items)):
-        return items
+    return items if is_indexed(type(items)) else iterator_of(items)
+
+
+@specialized
+def iterator_of(items: Any) -> Any:
+    """One that keeps its place."""
     found = iter_(items)
-    if is_generator(found):
-        raise NotImplementedError("two generators in step: make a list of one of them")
+    if is_generator(found) and not is_resumable(found):
+        raise NotImplementedError(
+            "this generator is advanced a step at a time, as one of two generators in a `zip` is",
+            "make a list of it",
+        )
     return found
 
 
@@ -173,6 +180,10 @@ def item_of(source: Any, index: int) -> Any:
     """A cursor's next item in a tuple of its own, or None."""
     if is_indexed(type(source)):
         return (source[index],) if index < len(source) else None
+    if is_generator(source):
+        for item in source:
+            return (item,)
+        return None
     try:
         return (source.__next__(),)
     except StopIteration:
@@ -192,12 +203,17 @@ def _row(sources: Any, index: int) -> Any:
 
 @specialized
 def _priority(items: Any) -> Any:
-    """A generator has to lead a `zip`. A fixed container makes the others' indices constant."""
+    """A generator is best to lead a `zip`. A fixed container makes the others' indices constant."""
     if is_generator(items):
-        return 3
+        return 3 if _has_resumable_form(items) else 4
     if is_fixed(items):
         return 2
     return 0 if is_indexed(type(items)) or hasattr(type(items), "__next__") else 1
+
+
+@static
+def _has_resumable_form(generator: Any) -> bool:
+    return generator.site is not None
 
 
 @static

@@ -74,6 +74,11 @@ def unrolled(items: Iterable[Any]) -> Iterator[Any]:
 
 
 @primitive
+def is_resumable(generator: Any) -> Any:
+    """Whether a loop over it goes on where the last one stopped. If not, a later pass's may."""
+
+
+@primitive
 def dynamic(number: Any) -> Any:
     """The same number, but no longer a constant."""
 
@@ -162,6 +167,11 @@ def move(vector: Any, target: int, source: int, count: int) -> None:
 @primitive
 def field_names(obj: Any) -> Any:
     """The names of the fields that an object may have, as a tuple. Any constant can be a name."""
+
+
+@primitive
+def attribute_order(obj: Any) -> Any:
+    """The keys of its `__dict__`, as a tuple. It is refused unless they are always the same."""
 
 
 @primitive
@@ -392,3 +402,8 @@ def call_out(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 @primitive
 def call_out_like(example: Any, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """The same, for a result of the example's type. With None, the result is dropped."""
+
+
+@primitive
+def rarely_call_out(function: Callable[..., Any], *args: Any) -> Any:
+    """As `call_out`, for values so unusual that `explain` need not mention it."""

@@ -20,6 +20,7 @@ ONCE_IMPORTED: dict[str, Callable[[], None]] = {}
 STATIC: set[Callable[..., Any]] = set()
 SPECIALIZED: set[Callable[..., Any]] = set()
 OUTLINED: set[Callable[..., Any]] = set()
+RESUMABLE: dict[Callable[..., Any], Callable[..., Any]] = {}
 # Code in these packages may use primitives and hidden fields, and is left out of error messages.
 LIBRARY_PACKAGES = ["manyenv.compiler."]
 
@@ -93,6 +94,16 @@ def outlined(function: F) -> F:
     """It is compiled once for each signature, not inlined. Numbers are never constant in it."""
     OUTLINED.add(function)
     return function
+
+
+def resumable_form_of(generator: Callable[..., Any]) -> Callable[[F], F]:
+    """It stands in for a model whose generator would be stored, joined or used again."""
+
+    def register(model: F) -> F:
+        RESUMABLE[generator] = model
+        return model
+
+    return register
 
 
 def model_of(function: Any) -> Callable[..., Any] | None:

@@ -1,12 +1,16 @@
 """The arrays behind the kernel's columns, and the Python values that they stand for."""
 
+import io
 import math
+import pickle
 from typing import Any
 
 import numpy as np
 
+from manyenv.core.batching import batch_column
+from manyenv.core.garbage import without_garbage_collection
 from manyenv.sources.native.kernel import words
-from manyenv.sources.native.kernel.plan import Column, Form
+from manyenv.sources.native.kernel.plan import PICKLE_PADDING, Column, Form, Pickled
 
 _FIRST_CAPACITY = 16
 
@@ -40,6 +44,7 @@ class ColumnArrays:
             mask[places] = values[places] = 0
         if is_sized:
             taken.shapes = self._shapes if places is None else self._shapes[places]
+            taken.constants = constants
         elif self.column.form is Form.CONSTANT:
             taken.values = constants.take(taken.values)
         return taken
@@ -55,8 +60,9 @@ class ColumnArrays:
 class Taken:
     """One column's results from one run. Those of a SIZED column hold only until the next."""
 
-    __slots__ = ("column", "mask", "shapes", "values")
+    __slots__ = ("column", "constants", "mask", "shapes", "values")
     shapes: np.ndarray
+    constants: np.ndarray
 
     def __init__(self, column: Column, mask: np.ndarray, values: np.ndarray) -> None:
         self.column, self.mask, self.values = column, mask, values
@@ -65,6 +71,8 @@ class Taken:
         """As Gymnasium batches these values."""
         if self.column.form is not Form.SIZED:
             return self.values
+        if self.column.cls is Pickled:
+            return batch_column(self.by_place(), len(self.mask))
         (places,) = self.mask.nonzero()
         shapes = self.shapes[places]
         if self.column.cls is np.ndarray and (shapes == shapes[0]).all():
@@ -92,6 +100,8 @@ class Taken:
     def _sized(self, places: np.ndarray) -> list[Any]:
         cls, shapes = self.column.cls, self.shapes[places]
         sizes = shapes.prod(axis=1).tolist()
+        if cls is Pickled:
+            return self._unpickled(places.tolist(), sizes)
         width = max(sizes)
         rows = self.values[places, :width]
         if cls is np.ndarray:
@@ -104,3 +114,18 @@ class Taken:
         if min(sizes) < width:
             lists = [items[:size] for items, size in zip(lists, sizes, strict=True)]
         return lists if cls is list else list(map(tuple, lists))
+
+    def _unpickled(self, places: list[int], sizes: list[int]) -> list[Any]:
+        data, width = self.values.reshape(-1).data, self.values.shape[1]
+        each = zip(places, sizes, strict=True)
+        parts = [data[at * width : at * width + size - PICKLE_PADDING] for at, size in each]
+        stream = io.BytesIO(b"".join([pickle.MARK, *parts, pickle.LIST, pickle.STOP]))
+        unpickler = _Unpickler(stream, self.constants)
+        with without_garbage_collection():
+            return unpickler.load()
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, stream: io.BytesIO, constants: np.ndarray) -> None:
+        super().__init__(stream)
+        self.persistent_load = constants.__getitem__  # type: ignore[method-assign]

@@ -107,6 +107,12 @@ def unrolled(ev: Evaluator, items: Any) -> Any:
     )
 
 
+@whole
+def is_resumable(ev: Evaluator, generator: Any) -> bool:
+    generator.keep_place(ev.facts)
+    return generator.is_resumable
+
+
 @for_variants
 def dynamic(ev: Evaluator, number: Any) -> Any:
     return Scalar(class_of(number), operand(number))

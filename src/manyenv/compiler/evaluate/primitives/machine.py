@@ -143,3 +143,11 @@ def call_out_like(
     ev: Evaluator, example: Any, function: Any, /, *args: Any, **keywords: Any
 ) -> Any:
     return call_outs.call_out_like(ev, example, function, args, keywords)
+
+
+@whole
+def rarely_call_out(ev: Evaluator, function: Any, /, *args: Any) -> Any:
+    first = len(ev.call_outs)
+    result = call_outs.call_out(ev, function, args, {})
+    ev.call_outs[first:] = [call._replace(only_before_faults=True) for call in ev.call_outs[first:]]
+    return result

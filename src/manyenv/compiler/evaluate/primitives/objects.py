@@ -1,5 +1,8 @@
 """The primitives for objects and vectors."""
 
+import ast
+import dataclasses
+import types
 from typing import Any
 
 import numpy as np
@@ -13,7 +16,9 @@ from manyenv.compiler.analysis.values import (
     Union,
     class_of,
 )
+from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate import memory, numbers
+from manyenv.compiler.evaluate.construction import is_generated
 from manyenv.compiler.evaluate.containers import (
     fixed_dict,
     is_container,
@@ -27,9 +32,11 @@ from manyenv.compiler.evaluate.primitives.common import (
     whole,
     with_fields,
 )
+from manyenv.compiler.evaluate.source import syntax_of_function
 from manyenv.compiler.evaluate.state import Dead, Evaluator
 from manyenv.compiler.evaluate.words import in_memory, narrowed, operand
 from manyenv.compiler.ir.nodes import I64, Operand
+from manyenv.compiler.library.objects import attributes_of
 
 
 @whole
@@ -75,6 +82,53 @@ def field_names(ev: Evaluator, obj: Any) -> tuple[Any, ...]:
     target = target_of(ev, with_fields(ev, obj))
     names = ev.heap.field_names(target)
     return tuple(n for n in names if ev.heap.field(target, n).variants.keys() - {UNSET_TAG})
+
+
+@for_variants
+def attribute_order(ev: Evaluator, obj: Any) -> tuple[str, ...]:
+    heap, target, names = ev.heap, target_of(ev, obj), field_names(ev, obj)
+    rows = heap.counterparts
+    members = (
+        x
+        for m in target.members.values()
+        for x in (rows.peers(m) if rows.canonical(m) is m else [m])
+    )
+    orders = {tuple(attributes_of(member)) for member in members}
+    if target.certain is not None:
+        orders.add(_order_of_init(target.cls))
+    is_deleted = any(tag == UNSET_TAG for _, tag in target.cleared)
+    if len(orders) != 1 or is_deleted or set(order := orders.pop()) != set(names):
+        raise Unsupported(
+            f"compiled code cannot tell the order of the attributes of a {target.cls.__name__}",
+            "name them one by one, or make the class a dataclass",
+        )
+    return order
+
+
+def _order_of_init(cls: Any) -> tuple[str, ...]:
+    """That in which `__init__` sets attributes, as far as it does nothing else."""
+    init = cls.__init__
+    if type(init) is not types.FunctionType:
+        return ()
+    if is_generated(init) and dataclasses.is_dataclass(cls):
+        return tuple(field.name for field in dataclasses.fields(cls) if field.init)
+    syntax, names = syntax_of_function(init, False), []
+    for statement in syntax.body:
+        match statement:
+            case ast.Expr(value=ast.Constant()):
+                continue
+            case (
+                ast.Assign(targets=[ast.Attribute() as to])
+                | ast.AnnAssign(target=ast.Attribute() as to)
+            ):
+                uses = [
+                    n for n in ast.walk(statement) if getattr(n, "id", "") == syntax.parameters[0]
+                ]
+                if uses == [to.value] and statement.value and not hasattr(cls, to.attr):
+                    names.append(to.attr)
+                    continue
+        break
+    return tuple(dict.fromkeys(names))
 
 
 @for_variants

@@ -250,6 +250,8 @@ def _deep(x: Any, memo: Any) -> Any:
     if isinstance(x, (tuple, frozenset)):
         items = [_deep(item, memo) for item in (unrolled(x) if is_fixed(x) else x)]
         return cls(*items) if hasattr(cls, "_fields") else cls(items)
+    if hasattr(cls, "stands_for"):
+        return x.__deepcopy__(memo)  # A record of the library's own, which has no address.
     return _deep_mutable(x, memo) if cls in (np.ndarray, list, dict) else _deep_object(x, memo)
 
 

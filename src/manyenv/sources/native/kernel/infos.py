@@ -21,6 +21,7 @@ from manyenv.compiler.library.primitives import (
     is_choice,
     is_constant,
     is_fixed,
+    item_classes,
     load,
     store,
     unrolled,
@@ -29,8 +30,8 @@ from manyenv.compiler.library.primitives import (
 from manyenv.compiler.library.registry import static
 from manyenv.compiler.library.strings import codes_of
 from manyenv.core.layout import Path
-from manyenv.sources.native.kernel import callbacks, words
-from manyenv.sources.native.kernel.plan import INFO, Form
+from manyenv.sources.native.kernel import callbacks, pickles, words
+from manyenv.sources.native.kernel.plan import INFO, PICKLE_PADDING, Form, Pickled, is_native_number
 from manyenv.sources.native.kernel.tables import column_record, is_number, mark, size_of, word
 
 # A dict's type may hold itself, so that nesting has no end that the compiler can see.
@@ -78,13 +79,15 @@ def _write_value(path: Path, given: Any, outputs: int, place: int) -> Any:
             _write_constant(path, value, outputs, place)
         elif cls is np.ndarray:
             return is_number(value.dtype.type) and _write_array(path, value, cls, outputs, place)
-        elif cls is list or cls is tuple:
+        elif (cls is list or cls is tuple) and _are_numbers(_item_classes(value)):
             return _write_items(path, value, outputs, place)
-        elif cls is dict and len(path) < _LONGEST_PATH:
+        elif (
+            cls is dict and len(path) < _LONGEST_PATH and (is_fixed(value) or not has_table(value))
+        ):
             mark(column_record(outputs, path, Form.DICT), place)
             _write_entries(path, value, outputs, place)
         else:
-            return False
+            return _write_pickle(path, value, outputs, place)
     return True
 
 
@@ -119,27 +122,38 @@ def _write_array(path: Path, array: Any, cls: type, outputs: int, place: int) ->
     return True
 
 
+def _item_classes(items: Any) -> Any:
+    return item_classes(items if is_fixed(items) else items._items_)
+
+
+@static
+def _are_numbers(classes: tuple[type, ...]) -> bool:
+    """Of one class."""
+    return len(classes) <= 1 and all(map(is_native_number, classes))
+
+
 def _write_items(path: Path, items: Any, outputs: int, place: int) -> Any:
-    """A list or tuple, if all of its items are numbers of one class."""
-    if len(items) == 0:
-        record = column_record(outputs, path, Form.SIZED, type(items), int, (), 1)
-        _room(record, place, (0,), 0, int)
-        mark(record, place)
-        return True
-    for first in cases(items[0]):
-        cls = type(first)
-        if not is_number(cls):
-            return False
-        record = column_record(outputs, path, Form.SIZED, type(items), cls, (), 1)
-        address = _room(record, place, (len(items),), len(items), cls)
-        if not address:
-            return False
-        for item in items:
-            if type(item) is not cls:
-                return False
-            write(address, item)
-            address += size_of(cls)
-        mark(record, place)
+    cls = (*_item_classes(items), int)[0]
+    record = column_record(outputs, path, Form.SIZED, type(items), cls, (), 1)
+    address = _room(record, place, (len(items),), len(items), cls)
+    if not address:
+        return False
+    for item in items:
+        write(address, item)
+        address += size_of(cls)
+    mark(record, place)
+    return True
+
+
+def _write_pickle(path: Path, value: Any, outputs: int, place: int) -> Any:
+    record = column_record(outputs, path, Form.SIZED, Pickled, np.uint8, (), 1)
+    start = _room(record, place, (0,), 0, np.uint8)
+    size = pickles.put(value, start, start + word(record, words.CAPACITY), 0) - start
+    if start + size >= pickles.FAILED:
+        return False
+    if not _room(record, place, (size + PICKLE_PADDING,), size + PICKLE_PADDING, np.uint8):
+        return False
+    mark(record, place)
     return True
 
 

@@ -43,6 +43,14 @@ class Form(enum.Enum):
     SIZED = enum.auto()  # The shape, and the elements if they fit: of an array, list, tuple or str.
 
 
+class Pickled:
+    """The class of a SIZED column whose bytes are those of `pickles.py`, and then some padding."""
+
+
+# The kernel writes a word at a time.
+PICKLE_PADDING = 8
+
+
 @dataclass(frozen=True)
 class Column:
     """The values of one class that occur at one path."""
