@@ -19,8 +19,8 @@ from manyenv.pool.native.step import KernelCall, StepColumns, add_step
 from manyenv.pool.pipeline import Pipeline
 from manyenv.pool.results import Step
 
-# The routine's first results. The stages' follow, and the observations come last.
-_REWARDS, _TERMINATED, _TRUNCATED, _VALID, _EVERYONE, _ENDED = range(6)
+# The routine's first results. The observations' leaves follow, and then the stages' own.
+_REWARDS, _TERMINATED, _TRUNCATED, _VALID, _EVERYONE, _ENDED, _OBSERVATIONS = range(7)
 
 
 def suits(description: ShardSpec) -> bool:
@@ -90,7 +90,7 @@ class PlainStep:
                 write(results, info)
             if not self._keeps_ended:
                 self._pipeline.add_finals(info, extras, None, results[_ENDED])
-        observations = results[-1] if self._is_one_array else self._observations(results)
+        observations = results[_OBSERVATIONS] if self._is_one_array else self._observations(results)
         return observations, results[_REWARDS], results[_TERMINATED], results[_TRUNCATED], info
 
     def abandon(self) -> None:
@@ -101,7 +101,7 @@ class PlainStep:
     def _observations(self, results: tuple[Any, ...]) -> Any:
         layout = self._description.observation
         if self._pipeline.copies:
-            return layout.join(results[len(results) - len(layout.leaves) :])
+            return layout.join(results[_OBSERVATIONS : _OBSERVATIONS + len(layout.leaves)])
         return self._pipeline.results.all_observations()
 
     def _attend(self, call: _Call, answer: bytes) -> None:
@@ -133,26 +133,20 @@ class PlainStep:
         terminated, truncated, valid, everyone, ended = (
             routine.result((rows,), np.bool_) for _ in range(_TERMINATED, _ENDED + 1)
         )
+        shown = self._pipeline.shown.observations if self._pipeline.copies else []
+        observations = {i: routine.result(leaf.shape, leaf.dtype) for i, leaf in enumerate(shown)}
         waiting = routine.array((rows,), np.bool_)
         actions = [routine.array(buffer.shape, buffer.dtype) for buffer in buffers.actions]
         columns = StepColumns(raw, actions, None, waiting, valid, ended)
         table = Operand(NULL_BASE, kernel.table, 1, np.dtype(np.int64))
         call = KernelCall(Address(kernel.address, "kernel"), table, None)
         number = add_step(routine, columns, self._description.action, self._mode, call)
-        all_true = routine.memory(np.ones(rows, np.bool_))
-        copies = (
-            (terminated, raw["terminated"]),
-            (truncated, raw["truncated"]),
-            (everyone, all_true),
-        )
-        for target, source in copies:
-            routine.add(Phase.SHARED, operations.copy, target, source)
-
-        work = StageRoutine(routine, columns, rewards, not self._keeps_ended, learn)
+        work = StageRoutine(routine, columns, rewards, observations, not self._keeps_ended, learn)
         writers = [stage.add_to(work) for stage in self._pipeline.stages]
-        if not work.has_rewards:
-            routine.add(Phase.SHARED, operations.copy, rewards, raw["rewards"])
-        for shown in self._pipeline.shown.observations if self._pipeline.copies else ():
-            result = routine.result(shown.shape, shown.dtype)
-            routine.add(work.shown_in, operations.copy, result, routine.memory(shown))
+        copies = {rewards: raw["rewards"], terminated: raw["terminated"]}
+        copies |= {truncated: raw["truncated"], everyone: routine.memory(np.ones(rows, np.bool_))}
+        copies |= {result: routine.memory(shown[i]) for i, result in observations.items()}
+        for result, source in copies.items():
+            if result not in work.filled:
+                routine.add(Phase.SHARED, operations.copy, result, source)
         return _Call(routine.function(), routine, number, list(filter(None, writers)))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from manyenv.compiler.c_functions import compile_function
-from manyenv.compiler.threads.float_modes import MODES_BYTES, load_modes, save_modes
+from manyenv.compiler.threads.processor import MODES_BYTES, load_modes, save_modes
 
 Modes = ctypes.c_int64 * (MODES_BYTES // 8)
 _Function = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)

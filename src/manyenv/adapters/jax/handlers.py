@@ -14,7 +14,7 @@ from manyenv.compiler.routines import running
 from manyenv.compiler.routines import words as w
 from manyenv.compiler.routines.routine import Routine
 from manyenv.compiler.runtime.tables import get, put
-from manyenv.compiler.threads.float_modes import MODES_BYTES, load_modes, save_modes
+from manyenv.compiler.threads.processor import MODES_BYTES, load_modes, save_modes
 
 # `python(outcome, frame, first, second)` stores the address of an error, or 0, in that word of
 # memory. It cannot just return it: Ctrl-C can strike before a function's first line, and ctypes

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.primitives import (
+    bit_cast,
     cast,
     read_element,
     record,
@@ -39,6 +40,16 @@ def column_at(address: int, width: int, cls: Any, name: str) -> Column:
 def temporary(count: int, name: str) -> Column:
     """A constant number of floats on the stack."""
     return column_at(stack_memory(8 * count), 1, np.float64, name)
+
+
+def blend(flag: Any, first: Any, second: Any) -> Any:
+    """`first if flag else second`, for 64-bit numbers and a flag of 0 or 1.
+
+    Of a `select` that keeps an element, LLVM makes a masked store, which is slow on AMD's cores.
+    """
+    ones = np.int64(0) - cast(flag, np.int64)
+    bits = (bit_cast(first, np.int64) & ones) | (bit_cast(second, np.int64) & ~ones)
+    return bit_cast(bits, type(first))
 
 
 @static

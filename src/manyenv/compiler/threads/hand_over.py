@@ -15,13 +15,13 @@ from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.tables import get, put
 from manyenv.compiler.threads import words as w
 from manyenv.compiler.threads.clock import nanoseconds
-from manyenv.compiler.threads.float_modes import load_modes, save_modes
+from manyenv.compiler.threads.processor import load_modes, pause, save_modes
 
 # In nanoseconds. Each thread needs this much to do if it is awake, or this if it must be woken.
-_WORTH_SHARING, _WORTH_WAKING = 8_000, 50_000
+_WORTH_SHARING, _WORTH_WAKING = 4_000, 50_000
 # Helpers stay awake this long after a step, and only while steps come at least this closely.
 _SPIN_TIME = 100_000
-# The leader lets a helper that may be on its own core run after this long.
+# A thread that waits lets others run after this long, as the one that it waits for may be one.
 _PATIENCE = 10_000
 # A step this long is always shared. For shorter ones, both ways are tried: see `_sharing_pays`.
 _SURELY_PAYS = 1_000_000
@@ -132,10 +132,16 @@ def _share(pool: int, timing: int, job: int, parts: int) -> int:
     own_rows = _work(pool, own)
     worked = now = _now(pool)
     while _load(pool, w.FINISHED) < rows:
-        if now - worked > _PATIENCE:
-            _call(get(pool, w.YIELD), pool, 0)
+        _wait(pool, now - worked)
         now = _now(pool)
     return _over((worked - began) * rows, own_rows) if own_rows else cost
+
+
+def _wait(pool: int, so_far: int) -> None:
+    if so_far > _PATIENCE:
+        _call(get(pool, w.YIELD), pool, 0)
+    else:
+        pause()
 
 
 def _chunk_for(rows: int, parts: int, cost: int) -> int:
@@ -207,15 +213,15 @@ def serve(own: int) -> int:
     pool = get(own, w.POOL)
     if _swap(own, w.TAKEN, 1):
         return 0
-    answered = awake_until = 0
+    answered = worked = spin_time = 0
     while _load(pool, w.STOPPING) == 0:
         called = _load(own, w.CALLED)
         if called != answered:
             answered = called
             _work(pool, own)
-            awake_until = _now(pool) + _load(pool, w.SPIN_TIME)
-        elif _now(pool) < awake_until:
-            _call(get(pool, w.YIELD), pool, 0)
+            worked, spin_time = _now(pool), _load(pool, w.SPIN_TIME)
+        elif (idle := _now(pool) - worked) < spin_time:
+            _wait(pool, idle)
         else:
             # A call that comes just now is missed, and the leader does that step's work.
             _store(own, w.ASLEEP, 1)

@@ -35,8 +35,7 @@ class ThreadPool:
 
     def __init__(self, size: int) -> None:
         self.size, self.lead = size, compile_function(hand_over.lead, 1)
-        spare = np.zeros(w.POOL_WORDS + size * w.SLOT_WORDS + w.APART, np.int64)
-        self._words = words = spare[-spare.ctypes.data // 8 % w.APART :]
+        self._words = words = _own_lines(w.POOL_WORDS + size * w.SLOT_WORDS)
         self._slots = words[w.POOL_WORDS :][: size * w.SLOT_WORDS].reshape(size, w.SLOT_WORDS)
         self._threads: list[threading.Thread] = []
         words[w.NOW : w.RELEASE + 1] = [function_address(f) for f in _system_functions()]
@@ -51,7 +50,7 @@ class ThreadPool:
         `gather(job)` runs on the caller when all rows are done. While it returns nonzero, they
         are run again.
         """
-        timing = np.zeros(w.TIMING_WORDS, np.int64)
+        timing = _own_lines(w.TIMING_WORDS)
         timing[w.TIMING_POOL] = self._words.ctypes.data
         timing[w.TIMING_KERNEL], timing[w.TIMING_GATHER] = kernel, gather
         return timing
@@ -86,6 +85,12 @@ class ThreadPool:
             # Not for ever: garbage collection can bring us here with a lock that it needs to end.
             if thread is not threading.current_thread():
                 thread.join(0.5)
+
+
+def _own_lines(count: int) -> np.ndarray:
+    """Words that share no cache line with anything else, such as a table that helpers read."""
+    spare = np.zeros(count + 2 * w.APART, np.int64)
+    return spare[-spare.ctypes.data // 8 % w.APART :][:count]
 
 
 def _free_locks(slots: np.ndarray) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.primitives import bit_cast, c_call, cast, intrinsic, select
-from manyenv.compiler.routines.columns import Column, is_float
+from manyenv.compiler.routines.columns import Column, blend, is_float, size_of
 from manyenv.compiler.routines.running import one_span_job
 from manyenv.compiler.routines.words import NO_ROW
 from manyenv.compiler.runtime import tables
@@ -36,6 +36,13 @@ def find_outside(
         value = cast(value, limits.cls)
         return (value < limits[place]) | (value > limits[place + 1])
 
+    if uniform and not is_float(values.cls):
+        # The usual case at the speed of memory: outside the limits, one difference has its top bit.
+        low, high, bits = limits[0], limits[1], values.cls(0)
+        for index in range(start * values.width, stop * values.width):
+            bits |= (values[index] - low) | (high - values[index])
+        if bits >> values.cls(8 * size_of(values.cls) - 1) == 0:
+            return NO_ROW, 0
     return find(start, stop, values, mask, is_outside)
 
 
@@ -48,9 +55,8 @@ def find(
         found |= bool(is_bad(values[index], index))
     if found:
         for index in range(start * values.width, stop * values.width):
-            row = _row_of(index, values)
-            if is_bad(values[index], index) and (mask is None or mask[row]):
-                return row, bits_of(values[index])
+            if is_bad(values[index], index) and (mask is None or mask[_row_of(index, values)]):
+                return _row_of(index, values), bits_of(values[index])
     return NO_ROW, 0
 
 
@@ -120,10 +126,10 @@ def count_episodes(
     """As `EpisodeStatistics.add`. The last two are zero in the rows that have not ended."""
     for row in range(start, stop):
         total, length = returns[row] + rewards[row], lengths[row] + cast(valid[row], np.int64)
-        last_returns[row] = select(ended[row], total, np.float64(0))
-        last_lengths[row] = select(ended[row], length, np.int64(0))
-        returns[row] = select(ended[row], np.float64(0), total)
-        lengths[row] = select(ended[row], np.int64(0), length)
+        last_returns[row] = blend(ended[row], total, np.float64(0))
+        last_lengths[row] = blend(ended[row], length, np.int64(0))
+        returns[row] = blend(ended[row], np.float64(0), total)
+        lengths[row] = blend(ended[row], np.int64(0), length)
 
 
 def time_episodes(
@@ -138,5 +144,5 @@ def time_episodes(
     now = cast(cast(nanoseconds(clock), float) * 1e-9 - epoch, np.float64)
     for row in range(start, stop):
         began = start_times[row]
-        last_seconds[row] = select(ended[row], now - began, np.float64(0))
-        start_times[row] = select(ended[row], now, began)
+        last_seconds[row] = blend(ended[row], now - began, np.float64(0))
+        start_times[row] = blend(ended[row], now, began)

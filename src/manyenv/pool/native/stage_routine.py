@@ -1,12 +1,11 @@
 """What a stage is given, to add its work to a pool's native step."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from manyenv.compiler.routines.builtin import BuiltinRoutine
 from manyenv.compiler.routines.routine import Operand
-from manyenv.compiler.routines.words import Phase
 from manyenv.core.batching import Info
 from manyenv.pool.native.step import StepColumns
 
@@ -19,15 +18,15 @@ class StageRoutine:
     """A step of every row, with no mask.
 
     Attributes:
-        rewards: The result that the caller gets.
-        shown_in: The phase after which the buffers that the caller is shown are up to date.
-        has_rewards: Whether a stage fills `rewards`. If none does, they are the envs' own.
+        rewards, observations: The results that the caller gets, which are copies of the buffers
+            unless a stage fills them. An observation's leaf has none if the caller gets views.
+        filled: Those of them that a stage fills.
     """
 
     routine: BuiltinRoutine
     columns: StepColumns
     rewards: Operand
+    observations: dict[int, Operand]
     same_step: bool
     learn: bool
-    shown_in: Phase = Phase.SHARED
-    has_rewards: bool = False
+    filled: set[Operand | None] = field(default_factory=set)

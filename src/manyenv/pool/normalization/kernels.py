@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.primitives import c_call, cast, intrinsic, select, unrolled
-from manyenv.compiler.routines.columns import Column, column_at, temporary
+from manyenv.compiler.routines.columns import Column, blend, column_at, temporary
 from manyenv.compiler.routines.words import NO_ROW
 
 _BLOCK = 256
@@ -121,7 +121,7 @@ def _sum_in_lanes(
                 for i in unrolled(range(_GROUPS_AT_ONCE)):
                     offset = cast(values[first + i * span + k], np.float64) - centre[k]
                     if mask is not None:
-                        offset = select(mask[first + i * span + k], offset, np.float64(0.0))
+                        offset = blend(mask[first + i * span + k], offset, np.float64(0.0))
                     total, square = total + offset, square + offset * offset
                 lane_totals[k], lane_squares[k] = total, square
             first += _GROUPS_AT_ONCE * span
@@ -144,7 +144,9 @@ def standardize(
     out: Column,
     epsilon: float,
     clip: float,
+    copy: Column | None = None,
 ) -> None:
+    """`copy` gets the same as `out`."""
     width, centre, factor = values.width, temporary(_STRIP, "centre"), temporary(_STRIP, "factor")
     group = _group_for(width) if _count(start, stop, mask) == stop - start else 1
     for left in range(0, width, _STRIP):
@@ -159,7 +161,9 @@ def standardize(
                 first = row * width + left
                 for k in range(_least(group, stop - row) * lanes):
                     scaled = (cast(values[first + k], np.float64) - centre[k]) * factor[k]
-                    out[first + k] = _clipped(cast(scaled, out.cls), cast(clip, out.cls))
+                    out[first + k] = value = _clipped(cast(scaled, out.cls), cast(clip, out.cls))
+                    if copy is not None:
+                        copy[first + k] = value
             row += group
 
 
@@ -168,7 +172,7 @@ def discount(
 ) -> None:
     """Extend the valid rows' returns."""
     for row in range(start, stop):
-        returns[row] = select(valid[row], returns[row] * gamma + rewards[row], returns[row])
+        returns[row] = blend(valid[row], returns[row] * gamma + rewards[row], returns[row])
 
 
 def scale(
@@ -186,7 +190,7 @@ def scale(
     factor = _inverse_deviation(variance[0], epsilon)
     for row in range(start, stop):
         out[row] = _clipped(rewards[row] * factor, cast(clip, np.float64))
-        returns[row] = select(over[row], np.float64(0.0), returns[row])
+        returns[row] = blend(over[row], np.float64(0.0), returns[row])
 
 
 def _inverse_deviation(variance: Any, epsilon: float) -> Any:
@@ -202,9 +206,13 @@ def _clipped(value: Any, clip: Any) -> Any:
 def _count(start: int, stop: int, mask: Column | None) -> int:
     if mask is None:
         return stop - start
+    # Narrow sums, so that a vector holds many.
     taken = 0
-    for row in range(start, stop):
-        taken += cast(mask[row] != 0, int)
+    for first in range(start, stop, _BLOCK):
+        part = np.uint16(0)
+        for row in range(first, _least(first + _BLOCK, stop)):
+            part += cast(mask[row], np.uint16)
+        taken += cast(part, int)
     return taken
 
 

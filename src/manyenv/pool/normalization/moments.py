@@ -88,11 +88,16 @@ class ArrayMoments(Moments):
         )
 
     def add_standardize(
-        self, routine: Routine, values: np.ndarray, mask: Operand | None, out: np.ndarray
+        self,
+        routine: Routine,
+        values: np.ndarray,
+        mask: Operand | None,
+        out: np.ndarray,
+        copy: Operand | None = None,
     ) -> None:
         batch, *rest = map(routine.memory, (values, self.mean, self.variance, out))
         settings = self._epsilon, self._clip
-        routine.add(Phase.SHARED_AGAIN, kernels.standardize, batch, mask, *rest, *settings)
+        routine.add(Phase.SHARED_AGAIN, kernels.standardize, batch, mask, *rest, *settings, copy)
 
     def add_discount(
         self, routine: Routine, rewards: Operand, valid: Operand, returns: np.ndarray, gamma: float

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.routines.words import Phase
 from manyenv.core.batching import Info
 from manyenv.core.buffers import Arrays, Buffers
 from manyenv.core.commands import RESET, REST
@@ -99,15 +98,16 @@ class Normalization(Stage):
         def rows_that_stepped() -> np.ndarray:
             return raw_buffers.commands != RESET
 
-        for moments, raw, raw_final, shown, shown_final in self._views:
+        for leaf, view in zip(self._leaves, self._views, strict=True):
+            moments, raw, raw_final, shown, shown_final = view
             if step.learn:
                 moments.add_absorb(routine, raw, None, lambda: True)
             if step.same_step:
                 if step.learn:
                     moments.add_absorb(routine, raw_final, columns.ended, rows_that_ended, True)
                 moments.add_standardize(routine, raw_final, columns.ended, shown_final)
-            moments.add_standardize(routine, raw, None, shown)
-            step.shown_in = Phase.SHARED_AGAIN
+            moments.add_standardize(routine, raw, None, shown, step.observations.get(leaf))
+            step.filled.add(step.observations.get(leaf))
         if returns := self._statistics.returns:
             assert isinstance(returns, ArrayMoments)
             rewards, gamma = columns.buffers["rewards"], self._statistics.gamma
@@ -117,7 +117,7 @@ class Normalization(Stage):
                     routine, self._returns[:, None], columns.valid, rows_that_stepped
                 )
             returns.add_scale(routine, rewards, columns.ended, self._returns, step.rewards)
-            step.has_rewards = True
+            step.filled.add(step.rewards)
 
     def learns(self, allowed: bool) -> bool:
         return allowed and self._owns_statistics and not self._normalizer.frozen
