@@ -51,7 +51,7 @@ class Outputs:
 
     def take(self, places: np.ndarray | None) -> Info:
         """The batched infos of the run over `places`, which ascend, or over all if None."""
-        used = self._used.nonzero()[0].tolist()
+        used = self._used.nonzero()[0].tolist() if self._columns else []
         if not (used or self._others):
             return {}
         self._used.fill(0)
