@@ -419,11 +419,11 @@ def test_it_is_refused(function, problem):
     assert (SOLVER.t, RECORDS[0]["price"], COUNTS) == (0, 0, {})
 
 
-def test_source_that_was_edited_after_loading_is_refused(tmp_path):
+def test_source_that_was_edited_after_loading_is_not_what_runs(tmp_path):
     path, namespace = tmp_path / "edited.py", {}
     path.write_text("def double(x):\n    return 3 * x\n")
     exec(compile("def double(x):\n    return 2 * x\n", str(path), "exec"), namespace)
-    assert_refused(namespace["double"], *NUMBERS, match="not the code that Python loaded")
+    assert_same(namespace["double"], *NUMBERS)
 
 
 def test_a_patched_function_is_the_one_that_runs(monkeypatch):

@@ -42,6 +42,12 @@ from manyenv.compiler.evaluate.words import (
 )
 from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import I64, PTR
+from manyenv.compiler.library.complex_numbers import (
+    Complex,
+    ComplexArray,
+    in_both_domains,
+    record_class,
+)
 from manyenv.compiler.library.objects import has_fields, hidden_fields_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model
@@ -201,7 +207,8 @@ def _result_type(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -
         if is_from_pandas(type(result)):
             raise PandasResult(function, type(result))
         try:
-            joined = ev.heap.join(joined, _type_like(ev, result, ()))
+            for example in in_both_domains(function, result):
+                joined = ev.heap.join(joined, _type_like(ev, example, ()))
         except Unsupported as error:
             raise Unsupported(f"{name_of(function)} gives {error.problem}", _REMEDY) from None
     if joined.variants:
@@ -239,6 +246,11 @@ def _type_like(
         target = heap.type_of_site(ev.child(("result", path)), np.ndarray, frozenset())
         shape = example.shape if same_shape else (None,) * example.ndim
         variant = ArrayType(example.dtype, (*shape, *[None] * (example.ndim + 1)), target, False)
+    elif (holder := record_class(example)) is not None:
+        parts = holder.from_python(example)
+        items = tuple(_type_like(ev, x, (*path, name), same_shape) for name, x in parts.items())
+        variant = RecordType(holder, items, tuple(parts), frozenset())
+        example = Record(holder, items, tuple(parts))
     elif isinstance(example, tuple):
         items = tuple(_type_like(ev, x, (*path, i), same_shape) for i, x in enumerate(example))
         variant = RecordType(cls, items, None, frozenset())
@@ -298,6 +310,8 @@ class _Samples:
         return value
 
     def _numbers(self, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+        if self._trial == 2 and len(shape) == 2:
+            return np.eye(*shape, dtype=dtype)  # Some functions take only such a matrix.
         if self._trial < 2:
             return np.full(shape, 1 - self._trial, dtype)
         if dtype.kind == "f":
@@ -312,6 +326,10 @@ class _Samples:
             return tuple.__new__(variant.cls, items)
         if variant.cls is slice or variant.cls is range:
             return variant.cls(*items) if variant.cls is slice else range(2)
+        if issubclass(variant.cls, Complex):
+            fields = dict(zip(variant.names or (), items, strict=True))
+            self.mutable.append(vars(variant.cls)["to_python"](fields))
+            return self.mutable[-1] if variant.cls is ComplexArray else self.mutable.pop()
         if issubclass(variant.cls, BaseException):
             return Exception("sample")
         if variant.cls is not list and variant.cls is not dict:

@@ -5,6 +5,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from manyenv.compiler.analysis.values import (
     Array,
     Choice,
@@ -58,6 +60,7 @@ from manyenv.compiler.evaluate.outlining import call_outlined, call_recursive, r
 from manyenv.compiler.evaluate.purity import GLOBAL_GENERATORS, is_pure
 from manyenv.compiler.evaluate.state import Args, Dead, Evaluator, Keywords
 from manyenv.compiler.evaluate.tables import precompute
+from manyenv.compiler.library.complex_numbers import Complex
 from manyenv.compiler.library.objects import has_fields, is_foreign
 from manyenv.compiler.library.registry import OUTLINED, RESUMABLE, SPECIALIZED, STATIC, model_of
 
@@ -200,6 +203,10 @@ def _call_known(
     """A function that the evaluator does not read."""
     varies = any(type(arg) in (Scalar, Array, Ref, Union) for arg in args)
     pure = functools.partial(_is_pure_call, ev, real, args, keywords)
+    if model is not None and _is_complex_call(real, (*args, *keywords.values())):
+        function = np.zeros if real is np.empty else real
+        if _is_pure_call(ev, function, args, keywords):
+            return call_out(ev, function, args, keywords)
     if not varies and pure():
         known = precompute(ev, real, args, keywords, modelled=model is not None)
         if known is not NOT_FOLDED:
@@ -226,6 +233,20 @@ def _call_known(
     if site is not None and type(result) is Generator:
         result.site = site
     return result
+
+
+def _is_complex_call(function: Any, args: Args) -> bool:
+    """Whether it takes a complex value, which no model does, or makes a complex array to fill."""
+    if any(function is making for making in (np.zeros, np.ones, np.empty, np.full)):
+        return any(arg is cls for arg in args for cls in (complex, np.complex64, np.complex128))
+    if function is np.real or function is np.imag:
+        return False
+    records = (arg for arg in args if type(arg) is Record or type(arg) is tuple)
+    return any(
+        _is_complex_call(None, arg if type(arg) is tuple else arg.items)
+        or (type(arg) is Record and issubclass(arg.cls, Complex))
+        for arg in records
+    )
 
 
 def _is_pure_call(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> bool:

@@ -1,4 +1,4 @@
-"""Finds a function's syntax tree, and makes sure that it is the code that Python has loaded."""
+"""Finds a function's syntax tree: in its source if that is what Python loaded, else in bytecode."""
 
 import __future__
 
@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator
 
 from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.evaluate.bytecode.tree import tree_of
 from manyenv.compiler.evaluate.syntax import FunctionNode, Syntax, syntax_of
 
 _FUTURE = __future__.annotations.compiler_flag
@@ -65,8 +66,18 @@ def syntax_of_function(function: types.FunctionType, trusted: bool) -> Syntax:
         with warnings.catch_warnings():
             # Python gave any warnings about the file when it was imported.
             warnings.simplefilter("ignore")
-            _found[key] = _find(function, trusted)
+            try:
+                _found[key] = _find(function, trusted)
+            except Unsupported as missing:
+                _found[key] = _from_bytecode(code, missing)
     return _found[key]
+
+
+def _from_bytecode(code: types.CodeType, missing: Unsupported) -> Syntax:
+    try:
+        return syntax_of(tree_of(code))
+    except Unsupported as error:
+        raise Unsupported(f"{missing.problem}, and {error.problem}", missing.remedy) from None
 
 
 def _find(function: types.FunctionType, trusted: bool) -> Syntax:

@@ -84,6 +84,7 @@ class Frame:
     unroll: int = 1  # How many turns of a loop over like items are worth unrolling.
     returns: "Label | None" = None
     loops: tuple[tuple["Label", "Label"], ...] = ()  # Where `break` and `continue` go.
+    blocks: dict[ast.AST, "Label"] = field(default_factory=dict)  # Where each `Block` ends.
     handling: Any = None  # The exception that a bare `raise` raises.
     on_yield: Callable[[Any], None] | None = None
 

@@ -22,10 +22,11 @@ from manyenv.compiler.evaluate.operators import in_place
 from manyenv.compiler.evaluate.patterns import match_statement
 from manyenv.compiler.evaluate.state import Dead, Evaluator, Label
 from manyenv.compiler.evaluate.subscripts import get_item, set_item
+from manyenv.compiler.evaluate.syntax import Block, Leave
 
 _SIMPLE = (ast.Expr, ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Assert)
 _COMPOUND = (ast.With, ast.If, ast.For, ast.While)
-_JUMPS = (ast.Return, ast.Raise, ast.Break, ast.Continue)
+_JUMPS = (ast.Return, ast.Raise, ast.Break, ast.Continue, Leave)
 
 
 def execute(ev: Evaluator, body: list[ast.stmt]) -> None:
@@ -175,6 +176,12 @@ def _for(ev: Evaluator, node: ast.For) -> None:
     land(ev, done)
 
 
+def _block(ev: Evaluator, node: Block) -> None:
+    ev.frame.blocks[node] = end = ev.label(_dead_after(ev, node))
+    attempt(ev, lambda: execute(ev, node.body), end)
+    land(ev, end)
+
+
 def _return(ev: Evaluator, node: ast.Return) -> None:
     finish(ev, None if node.value is None else ev.evaluate(node.value))
     raise Dead
@@ -216,6 +223,8 @@ def _nothing(ev: Evaluator, node: ast.stmt) -> None:
 
 
 _HANDLERS: dict[type, Callable[[Evaluator, Any], Any]] = {
+    Block: _block,
+    Leave: lambda ev, node: jump(ev, ev.frame.blocks[node.block]),
     ast.AnnAssign: _annotated,
     ast.Assert: exceptions.assert_statement,
     ast.Assign: _assign,

@@ -12,6 +12,18 @@ _NESTED = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp)
 _MANGLED = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.FunctionDef: "name"}
 
 
+class Block(ast.stmt):
+    """Statements that a `Leave` can jump to the end of. Only trees made from bytecode have them."""
+
+    _fields = ("body",)
+    body: list[ast.stmt]
+
+
+class Leave(ast.stmt):
+    def __init__(self, block: Block) -> None:
+        self.block = block
+
+
 class Syntax:
     """A function, or a comprehension, which is a scope of its own."""
 
@@ -122,6 +134,10 @@ class Syntax:
                     for field in ("body", "orelse", "finalbody"):
                         self._live(getattr(part, field, []), live, loop, always)
                 return always
+            case Block():
+                return self._live(node.body, live, loop, always)
+            case Leave():
+                return self._after[node.block]
             case ast.Break():
                 return loop[0]
             case ast.Continue():

@@ -196,12 +196,12 @@ class Encoder:
             return self._binding.could_be(variant.value, value)
         if kind is ArrayType:
             return _geometry(variant, value) is not None
+        if kind is RecordType:
+            return to_items(variant, value) is not None
         if getattr(variant, "cls", None) is not type(value):
             return False
         if kind is ChoiceType:
             return self._option(variant, value) is not None
-        if kind is RecordType:
-            return to_items(variant, value) is not None
         return kind is RefType or is_number(value)
 
     def _option(self, variant: ChoiceType, value: Any) -> int | None:

@@ -229,6 +229,8 @@ def ndenumerate(arr: Any) -> Iterator[Any]:
 @models(np.nditer)
 @specialized
 def nditer(op: Any) -> Iterator[Any]:
+    if isinstance(op, (tuple, list)):
+        return _each_together(np.broadcast_arrays(*op))
     if type(op) is not np.ndarray or not is_in_c_order(op):
         raise NotImplementedError("anything but one array in C order")
     if op.size == 0:
@@ -237,6 +239,22 @@ def nditer(op: Any) -> Iterator[Any]:
         if op.strides[axis] < 0:
             op = np.flip(op, axis)
     return _each_cell(read_only(op))
+
+
+def _each_together(arrays: Any) -> Iterator[Any]:
+    if arrays[0].size == 0:
+        raise ValueError("Iteration of zero-sized operands is not enabled")
+    for a in arrays:
+        strides = [stride for stride in a.strides if stride]
+        if strides != sorted(strides, reverse=True) or min(strides, default=0) < 0:
+            raise ValueError("compiled nditer() takes several arrays only in C order")
+    for index in indices(arrays[0].shape):
+        cells = each(_cell, arrays, index)
+        yield cells if len(cells) > 1 else cells[0]
+
+
+def _cell(a: Any, index: Any) -> Any:
+    return read_only(a)[(*index, ...)]
 
 
 def _each_cell(a: Any) -> Iterator[Any]:

@@ -70,6 +70,10 @@ class Shared:
     conj = conjugate
     real = property(conjugate)
 
+    @property
+    def imag(self: Any) -> Any:
+        return views.read_only(np.zeros_like(self)) if type(self) is np.ndarray else type(self)(0)
+
 
 @methods_of(np.ndarray)
 class Array(Shared):
@@ -219,6 +223,8 @@ class _Flags:
     @property
     def c_contiguous(self) -> bool:
         return is_contiguous(self._array.shape, self._array.strides, self._array.itemsize)
+
+    contiguous = c_contiguous
 
     @property
     def f_contiguous(self) -> bool:

@@ -18,7 +18,7 @@ from manyenv.compiler.library.numpy.dtypes import (
 )
 from manyenv.compiler.library.numpy.elementwise import as_operand, elementwise
 from manyenv.compiler.library.numpy.layout import geometry, merged
-from manyenv.compiler.library.numpy.shapes import Shape, as_axis, as_index, each, require_constant
+from manyenv.compiler.library.numpy.shapes import Shape, as_axis, as_index, each
 from manyenv.compiler.library.numpy.ufuncs import kind_of
 from manyenv.compiler.library.primitives import (
     allocate,
@@ -115,8 +115,9 @@ def _clip_replacing_ties(x: Any, low: Any, high: Any) -> Any:
 
 
 @models(np.round, np.around)
-def round_(a: Any, decimals: Any = 0) -> Any:
-    return _round(_as_strong(a), as_index(decimals))
+def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+    rounded = _round(_as_strong(a), as_index(decimals))
+    return rounded if out is None else np.positive(rounded, out)
 
 
 @specialized
@@ -149,13 +150,13 @@ def fix(x: Any) -> Any:
 
 
 @models(np.isposinf)
-def isposinf(x: Any) -> Any:
-    return np.equal(x, math.inf)
+def isposinf(x: Any, out: Any = None) -> Any:
+    return np.equal(x, math.inf, out=out)
 
 
 @models(np.isneginf)
-def isneginf(x: Any) -> Any:
-    return np.equal(x, -math.inf)
+def isneginf(x: Any, out: Any = None) -> Any:
+    return np.equal(x, -math.inf, out=out)
 
 
 @models(np.nan_to_num)
@@ -221,14 +222,17 @@ def _all_equal(a: Any, b: Any, equal_nan: Any) -> bool:
 @models(np.diff)
 @takes_array
 def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
-    require_constant(n, "n")
-    if n <= 0 or a.ndim == 0:
+    if a.ndim and n == 0:
+        return a
+    if a.ndim and n < 0:
+        raise ValueError(f"order must be non-negative but got {n!r}")
+    if a.ndim == 0:
         raise NotImplementedError("these arguments")
     at = as_axis(axis, a.ndim)
     if prepend is not None or append is not None:
         a = np.concatenate((*_edge(a, prepend, at), a, *_edge(a, append, at)), at)
     before = (slice(None),) * at
-    for _ in unrolled(range(n)):
+    for _ in unrolled(range(n)) if is_constant(n) else range(n):
         later, earlier = a[(*before, slice(1, None))], a[(*before, slice(None, -1))]
         a = later != earlier if a.dtype.kind == "b" else later - earlier
     return a

@@ -121,8 +121,19 @@ def _converted(a: Any, dtype: Any) -> Any:
 
 
 @models(np.dot)
-def dot(a: Any, b: Any) -> Any:
-    return _dot(as_array(a), as_array(b))
+def dot(a: Any, b: Any, out: Any = None) -> Any:
+    product = _dot(as_array(a), as_array(b))
+    if out is None:
+        return product
+    if out.dtype != product.dtype or out.ndim != product.ndim or not out.flags.c_contiguous:
+        raise ValueError(
+            "output array is not acceptable (must have the right datatype, number of dimensions, "
+            "and be a C-Array)"
+        )
+    if out.shape != product.shape:
+        raise ValueError("output array has wrong dimensions")
+    out[...] = product
+    return out
 
 
 @specialized
@@ -190,8 +201,8 @@ def _vdot(a: Any, b: Any) -> Any:
 
 
 @models(np.outer)
-def outer(a: Any, b: Any) -> Any:
-    return ravel(a)[:, None] * ravel(b)[None, :]
+def outer(a: Any, b: Any, out: Any = None) -> Any:
+    return np.multiply(ravel(a)[:, None], ravel(b)[None, :], out=out)
 
 
 @models(np.kron)

@@ -297,9 +297,12 @@ def diag(v: Any, k: Any = 0) -> Any:
 
 
 @models(np.fill_diagonal)
-def fill_diagonal(a: Any, val: Any) -> None:
+def fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
     if a.ndim < 2:
         raise ValueError("array must be at least 2-d")
+    if wrap and a.ndim == 2:
+        a.flat[:: a.shape[1] + 1] = val
+        return
     stride = 0
     for axis in unrolled(range(a.ndim)):
         if a.ndim > 2 and a.shape[axis] != a.shape[0]:

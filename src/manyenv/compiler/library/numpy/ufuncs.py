@@ -47,6 +47,9 @@ def call(
 ) -> Any:
     if _is_plain_call(ufunc.nin - len(args), item_classes(args), out, where, dtype, casting):
         return _on_scalars(ufunc, *args)
+    if len(args) == ufunc.nin + 2 and ufunc.nout == 2 and out is None and where is True:
+        first, second = call(ufunc, *args[:-2], dtype=dtype, casting=casting)
+        return np.positive(first, args[-2]), np.positive(second, args[-1])
     if len(args) == ufunc.nin + 1 and out is None:
         args, out = args[:-1], args[-1]
     if type(out) is tuple and len(out) == 1:

@@ -253,22 +253,28 @@ def _expanded(items: Shape, axis: Any, value: int) -> Shape:
     return tuple(value if length else next(rest) for length in lengths)
 
 
-@models(np.atleast_1d)
 @takes_array
 def atleast_1d(a: Any) -> Any:
     return a if a.ndim else expand_dims(a, 0)
 
 
-@models(np.atleast_2d)
 @takes_array
 def atleast_2d(a: Any) -> Any:
     return a if a.ndim > 1 else expand_dims(a, 0 if a.ndim else (0, 1))
 
 
-@models(np.atleast_3d)
 @takes_array
 def atleast_3d(a: Any) -> Any:
     return a if a.ndim > 2 else expand_dims(a, ((0, 1, 2), (0, 2), 2)[a.ndim])
+
+
+def _for_each_argument(real: Any, model: Any) -> None:
+    models(real)(lambda *arys: model(arys[0]) if len(arys) == 1 else each(model, arys))
+
+
+_for_each_argument(np.atleast_1d, atleast_1d)
+_for_each_argument(np.atleast_2d, atleast_2d)
+_for_each_argument(np.atleast_3d, atleast_3d)
 
 
 @models(np.broadcast_to)

@@ -33,6 +33,9 @@ _exponential32 = exported.sampler("standard_exponential_f", np.float32)
 _vonmises = exported.sampler("vonmises")
 _wald = exported.sampler("wald")
 _zipf = exported.sampler("zipf", int)
+# Compiled code that looks these up on the class gets their models.
+_EXPONENTIAL, _GAMMA = np.random.Generator.standard_exponential, np.random.Generator.standard_gamma
+_MULTINOMIAL = np.random.Generator.multinomial
 
 
 @static
@@ -99,14 +102,18 @@ class Generator(Distributions):
             return draw(_normal32, self, size, np.float32)
         return reals(self, "standard_normal", size)
 
-    def standard_exponential(self, size: Any = None, dtype: Any = np.float64) -> Any:
+    def standard_exponential(
+        self, size: Any = None, dtype: Any = np.float64, method: Any = "zig"
+    ) -> Any:
+        if method != "zig":
+            return call_back(_EXPONENTIAL, self, (size, dtype, method), {})
         if _wants_float32(dtype):
             return draw(_exponential32, self, size, np.float32)
         return reals(self, "standard_exponential", size)
 
     def standard_gamma(self, shape: Any, size: Any = None, dtype: Any = np.float64) -> Any:
         if _wants_float32(dtype):
-            return call_back(np.random.Generator.standard_gamma, self, (shape, size, dtype), {})
+            return call_back(_GAMMA, self, (shape, size, dtype), {})
         return reals(self, "standard_gamma", size, (shape, "shape", non_negative))
 
     def vonmises(self, mu: Any, kappa: Any, size: Any = None) -> Any:
@@ -123,7 +130,7 @@ class Generator(Distributions):
     def multinomial(self, n: Any, pvals: Any, size: Any = None) -> Any:
         p = checked_array(pvals, "pvals", probability)
         if p.ndim != 1 or not is_scalar(n):
-            return call_back(np.random.Generator.multinomial, self, (n, pvals, size), {})
+            return call_back(_MULTINOMIAL, self, (n, pvals, size), {})
         if len(p) == 0:
             raise ValueError(
                 "pvals must have at least 1 dimension and the last dimension of pvals must be "

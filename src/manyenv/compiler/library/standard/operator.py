@@ -88,6 +88,48 @@ def ior(a: Any, b: Any, /) -> Any:
     return a
 
 
+@models(operator.ixor)
+def ixor(a: Any, b: Any, /) -> Any:
+    a ^= b
+    return a
+
+
+@models(operator.itruediv)
+def itruediv(a: Any, b: Any, /) -> Any:
+    a /= b
+    return a
+
+
+@models(operator.ifloordiv)
+def ifloordiv(a: Any, b: Any, /) -> Any:
+    a //= b
+    return a
+
+
+@models(operator.imod)
+def imod(a: Any, b: Any, /) -> Any:
+    a %= b
+    return a
+
+
+@models(operator.ipow)
+def ipow(a: Any, b: Any, /) -> Any:
+    a **= b
+    return a
+
+
+@models(operator.ilshift)
+def ilshift(a: Any, b: Any, /) -> Any:
+    a <<= b
+    return a
+
+
+@models(operator.irshift)
+def irshift(a: Any, b: Any, /) -> Any:
+    a >>= b
+    return a
+
+
 @static
 def _arguments_of(getter: Any) -> Any:
     return getter.__reduce__()[1]

@@ -1,0 +1,133 @@
+"""Nests the statements of basic blocks into the body of a function."""
+
+import ast
+import dis
+import inspect
+import itertools
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.evaluate.bytecode.flow import Node, flow_of
+from manyenv.compiler.evaluate.bytecode.stack import Stack, name_of
+from manyenv.compiler.evaluate.syntax import Block, Leave
+
+Body = list[Any]
+
+
+def tree_of(code: types.CodeType) -> ast.FunctionDef:
+    """Its defaults are left out, as the function object has them."""
+    return _define(code.co_name, code, [], {})
+
+
+def _define(
+    name: str, code: types.CodeType, defaults: list[Any], keywords: dict[str, Any]
+) -> ast.FunctionDef:
+    instructions = list(dis.get_instructions(code))
+    if any(each.opname == "PUSH_EXC_INFO" for each in instructions):
+        raise Unsupported("it has `try` or `with`")
+    stored = {(each.opname, each.argval) for each in instructions if "STORE" in each.opname}
+    body = [
+        ast.Global([name for opname, name in stored if opname == "STORE_GLOBAL"]),
+        ast.Nonlocal([name for name in code.co_freevars if ("STORE_DEREF", name) in stored]),
+        *_Nesting(code).tree(flow_of(code), []),
+    ]
+    arguments = _arguments(code, defaults, keywords)
+    function = ast.FunctionDef(name, arguments, body, [], lineno=code.co_firstlineno)
+    return ast.fix_missing_locations(function)
+
+
+def _arguments(code: types.CodeType, defaults: list[Any], keywords: dict[str, Any]) -> Any:
+    names = (ast.arg(name) for name in code.co_varnames)
+    only = list(itertools.islice(names, code.co_posonlyargcount))
+    either = list(itertools.islice(names, code.co_argcount - len(only)))
+    named = list(itertools.islice(names, code.co_kwonlyargcount))
+    rest = next(names) if code.co_flags & inspect.CO_VARARGS else None
+    others = next(names) if code.co_flags & inspect.CO_VARKEYWORDS else None
+    named_defaults = [keywords.get(arg.arg) for arg in named]
+    return ast.arguments(only, either, rest, named, named_defaults, others, defaults)
+
+
+class _Nesting:
+    def __init__(self, code: types.CodeType) -> None:
+        self._code, self._numbers = code, itertools.count()
+        self._blocks: dict[Node, Block] = {}  # The one whose end is the way to a node.
+        # The paths that have come to a node: the statements that end in the jump, and the stack.
+        self._arrivals: dict[Node, list[tuple[Body, list[Any]]]] = {}
+
+    def tree(self, node: Node, values: list[Any]) -> Body:
+        """The code of a node, and of all that can be reached only through it."""
+        if not node.loop:
+            return self._followed(node.inner, lambda: self._run(node, values))
+        return self._followed(node.outer, lambda: self._loop(node, values))
+
+    def _followed(self, nodes: list[Node], first: Callable[[], Body]) -> Body:
+        if not nodes:
+            return first()
+        *earlier, last = nodes
+        block = self._blocks[last] = Block([])
+        block.body = self._followed(earlier, first)
+        return [block, *self.tree(last, self._merged(last))]
+
+    def _merged(self, node: Node) -> list[Any]:
+        """Each value that differs among the paths gets a temporary."""
+        paths, values = self._arrivals.pop(node), []
+        for options in zip(*(stack for _, stack in paths), strict=True):
+            if all(option is options[0] for option in options):
+                values.append(options[0])
+                continue
+            name = self._stack([]).temporary()
+            for (body, _), option in zip(paths, options, strict=True):
+                body.insert(-1, ast.Assign([name_of(name, ast.Store)], option))
+            values.append(name_of(name))
+        return values
+
+    def _stack(self, values: list[Any]) -> Stack:
+        return Stack(values, self._numbers, _define)
+
+    def _loop(self, head: Node, values: list[Any]) -> Body:
+        turn = self._blocks[head] = Block([])
+        last = head.instructions[-1]
+        if last.opname != "FOR_ITER":
+            turn.body = self._followed(head.inner, lambda: self._run(head, values))
+            return [ast.While(ast.Constant(True), [turn], [])]
+        item, (inside, after) = self._stack([]).temporary(), head.successors
+        turn.body = self._followed(head.inner, lambda: self._go(inside, [*values, name_of(item)]))
+        line = (last.positions and last.positions.lineno) or self._code.co_firstlineno
+        loop = ast.For(name_of(item, ast.Store), values[-1], [turn], [], lineno=line)
+        # Since 3.12, the instructions after the loop take it off the stack.
+        left = [*values, None] if sys.version_info >= (3, 12) else values[:-1]
+        return [loop, *self._go(after, left)]
+
+    def _go(self, node: Node, values: list[Any]) -> Body:
+        if node not in self._blocks:
+            return self.tree(node, values)
+        # A statement of its own, since `_merged` adds to it after it has been put in place.
+        jump = ast.If(ast.Constant(True), [Leave(self._blocks[node])], [])
+        self._arrivals.setdefault(node, []).append((jump.body, values))
+        return [jump]
+
+    def _run(self, node: Node, values: list[Any]) -> Body:
+        stack, last = self._stack(values), node.instructions[-1]
+        is_branch = len(node.successors) == 2
+        stack.run(node.instructions[:-1] if is_branch else node.instructions, self._code)
+        if not is_branch:
+            stack.settle()
+            following = node.successors
+            return stack.body + (self._go(following[0], stack.values) if following else [])
+        if "_IF_" not in last.opname:
+            raise Unsupported(f"its bytecode has {last.opname}")
+        keeps = last.opname.endswith("_OR_POP")
+        if keeps:
+            stack.settle()
+        if last.opname.endswith("_NONE"):
+            stack.push(ast.Constant(None))
+            stack.compare("is not" if "_NOT_" in last.opname else "is")
+        (test,) = stack.pop(1)
+        stack.settle()
+        stays = self._go(node.successors[0], stack.values)
+        jumps = self._go(node.successors[1], stack.values + [test] * keeps)
+        arms = (stays, jumps) if "_FALSE" in last.opname else (jumps, stays)
+        return [*stack.body, stack.placed(ast.If(test, *arms))]
