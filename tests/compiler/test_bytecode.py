@@ -4,6 +4,8 @@ import pytest
 from support.compiling import assert_refused, assert_same
 
 SOURCE = """
+import math
+
 class Base:
     def bonus(self, n, *more, by=2, **named):
         return n * by + sum(more) + named.get("extra", 0)
@@ -65,7 +67,7 @@ def scopes(n, x):
 
 def objects(n, x):
     counter = Counter()
-    counter.bonus(1)
+    counter.bonus(math.floor(*[1.5]))
     return counter.bonus(n), sorted([3, -n, 1], key=lambda v: v * x)
 
 def guarded(n, x):

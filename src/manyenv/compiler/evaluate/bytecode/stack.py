@@ -143,7 +143,8 @@ class Stack:
         self.push(ast.Constant(vars(dis)["_common_constants"][each.arg]))
 
     def _load_global(self, each: Any) -> None:
-        self.push(name_of(each.argval), *[NULL] * (each.arg & 1))
+        values = [name_of(each.argval), *[NULL] * (each.arg & 1)]
+        self.push(*(values if sys.version_info >= (3, 13) else values[::-1]))
 
     def _load_attr(self, each: Any) -> None:
         is_call = each.opname == "LOAD_METHOD" or (sys.version_info >= (3, 12) and each.arg & 1)
@@ -159,6 +160,10 @@ class Stack:
     def _store_attr(self, each: Any) -> None:
         value, owner = self.pop(2)
         self.emit(ast.Assign([ast.Attribute(owner, each.argval, ast.Store())], value))
+
+    def _delete_attr(self, each: Any) -> None:
+        (owner,) = self.pop(1)
+        self.emit(ast.Delete([ast.Attribute(owner, each.argval, ast.Del())]))
 
     def _binary_subscr(self, each: Any) -> None:
         self.push(ast.Subscript(*self.pop(2), ast.Load()))  # type: ignore[call-overload]
