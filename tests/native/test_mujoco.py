@@ -67,6 +67,16 @@ def test_a_maze_of_gymnasium_robotics(both):
     assert_native(pools[0])
 
 
+@pytest.mark.skipif(
+    np.int32(3) not in (mujoco.mjtJoint.mjJNT_HINGE,),
+    reason="Fetch compares joint types in this way, so it cannot be built on this release",
+)
+def test_fetch(both):
+    pools = both("gymnasium_robotics:FetchPush-v4", 2, max_episode_steps=6)
+    assert_same(*(play(envs, 15) for envs in pools))
+    assert_native(pools[0])
+
+
 def test_sensors_contacts_and_a_randomised_model(both, mode):
     compiled, python = both(Robot, 3, autoreset_mode=mode)
     results = play(compiled, 50)
@@ -133,6 +143,27 @@ def test_views_that_the_env_keeps_stay_views(both):
     assert_native(compiled)
 
 
+def test_workers_take_the_program_from_the_cache(both):
+    assert_same(*(play(envs, 20) for envs in both(Robot, 2, "processes", num_workers=1)))
+
+
+def test_jax_leaves_the_state_in_the_pool(both):
+    import jax
+
+    def script(envs):
+        sim = manyenv.to_jax(envs)
+        assert not sim.is_pure
+
+        def step(state, _):
+            state, *results = sim.step(state, np.ones((2, 1), np.float32))
+            return state, results
+
+        results = jax.jit(lambda: jax.lax.scan(step, sim.init(0)[0], length=20)[1])()
+        return [np.asarray(leaf) for leaf in jax.tree.leaves(results)]
+
+    assert_same(*map(script, both(Robot, 2)))
+
+
 def test_rows_whose_models_differ(both, tmp_path):
     ball = '<body name="ball" pos="1 0 1"><geom size=".1"/></body><body name="torso"'
     files = manyenv.PerEnv([XML, XML, edited(tmp_path, '<body name="torso"', ball)])
@@ -163,12 +194,15 @@ class Plain(gymnasium.Env):
 
 def many_functions(env, action):
     model, data, kinds = env.model, env.data, mujoco.mjtGeom
+    contacts, first = data.contact, data.contact[:1]
+    mujoco.mj_step(model, data, 4)
     state = np.zeros(mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_PHYSICS))
     mujoco.mj_getState(model, data, state, mujoco.mjtState.mjSTATE_PHYSICS)
     velocity, hit = np.zeros(6), np.zeros(1, np.int32)
     mujoco.mj_objectVelocity(model, data, mujoco.mjtObj.mjOBJ_BODY, action + 1, velocity, 0)
     total = state.sum() + velocity.sum() + mujoco.mj_getTotalmass(m=model)
     total += mujoco.mj_ray(model, data, data.xpos[1], [0, 0, -1], None, 1, 1, hit) + hit[0]
+    total += len(contacts) + 3 * len(first)
     total += data.joint(action).qpos.sum() + model.joint(action).qposadr[0]
     total += data.body("leg" if action else "torso").xpos[2] + model.stat.extent
     total += sum(contact.pos[0] for contact in data.contact[:1]) + data.warning[0].number
@@ -281,11 +315,15 @@ def test_a_python_callback_is_never_ignored(make):
         mujoco.set_mjcb_passive(None)
 
 
-def test_the_profiling_clock_is_left_on(make):
+def test_the_profiling_clock_is_left_as_it_was(make):
+    def is_on():
+        data = mujoco.MjData(Plain.model)
+        mujoco.mj_step(Plain.model, data, 10)
+        return data.timer[0].duration > 0
+
+    before = is_on()
     play(make(Faulty, 8, compile=True, num_workers=2), 5)
-    data = mujoco.MjData(Plain.model)
-    mujoco.mj_step(Plain.model, data, 10)
-    assert data.timer[0].duration > 0
+    assert is_on() == before
 
 
 def test_an_unknown_release_is_refused():

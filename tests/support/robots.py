@@ -25,6 +25,8 @@ class Robot(MujocoEnv):
         model, draw = self.model, self.np_random.uniform
         model.body_mass[:] = self.masses * draw(0.5, 1.5, model.nbody)
         model.geom("floor").friction[0] = draw(0.5, 1.5)
+        model.geom_type[2] = mujoco.mjtGeom.mjGEOM_CAPSULE
+        model.opt.disableflags ^= mujoco.mjtDisableBit.mjDSBL_WARMSTART
         model.opt.gravity[2] = -draw(8, 11)
         model.opt.timestep = draw(0.004, 0.006)
         model.dof_damping[model.joint("knee").dofadr[0]] *= 1.01
@@ -69,6 +71,7 @@ class Watcher(Robot):
         self.height = self.data.qpos[2:3]
         self.parts = {"torso": self.data.body("torso").xpos, "gains": self.model.actuator_gear}
         self.leg, self.options = self.data.body("leg"), self.model.opt
+        self.pairs = np.lib.stride_tricks.sliding_window_view(self.data.qvel, 2)
         self.trail = collections.deque(maxlen=3)
         self.watched = None
 
@@ -89,4 +92,6 @@ class Watcher(Robot):
 
     def seen(self):
         kept = self.height, self.parts["torso"], self.leg.xpos, self.knee.qpos, self.watched
-        return np.concatenate([*kept, sum(self.trail, np.zeros(3)), [self.options.timestep]])
+        return np.concatenate(
+            [*kept, self.pairs[3], sum(self.trail, np.zeros(3)), [self.options.timestep]]
+        )

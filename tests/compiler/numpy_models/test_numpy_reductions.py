@@ -90,3 +90,19 @@ def test_products(dtype):
         (floats((6, 40), 0, dtype), floats(40, 1, dtype)),
         (floats((6, 40), 2, dtype), floats(40, 3, dtype)),
     )
+
+
+def test_einsum_where_numpy_adds_in_order():
+    functions = [lambda a, b: np.einsum("b,bj->j", a, b)]
+    assert_each(functions, (floats(14), floats((14, 3), 1)))
+    # NumPy adds a long run of products in lanes, so these call back into Python.
+    functions = [lambda a, b: np.einsum("i,i->", a, a), lambda a, b: np.einsum("i,ji->j", a, b)]
+    assert_each(functions, (floats(40), floats((3, 40), 1)), native=False)
+
+
+def test_flat_iterators_stand_for_arrays():
+    functions = [
+        lambda a: (a.flat.copy(), a.T.flat.copy(), np.sum(a.flat)),
+        lambda a: (np.concatenate([a.flat, a.T.flat]), np.array(a.flat, np.float32)),
+    ]
+    assert_each(functions, (floats((3, 4)),))

@@ -48,6 +48,7 @@ def is_borrowed(array: Any) -> bool:
     if not BASE_TESTS or type(array) is not np.ndarray:
         return False
     base: Any = array.base
-    while type(base) is np.ndarray:
-        base = base.base
+    # `as_strided` puts an object of its own between two arrays.
+    while isinstance(base, np.ndarray | memoryview) or type(base).__name__ == "DummyArray":
+        base = base.obj if isinstance(base, memoryview) else base.base
     return base is not None and (type(base) is _Loan or any(test(base) for test in BASE_TESTS))

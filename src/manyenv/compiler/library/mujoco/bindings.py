@@ -182,7 +182,9 @@ def _part_of_owner(cls: type, _: type, fields: dict[str, Any], into: Any) -> Any
     owner, index, holder = fields["_owner_"], fields["_index_"], holder_of(cls)
     whole = getattr(owner, PARTS[LISTS.get(cls.__name__, cls.__name__)][1])
     if "_count_" in fields:
-        return whole[index : index + fields["_count_"]]
+        count = fields["_count_"]
+        is_whole = (index, count) == (0, None)
+        return whole if is_whole else whole[index : None if count is None else index + count]
     if not holder.shape or index < len(whole):
         return whole[index] if holder.shape else whole
     # A contact of an earlier step, which the bindings no longer give out.

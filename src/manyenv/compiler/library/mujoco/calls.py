@@ -7,7 +7,13 @@ import numpy as np
 
 from manyenv.compiler.errors import SimulationError
 from manyenv.compiler.library.mujoco import binary, trap
-from manyenv.compiler.library.mujoco.members import as_int, get_of_owner, member_of, size_of
+from manyenv.compiler.library.mujoco.members import (
+    as_int,
+    bindings_class,
+    get_of_owner,
+    member_of,
+    size_of,
+)
 from manyenv.compiler.library.mujoco.signatures import STATE_SIZE, Parameter, Signature, signatures
 from manyenv.compiler.library.mujoco.structure import CALLBACKS, DATA, MODEL
 from manyenv.compiler.library.primitives import (
@@ -97,7 +103,9 @@ def _runs_engine(name: str) -> bool:
 
 @static
 def _is_owner(parameter: Parameter, cls: type) -> bool:
-    if isinstance(parameter.item, str) and cls.__name__.lower() != parameter.item.lower():
+    if isinstance(parameter.item, str) and not issubclass(
+        cls, bindings_class("M" + parameter.item[1:])
+    ):
         raise TypeError(f"`{parameter.name}` must be an {parameter.item}, not {cls.__name__}")
     return isinstance(parameter.item, str)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.mujoco import structure as known
-from manyenv.compiler.library.mujoco.structs import Member, struct
+from manyenv.compiler.library.mujoco.structs import Member, probe, struct
 from manyenv.compiler.library.mujoco.structure import DATA, MODEL
 from manyenv.compiler.library.numpy.shapes import as_index
 from manyenv.compiler.library.primitives import (
@@ -102,8 +102,7 @@ def get_of_owner(owner: Any, kind: str, name: str) -> Any:
         cls = _class_of_part(kind, name)
         if not member.shape:
             return record(cls, _owner_=owner, _index_=0)
-        count = get_of_owner(owner, kind, "ncon") if member.is_pointer else member.shape[0]
-        return record(cls, _owner_=owner, _index_=0, _count_=count)
+        return record(cls, _owner_=owner, _index_=0, _count_=None)
     if member.is_pointer and _is_in_arena(kind, name):
         count, start = get_of_owner(owner, kind, "nefc"), read(address + member.offset)
         if count and not start:
@@ -175,21 +174,34 @@ def get_of_list(parts: Any, name: str) -> Any:
     kind = holder_of(type(parts)).item
     member = member_of(kind, name)
     first = borrow(owner, address + member.offset, member.shape, member.item)
-    return view(first, (parts._count_, *member.shape), (size_of(kind), *first.strides))
+    return view(first, (len(parts), *member.shape), (size_of(kind), *first.strides))
 
 
 def set_of_list(parts: Any, value: Any, name: str) -> None:
     get_of_list(parts, name)[...] = value
 
 
+@static
+def _slices_have_own_length() -> bool:
+    """In earlier releases, a slice moves the start of a list and keeps its length."""
+    return len(probe()[1].contact[:0]) == 0
+
+
 class List:
+    """With a count of None, its length is always that of the owner's list at the time."""
+
     def __len__(self: Any) -> int:
         _locate(self)
-        return self._count_
+        if self._count_ is not None:
+            return self._count_
+        holder = holder_of(type(self))
+        return get_of_owner(self._owner_, DATA, "ncon") if holder.is_pointer else holder.shape[0]
 
     def __iter__(self: Any) -> Iterator[Any]:
-        for i in range(len(self)):
+        i = 0
+        while i < len(self):
             yield record(_item_class(type(self)), _owner_=self._owner_, _index_=self._index_ + i)
+            i += 1
 
     @specialized
     def __getitem__(self: Any, key: Any) -> Any:
@@ -199,8 +211,10 @@ class List:
                 raise NotImplementedError("a slice of MuJoCo's contacts with a step")
             start = 0 if key.start is None else _clamped(as_int(key.start), count)
             stop = count if key.stop is None else _clamped(as_int(key.stop), count)
-            index, count = self._index_ + start, max(stop - start, 0)
-            return record(type(self), _owner_=self._owner_, _index_=index, _count_=count)
+            size = max(stop - start, 0) if _slices_have_own_length() else None
+            return record(
+                type(self), _owner_=self._owner_, _index_=self._index_ + start, _count_=size
+            )
         index = as_int(key)
         if not 0 <= index < count:
             raise IndexError

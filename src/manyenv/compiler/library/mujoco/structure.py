@@ -22,7 +22,8 @@ CALLBACKS = "a MuJoCo callback (mjcb_*) is installed, and would run outside the 
 _CONNECTIONS = frozenset(
     "body_parentid body_rootid body_mocapid jnt_type jnt_bodyid dof_bodyid dof_jntid geom_bodyid "  # noqa: SIM905
     "site_bodyid eq_type actuator_trntype actuator_trnid actuator_biastype sensor_type "
-    "sensor_dim".split()
+    "sensor_dim hfield_nrow hfield_ncol numeric_size tuple_size tex_height tex_width "
+    "tex_nchannel".split()
 )
 _samples: dict[str, weakref.WeakSet[Any]] = {}
 _lock = threading.RLock()
