@@ -134,6 +134,8 @@ class Syntax:
                     for field in ("body", "orelse", "finalbody"):
                         self._live(getattr(part, field, []), live, loop, always)
                 return always
+            case ast.FunctionDef():
+                return live - {node.name} | _names(node)
             case Block():
                 return self._live(node.body, live, loop, always)
             case Leave():

@@ -2,11 +2,12 @@
 
 import ast
 import dis
+import functools
 import inspect
 import itertools
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from manyenv.compiler.errors import Unsupported
@@ -19,12 +20,17 @@ Body = list[Any]
 
 def tree_of(code: types.CodeType) -> ast.FunctionDef:
     """Its defaults are left out, as the function object has them."""
-    return _define(code.co_name, code, [], {})
+    return _define(code.co_name, code, [], {}, itertools.count())
 
 
 def _define(
-    name: str, code: types.CodeType, defaults: list[Any], keywords: dict[str, Any]
+    name: str,
+    code: types.CodeType,
+    defaults: list[Any],
+    keywords: dict[str, Any],
+    numbers: Iterator[int],
 ) -> ast.FunctionDef:
+    """Nested functions share `numbers`, or their temporaries would look like captured ones."""
     instructions = list(dis.get_instructions(code))
     if any(each.opname == "PUSH_EXC_INFO" for each in instructions):
         raise Unsupported("it has `try` or `with`")
@@ -32,7 +38,7 @@ def _define(
     body = [
         ast.Global([name for opname, name in stored if opname == "STORE_GLOBAL"]),
         ast.Nonlocal([name for name in code.co_freevars if ("STORE_DEREF", name) in stored]),
-        *_Nesting(code).tree(flow_of(code), []),
+        *_Nesting(code, numbers).tree(flow_of(code), []),
     ]
     arguments = _arguments(code, defaults, keywords)
     function = ast.FunctionDef(name, arguments, body, [], lineno=code.co_firstlineno)
@@ -51,8 +57,8 @@ def _arguments(code: types.CodeType, defaults: list[Any], keywords: dict[str, An
 
 
 class _Nesting:
-    def __init__(self, code: types.CodeType) -> None:
-        self._code, self._numbers = code, itertools.count()
+    def __init__(self, code: types.CodeType, numbers: Iterator[int]) -> None:
+        self._code, self._numbers = code, numbers
         self._blocks: dict[Node, Block] = {}  # The one whose end is the way to a node.
         # The paths that have come to a node: the statements that end in the jump, and the stack.
         self._arrivals: dict[Node, list[tuple[Body, list[Any]]]] = {}
@@ -85,7 +91,7 @@ class _Nesting:
         return values
 
     def _stack(self, values: list[Any]) -> Stack:
-        return Stack(values, self._numbers, _define)
+        return Stack(values, self._numbers, functools.partial(_define, numbers=self._numbers))
 
     def _loop(self, head: Node, values: list[Any]) -> Body:
         turn = self._blocks[head] = Block([])
