@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from manyenv.compiler.library import load_models
+from manyenv.compiler.rows import trees
 from manyenv.compiler.rows.counterparts import RowCounterparts, reachable
 
 load_models()
@@ -109,3 +110,17 @@ def test_any_aliasing_gives_a_true_correspondence(graphs):
                 if not rows.varies(first):
                     own = [rows.in_row(x, row) if rows.is_owned(x) else x for x in first]
                     assert list(map(id, own)) == list(map(id, obj))
+
+
+def test_trees_are_alike_only_if_nothing_else_holds_their_lists():
+    def tops():
+        return [[[i, (0.5, "a")] for i in range(20)] for _ in range(3)]
+
+    assert len(trees.paths_if_alike(tops())) == 20
+    for row in range(3):
+        held, changed, doubled = tops(), tops(), tops()
+        outside = held[row][7]
+        changed[row][7][0] = 7.0
+        doubled[row][7] = doubled[row][8]
+        assert [trees.paths_if_alike(each) for each in (held, changed, doubled)] == [None] * 3
+        assert outside

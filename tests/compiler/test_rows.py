@@ -7,7 +7,7 @@ import pickle
 import cloudpickle
 import numpy as np
 import pytest
-from support.compiling import assert_identical
+from support.compiling import assert_identical, assert_same, compile_cases
 
 from manyenv.compiler import CompiledRows
 from manyenv.compiler.errors import Refused
@@ -262,3 +262,23 @@ def test_a_long_chain_needs_no_recursion():
     while link is not None:
         link, length = link.rest, length + 1
     assert length == 6000
+
+
+def test_rows_with_equal_trees_each_keep_their_own():
+    def visit(table, counts, x):
+        counts[x][0] += table[x][1][0][0]
+        return table[x]
+
+    def case(x):
+        table = {i: {j: [(i + j, 0.5, None)] for j in range(2)} for i in range(20)}
+        return table, [[0] for _ in range(20)], x
+
+    assert_same(visit, case(1), case(2), case(3), calls=2)
+    rows = compile_cases(visit, [case(1), case(2)])
+    assert rows.run("call") == {}
+    root = rows.load(1)
+    assert root.result is root.arguments[0][2]
+    root.arguments[0][2][1][0] = (50, 0.5, None)
+    assert rows.store({1: root})
+    assert rows.run("call") == {}
+    assert [rows.load(row).arguments[1][row + 1] for row in (0, 1)] == [[4], [53]]

@@ -53,3 +53,30 @@ def test_changing_one_is_refused():
         SUITS[hand][0] = "none"
 
     assert_refused(mark, ([0],), ([1, 2],), match="array of strings")
+
+
+MOVES = {"L": -1, "R": 1}
+LAKE = np.asarray(["SFH", "FHG"], dtype="c")
+
+
+def test_a_grid_of_characters_changes():
+    def play(grid, x):
+        fresh, before = np.full((2, 3), "."), grid.copy()
+        fresh[x % 2, 1:] = "é" if x > 1 else "Right"
+        grid[0, x], grid[1] = fresh[0, 1], ["L", "R", "#"]
+        grid[grid == "b"] = "L"
+        moves = [MOVES.get(cell, 0) for row in grid for cell in row]
+        seen = grid[0, x] == before[0, x], "#" in grid, np.argwhere(grid != before), grid.tolist()
+        return fresh, moves, seen, np.rot90(before), "".join(grid[1]), grid[0, 0] in "ab"
+
+    grids = [np.array([list(top), list("def")]) for top in ("abc", "bü.", "cba")]
+    assert_same(play, *zip(grids, range(3), strict=True), calls=2)
+
+
+def test_a_grid_of_bytes_changes():
+    def melt(x):
+        lake = LAKE.copy()
+        lake[0, x] = b"H"
+        return lake, lake[1, x] in b"GH", lake[0, 1] == b"F", (lake == b"H").sum(), LAKE[0, x]
+
+    assert_same(melt, (0,), (1,), (2,))

@@ -5,7 +5,7 @@ import gymnasium
 import numpy as np
 import pytest
 from support.compare import assert_same, play
-from support.plain_envs import Diarist, Walk
+from support.plain_envs import Diarist, GlobalDraws, Walk
 
 import manyenv
 from manyenv.compiler.library.registry import FUNCTIONS
@@ -83,6 +83,12 @@ def test_check_compares_for_longer_than_make(monkeypatch):
         manyenv.check(Late, compile=True)
     with pytest.raises(manyenv.CompileError, match="2 obstacles"):
         manyenv.check(LateDiarist, steps=5, compile=True)
+
+
+def test_check_plays_an_env_of_the_global_generators_compiled():
+    with pytest.raises(manyenv.EnvError, match="not deterministic"):
+        manyenv.check(GlobalDraws, steps=10)
+    manyenv.check(GlobalDraws, steps=10, compile=True)
 
 
 def test_a_class_from_a_notebook_and_its_next_version(run_script):

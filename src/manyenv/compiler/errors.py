@@ -2,7 +2,7 @@
 
 import linecache
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from manyenv.core.errors import CompileError
 
@@ -53,3 +53,9 @@ class Refused(CompileError):
 
     def __reduce__(self) -> tuple[type, tuple[Sequence[Obstacle]]]:
         return type(self), (self.obstacles,)
+
+
+class NeedsStreams(BaseException):
+    """Ends the compile of rows that have no stand-ins for the global generators, at a draw."""
+
+    heap: Any  # What the evaluator had read by then.

@@ -23,6 +23,7 @@ import numpy as np
 from manyenv.compiler.analysis.heap import Heap, HeapType
 from manyenv.compiler.analysis.layout import Layout
 from manyenv.compiler.analysis.values import UNSET, offset_in_root, root_of
+from manyenv.compiler.errors import NeedsStreams
 from manyenv.compiler.evaluate.passes import Entry, build_program
 from manyenv.compiler.library.objects import namespace_of
 from manyenv.compiler.library.primitives import Vector
@@ -47,7 +48,7 @@ class _File(NamedTuple):
     data: list[int]  # The numbers of the arrays and foreign objects whose data matters.
     digest: str
     object_code: bytes
-    program: bytes
+    program: bytes  # Empty if the evaluator stopped at a draw from a global generator.
 
 
 def load_program(
@@ -59,9 +60,13 @@ def load_program(
     """The program and the address of each entry. One from the cache has no module."""
     cache = _ProgramCache(tuple(entries.items()), counterparts)
     if not cached or (found := cache.read()) is None:
-        program = build_program(entries, counterparts, generators)
+        try:
+            program = build_program(entries, counterparts, generators)
+        except NeedsStreams as need:
+            cache.write(need.heap, None, b"")
+            raise
         found = program, compile_module(program.module)
-        cache.write(*found)
+        cache.write(program.heap, *found)
     for_columns = [] if isinstance(found[0].columns, str) else [tables.TILE_CODE, tables.ROW_CODE]
     return found[0], link(found[1], [*entries, *for_columns])
 
@@ -78,6 +83,8 @@ class _ProgramCache:
                 file = pickle.loads(body)
                 _add_reads(fingerprint, file.reads)
                 if self._digest(fingerprint, file.data) == file.digest:
+                    if not file.program:
+                        raise NeedsStreams
                     reader = _Reader(file.program, fingerprint, self._counterparts)
                     program = reader.read_program()
                     for place, name in file.reads:
@@ -85,8 +92,7 @@ class _ProgramCache:
                     return program, file.object_code
         return None
 
-    def write(self, program: Program, object_code: bytes) -> None:
-        heap = program.heap
+    def write(self, heap: Heap, program: Program | None, object_code: bytes) -> None:
         with contextlib.suppress(Uncacheable):
             fingerprint, key = self._start()
             reads = []
@@ -96,7 +102,7 @@ class _ProgramCache:
                     _add_reads(fingerprint, reads[-1:])
             data = [n for n, obj in enumerate(fingerprint.objects) if _data_matters(obj, heap)]
             digest = self._digest(fingerprint, data)
-            pickled = _Writer(fingerprint, program).write_program()
+            pickled = _Writer(fingerprint, program).write_program() if program else b""
             write_cached(key, pickle.dumps(_File(reads, data, digest, object_code, pickled)))
 
     def _start(self) -> tuple[Fingerprint, str]:

@@ -4,6 +4,8 @@ import contextlib
 import gc
 from collections.abc import Iterator
 
+_NEVER = 2**31 - 1
+
 
 @contextlib.contextmanager
 def without_garbage_collection() -> Iterator[None]:
@@ -15,3 +17,16 @@ def without_garbage_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextlib.contextmanager
+def without_full_collections() -> Iterator[None]:
+    """For building many lasting objects. Garbage that is young is still collected."""
+    before = gc.get_threshold()
+    if is_first := before[2] != _NEVER:
+        gc.set_threshold(*before[:2], _NEVER)
+    try:
+        yield
+    finally:
+        if is_first:
+            gc.set_threshold(*before)

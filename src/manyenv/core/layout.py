@@ -208,7 +208,13 @@ def _same_space(one: Any, other: Any) -> bool:
         return len(one) == len(other) and all(map(_same_space, one.spaces, other.spaces))
     if isinstance(one, spaces.Sequence):
         return one.stack == other.stack and _same_space(one.feature_space, other.feature_space)
+    if type(one) is spaces.Box and _bounds(one) == _bounds(other):
+        return True  # Its own `==` takes longer than many envs take to build.
     return bool(one == other)
+
+
+def _bounds(box: spaces.Box) -> tuple[Any, ...]:
+    return box.dtype, box.shape, box.low.tobytes(), box.high.tobytes()
 
 
 def _has_items(value: Any) -> bool:

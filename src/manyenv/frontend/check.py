@@ -13,7 +13,7 @@ import numpy as np
 
 from manyenv.core.action_masks import MASK_METHOD, find_mask, sample_legal
 from manyenv.core.differences import difference
-from manyenv.core.errors import EnvError, positive
+from manyenv.core.errors import CompileError, EnvError, positive
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Placement, own_cursor
 from manyenv.core.values import batch_values
@@ -28,7 +28,7 @@ from manyenv.pool.pool import Pool, engine_of
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.source import CompiledSource
 from manyenv.sources.native.source import NativeSource
-from manyenv.sources.native.trial import Trial
+from manyenv.sources.native.trial import HAS_STREAMS, Trial
 from manyenv.sources.python.legacy import FiveValues
 
 SEEDS = 3
@@ -60,7 +60,8 @@ def check(
         steps: How many steps to play from each of three seeds.
         seed: The first of those seeds.
         compile: Also compile it as `make` would, and compare the result with Python over as many
-            steps. Raises `CompileError` if it is refused or differs.
+            steps. Raises `CompileError` if it is refused or differs. An env that draws from the
+            global generators is played compiled, where it has streams of its own.
     """
     steps = positive("steps", steps)
     if isinstance(env, list | tuple | gymnasium.vector.VectorEnv):
@@ -75,19 +76,46 @@ def check(
     play = functools.partial(
         _check, env_kwargs=env_kwargs, steps=steps, seed=seed, alone=is_one_object
     )
-    either_kind(play, resolve(env))
+    try:
+        either_kind(play, resolve(env))
+    except _Unrepeatable:
+        if not (compile and _gets_streams(env, env_kwargs)):
+            raise
+        either_kind(functools.partial(play, compile=True), resolve(env))
     if compile:
         check_compiled(env, env_kwargs, steps, seed)
 
 
+class _Unrepeatable(EnvError):
+    """A seed does not decide the episodes, as with draws from the global generators."""
+
+
+def _gets_streams(env: Any, env_kwargs: Mapping[str, Any] | None) -> bool:
+    """Whether it compiles, with streams of its own in place of the global generators."""
+    try:
+        return HAS_STREAMS in check_compiled(env, env_kwargs, 1, 0)
+    except CompileError:
+        return False
+
+
 def _check(
-    recipe: Any, env_kwargs: Mapping[str, Any] | None, steps: int, seed: int, alone: bool
+    recipe: Any,
+    env_kwargs: Mapping[str, Any] | None,
+    steps: int,
+    seed: int,
+    alone: bool,
+    compile: bool = False,
 ) -> None:
     source = choose_source(Request(recipe, 1, read_env_kwargs(env_kwargs, None, 1)))
 
     def pool(of: Any = recipe, kwargs: Any = env_kwargs, wrappers: Any = ()) -> Pool:
         return make(
-            of, backend="inline", autoreset_mode="Disabled", env_kwargs=kwargs, wrappers=wrappers
+            of,
+            backend="inline",
+            autoreset_mode="Disabled",
+            env_kwargs=kwargs,
+            wrappers=wrappers,
+            compile=compile,
         )
 
     seeds = range(seed, seed + SEEDS)
@@ -98,7 +126,7 @@ def _check(
     has_agents = isinstance(recipe, FactoryFor)
     play = play_agents if has_agents else _play
     single_envs = source.traits.has_wrappers and not has_agents
-    watchers = [FiveValues, _WarnsOfConversions] if single_envs else []
+    watchers = [FiveValues, _WarnsOfConversions] if single_envs and not compile else []
     with pool(wrappers=watchers) as first, pool() as second:
         for each in seeds:
             record = list(
@@ -161,7 +189,7 @@ def _check_replay(record: list[Moment], replay: Iterator[Moment], who: str) -> N
             advice = "Draw only from self.np_random, seed it in reset(), and set all state there."
             if found.startswith("info"):
                 advice = "Only its info differs there, which is harmless if that holds a clock."
-            raise EnvError(
+            raise _Unrepeatable(
                 f"the env is not deterministic: given the same seed and actions, {who} differs "
                 f"{when}, where {found}. {advice}",
                 0,
@@ -176,7 +204,7 @@ def _check_independence(
         next(other)
     for (when, expected), (_, got) in zip(record, replay, strict=True):
         if found := difference(expected, got, ("alone", "beside the other")):
-            raise EnvError(
+            raise _Unrepeatable(
                 f"two envs in one process disturb each other: played in turn with another, an env "
                 f"differs {when}, where {found}. They share state, as on their class, in a module "
                 "or in a library. Keep it on the env, or give each env a process of its own with "

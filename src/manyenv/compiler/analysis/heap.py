@@ -35,8 +35,8 @@ from manyenv.compiler.analysis.values import (
     Transient,
     Union,
     Unset,
+    has_memory,
     is_number,
-    is_numeric_array,
     offset_in_root,
     root_of,
 )
@@ -347,7 +347,7 @@ class Heap(Joins):
             return self.tag(value.cls)
         if is_number(value):
             return self.tag(cls)
-        if cls is Array or is_numeric_array(value):
+        if cls is Array or has_memory(value):
             return self.tag(("array", value.dtype, len(value.shape)))
         if cls is Record:
             keys = value.names and tuple((type(name), name) for name in value.names)
@@ -399,7 +399,7 @@ class Heap(Joins):
         value = variant.value
         if is_number(value):
             return ScalarType(type(value))
-        if is_numeric_array(value):
+        if has_memory(value):
             geometry = (*value.shape, *value.strides, offset_in_root(value))
             shared = self.is_shared(root_of(value)) or not value.flags.writeable
             if is_borrowed(value):

@@ -17,6 +17,7 @@ from manyenv.compiler.library.objects import Unset as Unset
 MACHINE_TYPES: dict[type, str] = {bool: I1, int: I64, float: F64, np.bool_: I1}
 MACHINE_TYPES |= {np.float32: F32, np.float64: F64}
 MACHINE_TYPES |= {np.dtype(code).type: f"i{8 * np.dtype(code).itemsize}" for code in "bhilqBHILQ"}
+_CHARACTERS = (np.dtype("U1"), np.dtype("S1"))
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 
 
@@ -116,6 +117,16 @@ def is_number(value: Any) -> bool:
 
 def is_numeric_array(value: Any) -> bool:
     return type(value) is np.ndarray and value.dtype.type in MACHINE_TYPES and value.dtype.isnative
+
+
+def is_characters(value: Any) -> bool:
+    """Whether it is an array, constant or not, of strings or bytes of one character each."""
+    return (type(value) is Array or type(value) is np.ndarray) and value.dtype in _CHARACTERS
+
+
+def has_memory(value: Any) -> bool:
+    """Whether it is a constant array that an `Array` could hold."""
+    return is_numeric_array(value) or (type(value) is np.ndarray and is_characters(value))
 
 
 def class_of(value: Any) -> type:

@@ -25,7 +25,14 @@ from manyenv.compiler.analysis.types import (
     ScalarType,
     Type,
 )
-from manyenv.compiler.analysis.values import UNSET, Opaque, Record, is_number, is_numeric_array
+from manyenv.compiler.analysis.values import (
+    UNSET,
+    Opaque,
+    Record,
+    has_memory,
+    is_number,
+    is_numeric_array,
+)
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.control import divert, jump, split_all, switch, unwind
 from manyenv.compiler.evaluate.faults import end_with_fault, fail_as, transient_kept
@@ -183,7 +190,7 @@ def _current(ev: Evaluator, value: Any) -> Any:
         return Message(_current(ev, value.text.parts))
     if type(value) is Record and value.cls in (list, dict):
         return Record(value.cls, _current(ev, value.items), value.names, value.sites)
-    mutable = is_numeric_array(value) or (heap_model(type(value)) and has_fields(type(value)))
+    mutable = has_memory(value) or (heap_model(type(value)) and has_fields(type(value)))
     return in_memory(ev, value) if mutable and not is_constant(ev, value) else value
 
 

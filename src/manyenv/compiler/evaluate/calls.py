@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.analysis.types import ArrayType
 from manyenv.compiler.analysis.values import (
     Array,
     Choice,
@@ -16,6 +17,7 @@ from manyenv.compiler.analysis.values import (
     Scalar,
     Union,
     Value,
+    is_characters,
 )
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.call_outs import name_of
@@ -39,6 +41,7 @@ from manyenv.compiler.evaluate.control import (
     checkpoint,
     land,
     roll_back,
+    split,
     split_all,
     split_options,
 )
@@ -60,6 +63,7 @@ from manyenv.compiler.evaluate.outlining import call_outlined, call_recursive, r
 from manyenv.compiler.evaluate.purity import GLOBAL_GENERATORS, is_pure
 from manyenv.compiler.evaluate.state import Args, Dead, Evaluator, Keywords
 from manyenv.compiler.evaluate.tables import precompute
+from manyenv.compiler.library import characters
 from manyenv.compiler.library.complex_numbers import Complex
 from manyenv.compiler.library.objects import has_fields, is_foreign
 from manyenv.compiler.library.registry import OUTLINED, RESUMABLE, SPECIALIZED, STATIC, model_of
@@ -211,6 +215,11 @@ def _call_known(
         known = precompute(ev, real, args, keywords, modelled=model is not None)
         if known is not NOT_FOLDED:
             return known
+    if args and id(real) in characters.MODELS:
+        if type(args[0]) is Union and any(map(_may_be_characters, args[0].type.variants.values())):
+            rest = args[1:]
+            return split(ev, args[0], lambda x: _call_known(ev, real, model, (x, *rest), keywords))
+        model = characters.MODELS[id(real)] if is_characters(args[0]) else model
     if model is None:
         if pure():
             return call_out(ev, real, args, keywords)
@@ -247,6 +256,11 @@ def _is_complex_call(function: Any, args: Args) -> bool:
         or (type(arg) is Record and issubclass(arg.cls, Complex))
         for arg in records
     )
+
+
+def _may_be_characters(variant: Any) -> bool:
+    array = getattr(variant, "value", variant)
+    return isinstance(array, np.ndarray | ArrayType) and array.dtype.kind in "US"
 
 
 def _is_pure_call(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> bool:

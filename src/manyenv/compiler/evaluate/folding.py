@@ -12,8 +12,8 @@ from manyenv.compiler.analysis.values import (
     Array,
     Record,
     Value,
+    has_memory,
     is_number,
-    is_numeric_array,
     root_of,
 )
 from manyenv.compiler.evaluate.containers import make_dict, make_list
@@ -180,7 +180,7 @@ def _revive(ev: Evaluator, result: Any, records: dict[int, Any]) -> Any:
         return records[id(result)][1]
     if is_immutable(result) or _existed(ev, result):
         return result
-    if is_numeric_array(result):
+    if has_memory(result):
         return _array(ev, result)
     if not (isinstance(result, tuple) or type(result) in (list, dict)):
         return result

@@ -17,8 +17,8 @@ from manyenv.compiler.evaluate.syntax import Syntax
 from manyenv.compiler.library.registry import LIBRARY_PACKAGES
 
 _DEEPEST = 400
-# In variables and blocks, over all passes, so that it bounds the wait for a refusal too.
-LARGEST_PROGRAM = 1_000_000
+# In variables and blocks. The first makes a refusal quick, and the second bounds all passes.
+LARGEST_PROGRAM, MOST_WORK = 120_000, 600_000
 
 
 class TooLarge(Exception):
@@ -133,7 +133,7 @@ def enter(ev: Evaluator, scope: Syntax, of: Closure | Frame, parent: Frame | Non
     """Begin a scope. The caller goes back to its own place afterwards."""
     if len(ev.frames) > _DEEPEST:
         raise Unsupported("calls nest without limit here", "use a loop in place of the recursion")
-    if ev.facts.operations + ev.ir.count > LARGEST_PROGRAM:
+    if ev.ir.count > LARGEST_PROGRAM or ev.facts.operations + ev.ir.count > MOST_WORK:
         raise TooLarge
     frame = Frame(scope, ev.child(scope), of.function, parent, of.is_library)
     if of.is_library:

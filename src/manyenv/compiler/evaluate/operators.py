@@ -141,6 +141,9 @@ def binary(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
     if operator in (op.eq, op.ne) and _equal_only_if_identical(ev, a, b):
         same = identical(ev, a, b)
         return same if operator is op.eq else numbers.negation(ev, same)
+    if operator in (op.eq, op.ne) and type(a) is type(b) is Choice and (base := _text_base(a, b)):
+        places = (tabulate(ev, x, lambda text: ev.heap.constant_index(base(text))) for x in (a, b))
+        return numbers.binary(ev, operator, *places)
     if (joined := _fixed_sequences(ev, operator, a, b)) is not None:
         return joined
     if (known := precompute(ev, operator, (a, b), {}, modelled=True)) is not NOT_FOLDED:
@@ -160,6 +163,12 @@ def _equal_only_if_identical(ev: Evaluator, a: Any, b: Any) -> bool:
     cls = class_of(a)
     by_value = cls is str or issubclass(cls, enum.Enum)
     return by_value and cls is class_of(b) and type(cls.__eq__) is not types.FunctionType
+
+
+def _text_base(a: Choice, b: Choice) -> Any:
+    """str or bytes, if both are that or NumPy's kind of it."""
+    bases = {str: np.str_, bytes: np.bytes_}
+    return next((base for base, own in bases.items() if {a.cls, b.cls} <= {base, own}), None)
 
 
 def _fixed_sequences(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:

@@ -18,7 +18,7 @@ from manyenv.compiler.analysis.layout import Layout
 from manyenv.compiler.analysis.sizes import most_live_bytes
 from manyenv.compiler.analysis.values import Scalar
 from manyenv.compiler.columns.derive import add_columns
-from manyenv.compiler.errors import Obstacle, Refused
+from manyenv.compiler.errors import NeedsStreams, Obstacle, Refused
 from manyenv.compiler.evaluate import (
     attributes,
     calls,
@@ -29,10 +29,16 @@ from manyenv.compiler.evaluate import (
     statements,
 )
 from manyenv.compiler.evaluate.faults import REPORT, fault_reporter
-from manyenv.compiler.evaluate.functions import LARGEST_PROGRAM, TooLarge, closure_of, enter
+from manyenv.compiler.evaluate.functions import (
+    LARGEST_PROGRAM,
+    MOST_WORK,
+    TooLarge,
+    closure_of,
+    enter,
+)
 from manyenv.compiler.evaluate.memory import allocators, place_in_memory
 from manyenv.compiler.evaluate.outlining import emit_function
-from manyenv.compiler.evaluate.primitives import borrowed, constants, machine, objects  # noqa: F401
+from manyenv.compiler.evaluate.primitives import borrowed, characters, constants, machine, objects  # noqa: F401
 from manyenv.compiler.evaluate.state import Evaluator, Facts
 from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.column_loops import add_loops
@@ -125,8 +131,14 @@ def _run_pass(facts: Facts, entries: Mapping[str, Entry]) -> _Pass:
     try:
         for name, entry in entries.items():
             ev.run(name, entry)
+    except NeedsStreams as need:
+        need.heap = facts.heap
+        raise
     except TooLarge:
-        problem = f"the program is too large: its passes took over {LARGEST_PROGRAM:,} operations"
+        problem = (
+            f"the program is too large: it has over {LARGEST_PROGRAM:,} operations, or over "
+            f"{MOST_WORK:,} in all passes of the compiler"
+        )
         remedy = "call its large functions from fewer places, or leave `compile` off"
         raise Refused([Obstacle(ev.location(), problem, remedy)]) from None
     facts.operations += ev.ir.count

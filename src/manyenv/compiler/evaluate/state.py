@@ -44,6 +44,7 @@ class Facts:
     not_fixed: set[int] = field(default_factory=set)  # Comprehensions of run-time length.
     resumable: set[int] = field(default_factory=set)  # Iterators that must keep their place.
     formatted: set[int] = field(default_factory=set)  # Calls that need their f-strings' text.
+    characters: set[int] = field(default_factory=set)  # Those beyond ASCII that arrays may hold.
     stored_again: set[int] = field(default_factory=set)  # Sites of lists and dicts that may be.
     raises: dict[int, set[type]] = field(default_factory=dict)  # Of outlined functions.
     # Objects made while compiling, kept so that every pass sees the same ones.

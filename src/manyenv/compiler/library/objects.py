@@ -4,7 +4,7 @@ import collections
 import enum
 import functools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from manyenv.compiler.library.primitives import Vector
@@ -46,6 +46,9 @@ class Counterparts(Protocol):
 
     def peers(self, obj: Any) -> list[Any]:
         """The counterparts of a canonical object. Rows that are alike may share one entry."""
+
+    def column_of(self, obj: Any) -> Sequence[Any] | None:
+        """The counterparts in all rows, if each has one."""
 
     def varies(self, obj: Any) -> bool:
         """Whether its own items or fields differ among rows. Counterparts count as equal."""

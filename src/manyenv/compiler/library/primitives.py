@@ -241,6 +241,21 @@ def store(array: Any, value: Any, *index: Any) -> None:
 
 
 @primitive
+def character_codes(array: Any) -> Any:
+    """An array of dtype U1 or S1 as unsigned integers, in the same memory."""
+
+
+@primitive
+def character(code: Any, dtype: Any) -> Any:
+    """The `np.str_` or `np.bytes_` that an element with this code is, as a choice."""
+
+
+@primitive
+def character_code(choice: Any, dtype: Any) -> Any:
+    """The code that an element of that dtype has after a string or bytes is stored in it."""
+
+
+@primitive
 def position(index: Any, length: int, axis: int) -> Any:
     """An index as an int counted from the start. Out of bounds, it raises NumPy's IndexError."""
 

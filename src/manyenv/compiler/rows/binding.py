@@ -26,6 +26,7 @@ class Binding:
     def __init__(self, heap: Heap, counterparts: RowCounterparts, row: int) -> None:
         self.heap, self.counterparts, self.row = heap, counterparts, row
         self.origins: list[Any] = []
+        counterparts.expand(row)
         self.loans: list[np.ndarray] = []  # The roots of its arrays over native objects' memory.
 
     def own(self, constant: Any) -> Any:

@@ -16,6 +16,7 @@ import numpy as np
 from manyenv.compiler.analysis.values import UNSET, is_number, root_of
 from manyenv.compiler.library.borrowed import is_borrowed
 from manyenv.compiler.library.objects import attributes_of, hidden_fields_of, slots_of
+from manyenv.compiler.rows import trees
 from manyenv.compiler.rows.contents import (
     Kind,
     atom_key,
@@ -33,11 +34,18 @@ Column = Sequence[Any]
 class _Group:
     """One object of each row. No object is in two groups, or twice in one."""
 
-    column: Column
+    column: Any
     varies: bool | None  # None until it is asked for, where that takes long.
     peers: list[Any] | None = None
     # If it varies: whether the objects have one structure, their columns, and which are the same.
     parts: tuple[bool, list[Column], list[bool]] | None = None
+
+
+class _KnownRows(dict[int, Any]):
+    """The column of a list or a dict within a tree, for the rows that have been expanded."""
+
+    def __missing__(self, row: int) -> None:
+        return None
 
 
 class RowCounterparts:
@@ -108,6 +116,33 @@ class RowCounterparts:
             return group.column[row]
         return obj if self._unmatched.get(id(obj), (None, None))[1] == row else None
 
+    def column_of(self, obj: Any) -> Column | None:
+        """The counterparts in all rows, if each has one and they are outside any tree."""
+        group = self._groups.get(id(obj))
+        return None if group is None or type(group.column) is _KnownRows else group.column
+
+    def corresponds(self, column: Column) -> bool:
+        """Whether every row has the same here, or a counterpart."""
+        first = column[0]
+        if all(map(operator.is_, column, itertools.repeat(first))):
+            return True
+        if len(set(map(type, column))) > 1:
+            return False
+        if isinstance(first, tuple):
+            is_even = len(set(map(len, column))) == 1
+            return is_even and all(map(self.corresponds, zip(*column, strict=True)))
+        return _are_equal(column) if kind_of(type(first)) is Kind.ATOM else self._is_group(column)
+
+    def expand(self, row: int) -> None:
+        """Find a row's objects within the trees that were compared as wholes."""
+        if row in self._expanded:
+            return
+        self._expanded.add(row)
+        for tops, paths, groups in self._trees:
+            for obj, group in zip(trees.follow(tops[row], paths), groups, strict=True):
+                if type(obj) is type(group.column[0]) and not self._is_listed(obj):
+                    group.column[row], self._groups[id(obj)] = obj, group
+
     def take_hidden_fields(self) -> dict[int, dict[Any, Any]]:
         """Those that the walk has read, by id. A generator's state is slow to read again."""
         taken, self._hidden = self._hidden, {}
@@ -126,16 +161,28 @@ class RowCounterparts:
         self._identical: dict[int, Any] = {}
         self._queue: collections.deque[_Group] = collections.deque()
         self._mixed: list[Column] = []
+        self._trees: list[tuple[Column, trees.Paths, list[_Group]]] = []
+        self._expanded = {0}
         self._compare(tuple(roots))
         # Breadth first: where rows differ in aliasing, the shortest path decides.
         while self._queue:
             group = self._queue.popleft()
+            if self._is_tree(group.column):
+                continue
             alike, columns, equal = _split(group.column, self._note_hidden_fields)
             same = [self._compare(column) for column in columns]
             group.varies = not (equal and all(same))
             group.parts = (alike, columns, same) if group.varies else None
         shared = [obj for column in self._mixed for obj in self._adopt(column)]
         return shared + [obj for obj in self._identical.values() if self._is_listed(obj)]
+
+    def _is_tree(self, tops: Column) -> bool:
+        if type(tops[0]) not in (list, dict) or (paths := trees.paths_if_alike(tops)) is None:
+            return False
+        groups = [_Group(_KnownRows({0: obj}), False) for obj in trees.follow(tops[0], paths)]
+        self._groups |= {id(group.column[0]): group for group in groups}
+        self._trees.append((tops, paths, groups))
+        return True
 
     def _note_hidden_fields(self, obj: Any) -> dict[Any, Any]:
         self._hidden[id(obj)] = hidden_fields_of(obj)

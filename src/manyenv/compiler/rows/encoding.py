@@ -74,15 +74,16 @@ class Encoder:
         self.origins: list[Any] = []
         self.placed: dict[int, tuple[Any, int, HeapType]] = {}  # Beyond the reserved bytes, by id.
         self.records: dict[int, Any] = {}  # Mutable objects that were passed by value.
+        self.blocks: list[tuple[Any, int, BlockLayout, dict[Any, Any]]] = []  # With their fields.
         self._static, self._binding = static, binding
         self._heap, self._layout = static.program.heap, static.program.layout
-        self._relative: list[int] = []  # The words that are offsets into the image.
+        self.relative: list[int] = []  # The words that are offsets into the image.
         self._queue: collections.deque[tuple[Any, int, HeapType, int]] = collections.deque()
 
     def image(self, address: int | None = None) -> np.ndarray:
         """The words, for use at this address or else where they are."""
         words = np.frombuffer(self.data, np.int64)
-        words[self._relative] += words.ctypes.data if address is None else address
+        words[self.relative] += words.ctypes.data if address is None else address
         return words
 
     def put_queued(self) -> bool:
@@ -98,11 +99,12 @@ class Encoder:
         block = self._layout.blocks[index]
         _put_header(self.data, at - HEADER, index, origin, _size_of(obj, block))
         fields = block.target.fields
+        values = {} if type(obj) in (np.ndarray, Vector) else self.fields_of(obj)
+        self.blocks.append((obj, at, block, values))
         if type(obj) is np.ndarray:
-            self.data[at : at + obj.nbytes] = _memory_of(obj, block.target.written)
+            self.data[at : at + obj.nbytes] = memory_of(obj, block.target.written)
         elif type(obj) is not Vector:
-            values = self._fields_of(obj)
-            _check_names(obj, values, block.target)
+            check_names(obj, values, block.target)
             for name, offset in block.offsets.items():
                 self.put_field(obj, name, fields[name], values.get(name, UNSET), at + offset)
         elif ITEM in fields:
@@ -120,7 +122,7 @@ class Encoder:
     def put_slot(self, slot: Type, value: Any, at: int) -> None:
         self._put(slot, value, at, at + WORD * len(slot.scalars))
 
-    def _fields_of(self, obj: Any) -> dict[Any, Any]:
+    def fields_of(self, obj: Any) -> dict[Any, Any]:
         if kind_of(type(obj)) is Kind.INSTANCE:
             return attributes_of(obj)
         return attributes_of(obj) | self._hidden_fields(obj)
@@ -237,7 +239,7 @@ class Encoder:
 
     def _point_within(self, at: int, offset: int) -> None:
         _put_word(self.data, at, offset)
-        self._relative.append(at // WORD)
+        self.relative.append(at // WORD)
 
     def _place(self, obj: Any, target: HeapType) -> int:
         if (found := self.placed.get(id(obj))) is not None:
@@ -322,14 +324,14 @@ class RowEncoder(Encoder):
         while (pair := self._binding.next_typed()) is not None:
             constant, obj = pair
             if type(obj) is not np.ndarray:
-                values, target = self._fields_of(obj), self._heap.type_of_object(constant)
-                _check_names(obj, values, target)
+                values, target = self.fields_of(obj), self._heap.type_of_object(constant)
+                check_names(obj, values, target)
                 for name, slot in target.fields.items():
                     if slot.only is not None and not slot.size:
                         self.put_field(obj, name, slot, values.get(name, UNSET), 0)
 
 
-def _check_names(obj: Any, values: dict[Any, Any], target: HeapType) -> None:
+def check_names(obj: Any, values: dict[Any, Any], target: HeapType) -> None:
     if target.listed and not values.keys() <= target.fields.keys():
         raise Misfit(f"{describe(obj)} has a new key or attribute")
 
@@ -370,7 +372,7 @@ def _geometry(variant: ArrayType, array: Any) -> list[int] | None:
     return [number for number, known, _ in triples if known is None]
 
 
-def _memory_of(root: np.ndarray, written: bool) -> bytes:
+def memory_of(root: np.ndarray, written: bool) -> bytes:
     base: Any = root.base
     while isinstance(base, memoryview | pickle.PickleBuffer):
         base = memoryview(base).obj

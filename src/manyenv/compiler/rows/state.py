@@ -1,5 +1,6 @@
 """Keeps the memory of a program's rows and their Python objects in step."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from manyenv.compiler.rows.binding import Binding, CopiedBinding, Misfit, descri
 from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.rows.decoding import Decoder
 from manyenv.compiler.rows.encoding import RowEncoder, StaticMemory
+from manyenv.compiler.rows.patches import Patches, Unlike
 from manyenv.compiler.runtime.memory import RowMemory
 
 
@@ -36,8 +38,12 @@ class RowStates:
         self._copied: Callable[[int], Binding] = functools.partial(
             CopiedBinding, first, origins=encoder.origins
         )
-        if not any(map(heap.varies, [*static.pinned.values(), *encoder.origins])):
-            memory.fill(0, len(roots), encoder.image())
+        with contextlib.suppress(Unlike):
+            if patches := Patches(static, first, encoder):
+                for row, image in enumerate(patches.images(len(roots))):
+                    memory.fill(row, row + 1, image)
+            else:
+                memory.fill(0, len(roots), encoder.image())
             return
         for row in range(len(roots)):
             self._bindings[row] = binding = Binding(heap, counterparts, row)

@@ -86,7 +86,7 @@ class _Player:
         self._compiled, self._spares, self._first, self._trial = compiled, spares, first, trial
         self._description = description = spares.shard.description
         spares.attach(lay_out(description.columns(), len(spares.block)))
-        self._buffers = spares.buffers
+        self._buffers, self._has_played = spares.buffers, False
         self._stepper = _TimedStepper(compiled, description, spares.buffers, spares.block, first)
         space = copy.deepcopy(description.action.space)
         space.seed(trial.seeds[0])
@@ -108,8 +108,9 @@ class _Player:
     def _play_compiled(self) -> tuple[Record, list[float]]:
         """From the state that the Python objects have, and without changing them."""
         roots = dict(enumerate(self._spares.roots, self._first))
-        if self._compiled.store(roots):
+        if self._has_played and self._compiled.store(roots):
             self._stepper.follow_program()
+        self._has_played = True
         with self._compiled.borrowed_memory_kept(roots):
             return self._play(self._run_compiled, math.inf)
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 
 from manyenv.compiler import CompiledRows
+from manyenv.compiler.errors import NeedsStreams
 from manyenv.core.buffers import ShardSpec
 from manyenv.core.errors import CompileError
 from manyenv.core.shard import Placement
@@ -45,7 +46,7 @@ def compile_rows(
         CompiledRows, roots, entries, streams.stand_ins, fast_math=fast_math, paths=paths
     )
     # Streams cost 5 KiB and a fraction of a millisecond for each row, and few envs need them.
-    with contextlib.suppress(streams.NeedsStreams):
+    with contextlib.suppress(NeedsStreams):
         return build()
     for group in groups:
         group.add_streams()

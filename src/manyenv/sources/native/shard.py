@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+from manyenv.compiler.errors import NeedsStreams
 from manyenv.core.buffers import Arrays
 from manyenv.core.commands import RESET, SEEDED_RESET
 from manyenv.core.errors import CompileError, EnvError, EnvsLost, Unsupported
@@ -23,14 +24,13 @@ from manyenv.core.shard import (
     StepExtras,
     StepRequest,
 )
-from manyenv.sources.native import streams
 from manyenv.sources.native.comparison import compare
 from manyenv.sources.native.compiling import announced, compile_rows
 from manyenv.sources.native.kernel import callbacks
 from manyenv.sources.native.kernel.agents import callbacks as agent_callbacks
 from manyenv.sources.native.python_rows import SETTINGS, PythonRows, build_spares
 from manyenv.sources.native.stepper import Stepper
-from manyenv.sources.native.trial import Trial
+from manyenv.sources.native.trial import HAS_STREAMS, Trial
 from manyenv.sources.python.source import PythonSource
 
 # Every call of a pure sim copies this much for each row, at most.
@@ -185,7 +185,7 @@ class NativeShard:
                     reason = self._compiled.store(changed, lambda: stack.enter_context(notice))
             except CompileError as error:
                 return self._give_up(str(error))
-            except streams.NeedsStreams:
+            except NeedsStreams:
                 return self._give_up("it has begun to draw from random or np.random")
             if reason:
                 self._recompiles.append(reason)
@@ -216,7 +216,7 @@ class NativeShard:
         if self._placement.threads > 1 and not self._suits_threads:
             lines.append("It calls back into Python so often that it steps on one thread.")
         if self._python.has_streams:
-            lines.append("Each env has its own streams in place of random and np.random.")
+            lines.append(HAS_STREAMS)
         if self._recompiles:
             count, last = len(self._recompiles), self._recompiles[-1]
             lines.append(f"Compiles since then: {count}. The reason for the last: {last}")

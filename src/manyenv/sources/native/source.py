@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from manyenv.core.garbage import without_full_collections
 from manyenv.core.shard import CAPABILITIES, Placement
 from manyenv.sources.native.cells import Cells, pack_cells, unpack_cells
 from manyenv.sources.native.trial import Trial
@@ -49,4 +50,5 @@ class NativeSource:
         from manyenv.sources.native.shard import NativeShard
 
         unpack_cells(self.cells)
-        return NativeShard(self.python, placement, self.trial, self.least_gain, self.fast_math)
+        with without_full_collections():
+            return NativeShard(self.python, placement, self.trial, self.least_gain, self.fast_math)

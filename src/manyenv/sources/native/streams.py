@@ -7,16 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.errors import NeedsStreams
 from manyenv.core.locks import ProcessLock
 from manyenv.sources.native.kernel.row import Row
 
 # Shards on different threads would otherwise swap the one pair of generators at once.
 _LOCK = ProcessLock()
 State = tuple[Any, Any]
-
-
-class NeedsStreams(BaseException):
-    """Ends the compile of rows that have no streams, as soon as it meets a global draw."""
 
 
 class _NoStandIns(dict[int, Any]):

@@ -1,6 +1,8 @@
-"""How long a compiled env is compared with Python."""
+"""What the front end needs for a trial of a compiled env, without importing the compiler."""
 
 from typing import NamedTuple
+
+HAS_STREAMS = "Each env has its own streams in place of random and np.random."
 
 
 class Trial(NamedTuple):

@@ -12,6 +12,7 @@ from manyenv.compiler.analysis.values import (
     Scalar,
     Union,
     class_of,
+    is_characters,
     is_numeric_array,
 )
 from manyenv.compiler.errors import Unsupported
@@ -36,7 +37,7 @@ from manyenv.compiler.ir.nodes import I64
 
 
 def _array(ev: Evaluator, value: Any) -> Array:
-    if type(value) is not Array and not is_numeric_array(value):
+    if not (value.dtype.type in MACHINE_TYPES if type(value) is Array else is_numeric_array(value)):
         kind = getattr(value, "dtype", class_of(value).__name__)
         raise Unsupported(
             f"compiled code holds arrays of bools, ints and floats, but not of {kind}",
@@ -75,7 +76,7 @@ def view(
     dtype: Any = None,
     read_only: bool = False,
 ) -> Any:
-    base = _array(ev, array)
+    base = in_memory(ev, array) if is_characters(array) else _array(ev, array)
     start = numbers.unchecked(ev, op.add, base.offset, cast(ev, offset, int))
     dtype = base.dtype if dtype is None else np.dtype(dtype)
     geometry = ints(ev, shape), ints(ev, strides), start
