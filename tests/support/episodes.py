@@ -90,7 +90,7 @@ def plan(factory, row, policy, steps):
         for action in policy(env, observation, info, space):
             observation, reward, terminated, truncated, info = env.step(action)
             actions.append(action)
-            returns[-1] += float(reward)
+            returns[-1] += float(np.sum(reward))
             if terminated or truncated:
                 observation, info = env.reset()
                 actions.append(action)

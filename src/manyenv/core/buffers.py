@@ -76,7 +76,7 @@ class ShardSpec:
     # An episode may be abandoned. The shard then marks its row in the column "expired", and in
     # "void" too if that step was no real transition.
     expires: bool = False
-    # Of one row's reward.
+    # Of one row's reward: an entry for each objective, or for each agent.
     reward_shape: tuple[int, ...] = ()
     # For multi-agent envs. Their layouts are Dicts by agent, and each agent has a reward. A row is
     # terminated when no agent is left; the agents' own flags are in `AgentBuffers`.
@@ -86,6 +86,11 @@ class ShardSpec:
     def ops(self) -> NumpyOps:
         """The array operations for these envs' arrays or tensors."""
         return self.device or NUMPY_OPS
+
+    @property
+    def has_vector_rewards(self) -> bool:
+        """Whether a row's reward has an entry for each of several objectives."""
+        return bool(self.reward_shape) and self.agents is None
 
     def columns(self) -> dict[str, Column]:
         """Each CURRENT column has a FINAL one, whose name is its own after "final_"."""

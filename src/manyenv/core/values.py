@@ -64,8 +64,16 @@ def read_number(value: Any, name: str) -> float:
     except SpaceMismatch as mismatch:
         raise SpaceMismatch(f"{name} {mismatch}") from None
     if array.size != 1:
-        raise SpaceMismatch(f"{name} must be one number, got shape {array.shape}")
+        hint = ". A vector needs an env with a `reward_space`" if name == "reward" else ""
+        raise SpaceMismatch(f"{name} must be one number, got shape {array.shape}{hint}")
     return float(array.item())
+
+
+def read_vector(value: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
+    try:
+        return conform(value, shape, np.dtype(np.float64))
+    except SpaceMismatch as mismatch:
+        raise SpaceMismatch(f"{name} {mismatch}") from None
 
 
 def own_info(info: Any) -> dict[Any, Any]:

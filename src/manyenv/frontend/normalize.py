@@ -57,6 +57,9 @@ def normalize(
         if clashes:
             raise ValueError(f"like= brings its own settings: leave out {clashes[0]}=")
 
+    if statistics_of(normalizer).returns is not None:
+        engine.require_one_reward(_USER, ", or pass rewards=False")
+
     def build(buffers: Buffers) -> Normalization:
         if engine.find(Normalization):
             raise RuntimeError("the pool is normalised already")

@@ -117,6 +117,12 @@ class ExecutorPlan:
 
     def _agree(self, descriptions: list[ShardSpec], blocks: list[range]) -> ShardSpec:
         """The one description of a pool whose shards have each described their own envs."""
+        for spec, block in zip(descriptions, blocks, strict=True):
+            if spec.reward_shape != descriptions[0].reward_shape and not spec.agents:
+                raise ValueError(
+                    f"the reward of env {block.start} has shape {spec.reward_shape}, and that of "
+                    f"env 0 has shape {descriptions[0].reward_shape}: they must be the same"
+                )
         description = join_specs(descriptions, list(map(len, blocks)), 0)
         if not self.unequal_observations:
             require_equal_rows(

@@ -12,6 +12,7 @@ from gymnasium.vector import AutoresetMode
 
 from manyenv.core.batching import Info
 from manyenv.core.buffers import Buffers, ShardSpec
+from manyenv.core.errors import Unsupported
 from manyenv.core.guard import Guard
 from manyenv.core.layout import Layout
 from manyenv.core.shard import (
@@ -164,6 +165,14 @@ class Engine:
 
     def require(self, capability: str, what: str) -> None:
         self._driver.require(capability, what)
+
+    def require_one_reward(self, user: str, remedy: str = "") -> None:
+        if self.description.has_vector_rewards:
+            raise Unsupported(
+                f"{user} needs one number as a reward, and {self.source.name} gives vector rewards "
+                f"of {self.description.reward_shape[0]} objectives. Add them up in wrappers=, as "
+                f"with mo_gymnasium.wrappers.LinearReward{remedy}"
+            )
 
     def snapshot_obstacle(self, what: str) -> str | None:
         """Why the envs cannot be saved, if that is known. The first call may start a process."""

@@ -55,7 +55,7 @@ class PoolEnvironment(Environment):
         observations, _ = self._engine.reset(seed=self._seed)
         self._seed, self._is_new = None, False
         nobody = self._ops.zeros(self._batch, np.bool_)
-        rewards = self._ops.zeros(self._batch, np.float64)
+        rewards = self._ops.zeros(self.reward_spec().shape, np.float64)
         return self._time_step(observations, rewards, ~nobody, nobody, nobody)
 
     @guarded
@@ -95,7 +95,8 @@ class PoolEnvironment(Environment):
         return self._action.spec(())
 
     def reward_spec(self) -> specs.Array:
-        return specs.Array(self._batch, np.float64, "reward")
+        shape = (*self._batch, *self._engine.description.reward_shape)
+        return specs.Array(shape, np.float64, "reward")
 
     def discount_spec(self) -> specs.BoundedArray:
         return specs.BoundedArray(self._batch, np.float64, 0.0, 1.0, "discount")

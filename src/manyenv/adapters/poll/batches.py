@@ -25,7 +25,8 @@ def split_results(
     if not whole:
         _take(info, "env_id")
     restarted = _take(info, "restarted") if engine.restarts else None
-    rewards, terminated, truncated = rewards.tolist(), terminated.tolist(), truncated.tolist()
+    rewards = rewards.tolist() if rewards.ndim == 1 else list(rewards)
+    terminated, truncated = terminated.tolist(), truncated.tolist()
     return [
         RowResult(
             env,

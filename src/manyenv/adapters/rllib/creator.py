@@ -59,6 +59,7 @@ class PoolRecipe:
             pool.single_action_space = spec.action.space
             envs = self._prepared(pool)
             engine = engine_of(pool, USER)
+            engine.require_one_reward(USER)
             refuse_restarts(engine, USER, self.allow_restarts)
             engine.claim(USER, AutoresetMode.NEXT_STEP)
             return RunnerEnv(envs, engine.ops, self.flatten, self.leave_out)

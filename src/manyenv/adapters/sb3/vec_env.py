@@ -32,6 +32,7 @@ class PoolVecEnv(EnvAccess):
     def __init__(self, envs: Pool, leave_out: Iterable[str], allow_restarts: bool) -> None:
         # Every refusal comes before the first change to the pool.
         engine = engine_of(envs, "to_sb3()")
+        engine.require_one_reward("to_sb3()")
         refuse_restarts(engine, "to_sb3()", allow_restarts)
         if envs.autoreset_mode is not AutoresetMode.SAME_STEP:
             engine.require("masked_reset", "to_sb3()")

@@ -49,7 +49,7 @@ class EpisodeStatistics(Stage):
         if cut is not None and cut.any():
             # Part of an episode would only spoil a mean.
             self.before_reset(cut if rows is None else rows[cut])
-            rewards, valid, ended = np.where(cut, 0, rewards), valid & ~cut, ended & ~cut
+            rewards, valid, ended = np.where(cut, 0, rewards.T).T, valid & ~cut, ended & ~cut
         if episode := self.add(rows, rewards, valid, ended):
             info["episode"], info["_episode"] = episode, self._copy(ended)
 

@@ -46,6 +46,7 @@ class BatchedShard:
         self._both = self._ops.xp.bitwise_and
         self._block = placement.block
         self._count = len(placement.block)
+        self._reward_shape = (self._count, *batch.description.reward_shape)
         self._rows = np.arange(placement.block.start, placement.block.stop)
         self._limit = max_episode_steps or batch.max_episode_steps
         self._elapsed = self._ops.zeros((self._count,), np.int64)
@@ -128,7 +129,8 @@ class BatchedShard:
         ops, buffers, rows = self._ops, self._buffers, ... if named is None else named
         observations, rewards, terminated, truncated, info = self._step(stepping, stepping)
         self._store(observations, ops.choose(stepping))
-        buffers.rewards[rows] = ops.xp.where(stepping, rewards, 0.0)[rows]
+        by_row = stepping[:, None] if self.description.reward_shape else stepping
+        buffers.rewards[rows] = ops.xp.where(by_row, rewards, 0.0)[rows]
         buffers.terminated[rows] = (terminated & stepping)[rows]
         buffers.truncated[rows] = (truncated & stepping)[rows]
         return info
@@ -142,7 +144,7 @@ class BatchedShard:
                 f"got {result!r:.80}"
             )
         observations, rewards, terminated, truncated, info = result
-        rewards = conform(rewards, shape, _FLOAT, "reward")
+        rewards = conform(rewards, self._reward_shape, _FLOAT, "reward")
         terminated = conform(terminated, shape, _BOOL, "terminated")
         truncated = conform(truncated, shape, _BOOL, "truncated")
         if self._limit is not None:

@@ -13,7 +13,12 @@ from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call
 from manyenv.core.values import batch_values, unbatch_values
 from manyenv.sources.batched.batch import Seeds
-from manyenv.sources.batched.vector_traits import capabilities_of, forgets_resets, mode_of
+from manyenv.sources.batched.vector_traits import (
+    capabilities_of,
+    forgets_resets,
+    mode_of,
+    reward_shape_of,
+)
 
 # Before 1.1, Gymnasium said "final_observation", and other libraries still do.
 _FINAL_OBS = ("final_obs", "final_observation")
@@ -35,6 +40,7 @@ class VectorBatch:
             envs.render_mode,
             capabilities_of(envs),
             takes_batch_seed=True,
+            reward_shape=reward_shape_of(envs),
         )
         self._nobody = np.zeros(envs.num_envs, np.bool_)
         self._ended = self._nobody  # Rows that wait for a reset.

@@ -39,6 +39,12 @@ def capabilities_of(envs: VectorEnv) -> frozenset[str]:
     return frozenset(offered)
 
 
+def reward_shape_of(envs: VectorEnv) -> tuple[int, ...]:
+    """MO-Gymnasium's vector envs have a `reward_space`. Gymnasium's wrappers do not pass it on."""
+    shape = getattr(getattr(envs, "reward_space", None), "shape", None) or ()
+    return tuple(shape) if len(shape) == 1 and shape != (1,) else ()
+
+
 def forgets_resets(envs: VectorEnv) -> bool:
     """Gymnasium's bug: without shared memory, a reset leaves a pending autoreset armed."""
     core = envs.unwrapped

@@ -38,7 +38,7 @@ def compile_rows(
                 "compiled envs take only bools, integers, float32 and float64 in fixed shapes. "
                 "Use Box, Discrete, MultiDiscrete or MultiBinary there, or leave `compile` off"
             )
-    plan = plan_for(description.observation, description.action, agents is not None)
+    plan = plan_for(description)
     entries = {ENTRY: entry_for(plan)}
     roots = [root for group in groups for root in group.roots]
     paths = () if agents else PATHS

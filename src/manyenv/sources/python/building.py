@@ -1,5 +1,6 @@
 """Builds a block of Python envs, and describes them."""
 
+import dataclasses
 import warnings
 from collections.abc import Callable
 
@@ -11,6 +12,7 @@ from manyenv.core.layout import Layout
 from manyenv.core.machine import require_memory, resident_memory, usable_memory
 from manyenv.core.shard import CAPABILITIES, Placement
 from manyenv.sources.python.legacy import takes_seeds
+from manyenv.sources.python.rewards import declares_vectors, note_generators, try_reward_shape
 
 Describe = Callable[[gymnasium.Env], ShardSpec]
 # Below both of these, growth in memory says more about caches and the allocator than about envs.
@@ -29,8 +31,11 @@ def build_envs(
         for row in block:
             placement.cursor[0] = row
             try:
-                envs.append(make_env(row))
-                descriptions.append(describe(envs[-1]))
+                if envs:
+                    envs.append(make_env(row))
+                    descriptions.append(describe(envs[-1]))
+                else:
+                    descriptions.append(_build_first(make_env, placement, describe, envs))
             except BaseException as error:
                 raise env_failure(error, row, "its constructor") from error
             if owners.setdefault(id(envs[-1].unwrapped), row) != row:
@@ -45,6 +50,29 @@ def build_envs(
         raise
     placement.cursor[0] = -1
     return envs, description
+
+
+def _build_first(
+    make_env: Callable[[int], gymnasium.Env],
+    placement: Placement,
+    describe: Describe,
+    envs: list[gymnasium.Env],
+) -> ShardSpec:
+    """Add the block's first env to `envs`. If it had to be tried out, a new one takes its place."""
+    row, undo_draws = placement.block.start, note_generators()
+    envs.append(tried := make_env(row))
+    description = describe(tried)
+    if description.agents or not declares_vectors(tried):
+        return description
+    placement.cursor[1] += 1
+    shape = try_reward_shape(tried)
+    undo_draws()
+    placement.cursor[1] += 1
+    envs[0] = make_env(row)
+    # A factory may hand out an env that was built beforehand.
+    if envs[0].unwrapped is not tried.unwrapped:
+        close_envs([tried], placement.block)
+    return dataclasses.replace(description, reward_shape=shape)
 
 
 def rebuild_env(

@@ -1,6 +1,7 @@
 """A block of Python envs, stepped in a plain loop."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -29,6 +30,7 @@ from manyenv.sources.python.building import build_envs, close_envs, describe_env
 from manyenv.sources.python.layers import layers_of, names_of
 from manyenv.sources.python.legacy import as_given, five_values, split_reset
 from manyenv.sources.python.outputs import observation_writer
+from manyenv.sources.python.rewards import VectorRewards
 from manyenv.sources.python.snapshot import PythonSnapshots
 from manyenv.state import code
 
@@ -61,6 +63,11 @@ class PythonShard:
         # Reaching one element of a memoryview takes half the time that an array needs.
         self._commands = buffers.commands.data
         self._rewards: Any = buffers.rewards.data
+        self._no_reward: Any = 0.0
+        self._read_reward: Callable[[Any], Any] = functools.partial(read_number, name="reward")
+        if self.description.has_vector_rewards:
+            self._rewards = vectors = VectorRewards(buffers.rewards)
+            self._no_reward, self._read_reward = np.zeros(buffers.rewards.shape[1]), vectors.read
         self._terminations = buffers.terminated.data.cast("B")
         self._truncations = buffers.truncated.data.cast("B")
         self._no_flags = bytes(len(self.envs))
@@ -112,7 +119,7 @@ class PythonShard:
             for i, command, action in work:
                 cursor[0] = first + i
                 if command != STEP and command != STEP_THEN_RESET:
-                    rewards[i] = 0.0
+                    rewards[i] = self._no_reward
                     if command != REST:
                         self._reset(i, command, options)
                     continue
@@ -121,7 +128,7 @@ class PythonShard:
                     observation, rewards[i], terminated, truncated, info = result
                 except (TypeError, ValueError):
                     observation, reward, terminated, truncated, info = five_values(result)
-                    rewards[i] = read_number(reward, "reward")
+                    rewards[i] = self._read_reward(reward)
                 if terminated is not False or truncated is not False:
                     ended = self._set_flags(i, terminated, truncated)
                     if ended and command == STEP_THEN_RESET:

@@ -1,10 +1,11 @@
 """Where the kernel sends the values that it has no native code for."""
 
+import ctypes
 import weakref
 from typing import Any, Protocol
 
 from manyenv.core.layout import Path
-from manyenv.core.values import read_number
+from manyenv.core.values import read_number, read_vector
 
 
 class Receiver(Protocol):
@@ -31,10 +32,16 @@ def put_entry(outputs: int, place: int, path: Path, key: Any, value: Any) -> Non
     RECEIVERS[outputs].put_entry(place, (*path, key), value)
 
 
+def put_reward(address: int, size: int, reward: Any) -> None:
+    (ctypes.c_double * size).from_address(address)[:] = read_vector(
+        reward, (size,), "reward"
+    ).tolist()
+
+
 def as_float(value: Any, name: str) -> float:
     if name == "reward" and hasattr(value, "__float__") and not hasattr(value, "__len__"):
         return float(value)
     return read_number(value, name)
 
 
-OWN = (put_observation, put_info, put_entry, as_float)
+OWN = (put_observation, put_info, put_entry, put_reward, as_float)

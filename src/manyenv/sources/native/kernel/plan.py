@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from manyenv.core.buffers import ShardSpec
 from manyenv.core.layout import Layout, Path, Tree
 
 # The first key in the path of an info's entry. That of an observation's is the number of its leaf.
@@ -32,6 +33,7 @@ class Plan(NamedTuple):
     observation: Part
     action: Part
     has_agents: bool = False
+    reward: Part | None = None  # Only for vector rewards.
 
 
 class Form(enum.Enum):
@@ -67,8 +69,13 @@ class Column:
         return np.dtype(self.item)
 
 
-def plan_for(observation: Layout, action: Layout, has_agents: bool = False) -> Plan:
-    return Plan(part_of(observation), part_of(action), has_agents)
+def plan_for(spec: ShardSpec) -> Plan:
+    reward = None
+    if spec.has_vector_rewards:
+        shape, dtype = spec.reward_shape, np.dtype(np.float64)
+        size = shape[0] * dtype.itemsize
+        reward = Part(np.ndarray, shape=shape, dtype=dtype, row_bytes=size, offset=0)
+    return Plan(part_of(spec.observation), part_of(spec.action), spec.agents is not None, reward)
 
 
 def part_of(layout: Layout, offsets: list[int] | None = None) -> Part:

@@ -25,7 +25,7 @@ from manyenv.core.commands import REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.sources.native.kernel import callbacks, words
 from manyenv.sources.native.kernel.agents.row import report_nothing, report_step, show_row
 from manyenv.sources.native.kernel.infos import write_info
-from manyenv.sources.native.kernel.observations import write_observation
+from manyenv.sources.native.kernel.observations import write_observation, write_part
 from manyenv.sources.native.kernel.plan import Part, Plan
 from manyenv.sources.native.kernel.tables import is_number, word
 from manyenv.sources.python.legacy import five_values, split_reset
@@ -73,7 +73,9 @@ def _run_row(row: Row, plan: Plan, number: int, table: int) -> None:
         observation, reward, terminated, truncated, info = five_values(result)
         if plan.has_agents:
             report_step(row.env.row, table, place)
-        reward = None if plan.has_agents else _number(reward, "reward")
+        if plan.reward is not None:
+            _write_vector(plan.reward, reward, table, place)
+        reward = _number(reward, "reward") if _has_one_reward(plan) else None
         terminated = _number(terminated, "terminated") != 0.0
         truncated = _number(truncated, "truncated") != 0.0
         _write_outcome(table, place, reward, terminated, truncated)
@@ -85,7 +87,9 @@ def _run_row(row: Row, plan: Plan, number: int, table: int) -> None:
             return
         write(word(table, words.RESETTING) + place, np.uint8(1))
     else:
-        _write_outcome(table, place, None if plan.has_agents else 0.0, False, False)
+        if plan.reward is not None:
+            _write_vector(plan.reward, (0.0,) * plan.reward.shape[0], table, place)
+        _write_outcome(table, place, 0.0 if _has_one_reward(plan) else None, False, False)
         if command == REST:
             return
         if word(table, words.HAS_OPTIONS):
@@ -141,6 +145,16 @@ def _number(given: Any, name: str) -> Any:
             return cast(load(value, *(0,) * value.ndim), float)
         return call_out_like(0.0, callbacks.as_float, value, name)
     raise AssertionError
+
+
+def _has_one_reward(plan: Plan) -> bool:
+    return not plan.has_agents and plan.reward is None
+
+
+def _write_vector(part: Part, reward: Any, table: int, place: int) -> None:
+    address = word(table, words.REWARDS) + part.row_bytes * place
+    if not write_part(part, reward, address, 0):
+        call_out_like(None, callbacks.put_reward, address, part.shape[0], reward)
 
 
 def _write_outcome(table: int, place: int, reward: Any, terminated: Any, truncated: Any) -> None:
