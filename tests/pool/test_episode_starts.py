@@ -199,9 +199,10 @@ def test_the_seeds_go_on_after_a_restart(make, fault, mode):
         seeds = list(dict.fromkeys(info["episode_seed"][row] for info in seen))
         assert seeds == list(range(row, 50, 2))[: len(seeds)]
         assert len(seeds) >= 5
+    assert sum("draw" in info for info in seen) > 12
     for info in seen:
-        for row in np.flatnonzero(info.get("details", {}).get("_draw", [])):
-            assert info["details"]["draw"][row] == draw_of(info["episode_seed"][row])
+        for row in np.flatnonzero(info.get("_draw", [])):
+            assert info["draw"][row] == draw_of(info["episode_seed"][row])
 
 
 @pytest.mark.parametrize("way", ["Python", "CompiledEnv", "restarts"])

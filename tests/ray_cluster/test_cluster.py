@@ -14,6 +14,7 @@ from support.compare import assert_same, play
 from support.envs import NESTED, Counter, Echo, Scripted, Words, only_in, sleep_for
 from support.faults import Fragile
 from support.global_draws import assert_repeatable
+from support.levels import CompiledLevels, Levels, draw_of
 from support.plain_envs import Walk
 
 import manyenv
@@ -254,3 +255,28 @@ def test_workers_spread_and_a_lost_node_is_made_up_for(make, nodes):
 
 def test_envs_that_draw_from_the_global_generators_repeat():
     assert_repeatable(**RAY)
+
+
+def by_count(obs, info):
+    assert obs[:, 0].tolist() == [draw_of(seed) for seed in info["episode_seed"]]
+    assert info["count"].tolist() == obs[:, 2].tolist()
+    return info["count"] % 2
+
+
+@pytest.mark.parametrize("env", [Levels, CompiledLevels])
+def test_seeds_options_and_infos_go_with_the_policy(make, env):
+    pools = [make(env, 5, episode_seeds=range(999), **way) for way in ({"backend": "inline"}, RAY)]
+    settings = {"with_info": True, "info_keys": ["count", "episode_seed"]}
+    for envs in pools:
+        envs.set_reset_options({"level": manyenv.PerEnv([1, 2, 2, 3, 4])})
+        envs.reset(options={"level": manyenv.PerEnv([5, 6, 7, 8, 9])})
+    local, remote = pools
+    for on_workers in True, False, True, True:
+        expected = manyenv.collect(local, by_count, 7, **settings)
+        got = manyenv.collect(remote, by_count, 7, on_workers=on_workers, **settings)
+        assert_same(vars(got), vars(expected))
+    settings |= {"seeds": [9, 4, 4, 70, 2, 1, 8], "progress": False}
+    expected = manyenv.evaluate(local, by_count, **settings)
+    assert_same(
+        vars(manyenv.evaluate(remote, by_count, on_workers=True, **settings)), vars(expected)
+    )

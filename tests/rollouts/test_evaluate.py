@@ -122,8 +122,6 @@ def test_mistakes_are_named(make):
         manyenv.evaluate(envs, policy, 1, seed=-1)
     with pytest.raises(TypeError, match=r"must return \(actions, state\)"):
         manyenv.evaluate(envs, lambda obs, state, starts: np.zeros(1, int), 1, state=0)
-    with pytest.raises(TypeError, match="Leave out the vector wrappers"):
-        manyenv.evaluate(gymnasium.vector.VectorWrapper(envs), policy, 1)
     inner = gymnasium.make_vec("CartPole-v1", 2, vectorization_mode="vector_entry_point")
     with pytest.raises(ValueError, match=r"evaluate\(\) needs the capability 'masked_reset'"):
         manyenv.evaluate(make(inner), policy, 1)

@@ -25,6 +25,7 @@ from manyenv.multi.pool import MultiPool
 from manyenv.pool.pool import Pool
 from manyenv.pool.video.recorder import record_video
 from manyenv.rollouts.evaluate import evaluate
+from manyenv.rollouts.evaluation import show
 
 Policy = Callable[[Any], Any]
 
@@ -133,9 +134,9 @@ def _score(envs: Pool, act: Policy, episodes: int, seed: int) -> dict[str, str]:
     results = results if isinstance(results, dict) else {None: results}
     count, means = int(next(iter(results.values())).lengths.sum()), {}
     for agent, result in results.items():
-        low, high = result.confidence_interval
-        interval = f" (95% interval {low:.2f} to {high:.2f})" if episodes > 1 else ""
-        means[agent] = f"{result.mean:.2f}{interval}"
+        low, high = (show(end, ".2f") for end in result.confidence_interval)
+        interval = f" (95% interval {low} to {high})" if episodes > 1 else ""
+        means[agent] = show(result.mean, ".2f") + interval
     return {
         "steps": f"{count:,}",
         "steps/s": f"{count / (time.perf_counter() - began):,.0f} with choosing the actions",
@@ -159,9 +160,10 @@ def _play(envs: Pool, act: Policy, steps: int, seed: int) -> dict[str, str]:
             ends = info["_episode"] if has_agents else {None: info["_episode"]}
             for agent, ended in ends.items():
                 returns = (info["episode"][agent] if has_agents else info["episode"])["r"]
-                totals[agent] += returns.sum(), ended.sum()
+                total, n = totals[agent]
+                totals[agent] = total + returns.sum(axis=0), n + ended.sum()
             episodes += int(info["episode_over" if has_agents else "_episode"].sum())
-    means = {agent: f"{total / n:.2f}" for agent, (total, n) in totals.items() if n}
+    means = {agent: show(total / n, ".2f") for agent, (total, n) in totals.items() if n}
     count, elapsed = steps * envs.num_envs, time.perf_counter() - began
     return {
         "steps": f"{count:,}",

@@ -315,6 +315,8 @@ class SourceTraits:
     refuses_options: str | None = None
     # An env gets its action in the pool's own buffer, and may change it there.
     writes_to_actions: bool = False
+    # Its only infos are those of `ShardSpec.info`, which a `Call` of "info" gives too.
+    infos_in_buffers: bool = False
     # Infos come from another program, and may hold anything under any key.
     untrusted_infos: bool = False
     # An episode's last frame is gone by the time that `render` can be called.

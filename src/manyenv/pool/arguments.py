@@ -19,6 +19,10 @@ _WORD = 2**64
 _SCALARS = frozenset({bool, int, float, str, np.bool_, np.int32, np.int64, np.float32, np.float64})
 
 
+class AutomaticReset(dict):
+    """Options for a reset that stands in for an autoreset. They tell so through vector wrappers."""
+
+
 def read_reset(options: Any, mask: Any, num_envs: int, device: TorchOps | None) -> tuple[Any, Any]:
     """The mask of the rows to reset, or None for all, and the options for their envs."""
     if isinstance(options, dict) and "reset_mask" in options:

@@ -24,7 +24,7 @@ from manyenv.core.shard import (
     Runner,
     Source,
 )
-from manyenv.pool.arguments import Seed, read_mask
+from manyenv.pool.arguments import AutomaticReset, Seed, read_mask
 from manyenv.pool.driver import Driver
 from manyenv.pool.loan import Loan
 from manyenv.pool.results import Step
@@ -49,6 +49,7 @@ class Engine:
         ops: The operations for their arrays or tensors.
         capabilities: Theirs. "snapshot" holds only if there is no `snapshot_obstacle`.
         episodes: Which rows have an episode under way. Change it only from within a call.
+        info_log: The infos of the observations that the rows show.
         why_not_faster: A sentence or two from `make`, for `explain`.
         owner: The adapter that has claimed the pool, if one has.
     """
@@ -92,7 +93,7 @@ class Engine:
         self._finalizer = weakref.finalize(self, self._guard.close, self._closers.close)
         self._driver = driver = Driver(executor, description, source, autoreset_mode, copy)
         self.episodes, self.metadata = driver.episodes, driver.metadata
-        self._pipeline = driver.pipeline
+        self._pipeline, self.info_log = driver.pipeline, driver.pipeline.info_log
         self._released = False
         self._loan: Loan | None = None
         self._before_access: Callable[[], object] | None = None
@@ -132,12 +133,22 @@ class Engine:
     @property
     def is_plain(self) -> bool:
         """Whether no runner comes between it and the envs, and no stage changes their results."""
-        return not (self._wrappers or any(stage.shown for stage in self._pipeline.stages))
+        return self.is_plain_but_for()
+
+    def is_plain_but_for(self, *runners: type) -> bool:
+        others = [wrapper for wrapper in self._wrappers if not isinstance(wrapper, runners)]
+        return not (others or any(stage.shown for stage in self._pipeline.stages))
 
     def observations(self) -> Any:
         """What every row last showed."""
         self._require_buffers()
         return self._pipeline.results.all_observations()
+
+    def latest_info(self, own: bool = False) -> Info:
+        """What `info_log` knows. Unless only the envs' `own` entries, as `reset` would give it."""
+        self._require_buffers()
+        pipeline, started = self._pipeline, self.episodes.started
+        return pipeline.own_info(started) if own else pipeline.current_info(started)
 
     def last_rewards(self) -> np.ndarray:
         """The latest step's rewards, on the host, as the envs gave them. This may be a view."""
@@ -204,6 +215,8 @@ class Engine:
         automatic: bool = False,
     ) -> tuple[Any, Info]:
         """One that is `automatic` stands in for an autoreset, and takes any kept options."""
+        if type(options) is AutomaticReset and options.keys() <= {"reset_mask"}:
+            options, mask, automatic = None, options.get("reset_mask", mask), True
         arguments = seed, options, mask, automatic
         results = self._move("reset()", self._driver.reset, *arguments, watcher=watcher)
         if self._loan and mask is not None:
@@ -333,6 +346,7 @@ class Engine:
         work: Callable[[Loan], T],
         dense_finals: bool = False,
         ends_episodes: bool = False,
+        env_infos: bool = True,
     ) -> T:
         """Set the mode for the length of `work`, in which no other thread may move the rows.
 
@@ -344,7 +358,7 @@ class Engine:
 
         def begin() -> None:
             before[:] = self._loan, driver.mode_settings()
-            driver.change_mode(user, mode, dense_finals, True)
+            driver.change_mode(user, mode, dense_finals, env_infos)
             self._loan = loan
 
         def end() -> None:

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from manyenv.core.batching import Info, put, vacate
+from manyenv.core.agents import OWN_KEYS
+from manyenv.core.batching import Info, batch_dense_infos, put, vacate
 from manyenv.core.buffers import Buffers, ShardSpec
 from manyenv.core.layout import Layout
 from manyenv.core.shard import StepExtras
 from manyenv.pool.episodes import Episodes
+from manyenv.pool.info_log import InfoLog
 from manyenv.pool.results import Results, Step
 from manyenv.pool.stages.device_faults import DeviceFaults
 from manyenv.pool.stages.stage import Stage, StepOutcome
@@ -42,7 +44,9 @@ class Pipeline:
         self.observation_layout = description.observation
         self.stages: list[Stage] = [DeviceFaults(description.device)] if description.device else []
         self.learn = True
+        self.info_log = InfoLog(len(buffers.commands), description.ops)
         self._restarted: np.ndarray | None = None
+        self._resetting: Any = None  # The mask of the latest reset, or None for all rows.
         self._show(buffers)
         self.set_mode(AutoresetMode.NEXT_STEP, dense_finals=False, env_infos=True)
 
@@ -70,11 +74,29 @@ class Pipeline:
         del self._buffers, self.shown, self.results, self._readers, self._outcome
         self.stages = self._final_stages = []
 
+    def own_info(self, started: Any) -> Info:
+        """The envs' own entries in the info of each row's latest observation."""
+        if layout := self._description.info:
+            return batch_dense_infos(layout.join(self._buffers.infos), started)
+        ours = {"valid", *self._occasional_keys, *(OWN_KEYS if self._description.agents else ())}
+        return self.info_log.batched(lambda extras: self.results.infos(extras, None), ours)
+
+    def current_info(self, started: Any) -> Info:
+        info = self.own_info(started)
+        for stage in self.stages:
+            stage.add_current(info)
+        return info
+
     def before_reset(self, rows: Any) -> None:
+        self._resetting = rows
         for stage in self.stages:
             stage.before_reset(self.results.all_true() if rows is None else rows)
 
     def after_reset(self, extras: Sequence[StepExtras]) -> tuple[Any, Info]:
+        if self._resetting is None:
+            self.info_log.latest = extras
+        else:
+            self.info_log.note(extras, self._resetting)
         info = self.results.infos(extras, None)
         for stage in self.stages:
             stage.after_reset(self.learn, info)
@@ -87,6 +109,10 @@ class Pipeline:
         terminated, truncated = all_terminated(), all_truncated()
         ended = terminated | truncated
         episodes.record(ended, mask)
+        if mask is None:
+            self.info_log.latest = extras
+        else:
+            self.info_log.note(extras, mask)
         if extras or self.adds_to_info:
             info = self._info(extras, None, valid, ended, all_true())
         else:
@@ -100,6 +126,8 @@ class Pipeline:
         terminated, truncated = buffers.terminated[rows], buffers.truncated[rows]
         ended = terminated | truncated
         episodes.record_received(rows, ended)
+        if extras or self.info_log.latest:
+            self.info_log.note(extras, rows)
         everyone = results.some_true(len(rows))
         info = self._info(extras, rows, valid, ended, everyone)
         put(info, "env_id", rows.astype(np.int32), everyone.copy())

@@ -85,6 +85,7 @@ class PlainStep:
             info = {"valid": results[_VALID], "_valid": results[_EVERYONE]}
         else:
             extras = (own,) if kernel.finish and (own := kernel.finish()) else ()
+            self._pipeline.info_log.latest = extras
             info = self._pipeline.start_info(extras, None, results[_VALID], results[_EVERYONE])
             for write in call.info_writers:
                 write(results, info)

@@ -7,6 +7,7 @@ from manyenv.core import shard
 from manyenv.core.errors import Unsupported
 from manyenv.core.shard import Query, RemoteJob, Runner
 from manyenv.pool.engine import Engine
+from manyenv.pool.runners.wrapper import RunnerWrapper
 
 
 def ask_shards(
@@ -44,6 +45,8 @@ def run_on_workers(engine: Engine, user: str, jobs: list[RemoteJob]) -> list[Any
     """Have each Ray worker move its rows by itself."""
 
     def run(runner: Runner) -> list[Any]:
+        while isinstance(runner, RunnerWrapper):
+            runner = runner.inner
         try:
             return runner.visit(jobs)  # type: ignore[attr-defined]
         except BaseException as error:

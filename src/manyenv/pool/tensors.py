@@ -77,7 +77,7 @@ class TensorResults:
         return self._layout.join(list(map(self._device.copy, leaves)) if self._copy else leaves)
 
     def infos(self, extras: Sequence[StepExtras], rows: None) -> Info:
-        return _merged(extras[0].infos) if extras else {}
+        return _merged(block for part in extras for block in part.infos)
 
     def add_finals(
         self, info: Info, extras: Sequence[StepExtras], rows: None, ended: Any, dense: bool
@@ -86,7 +86,8 @@ class TensorResults:
         for leaf, final in zip(leaves, self._buffers.final_observations, strict=True):
             self._device.put(leaf, final, ended)
         put(info, "final_obs", self._layout.join(leaves), ended.clone())
-        put(info, "final_info", _merged(extras[0].final_infos) if extras else {}, ended.clone())
+        finals = _merged(block for part in extras for block in part.final_infos)
+        put(info, "final_info", finals, ended.clone())
 
 
 def _merged(blocks: Any) -> Info:

@@ -1,7 +1,7 @@
 """Plays a policy on a borrowed pool, and notices if anything else moves the rows meanwhile."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,18 +58,36 @@ class MoveCheck:
         )
 
 
-def policy_by_agent(policy: Callable[..., Any], engine: Engine) -> Callable[..., Any]:
-    """A policy for a flattened pool, as one for the same envs by agent."""
-    agents = engine.description.agents
-    assert agents is not None
-    interleaver, rows = Interleaver(agents), engine.num_envs * len(agents)
+class Player(NamedTuple):
+    """A policy, and what it and its caller want to be shown."""
 
-    def by_agent(observations: Any, *recurrent: Any) -> Any:
-        flat = interleaver.observations(observations)
-        if not recurrent:
-            return interleaver.actions(policy(flat), rows)
-        state, starts = recurrent
-        actions, state = actions_and_state(policy(flat, state, np.repeat(starts, len(agents))))
-        return interleaver.actions(actions, rows), state
+    policy: Callable[..., Any]
+    flat: bool  # It is for a flattened multi-agent pool.
+    with_info: bool
+    info_keys: tuple[Any, ...]
+    on_worker: bool = False
 
-    return by_agent
+    @property
+    def sees_infos(self) -> bool:
+        """Beside its own pool, a policy may step that to look ahead."""
+        return self.with_info or bool(self.info_keys) or not self.on_worker
+
+    def policy_for(self, engine: Engine) -> Callable[..., Any]:
+        """The policy, for results in the engine's own form."""
+        policy, with_info, agents = self.policy, self.with_info, engine.description.agents
+        if not (self.flat and agents):
+            return policy
+        interleaver, rows = Interleaver(agents), engine.num_envs * len(agents)
+
+        def by_agent(observations: Any, *others: Any) -> Any:
+            shown = [interleaver.observations(observations)]
+            if with_info:
+                shown.append(interleaver.infos(others[0]))
+            if len(others) == with_info:
+                return interleaver.actions(policy(*shown), rows)
+            state, starts = others[-2:]
+            answer = policy(*shown, state, np.repeat(starts, len(agents)))
+            actions, state = actions_and_state(answer)
+            return interleaver.actions(actions, rows), state
+
+        return by_agent

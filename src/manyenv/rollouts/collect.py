@@ -1,25 +1,27 @@
 """`manyenv.collect`."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, VectorWrapper
 
 from manyenv.core.errors import positive
 from manyenv.core.machine import usable_memory
 from manyenv.multi.flat import FlatPool
 from manyenv.multi.pool import MultiPool, engine_under
+from manyenv.pool.current_info import current_info
 from manyenv.pool.engine import Engine
 from manyenv.pool.loan import Loan
 from manyenv.pool.pool import Pool
 from manyenv.pool.stages.statistics import EpisodeStatistics
 from manyenv.rollouts import remote, worker_parts
-from manyenv.rollouts.borrowing import MoveCheck, policy_by_agent
+from manyenv.rollouts.borrowing import MoveCheck, Player
+from manyenv.rollouts.infos import InfoRecorder, read_info_keys, without_finals
 from manyenv.rollouts.recorder import AgentRecorder, Recorder
-from manyenv.rollouts.rollout import Rollout, Transitions
+from manyenv.rollouts.rollout import USER, Rollout, Transitions
+from manyenv.rollouts.vector_wrappers import WrappedPool, is_wrapped_pool
 
-_USER = "collect()"
 # Asking the system what is free takes as long as a small rollout does.
 _WORTH_CHECKING_BYTES = 2**27
 # No accelerator has this much memory.
@@ -27,10 +29,12 @@ _MOST_DEVICE_BYTES = 2**44
 
 
 def collect(
-    envs: Pool | MultiPool | FlatPool,
-    policy: Callable[[Any], Any],
+    envs: Pool | VectorWrapper | MultiPool | FlatPool,
+    policy: Callable[..., Any],
     steps: int,
     *,
+    with_info: bool = False,
+    info_keys: Iterable[Any] = (),
     on_workers: bool = False,
 ) -> Rollout:
     """Step every row `steps` times, and return the transitions, whatever the pool's mode.
@@ -38,17 +42,33 @@ def collect(
     It goes on from where the pool is. A pool that has never been reset is reset first, unseeded.
 
     Args:
-        envs: A pool with the capability "masked_reset", or in SameStep mode. From a `MultiPool`,
-            each field of the result is a dict by agent.
+        envs: A pool with the capability "masked_reset", or in SameStep mode. It may be under
+            vector wrappers. From a `MultiPool`, each field of the result is a dict by agent.
         policy: `policy(obs) -> actions`, on a batch of all the pool's rows.
         steps: How many steps each row takes.
+        with_info: Call the policy as `policy(obs, info)`, with the info of its observations.
+        info_keys: The entries of the info whose value at each step goes in the result.
         on_workers: On Ray, send a copy of the policy to each worker, for that worker's rows.
     """
-    engine, flat = engine_under(envs, _USER, owns=False), isinstance(envs, FlatPool)
+    wrapped = WrappedPool(envs, USER, owns=False) if is_wrapped_pool(envs) else None
+    engine = wrapped.engine if wrapped else engine_under(envs, USER, owns=False)
     steps = positive("steps", steps)
     _require_room(engine, steps)
-    play = _collect_on_workers if on_workers else _collect
-    return play(policy, steps, flat, engine).rollout(engine, flat)
+    flat, keys = isinstance(envs, FlatPool), read_info_keys(info_keys)
+    player = Player(policy, flat, bool(with_info), keys, bool(on_workers))
+    if on_workers:
+        remote.require_able(engine, USER, is_wrapped=bool(wrapped))
+
+    def play(engine: Engine) -> Rollout:
+        gather = _collect_on_workers if on_workers else _collect
+        return gather(player, steps, engine).rollout(engine, flat)
+
+    if wrapped:
+        wrapped.require_masks()
+        if with_info:
+            current_info(engine, USER)  # It refuses here what the wrappers could not be told.
+        return wrapped.lend(play, goes_on=True)
+    return play(engine)
 
 
 def _require_room(engine: Engine, steps: int) -> None:
@@ -66,48 +86,51 @@ def _require_room(engine: Engine, steps: int) -> None:
             )
 
 
-def _collect(policy: Callable[[Any], Any], steps: int, flat: bool, engine: Engine) -> Transitions:
-    policy = policy_by_agent(policy, engine) if flat else policy
-    recorder = (AgentRecorder if engine.description.agents else Recorder)(engine, steps)
+def _collect(player: Player, steps: int, engine: Engine) -> Transitions:
+    policy, with_info = player.policy_for(engine), player.with_info
+    kind = AgentRecorder if engine.description.agents else Recorder
+    recorder = kind(engine, steps, player.info_keys)
 
     def record(loan: Loan) -> None:
         _require_episodes(engine)
-        check, current = MoveCheck(engine, loan, _USER), engine.observations()
+        info = current_info(engine, USER) if with_info else {}
+        check, current = MoveCheck(engine, loan, USER), engine.observations()
         for t in range(steps):
             recorder.obs.write(t, current)
-            actions = policy(current)
+            actions = policy(current, without_finals(info)) if with_info else policy(current)
             check.after_policy()
-            current = recorder.step(t, actions)
+            current, info = recorder.step(t, actions)
             check.after_own_move()
 
-    engine.lend(_USER, AutoresetMode.SAME_STEP, record, dense_finals=True)
+    settings = {"dense_finals": True, "env_infos": player.sees_infos}
+    engine.lend(USER, AutoresetMode.SAME_STEP, record, **settings)
     return recorder.transitions()
 
 
 def _require_episodes(engine: Engine) -> None:
     if engine.episodes.is_new:
-        engine.reset()
+        engine.reset(automatic=True)
     engine.episodes.require_started()
 
 
-def _collect_on_workers(
-    policy: Callable[[Any], Any], steps: int, flat: bool, engine: Engine
-) -> Transitions:
-    blocks = remote.require_able(engine, _USER)
+def _collect_on_workers(player: Player, steps: int, engine: Engine) -> Transitions:
+    blocks, agents = engine.blocks, engine.description.agents
 
     def gather(loan: Loan) -> Transitions:
         _require_episodes(engine)
-        job = functools.partial(_collect_part, policy, steps, flat)
-        transitions = worker_parts.assemble(remote.play(engine, _USER, [job] * len(blocks)), blocks)
+        if player.with_info:
+            current_info(engine, USER)  # It refuses here what the workers could not know.
+        job = functools.partial(_collect_part, player, steps)
+        parts = remote.play(engine, USER, [job] * len(blocks), with_info=player.with_info)
+        infos = InfoRecorder(player.info_keys, steps * engine.num_envs, agents)
+        transitions = worker_parts.assemble(parts, blocks, infos)
         if statistics := engine.find(EpisodeStatistics):
             ended = transitions.terminated | transitions.truncated
             statistics.add_steps(transitions.reward, transitions.valid, ended, transitions.over)
         return transitions
 
-    return engine.lend(_USER, AutoresetMode.SAME_STEP, gather)
+    return engine.lend(USER, AutoresetMode.SAME_STEP, gather)
 
 
-def _collect_part(
-    policy: Callable[[Any], Any], steps: int, flat: bool, engine: Engine
-) -> worker_parts.WorkerPart:
-    return worker_parts.part_of(_collect(policy, steps, flat, engine))
+def _collect_part(player: Player, steps: int, engine: Engine) -> worker_parts.WorkerPart:
+    return worker_parts.part_of(_collect(player, steps, engine))

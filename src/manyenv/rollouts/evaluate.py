@@ -1,42 +1,37 @@
 """`manyenv.evaluate`."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, overload
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
-from tqdm import tqdm
+from gymnasium.vector import VectorWrapper
 
 from manyenv.core.agents import Agent
-from manyenv.core.errors import EnvError, ResetNeeded, positive, positive_or_none
+from manyenv.core.errors import positive_or_none
 from manyenv.multi.flat import FlatPool
 from manyenv.multi.pool import MultiPool, engine_under
 from manyenv.pool.engine import Engine
-from manyenv.pool.loan import Loan
 from manyenv.pool.pool import Pool
 from manyenv.rollouts import remote
-from manyenv.rollouts.borrowing import MoveCheck, policy_by_agent
-from manyenv.rollouts.evaluation import (
-    MOST_REPLAYS,
-    Evaluation,
-    actions_and_state,
-    by_agent,
-    episode_seeds,
-)
-
-_USER = "evaluate()"
-_IDLE = -1
+from manyenv.rollouts.borrowing import Player
+from manyenv.rollouts.evaluation import Evaluation, by_agent, read_episodes
+from manyenv.rollouts.evaluator import USER, Scores, play
+from manyenv.rollouts.infos import InfoRecorder, read_info_keys
+from manyenv.rollouts.vector_wrappers import WrappedPool, is_wrapped_pool
 
 
 @overload
 def evaluate(
-    envs: Pool,
+    envs: Pool | VectorWrapper,
     policy: Callable[..., Any],
-    episodes: int,
+    episodes: int | None = None,
     seed: int = 0,
     *,
+    seeds: Sequence[int] | np.ndarray | None = None,
     state: Any = None,
+    with_info: bool = False,
+    info_keys: Iterable[Any] = (),
     max_episode_steps: int | None = None,
     progress: bool = True,
     on_workers: bool = False,
@@ -45,10 +40,13 @@ def evaluate(
 def evaluate(
     envs: MultiPool | FlatPool,
     policy: Callable[..., Any],
-    episodes: int,
+    episodes: int | None = None,
     seed: int = 0,
     *,
+    seeds: Sequence[int] | np.ndarray | None = None,
     state: Any = None,
+    with_info: bool = False,
+    info_keys: Iterable[Any] = (),
     max_episode_steps: int | None = None,
     progress: bool = True,
     on_workers: bool = False,
@@ -56,12 +54,15 @@ def evaluate(
 
 
 def evaluate(
-    envs: Pool | MultiPool | FlatPool,
+    envs: Pool | VectorWrapper | MultiPool | FlatPool,
     policy: Callable[..., Any],
-    episodes: int,
+    episodes: int | None = None,
     seed: int = 0,
     *,
+    seeds: Sequence[int] | np.ndarray | None = None,
     state: Any = None,
+    with_info: bool = False,
+    info_keys: Iterable[Any] = (),
     max_episode_steps: int | None = None,
     progress: bool = True,
     on_workers: bool = False,
@@ -72,180 +73,69 @@ def evaluate(
     the pool's size, backend or autoreset mode. The pool needs a reset afterwards.
 
     Args:
-        envs: A pool with the capabilities "seed" and "masked_reset". From a multi-agent one,
-            flattened or not, the result is a dict with each agent's evaluation.
+        envs: A pool with the capabilities "seed" and "masked_reset", which may be under vector
+            wrappers. From a multi-agent one, flattened or not, the result is a dict with each
+            agent's evaluation.
         policy: `policy(obs) -> actions`, on a batch of all the pool's rows.
         episodes: How many to play.
         seed: The first episode's seed.
+        seeds: In place of those two, the seed of each episode to play.
         state: The first state of a recurrent policy, which is then called as
             `policy(obs, state, starts) -> actions, state`. `starts` marks the rows that show an
             episode's first observation, and whose state the policy must clear.
+        with_info: Give the policy the info of its observations too, as its second argument.
+        info_keys: The entries of the info whose last value in each episode goes in the result.
         max_episode_steps: Cuts an episode at this length, for envs that may never end.
         progress: Show a progress bar.
         on_workers: On Ray, send a copy of the policy to each worker, with a share of the episodes.
     """
-    engine, flat = engine_under(envs, _USER, owns=False), isinstance(envs, FlatPool)
-    engine.require("masked_reset", _USER)
-    engine.require("seed", _USER)
-    seeds = episode_seeds(seed, positive("episodes", episodes))
+    wrapped = WrappedPool(envs, USER, owns=False) if is_wrapped_pool(envs) else None
+    engine = wrapped.engine if wrapped else engine_under(envs, USER, owns=False)
+    engine.require("masked_reset", USER)
+    engine.require("seed", USER)
+    chosen = read_episodes(episodes, seed, seeds)
     cap = positive_or_none("max_episode_steps", max_episode_steps)
+    player = Player(policy, isinstance(envs, FlatPool), bool(with_info), read_info_keys(info_keys))
+    here = functools.partial(play, player, chosen, state, cap, progress=progress)
     if on_workers:
-        result = _evaluate_on_workers(policy, seeds, state, cap, flat, engine)
+        remote.require_able(engine, USER, is_wrapped=bool(wrapped))
+        scores = _play_on_workers(player._replace(on_worker=True), chosen, state, cap, engine)
+    elif wrapped:
+        engine.end_episodes(f"was used by {USER}")
+        scores = wrapped.lend(here, goes_on=False)
     else:
-        result = _evaluate(policy, seeds, state, cap, flat, engine, progress)
-    return by_agent(result, engine.description.agents)
+        scores = here(engine)
+    infos = scores.infos.batches((len(chosen),), USER)
+    result = Evaluation(scores.returns, scores.lengths, chosen, scores.capped, infos[0])
+    return by_agent(result, engine.description.agents, infos)
 
 
-def _evaluate(
-    policy: Callable[..., Any],
-    seeds: np.ndarray,
-    state: Any,
-    cap: int | None,
-    flat: bool,
-    engine: Engine,
-    progress: bool = False,
-) -> Evaluation:
-    policy, recurrent = policy_by_agent(policy, engine) if flat else policy, state is not None
-
-    def play(loan: Loan) -> Evaluation:
-        nonlocal state
-        check = MoveCheck(engine, loan, _USER)
-        try:
-            evaluator = _Evaluator(engine, check, seeds, cap)
-            while not evaluator.is_done:
-                if not recurrent:
-                    actions = policy(evaluator.observations)
-                else:
-                    starts = engine.ops.send(evaluator.starts.copy())
-                    actions, state = actions_and_state(
-                        policy(evaluator.observations, state, starts)
-                    )
-                check.after_policy()
-                bar.update(evaluator.step(actions))
-        except ResetNeeded:
-            # A step that was not ours may have ended an episode.
-            check.after_own_move()
-            raise
-        return evaluator.result
-
-    engine.end_episodes(f"was used by {_USER}")
-    with tqdm(total=len(seeds), unit=" episodes", leave=False, disable=not progress) as bar:
-        work = functools.partial(engine.without_learning, play)
-        return engine.lend(_USER, AutoresetMode.DISABLED, work, ends_episodes=True)
-
-
-def _evaluate_on_workers(
-    policy: Callable[..., Any],
-    seeds: np.ndarray,
-    state: Any,
-    cap: int | None,
-    flat: bool,
-    engine: Engine,
-) -> Evaluation:
-    blocks, count = remote.require_able(engine, _USER), engine.num_envs
-    shares = np.split(seeds, [len(seeds) * block.start // count for block in blocks[1:]])
-    each = len(engine.description.agents or ()) if flat else 1  # The policy's rows for an env.
+def _play_on_workers(
+    player: Player, seeds: np.ndarray, state: Any, cap: int | None, engine: Engine
+) -> Scores:
+    blocks, count, agents = engine.blocks, engine.num_envs, engine.description.agents
+    edges = [len(seeds) * block.start // count for block in blocks[1:]]
+    each = len(agents or ()) if player.flat else 1  # The policy's rows for an env.
     states = [
         remote.rows_of(state, range(block.start * each, block.stop * each), count * each)
         for block in blocks
     ]
     jobs = [
-        functools.partial(_play_share, policy, share, own, cap, flat)
-        for share, own in zip(shares, states, strict=True)
+        functools.partial(_play_share, player, share, own, cap)
+        for share, own in zip(np.split(seeds, edges), states, strict=True)
     ]
-    engine.end_episodes(f"was used by {_USER}")
-    parts = [part for part in remote.play(engine, _USER, jobs) if part]
-    returns, lengths, capped = map(np.concatenate, zip(*parts, strict=True))
-    return Evaluation(returns, lengths, seeds, capped)
+    engine.end_episodes(f"was used by {USER}")
+    parts, infos = (
+        remote.play(engine, USER, jobs),
+        InfoRecorder(player.info_keys, len(seeds), agents),
+    )
+    for places, part in zip(np.split(np.arange(len(seeds)), edges), parts, strict=True):
+        if part:
+            infos.take_in(places, part.infos)
+    columns = zip(*(part[:3] for part in parts if part), strict=True)
+    returns, lengths, capped = map(np.concatenate, columns)
+    return Scores(returns, lengths, capped, infos)
 
 
-def _play_share(
-    policy: Callable[..., Any], seeds: np.ndarray, *settings: Any
-) -> tuple[np.ndarray, ...]:
-    if not len(seeds):
-        return ()
-    result = _evaluate(policy, seeds, *settings)
-    return result.returns, result.lengths, result.capped
-
-
-class _Evaluator:
-    """Deals the episodes out to rows, in order, as rows come free."""
-
-    def __init__(
-        self, engine: Engine, check: MoveCheck, seeds: np.ndarray, cap: int | None
-    ) -> None:
-        self._engine, self._check = engine, check
-        self._cap = cap
-        count, rows, reward_shape = len(seeds), engine.num_envs, engine.description.reward_shape
-        self.result = Evaluation(
-            np.zeros((count, *reward_shape)),
-            np.zeros(count, np.int64),
-            seeds,
-            np.zeros(count, np.bool_),
-        )
-        self._replays = np.zeros(count, np.int64)
-        self._dealt = 0
-        self._episode = np.full(rows, _IDLE)
-        self._returns = np.zeros((rows, *reward_shape))
-        self._lengths = np.zeros(rows, np.int64)
-        self._can_rest = "rest" in engine.capabilities
-        everyone = np.ones(rows, np.bool_)
-        self._deal(everyone)
-        self._start(everyone)
-
-    def step(self, actions: Any) -> int:
-        """Returns how many episodes this step finished."""
-        engine, playing = self._engine, self.playing
-        mask = playing if self._some_rest else None
-        self.observations, _, terminated, truncated, info = engine.step(actions, mask)
-        if engine.description.agents:
-            ended = info["episode_over"]
-        else:
-            ended = engine.ops.fetch(terminated | truncated)
-        self._returns += engine.last_rewards()
-        self._check.after_own_move()
-        self._lengths += 1
-        over = ended if self._cap is None else ended | (playing & (self._lengths >= self._cap))
-        if not np.count_nonzero(over):
-            self.starts = over
-            return 0
-        finished = over & playing
-        if engine.restarts:
-            lost = info["restarted"] & playing
-            self._count_replays(lost)
-            finished &= ~lost
-        episodes = self._episode[finished]
-        self.result.returns[episodes] = self._returns[finished]
-        self.result.lengths[episodes] = self._lengths[finished]
-        self.result.capped[episodes] = ~ended[finished]
-        self._deal(finished)
-        # Idle rows that cannot rest play on, and are ignored.
-        self._start(over & self.playing if self._can_rest else over)
-        return len(episodes)
-
-    def _deal(self, free: np.ndarray) -> None:
-        rows = free.nonzero()[0][: len(self.result.seeds) - self._dealt]
-        self._episode[free] = _IDLE
-        self._episode[rows] = self._dealt + np.arange(len(rows))
-        self._dealt += len(rows)
-        self.playing = self._episode != _IDLE
-        count = np.count_nonzero(self.playing)
-        self.is_done, self._some_rest = not count, self._can_rest and count < len(self.playing)
-
-    def _start(self, rows: np.ndarray) -> None:
-        self.starts = rows
-        self._returns[rows] = self._lengths[rows] = 0
-        if np.count_nonzero(rows) and not self.is_done:
-            seeds = self.result.seeds[self._episode]
-            self._check.before_own_move()
-            self.observations, _ = self._engine.reset(seed=seeds, mask=rows)
-            self._check.after_own_move()
-
-    def _count_replays(self, lost: np.ndarray) -> None:
-        for row in lost.nonzero()[0].tolist():
-            episode = self._episode[row]
-            self._replays[episode] += 1
-            if self._replays[episode] > MOST_REPLAYS:
-                seed = self.result.seeds[episode]
-                message = f"the episode with seed {seed} was lost {self._replays[episode]} times"
-                raise EnvError(f"{message}, last on env {row}; the log has the causes", row)
+def _play_share(player: Player, seeds: np.ndarray, *settings: Any) -> Scores | None:
+    return play(player, seeds, *settings) if len(seeds) else None

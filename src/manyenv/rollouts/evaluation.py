@@ -3,14 +3,16 @@
 import dataclasses
 import math
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from manyenv.core.agents import AgentLayout
-from manyenv.core.buffers import SEED_LIMIT
+from manyenv.core.buffers import SEED_LIMIT, join_seed
+from manyenv.core.errors import positive
 from manyenv.core.machine import usable_memory
+from manyenv.pool.arguments import read_seed_list
 
 # How often an episode that is lost to a fault is played again.
 MOST_REPLAYS = 10
@@ -25,46 +27,65 @@ class Evaluation:
     """One entry for each episode, in the order of their seeds.
 
     Attributes:
-        returns: The sum of each episode's rewards.
+        returns: The sum of each episode's rewards. Vector rewards have a column for each objective.
         lengths: Its steps.
         seeds: The seed that it was reset with.
         capped: Whether `max_episode_steps` cut it short.
+        infos: For each of `info_keys`, the last value that the episode gave. If some episodes gave
+            none, the mask `infos["_key"]` marks those that did.
     """
 
     returns: np.ndarray
     lengths: np.ndarray
     seeds: np.ndarray
     capped: np.ndarray
+    infos: dict[Any, Any] = field(default_factory=dict)
 
     @property
-    def mean(self) -> float:
-        """The mean return."""
-        return float(np.mean(np.asarray(self.returns, np.float64)))
+    def mean(self) -> Any:
+        """The mean return: a float or, with vector rewards, an array."""
+        mean = self._samples().mean(axis=0)
+        return mean if mean.ndim else float(mean)
 
     @property
-    def confidence_interval(self) -> tuple[float, float]:
+    def confidence_interval(self) -> tuple[Any, Any]:
         """Student's 95% interval for the mean return. One episode gives no bounds."""
+        returns, count = self._samples(), np.size(self.lengths)
+        margin: Any = np.full(returns.shape[1:], math.inf)
+        if count > 1:
+            margin = _t_point(count - 1) * returns.std(axis=0, ddof=1) / math.sqrt(count)
+        middle = self.mean if count > 1 else 0.0
+        margin = margin if margin.ndim else float(margin)
+        return middle - margin, middle + margin
+
+    def _samples(self) -> np.ndarray:
         returns = np.asarray(self.returns, np.float64)
-        if len(returns) < 2:
-            return -math.inf, math.inf
-        margin = _t_point(len(returns) - 1) * float(returns.std(ddof=1)) / math.sqrt(len(returns))
-        return self.mean - margin, self.mean + margin
+        return returns.reshape(-1, *returns.shape[np.ndim(self.lengths) :])
 
     def __repr__(self) -> str:
         low, high = self.confidence_interval
         capped = f", {np.sum(self.capped)} capped" if np.any(self.capped) else ""
         return (
-            f"Evaluation({len(self.returns)} episodes{capped}, mean return {self.mean:.6g}, "
-            f"95% interval {low:.6g} to {high:.6g})"
+            f"Evaluation({len(self.returns)} episodes{capped}, mean return {show(self.mean)}, "
+            f"95% interval {show(low)} to {show(high)})"
         )
 
 
-def by_agent(result: Evaluation, agents: AgentLayout | None) -> Any:
+def show(value: Any, form: str = ".6g") -> str:
+    """A return, which may be a vector."""
+    if np.ndim(value):
+        return f"[{', '.join(format(number, form) for number in value)}]"
+    return format(value, form)
+
+
+def by_agent(result: Evaluation, agents: AgentLayout | None, infos: list[Any] | None = None) -> Any:
     """With agents, the returns have a column for each, and each gets an evaluation of its own."""
     if agents is None:
         return result
     return {
-        agent: dataclasses.replace(result, returns=result.returns[:, number].copy())
+        agent: dataclasses.replace(
+            result, returns=result.returns[:, number].copy(), infos=infos[number] if infos else {}
+        )
         for number, agent in enumerate(agents.ids)
     }
 
@@ -88,6 +109,20 @@ def actions_and_state(answer: Any) -> tuple[Any, Any]:
     if not isinstance(answer, tuple | list) or len(answer) != 2:
         raise TypeError(f"with state=, the policy must return (actions, state), got {answer!r:.80}")
     return answer[0], answer[1]
+
+
+def read_episodes(episodes: Any, seed: Any, seeds: Any) -> np.ndarray:
+    """The seed of each episode to play."""
+    if seeds is None:
+        if episodes is None:
+            raise TypeError("evaluate() needs episodes=, or a list of seeds=")
+        return episode_seeds(seed, positive("episodes", episodes))
+    words = read_seed_list(seeds, "seeds")
+    if episodes not in (None, len(words)) or seed != 0:
+        raise ValueError(f"seeds= names {len(words)} episodes: leave out episodes= and seed=")
+    if words[:, 1].any() or (words[:, 0] >= 2**63).any():
+        return np.fromiter(map(join_seed, words), object, len(words))
+    return words[:, 0].astype(np.int64)
 
 
 def episode_seeds(seed: Any, episodes: int) -> np.ndarray:

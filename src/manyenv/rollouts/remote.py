@@ -2,52 +2,99 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from manyenv.core.batching import Info, info_of_row
 from manyenv.core.buffers import Arrays, Column
 from manyenv.core.errors import EnvError, Unsupported, env_failure
 from manyenv.core.shard import (
     OUTSIDE_ENVS,
+    InfoBlock,
+    Infos,
     Placement,
     RemoteJob,
+    RowOptions,
     Shard,
     Source,
     StepExtras,
     StepRequest,
 )
 from manyenv.executors.inline import InlineExecutor
+from manyenv.executors.pickling import dumps_for_pool
 from manyenv.pool.engine import Engine
+from manyenv.pool.resets import add_reset_runner
+from manyenv.pool.runners.resets.options import KeptOptions
+from manyenv.pool.runners.resets.runner import ResetRunner
+from manyenv.pool.runners.resets.seeds import EpisodeSeeds
 from manyenv.pool.shard_access import run_on_workers
 
 
-def require_able(engine: Engine, user: str) -> list[range]:
-    """Returns each worker's rows."""
+class _RowState(NamedTuple):
+    """What the pool keeps for a worker's rows, and so lends to that worker. Rows count from 0."""
+
+    seeds: EpisodeSeeds | None
+    options: KeptOptions | None
+    infos: Any  # As `InfoLog.latest`.
+
+
+def require_able(engine: Engine, user: str, is_wrapped: bool) -> None:
     if engine.backend != "ray":
         raise Unsupported(f"{user} with on_workers=True needs backend='ray'")
-    if not engine.is_plain:
+    if is_wrapped:
+        raise Unsupported(f"{user} with on_workers=True cannot send vector wrappers to the workers")
+    if not engine.is_plain_but_for(ResetRunner):
         raise Unsupported(f"{user} with on_workers=True cannot restart, normalise or record video")
-    return engine.blocks
 
 
-def play(engine: Engine, user: str, jobs: Sequence[Callable[[Engine], Any]]) -> list[Any]:
+def play(
+    engine: Engine, user: str, jobs: Sequence[Callable[[Engine], Any]], with_info: bool = False
+) -> list[Any]:
     """Run each job on its worker. The engine that it gets goes on from where the rows are."""
-    remote_jobs = [RemoteJob(functools.partial(_on_worker, job)) for job in jobs]
-    return run_on_workers(engine, user, remote_jobs)
+    runner, log = engine.find(ResetRunner), engine.info_log
+    seeds = runner and runner.seeds
+    info = engine.latest_info(own=True) if with_info and not engine.description.info else None
+    remote_jobs = []
+    for job, block in zip(jobs, engine.blocks, strict=True):
+        infos = (
+            ()
+            if info is None
+            else [StepExtras({i: info_of_row(info, r) for i, r in enumerate(block)})]
+        )
+        state = _RowState(seeds and seeds.part(block), runner and runner.options.part(block), infos)
+        remote_jobs.append(RemoteJob(functools.partial(_on_worker, job, state)))
+    answers = run_on_workers(engine, user, remote_jobs)
+    for (_, state), block in zip(answers, engine.blocks, strict=True):
+        rows = np.arange(block.start, block.stop)
+        if seeds:
+            seeds.prepare_load(rows, state.seeds.save_state(rows - block.start), {})()
+        log.note([StepExtras([InfoBlock(rows, state.infos)])] if state.infos else (), rows)
+    return [result for result, _ in answers]
 
 
 def _on_worker(
-    job: Callable[[Engine], Any], source: Source, shard: Shard, arrays: Arrays, where: Placement
-) -> Any:
+    job: Callable[[Engine], Any],
+    state: _RowState,
+    source: Source,
+    shard: Shard,
+    arrays: Arrays,
+    where: Placement,
+) -> tuple[Any, _RowState]:
+    """Also returns the rows' state, with their latest infos as a batch."""
     where.cursor[0] = OUTSIDE_ENVS
     executor, first = _BorrowedShard(shard, arrays, where), where.block.start
     engine = Engine(executor, shard.description, source, autoreset_mode=AutoresetMode.SAME_STEP)
     try:
+        if state.options:
+            add_reset_runner(engine, state.seeds, state.options)
         # The rows' episodes are under way, and the buffers show them.
         engine.episodes.plan_reset(None, None, others_rest=True)
-        return job(engine)
+        engine.info_log.latest = state.infos
+        result = job(engine)
+        infos = {} if shard.description.info else engine.latest_info(own=True)
+        return result, _RowState(state.seeds, None, _portable(infos))
     except EnvError:
         raise
     except Exception as error:
@@ -57,22 +104,46 @@ def _on_worker(
         engine.close()
 
 
+def _portable(infos: Info) -> Info:
+    """An entry that cannot leave the worker must not fail a rollout that did not ask for it."""
+    for key in list(infos):
+        try:
+            dumps_for_pool(infos.get(key))
+        except Exception:
+            del infos[key], infos[f"_{key}"]
+    return infos
+
+
 class _BorrowedShard(InlineExecutor):
-    """An executor over a shard that is already running. Rollouts need no infos."""
+    """An executor over a shard that is already running, and which numbers rows as its pool does."""
 
     def __init__(self, shard: Shard, arrays: Arrays, placement: Placement) -> None:
         super().__init__(len(placement.block))
         self._shard, self._arrays, self._cursor = shard, arrays, placement.cursor
+        self._first = placement.block.start
 
     def share(self, columns: Mapping[str, Column]) -> Arrays:
         return self._arrays
 
-    def run(self, order: StepRequest) -> Sequence[StepExtras]:
+    def run(self, request: StepRequest) -> Sequence[StepExtras]:
+        first, options = self._first, request.options
+        if request.rows is not None:
+            request = request._replace(rows=request.rows + first)
+        if isinstance(options, RowOptions):
+            numbers = np.pad(options.numbers, (first, 0))
+            request = request._replace(options=options._replace(numbers=numbers))
         self._cursor[0] = -1
         self._cursor[1] += 1
-        self._shard.run(order)
+        extras = self._shard.run(request)
         self._cursor[0] = OUTSIDE_ENVS
-        return ()
+        if extras is None:
+            return ()
+        return (StepExtras(self._from_zero(extras.infos), self._from_zero(extras.final_infos)),)
+
+    def _from_zero(self, infos: Infos) -> Infos:
+        if isinstance(infos, dict):
+            return {row - self._first: info for row, info in infos.items()}
+        return [InfoBlock(rows - self._first, values) for rows, values in infos]
 
     def close(self) -> None:
         """The shard stays the worker's."""

@@ -1,12 +1,15 @@
 """The result of `collect`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from manyenv.core.layout import Layout
 from manyenv.pool.engine import Engine
+from manyenv.rollouts.infos import InfoRecorder
+
+USER = "collect()"
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +22,8 @@ class Rollout:
         reward, terminated, truncated: As in Gymnasium.
         next_obs: What the action led to, even where the episode then ended.
         valid: False for a step lost to a fault, and for one that gave an agent no outcome.
+        infos: For each of `info_keys`, the value that each step returned, which goes with
+            `next_obs`. If some steps gave none, the mask `infos["_key"]` marks those that did.
     """
 
     obs: Any
@@ -28,6 +33,7 @@ class Rollout:
     terminated: Any
     truncated: Any
     valid: Any
+    infos: dict[Any, Any] = field(default_factory=dict)
 
 
 class Transitions(NamedTuple):
@@ -41,6 +47,7 @@ class Transitions(NamedTuple):
     truncated: Any
     valid: Any
     over: np.ndarray | None  # With agents: where a whole env's episode ended.
+    infos: InfoRecorder
 
     def rollout(self, engine: Engine, flat: bool) -> Rollout:
         """In the form of a pool's results: by agent if it has them, unless it is `flat`."""
@@ -57,7 +64,29 @@ class Transitions(NamedTuple):
                 tables = (np.moveaxis(table, 2, 0).copy() for table in outcomes)
                 outcomes = [dict(zip(agents.ids, table, strict=True)) for table in tables]
         reward, terminated, truncated, valid = outcomes
-        return Rollout(obs, action, reward, next_obs, terminated, truncated, valid)
+        infos = self._infos(engine, flat) if self.infos.keys else {}
+        return Rollout(obs, action, reward, next_obs, terminated, truncated, valid, infos)
+
+    def _infos(self, engine: Engine, flat: bool) -> dict[Any, Any]:
+        agents, shape = engine.description.agents, (len(self.valid), engine.num_envs)
+        if not agents:
+            return _sent(self.infos.batches(shape, USER)[0], engine)
+        if flat:
+            return self.infos.flattened().batches((shape[0], shape[1] * len(agents)), USER)[0]
+        each = dict(zip(agents.ids, self.infos.batches(shape, USER), strict=True))
+        keys = dict.fromkeys(key for batch in each.values() for key in batch)
+        # Only a mask can be missing, and then the agent has every entry.
+        return {
+            key: {agent: batch.get(key, np.ones(shape, np.bool_)) for agent, batch in each.items()}
+            for key in keys
+        }
+
+
+def _sent(infos: Any, engine: Engine) -> Any:
+    """As tensors, if the envs keep those."""
+    if isinstance(infos, dict):
+        return {key: _sent(value, engine) for key, value in infos.items()}
+    return engine.ops.send(infos) if infos.dtype.kind in "biufc" else infos
 
 
 def _interleave(layout: Layout, leaves: list[np.ndarray]) -> Any:

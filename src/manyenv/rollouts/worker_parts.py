@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from manyenv.rollouts.infos import InfoRecorder
 from manyenv.rollouts.rollout import Transitions
 
 _THREADS = 8
@@ -20,6 +21,7 @@ class WorkerPart(NamedTuple):
     # `next_obs` is the following `obs`, but for these steps and rows.
     breaks: tuple[np.ndarray, ...]
     next_obs: list[np.ndarray]
+    infos: InfoRecorder
 
 
 def part_of(own: Transitions) -> WorkerPart:
@@ -28,12 +30,13 @@ def part_of(own: Transitions) -> WorkerPart:
     broken = own.terminated | own.truncated if own.over is None else own.over.copy()
     broken[-1] = True
     breaks = np.divmod(np.flatnonzero(broken), broken.shape[1])
-    return WorkerPart(
-        own.obs, own.action, outcomes, breaks, [leaf[breaks] for leaf in own.next_obs]
-    )
+    next_obs = [leaf[breaks] for leaf in own.next_obs]
+    return WorkerPart(own.obs, own.action, outcomes, breaks, next_obs, own.infos)
 
 
-def assemble(shares: list[WorkerPart], blocks: list[range]) -> Transitions:
+def assemble(shares: list[WorkerPart], blocks: list[range], infos: InfoRecorder) -> Transitions:
+    """`infos` is to take in those of the shares."""
+
     def empty(like: np.ndarray) -> np.ndarray:
         return np.empty((len(like), blocks[-1].stop, *like.shape[2:]), like.dtype)
 
@@ -56,4 +59,8 @@ def assemble(shares: list[WorkerPart], blocks: list[range]) -> Transitions:
         list(threads.map(fill, shares, blocks))
     reward, terminated, truncated, *of_agents = outcomes
     valid, over = of_agents or (np.ones_like(terminated), None)
-    return Transitions(obs, action, next_obs, reward, terminated, truncated, valid, over)
+    if infos.keys:
+        places = np.arange(len(reward) * blocks[-1].stop).reshape(len(reward), -1)
+        for share, block in zip(shares, blocks, strict=True):
+            infos.take_in(places[:, block.start : block.stop].ravel(), share.infos)
+    return Transitions(obs, action, next_obs, reward, terminated, truncated, valid, over, infos)

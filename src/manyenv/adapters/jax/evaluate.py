@@ -29,10 +29,12 @@ class TracedEvaluation(Evaluation):
 
     @property
     def mean(self) -> Any:
-        return jnp.mean(self.returns) if is_traced(self.returns) else super().mean
+        if not is_traced(self.returns):
+            return super().mean
+        return jnp.mean(self.returns, axis=tuple(range(np.ndim(self.lengths))))
 
     def __repr__(self) -> str:
-        if is_traced(self.returns) or np.ndim(self.returns) != 1:
+        if is_traced(self.returns) or np.ndim(self.lengths) != 1:
             return f"Evaluation(returns={self.returns!r})"
         return super().__repr__()
 

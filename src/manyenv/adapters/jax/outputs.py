@@ -85,20 +85,19 @@ class Outputs:
         ]
         self._infos = _declared(wanted) if dense is None else _dense(dense, wanted)
         self.has_env_infos = bool(self._infos)
-        self._extras = []
+        self._extras, shape = [], engine.description.reward_shape
         if engine.has_statistics:
-            self._extras += [_plain("episode", _FLOAT, "r"), _plain("episode", _INT, "l")]
+            self._extras += [_plain("episode", _FLOAT, "r", shape), _plain("episode", _INT, "l")]
         if engine.restarts:
             self._extras.append(_plain("restarted", _BOOL))
         self._core = [
             *self.reset,
-            _plain("reward", _FLOAT),
+            _plain("reward", _FLOAT, shape=shape),
             _plain("terminated", _BOOL),
             _plain("truncated", _BOOL),
             _plain("valid", _BOOL),
         ]
         # A step of an evaluation adds the reward to a float64 total, which travels as two words.
-        shape = engine.description.reward_shape
         self._totals = [
             _plain("total_words", np.uint32, shape=(*shape, 2)),
             _plain("total", _FLOAT, shape=shape),

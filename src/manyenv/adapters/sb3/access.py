@@ -4,6 +4,7 @@ import operator
 import re
 import warnings
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import gymnasium
@@ -11,7 +12,13 @@ import numpy as np
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
+from manyenv.adapters.make_args import varies
+from manyenv.adapters.sb3 import masks
+from manyenv.core.action_masks import MASK_METHOD
 from manyenv.core.errors import Unsupported
+from manyenv.core.recipe import PerEnv
+from manyenv.multi.pool import engine_under
+from manyenv.pool.arguments import read_options, read_seeds
 from manyenv.pool.engine import Engine
 
 # Known without asking an env, so they work where there is no object for each.
@@ -34,17 +41,48 @@ class EnvAccess(VecEnv):
         observation_space: gymnasium.Space,
         action_space: gymnasium.Space,
     ) -> None:
-        """SB3's envs are the rows of `pool`: the engine's own, or one of its agents."""
+        """SB3's envs are the rows of `pool`, and `engine` steps them, through any wrappers."""
         self.pool = pool
         self._engine = engine
-        self._has_wrappers = engine.source.traits.has_wrappers and "call" in engine.capabilities
+        self._reached = reached = engine_under(pool, "to_sb3()")
+        self._has_wrappers = reached.source.traits.has_wrappers and "call" in reached.capabilities
         super().__init__(self.pool.num_envs, observation_space, action_space)
         self.metadata: dict[str, Any] = {**self.metadata, **self.pool.metadata}
 
     def has_attr(self, attr_name: str) -> bool:
         if attr_name in _SHARED:
             return True
-        return "call" in self._engine.capabilities and all(self._have(attr_name))
+        if attr_name == MASK_METHOD and not self._has_mask_method:
+            return self._reports_masks
+        return "call" in self._reached.capabilities and all(self._have(attr_name))
+
+    @cached_property
+    def _has_mask_method(self) -> bool:
+        return "call" in self._reached.capabilities and all(self._have(MASK_METHOD))
+
+    @cached_property
+    def _reports_masks(self) -> bool:
+        return masks.reports_masks(self._engine)
+
+    @property
+    def envs(self) -> Any:
+        """As in `DummyVecEnv`."""
+        return self.pool.envs
+
+    def seed(self, seed: Any = None) -> Sequence[int | None]:
+        """For the next `reset`. An integer gives env i `seed + i`, and a list each its own."""
+        if seed is None or np.ndim(seed) == 0:
+            return super().seed(seed)  # type: ignore[no-any-return]
+        read_seeds(seed, self._engine.num_envs)
+        self._seeds = list(seed)
+        return self._seeds
+
+    def set_options(self, options: Any = None) -> None:
+        """For the next `reset`: one dict for all envs, or a list or a `PerEnv` with each one's."""
+        if isinstance(options, PerEnv | dict) and varies(options):
+            each: Any = read_options(options, self.num_envs)
+            options = [each.of(row) for row in range(self.num_envs)]
+        super().set_options(options)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         """A copy of each env's attribute. Unlike the pool's, this does not call a method."""
@@ -52,7 +90,7 @@ class EnvAccess(VecEnv):
         if attr_name in _SHARED:
             return [getattr(self.pool, attr_name)] * len(rows)
         try:
-            self._engine.require("call", "to_sb3()")
+            self._reached.require("call", "to_sb3()")
         except Unsupported as refusal:
             # The error by which SB3's wrappers and callbacks learn to do without.
             raise AttributeError(f"{attr_name!r} is out of reach: {refusal}") from None
@@ -71,6 +109,8 @@ class EnvAccess(VecEnv):
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
+        if method_name == MASK_METHOD and not self._has_mask_method and self._reports_masks:
+            return list(masks.masks_of(self._engine)[self._rows(indices)])
         return list(self.pool.call(method_name, *args, env_ids=self._rows(indices), **kwargs))
 
     def env_is_wrapped(
@@ -93,6 +133,7 @@ class EnvAccess(VecEnv):
         return list(self.pool.render())
 
     def close(self) -> None:
+        self._engine.close()
         self.pool.close()
 
     def _monitored(self) -> list[bool]:
@@ -109,7 +150,7 @@ class EnvAccess(VecEnv):
 
     def _read(self, rows: list[int], method: str, *args: Any) -> list[Any]:
         """Call a method that changes nothing, so that asking other rows as well does no harm."""
-        whole = self._engine.source.traits.calls_whole_batch
+        whole = self._reached.source.traits.calls_whole_batch
         asked = list(range(self.num_envs)) if whole else sorted(set(rows))
         answers = dict(zip(asked, self.pool.call(method, *args, env_ids=asked), strict=True))
         return [answers[row] for row in rows]

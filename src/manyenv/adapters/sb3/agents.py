@@ -36,8 +36,6 @@ class AgentVecEnv(PoolVecEnv):
     comes back or its env resets, so no value is carried into or out of an agent's real episodes.
     """
 
-    _options: list[dict[str, Any]]
-
     def __init__(
         self, envs: FlatPool | MultiPool, leave_out: Iterable[str], allow_restarts: bool
     ) -> None:
@@ -48,7 +46,7 @@ class AgentVecEnv(PoolVecEnv):
             )
         if not isinstance(envs, FlatPool):
             raise TypeError("to_sb3() needs a row for each agent: give it envs.flatten()")
-        self._multi = envs.multi
+        self._multi, self._stepped = envs.multi, envs
         engine = engine_under(envs, "to_sb3()")
         refuse_restarts(engine, "to_sb3()", allow_restarts)
         self._layout = Layout(envs.single_observation_space, "observation")
@@ -108,18 +106,16 @@ class AgentVecEnv(PoolVecEnv):
             ledger.credit(row, np.array([shown[row], own[row]]))
             shown[row] = own[row] = 0
 
-    def _option_groups(self) -> list[tuple[dict[str, Any] | None, list[int]]]:
-        """An env's agents reset together, so their rows must be in one group."""
-        if len(self._options) == self.num_envs:
-            count = len(self._multi.possible_agents)
-            firsts = [self._options[row - row % count] for row in range(self.num_envs)]
-            for row, (first, own) in enumerate(zip(firsts, self._options, strict=True)):
-                if own is not first and not data_equivalence(first or {}, own or {}, exact=True):
-                    raise ValueError(
-                        f"set_options() got different options for the agents of env {row // count}"
-                    )
-            self._options = firsts
-        return super()._option_groups()
+    def _row_options(self) -> list[dict[str, Any] | None]:
+        """An env's agents reset together, so their rows must agree."""
+        each, count = super()._row_options(), len(self._multi.possible_agents)
+        for row, own in enumerate(each):
+            first = each[row - row % count]
+            if own is not first and not data_equivalence(first or {}, own or {}, exact=True):
+                raise ValueError(
+                    f"set_options() got different options for the agents of env {row // count}"
+                )
+        return each[::count]
 
     def _finish(
         self, infos: list[Info], batch: Info, rows: np.ndarray, acted: np.ndarray, cut: np.ndarray

@@ -16,8 +16,10 @@ from manyenv.adapters.sb3.infos import unbatch
 from manyenv.adapters.sb3.observations import ObservationConverter
 from manyenv.core.batching import Info, vacate
 from manyenv.core.guard import Guard, guarded
+from manyenv.core.recipe import PerEnv
 from manyenv.pool.pool import Pool, engine_of
 from manyenv.pool.results import Step
+from manyenv.rollouts.vector_wrappers import WrappedPool, is_wrapped_pool
 
 _TRUNCATED = "TimeLimit.truncated"
 
@@ -29,12 +31,16 @@ class PoolVecEnv(EnvAccess):
         pool: The pool, for `call` and the like. Step and reset through this env only.
     """
 
-    def __init__(self, envs: Pool, leave_out: Iterable[str], allow_restarts: bool) -> None:
+    def __init__(self, envs: Any, leave_out: Iterable[str], allow_restarts: bool) -> None:
         # Every refusal comes before the first change to the pool.
-        engine = engine_of(envs, "to_sb3()")
+        wrapped = WrappedPool(envs, "to_sb3()", owns=True) if is_wrapped_pool(envs) else None
+        if wrapped and wrapped.autoreset_mode is not AutoresetMode.SAME_STEP:
+            wrapped.require_masks()
+        self._stepped: Any = Pool(wrapped.outer_engine()) if wrapped else envs
+        engine = engine_of(self._stepped, "to_sb3()")
         engine.require_one_reward("to_sb3()")
         refuse_restarts(engine, "to_sb3()", allow_restarts)
-        if envs.autoreset_mode is not AutoresetMode.SAME_STEP:
+        if engine.autoreset_mode is not AutoresetMode.SAME_STEP:
             engine.require("masked_reset", "to_sb3()")
         self._fetch = engine.ops.fetch
         self._observations = ObservationConverter(engine.observation_layout, leave_out, self._fetch)
@@ -42,7 +48,11 @@ class PoolVecEnv(EnvAccess):
         if not engine.episodes.is_new:
             engine.end_episodes("has not been reset since to_sb3()")
         engine.claim("to_sb3()", AutoresetMode.SAME_STEP, dense_finals=True)
-        super().__init__(envs, engine, self._observations.space, self._actions.space)
+        if wrapped:
+            wrapped.engine.claim("to_sb3()", wrapped.engine.autoreset_mode)
+            wrapped.closes = True
+        reached = wrapped.pool if wrapped else envs
+        super().__init__(reached, engine, self._observations.space, self._actions.space)
         self._log = EpisodeLog(self._monitored())
         self._everyone = np.arange(self.num_envs)
         self._guard = Guard()
@@ -59,16 +69,10 @@ class PoolVecEnv(EnvAccess):
     def _reset(self) -> VecEnvObs:
         self._pending.clear()
         seed = None if all(seed is None for seed in self._seeds) else self._seeds
-        groups = self._option_groups()
-        for number, (options, rows) in enumerate(groups):
-            # A BatchedEnv's own generator is seeded only by a reset of all its rows.
-            whole = len(groups) == 1 or (
-                number == 0 and self._engine.source.traits.seeds_whole_batch
-            )
-            mask = None if whole else np.isin(self._everyone, rows)
-            observations, info = self.pool.reset(seed=seed, options=options, mask=mask)
-            for row, own in zip(rows, unbatch(info, np.array(rows)), strict=True):
-                self.reset_infos[row] = own
+        each = self._row_options()
+        options = each[0] if all(own is each[0] for own in each) else PerEnv(each)
+        observations, info = self._stepped.reset(seed=seed, options=options)
+        self.reset_infos[:] = unbatch(info, self._everyone)
         self._log.clear()
         self._reset_seeds()
         self._reset_options()
@@ -86,7 +90,7 @@ class PoolVecEnv(EnvAccess):
     def _step(self, actions: Any) -> VecEnvStepReturn:
         if actions is None:
             raise RuntimeError("no step is under way: call step_async() before step_wait()")
-        return self._convert(self.pool.step(actions))
+        return self._convert(self._stepped.step(actions))
 
     def _convert(self, step: Step) -> VecEnvStepReturn:
         observations, rewards, terminated, truncated, batch = step
@@ -141,16 +145,12 @@ class PoolVecEnv(EnvAccess):
             vacate(infos, "episode")
             vacate(infos, "is_success")
 
-    def _option_groups(self) -> list[tuple[dict[str, Any] | None, list[int]]]:
-        """The rows that share their options. One reset of the pool takes one dict."""
+    def _row_options(self) -> list[dict[str, Any] | None]:
+        """One for each row of the engine."""
         if len(self._options) != self.num_envs:
             raise ValueError(
                 f"set_options() got a list of {len(self._options)} for {self.num_envs} envs"
             )
-        groups: dict[int, tuple[dict[str, Any] | None, list[int]]] = {}
-        for row, given in enumerate(self._options):
-            options = given or None
-            if options and "reset_mask" in options:
-                raise ValueError("a VecEnv resets all its envs: leave out options['reset_mask']")
-            groups.setdefault(id(options), (options, []))[1].append(row)
-        return list(groups.values())
+        if any(options and "reset_mask" in options for options in self._options):
+            raise ValueError("a VecEnv resets all its envs: leave out options['reset_mask']")
+        return [options or None for options in self._options]

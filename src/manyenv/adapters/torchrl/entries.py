@@ -16,7 +16,7 @@ from manyenv.core.naming import array_leaves, keys_of, name_of
 Key = str | tuple[str, ...]
 _RESERVED = frozenset({"", "shape", "device", "dtype", "space"})
 # torch can store these unsigned types, but cannot compare or add them.
-_WIDER = {"uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
+WIDER = {"uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
 
 
 def entries(
@@ -44,7 +44,7 @@ class TensorDictEntry:
     """
 
     def __init__(self, root: str, leaf: Leaf, num_envs: int, ops: NumpyOps) -> None:
-        keys = list(map(_allowed, keys_of(leaf)))
+        keys = list(map(allowed_key, keys_of(leaf)))
         self.key: Key = (root, *keys) if keys else root
         self._is_action = root == "action"
         self._leaf = leaf
@@ -104,7 +104,7 @@ class TensorDictEntry:
         return batch + (self._start if self._on_host else self._start.to(tensor.device))
 
 
-def _allowed(key: str) -> str:
+def allowed_key(key: str) -> str:
     """A spec refuses a reserved key, and a collector silently drops one that looks private."""
     return f"env_{key}" if key in _RESERVED or key.startswith("_") else key
 
@@ -113,7 +113,7 @@ def _held_as(leaf: Leaf, can_drop: bool) -> np.dtype:
     space = leaf.space
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return np.dtype(np.int64)
-    dtype = np.dtype(_WIDER.get(leaf.dtype.name, leaf.dtype))
+    dtype = np.dtype(WIDER.get(leaf.dtype.name, leaf.dtype))
     too_large = isinstance(space, spaces.Box) and space.dtype == "u8" and (space.high >> 63).any()
     if too_large or dtype.itemsize > 8:
         hint = f" To do without, pass leave_out={[name_of(leaf)]}." if can_drop else ""

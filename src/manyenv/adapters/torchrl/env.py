@@ -11,7 +11,9 @@ from torchrl.envs import EnvBase
 
 from manyenv.adapters.restarts import refuse_restarts
 from manyenv.adapters.torchrl.entries import Key, entries
+from manyenv.adapters.torchrl.infos import info_entries
 from manyenv.adapters.torchrl.seeds import PendingSeeds
+from manyenv.core.batching import Info
 from manyenv.core.device import TorchOps
 from manyenv.core.guard import Guard, guarded
 from manyenv.pool.pool import Pool, engine_of
@@ -36,7 +38,9 @@ class PoolEnv(EnvBase):
         pool: The pool, for `render`, `call` and the like. Step and reset through this env only.
     """
 
-    def __init__(self, envs: Pool, leave_out: Iterable[str], allow_restarts: bool) -> None:
+    def __init__(
+        self, envs: Pool, leave_out: Iterable[str], info_keys: Any, allow_restarts: bool
+    ) -> None:
         engine = engine_of(envs, "to_torchrl()")
         engine.require("masked_reset", "to_torchrl()")
         refuse_restarts(engine, "to_torchrl()", allow_restarts)
@@ -60,6 +64,10 @@ class PoolEnv(EnvBase):
             **(_STATISTICS if engine.has_statistics else {}),
             **({"restarted": torch.bool} if engine.restarts else {}),
         }
+        self._infos = info_entries(engine, info_keys)
+        # One row's shape, for the entries that may have another than (1,).
+        self._shapes: dict[Key, tuple[int, ...]] = {e.key: e.shape for e in self._infos}
+        self._shapes["reward"] = self._shapes["episode", "r"] = engine.description.reward_shape
         self._confusable_branches = _confusable_branches([entry.key for entry in self._acted])
         self._declare_specs()
         # Last, so that a refusal leaves the pool as it was, and open.
@@ -68,19 +76,22 @@ class PoolEnv(EnvBase):
 
     def _declare_specs(self) -> None:
         observed = {entry.key: entry.spec(self.device) for entry in self._observed.values()}
-        self.full_observation_spec = self._composite(observed | self._column_specs(self._reports))
+        infos = {entry.key: TorchOps("cpu").dtype(entry.dtype) for entry in self._infos}
+        columns = self._column_specs(self._reports | infos)
+        self.full_observation_spec = self._composite(observed | columns)
         self.full_action_spec = self._composite({e.key: e.spec(self.device) for e in self._acted})
         self.full_reward_spec = self._composite(self._column_specs({"reward": torch.float32}))
         self.full_done_spec = self._composite(self._column_specs(_FLAGS))
 
     def _column_specs(self, dtypes: dict[Key, torch.dtype]) -> dict[Key, TensorSpec]:
-        form = {"shape": (*self.batch_size, 1), "device": self.device}
-        return {
-            key: Categorical(2, dtype=dtype, **form)
-            if dtype is torch.bool
-            else Unbounded(dtype=dtype, **form)
-            for key, dtype in dtypes.items()
-        }
+        specs: dict[Key, TensorSpec] = {}
+        for key, dtype in dtypes.items():
+            form = {"shape": self._shape_of(key), "dtype": dtype, "device": self.device}
+            specs[key] = Categorical(2, **form) if dtype is torch.bool else Unbounded(**form)
+        return specs
+
+    def _shape_of(self, key: Key) -> tuple[int, ...]:
+        return (*self.batch_size, *(self._shapes.get(key) or (1,)))
 
     def _composite(self, specs: dict[Key, TensorSpec]) -> Composite:
         composite = Composite(shape=self.batch_size, device=self.device)
@@ -104,15 +115,19 @@ class PoolEnv(EnvBase):
 
     def _reset_rows(self, mask: Any, seed: Any = None, options: Any = None) -> TensorDictBase:
         waiting = self._seeds.due(mask)
-        observations, _ = self._engine.reset(
+        observations, info = self._engine.reset(
             seed=waiting if seed is None else seed,
             options=options,
             mask=mask,
             automatic=options is None,
         )
         self._seeds.spend(waiting)
-        blank = {key: self._zeros(dtype) for key, dtype in (_FLAGS | self._reports).items()}
-        return self._pack(observations, blank)
+        blank = {key: self._zeros(key, dtype) for key, dtype in (_FLAGS | self._reports).items()}
+        return self._pack(observations, blank | self._info_columns(info))
+
+    def _info_columns(self, info: Info) -> dict[Key, torch.Tensor]:
+        count = self._engine.num_envs
+        return {e.key: self._column(e.read(info, count, self._ops)) for e in self._infos}
 
     @guarded
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
@@ -127,13 +142,16 @@ class PoolEnv(EnvBase):
         }
         for key, dtype in self._reports.items():
             value = info[key] if isinstance(key, str) else info.get(key[0], {}).get(key[1])
-            columns[key] = self._zeros(dtype) if value is None else self._column(value, dtype)
+            columns[key] = self._zeros(key, dtype) if value is None else self._column(value, dtype)
+        if self._infos:
+            columns |= self._info_columns(info)
         if mask is not None:
             # A row that rests is as done as it was, or it would never be reset.
             stepped = self._column(mask)
             for key, column in columns.items():
                 if (before := tensordict.get(key, None)) is not None:
-                    columns[key] = torch.where(stepped, column, before.reshape(-1, 1))
+                    chosen = stepped.reshape(-1, *[1] * (column.ndim - 1))
+                    columns[key] = torch.where(chosen, column, before.reshape(column.shape))
         columns["reward"] = self._column(rewards, torch.float32)
         return self._pack(observations, columns)
 
@@ -194,10 +212,11 @@ class PoolEnv(EnvBase):
         return self._action_layout.join(batches)
 
     def _column(self, values: Any, dtype: torch.dtype | None = None) -> torch.Tensor:
-        return torch.as_tensor(values[:, None], dtype=dtype, device=self.device)
+        values = values[:, None] if values.ndim == 1 else values
+        return torch.as_tensor(values, dtype=dtype, device=self.device)
 
-    def _zeros(self, dtype: torch.dtype) -> torch.Tensor:
-        return torch.zeros((*self.batch_size, 1), dtype=dtype, device=self.device)
+    def _zeros(self, key: Key, dtype: torch.dtype) -> torch.Tensor:
+        return torch.zeros(self._shape_of(key), dtype=dtype, device=self.device)
 
     def _pack(self, observations: Any, columns: dict[Key, torch.Tensor]) -> TensorDictBase:
         leaves = self._observation_layout.split(observations)

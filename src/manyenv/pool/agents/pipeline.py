@@ -51,6 +51,12 @@ class AgentPipeline(Pipeline):
         self._add_tables(info, None, present, active, np.zeros_like(active))
         return observations, info
 
+    def current_info(self, started: Any) -> Info:
+        info = super().current_info(started)
+        present, active = self._of_started_rows(None)
+        self._add_tables(info, None, present, active, np.zeros_like(active))
+        return info
+
     def after_step(
         self, extras: Sequence[StepExtras], episodes: Episodes, valid: Any, mask: Any
     ) -> Any:

@@ -11,9 +11,9 @@ from manyenv.core.errors import Unsupported
 from manyenv.core.shard import Load, Runner, Save
 from manyenv.pool.arguments import read_env_ids
 from manyenv.pool.engine import Engine
-from manyenv.pool.resets import RestoredOptions
 from manyenv.pool.snapshots import identity, own_state
 from manyenv.pool.snapshots.contents import OPTIONAL_PARTS, UNLISTED_PARTS, Contents, group, grouped
+from manyenv.pool.snapshots.parts import parts_to_load, parts_to_save
 from manyenv.pool.snapshots.snapshot import Snapshot, contents_of
 from manyenv.state import columns
 
@@ -69,7 +69,7 @@ def _begin(engine: Engine, env_ids: Any, what: str) -> tuple[np.ndarray, np.ndar
 
 
 def _save(engine: Engine, runner: Runner, rows: np.ndarray, own: dict[str, Any]) -> Contents:
-    whole, listed, parts = len(rows) == engine.num_envs, _listed(rows), engine.stateful()
+    whole, listed, parts = len(rows) == engine.num_envs, _listed(rows), parts_to_save(engine)
     try:
         # A fault that is still unread would be saved as if all were well.
         engine.ops.raise_faults()
@@ -109,9 +109,7 @@ def _load(engine: Engine, runner: Runner, rows: np.ndarray, contents: Contents) 
 def _prepare_parts(
     engine: Engine, rows: np.ndarray, contents: Contents, envs: Arrays
 ) -> list[Callable[[], None]]:
-    parts = engine.stateful()
-    if "reset_options" in parts or "reset_options" in contents.parts:
-        parts["reset_options"] = RestoredOptions(engine)
+    parts = parts_to_load(engine, contents.parts)
     for name in sorted((parts.keys() ^ set(contents.parts)) - OPTIONAL_PARTS):
         has, lacks = ("pool", "snapshot") if name in parts else ("snapshot", "pool")
         raise ValueError(f"the {has} has {name}, and the {lacks} has not{_REMEDIES.get(name, '')}")

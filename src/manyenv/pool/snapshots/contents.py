@@ -6,7 +6,7 @@ from typing import Any
 from manyenv.core.buffers import Arrays
 
 # A pool and a snapshot need not both have these. A part that the snapshot lacks is given no arrays.
-OPTIONAL_PARTS = frozenset({"restarts", "provisions", "reset_options"})
+OPTIONAL_PARTS = frozenset({"restarts", "provisions", "reset_options", "infos"})
 # Version 1 of the format leaves these out of `parts`.
 UNLISTED_PARTS = frozenset({"provisions"})
 

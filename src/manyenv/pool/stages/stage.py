@@ -54,6 +54,9 @@ class Stage:
     def after_step(self, outcome: StepOutcome, info: Info) -> None:
         """Like `after_reset`, it may add to `info`."""
 
+    def add_current(self, info: Info) -> None:
+        """Add what it says of the observations that the rows show now, and change nothing."""
+
     def after_finals(self, outcome: StepOutcome, final_info: Info) -> None:
         """After a step in which rows ended under SameStep. It may add to `final_info`."""
 

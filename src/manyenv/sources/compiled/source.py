@@ -32,7 +32,7 @@ from manyenv.sources.compiled.shard import CompiledShard
 
 class CompiledSource:
     kind = "compiled"
-    traits = SourceTraits(writes_to_actions=True)
+    traits = SourceTraits(writes_to_actions=True, infos_in_buffers=True)
     capabilities = CAPABILITIES
     backends: tuple[str, ...] = ("threads", "inline", "processes")
     native = True

@@ -47,6 +47,11 @@ class KeptOptions:
             self.table = self.table.only(np.arange(len(numbers)))
         self.is_empty = not numbers.any()
 
+    def part(self, block: range) -> "KeptOptions":
+        """A copy for the rows of one worker."""
+        choices, numbers = self.table.only(np.arange(block.start, block.stop))
+        return KeptOptions(RowOptions(choices, numbers[block.start : block.stop]))
+
     def save_state(self, rows: np.ndarray) -> Arrays:
         choices, numbers = self.table.only(rows)
         try:

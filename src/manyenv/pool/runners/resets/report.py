@@ -23,6 +23,9 @@ class SeedReport(Stage):
         self._seeds, self._episodes, self._ops = seeds, episodes, ops
 
     def after_reset(self, learn: bool, info: Info) -> None:
+        self.add_current(info)
+
+    def add_current(self, info: Info) -> None:
         self._put(info, self._seeds.words, None, self._episodes.started)
 
     def after_step(self, outcome: StepOutcome, info: Info) -> None:
