@@ -149,7 +149,7 @@ def _play(envs: Pool, act: Policy, steps: int, seed: int) -> dict[str, str]:
     observations, _ = envs.reset(seed=seed)
     episodes, stepping, has_agents = 0, 0.0, agents_of(envs) is not None
     # By agent, or under None: the sum of the returns, and their number.
-    totals: dict[Any, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
+    totals: dict[Any, tuple[Any, int]] = collections.defaultdict(lambda: (0.0, 0))
     began = time.perf_counter()
     for _ in _with_progress(steps, envs.num_envs):
         actions = act(observations)
