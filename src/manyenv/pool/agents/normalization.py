@@ -39,11 +39,11 @@ class AgentNormalization(Normalization):
 
     def after_reset(self, learn: bool, info: Info) -> None:
         moved = self._raw.commands != REST
-        self._show_agents(moved, self._now.active & moved[:, None], None, None, self._learns(learn))
+        self._show_agents(moved, self._now.active & moved[:, None], None, None, self.learns(learn))
         self._returns[moved] = 0
 
     def after_step(self, outcome: StepOutcome, info: Info) -> None:
-        now, rows, learn = self._now, outcome.rows, self._learns(outcome.learn)
+        now, rows, learn = self._now, outcome.rows, self.learns(outcome.learn)
         moved, valid, over = self._raw.commands != REST, outcome.valid, outcome.ended
         lost = np.zeros_like(over) if outcome.restarted is None else outcome.restarted
         if rows is not None:
