@@ -23,6 +23,7 @@ GROUPS = (
     "first_ready",
     "multi",
     "multi_compiled",
+    "columns",
     "external",
     "cluster",
     "size",

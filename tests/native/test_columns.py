@@ -46,7 +46,7 @@ class Mixed(gymnasium.Env):
 
     def step(self, action):
         self.time += 1
-        self.counts[1] -= 9
+        self.counts[action - 2] -= 9
         self.position += np.float32(self.moves[action] * self.np_random.random())
         turned = 0.0 if self.last is None else self.last[0]
         self.last = None if action == 0 else np.array([float(self.position[0]) % -0.7, 1.0])

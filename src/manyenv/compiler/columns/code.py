@@ -71,7 +71,7 @@ def tile_functions(x: Expressions, plan: Plan) -> list[Function]:
         ir.jump(head, start, *[FALSE] * len(raised))
         function = Function(f"{tables.TILE_CODE}{stage}", None, entry)
         function.inline, function.in_vectors = False, True
-        function.vectors = None if stage % 2 else "insist"
+        function.vectors = None if stage % 2 else "wide"
         return function
 
     loops = [loop(stage) for stage in stages.in_use]

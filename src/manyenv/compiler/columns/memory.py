@@ -1,10 +1,12 @@
 """What memory holds along one path through an entry, as expressions."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from manyenv.compiler.abi import WORD
+from manyenv.compiler.columns.bounds import bounds
 from manyenv.compiler.columns.expressions import (
     Expressions,
     Node,
@@ -37,6 +39,7 @@ class Memory:
         """`constants` are the bytes of static memory that are known, by offset."""
         self._x, self._constants = x, constants
         self.words: dict[Any, Node] = {}
+        self.known: dict[Node, Node] = {}  # The conditions that are decided on this path.
         self.under_switch = (
             False  # On a path that all rows take or none, where a table may be null.
         )
@@ -144,10 +147,14 @@ class Memory:
             raise Untraceable("indexes an array whose strides vary")
         if not rest:
             return at(condition, block, constant)
-        if not isinstance(block, Local) or block.size > _MOST_CHOICES * size:
-            raise Untraceable("indexes an array or a list with a number that varies")
         result, offset = x.constant(0, type), x.sum(rest, constant)
-        for choice in range(block.start, block.size, size):
+        low, high = bounds(x, offset, self.known)
+        if isinstance(block, Local):
+            low, high = max(low, block.start), min(high, block.size - size)
+        step = math.gcd(*rest.values())
+        if not 0 <= high - low < _MOST_CHOICES * step:
+            raise Untraceable("indexes a list or a large array with a number that varies")
+        for choice in range(int(low) + int(constant - low) % step, int(high) + 1, step):
             chosen = x.compare("eq", offset, x.constant(choice))
             value = at(x.select(condition, chosen, x.false), block, choice)
             result = x.select(chosen, value, result)

@@ -48,7 +48,6 @@ class Tracer:
         self._active: list[Block | Function] = []
         self._joins: dict[Block, Block | None] = {}
         self._values: dict[Var, Node] = {}
-        self._known: dict[Node, Node] = {}
         self._guards: list[Node] = []
         self.last_obstacle = "always raises"
 
@@ -138,31 +137,31 @@ class Tracer:
 
     def _decided(self, condition: Node) -> Node:
         x = self._x
-        if (opposite := self._known.get(x.negated(condition))) is not None:
+        if (opposite := self._memory.known.get(x.negated(condition))) is not None:
             return x.negated(opposite)
-        return self._known.get(condition, condition)
+        return self._memory.known.get(condition, condition)
 
     def _guard(self, condition: Node) -> None:
         if (condition := self._decided(condition)) is self._x.false:
             raise Untraceable
         if condition is not self._x.true:
             self._guards.append(condition)
-            self._known.update(self._x.implied(condition))
+            self._memory.known.update(self._x.implied(condition))
 
     def _fork(self, condition: Node, if_true: Arm, if_false: Arm) -> None:
         x, memory = self._x, self._memory
-        values, words, known, guards = self._values, memory.words, self._known, self._guards
+        values, words, known, guards = self._values, memory.words, memory.known, self._guards
         under_switch, ends = memory.under_switch, []
         memory.under_switch |= not (condition.per_row or condition.is_data)
         for holds, arm in (condition, if_true), (x.negated(condition), if_false):
             self._values, memory.words, self._guards = dict(values), dict(words), []
-            self._known = known | dict(x.implied(holds))
+            memory.known = known | dict(x.implied(holds))
             try:
                 arm()
                 ends.append((holds, self._values, memory.words, self._guards))
             except Untraceable as failure:
                 self.last_obstacle = str(failure) or self.last_obstacle
-        memory.under_switch, self._known, self._guards = under_switch, known, guards
+        memory.under_switch, memory.known, self._guards = under_switch, known, guards
         if not ends:
             raise Untraceable
         holds, self._values, memory.words, own = ends.pop()

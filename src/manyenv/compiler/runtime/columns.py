@@ -145,7 +145,7 @@ def _find_blocks(control: int, plan: int, row: int, lane: int) -> bool:
         block = _block(plan, i)
         parent, offset = get(block, tables.BLOCK_PARENT), get(block, tables.BLOCK_OFFSET)
         holder = read(_address(plan, lane, parent))
-        exists = parent == 0 or (holder != 0 and _holds_pointer(control, holder, offset))
+        exists = holder != 0 and _holds_pointer(control, holder, offset, parent == 0)
         body = read(holder + offset) if exists else 0
         write(_address(plan, lane, i), body)
         if get(block, tables.BLOCK_USE) == tables.REPLACED and not (
@@ -160,10 +160,14 @@ def _find_blocks(control: int, plan: int, row: int, lane: int) -> bool:
     return True
 
 
-def _holds_pointer(control: int, body: int, offset: int) -> bool:
+def _holds_pointer(control: int, body: int, offset: int, is_pinned: bool) -> bool:
     """A field may hold objects of several classes."""
-    layout, i = layout_of(control, body), 0
-    while 0 <= offset < read(body + SIZE_AT) and i < get(layout, tables.LAYOUT_COUNT):
+    if is_pinned:
+        layout, size = get(control, tables.PINNED_LAYOUT), get(control, tables.PINNED_SIZE)
+    else:
+        layout, size = layout_of(control, body), read(body + SIZE_AT)
+    i = 0
+    while 0 <= offset < size and i < get(layout, tables.LAYOUT_COUNT):
         if get(layout, tables.LAYOUT_OFFSETS + i) == offset % get(layout, tables.LAYOUT_STRIDE):
             return True
         i += 1

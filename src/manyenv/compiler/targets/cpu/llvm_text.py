@@ -80,21 +80,22 @@ class _Writer:
                     target = instruction.result
                     lines.append(f"%v{target.number} = {text}" if target else text)
             if function.vectors and block.successors() == [blocks[1]] and block is not blocks[0]:
-                lines[-1] += self._loop_hints(insist=function.vectors == "insist")
+                lines[-1] += self._loop_hints(function.vectors)
         lines[start:start] = [*self._allocas, f"br label %b{function.entry.number}"]
         lines.append("}")
 
-    def _loop_hints(self, insist: bool) -> str:
+    def _loop_hints(self, vectors: str) -> str:
         """Ask for several vectors of rows in each turn.
 
         A step is mostly one long chain of dependent operations, and too long for the processor to
         overlap with the next by itself. LLVM's own estimate sees only the registers that this
         takes. Nor does it count wrongly guessed branches, so it would not use vectors at all around
-        a random draw or a look-up in a table, unless we `insist`.
+        a random draw or a look-up in a table, unless we insist. One wide vector in place of several
+        suits code with many flags, which then share a register.
         """
-        hints = {"interleave.count": _VECTORS_AT_ONCE} | (
-            {"vectorize.width": _LANES} if insist else {}
-        )
+        hints = {"interleave.count": 1 if vectors == "wide" else _VECTORS_AT_ONCE}
+        if vectors != "allow":
+            hints["vectorize.width"] = _LANES * _VECTORS_AT_ONCE // hints["interleave.count"]
         node = f"!{_FIRST_LOOP_NODE + len(self._loops)}"
         listed = ", ".join(f'!{{!"llvm.loop.{name}", i32 {n}}}' for name, n in hints.items())
         self._loops.append(f"{node} = distinct !{{{node}, {listed}}}")
