@@ -138,9 +138,10 @@ def test_views_that_the_env_keeps_stay_views(both):
             results += [envs.call("seen"), envs.get_attr("watched"), future(envs, 9)]
         return [*results, envs.reset(seed=1, options={"any": 1}), future(envs, 5)]
 
-    compiled, python = both(Watcher, 3)
+    compiled, python = both(Watcher, 2)
     assert_same(script(compiled), script(python))
     assert_native(compiled)
+    assert_resumes(compiled, steps=25)
 
 
 def test_workers_take_the_program_from_the_cache(both):

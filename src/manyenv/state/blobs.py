@@ -11,12 +11,14 @@ _PLAIN, _PICKLE = b"plain\n", b"pickle "
 _PYTHON = b"%d.%d\n" % sys.version_info[:2]
 
 
-def pack(value: Any, anchors: Sequence[Any] = ()) -> tuple[bytes, set[type]]:
+def pack(
+    value: Any, anchors: Sequence[Any] = (), with_windows: bool = False
+) -> tuple[bytes, set[type]]:
     """Plain data if it is that, or else a pickle and the classes in it. Raises `Unsavable`."""
     try:
         return pack_plain(value, anchors), set()
     except plain.NotPlain:
-        data, classes = pickles.dumps(value, anchors)
+        data, classes = pickles.dumps(value, anchors, with_windows)
     return _PICKLE + _PYTHON + data, classes
 
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.code_pickler import CodePickler, dumps_with_code
-from manyenv.state import code, overlaps
+from manyenv.state import code, overlaps, windows
 from manyenv.state.generators import is_global
 from manyenv.state.moved import current_name
 from manyenv.state.natives import reduce_native
@@ -47,19 +47,24 @@ class _Enough(BaseException):
     """A trial has seen as much as is worth the wait."""
 
 
-def dumps(value: Any, anchors: Sequence[Any] = ()) -> tuple[bytes, set[type]]:
-    """Also returns the classes met. `anchors` are not saved: the reader supplies its own."""
+def dumps(
+    value: Any, anchors: Sequence[Any] = (), with_windows: bool = False
+) -> tuple[bytes, set[type]]:
+    """Also returns the classes met. `anchors` are not saved: the reader supplies its own.
+
+    Views of a MuJoCo simulation are saved only `with_windows`.
+    """
     file = io.BytesIO()
-    pickler = _Pickler(file, anchors)
+    pickler = _Pickler(file, anchors, with_windows)
     if views := pickler.run(value):
         file = io.BytesIO()
-        _Pickler(file, anchors, views).run(value)
+        _Pickler(file, anchors, with_windows, views).run(value)
     return file.getvalue(), pickler.classes
 
 
-def try_out(value: Any, anchors: Sequence[Any]) -> set[type]:
+def try_out(value: Any, anchors: Sequence[Any], with_windows: bool = False) -> set[type]:
     """Raises what `dumps` would, as far as a quick look can tell, and takes no memory."""
-    pickler = _Trial(types.SimpleNamespace(write=lambda data: None), anchors)
+    pickler = _Trial(types.SimpleNamespace(write=lambda data: None), anchors, with_windows)
     with contextlib.suppress(_Enough):
         pickler.run(value)
     return pickler.classes
@@ -75,17 +80,26 @@ def loads(data: memoryview, anchors: Sequence[Any] = ()) -> Any:
 
 
 class _Pickler(CodePickler):
-    def __init__(self, file: Any, anchors: Sequence[Any], views: Sequence[Any] = ()) -> None:
+    def __init__(
+        self,
+        file: Any,
+        anchors: Sequence[Any],
+        with_windows: bool,
+        views: dict[int, Any] | None = None,
+    ) -> None:
         super().__init__(file, 5)
         self.classes: set[type] = set()
         self._anchors = {id(anchor): i for i, anchor in enumerate(anchors)}
-        self._views = {id(view) for view in views}
+        self._views = views or {}
+        self._with_windows = with_windows
+        self._owners: list[Any] = []
+        self._parts: list[Any] = []
         self._arrays: list[Any] = []
         self._bytearrays: set[int] = set()
         self._functions: list[types.FunctionType] = []
 
-    def run(self, value: Any) -> list[np.ndarray]:
-        """Pickle `value`, and return the arrays in it that must be saved as views."""
+    def run(self, value: Any) -> dict[int, Any]:
+        """Pickle `value`, and return how to save what in it must be saved as a view, by id."""
         try:
             self.dump(value)
         except Unsavable:
@@ -96,13 +110,25 @@ class _Pickler(CodePickler):
             reached = code.functions_behind((), self._functions)
             if draw := code.first_outside_draw(reached):
                 raise SharedGenerator(draw)
+        found = self._find_windows()
+        self._arrays = [array for array in self._arrays if id(array) not in found]
         arrays = [array for array in self._arrays if isinstance(array, np.ndarray)]
         owners = [c for c in self.classes if native_base(c) and package_of(c) not in _FAITHFUL]
         if owners and any(map(overlaps.is_borrowed, arrays)):
             raise Unsavable("an array is a view of a native object's memory. Keep a copy instead")
         if self._bytearrays and any(id(overlaps.owner_of(a)) in self._bytearrays for a in arrays):
             raise Unsavable("an array and a bytearray share memory, and would come back apart")
-        return [view for group in overlaps.entangled(self._arrays) for view in _views_in(group)]
+        groups = overlaps.entangled(self._arrays)
+        return found | {id(a): overlaps.as_view(a) for group in groups for a in _views_in(group)}
+
+    def _find_windows(self) -> dict[int, Any]:
+        arrays = (a for a in self._arrays if type(a) is np.ndarray and overlaps.is_borrowed(a))
+        values = (*arrays, *self._parts) if self._owners else ()
+        found = {id(x): how for x in values if (how := windows.reduce_window(x, self._owners))}
+        for part in self._parts:
+            if id(part) not in found:
+                raise Unsavable(f"it holds a {type(part).__name__} without its model or data")
+        return found
 
     def persistent_id(self, value: Any) -> Any:
         if id(value) in self._anchors:
@@ -131,7 +157,13 @@ class _Pickler(CodePickler):
             # A parameter is pickled as a tensor, which comes by here too.
             if not is_a(value, "torch.nn.Parameter"):
                 self._arrays.append(value)
-            return overlaps.as_view(value) if id(value) in self._views else NotImplemented
+            return self._views.get(id(value), NotImplemented)
+        if self._with_windows and windows.is_owner(value):
+            self._owners.append(value)
+        if self._with_windows and windows.is_part(value):
+            self._parts.append(value)
+            # Until its owner is known, anything will do.
+            return self._views.get(id(value), (tuple, ()))
         if is_global(value):
             raise SharedGenerator(
                 "it holds the global generator, which all envs of a process share"

@@ -35,6 +35,7 @@ class PythonRows:
     def __init__(self, shard: PythonShard, block: range) -> None:
         self.shard, self.block = shard, block
         self.roots = [Row(env) for env in shard.envs]
+        shard.snapshots.with_windows = True
 
     @property
     def has_streams(self) -> bool:

@@ -46,6 +46,8 @@ class PythonSnapshots:
         self.watch: FallbackWatch | None = None
         # Each row has streams in place of the global generators, and they are saved beside it.
         self.has_own_streams = False
+        # Whether views of a MuJoCo simulation are saved, or refused.
+        self.with_windows = False
         self._inspected = False
         # By row: its env, which may since have been rebuilt, and a record for each layer.
         self._originals: dict[int, tuple[Any, list[own_state.Originals]]] = {}
@@ -62,7 +64,9 @@ class PythonSnapshots:
                     suspicion = found
                 has_get_state &= keeps_own_state(layers[-1])
             except Unsavable as reason:
-                return SnapshotInspection(f"env {row}: {_explain(layers, reason)}")
+                return SnapshotInspection(
+                    f"env {row}: {_explain(layers, reason, self.with_windows)}"
+                )
             except Exception as error:
                 if is_interrupt(error):
                     raise
@@ -89,7 +93,7 @@ class PythonSnapshots:
         """Raises `Unsavable`, or returns the classes of the env and of what it holds."""
         # `get_state` need not work before a reset.
         others = [layer for layer in layers if not keeps_own_state(layer)]
-        held = pickles.try_out(list(map(state_of, others)), layers)
+        held = pickles.try_out(list(map(state_of, others)), layers, self.with_windows)
         classes = code.classes_around(layers) | held
         if self.has_own_streams:
             return classes
@@ -160,11 +164,11 @@ class PythonSnapshots:
                 own_state.state_of(layer, originals) if keeps_own_state(layer) else state_of(layer)
                 for layer, originals in zip(layers, self._originals_of(row, layers), strict=True)
             ]
-            blob, classes = blobs.pack(states, anchors)
+            blob, classes = blobs.pack(states, anchors, self.with_windows)
             if not self.has_own_streams:
                 _refuse_outside_draws(layers, classes, self.watch is not None)
         except Unsavable as reason:
-            raise Unsupported(f"env {row}: {_explain(layers, reason)}") from None
+            raise Unsupported(f"env {row}: {_explain(layers, reason, self.with_windows)}") from None
         return blob
 
     def _unpack(self, row: int, layers: list[Any], makeup: Any, blob: bytes) -> list[Any]:
@@ -254,11 +258,11 @@ def _refuse_outside_draws(layers: list[Any], held: set[type], watched: bool) -> 
         raise SharedGenerator(reason)
 
 
-def _explain(layers: list[Any], reason: Unsavable) -> str:
+def _explain(layers: list[Any], reason: Unsavable, with_windows: bool) -> str:
     culprit, text = layers[-1], str(reason)
     for layer, name, value in _saved_attributes(layers):
         try:
-            pickles.try_out(value, layers)
+            pickles.try_out(value, layers, with_windows)
         except Unsavable as found:
             culprit, reason = layer, found
             text = f"in {type(layer).__name__}.{name}, {found}"
