@@ -15,7 +15,7 @@ from support.compare import assert_compiles_true, assert_same, play
 from support.envs import NESTED, Blank
 
 import manyenv
-from manyenv.sources.compiled.cache import kernel_for
+from manyenv.sources.compiled.compiling import kernel_for
 from manyenv.sources.compiled.schema import EnvSchema
 
 MOVES = [(0, 1), (1, 0), (-1, -1)]
@@ -220,7 +220,7 @@ class LargeGlobal(Blank):
 )
 def test_matches_its_python_form(cls):
     assert_compiles_true(cls)
-    assert kernel_for(EnvSchema(cls())).portable, "it would not be cached on disk"
+    assert kernel_for(EnvSchema(cls())).program.key, "it would not be cached on disk"
 
 
 def test_inheritance_gives_the_values_that_python_does(make):
@@ -316,4 +316,4 @@ class Everyday(Blank):
 
 def test_everyday_idioms():
     assert_compiles_true(Everyday, atol=1e-9)
-    assert kernel_for(EnvSchema(Everyday())).portable
+    assert kernel_for(EnvSchema(Everyday())).program.key

@@ -1,6 +1,6 @@
 """What the evaluator makes of a program."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,6 +9,18 @@ from manyenv.compiler.analysis.layout import Layout
 from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.errors import Location
 from manyenv.compiler.ir.nodes import Module
+
+
+class Entry(NamedTuple):
+    """It is compiled as `function(*constants, *ints)`, for `parameters` ints."""
+
+    function: Callable[..., Any]
+    constants: tuple[Any, ...]
+    parameters: int
+    fast_math: bool = False  # See the primitive `is_fast_math`.
+    # With these, the rows are kept in columns if they can be. See `CompiledRows`.
+    paths: tuple[tuple[str, ...], ...] = ()
+    models: tuple[tuple[Any, Any], ...] = ()  # Functions, and what this program calls instead.
 
 
 class Message(NamedTuple):
@@ -31,7 +43,7 @@ class Fault(NamedTuple):
     cls: type[BaseException]
     arguments: Type
     location: Location | None = None
-    text: str = ""  # Its first argument, if that is a constant.
+    text: str = ""  # As much of its message as is constant.
 
     def summary(self) -> str:
         return f"{self.cls.__name__}: {self.text}"
@@ -102,6 +114,16 @@ class Program:
     call_outs: list[CallOut]
     most_live_bytes: int | None  # In one row's heap, if there is a bound.
     columns: Columns | str = ""  # Or what the entry's usual path does that rules them out.
+    key: str | None = None  # A digest of all that it was made from, if the cache could take it.
+
+    def describe_call_outs(self, hidden: Container[Any] = ()) -> list[str]:
+        """Those that a step can make without failing."""
+        found: dict[str, None] = {}
+        for call in self.call_outs:
+            if not (call.only_before_faults or call.function in hidden):
+                name, at = getattr(call.function, "__name__", repr(call.function)), call.location
+                found[f"Python for {name}()" + (f" at {at.file}:{at.line}" if at else "")] = None
+        return list(found)
 
     @property
     def constants(self) -> list[Any]:

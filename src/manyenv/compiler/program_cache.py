@@ -24,10 +24,9 @@ from manyenv.compiler.analysis.heap import Heap, HeapType
 from manyenv.compiler.analysis.layout import Layout
 from manyenv.compiler.analysis.values import UNSET, offset_in_root, root_of
 from manyenv.compiler.errors import NeedsStreams
-from manyenv.compiler.evaluate.passes import Entry, build_program
 from manyenv.compiler.library.objects import namespace_of
 from manyenv.compiler.library.primitives import Vector
-from manyenv.compiler.program import Program
+from manyenv.compiler.program import Entry, Program
 from manyenv.compiler.rows.contents import Kind, contents_of, is_view, kind_of
 from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.rows.fingerprint import Fingerprint, Uncacheable
@@ -60,6 +59,9 @@ def load_program(
     """The program and the address of each entry. One from the cache has no module."""
     cache = _ProgramCache(tuple(entries.items()), counterparts)
     if not cached or (found := cache.read()) is None:
+        # A program from the cache does not pay for importing the evaluator.
+        from manyenv.compiler.evaluate.passes import build_program
+
         try:
             program = build_program(entries, counterparts, generators)
         except NeedsStreams as need:
@@ -102,6 +104,8 @@ class _ProgramCache:
                     _add_reads(fingerprint, reads[-1:])
             data = [n for n, obj in enumerate(fingerprint.objects) if _data_matters(obj, heap)]
             digest = self._digest(fingerprint, data)
+            if program:
+                program.key = digest
             pickled = _Writer(fingerprint, program).write_program() if program else b""
             write_cached(key, pickle.dumps(_File(reads, data, digest, object_code, pickled)))
 

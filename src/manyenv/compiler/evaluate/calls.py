@@ -83,6 +83,7 @@ def intrinsic(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., A
 
 
 def apply(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
+    function = ev.facts.models.get(id(function), function)
     kind = type(function)
     if kind is Record and function.cls is types.MethodType:
         return apply(ev, function.items[0], (function.items[1], *args), keywords)

@@ -70,9 +70,16 @@ def abort(ev: Evaluator, cls: type[BaseException], *args: Any) -> NoReturn:
         types = ev.heap.type_of(args)
     if types.size:
         store_slot(ev, args, types, ev.ir.offset(context, abi.FAULT_ARGUMENTS * abi.WORD), None)
-    text = args[0] if args and type(args[0]) is str else ""
-    ev.faults.append(Fault(cls, types, ev.location(), text))
+    ev.faults.append(Fault(cls, types, ev.location(), _constant_text(args[0]) if args else ""))
     end_with_fault(ev, word(len(ev.faults) - 1))
+
+
+def _constant_text(value: Any) -> str:
+    if type(value) is Message:
+        return "".join(_constant_text(p if type(p) is str else p[0]) for p in value.parts)
+    if type(value) is tuple:
+        return f"({', '.join(map(_constant_text, value))}{',' * (len(value) == 1)})"
+    return str(value) if type(value) in (str, int, float) else "..."
 
 
 def end_with_fault(ev: Evaluator, fault: Operand) -> NoReturn:

@@ -6,9 +6,9 @@ The first pass takes everything for constant, and each write that it meets widen
 import contextlib
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from types import FunctionType
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -25,10 +25,10 @@ from manyenv.compiler.evaluate import (
     expressions,
     operators,
     reflection,  # noqa: F401  (It registers intrinsics, as the primitives do.)
-    row_loops,  # noqa: F401
+    row_loops,
     statements,
 )
-from manyenv.compiler.evaluate.faults import REPORT, fault_reporter
+from manyenv.compiler.evaluate.faults import fault_reporter
 from manyenv.compiler.evaluate.functions import (
     LARGEST_PROGRAM,
     MOST_WORK,
@@ -41,26 +41,15 @@ from manyenv.compiler.evaluate.outlining import emit_function
 from manyenv.compiler.evaluate.primitives import borrowed, characters, constants, machine, objects  # noqa: F401
 from manyenv.compiler.evaluate.state import Evaluator, Facts
 from manyenv.compiler.ir.builder import word
-from manyenv.compiler.ir.column_loops import add_loops
 from manyenv.compiler.ir.nodes import I64, PTR, Function, Imm
 from manyenv.compiler.library import load_models
 from manyenv.compiler.library.objects import Counterparts
+from manyenv.compiler.program import Entry as Entry
 from manyenv.compiler.program import Program
 
 _MOST_PASSES = 80
 _RECURSION_LIMIT = 50_000
 _lock = threading.RLock()
-
-
-class Entry(NamedTuple):
-    """It is compiled as `function(*constants, *ints)`, for `parameters` ints."""
-
-    function: Callable[..., Any]
-    constants: tuple[Any, ...]
-    parameters: int
-    fast_math: bool = False  # See the primitive `is_fast_math`.
-    # With these, the rows are kept in columns if they can be. See `CompiledRows`.
-    paths: tuple[tuple[str, ...], ...] = ()
 
 
 class _Pass(Evaluator):
@@ -99,6 +88,7 @@ def build_program(
     load_models()
     facts = Facts(Heap(counterparts), {} if generators is None else generators)
     facts.fast_math = any(entry.fast_math for entry in entries.values())
+    facts.models = {id(real): model for e in entries.values() for real, model in e.models}
     with _deep_recursion(), np.errstate(all="ignore"):
         for _ in range(_MOST_PASSES):
             ev = _run_pass(facts, entries)
@@ -116,7 +106,7 @@ def build_program(
     place_in_memory(ev, layout)
     live = most_live_bytes(layout, [(t, n.value if isinstance(n, Imm) else None) for t, n in sizes])
     module = [*ev.module, *allocators(), fault_reporter()]
-    add_loops(module, ev.column_loops, REPORT)
+    row_loops.finish_loops(ev, module)
     program = Program(module, facts.heap, layout, ev.faults, [*ev.locations], ev.call_outs, live)
     for name, entry in entries.items():
         if entry.paths:

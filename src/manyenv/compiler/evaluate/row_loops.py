@@ -9,16 +9,14 @@ from manyenv.compiler.analysis.values import MACHINE_TYPES, Array, Scalar
 from manyenv.compiler.errors import Obstacle, Unsupported
 from manyenv.compiler.evaluate import outlining
 from manyenv.compiler.evaluate.containers import fixed_items
+from manyenv.compiler.evaluate.faults import REPORT
 from manyenv.compiler.evaluate.primitives.common import whole
 from manyenv.compiler.evaluate.state import Dead, Evaluator
 from manyenv.compiler.evaluate.words import arguments, block_for, in_memory, operand, parameters
 from manyenv.compiler.ir.builder import NULL, word
-from manyenv.compiler.ir.column_loops import Column, ColumnLoop
-from manyenv.compiler.ir.nodes import I64, PTR, Function, Operand
+from manyenv.compiler.ir.column_loops import Column, ColumnLoop, add_loops
+from manyenv.compiler.ir.nodes import I64, PTR, Function, Module, Operand
 from manyenv.compiler.runtime import loop
-
-# What a program raises by a slip of the pen, and never on purpose.
-_MISTAKES = (TypeError, AttributeError, NameError, KeyError)
 
 
 @whole
@@ -50,13 +48,8 @@ def over_rows(
     name = f"row{ir.count}"
     ev.outlined[ev.facts.site((site, name))] = name, set()
     outlining.emit_function(ev, row := Function(name, I64, block), body, "entry")
-    # What a fault's arguments point to may be gone by the end of the loop.
-    slots = (fault.arguments for fault in ev.faults)
-    fault_words = max(
-        (abi.FAULT_WORDS if of.pointers else len(of.scalars) for of in slots), default=0
-    )
     recycle = outlining.c_function(ev, loop.recycle_scratch, None, [int]).operand
-    ev.column_loops.append(ColumnLoop(row, described, chosen is not None, vectors, fault_words))
+    ev.column_loops.append(ColumnLoop(row, described, chosen is not None, vectors))
 
     assert context is not None
     assert ev.routine.static is not None
@@ -67,6 +60,13 @@ def over_rows(
     given += arguments(ev, [args], [inputs])
     failed = ir.emit(I64, "call", *given, detail=ev.column_loops[-1].name)
     return Scalar(bool, ir.compare("ne", failed, word(0)))
+
+
+def finish_loops(ev: Evaluator, module: Module) -> None:
+    # What a fault's arguments point to may be gone by the end of a loop, so they count as many.
+    slots = (fault.arguments for fault in ev.faults)
+    words = [abi.FAULT_WORDS if of.pointers else len(of.scalars) for of in slots]
+    add_loops(module, ev.column_loops, REPORT, words)
 
 
 def _start(ev: Evaluator, array: Array) -> Operand:
@@ -95,13 +95,13 @@ def _entry(ev: Evaluator, number: int, column: Array, use: int, pointer: Operand
 
 
 @whole
-def must_return(ev: Evaluator, function: Any, /, *args: Any, **keywords: Any) -> Any:
+def must_return(ev: Evaluator, mistakes: Any, function: Any, /, *args: Any, **keywords: Any) -> Any:
     faults, obstacles = len(ev.faults), len(ev.obstacles)
     try:
         return ev.apply(function, args, keywords)
     except Dead:
         if len(ev.obstacles) == obstacles:
             for fault in ev.faults[faults:]:
-                if fault.cls in _MISTAKES:
-                    ev.obstacles.append(Obstacle(fault.location, fault.summary(), "correct it"))
+                if issubclass(fault.cls, mistakes):
+                    ev.obstacles.append(Obstacle(fault.location, fault.summary(), ""))
         raise

@@ -10,7 +10,17 @@ from typing import NamedTuple
 from manyenv.compiler import abi
 from manyenv.compiler.abi import TILE, WORD
 from manyenv.compiler.ir.builder import Builder, word
-from manyenv.compiler.ir.nodes import BITS, I64, PTR, Function, Imm, Module, Operand, Var
+from manyenv.compiler.ir.nodes import (
+    BITS,
+    I64,
+    PTR,
+    Function,
+    Imm,
+    Instruction,
+    Module,
+    Operand,
+    Var,
+)
 from manyenv.compiler.runtime import tables
 
 _MOST_FAULT_WORDS = 16
@@ -34,19 +44,22 @@ class ColumnLoop(NamedTuple):
     columns: list[Column]
     sparse: bool
     vectors: bool
-    fault_words: int  # The most that a fault's arguments take.
+    fault_words: int = 0  # The most that the arguments of one of its faults take.
 
     @property
     def name(self) -> str:
         return f"{self.row.name}_loop"
 
 
-def add_loops(module: Module, loops: Sequence[ColumnLoop], reporter: str) -> None:
-    """Call it once each allocation has its kind of memory."""
+def add_loops(module: Module, loops: Sequence[ColumnLoop], reporter: str, words: list[int]) -> None:
+    """Call it once each allocation has its kind of memory. `words` are each fault's arguments'."""
     functions = {function.name: function for function in module}
-    for loop in loops:
-        if functions.get(loop.row.name) is loop.row:
-            reached = _reached(loop.row, functions)
+    for given in loops:
+        if functions.get(given.row.name) is given.row:
+            reached = _reached(given.row, functions)
+            reports = (each for f in reached for each in _calls(f) if each.detail == reporter)
+            faults = [each.args[1].value for each in reports if isinstance(each.args[1], Imm)]
+            loop = given._replace(fault_words=max([words[i] for i in faults if i >= 0], default=0))
             private = loop.fault_words <= _MOST_FAULT_WORDS and all(
                 _keeps_context(function, functions) for function in reached
             )
@@ -61,12 +74,14 @@ def add_loops(module: Module, loops: Sequence[ColumnLoop], reporter: str) -> Non
 def _reached(start: Function, functions: dict[str, Function]) -> list[Function]:
     found = [start]
     for function in found:
-        for block in function.blocks():
-            for each in block.instructions:
-                callee = functions.get(each.detail) if each.op == "call" else None
-                if callee is not None and callee not in found:
-                    found.append(callee)
+        for each in _calls(function):
+            if each.detail in functions and functions[each.detail] not in found:
+                found.append(functions[each.detail])
     return found
+
+
+def _calls(function: Function) -> list[Instruction]:
+    return [each for block in function.blocks() for each in block.instructions if each.op == "call"]
 
 
 def _keeps_context(function: Function, functions: dict[str, Function]) -> bool:
@@ -113,7 +128,6 @@ class _LoopBuilder:
 
     def functions(self) -> list[Function]:
         name, loop = self._loop.name, self._loop
-        # A function of its own, so that what it has on the stack starts afresh for each row.
         turn = self._function(f"{name}_turn", [PTR, I64], self._turn)
         turn.inline = True
         rows = self._function(f"{name}_rows", [PTR], self._rows)
@@ -121,7 +135,7 @@ class _LoopBuilder:
         parameters = rows.entry.parameters
         rows.distinct = [parameters[0], parameters[2], *parameters[6 : 7 + len(loop.columns)]]
         if self._private and not loop.sparse:
-            rows.vectors = "insist" if loop.vectors else "allow"
+            rows.vectors = "prefer" if loop.vectors else "allow"
         return [turn, rows, self._function(name, [], self._whole)]
 
     def _function(self, name: str, before: list[str], body: Callable[..., Operand]) -> Function:
@@ -175,6 +189,8 @@ class _LoopBuilder:
             own = ir.emit(PTR, "alloca", detail=abi.CONTEXT_WORDS * WORD)
             self._put(own, abi.ROW, ir.load(PTR, ir.offset(context, abi.ROW * WORD), "constant"))
             self._put(own, abi.STATIC, static)
+            for i in range(loop.fault_words):
+                self._put(own, abi.FAULT_ARGUMENTS + i, word(0))
         else:
             self._put(own, tables.ROW_NUMBER, ir.binary("add", first, index))
         self._put(own, abi.DEPTH, word(0))
@@ -187,7 +203,6 @@ class _LoopBuilder:
                     ir.store(self._within(place, word(offset)), value)
         if self._private:
             ir.store(self._noted(faults, 0, position), code)
-            # The store of a word that no fault sets is dropped.
             for i in range(loop.fault_words):
                 argument = ir.load(I64, ir.offset(own, (abi.FAULT_ARGUMENTS + i) * WORD))
                 ir.store(self._noted(faults, 1 + i, position), argument)

@@ -107,8 +107,8 @@ def is_fast_math() -> Any:
 
 
 @primitive
-def must_return(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call it. If every path ends in a mistake, such as a TypeError, those are obstacles."""
+def must_return(mistakes: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call it. If no path returns, its exceptions of these classes are obstacles."""
 
 
 @primitive

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 
 from manyenv.compiler.analysis.values import UNSET
 from manyenv.compiler.library.objects import is_foreign
@@ -111,6 +112,9 @@ class Fingerprint:
         differing = self._counterparts.differing(obj)
         if differing is not None:
             return "varies", differing
+        if isinstance(obj, Space) and not self._counterparts.is_owned(obj):
+            # Python may draw from it at any time, and compiled code never does.
+            return [entry for entry in vars(obj).items() if entry[0] != "_np_random"]
         structure, data, values = contents_of(obj)
         return obj.shape if kind is Kind.ARRAY else structure, tuple(data or ()), *values
 

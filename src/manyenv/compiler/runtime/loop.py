@@ -165,7 +165,7 @@ def recycle_scratch(context: int) -> None:
         _give_back(context, arena)
 
 
-def call_entry(control: int, entry: int, argument: int) -> int:
+def call_entry(control: int, argument: int) -> int:
     """Run an entry that has no row, on a context of its own. Returns whether it failed."""
     arena = get(control, tables.ARENA_SIZE)
     context = c_call("malloc", int, _CONTEXT_SIZE + arena)
@@ -174,7 +174,7 @@ def call_entry(control: int, entry: int, argument: int) -> int:
     _prepare(context, control, context + _CONTEXT_SIZE + arena)
     put(context, abi.SCRATCH_TOP, context + _CONTEXT_SIZE)
     put(context, abi.SCRATCH_END, context + _CONTEXT_SIZE + arena)
-    failed: int = c_call(entry, int, context, argument)
+    failed: int = c_call(get(control, tables.ENTRY), int, context, argument)
     c_call("free", None, context)
     return failed
 

@@ -26,8 +26,9 @@ TABLE_CONTROL, TABLE_ENTRY, TABLE_ARGUMENT, TABLE_WORDS = range(4)
     CALLBACK,  # Python's side of `abi.CALL_OUT`, which is also told of each fault.
     OUT_OF_MEMORY,  # Set when a job could not start.
     COLUMNS,  # The table below, or null if the rows are never in columns.
+    ENTRY,  # For `call_entry`.
     CONTROL_WORDS,
-) = range(13)
+) = range(14)
 LAYOUT_STRIDE, LAYOUT_COUNT, LAYOUT_OFFSETS = range(3)
 
 # A row: where its heap is, and then its pinned blocks.

@@ -52,6 +52,7 @@ class Columns:
 
     def share(self, name: str, value: np.ndarray | float) -> None:
         slot = self._slots[name]
+        # Each run of rows reads the copies of a number as if they were its own.
         copies = 1 if slot.shape else TILE
         self.place(name, np.full((copies, *slot.shape), value, slot.dtype), shared=True)
 

@@ -1,19 +1,17 @@
 """A `CompiledEnv`'s kernel and a copy of its columns, for a pure sim."""
 
-import hashlib
+import os
 from typing import Any
 
 import numpy as np
 
 from manyenv.compiler.c_functions import function_address
 from manyenv.core.kernel import AskShards, KernelColumn, PureKernel, Use
-from manyenv.sources.compiled.cache import kernel_for
-from manyenv.sources.compiled.kernel import fault_error, load
+from manyenv.sources.compiled.kernel import CompiledKernel, fault_error, load
 from manyenv.sources.compiled.schema import GENERATOR, OPTION, RESTART, TILE, EnvSchema, Slot
 
 
-def export_kernel(schema: EnvSchema, ask_shards: AskShards) -> PureKernel:
-    compiled = kernel_for(schema)
+def export_kernel(schema: EnvSchema, compiled: CompiledKernel, ask_shards: AskShards) -> PureKernel:
     kernel, exports = load(compiled), ask_shards(_export_columns)
     columns = [_column(slot, exports) for slot in schema.own_slots()]
     for name, buffer in schema.describe(compiled.info_dtypes).columns().items():
@@ -21,7 +19,7 @@ def export_kernel(schema: EnvSchema, ask_shards: AskShards) -> PureKernel:
     return PureKernel(
         function_address(kernel),
         kernel,
-        hashlib.sha256(compiled.object_code).hexdigest(),
+        compiled.program.key or os.urandom(32).hex(),
         schema.cls.__name__,
         columns,
         {name: OPTION + name for name in schema.options},

@@ -1,20 +1,19 @@
-"""Loads a compiled kernel and calls it. For most envs this needs LLVM's linker but not Numba."""
+"""Calls a compiled kernel, and tells of its faults."""
 
 import ctypes
-import functools
+import itertools
 import linecache
-import pickle
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from manyenv.compiler import abi
+from manyenv.compiler.program import Program
+from manyenv.compiler.rows.callbacks import RowFault
 from manyenv.compiler.runtime import tables
-from manyenv.compiler.targets.cpu.machine import BUILD_LOCK, target_machine
-from manyenv.core.errors import CompileError, EnvError
-from manyenv.sources.compiled.cache import CompiledKernel
+from manyenv.core.errors import EnvError
 
-ENTRY = "manyenv_kernel"
 # The kernel's one argument is an array of 64-bit words, and it returns 0 or `FAULTED`.
 # The table holds an address and a row stride for each slot; the spans are (start, stop) rows.
 # The timing is for a job that a thread pool runs.
@@ -23,6 +22,20 @@ JOB_FAULT_ROW, JOB_FAULT, JOB_TIMING = tables.JOB_FAULT_ROW, tables.JOB_FAULT, t
 FAULTED = UNKNOWN_FAULT = tables.FAULTED
 
 Kernel = Callable[[ctypes.c_void_p], int]
+
+# The messages of the latest faults, by the number in `JOB_FAULT`. Some callers read it much later.
+_faults: dict[int, str] = {}
+_fault_numbers = itertools.count(UNKNOWN_FAULT + 1)
+_FAULTS_KEPT = 4096
+_word_at = ctypes.c_int64.from_address
+
+
+class CompiledKernel(NamedTuple):
+    """It lasts as long as the process."""
+
+    address: int
+    info_dtypes: list[str]
+    program: Program
 
 
 class JobMemory(Protocol):
@@ -68,23 +81,21 @@ def spans_of(rows: np.ndarray) -> np.ndarray:
     return np.stack([rows[starts], rows[np.roll(starts, -1)] + 1], axis=1)
 
 
+def note_fault(context: int, row: int, fault: RowFault) -> None:
+    """A pass reports its rows in order, and the first ends the job."""
+    job = (ctypes.c_int64 * JOB_SPANS).from_address(_word_at(context + abi.WORD * abi.ROW).value)
+    if not job[JOB_FAULT]:
+        number = next(_fault_numbers)
+        text = f"{type(fault.error).__name__}: {fault.error}"
+        at = fault.location
+        _faults[number] = text if at is None else f"{text}\n{show_line(at.file, at.line)}"
+        _faults.pop(number - _FAULTS_KEPT, None)
+        job[JOB_FAULT_ROW], job[JOB_FAULT] = row, number
+
+
 def fault_error(row: int, fault: int) -> EnvError:
-    return EnvError(f"env {row} failed in compiled code: {_read_fault(fault)}", row)
-
-
-class _RaisedException(ctypes.Structure):
-    """The start of Numba's record of an exception: its class, arguments and place, pickled."""
-
-    _fields_ = [("pickled", ctypes.c_void_p), ("size", ctypes.c_int32)]
-
-
-def _read_fault(address: int) -> str:
-    if address == UNKNOWN_FAULT:
-        return "an exception that left no record"
-    record = _RaisedException.from_address(address)
-    kind, arguments, place = pickle.loads(ctypes.string_at(record.pickled, record.size))
-    text = f"{kind.__name__}: {' '.join(a for a in arguments if isinstance(a, str))}"
-    return text if place is None else f"{text}\n{show_line(place[1], place[2])}"
+    cause = _faults.get(fault, "an exception that left no record")
+    return EnvError(f"env {row} failed in compiled code: {cause}", row)
 
 
 def show_line(file: str, line: int) -> str:
@@ -92,26 +103,5 @@ def show_line(file: str, line: int) -> str:
     return f'  File "{file}", line {line}' + (f"\n    {source}" if source else "")
 
 
-def load(compiled: CompiledKernel, entry: str = ENTRY) -> Kernel:
-    # `functools.cache` lets two threads each link, and then frees the code that one of them runs.
-    with BUILD_LOCK.held():
-        address = _link(compiled.object_code, tuple(compiled.imports)).get_function_address(entry)
-    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(address)
-
-
-@functools.cache
-def _link(object_code: bytes, imports: tuple[str, ...]) -> Any:
-    """The engine that owns the code's memory, for as long as the process lives."""
-    import llvmlite.binding as llvm
-
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
-    if not all(map(llvm.address_of_symbol, imports)):
-        from manyenv.sources.compiled.compiler import install_numba_runtime
-
-        install_numba_runtime()
-    # LLVM would end the process over a missing symbol.
-    if missing := [name for name in imports if not llvm.address_of_symbol(name)]:
-        raise CompileError(f"the compiled env needs {missing}, which this process does not have")
-    engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
-    engine.finalize_object()
-    return engine
+def load(compiled: CompiledKernel) -> Kernel:
+    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(compiled.address)

@@ -1,9 +1,7 @@
 """Everything that decides a compiled env's machine code, read off one instance."""
 
 import copy
-import hashlib
 import inspect
-import types
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,17 +9,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from manyenv.compiler.abi import TILE as TILE
 from manyenv.core.buffers import ShardSpec
 from manyenv.core.errors import CompileError, env_failure
 from manyenv.core.layout import Layout
 from manyenv.core.shard import CAPABILITIES
-from manyenv.sources.compiled.constants import Unusable, fingerprint, freeze, is_library
+from manyenv.sources.compiled.constants import fingerprint, walk
 from manyenv.sources.compiled.env import CompiledEnv, option_defaults
-from manyenv.sources.compiled.program import Program, function_in, program_of
-
-# The kernel works through rows in runs of at most this many, which keeps a run's passes in cache.
-# A number that all rows share is stored this many times, and read by every run as if its own.
-TILE = 256
+from manyenv.sources.compiled.program import Program
 
 # The engine's own slots sit beside the env's, under this prefix.
 ENGINE = "_pool_"
@@ -31,6 +26,8 @@ LIMIT = ENGINE + "limit"
 RESTART = ENGINE + "restart"  # Set by the first pass for the rows that the second must reset.
 OPTION = ENGINE + "option_"
 NO_LIMIT = np.iinfo(np.int64).max
+_ENGINE_ATTRIBUTES = {"np_random", "_np_random", "max_episode_steps", "_elapsed_steps"}
+_MISSING = object()
 
 
 @dataclass(frozen=True)
@@ -48,9 +45,10 @@ class EnvSchema:
 
     Attributes:
         attributes: The env's numbers and arrays, which live in columns.
-        constants: Its other values that the code reads, which are compiled in.
-        methods, properties: The functions that the code can reach through `self`.
+        constants: A fingerprint of each other value that the code reads, which is compiled in.
+        own_constants: Those values that are the instance's, and not its class's.
         unusable: Why compiled code may not use each remaining attribute that it mentions.
+        sources: The files of its code that another process cannot find.
     """
 
     def __init__(self, env: CompiledEnv) -> None:
@@ -59,7 +57,8 @@ class EnvSchema:
         self._metadata, self._render_mode = dict(env.metadata), env.render_mode
         self.observation = _fixed_layout(env, "observation")
         self.action = _fixed_layout(env, "action")
-        self.info = _probe_info(env) if cls.info is not CompiledEnv.info else None
+        self.has_info = cls.info is not CompiledEnv.info
+        self.info = _probe_info(env) if self.has_info else None
         self.options = option_defaults(cls)
         for name, default in self.options.items():
             if not isinstance(default, bool | int | float):
@@ -68,45 +67,38 @@ class EnvSchema:
                     "int or float as its default"
                 )
         self.attributes: dict[str, Slot] = {}
-        self.constants: dict[str, Any] = {}
-        self.methods: dict[str, types.FunctionType] = {}
-        self.properties: dict[str, types.FunctionType] = {}
+        self.constants: dict[str, str] = {}
+        self.own_constants: dict[str, Any] = {}
         self.unusable: dict[str, str] = {}
-        program = program_of(env)
-        for name in sorted(program.names | env._fields.keys()):
+        program = Program(env)
+        for name in sorted((program.names | env._fields.keys()) - _ENGINE_ATTRIBUTES):
             self._classify(env, name, program)
-        self._program_digest = program.digest
+        self.reads_limit = "max_episode_steps" in program.names
+        self.sources = program.sources()
 
     def _classify(self, env: CompiledEnv, name: str, program: Program) -> None:
         field = env._fields.get(name)
-        member = inspect.getattr_static(env, name, Unusable)
-        if name in ("np_random", "max_episode_steps"):
-            return
-        if member is Unusable:
+        member = inspect.getattr_static(env, name, _MISSING)
+        is_own = name in vars(env)
+        if member is _MISSING:
             if field is not None:
                 raise CompileError(
                     f"{self.cls.__name__}.{name} has no shape: give it "
                     "`manyenv.array(shape, dtype)` in the class body or in `__init__`"
                 )
-        elif (function := function_in(member)) is not None:
-            if member is inspect.getattr_static(CompiledEnv, name, None):
-                self.unusable[name] = "it runs only in Python"
-            elif isinstance(member, property):
-                self.properties[name] = function
-            elif isinstance(member, staticmethod) or name in vars(env):
-                self.constants[name] = function
-            else:
-                self.methods[name] = function
         elif (value := column_value(member)) is not None:
             is_state = field is not None and not field.is_parameter
             # A parameter that the code assigns is state with a first value.
             varies = field is not None and field.dtype is not None and name in program.assigned
             self.attributes[name] = Slot(name, value.shape, value.dtype, is_state or varies)
-        elif name in program.names:
-            try:
-                self.constants[name] = _constant_value(member)
-            except Unusable as reason:
-                self.unusable[name] = str(reason)
+        elif name not in program.names:
+            return
+        elif is_own and _leads_back_to(env, member):
+            self.unusable[name] = "it holds the env or its state. Pass those as arguments"
+        elif is_own or isinstance(member, staticmethod) or not hasattr(type(member), "__get__"):
+            self.constants[name] = fingerprint(getattr(env, name))
+            if is_own:
+                self.own_constants[name] = member
 
     def describe(self, info_dtypes: list[str]) -> ShardSpec:
         info = self.info
@@ -131,17 +123,6 @@ class EnvSchema:
             Slot(RESTART, (), np.dtype(np.bool_), True),
         ]
 
-    def digest(self) -> str:
-        layouts = [
-            (layout.tree, [(leaf.shape, leaf.dtype.name) for leaf in layout.leaves])
-            for layout in (self.observation, self.action, self.info)
-            if layout is not None
-        ]
-        constants = {name: fingerprint(value) for name, value in self.constants.items()}
-        members = list(self.methods), list(self.properties)
-        parts = (self._program_digest, self.own_slots(), constants, members, layouts)
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
-
 
 def buffer_slots(description: ShardSpec) -> list[Slot]:
     return [Slot(ENGINE + k, c.shape, c.dtype, True) for k, c in description.columns().items()]
@@ -156,11 +137,19 @@ def column_value(value: Any) -> np.ndarray | None:
     return None
 
 
-def _constant_value(member: Any) -> Any:
-    frozen = freeze(member)
-    if isinstance(frozen, types.ModuleType | type) and not is_library(frozen):
-        raise Unusable("it is a class or module. Refer to that by its own name")
-    return frozen
+def _leads_back_to(env: CompiledEnv, member: Any) -> bool:
+    """Compiled code would find this one instance there, and not the row that it is running."""
+    state = [array for name, array in vars(env).items() if _is_array_state(env, name)]
+    return any(
+        part is env
+        or (isinstance(part, np.ndarray) and any(np.may_share_memory(part, a) for a in state))
+        for part, _ in walk(member)
+    )
+
+
+def _is_array_state(env: CompiledEnv, name: str) -> bool:
+    field = env._fields.get(name)
+    return field is not None and field.is_array and not field.is_parameter
 
 
 def _require_complete(env: CompiledEnv) -> None:

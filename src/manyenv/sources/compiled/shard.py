@@ -12,10 +12,9 @@ from manyenv.core.commands import SEEDED_RESET
 from manyenv.core.errors import env_failure
 from manyenv.core.kernel import ShardKernel
 from manyenv.core.shard import EVERY_ROW, Assign, Call, Load, Placement, Save, StepRequest
-from manyenv.sources.compiled.cache import CompiledKernel
 from manyenv.sources.compiled.columns import Columns
 from manyenv.sources.compiled.env import CompiledEnv, read_options
-from manyenv.sources.compiled.kernel import Job, fault_error, load, spans_of
+from manyenv.sources.compiled.kernel import CompiledKernel, Job, fault_error, load, spans_of
 from manyenv.sources.compiled.rows import PythonRows
 from manyenv.sources.compiled.schema import OPTION, EnvSchema
 from manyenv.sources.compiled.snapshot import CompiledSnapshots
@@ -38,7 +37,7 @@ class CompiledShard:
         self._first = first = placement.block.start
         self._count = len(placement.block)
         self._threads = placement.threads
-        self._kernel = load(compiled)
+        self._kernel, self._program = load(compiled), compiled.program
         self._columns = Columns(schema.own_slots(), self._count, values)
         self._rows = PythonRows(schema, self._columns, lambda row: make_env(first + row))
         self._every_row: Job | None = None
@@ -85,6 +84,9 @@ class CompiledShard:
         return ShardKernel(
             function_address(self._kernel), self._columns.table.ctypes.data, threads, fail
         )
+
+    def explain(self) -> list[str]:
+        return [f"It calls back into {call}." for call in self._program.describe_call_outs()]
 
     def _job(self, spans: Any) -> Job:
         return Job(self._kernel, self._columns, spans, self._first)

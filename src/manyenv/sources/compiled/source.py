@@ -16,10 +16,11 @@ from manyenv.core.machine import require_memory
 from manyenv.core.recipe import RowKwargs
 from manyenv.core.row_spaces import joined
 from manyenv.core.shard import CAPABILITIES, Placement, SourceTraits
-from manyenv.sources.compiled.cache import CompiledKernel, kernel_for, toolchain
+from manyenv.sources.compiled.compiling import kernel_for
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.export import export_kernel
-from manyenv.sources.compiled.program import same_constant
+from manyenv.sources.compiled.kernel import CompiledKernel
+from manyenv.sources.compiled.program import provide_sources, same_constant
 from manyenv.sources.compiled.schema import (
     LIMIT,
     NO_LIMIT,
@@ -32,10 +33,11 @@ from manyenv.sources.compiled.shard import CompiledShard
 
 class CompiledSource:
     kind = "compiled"
-    traits = SourceTraits(writes_to_actions=True, infos_in_buffers=True)
+    traits = SourceTraits(writes_to_actions=True, infos_in_buffers=True, explains=True)
     capabilities = CAPABILITIES
     backends: tuple[str, ...] = ("threads", "inline", "processes")
     native = True
+    _kernel: CompiledKernel | None = None
 
     def __init__(
         self,
@@ -67,28 +69,32 @@ class CompiledSource:
         self._layouts = {"observation": [schema.observation], "action": [schema.action]}
         for row in range(1, len(kwargs.own)):
             self._add_row(row, num_envs)
-        self._compiled: CompiledKernel | None = None
-        self._toolchain = ""
 
     def for_block(self, block: range) -> "CompiledSource":
+        # A refusal comes from here, and workers find the kernel in the cache.
+        self.kernel()
         part = copy.copy(self)
+        part._kernel = self._kernel
         part.cut_down_to(block)
         return part
 
     def cut_down_to(self, block: range) -> None:
-        """Keep only what those rows need, with a kernel that a worker need not compile again."""
+        """Keep only what those rows need."""
         self._layouts = self._layouts_of(block)
         self._values, self._kwargs = self._values_of(block), self._kwargs.for_block(block)
-        compiled = kernel_for(self._schema)
-        self._compiled = compiled if compiled.portable else None
-        self._toolchain = toolchain()
+
+    def kernel(self) -> CompiledKernel:
+        if self._kernel is None:
+            provide_sources(self._schema.sources)
+            self._kernel = kernel_for(self._schema)
+        return self._kernel
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kernel": None}
 
     def build(self, placement: Placement) -> CompiledShard:
-        # On another machine, the processor may lack instructions that the kernel uses.
-        fits = self._compiled is not None and self._toolchain == toolchain()
-        compiled = self._compiled if fits and self._compiled else kernel_for(self._schema)
         values = self._values_of(placement.block)
-        shard = CompiledShard(self._schema, compiled, values, self.make_env, placement)
+        shard = CompiledShard(self._schema, self.kernel(), values, self.make_env, placement)
         layouts: dict[str, Any] = {
             name: joined(each, [1] * len(each), placement.block.start)
             for name, each in self._layouts_of(placement.block).items()
@@ -97,7 +103,7 @@ class CompiledSource:
         return shard
 
     def export_kernel(self, ask_shards: AskShards) -> PureKernel:
-        return export_kernel(self._schema, ask_shards)
+        return export_kernel(self._schema, self.kernel(), ask_shards)
 
     @property
     def schema(self) -> EnvSchema:

@@ -237,12 +237,7 @@ class NativeShard:
         return f"{text}." if self._fast_math else f"{text}. fast_math=True may remove those."
 
     def _call_outs(self) -> list[str]:
-        found: dict[str, None] = {}
-        for call in self._compiled.program.call_outs:
-            if not (call.only_before_faults or call.function in _OWN_CALLBACKS):
-                name, at = getattr(call.function, "__name__", repr(call.function)), call.location
-                found[f"Python for {name}()" + (f" at {at.file}:{at.line}" if at else "")] = None
-        return list(found)
+        return self._compiled.program.describe_call_outs(_OWN_CALLBACKS)
 
     def close(self) -> None:
         with self._closers:

@@ -80,7 +80,7 @@ def _hash(value: Any, key: Any, multiplier: int) -> Any:
 
 
 @outlined
-def _pool_of(words: Any) -> Any:
+def pool_of(words: Any) -> Any:
     pool, key = allocate((POOL_SIZE,), np.uint32), _FIRST_MIXING_KEY
     for i in range(dynamic(POOL_SIZE)):
         value, key = _hash(load(words, i) if i < len(words) else np.uint32(0), key, 0x931E8875)
@@ -124,7 +124,7 @@ class SeedSequence:
             start = len(words) if len(words) > POOL_SIZE else POOL_SIZE
             words = _joined(words, start, words_of(spawn_key))
         key = spawn_key if isinstance(spawn_key, tuple) else tuple(spawn_key)
-        return new(cls, _entropy_=entropy, _spawn_key_=key, _spawned_=0, _pool_=_pool_of(words))
+        return new(cls, _entropy_=entropy, _spawn_key_=key, _spawned_=0, _pool_=pool_of(words))
 
     @property
     def entropy(self: Any) -> Any:

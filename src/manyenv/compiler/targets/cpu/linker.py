@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import itertools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from manyenv.compiler.ir.nodes import Module
 from manyenv.compiler.targets.cpu import trigonometry
 from manyenv.compiler.targets.cpu.cache import read_cached, write_cached
-from manyenv.compiler.targets.cpu.llvm_text import to_llvm
+from manyenv.compiler.targets.cpu.llvm_text import LANES, PREFERS, WIDTH, to_llvm
 from manyenv.compiler.targets.cpu.machine import BUILD_LOCK, describe_machine, target_machine
 from manyenv.core.errors import CompileError
 
@@ -58,9 +59,20 @@ def optimised(text: str, machine: Any) -> Any:
         parsed.verify()
         return parsed
 
-    module, tuning = parse(text), llvm.create_pipeline_tuning_options(2)
-    builder = llvm.create_pass_builder(machine, tuning)
-    builder.getModulePassManager().run(module, builder)
+    def run(source: str) -> Any:
+        parsed, builder = parse(source), llvm.create_pass_builder(machine, tuning)
+        builder.getModulePassManager().run(parsed, builder)
+        return parsed
+
+    tuning = llvm.create_pipeline_tuning_options(2)
+    module = run(text)
+    # LLVM writes to stderr if we insist where it cannot, so the first run finds where it can.
+    names = re.findall(re.escape(PREFERS) % r"(\w+)", text)
+    if declined := [name for name in names if _is_declined(module, name)]:
+        for name in declined:
+            text = text.replace(PREFERS % name, WIDTH % LANES)
+        module.close()
+        module = run(text)
     if trigonometry.FUNCTIONS[0] in text and (wanted := trigonometry.definitions(str(module))):
         module.link_in(parse(wanted))
         passes = llvm.create_new_module_pass_manager()
@@ -71,6 +83,13 @@ def optimised(text: str, machine: Any) -> Any:
         passes.add_sinking_pass()
         passes.run(module, llvm.create_pass_builder(machine, tuning))
     return module
+
+
+def _is_declined(module: Any, name: str) -> bool:
+    """Whether the function's loop could have had full vectors, and has not."""
+    body = "".join(str(function) for function in module.functions if function.name == name)
+    widths = [int(width) for width in re.findall(r"<(\d+) x ", body)]
+    return "vector.body" in body and max(widths, default=0) < LANES
 
 
 def _link(object_code: bytes, names: Sequence[str]) -> Any:

@@ -19,7 +19,9 @@ from manyenv.compiler.ir.nodes import (
 from manyenv.compiler.targets.cpu import trigonometry
 
 _FLOAT_SUFFIX = {F32: "f32", F64: "f64"}
-_LANES, _VECTORS_AT_ONCE = 4, 2
+LANES, _VECTORS_AT_ONCE = 4, 2
+# Hints on a loop. LLVM ignores the second, which `linker` may replace with the first.
+WIDTH, PREFERS = '!{!"llvm.loop.vectorize.width", i32 %d}', '!{!"manyenv.prefers.%s"}'
 _FIRST_LOOP_NODE = 1_000_000  # Past the nodes of any program's aliases.
 _INT_RANGE = -(2**63), 2**63 - 1
 
@@ -80,11 +82,11 @@ class _Writer:
                     target = instruction.result
                     lines.append(f"%v{target.number} = {text}" if target else text)
             if function.vectors and block.successors() == [blocks[1]] and block is not blocks[0]:
-                lines[-1] += self._loop_hints(function.vectors)
+                lines[-1] += self._loop_hints(function)
         lines[start:start] = [*self._allocas, f"br label %b{function.entry.number}"]
         lines.append("}")
 
-    def _loop_hints(self, vectors: str) -> str:
+    def _loop_hints(self, function: Function) -> str:
         """Ask for several vectors of rows in each turn.
 
         A step is mostly one long chain of dependent operations, and too long for the processor to
@@ -93,11 +95,13 @@ class _Writer:
         a random draw or a look-up in a table, unless we insist. One wide vector in place of several
         suits code with many flags, which then share a register.
         """
-        hints = {"interleave.count": 1 if vectors == "wide" else _VECTORS_AT_ONCE}
-        if vectors != "allow":
-            hints["vectorize.width"] = _LANES * _VECTORS_AT_ONCE // hints["interleave.count"]
         node = f"!{_FIRST_LOOP_NODE + len(self._loops)}"
-        listed = ", ".join(f'!{{!"llvm.loop.{name}", i32 {n}}}' for name, n in hints.items())
+        count = 1 if function.vectors == "wide" else _VECTORS_AT_ONCE
+        listed = f'!{{!"llvm.loop.interleave.count", i32 {count}}}'
+        if function.vectors == "prefer":
+            listed += ", " + PREFERS % function.name
+        elif function.vectors != "allow":
+            listed += ", " + WIDTH % (LANES * _VECTORS_AT_ONCE // count)
         self._loops.append(f"{node} = distinct !{{{node}, {listed}}}")
         return f", !llvm.loop {node}"
 

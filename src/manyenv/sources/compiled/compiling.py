@@ -1,0 +1,50 @@
+"""Makes an env's kernel. The compiler keeps it on disk."""
+
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.compiled_function import load_function, program_for
+from manyenv.compiler.errors import Refused, Unsupported
+from manyenv.compiler.program import Entry
+from manyenv.sources.compiled.diagnostics import check_names, compile_error
+from manyenv.sources.compiled.env import CompiledEnv
+from manyenv.sources.compiled.kernel import CompiledKernel, note_fault
+from manyenv.sources.compiled.row_code import job, passes, receiver, stores
+from manyenv.sources.compiled.row_code.plan import Plan
+from manyenv.sources.compiled.schema import EnvSchema
+
+
+class _NoGenerators(dict[int, Any]):
+    def __missing__(self, key: int) -> Any:
+        raise Unsupported("this generator ignores the env's seed. Draw from `self.np_random`")
+
+
+def kernel_for(schema: EnvSchema) -> CompiledKernel:
+    try:
+        info_dtypes = _info_dtypes(schema)
+        entry = _entry(job.run_job, Plan(schema, info_dtypes))
+        function = load_function(entry, _NoGenerators(), note_fault)
+    except Refused as refusal:
+        raise compile_error(schema, refusal.obstacles) from None
+    check_names(schema, function.program)
+    return CompiledKernel(function.address, info_dtypes, function.program)
+
+
+def _entry(function: Any, plan: Plan) -> Entry:
+    models = ((CompiledEnv.__setattr__, receiver.set_attribute),)
+    return Entry(function, (plan,), 1, fast_math=True, models=models)
+
+
+def _info_dtypes(schema: EnvSchema) -> list[str]:
+    """For each leaf, one that holds all that the code can return there."""
+    if schema.info is None:
+        return []
+    program, _ = program_for(_entry(job.survey_info, Plan(schema, None)), _NoGenerators())
+    found: dict[str, list[type]] = {f"infos_{i}": [] for i in range(len(schema.info.leaves))}
+    for fault in program.faults:
+        if fault.cls is passes.InfoHolds:
+            slot, cls = (item.only.value for item in fault.arguments.only.items)  # type: ignore[union-attr]
+            if stores.is_number(cls):
+                found[slot].append(int if issubclass(cls, int) and cls is not bool else cls)
+    return [np.result_type(*classes or [float]).name for classes in found.values()]

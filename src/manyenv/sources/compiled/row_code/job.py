@@ -1,0 +1,124 @@
+"""The kernel's entry: it cuts a job's spans into runs of rows, and makes the passes over each."""
+
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler import abi
+from manyenv.compiler.abi import TILE, WORD
+from manyenv.compiler.library.primitives import (
+    allocate,
+    array_at,
+    c_call,
+    cast,
+    context_address,
+    over_rows,
+    read,
+    select,
+    store,
+    unrolled,
+    view,
+    write,
+)
+from manyenv.compiler.runtime import tables
+from manyenv.compiler.runtime.tables import get, put
+from manyenv.core.commands import REST, SEEDED_RESET, STEP_THEN_RESET
+from manyenv.sources.compiled.row_code import passes
+from manyenv.sources.compiled.row_code.plan import (
+    COMMANDS,
+    REWARDS,
+    TERMINATED,
+    TRUNCATED,
+    Pass,
+    Plan,
+)
+from manyenv.sources.compiled.schema import RESTART
+
+
+def run_job(plan: Plan, job: int) -> None:
+    # There is no row's memory, so that word tells whoever takes a fault which job it ends.
+    put(context_address(), abi.ROW, job)
+    put(job, tables.JOB_FAULT, 0)
+    table, chosen = _word(job, tables.JOB_TABLE), allocate((TILE,), np.int64)
+    for span in range(get(job, tables.JOB_SPAN_COUNT)):
+        row = _word(job, tables.JOB_SPANS + 2 * span)
+        stop = _word(job, tables.JOB_SPANS + 2 * span + 1)
+        while row < stop:
+            commands = _start(table, plan.entry[COMMANDS], row)
+            count = _find(commands, REST, select(stop - row < TILE, stop - row, np.int64(TILE)))
+            if count == 0:
+                _rest(plan, table, row)
+                count = np.int64(1)
+            elif _run_passes(plan, table, row, count, chosen):
+                if get(job, tables.JOB_FAULT) == 0:
+                    # Only an interrupt can keep Python from taking note of the fault.
+                    put(job, tables.JOB_FAULT_ROW, row)
+                    put(job, tables.JOB_FAULT, tables.FAULTED)
+                raise RuntimeError("a row has failed")
+            row += count
+
+
+def _run_passes(plan: Plan, table: Any, row: Any, count: Any, chosen: Any) -> Any:
+    """Returns whether a row failed."""
+    columns = _columns(plan.advance, table, row)
+    if over_rows(passes.advance, row, count, columns, plan, vectors=plan.suits_vectors):
+        return True
+    restarts = _list_flags(_start(table, plan.entry[RESTART], row), count, chosen)
+    if restarts:
+        commands = _start(table, plan.entry[COMMANDS], row)
+        if _find(commands, SEEDED_RESET, count) < count:
+            columns = _columns(plan.seed, table, row)
+            over_rows(passes.seed, row, restarts, columns, plan, chosen=chosen)
+        columns = _columns(plan.restart, table, row)
+        keeps = _find(commands, STEP_THEN_RESET, count) < count
+        if keeps and over_rows(passes.keep_final, row, restarts, columns, plan, chosen=chosen):
+            return True
+        if over_rows(passes.restart, row, restarts, columns, plan, chosen=chosen):
+            return True
+    return over_rows(passes.observe, row, count, _columns(plan.observe, table, row), plan)
+
+
+def survey_info(plan: Plan, table: int) -> None:
+    over_rows(passes.survey_info, 0, 0, _columns(plan.observe, table, 0), plan)
+
+
+def _columns(loop: Pass, table: Any, row: Any) -> Any:
+    columns: Any = ()
+    for i in unrolled(range(len(loop.slots))):
+        slot, entry = loop.slots[i], loop.entries[i]
+        array = array_at(_start(table, entry, row), (TILE, *slot.shape), slot.dtype)
+        if slot.shape and not slot.writable:
+            # Rows may share it.
+            array = view(array, array.shape, (_word(table, 2 * entry + 1), *array.strides[1:]))
+        columns = (*columns, (array, loop.uses[i]))
+    return columns
+
+
+def _list_flags(flags: Any, count: Any, chosen: Any) -> Any:
+    """List the rows whose byte is set, with no branch for each, which would be a guess."""
+    listed = np.int64(0)
+    for i in range(_find(flags, 1, count), count):
+        store(chosen, i, listed)
+        listed += cast(read(flags + i, np.uint8), np.int64)
+    return listed
+
+
+def _rest(plan: Plan, table: Any, row: Any) -> None:
+    write(_start(table, plan.entry[REWARDS], row), 0.0)
+    write(_start(table, plan.entry[TERMINATED], row), np.uint8(0))
+    write(_start(table, plan.entry[TRUNCATED], row), np.uint8(0))
+
+
+def _find(start: Any, byte: int, count: Any) -> Any:
+    """The index of the first such byte, or else `count`."""
+    found = c_call("memchr", np.int64, start, np.int32(byte), count)
+    return select(found == 0, count, found - start)
+
+
+def _start(table: Any, entry: int, row: Any) -> Any:
+    return _word(table, 2 * entry) + row * _word(table, 2 * entry + 1)
+
+
+def _word(words: Any, index: Any) -> Any:
+    """As NumPy's int, whose arithmetic has no checks."""
+    return read(words + WORD * index, np.int64)

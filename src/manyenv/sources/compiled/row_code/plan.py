@@ -1,0 +1,98 @@
+"""What the kernel knows of an env: its columns, and how each pass over the rows uses them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from manyenv.compiler import abi
+from manyenv.core.layout import Layout, Tree, path_name
+from manyenv.sources.compiled.schema import (
+    ENGINE,
+    GENERATOR,
+    OPTION,
+    RESTART,
+    EnvSchema,
+    Slot,
+    buffer_slots,
+)
+
+COMMANDS, SEEDS = ENGINE + "commands", ENGINE + "seeds"
+OUTCOMES = REWARDS, TERMINATED, TRUNCATED = tuple(
+    ENGINE + name for name in ("rewards", "terminated", "truncated")
+)
+# Larger entries are used where they are.
+_MOST_COPIED = 16
+
+
+@dataclass(frozen=True)
+class Part:
+    """A space. `form` is dict or tuple, or None for a leaf."""
+
+    name: str
+    form: type | None
+    keys: tuple[Any, ...] = ()
+    parts: tuple["Part", ...] = ()
+    slot: str = ""  # A leaf's, without the engine's prefix.
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A loop over rows."""
+
+    slots: tuple[Slot, ...]
+    uses: tuple[int, ...]
+    entries: tuple[int, ...]  # Where the job's table has each slot.
+    place: dict[str, int]  # Of each slot's name in these three.
+
+
+class Plan:
+    """Without `info_dtypes` it serves only to find them, and has no buffers."""
+
+    def __init__(self, schema: EnvSchema, info_dtypes: list[str] | None) -> None:
+        self.cls, self.constants = schema.cls, dict(schema.own_constants)
+        self.attributes, self.reads_limit = dict(schema.attributes), schema.reads_limit
+        self.fields = tuple(self.attributes.values())
+        self.options = tuple((name, OPTION + name) for name in schema.options)
+        self.action = _part(schema.action, schema.action.tree, "actions", ())
+        self.observation = _part(schema.observation, schema.observation.tree, "observations", ())
+        self.info = schema.info and _part(schema.info, schema.info.tree, "infos", ())
+        self.has_info = schema.has_info
+        # Arrays are indexed by the row, which vector instructions do poorly.
+        self.suits_vectors = not any(slot.shape and slot.writable for slot in self.fields)
+        own = schema.own_slots()
+        slots = own if info_dtypes is None else own + buffer_slots(schema.describe(info_dtypes))
+        self.entry = {slot.name: i for i, slot in enumerate(slots)}
+        state = {slot.name: _state_use(slot) for slot in own if slot.name != RESTART}
+
+        def buffers(use: int, *prefixes: str) -> dict[str, int]:
+            found = (slot for slot in slots if slot.name.startswith(prefixes))
+            return {
+                s.name: use if math.prod(s.shape) <= _MOST_COPIED else abi.IN_PLACE for s in found
+            }
+
+        def loop(uses: dict[str, int]) -> Pass:
+            entries = tuple(self.entry[name] for name in uses)
+            place = {name: i for i, name in enumerate(uses)}
+            return Pass(tuple(slots[i] for i in entries), tuple(uses.values()), entries, place)
+
+        commands = buffers(abi.READ, COMMANDS)
+        actions = buffers(abi.READ, ENGINE + "actions")
+        self.advance = loop(state | commands | actions | buffers(abi.WRITE, RESTART, *OUTCOMES))
+        self.seed = loop({GENERATOR: abi.IN_PLACE} | commands | buffers(abi.TABLE, SEEDS))
+        self.restart = loop(state | commands | buffers(abi.IN_PLACE, ENGINE + "final_"))
+        self.observe = loop(state | buffers(abi.WRITE, ENGINE + "observations", ENGINE + "infos"))
+
+
+def _state_use(slot: Slot) -> int:
+    if slot.shape and slot.name != GENERATOR:
+        return abi.IN_PLACE if slot.writable else abi.TABLE
+    return abi.UPDATE if slot.writable else abi.READ
+
+
+def _part(layout: Layout, tree: Tree, group: str, path: tuple[Any, ...]) -> Part:
+    name = path_name(layout.name, path)
+    if isinstance(tree, int):
+        return Part(name, None, slot=f"{group}_{tree}")
+    branches = tree if isinstance(tree, dict) else dict(enumerate(tree))
+    parts = tuple(_part(layout, branch, group, (*path, key)) for key, branch in branches.items())
+    return Part(name, type(tree), tuple(branches), parts)

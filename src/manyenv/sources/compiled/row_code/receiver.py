@@ -1,0 +1,154 @@
+"""`self` in compiled code: an object of the env's class, made for one row from its entries.
+
+It lives on the stack, and so dissolves into registers once the env's methods are inlined.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from manyenv.compiler.library.primitives import (
+    allocate,
+    cases,
+    cast,
+    constants,
+    field_names,
+    get_field,
+    has_field,
+    indices,
+    load,
+    new,
+    set_field,
+    store,
+    unrolled,
+)
+from manyenv.compiler.library.registry import static
+from manyenv.core.errors import did_you_mean
+from manyenv.sources.compiled.env import READ_ONLY_COUNT
+from manyenv.sources.compiled.fields import python_number, type_name
+from manyenv.sources.compiled.row_code import stores
+from manyenv.sources.compiled.row_code.plan import Plan
+from manyenv.sources.compiled.schema import ELAPSED, ENGINE, GENERATOR, LIMIT, NO_LIMIT, Slot
+
+_PLAN = ENGINE + "plan"
+# Where a row's words are among those of the compiler's PCG64, which has the high ones first.
+_WORDS = (1, 0, 3, 2)
+_SPARE, _HAS_HALF, _HALF = 4, 4, 5
+
+
+def enter(plan: Plan, place: dict[str, int], entries: Any) -> Any:
+    fields = {slot.name: value_of(entries[place[slot.name]]) for slot in unrolled(plan.fields)}
+    bits = new(
+        np.random.PCG64, _state_=unpack_generator(entries[place[GENERATOR]]), _seed_seq_=None
+    )
+    env = new(
+        plan.cls,
+        {**plan.constants, **fields, _PLAN: plan},
+        _np_random=new(np.random.Generator, _bits_=bits),
+        _elapsed_steps=value_of(entries[place[ELAPSED]]),
+    )
+    if plan.reads_limit:
+        limit = value_of(entries[place[LIMIT]])
+        set_field(env, "max_episode_steps", None if limit == NO_LIMIT else limit)
+    return env
+
+
+def leave(plan: Plan, place: dict[str, int], entries: Any, env: Any) -> None:
+    for slot in unrolled(plan.fields):
+        if slot.writable:
+            entry, value = entries[place[slot.name]], get_field(env, slot.name)
+            if not slot.shape:
+                store(entry, value)
+            elif value is not entry:
+                for index in indices(slot.shape):
+                    store(entry, load(value, *index), *index)
+    for name in unrolled(field_names(env)):
+        if not _is_kept(plan, name) and has_field(env, name):
+            _assignable(plan, name)
+    pack_generator(get_field(env, "_np_random").bit_generator._state_, entries[place[GENERATOR]])
+
+
+@static
+def _is_kept(plan: Plan, name: str) -> bool:
+    """Any other field was set past `__setattr__`, and would be lost."""
+    engine = (_PLAN, "_np_random", "_elapsed_steps", "max_episode_steps")
+    return name in plan.attributes or name in plan.constants or name in engine
+
+
+def value_of(entry: Any) -> Any:
+    """As the Python form holds it."""
+    return entry if entry.ndim else cast(load(entry), _class_for(entry.dtype))
+
+
+@static
+def _class_for(dtype: np.dtype) -> type:
+    return type(python_number(dtype.type(0)))
+
+
+def unpack_generator(words: Any) -> Any:
+    state = allocate((6,), np.uint64)
+    for i in unrolled(range(4)):
+        store(state, load(words, i), _WORDS[i])
+    store(state, load(words, _SPARE) >> 32, _HAS_HALF)
+    store(state, load(words, _SPARE) & 0xFFFFFFFF, _HALF)
+    return state
+
+
+def pack_generator(state: Any, words: Any) -> None:
+    for i in unrolled(range(4)):
+        store(words, load(state, _WORDS[i]), i)
+    store(words, load(state, _HAS_HALF) << 32 | load(state, _HALF), _SPARE)
+
+
+def set_attribute(env: Any, given: str, value: Any) -> None:
+    """`CompiledEnv.__setattr__`, with the rules of `Field.convert`."""
+    for name in constants(given):
+        slot = _assignable(get_field(env, _PLAN), name)
+        if not slot.shape:
+            set_field(env, name, _number(slot, value))
+        elif value is not get_field(env, name):
+            # Names for the old array keep its values. `leave` moves the new one into the row.
+            array = allocate(slot.shape, slot.dtype)
+            stores.put(array, value, "self." + name, True)
+            set_field(env, name, array)
+
+
+def _number(slot: Slot, given: Any) -> Any:
+    for value in cases(given):
+        number = load(value) if isinstance(value, np.ndarray) and value.ndim == 0 else value
+        if not stores.is_number(type(number)):
+            raise TypeError(f"{_holds(slot)}, got {number!r}")
+        stores.refuse_fraction(type(number), slot.dtype, "self." + slot.name)
+        converted = cast(number, _class_for(slot.dtype))
+        if stores.can_change(type(number), slot.dtype) and converted != number:
+            raise OverflowError(f"{_holds(slot)}, got {number}")
+        return converted
+    raise AssertionError
+
+
+@static
+def _holds(slot: Slot) -> str:
+    return f"self.{slot.name} holds one {type_name(slot.dtype)}"
+
+
+@static
+def _assignable(plan: Plan, name: str) -> Slot:
+    slot = plan.attributes.get(name)
+    if slot is not None and slot.writable:
+        return slot
+    if slot is not None and slot.shape:
+        raise NotImplementedError(WRITES_TO_SHARED)
+    if name == "elapsed_steps" and slot is None:
+        raise NotImplementedError(READ_ONLY_COUNT)
+    raise NotImplementedError(
+        f"`self.{name}` is assigned but is not declared as state. Annotate it in the class body "
+        f"as an int, float or bool, or give it `manyenv.array(shape, dtype)`."
+        f"{did_you_mean(name, set(plan.attributes) - {name})}"
+    )
+
+
+WRITES_TO_SHARED = (
+    "this changes what all envs share. An array is a read-only table unless it is declared with "
+    "`manyenv.array(shape, dtype)`, and a generator ignores the env's seed unless it is "
+    "`self.np_random`"
+)
