@@ -18,7 +18,7 @@ SCRIPT = """
     {before}
     envs = manyenv.make(Env)
     envs.reset()
-    print(envs.step([0])[1][0], "compiled" if "numba" in sys.modules else "loaded")
+    print(envs.step([0])[1][0], "compiled" if "manyenv.compiler.evaluate" in sys.modules else "loaded")
 """
 HELPERS = """
 import numpy as np
@@ -51,8 +51,12 @@ def test_any_change_in_another_file_compiles_again(run):
     assert run() == "1.0 loaded"
 
 
-def test_cartpole_starts_without_numba_the_second_time(run_script, tmp_path):
-    script = "import sys, manyenv; manyenv.make('CartPole-v1'); print('numba' in sys.modules)"
+def test_cartpole_starts_without_the_evaluator_the_second_time(run_script, tmp_path):
+    script = """
+        import sys, manyenv
+        manyenv.make('CartPole-v1')
+        print('manyenv.compiler.evaluate' in sys.modules)
+    """
     runs = [run_script(script, MANYENV_CACHE_DIR=str(tmp_path)) for _ in range(2)]
     assert runs == ["True", "False"]
 
@@ -75,8 +79,8 @@ def test_a_numba_overload_of_the_users_is_never_cached(run):
 
 def test_a_damaged_or_unwritable_cache_only_costs_time(run, tmp_path):
     run()
-    (file,) = (tmp_path / "cache").iterdir()
-    file.write_bytes(file.read_bytes()[:-100])
+    for file in (tmp_path / "cache").iterdir():
+        file.write_bytes(file.read_bytes()[:-100])
     assert run() == "1.0 compiled"
     assert run(cache=file / "under a file") == "1.0 compiled"
 

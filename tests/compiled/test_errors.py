@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ def marked_line(code):
 class Library(Blank):
     def advance(self, action):
         self.x = 1.0
-        return len(json.dumps(action)), False  # here
+        return os.getpid(), False  # here
 
 
 class InHelper(Blank):
@@ -51,26 +52,17 @@ class Undefined(Blank):
         self.x = nowhere  # noqa: F821  # here
 
 
-class PythonObject(Blank):
-    log = {"a": object()}
+class HoldsItself(Blank):
+    def __init__(self):
+        self.position = lambda: self.x
 
-    def start(self):
-        self.x = 1.0
-        self.x = len(self.log)  # here
-
-
-class Prints(Blank):
-    def start(self):
-        self.x = 1.0
-        print(self.x)  # here
+    def advance(self, action):
+        return self.position(), False  # here
 
 
-class Imports(Blank):
-    def start(self):
-        self.x = 1.0
-        import math  # here
-
-        self.x = math.pi
+class SeldomMisspelt(Blank):
+    def advance(self, action):
+        return self.y if action == 2 else 0.0, False  # here
 
 
 class WrongArguments(Blank):
@@ -112,14 +104,13 @@ class WrongActionKey(Blank):
 @pytest.mark.parametrize(
     ("cls", "cause"),
     [
-        (Library, "json.dumps"),
-        (InHelper, "add"),
+        (Library, "getpid"),
+        (InHelper, "unsupported operand type(s) for +"),
         (Misspelt, "Did you mean 'speed'"),
         (Undeclared, "not declared as state"),
         (Undefined, "`nowhere` is not defined"),
-        (PythonObject, "`self.log` cannot be used: it is a dict"),
-        (Prints, "`print` cannot be used"),
-        (Imports, "not supported"),
+        (HoldsItself, "`self.position` cannot be used: it holds the env"),
+        (SeldomMisspelt, "`self.y` is not declared"),
         (WrongArguments, "argument"),
         (RewardOnly, "must return (reward, terminated)"),
         (ScalarObservation, "observation must have shape (3,)"),
@@ -134,6 +125,32 @@ def test_code_that_cannot_compile(cls, cause):
     assert cause in message
     assert f'File "{__file__}", line {marked_line(cls)}' in message
     assert len(message.splitlines()) <= 3
+
+
+def test_state_that_is_set_past_setattr_is_refused():
+    class Sneaks(Blank):
+        def start(self):
+            object.__setattr__(self, "steps", 0)
+
+    with pytest.raises(manyenv.CompileError, match=r"`self\.steps` is assigned but is not declared"):
+        manyenv.make(Sneaks)
+
+
+def test_dicts_imports_and_calls_back_into_python(make, capsys):
+    class Ordinary(Blank):
+        log = {"a": object()}
+
+        def advance(self, action):
+            import math
+
+            print("action", action)
+            return len(json.dumps(action)) + len(self.log) + math.pi, False
+
+    envs = make(Ordinary, 1)
+    envs.reset()
+    assert envs.step([2])[1].tolist() == [2 + np.pi]
+    assert capsys.readouterr().out == "action 2\n"
+    assert "It calls back into Python for dumps()" in envs.explain()
 
 
 class Faulty(Blank):

@@ -11,9 +11,12 @@ from support.compare import assert_compiles_true, assert_same, play
 from support.envs import Blank
 
 import manyenv
+from manyenv.compiler import compiled_function, program_cache
+from manyenv.compiler.targets.cpu.linker import optimised
+from manyenv.compiler.targets.cpu.llvm_text import to_llvm
 from manyenv.compiler.targets.cpu.machine import target_machine
 from manyenv.envs import Acrobot, CartPole
-from manyenv.sources.compiled.compiler import emit, loops, row_code
+from manyenv.sources.compiled.compiling import kernel_for
 from manyenv.sources.compiled.schema import EnvSchema
 
 
@@ -30,10 +33,12 @@ class Circle(Blank):
 
 
 @pytest.mark.parametrize("cls", [CartPole, Acrobot])  # Acrobot has a table and a random draw.
-def test_several_rows_step_with_each_instruction(cls):
-    rows = row_code.compile_rows(EnvSchema(cls()))
-    module = emit.optimised(loops.build_kernel(rows), rows.libraries(), target_machine())
-    assert re.search(r"fdiv <\d+ x double>", str(module.get_function("manyenv_advance")))
+def test_several_rows_step_with_each_instruction(cls, monkeypatch):
+    # A program from the cache has no module.
+    monkeypatch.setattr(program_cache, "read_cached", lambda key: None)
+    monkeypatch.setattr(compiled_function, "_loaded", {})
+    module = kernel_for(EnvSchema(cls())).program.module
+    assert re.search(r"fdiv <\d+ x double>", str(optimised(to_llvm(module), target_machine())))
 
 
 def test_sine_and_cosine_are_accurate_and_the_same_in_every_lane(make):

@@ -1,4 +1,4 @@
-"""Code that Numba alone would run differently from Python, without a word."""
+"""Code that a compiler could run differently from Python, without a word."""
 
 import random
 
@@ -91,6 +91,14 @@ class ByName(Bytes):
         return np.multiply(self.a, 2)[0], False
 
 
+class Accumulated(Bytes):
+    def advance(self, action):
+        total = 0
+        for value in self.a:
+            total += value
+        return total, False
+
+
 class Fits(Bytes):
     def advance(self, action):
         return self.a[0] + action, False
@@ -106,6 +114,7 @@ class Fits(Bytes):
         (Widened, 500),
         (Summed, 144),
         (ByName, 144),
+        (Accumulated, 144),
         (Fits, 201),
     ],
 )
@@ -114,24 +123,15 @@ def test_small_integers_follow_numpy(make, cls, expected):
     assert_compiles_true(cls, steps=3)
 
 
-class Accumulated(Bytes):
-    def advance(self, action):
-        total = 0
-        for value in self.a:
-            total += value
-        return total, False
-
-
 class Stored(Bytes):
     def advance(self, action):
         self.a[0] = 300 * action
         return 0.0, False
 
 
-@pytest.mark.parametrize("cls", [Accumulated, Stored])
-def test_an_overflow_that_numpy_might_wrap_raises(make, cls):
-    with pytest.raises(manyenv.EnvError, match=r"OverflowError: .*must fit uint8"):
-        first_reward(make, cls)
+def test_an_int_that_does_not_fit_an_element_raises(make):
+    with pytest.raises(manyenv.EnvError, match=r"OverflowError: .*300 out of bounds for uint8"):
+        first_reward(make, Stored)
 
 
 class Whole64(Blank):
@@ -153,8 +153,8 @@ class IntoArray(Whole64):
 
 class IntoElement(Whole64):
     def advance(self, action):
-        self.counts[0] = action / 2
-        return 0.0, False
+        self.counts[0] = action * 2.5
+        return self.counts[0], False
 
 
 class InPlace(Whole64):
@@ -163,10 +163,14 @@ class InPlace(Whole64):
         return 0.0, False
 
 
-@pytest.mark.parametrize("cls", [IntoField, IntoArray, IntoElement, InPlace])
+@pytest.mark.parametrize("cls", [IntoField, IntoArray, InPlace])
 def test_a_float_is_not_cut_to_an_integer(cls):
     with pytest.raises(manyenv.CompileError, match="would lose its fraction"):
         manyenv.make(cls)
+
+
+def test_an_element_takes_a_float_as_in_numpy(make):
+    assert first_reward(make, IntoElement) == 2
 
 
 @pytest.mark.parametrize("cls", [IntoField, IntoArray])
@@ -259,21 +263,21 @@ def test_an_if_chain_without_an_else_raises_only_when_it_falls_through(make):
             return reward, False
 
     assert first_reward(make, Chained, action=1) == 2.0
-    with pytest.raises(manyenv.EnvError, match="`reward` is read before it is assigned"):
+    with pytest.raises(manyenv.EnvError, match=r"UnboundLocalError: .*'reward'"):
         first_reward(make, Chained, action=2)
 
 
 @pytest.mark.parametrize(
     ("compute", "message"),
     [
-        (lambda a, n: 2**-n, "negative power"),
+        (lambda a, n: np.int64(2) ** -n, "negative integer powers"),
         (lambda a, n: int(np.nan * n), "NaN"),
-        (lambda a, n: a.fill(299 + n), "must fit uint8"),
+        (lambda a, n: a.fill(299 + n), "uint8"),
         (lambda a, n: np.take(a.reshape(1, 2), n * 10**11, axis=1), "IndexError"),
         (lambda a, n: np.take_along_axis(a, np.array([n * 10**11]), 0), "IndexError"),
     ],
 )
-def test_what_numba_would_get_wrong_raises(make, compute, message):
+def test_what_raises_in_python_raises(make, compute, message):
     class Computes(Bytes):
         def advance(self, action):
             compute(self.a, action)
@@ -281,6 +285,14 @@ def test_what_numba_would_get_wrong_raises(make, compute, message):
 
     with pytest.raises(manyenv.EnvError, match=message):
         first_reward(make, Computes)
+
+
+def test_a_negative_power_of_an_int_is_a_float(make):
+    class Halves(Blank):
+        def advance(self, action):
+            return 2**-action, False
+
+    assert first_reward(make, Halves) == 0.5
 
 
 def test_closures_that_differ_are_not_taken_for_one(make):

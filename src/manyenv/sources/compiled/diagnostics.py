@@ -57,6 +57,8 @@ def _cause(schema: EnvSchema, obstacle: Obstacle) -> str:
     if problem.startswith("KeyError: "):
         keys = [key for leaf in schema.action.leaves for key in leaf.path if isinstance(key, str)]
         return f"{problem}.{did_you_mean(problem.removeprefix('KeyError: '), keys)}"
+    if problem.startswith("UFuncTypeError"):
+        return "the result does not fit the array's dtype, as when a float would lose its fraction"
     if re.match("this (changes an object that all envs share|writes to an array that is)", problem):
         return WRITES_TO_SHARED
     # There is no `compile` to leave off.

@@ -86,8 +86,9 @@ def note_fault(context: int, row: int, fault: RowFault) -> None:
     job = (ctypes.c_int64 * JOB_SPANS).from_address(_word_at(context + abi.WORD * abi.ROW).value)
     if not job[JOB_FAULT]:
         number = next(_fault_numbers)
-        text = f"{type(fault.error).__name__}: {fault.error}"
-        at = fault.location
+        error, at = fault
+        shows_args = type(error).__str__ is BaseException.__str__
+        text = f"{type(error).__name__}: {' '.join(map(str, error.args)) if shows_args else error}"
         _faults[number] = text if at is None else f"{text}\n{show_line(at.file, at.line)}"
         _faults.pop(number - _FAULTS_KEPT, None)
         job[JOB_FAULT_ROW], job[JOB_FAULT] = row, number

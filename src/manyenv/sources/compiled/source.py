@@ -72,9 +72,8 @@ class CompiledSource:
 
     def for_block(self, block: range) -> "CompiledSource":
         # A refusal comes from here, and workers find the kernel in the cache.
-        self.kernel()
-        part = copy.copy(self)
-        part._kernel = self._kernel
+        kernel, part = self.kernel(), copy.copy(self)
+        vars(part).update(_kernel=kernel)
         part.cut_down_to(block)
         return part
 
