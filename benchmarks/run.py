@@ -96,7 +96,7 @@ def main():
     results = Results(arguments.rounds, arguments.seconds)
     for name in arguments.only:
         importlib.import_module(f"groups.{name}").measure(results, arguments)
-    packages = ("numpy", "numba", "gymnasium", "envpool")
+    packages = ("numpy", "llvmlite", "gymnasium", "envpool")
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
     print(f"{CORES} cores, {platform.machine()}, Python {platform.python_version()}, {versions}")
     _print_table(("Work", "Target", "Measured", "Met"), results.targets)

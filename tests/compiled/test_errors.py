@@ -132,7 +132,9 @@ def test_state_that_is_set_past_setattr_is_refused():
         def start(self):
             object.__setattr__(self, "steps", 0)
 
-    with pytest.raises(manyenv.CompileError, match=r"`self\.steps` is assigned but is not declared"):
+    with pytest.raises(
+        manyenv.CompileError, match=r"`self\.steps` is assigned but is not declared"
+    ):
         manyenv.make(Sneaks)
 
 
