@@ -8,7 +8,7 @@ CARTPOLE = "CartPole-v1"
 
 
 def measure(results, arguments):
-    for n, target in (4096, 100), (64, 20):
+    for n, target in (4096, 200), (64, 30):
         work = f"Compiled CartPole, {n} envs"
         field = {
             "manyenv": Contender("manyenv_by_id", CARTPOLE, n),

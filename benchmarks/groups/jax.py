@@ -23,6 +23,12 @@ def measure(results, arguments):
         results.ratio(work, speeds, "gymnax", "gymnax", over_gymnax)
         results.ratio(work, speeds, "EnvPool's xla()", "EnvPool", over_envpool)
         results.ratio(work, speeds, "our NumPy interface", "NumPy", over_numpy)
+    work = "Jitted CartPole under compile=True, 1024 envs"
+    field = {
+        "manyenv": Contender("groups.jax.manyenv", CARTPOLE, 1024, steps=32, unchanged=True),
+        "Python under jit": Contender("groups.jax.python", CARTPOLE, 1024, steps=2),
+    }
+    results.ratio(work, results.race(work, field), "the same envs in Python", "Python", 0)
     work = "Jitted HalfCheetah, 16 envs"
     speeds = results.race(work, _ours(CHEETAH, 16, steps=64))
     results.ratio(work, speeds, "our NumPy interface", "NumPy", 0.9)
@@ -60,10 +66,23 @@ def _scanned(step, state, env_id, n, steps):
     return advance
 
 
-def manyenv(env_id, n, steps):
+def python(env_id, n, steps):
     import manyenv
 
-    sim = manyenv.to_jax(manyenv.make(env_id, n))
+    return _sim(manyenv.make(lambda: gymnasium.make(env_id), n), env_id, n, steps)
+
+
+def manyenv(env_id, n, steps, unchanged=False):
+    import manyenv
+
+    env = (lambda: gymnasium.make(env_id)) if unchanged else env_id
+    return _sim(manyenv.make(env, n, compile=unchanged), env_id, n, steps)
+
+
+def _sim(envs, env_id, n, steps):
+    import manyenv
+
+    sim = manyenv.to_jax(envs)
 
     def step(state, actions):
         state, ts = sim.step(state, actions)

@@ -10,7 +10,7 @@ def measure(results, arguments):
         "manyenv": Contender("groups.normalization.normalized", "CartPole-v1", 4096),
         "bare pool": Contender("manyenv_by_id", "CartPole-v1", 4096),
     }
-    results.ratio(work, results.race(work, field), "the bare pool", "bare", 0.5)
+    results.ratio(work, results.race(work, field), "the bare pool", "bare", 0.7)
 
 
 def normalized(env_id, n):

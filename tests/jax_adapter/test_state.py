@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support.envs import Counter, Scripted, sleep_for
+from gymnasium import spaces
+from support.envs import Counter, Echo, Scripted, sleep_for
 from support.jax_envs import Depot, depot_actions
 
 import manyenv
@@ -197,3 +198,9 @@ def test_a_sim_gets_its_infos_though_another_on_its_pool_reads_none(make):
     reader, other = manyenv.to_jax(envs, info={"lives": int}), manyenv.to_jax(envs)
     state, _ = other.step(other.init(0)[0], [0])
     assert reader.step(state, [0])[1].info["lives"].tolist() == [3]
+
+
+def test_a_call_with_very_many_arrays(make_sim):
+    space = spaces.Tuple([spaces.Discrete(100)] * 70)
+    sim, actions = make_sim(lambda: Echo(space), 1), tuple(np.arange(70)[:, None])
+    assert_equal(sim.step(sim.init(0)[0], actions)[1].final_obs, actions)

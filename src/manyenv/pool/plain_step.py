@@ -78,7 +78,8 @@ class PlainStep:
                 return None
             results = call.function(episodes.ended, *leaves)
         if type(results) is not tuple:
-            return self._attend(call, results)
+            self._attend(call, results)
+            return None
         if self._keeps_ended:
             episodes.ended = results[_ENDED]
         if self._is_bare:

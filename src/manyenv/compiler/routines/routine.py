@@ -135,7 +135,7 @@ def _kind_of(operand: Any) -> Any:
 
 def _words_of(operand: Any) -> tuple[int, ...]:
     if isinstance(operand, Operand):
-        return operand[: w.COLUMN_WORDS]
+        return operand.base, operand.offset, operand.width
     if isinstance(operand, float):
         return struct.unpack("q", struct.pack("d", operand))
     if operand is None or isinstance(operand, bool):

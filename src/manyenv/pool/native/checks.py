@@ -1,5 +1,6 @@
 """Adds the checks of a step to a routine. They come first, so nothing changes if one fails."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -48,8 +49,7 @@ def require_within(
     dtype, uniform = values.dtype, len(set(limits)) <= 1
     limits = limits[:1] if uniform else limits
     if dtype.kind == "f":
-        # An upper limit such as 2**63 - 1 is no float, but the next integer is.
-        table = np.array([(lo, np.nextafter(float(hi + 1), -np.inf)) for lo, hi in limits], float)
+        table = np.array([(-_float_at_most(-lo), _float_at_most(hi)) for lo, hi in limits], float)
     else:
         least, most = _range_of(dtype)
         limits = [(max(lo, least), min(hi, most)) for lo, hi in limits]
@@ -65,6 +65,10 @@ def with_value(values: Operand, complain: Callable[[int, Any], BaseException]) -
     """`complain(row, value)` gets the number that a fault's bits stand for."""
     wide = {"f": "f8", "i": "i8"}.get(values.dtype.kind, "u8")
     return lambda row, bits: complain(row, np.int64(bits).view(wide).item())
+
+
+def _float_at_most(limit: int) -> float:
+    return float(limit) if float(limit) <= limit else math.nextafter(limit, -math.inf)
 
 
 def _range_of(dtype: np.dtype) -> tuple[int, int]:
