@@ -2,7 +2,7 @@ import random
 
 import numpy as np
 import pytest
-from support.compiling import assert_same
+from support.compiling import assert_refused, assert_same
 from support.operations import assert_each
 
 RNG = random.Random(0)
@@ -103,3 +103,24 @@ def test_displays_and_constants():
         lambda i: {[i]},
     ]
     assert_each(operations, (0,), (2,), (3,))
+
+
+class Piece:
+    def __init__(self, size):
+        self.size = size
+
+
+def test_a_set_of_ids():
+    def mark(pieces, least):
+        chosen = {id(piece) for piece in pieces if piece.size >= least}
+        return [id(piece) in chosen for piece in pieces], len(chosen)
+
+    assert_same(mark, *(([Piece(2), Piece(1), Piece(2)], least) for least in (1, 2, 3)))
+
+
+def test_ids_from_python_are_refused():
+    def is_known(piece, known):
+        return id(piece) in known
+
+    assert_refused(is_known, (Piece(1), {1, 2}), (Piece(1), {3}), match="the `id` of an object")
+    assert_refused(is_known, (Piece(1), frozenset({1, 2})), match="the `id` of an object")

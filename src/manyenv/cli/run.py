@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
-import numpy as np
 from tqdm import tqdm
 
 from manyenv.cli import options

@@ -22,7 +22,7 @@ _LONGEST_MASK = 2**16
 
 def info_key(key: Any) -> Any:
     """Where an entry of a multi-agent env's infos goes in the pool's."""
-    return f"env_{key}" if key in OWN_KEYS else key
+    return f"env_{key}" if isinstance(key, str) and key in OWN_KEYS else key
 
 
 class AgentLayout:

@@ -9,6 +9,7 @@ import numpy as np
 from manyenv.compiler.library.primitives import (
     call_out_like,
     cast,
+    dynamic,
     get_field,
     new,
     set_field,
@@ -266,7 +267,7 @@ class Surface:
     """Only its size. Its pixels stay in Python, where one that compiled code has made is blank."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        return new(cls, _w_=0, _h_=0, _is_blank_=True)
+        return new(cls, _w_=0, _h_=0, _is_blank_=dynamic(True))
 
     def __init__(self: Any, size: Any) -> None:
         self._w_, self._h_ = _pair(size)

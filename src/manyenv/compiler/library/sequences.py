@@ -78,7 +78,8 @@ def blank(cls: type, size: int) -> Any:
     """A list or a tuple in the heap, whose items have yet to be written."""
     if cls is tuple:
         return new(tuple, _items_=new_vector(size), _size_=size)
-    return new(cls, _items_=new_vector(size), _size_=size, _capacity_=size)
+    # A list that has shrunk comes back from Python with less room, so that is no constant.
+    return new(cls, _items_=new_vector(size), _size_=size, _capacity_=dynamic(size))
 
 
 def write_all(vector: Any, start: int, items: Any) -> None:

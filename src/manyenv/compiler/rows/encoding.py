@@ -180,12 +180,14 @@ class Encoder:
             if by_reference or isinstance(value, str | tuple):
                 fitting.sort(key=lambda pair: pair[0] != tag or not self._holds(pair[1], value))
             else:
-                fitting.sort(key=lambda pair: type(pair[1]) is not RecordType)
+                fitting.sort(
+                    key=lambda p: (not self._holds(p[1], value), type(p[1]) is not RecordType)
+                )
         return fitting[0]
 
     def _holds(self, variant: Variant, value: Any) -> bool:
-        """Whether the items of a tuple fit too. If not, it may still go in the heap."""
-        if type(variant) is not RecordType or not isinstance(value, tuple):
+        """Whether the items of a tuple or list fit too. If not, it may still go in the heap."""
+        if type(variant) is not RecordType or not isinstance(value, tuple | list):
             return True
         return all(
             any(self._fits(v, item) and self._holds(v, item) for v in slot.variants.values())

@@ -139,15 +139,27 @@ def shallow_copy(x: Any) -> Any:
 
 
 class _Id:
-    """Objects move, so what `id` gives can only be compared, or be a key of a `_Memo`."""
+    """Objects move, so what `id` gives can only be compared, or be a key."""
 
     obj: Any
+    stands_for = int
+
+    @staticmethod
+    def to_python(fields: dict[str, Any]) -> int:
+        return id(fields["obj"])
+
+    @staticmethod
+    def from_python(number: int) -> dict[str, Any]:
+        """A number does not lead back to its object, so it never fits."""
+        return {}
 
     def __eq__(self, other: Any) -> Any:
+        if isinstance(other, int):
+            raise NotImplementedError("the `id` of an object is compared with a number")
         return isinstance(other, _Id) and self.obj is other.obj
 
     def __hash__(self) -> int:
-        raise NotImplementedError("the `id` of an object as a key")
+        return 0
 
     def __repr__(self) -> str:
         raise NotImplementedError("the `id` of an object as text")
