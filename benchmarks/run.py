@@ -16,6 +16,7 @@ GROUPS = (
     "atari",
     "batched",
     "normalization",
+    "search",
     "jax",
     "sb3",
     "torchrl",

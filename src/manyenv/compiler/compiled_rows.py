@@ -20,6 +20,7 @@ from manyenv.compiler.rows.callbacks import Callbacks, RowFault
 from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.rows.encoding import StaticMemory
 from manyenv.compiler.rows.loans import memory_kept
+from manyenv.compiler.rows.packed import PackedRows, SharedObjects
 from manyenv.compiler.rows.state import RowStates
 from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.memory import Callback, Images, RowMemory
@@ -102,7 +103,11 @@ class CompiledRows:
 
     def load(self, row: int) -> Any:
         """Bring a row's state into its Python objects, and return its root."""
-        self._states.load(row)
+        packed = self._states.packed
+        if packed and packed.objects[row] and (root := self._take_back(row)) is not None:
+            self._roots[row] = root
+        else:
+            self._states.load(row)
         return self._roots[row]
 
     def store(
@@ -120,7 +125,7 @@ class CompiledRows:
         except Misfit as misfit:
             for row in range(len(self._roots)):
                 if row not in roots:
-                    self._states.load(row)
+                    self.load(row)
             reason = str(misfit)
         else:
             return None
@@ -144,6 +149,16 @@ class CompiledRows:
         """
         live = self.program.most_live_bytes
         return None if live is None or live > largest else self._states.memory.images(count, live)
+
+    def packed_rows(self, take_back: Callable[[int], Any]) -> PackedRows:
+        """For the present program. Before a row that shares objects is loaded, `take_back(row)`
+        must end that, and return either None or a new root that has the row's state already."""
+        self._take_back, states = take_back, self._states
+        states.packed = PackedRows(states.static, states.memory, len(self._roots))
+        return states.packed
+
+    def shared_objects(self, row: int) -> SharedObjects:
+        return SharedObjects(self._roots[row], self._states.binding(row))
 
     def borrowed_memory_kept(self, rows: Iterable[int]) -> contextlib.AbstractContextManager[None]:
         """Undoes what jobs do in place to these rows' native objects."""

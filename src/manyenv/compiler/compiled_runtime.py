@@ -18,9 +18,9 @@ def runtime() -> Runtime:
     entries = {"manyenv_runtime": Entry(loop.export, (), 1)}
     _, symbols = load_program(entries, RowCounterparts([None]), {})
     export = ctypes.CFUNCTYPE(INT, INT, INT)(symbols["manyenv_runtime"])
-    context, addresses = np.zeros(abi.CONTEXT_WORDS, np.int64), np.zeros(6, np.int64)
+    context, addresses = np.zeros(abi.CONTEXT_WORDS, np.int64), np.zeros(8, np.int64)
     export(context.ctypes.data, addresses.ctypes.data)
-    run, copy_row, free_rows, save_rows, load_rows, leave_columns = addresses.tolist()
+    run, copy_row, free_rows, save_rows, load_rows, leave_columns, pack, unpack = addresses.tolist()
     return Runtime(
         ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(run),
         ctypes.CFUNCTYPE(None, *[INT] * 6)(copy_row),
@@ -28,4 +28,6 @@ def runtime() -> Runtime:
         ctypes.CFUNCTYPE(*[INT] * 5)(save_rows),
         ctypes.CFUNCTYPE(None, *[INT] * 4)(load_rows),
         ctypes.CFUNCTYPE(None, *[INT] * 4)(leave_columns),
+        ctypes.CFUNCTYPE(INT, INT, ctypes.c_char_p, INT, ctypes.c_void_p, INT)(pack),
+        ctypes.CFUNCTYPE(INT, INT, ctypes.c_char_p, INT, ctypes.c_char_p)(unpack),
     )

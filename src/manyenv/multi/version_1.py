@@ -14,7 +14,7 @@ from manyenv.core.buffers import Arrays
 from manyenv.pool.engine import Engine
 from manyenv.pool.snapshots import identity, own_state
 from manyenv.pool.snapshots.contents import grouped
-from manyenv.pool.snapshots.snapshot import Snapshot, contents_of
+from manyenv.pool.snapshots.snapshot import Snapshot, contents_of, packed_rows_of
 from manyenv.sources.multi_agent import version_1 as records
 from manyenv.state import blobs, columns
 
@@ -22,7 +22,7 @@ from manyenv.state import blobs, columns
 def upgrade(snapshot: Any, engine: Engine) -> Any:
     """Anything but such a snapshot of this engine's agents is returned as it is."""
     agents = engine.description.agents
-    if agents is not None and isinstance(snapshot, Snapshot):
+    if agents is not None and isinstance(snapshot, Snapshot) and packed_rows_of(snapshot) is None:
         saved = contents_of(snapshot).identity["observation"]
         for statistics in (False, True) if len(saved) <= 2 else ():
             dtype = records.record_dtype(agents, statistics)

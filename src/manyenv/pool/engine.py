@@ -139,6 +139,11 @@ class Engine:
         others = [wrapper for wrapper in self._wrappers if not isinstance(wrapper, runners)]
         return not (others or any(stage.shown for stage in self._pipeline.stages))
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether it has no runner and no stage."""
+        return not (self._wrappers or self._pipeline.stages)
+
     def observations(self) -> Any:
         """What every row last showed."""
         self._require_buffers()

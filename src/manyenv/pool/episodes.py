@@ -135,6 +135,15 @@ class Episodes:
             self._reason = "was restored without an episode"
         self.is_new = self.is_new and not self._xp.any(started)
 
+    def resume(self, index: Any, ended: np.ndarray) -> None:
+        """A quicker `restore`, of rows that had been started. An `index` of None is all rows."""
+        if not self.all_started:
+            return self.restore(slice(None) if index is None else index, np.True_, ended)
+        flags = ended.copy() if index is None else self.ended.copy()
+        if index is not None:
+            flags[index] = ended
+        self.ended = flags
+
     def release(self) -> None:
         """Let go of the buffer."""
         del self._commands, self._as_mask

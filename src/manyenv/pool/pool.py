@@ -18,7 +18,7 @@ from manyenv.pool.env_proxy import EnvProxy
 from manyenv.pool.resets import set_reset_options
 from manyenv.pool.results import Step
 from manyenv.pool.shard_access import env_objects, explain
-from manyenv.pool.snapshots import capture
+from manyenv.pool.snapshots.capture import Snapshots
 from manyenv.pool.snapshots.snapshot import Snapshot
 
 
@@ -38,6 +38,7 @@ class Pool(AsyncCalls, VectorEnv):
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._snapshots = Snapshots(engine)
         self.num_envs = engine.num_envs
         self.single_observation_space = engine.observation_layout.of_row(0).space
         self.single_action_space = engine.description.action.of_row(0).space
@@ -173,14 +174,14 @@ class Pool(AsyncCalls, VectorEnv):
 
     def snapshot(self, env_ids: Any = None) -> Snapshot:
         """Everything that decides the future of the rows `env_ids` (default: all)."""
-        return capture.take(self._engine, env_ids, registered=self.spec is not None)
+        return self._snapshots.take(env_ids, self.spec is not None)
 
     def restore(self, snapshot: Snapshot, env_ids: Any = None) -> Any:
         """Put a snapshot's rows into the rows `env_ids`, and return every row's observation.
 
         A snapshot of one row is copied onto each of them. If it is refused, nothing changes.
         """
-        return capture.restore(self._engine, snapshot, env_ids, registered=self.spec is not None)
+        return self._snapshots.restore(snapshot, env_ids, self.spec is not None)
 
     def explain(self) -> str:
         """The path taken, what calls back into Python, and why nothing faster was used."""
@@ -197,6 +198,7 @@ class Pool(AsyncCalls, VectorEnv):
 
     def close_extras(self, **kwargs: Any) -> None:
         self._engine.close()
+        self._snapshots = Snapshots(self._engine)  # The old one looks into the buffers.
 
     def __del__(self) -> None:
         """Older Gymnasium would close here, though an adapter may still hold the engine."""

@@ -1,5 +1,6 @@
 """What compiled code asks of Python as it runs: to call a function, or to take a fault."""
 
+import contextlib
 import ctypes
 from typing import Any, NamedTuple
 
@@ -34,6 +35,12 @@ class Callbacks:
         self._raised: dict[int, RowFault] = {}  # By row: that of the last call-out that failed.
 
     def __call__(self, address: int, index: int, arguments: int, result: int) -> None:
+        packed = self.states.packed
+        # Rows that go on from packed ones share Python objects, and may be on different threads.
+        with packed.lock if packed else contextlib.nullcontext():
+            self._answer(address, index, arguments, result)
+
+    def _answer(self, address: int, index: int, arguments: int, result: int) -> None:
         context = _Context.from_address(address)
         row = context[tables.ROW_NUMBER]
         if index == tables.REPORT_FAULT:

@@ -12,6 +12,7 @@ from manyenv.compiler.rows.binding import Binding, CopiedBinding, Misfit, descri
 from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.rows.decoding import Decoder
 from manyenv.compiler.rows.encoding import RowEncoder, StaticMemory
+from manyenv.compiler.rows.packed import PackedRows
 from manyenv.compiler.rows.patches import Patches, Unlike
 from manyenv.compiler.runtime.memory import RowMemory
 
@@ -29,6 +30,7 @@ class RowStates:
         self._root, self._assumptions = roots[0], assumptions
         self._heap = heap = static.program.heap
         self._bindings: dict[int, Binding] = {}
+        self.packed: PackedRows | None = None
         self._owners: dict[int, int] = {}  # The row of each object that has come since, by id.
         self._held: dict[int, list[Any]] = {}  # Those objects, by row.
         static.fill(first := Binding(heap, counterparts, 0))
@@ -52,6 +54,8 @@ class RowStates:
             memory.fill(row, row + 1, encoder.image())
 
     def binding(self, row: int) -> Binding:
+        if self.packed and (objects := self.packed.objects[row]):
+            return objects.binding
         if row not in self._bindings:
             self._bindings[row] = self._copied(row)
         return self._bindings[row]

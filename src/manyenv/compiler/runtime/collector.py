@@ -43,11 +43,11 @@ def collect(control: int, row: int, buffer: int) -> int:
         layout, size = layout_of(control, body), read(body + SIZE_AT)
         scanned = body + size
     live = top - buffer
-    _install(control, row, pinned, buffer, buffer, live, _room_for(live))
+    install(control, row, pinned, buffer, buffer, live, room_for(live))
     return live
 
 
-def _room_for(live: int) -> int:
+def room_for(live: int) -> int:
     return _LEAST_ROOM + (live if live > _LARGE else 2 * live)
 
 
@@ -84,7 +84,7 @@ def load_rows(control: int, count: int, slot: int, width: int) -> None:
         pinned, image = row + WORD * tables.ROW_PINNED, slot + WORD * tables.SLOT_PINNED
         heap, live = get(slot, tables.SLOT_HEAP), get(slot, tables.SLOT_LIVE)
         c_call("memcpy", int, pinned, image, pinned_size)
-        _install(control, row, pinned, heap, image + pinned_size, live, _room_for(live))
+        install(control, row, pinned, heap, image + pinned_size, live, room_for(live))
         slot, done = slot + width, done + 1
 
 
@@ -94,7 +94,7 @@ def copy_row(control: int, start: int, stop: int, pinned: int, heap: int, size: 
         row = get(control, tables.FIRST_ROW) + start * get(control, tables.ROW_STRIDE)
         target = row + WORD * tables.ROW_PINNED
         c_call("memcpy", int, target, pinned, get(control, tables.PINNED_SIZE))
-        _install(control, row, pinned, heap, heap, size, 0)
+        install(control, row, pinned, heap, heap, size, 0)
         start += 1
 
 
@@ -111,7 +111,7 @@ def release(row: int) -> None:
     put(row, tables.ROW_END, tables.LOST)
 
 
-def _install(
+def install(
     control: int, row: int, old_pinned: int, old_heap: int, source: int, live: int, room: int
 ) -> None:
     """Copy a heap into the row's own memory, and point every pointer of the row at its own.

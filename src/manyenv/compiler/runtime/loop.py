@@ -10,7 +10,7 @@ from manyenv.compiler.library.primitives import (
     c_function,
     prefetch,
 )
-from manyenv.compiler.runtime import columns, tables
+from manyenv.compiler.runtime import columns, packing, tables
 from manyenv.compiler.runtime.collector import (
     collect,
     copy_row,
@@ -37,6 +37,8 @@ def export(addresses: int) -> None:
     put(addresses, 3, c_function(save_rows, int, int, int, int, int))
     put(addresses, 4, c_function(load_rows, None, int, int, int, int))
     put(addresses, 5, c_function(columns.leave, None, int, int, int, int))
+    put(addresses, 6, c_function(packing.pack_rows, int, int, int, int, int, int))
+    put(addresses, 7, c_function(packing.unpack_rows, int, int, int, int, int))
 
 
 def run(job: int) -> int:

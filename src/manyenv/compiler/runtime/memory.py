@@ -24,6 +24,8 @@ class Runtime(NamedTuple):
     save_rows: Callable[..., int]
     load_rows: Callable[..., None]
     leave_columns: Callable[..., None]
+    pack_rows: Callable[..., int]
+    unpack_rows: Callable[..., int]
 
 
 class RowMemory:
@@ -38,12 +40,13 @@ class RowMemory:
         heap_limit: int,
         callback: Any,
     ) -> None:
-        self._native = native
+        self.native = native
         self._pinned_size = layout.pinned_size + tables.KEPT_SIZE
         self._rows = np.zeros((count, tables.ROW_PINNED + self._pinned_size // WORD), np.int64)
         self._first, self._stride = self._rows.ctypes.data, self._rows.strides[0]
         self._layouts = _layout_table(layout)
         self._kept = static, callback
+        self._layout = layout
         self._control = control = np.zeros(tables.CONTROL_WORDS, np.int64)
         control[tables.FIRST_ROW], control[tables.ROW_STRIDE] = self._first, self._stride
         control[tables.PINNED_SIZE] = self._pinned_size
@@ -59,6 +62,10 @@ class RowMemory:
         self._plan: np.ndarray | None = None
         # At exit a daemon thread may still be stepping.
         weakref.finalize(self, _free, native, control, self._rows).atexit = False
+
+    def of_one_row(self) -> "RowMemory":
+        """New memory for a row of the same program, on which no job may run."""
+        return RowMemory(self.native, self._layout, 1, self._kept[0], 0, None)
 
     def add_columns(self, code: Sequence[int], table: Sequence[int]) -> None:
         """`code` and `table` are the words before `tables.FIRST_TILE` and from `BLOCK_COUNT` on."""
@@ -77,7 +84,7 @@ class RowMemory:
     def leave_columns(self, start: int, stop: int) -> None:
         """Whatever reads or writes the rows' own memory calls this first."""
         if self._plan is not None:
-            self._native.leave_columns(self.control, start, stop, tables.AFTER_VISIT)
+            self.native.leave_columns(self.control, start, stop, tables.AFTER_VISIT)
 
     def count_one_by_one(self) -> int:
         return 0 if self._plan is None else int(self._plan[tables.ONE_BY_ONE])
@@ -86,7 +93,7 @@ class RowMemory:
         """Set rows to an image, which is pinned blocks and then a heap."""
         self.leave_columns(start, stop)
         address, size = image.ctypes.data, self._pinned_size
-        self._native.copy_row(
+        self.native.copy_row(
             self.control, start, stop, address, address + size, image.nbytes - size
         )
         if tables.LOST in self._rows[start:stop, tables.ROW_END].tolist():
@@ -103,7 +110,7 @@ class RowMemory:
         # Blocks that only Python holds stay alive too, and they are all there from the start.
         held = int((self._rows[:, tables.ROW_TOP] - self._rows[:, tables.ROW_HEAP]).max())
         width = WORD * tables.SLOT_PINNED + self._pinned_size + held + most_live_bytes
-        return Images(self, self._native, count, width)
+        return Images(self, self.native, count, width)
 
     def heap_sizes(self) -> np.ndarray:
         return self._rows[:, tables.ROW_END] - self._rows[:, tables.ROW_HEAP]

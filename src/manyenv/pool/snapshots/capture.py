@@ -8,13 +8,15 @@ import numpy as np
 
 from manyenv.core.buffers import Arrays
 from manyenv.core.errors import Unsupported
+from manyenv.core.packing import Places
 from manyenv.core.shard import Load, Runner, Save
 from manyenv.pool.arguments import read_env_ids
 from manyenv.pool.engine import Engine
 from manyenv.pool.snapshots import identity, own_state
 from manyenv.pool.snapshots.contents import OPTIONAL_PARTS, UNLISTED_PARTS, Contents, group, grouped
+from manyenv.pool.snapshots.packed import Packer, packer_for
 from manyenv.pool.snapshots.parts import parts_to_load, parts_to_save
-from manyenv.pool.snapshots.snapshot import Snapshot, contents_of
+from manyenv.pool.snapshots.snapshot import Snapshot, contents_of, packed, packed_rows_of
 from manyenv.state import columns
 
 _REMEDIES = {
@@ -23,19 +25,76 @@ _REMEDIES = {
 }
 
 
-def take(engine: Engine, env_ids: Any, registered: bool) -> Snapshot:
-    """`registered` says whether the pool was made from an id."""
+class Snapshots:
+    """Takes and restores the snapshots of one pool.
+
+    `registered` says whether the pool was made from an id.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        # Found at the first snapshot, and only for envs that are known by then to be savable.
+        self._packer: Packer | None = None
+        self._has_looked = False
+
+    def take(self, env_ids: Any, registered: bool) -> Snapshot:
+        engine = self._engine
+        if not self._has_looked:
+            _begin(engine, env_ids, "snapshot()")
+            self._packer, self._has_looked = packer_for(engine), True
+        if (packer := self._packer) and engine.is_bare:
+            places = _places(engine, env_ids, "snapshot()")
+            found = engine.run_idle("snapshot()", lambda _: packer.pack(engine, places, registered))
+            if found:
+                return packed(*found, len(found[1]) == engine.num_envs)
+        return _take(engine, env_ids, registered)
+
+    def restore(self, snapshot: Snapshot, env_ids: Any, registered: bool) -> Any:
+        if not isinstance(snapshot, Snapshot):
+            raise TypeError(
+                "restore() takes a Snapshot, from snapshot() or Snapshot.load(); "
+                f"got {snapshot!r:.80}"
+            )
+        engine, packer = self._engine, self._packer
+        if packer and engine.is_bare and (found := packed_rows_of(snapshot)):
+            places, (format, rows) = _places(engine, env_ids, "restore()"), found
+            count = engine.num_envs if places is None else len(places)
+            rows = rows * count if len(rows) == 1 else rows
+
+            def unpack(runner: Runner) -> Any:
+                fits = len(rows) == count and packer.unpack(engine, places, format, rows)
+                return engine.observations() if fits else None
+
+            if (observations := engine.run_idle("restore()", unpack, True)) is not None:
+                return observations
+        return _restore(engine, snapshot, env_ids, registered)
+
+
+def _places(engine: Engine, env_ids: Any, what: str) -> Places:
+    engine.catch_up(what)
+    if env_ids is None:
+        return None
+    row = env_ids[0] if type(env_ids) is list and len(env_ids) == 1 else None
+    if type(row) is int and 0 <= row < engine.num_envs:
+        return [row]
+    return _read_rows(engine, env_ids, what).tolist()
+
+
+def _read_rows(engine: Engine, env_ids: Any, what: str) -> np.ndarray:
+    rows = read_env_ids(env_ids, engine.num_envs)
+    if not len(rows):
+        raise ValueError(f"{what} needs at least one row, and env_ids is empty")
+    return rows
+
+
+def _take(engine: Engine, env_ids: Any, registered: bool) -> Snapshot:
     rows, order = _begin(engine, env_ids, "snapshot()")
     own = identity.of(engine, registered)
     snapshot = Snapshot(engine.run_idle("snapshot()", lambda r: _save(engine, r, rows, own)))
     return snapshot if order is None else snapshot[order.argsort()]
 
 
-def restore(engine: Engine, snapshot: Snapshot, env_ids: Any, registered: bool) -> Any:
-    if not isinstance(snapshot, Snapshot):
-        raise TypeError(
-            f"restore() takes a Snapshot, from snapshot() or Snapshot.load(); got {snapshot!r:.80}"
-        )
+def _restore(engine: Engine, snapshot: Snapshot, env_ids: Any, registered: bool) -> Any:
     rows, order = _begin(engine, env_ids, "restore()")
     own = identity.of(engine, registered)
     identity.require_same(contents_of(snapshot).identity, own, engine.source.traits)
@@ -58,9 +117,7 @@ def _begin(engine: Engine, env_ids: Any, what: str) -> tuple[np.ndarray, np.ndar
     if reason := engine.snapshot_obstacle(what):
         raise Unsupported(f"{what} needs the capability 'snapshot', and {reason}")
     engine.require("snapshot", what)
-    rows = read_env_ids(env_ids, engine.num_envs)
-    if not len(rows):
-        raise ValueError(f"{what} needs at least one row, and env_ids is empty")
+    rows = _read_rows(engine, env_ids, what)
     engine.catch_up(what)
     if env_ids is None or (rows[1:] > rows[:-1]).all():
         return rows, None

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from manyenv.core.buffers import Arrays
+from manyenv.state import columns
 
 # A pool and a snapshot need not both have these. A part that the snapshot lacks is given no arrays.
 OPTIONAL_PARTS = frozenset({"restarts", "provisions", "reset_options", "infos"})
@@ -21,6 +24,26 @@ class Contents:
     parts: list[str]
     whole: bool  # It has each row of its pool once.
     pool_wide: Arrays  # Empty unless it is whole.
+
+
+def concatenate(each: list[Contents]) -> Contents:
+    first = each[0]
+    if len(each) == 1:
+        return first
+    forms = {name: columns.form_of(column) for name, column in first.columns.items()}
+    for place, other in enumerate(each):
+        if other.identity != first.identity or other.parts != first.parts:
+            raise ValueError(
+                f"snapshot {place} is of another env, or of a pool with other settings, than "
+                f"snapshot 0: {_summary(other)}, not {_summary(first)}"
+            )
+        columns.require_forms(other.columns, forms, "snapshot 0")
+    joined = {name: np.concatenate([other.columns[name] for other in each]) for name in forms}
+    return Contents(first.identity, sum(c.count for c in each), joined, first.parts, False, {})
+
+
+def _summary(contents: Contents) -> str:
+    return ", ".join(map(str, (*contents.identity.values(), *contents.parts)))
 
 
 def group(arrays: Arrays, name: str) -> Arrays:

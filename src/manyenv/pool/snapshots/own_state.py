@@ -32,6 +32,13 @@ def save(engine: Engine, index: Index) -> Arrays:
     return state | limits | encode(spec, shown)
 
 
+def live_columns(engine: Engine) -> Arrays:
+    """The buffers that `save` reads, under its names for them."""
+    current = engine.buffers.current
+    shown = {saved: current[name] for saved, name in _saved_names(engine.description).items()}
+    return shown | {"seeds": engine.buffers.seeds}
+
+
 def encode(spec: ShardSpec, current: Arrays) -> Arrays:
     """Some rows of the CURRENT columns, as a snapshot holds them."""
     state = {}

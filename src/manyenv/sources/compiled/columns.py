@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from manyenv.core.buffers import Column, lay_out
-from manyenv.sources.compiled.schema import GENERATOR, TILE, Slot
+from manyenv.sources.compiled.schema import GENERATOR, OPTION, TILE, Slot
 
 
 class Columns:
@@ -16,6 +16,8 @@ class Columns:
         """`values` has each slot's first value: for all rows, or with a leading axis of rows."""
         self._slots = {slot.name: slot for slot in slots}
         self._rows = rows
+        # It counts the times that a value which snapshots hold has moved to another array.
+        self.moves = 0
         self._entries: dict[str, int] = {}
         self._shared: set[str] = set()
         self.table = np.zeros((len(slots), 2), np.int64)
@@ -48,6 +50,7 @@ class Columns:
         entry = self._entries.setdefault(name, len(self._entries))
         self.table[entry] = array.ctypes.data, 0 if shared else array.strides[0]
         self._arrays[name] = array
+        self.moves += not name.startswith(OPTION)
         (self._shared.add if shared else self._shared.discard)(name)
 
     def share(self, name: str, value: np.ndarray | float) -> None:

@@ -11,6 +11,7 @@ from manyenv.core.buffers import Arrays, join_seed
 from manyenv.core.commands import SEEDED_RESET
 from manyenv.core.errors import env_failure
 from manyenv.core.kernel import ShardKernel
+from manyenv.core.packing import Places, RowPacker
 from manyenv.core.shard import EVERY_ROW, Assign, Call, Load, Placement, Save, StepRequest
 from manyenv.sources.compiled.columns import Columns
 from manyenv.sources.compiled.env import CompiledEnv, read_options
@@ -120,6 +121,9 @@ class CompiledShard:
 
     def load(self, request: Load) -> None:
         self._snapshots.load(request.rows, request.state)
+
+    def row_packer(self, places: Places, to_pack: bool) -> RowPacker | None:
+        return self._snapshots.packer()
 
     @cached_property
     def _snapshots(self) -> CompiledSnapshots:

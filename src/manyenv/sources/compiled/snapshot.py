@@ -1,10 +1,12 @@
 """Saves and loads compiled rows, as a copy of their columns."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from manyenv.core.buffers import Arrays
+from manyenv.core.packing import Places
 from manyenv.sources.compiled.columns import Columns
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.schema import ELAPSED, GENERATOR, LIMIT, EnvSchema, Slot
@@ -13,6 +15,8 @@ from manyenv.state.columns import BYTES, Form
 
 # Files depend on these names, and not on what the engine calls its slots.
 _ENGINE = {GENERATOR: "generator", ELAPSED: "elapsed", LIMIT: "limit"}
+# In a larger pool, snapshots are checkpoints, for which whole columns are quicker to copy.
+_MOST_PACKED = 4096
 
 
 class CompiledSnapshots:
@@ -25,6 +29,8 @@ class CompiledSnapshots:
         self._columns = own
         self._seeded = seeded
         self._first = first
+        self._moves = -1
+        self._packer: ColumnPacker | None = None
         self._slots = {
             _ENGINE.get(slot.name, f"self.{slot.name}"): slot
             for slot in schema.own_slots()
@@ -67,12 +73,25 @@ class CompiledSnapshots:
         for slot, column in values.items():
             # Sharing a parameter again keeps the kernel quick and the pool small.
             if not slot.writable and columns.is_constant(column):
+                if self._shares(slot.name, column[0]):
+                    continue
                 if len(rows) == len(self._seeded):
                     self._columns.share(slot.name, column[0])
                     continue
-                if self._shares(slot.name, column[0]):
-                    continue
             self._columns.whole(slot.name)[index] = column
+
+    def packer(self) -> "ColumnPacker | None":
+        if self._moves != self._columns.moves:
+            own = self._columns
+            varied = {
+                name: slot for name, slot in self._slots.items() if not own.is_shared(slot.name)
+            }
+            live = {name: own.whole(slot.name) for name, slot in varied.items()}
+            live["seeded"] = self._seeded
+            shared = {k: v for k, v in self.save([self._first]).items() if k not in live}
+            fits = len(self._seeded) <= _MOST_PACKED and not any(map(_is_table, varied.values()))
+            self._moves, self._packer = own.moves, ColumnPacker(live, shared) if fits else None
+        return self._packer
 
     def _shares(self, name: str, value: np.ndarray) -> bool:
         own = self._columns
@@ -86,6 +105,22 @@ class CompiledSnapshots:
         if len(tables) == 1:
             return columns.uniform(tables[column[0]], len(column))
         return np.array([tables[blob] for blob in column])
+
+
+class ColumnPacker:
+    """All of a row's own state is in columns. What the rows share goes with the packer."""
+
+    def __init__(self, live: Arrays, shared: Arrays) -> None:
+        self.columns = live
+        self.expand = lambda count, parts: {
+            name: columns.select(column, np.zeros(count, int)) for name, column in shared.items()
+        }
+
+    def pack(self, places: Places) -> Sequence[Sequence[Any]]:
+        return ()
+
+    def unpack(self, places: Places, parts: Sequence[Sequence[Any]]) -> None:
+        pass
 
 
 def _is_table(slot: Slot) -> bool:

@@ -2,9 +2,10 @@
 
 import contextlib
 import copy
+import functools
 import inspect
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium
@@ -15,8 +16,10 @@ from manyenv.core.commands import SEEDED_RESET
 from manyenv.core.shard import Assign, Call, Load, Placement, Rebuild, Save, StepExtras, StepRequest
 from manyenv.sources.native import streams
 from manyenv.sources.native.kernel.row import Row
-from manyenv.sources.python.layers import layers_of
+from manyenv.sources.python.building import close_envs
+from manyenv.sources.python.layers import keeps_own_state, layers_of, wake_generators
 from manyenv.sources.python.shard import PythonShard
+from manyenv.sources.python.snapshot import PythonSnapshots
 from manyenv.sources.python.source import PythonSource
 from manyenv.state import blobs, columns
 
@@ -112,6 +115,22 @@ class PythonRows:
             state[_STREAMS] = columns.of_bytes([blobs.pack_plain(each) for each in states])
         return state
 
+    def saver(self) -> Callable[[Row], Arrays]:
+        """What does the work of `save` for a root that is in no row, even after `close`."""
+        return functools.partial(_save_root, self.shard.snapshots, self.block.start)
+
+    def has_get_state(self) -> bool:
+        return any(keeps_own_state(layer) for env in self.shard.envs for layer in layers_of(env))
+
+    def wake_generators(self, rows: list[int]) -> None:
+        for row in rows:
+            wake_generators(layers_of(self.shard.envs[row - self.block.start]))
+
+    def give_away(self, place: int) -> Callable[[], None]:
+        """Take an env out of its row, which must be rebuilt or closed next. Returns its closer."""
+        env, self.shard.envs[place] = self.shard.envs[place], gymnasium.Env()
+        return functools.partial(close_envs, [env], self.block[place:])
+
     def load(self, request: Load) -> None:
         envs = (self.roots[row - self.block.start].env for row in request.rows)
         functions = [
@@ -142,6 +161,13 @@ class PythonRows:
     def _at(self, row: int) -> Iterator[None]:
         with streams.drawing_from(self.roots[row - self.block.start]):
             yield
+
+
+def _save_root(snapshots: PythonSnapshots, row: int, root: Row) -> Arrays:
+    state = snapshots.save_env(root.env, row)
+    if root.random is not None:
+        state[_STREAMS] = columns.of_bytes([blobs.pack_plain(streams.state_of(root))])
+    return state
 
 
 def build_spares(source: PythonSource, rows: PythonRows, placement: Placement) -> PythonRows:

@@ -11,6 +11,7 @@ from manyenv.core.buffers import Arrays
 from manyenv.core.commands import RESET, SEEDED_RESET
 from manyenv.core.errors import CompileError, EnvError, EnvsLost, Unsupported
 from manyenv.core.kernel import ShardKernel
+from manyenv.core.packing import Places
 from manyenv.core.shard import (
     EVERY_ROW,
     Assign,
@@ -28,6 +29,7 @@ from manyenv.sources.native.comparison import compare
 from manyenv.sources.native.compiling import announced, compile_rows
 from manyenv.sources.native.kernel import callbacks
 from manyenv.sources.native.kernel.agents import callbacks as agent_callbacks
+from manyenv.sources.native.packing import NativePacker
 from manyenv.sources.native.python_rows import SETTINGS, PythonRows, build_spares
 from manyenv.sources.native.stepper import Stepper
 from manyenv.sources.native.trial import HAS_STREAMS, Trial
@@ -84,6 +86,7 @@ class NativeShard:
         self._recompiles: list[str] = []
         self._given_up: str | None = None
         self._exported = False
+        self._packer: NativePacker | None = None
 
     def attach(self, arrays: Arrays) -> None:
         self._python.attach(arrays)
@@ -165,6 +168,34 @@ class NativeShard:
         self._change(request.rows)
         self._python.load(request)
 
+    def row_packer(self, places: Places, to_pack: bool) -> NativePacker | None:
+        if self._in_python:
+            self._leave_python()
+        packer = self._packer
+        if packer is None or packer.program is not self._compiled.program or self._given_up:
+            packer = self._packer = self._new_packer() if to_pack else None
+        if to_pack and packer and (unshared := packer.unshared(places)):
+            rows = [self._block[place] for place in unshared]
+            self._change(rows)
+            self._python.wake_generators(rows)
+            self._leave_python()
+            if packer.program is not self._compiled.program or self._given_up:
+                return self.row_packer(places, to_pack)
+            for place in unshared:
+                packer.share(place)
+        return packer
+
+    def _new_packer(self) -> NativePacker | None:
+        """State in a native object or behind `get_state` is not in the row's memory alone."""
+        is_lent = any(block.target.lent for block in self._compiled.program.layout.blocks)
+        if is_lent or self._given_up or self._exported or self._python.has_get_state():
+            return None
+        return NativePacker(self._compiled, self._python, self._note_change)
+
+    def _note_change(self, row: int) -> None:
+        self._in_python.add(row)
+        self._changed.add(row)
+
     def _read(self, rows: Iterable[int]) -> None:
         for row in rows:
             if row not in self._in_python:
@@ -245,6 +276,8 @@ class NativeShard:
             fields = {name for type in self._compiled.program.heap.types for name in type.fields}
             if self._python.closing_may_read(fields):
                 self._read(self._block)
+            if self._packer:
+                self._packer.close()
 
 
 def _raise_first(losses: list[EnvsLost]) -> None:

@@ -124,6 +124,15 @@ class PythonSnapshots:
                 states.append(self._pack(row, layers))
         return {"layers": columns.of_bytes(makeups), "state": columns.of_bytes(states)}
 
+    def save_env(self, env: gymnasium.Env, row: int) -> Arrays:
+        """For an env without `get_state` that is in no row. Errors name it as `row`."""
+        layers = layers_of(env)
+        saved = {
+            "layers": blobs.pack_plain(self._makeup(row, layers)),
+            "state": self._pack(row, layers),
+        }
+        return {name: columns.of_bytes([blob]) for name, blob in saved.items()}
+
     def load(self, rows: Sequence[int], state: Arrays) -> None:
         columns.require_forms(state, _FORMS, "a Python env")
         self._rely_on_watch()
