@@ -4,12 +4,18 @@ import copy
 import dataclasses
 import logging
 import types
+import typing
+import warnings
 
 import numpy as np
 import pytest
+from scipy.spatial import distance
+from scipy.special import softmax
+from scipy.stats import norm
 from support.compiling import assert_refused, assert_same, compile_cases
 
 NUMBERS = [(3,), (6,), (0,)]
+NORMAL = norm(1, 2.5)
 LOGGER = logging.getLogger("idioms")
 
 
@@ -17,6 +23,11 @@ LOGGER = logging.getLogger("idioms")
 class Point:
     x: int
     y: float = 0.5
+
+
+class Entry(typing.TypedDict):
+    count: int
+    share: float
 
 
 class Holder:
@@ -81,9 +92,34 @@ def numbers_as_text(n):
     return texts, "%.3f%% %d" % (x, n), str([x, n, True]), f"{(n,)} {[*range(n)]}"  # noqa: UP031
 
 
+def padded_text(n):
+    word = "ab" * n
+    bits = bin(n)[2:].zfill(4), str(-n).zfill(3), np.binary_repr(n, 4), np.binary_repr(n - 4)
+    return f"{n:3d}|{n:<3}|{word:8}|{word:>8s}", bits
+
+
+def typed_dicts_and_silenced_warnings(n):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return Entry(count=n, share=np.float64(1) / n)
+
+
+def small_functions_of_scipy(n):
+    a, found = np.random.default_rng(n).normal(size=(30, 5)), []
+    for u in a:
+        found += distance.euclidean(u, a[0]), distance.euclidean(u.astype("f"), a[1].astype("f"))
+        found += norm.pdf(u[0], u[1], scale=u[2]), norm.cdf(u[0], n), NORMAL.pdf(u[1])
+        found.append(NORMAL.cdf(np.float32(u[1])))
+    whole = distance.euclidean((n, 1), [2, 3]), distance.cityblock((n, 1), [2, 3])
+    return found, whole, softmax(a[0]), softmax(a, axis=1)
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        padded_text,
+        typed_dicts_and_silenced_warnings,
+        small_functions_of_scipy,
         iterators_joined_across_branches,
         generators_in_step,
         generators_used_again,

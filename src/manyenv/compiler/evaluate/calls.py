@@ -2,6 +2,7 @@
 
 import functools
 import types
+import typing
 from collections.abc import Callable
 from typing import Any
 
@@ -109,6 +110,8 @@ def apply(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
         return apply(ev, unbound[0], (unbound[1], *args), keywords)
     if kind is types.FunctionType and not (is_foreign(function) or _runs_in_python(function)):
         return _call_python(ev, function, args, keywords)
+    if typing.is_typeddict(function):
+        return apply(ev, dict, args, keywords)
     if isinstance(function, type) and can_construct(ev, function):
         return construct(ev, function, args, keywords)
     if kind is types.FunctionType or kind in _BOUND + NATIVE_METHODS or isinstance(function, type):

@@ -78,6 +78,20 @@ def _float_repr(number: float) -> Any:
 
 
 @static
+def _padding(spec: str, cls: type) -> tuple[int, bool] | None:
+    """The width, and whether the spaces come first."""
+    found = re.fullmatch(f"([<>]?)([1-9][0-9]*){'s' if cls is str else 'd'}?", spec)
+    if not found or not (cls is str or _is_decimal(cls)):
+        return None
+    return int(found[2]), found[1] == ">" or (found[1] == "" and cls is not str)
+
+
+def _padded(text: Any, width: int, in_front: bool) -> Any:
+    spaces = " " * (width - len(text))
+    return concatenate((spaces, text) if in_front else (text, spaces))
+
+
+@static
 def _float_format(spec: str) -> tuple[bool, int, int, bool] | None:
     """Whether it has a plus sign, its width and places, and whether it is a percentage."""
     found = re.fullmatch(r"(\+?)([1-9][0-9]?)?\.(1?[0-9])([f%])", spec)
@@ -93,7 +107,7 @@ def _format_float(number: float, spec: str) -> Any:
         text = concatenate(("+", text))
     if is_percent:
         text = concatenate((text, "%"))
-    return concatenate((" " * (width - len(text)), text)) if width else text
+    return _padded(text, width, True) if width else text
 
 
 @static
@@ -180,6 +194,8 @@ def format_(value: Any, spec: Any = "", /) -> Any:
             return lookup(_formatter(spec), value)
         if _is_decimal(type(value)) and (style := _integer_format(spec)) is not None:
             return _digits(cast(value, int), *style)
+        if (padding := _padding(spec, type(value))) is not None:
+            return _padded(str_(value), *padding)
         if _is_real(type(value)) and _float_format(spec) is not None:
             return _format_float(cast(value, float), spec)
         if spec == "" and _formats_as_str(type(value)):
@@ -201,6 +217,18 @@ def _is_real(cls: type) -> bool:
 def bin_(number: Any, /) -> Any:
     number = operator.index(number)
     return concatenate(("-0b" if number < 0 else "0b", _digits(abs(number), 2, 0)))
+
+
+@models(np.binary_repr)
+def binary_repr(num: Any, width: Any = None) -> Any:
+    num, width = operator.index(num), 0 if width is None else operator.index(width)
+    if num < 0 or (0 < width < 63 and num >> width):
+        return rarely_call_out(_in_binary, num, width)
+    return _digits(num, 2, width)
+
+
+def _in_binary(number: int, width: int) -> str:
+    return np.binary_repr(number, width or None)
 
 
 @static

@@ -113,6 +113,11 @@ class String(_Ordered):
             raise ValueError("substring not found")
         return found
 
+    def zfill(self: Any, width: Any, /) -> Any:
+        zeros = "0" * (operator.index(width) - len(self))
+        start = int(String.startswith(self, ("+", "-")))
+        return concatenate((self[:start], zeros, self[start:]))
+
     def startswith(self, prefix: Any, /) -> Any:
         return _has_affix(self, prefix, False)
 
