@@ -49,6 +49,7 @@ from manyenv.frontend.plan import BACKENDS
     default=30,
     help="Give up on a contender that takes this long to build, or to finish a round.",
 )
+@click.option("--fast-math", is_flag=True, help="Let the compiled env's results round otherwise.")
 @options.seed
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
 @options.traceback
@@ -63,6 +64,7 @@ def bench(
     worker_counts: tuple[int, ...],
     seconds: float,
     timeout: float,
+    fast_math: bool,
     seed: int,
     as_json: bool,
 ) -> None:
@@ -75,7 +77,7 @@ def bench(
     with Trial(workload, timeout) as trial:
         profile = trial.probe()
     workload = dataclasses.replace(workload, has_agents=profile.has_agents)
-    field = line_up(profile, num_envs, backends, worker_counts)
+    field = line_up(profile, num_envs, backends, worker_counts, fast_math)
     race(workload, field, seconds, timeout)
     if not any(contender.speeds for contender in field):
         raise next(contender.failure for contender in field if contender.failure)

@@ -61,7 +61,11 @@ class Contender:
 
 
 def line_up(
-    profile: EnvProfile, num_envs: int, backends: Sequence[str], worker_counts: Sequence[int]
+    profile: EnvProfile,
+    num_envs: int,
+    backends: Sequence[str],
+    worker_counts: Sequence[int],
+    fast_math: bool = False,
 ) -> list[Contender]:
     """The defaults first, then ours from the fewest settings to the most, then Gymnasium's."""
     default, cores = profile.backends[0], usable_cores()
@@ -86,7 +90,8 @@ def line_up(
         sizes = num_envs // 2, num_envs // 4
         field += [ours(default, usual, batch_size=size) for size in sizes if size > 1]
     if profile.can_compile and "threads" in (backends or ["threads"]):
-        field.append(Contender(COMPILED, usual, {"compile": True}))
+        compiled = {"compile": True} | ({"fast_math": True} if fast_math else {})
+        field.append(Contender(COMPILED, usual, compiled))
     field = [each for i, each in enumerate(field) if each not in field[:i]]
     field.sort(key=lambda each: len(each.settings or {}))
     return field + _gymnasiums(profile, num_envs, cores)

@@ -8,12 +8,14 @@ from manyenv.compiler.columns.code import row_function, tile_functions
 from manyenv.compiler.columns.expressions import Expressions, Untraceable, signed
 from manyenv.compiler.columns.memory import Memory
 from manyenv.compiler.columns.plan import Plan, make_plan
+from manyenv.compiler.columns.stages import Stages
 from manyenv.compiler.columns.tracing import TooLong, Tracer
 from manyenv.compiler.program import Columns, Program
 from manyenv.compiler.runtime import tables
 
 _MOST_COLUMNS = 128
 _MOST_OPERATIONS = 3000
+_MOST_WAITING = 128  # Each takes a column on the stack.
 _LARGEST_CONSTANT = 1024
 _TOO_LONG = "is too long to run without branches"
 
@@ -54,7 +56,8 @@ def _constant_bytes(program: Program) -> dict[int, int]:
 
 def _small(plan: Plan) -> Plan:
     longest = max(len(update.nodes()) for update in plan.updates)
-    if len(plan.cells) > _MOST_COLUMNS or longest > _MOST_OPERATIONS:
+    waiting = len(Stages([*plan.updates[0].guards, *plan.updates[0].values.values()]).waiting)
+    if len(plan.cells) > _MOST_COLUMNS or longest > _MOST_OPERATIONS or waiting > _MOST_WAITING:
         raise TooLong
     return plan
 
