@@ -6,7 +6,7 @@ import pytest
 def test_a_sound_env_passes(command):
     result = command("check mine:Walk --steps 10 --seed 5")
     assert (result.exit_code, result.stderr) == (0, "")
-    verdict, advice, trial, _ = result.stdout.splitlines()
+    verdict, advice, trial, *_ = result.stdout.splitlines()
     assert verdict == "mine:Walk passed: no fault in 10 steps from each of seeds 5 to 7."
     assert advice == "Use compile=True."
     assert "equal to Python over 30 steps" in trial

@@ -53,3 +53,10 @@ def test_compile(command):
     result = command("run mine:Walk -n 4 --steps 3 --compile")
     assert result.exit_code == 0
     assert "compiled Python" in result.stdout
+
+
+def test_fast_math_needs_compile(command):
+    assert command("run mine:Walk -n 4 --steps 3 --compile --fast-math").exit_code == 0
+    result = command("run mine:Walk -n 4 --steps 3 --fast-math")
+    assert result.exit_code != 0
+    assert "compile=True" in result.stderr

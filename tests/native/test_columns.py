@@ -13,6 +13,8 @@ from support.compare import assert_same, play
 from support.generated_envs import generated_env
 
 import manyenv
+from manyenv.compiler.compiled_runtime import runtime
+from manyenv.compiler.targets.cpu import linker
 
 IN_COLUMNS = "Its state is in columns, and vector instructions step several envs at once"
 # More than two vectors, and some left over.
@@ -196,6 +198,21 @@ def test_fast_math_gives_a_row_the_same_bits_wherever_and_however_it_runs(make):
         assert run(count, rows, fast_math=True, **settings)[0].tobytes() == expected.tobytes()
     python, _ = run(3, [0, 1, 2], compile=False, backend="inline")
     np.testing.assert_allclose(expected, python, rtol=1e-10, atol=1e-13)
+
+
+def test_llvm_does_vectorise_the_loop(make, monkeypatch, tmp_path):
+    texts, optimised = [], linker.optimised
+
+    def recorded(*args):
+        module = optimised(*args)
+        texts.append(str(module))
+        return module
+
+    runtime()
+    monkeypatch.setenv("MANYENV_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(linker, "optimised", recorded)
+    make(CartPoleEnv, 2, compile=True, backend="inline")
+    assert any("fdiv <8 x double>" in text for text in texts)
 
 
 def test_fast_math_needs_compile():

@@ -64,8 +64,8 @@ def tile_functions(x: Expressions, plan: Plan) -> list[Function]:
         ir.block, done = ir.branch(ir.compare("slt", following, stop))
         ir.jump(head, following, *raised)
         ir.block = done
-        for flag, condition in zip(flags, raised, strict=False):
-            writer.store_if(condition, *flag)
+        for (place, value), condition in zip(flags, raised, strict=False):
+            writer.store_if(condition, place, value)
         ir.effect("return")
         ir.block = entry
         ir.jump(head, start, *[FALSE] * len(raised))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from manyenv.compiler.columns.calls import scalar_call
 from manyenv.compiler.columns.code import row_function, tile_functions
-from manyenv.compiler.columns.expressions import Expressions, Untraceable, signed
+from manyenv.compiler.columns.expressions import Expressions, Node, Untraceable, signed
 from manyenv.compiler.columns.memory import Memory
 from manyenv.compiler.columns.plan import Plan, make_plan
 from manyenv.compiler.columns.stages import Stages
@@ -16,6 +16,9 @@ from manyenv.compiler.runtime import tables
 _MOST_COLUMNS = 128
 _MOST_OPERATIONS = 3000
 _MOST_WAITING = 128  # Each takes a column on the stack.
+# Operations for each row, over the instructions on the entry's longest way through the same path.
+_MOST_WORK = 1.25
+_LANE_BY_LANE = 8
 _LARGEST_CONSTANT = 1024
 _TOO_LONG = "is too long to run without branches"
 
@@ -30,6 +33,8 @@ def add_columns(program: Program, name: str, paths: Sequence[Sequence[str]]) -> 
     try:
         traces = [usual.trace(entry)]
         plan = _small(make_plan(x, traces))
+        if sum(map(_cost, plan.updates[0].nodes())) > _MOST_WORK * traces[0].length:
+            return "has so many branches that taking them all would be slower"
     except Untraceable as failure:
         return str(failure) or usual.last_obstacle
     except TooLong:
@@ -52,6 +57,12 @@ def _constant_bytes(program: Program) -> dict[int, int]:
         if heap.is_made(obj) and key not in from_host and obj.nbytes <= _LARGEST_CONSTANT:
             found.update(enumerate(obj.tobytes() if obj.flags.c_contiguous else b"", offset))
     return found
+
+
+def _cost(node: Node) -> int:
+    """Few processors look up, divide or multiply whole vectors of integers at full speed."""
+    is_slow = node.op in ("static", "mul", "sdiv", "udiv", "srem", "urem") and node.is_data
+    return node.per_row * (_LANE_BY_LANE if is_slow else 1)
 
 
 def _small(plan: Plan) -> Plan:

@@ -32,6 +32,7 @@ class Trace(NamedTuple):
 
     guards: list[Node]
     memory: Memory
+    length: int  # The instructions on the longest single way through it.
 
 
 class Tracer:
@@ -45,6 +46,7 @@ class Tracer:
         cold = {function.name for function in module if function.cold}
         self._post_dominators = functools.cache(functools.partial(post_dominators, cold=cold))
         self._left = _MOST_INSTRUCTIONS
+        self._length = 0
         self._active: list[Block | Function] = []
         self._joins: dict[Block, Block | None] = {}
         self._values: dict[Var, Node] = {}
@@ -61,7 +63,7 @@ class Tracer:
         )
         for mark in sorted(self._marks):
             self._guard(memory.words.pop((mark, 0)))
-        return Trace(self._guards, memory)
+        return Trace(self._guards, memory, self._length)
 
     def _inline(self, function: Function, args: list[Node]) -> Node:
         if self._active.count(function) >= _MOST_REPEATS:
@@ -82,6 +84,7 @@ class Tracer:
             if block is None or block not in self._joins:
                 raise Untraceable
             self._left -= len(block.instructions)
+            self._length += len(block.instructions)
             if self._left < 0:
                 raise TooLong
             *body, last = block.instructions
@@ -98,7 +101,7 @@ class Tracer:
             return None
         if last.op == "jump":
             self._values.update(zip(last.detail.parameters, args, strict=True))
-            return last.detail  # type: ignore[no-any-return]
+            return last.detail
         if last.op == "branch":
             return self._choose(block, [(args[0], last.detail[0])], last.detail[1])
         default, cases = last.detail
@@ -153,15 +156,19 @@ class Tracer:
         values, words, known, guards = self._values, memory.words, memory.known, self._guards
         under_switch, ends = memory.under_switch, []
         memory.under_switch |= not (condition.per_row or condition.is_data)
+        length = longest = self._length
         for holds, arm in (condition, if_true), (x.negated(condition), if_false):
             self._values, memory.words, self._guards = dict(values), dict(words), []
             memory.known = known | dict(x.implied(holds))
+            self._length = length
             try:
                 arm()
+                longest = max(longest, self._length)
                 ends.append((holds, self._values, memory.words, self._guards))
             except Untraceable as failure:
                 self.last_obstacle = str(failure) or self.last_obstacle
         memory.under_switch, memory.known, self._guards = under_switch, known, guards
+        self._length = longest
         if not ends:
             raise Untraceable
         holds, self._values, memory.words, own = ends.pop()

@@ -60,7 +60,7 @@ def _next_set(flags: int, start: int, stop: int) -> int:
     """The index of the next byte that is not 0, or `stop` or more. It reads a word at a time."""
     while start < stop:
         if (word := read(flags + start)) != 0:
-            return start + intrinsic("cttz", word) // 8  # type: ignore[no-any-return]
+            return start + intrinsic("cttz", word) // 8
         start += WORD
     return start
 
