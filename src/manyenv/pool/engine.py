@@ -1,7 +1,6 @@
 """`Engine`: the one way to a pool's buffers, commands and rows in flight."""
 
 import warnings
-import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from threading import get_ident
@@ -13,17 +12,9 @@ from gymnasium.vector import AutoresetMode
 from manyenv.core.batching import Info
 from manyenv.core.buffers import Buffers, ShardSpec
 from manyenv.core.errors import Unsupported
-from manyenv.core.guard import Guard
 from manyenv.core.layout import Layout
-from manyenv.core.shard import (
-    Assign,
-    Call,
-    Executor,
-    Interruptible,
-    Query,
-    Runner,
-    Source,
-)
+from manyenv.core.shard import Assign, Call, Executor, Query, Runner, Source
+from manyenv.pool.admission import Admission
 from manyenv.pool.arguments import AutomaticReset, Seed, read_mask
 from manyenv.pool.driver import Driver
 from manyenv.pool.loan import Loan
@@ -36,7 +27,7 @@ T = TypeVar("T")
 R = TypeVar("R", bound=RunnerWrapper)
 
 
-class Engine:
+class Engine(Admission):
     """`Pool`, snapshots, rollouts and adapters all work through it.
 
     One call runs at a time, and any other is refused. The moves take and return what `Pool`'s do,
@@ -70,6 +61,7 @@ class Engine:
 
         `snapshot_check` finds out why the envs cannot be saved. It is slow, so it is put off.
         """
+        super().__init__(executor, source.traits, fork_obstacle)
         self.source, self.description, self.ops = source, description, description.ops
         self.blocks, self.num_envs = executor.blocks, executor.blocks[-1].stop
         self.backend, self.num_workers = executor.backend, executor.num_workers
@@ -79,32 +71,14 @@ class Engine:
         self.why_not_faster = ""
 
         self._snapshot_check = snapshot_check
-        self._guard = Guard()
-        self._guard.fork_obstacle = fork_obstacle
-        if isinstance(executor, Interruptible):
-            self._guard.interrupt = executor.interrupt
-            # Waiting for simulators is no work that could be finished first.
-            self._guard.patience = 0.0 if source.traits.waits else self._guard.patience
-        self._closers = ExitStack()
-        self._closers.callback(executor.close)
         self._wrappers: list[RunnerWrapper] = []
         self._closers.callback(_close_all, self._wrappers)
-        # Through the guard, since at exit a daemon thread may still be in a step.
-        self._finalizer = weakref.finalize(self, self._guard.close, self._closers.close)
         self._driver = driver = Driver(executor, description, source, autoreset_mode, copy)
         self.episodes, self.metadata = driver.episodes, driver.metadata
         self._pipeline, self.info_log = driver.pipeline, driver.pipeline.info_log
         self._released = False
-        self._loan: Loan | None = None
-        self._before_access: Callable[[], object] | None = None
-        self._before_close: Callable[[], object] | None = None
-        self._before_move: Callable[[str], object] | None = None
 
     # What the pool is now.
-
-    @property
-    def closed(self) -> bool:
-        return self._guard.closed
 
     @property
     def autoreset_mode(self) -> AutoresetMode:
@@ -200,9 +174,6 @@ class Engine:
             self._snapshot_check = None
         return obstacle
 
-    def require_open(self, what: str = "the call") -> None:
-        self._guard.require_usable(what)
-
     def require_unowned(self, user: str) -> None:
         if self.owner not in (None, user):
             # It would change the autoreset mode, and the first would misread every ending.
@@ -286,10 +257,6 @@ class Engine:
         self.catch_up(what)
         return self._guard.run(what, self._with_runner, lambda runner: runner.access(request))
 
-    def exclusively(self, what: str, work: Callable[[], T]) -> T:
-        """Run `work` as one call. It may use what does not move or reach the envs."""
-        return self._guard.run(what, work)
-
     def run_idle(self, what: str, work: Callable[[Runner], T], restores: bool = False) -> T:
         """Run `work(runner)` as one call, with no row in flight and every worker idle."""
 
@@ -306,24 +273,6 @@ class Engine:
     def recover(self, error: BaseException) -> None:
         """Within a call: some envs moved and their results are lost, so no episode may go on."""
         self._driver.recover(error)
-
-    def watch(
-        self,
-        access: Callable[[], object],
-        close: Callable[[], object] | None = None,
-        move: Callable[[str], object] | None = None,
-    ) -> None:
-        """For an adapter that works behind the caller's back: it hears of these calls first.
-
-        Its own moves pass `watcher=True`.
-        """
-        self._before_access, self._before_close, self._before_move = access, close, move
-
-    def catch_up(self, what: str) -> None:
-        """Tell the adapter that watches, if one does, that the envs are about to be reached."""
-        self.require_open(what)
-        if self._before_access:
-            self._before_access()
 
     # Changing the pool.
 
@@ -418,12 +367,6 @@ class Engine:
             self._wrappers.pop().close()
             self._pipeline.follow(wrapper.restarted)
 
-    def close(self) -> None:
-        """If a call is running, it finishes first, and then frees what it was using."""
-        if self._before_close and not self.closed:
-            self._before_close()
-        self._guard.close(self._release)
-
     def _extend(self, user: str, change: Callable[[], T]) -> T:
         def when_free() -> T:
             self._driver.in_flight.require_idle(user)
@@ -432,24 +375,6 @@ class Engine:
             return change()
 
         return self._move(user, when_free)
-
-    def _announce(self, what: str) -> None:
-        if self._before_move and not self._loan:
-            self._before_move(what)
-
-    def _move(self, what: str, work: Callable[..., T], *arguments: Any, watcher: bool = False) -> T:
-        if not watcher:
-            self._announce(what)
-        return self._guard.run(what, self._unless_lent, what, work, arguments)
-
-    def _unless_lent(self, what: str, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
-        if self._loan:
-            self._loan.admit_move(what)
-        try:
-            return work(*arguments)
-        except BaseException:
-            self._close_if_broken()
-            raise
 
     def _with_runner(self, work: Callable[[Runner], T]) -> T:
         try:

@@ -75,8 +75,10 @@ class AgentOutputs(Outputs):
                 insert(fields, (role, info_key(key[0]), *key[1:]), array)
             elif role == "final_info":
                 insert(fields, ("info", role, info_key(key[0]), *key[1:]), array)
-            elif role == "restarted":
+            elif role in ("restarted", "episode_seed"):
                 fields["info"][role] = array
+            elif role == "final_episode_seed":
+                insert(fields, ("info", "final_info", "episode_seed"), array)
         if state := self._agents.state:
             for role in ("state", "final_state"):
                 fields["info"][role] = state.join([results[role, x.path] for x in state.leaves])

@@ -8,6 +8,7 @@ import numpy as np
 
 from manyenv.adapters.jax.host import HostBackend
 from manyenv.adapters.jax.host_call import Arrays
+from manyenv.adapters.jax.options import Forms
 from manyenv.adapters.jax.outputs import Outputs
 from manyenv.adapters.jax.pure import refuse_access
 from manyenv.core.shard import ExportsRows, Query, RowImages
@@ -105,7 +106,7 @@ class CopiedBackend(HostBackend):
     def _give_state(self, state: np.ndarray) -> None:
         self._engine.exclusively(_WHAT, lambda: self._states.save(self._engine, state))
 
-    def _init(self, arguments: Arrays, learns: bool) -> tuple[Any, ...]:
+    def _init(self, arguments: Arrays, learns: bool, forms: Forms) -> tuple[Any, ...]:
         if (arguments[1] == UNSEEDED).any():
             raise ValueError("init() of a pure sim needs a seed for every env")
-        return super()._init(arguments, learns)
+        return super()._init(arguments, learns, forms)

@@ -19,6 +19,7 @@ from gymnasium.vector import AutoresetMode
 from manyenv.adapters.jax import fork
 from manyenv.adapters.jax.host_call import Arrays, HostCall, is_in_program
 from manyenv.adapters.jax.host_results import ResultWriter
+from manyenv.adapters.jax.options import NO_OPTIONS, Forms, Options, options_for_pool
 from manyenv.adapters.jax.outputs import Output, Outputs, Results, by_role
 from manyenv.adapters.jax.seeds import Seeds, for_pool
 from manyenv.pool.engine import Engine
@@ -61,6 +62,7 @@ _pool_states: weakref.WeakKeyDictionary[Engine, _PoolState] = weakref.WeakKeyDic
 
 class HostBackend:
     state_words = 2
+    option_dtypes: dict[str, np.dtype] | None = None  # Only compiled envs declare theirs.
     maps = False  # Whether `vmap` works.
 
     def __init__(self, engine: Engine, outputs: Outputs, use_ffi: bool) -> None:
@@ -88,15 +90,25 @@ class HostBackend:
     def note_caller(self) -> None:
         self._shared.thread = threading.get_ident()
 
-    def init(self, seeds: Seeds, learns: bool = True) -> tuple[jax.Array, Results]:
-        return self._call(self._init, (learns,), None, seeds, self._outputs.reset)
+    def init(
+        self, seeds: Seeds, learns: bool = True, options: Options = NO_OPTIONS
+    ) -> tuple[jax.Array, Results]:
+        arguments = (*seeds, *options.arrays)
+        return self._call(self._init, (learns, options.forms), None, arguments, self._outputs.reset)
 
     def reset(
-        self, state: Any, mask: Any, seeds: Seeds, learns: bool = True
+        self,
+        state: Any,
+        mask: Any,
+        seeds: Seeds,
+        learns: bool = True,
+        options: Options = NO_OPTIONS,
     ) -> tuple[jax.Array, Results]:
-        """Unless it `learns`, a normalised pool's statistics stay as they are."""
-        arguments = seeds if mask is None else (*seeds, mask)
-        return self._call(self._reset, (learns,), state, arguments, self._outputs.reset)
+        """Unless it `learns`, it is an evaluation's: statistics stay, and kept options apply."""
+        arguments = (*seeds, *options.arrays, *(() if mask is None else (mask,)))
+        return self._call(
+            self._reset, (learns, options.forms), state, arguments, self._outputs.reset
+        )
 
     def step(
         self, state: Any, actions: list[Any], mask: Any, mode: AutoresetMode
@@ -175,15 +187,22 @@ class HostBackend:
         self._shared.ticket += 1
         state.data.cast("B")[:] = self._shared.ticket.to_bytes(8)
 
-    def _init(self, arguments: Arrays, learns: bool) -> tuple[Any, ...]:
+    def _init(self, arguments: Arrays, learns: bool, forms: Forms) -> tuple[Any, ...]:
         self._shared.mode = None
-        return self._reset(arguments, learns)
+        return self._reset(arguments, learns, forms)
 
-    def _reset(self, arguments: Arrays, learns: bool) -> tuple[Any, ...]:
+    def _reset(self, arguments: Arrays, learns: bool, forms: Forms) -> tuple[Any, ...]:
         words, kinds, *given = arguments
-        mask = given[0].copy() if given else None
+        mask = given.pop().copy() if len(given) > len(forms) else None
         seeds = for_pool(words, kinds, self._everyone if mask is None else mask)
-        reset = functools.partial(self._engine.reset, seed=seeds, mask=mask, watcher=True)
+        reset = functools.partial(
+            self._engine.reset,
+            seed=seeds,
+            options=options_for_pool(forms, given),
+            mask=mask,
+            watcher=True,
+            automatic=not learns,
+        )
         observations, _ = reset() if learns else self._engine.without_learning(reset)
         self._shared.in_flight = 0
         return (observations,)

@@ -69,6 +69,8 @@ class ResultWriter:
             return functools.partial(_final_observations, self._layout.leaves[key].path)
         if role == "episode":
             return lambda answer: answer.info[role][key] if role in answer.info else 0
+        if role == "final_episode_seed":
+            return _final_seeds
         if role == "total_words":
             return lambda answer: answer.total.view(np.uint32).reshape(*answer.total.shape, 2)
         if role == "entry":
@@ -99,6 +101,11 @@ def _final_observations(path: Path, answer: _Answer) -> Any:
     for place in answer.info["_final_obs"].nonzero()[0]:
         batch[place] = _at(finals[place], path)
     return batch
+
+
+def _final_seeds(answer: _Answer) -> Any:
+    seeds, final = answer.info["episode_seed"], answer.info.get("final_info", {})
+    return np.where(final.get("_episode_seed", False), final.get("episode_seed", 0), seeds)
 
 
 def _entry(path: Path, answer: _Answer) -> Any:

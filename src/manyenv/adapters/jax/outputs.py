@@ -9,6 +9,7 @@ import numpy as np
 from manyenv.core.errors import Unsupported, did_you_mean
 from manyenv.core.layout import Layout, Path, path_name
 from manyenv.pool.engine import Engine
+from manyenv.pool.runners.resets.report import SeedReport
 
 _BOOL, _FLOAT, _INT = np.dtype(np.bool_), np.dtype(np.float64), np.dtype(np.int64)
 # `TimeStep.info` keeps these for itself. As in a pool, an env's own move to "env_" + key.
@@ -90,6 +91,7 @@ class Outputs:
             self._extras += [_plain("episode", _FLOAT, "r", shape), _plain("episode", _INT, "l")]
         if engine.restarts:
             self._extras.append(_plain("restarted", _BOOL))
+        self._seeds = [_plain("episode_seed", _INT)] if engine.find(SeedReport) else []
         self._core = [
             *self.reset,
             _plain("reward", _FLOAT, shape=shape),
@@ -106,8 +108,16 @@ class Outputs:
         self.evaluation_step = [*self._core, *self._totals, *restarted]
 
     def step(self, same_step: bool) -> list[Output]:
-        finals = [o._replace(role=f"final_{o.role}") for o in (*self.reset, *self._infos)]
-        return [*self._core, *self._infos, *self._extras, *(finals if same_step else ())]
+        finals = [
+            o._replace(role=f"final_{o.role}") for o in (*self.reset, *self._infos, *self._seeds)
+        ]
+        return [
+            *self._core,
+            *self._infos,
+            *self._extras,
+            *self._seeds,
+            *(finals if same_step else ()),
+        ]
 
     def recv(self, same_step: bool) -> list[Output]:
         return [*self.step(same_step), _plain("env_id", np.int32)]
@@ -133,8 +143,10 @@ class Outputs:
                 insert(info, (role, key), array)
                 # Not the flags: a step lost to a fault is truncated, but scores no episode.
                 info["_episode"] = results[role, "l"] > 0
-            elif role == "restarted":
+            elif role in ("restarted", "episode_seed"):
                 info[role] = array
+            elif role == "final_episode_seed":
+                insert(info, ("final_info", "episode_seed"), array)
         obs = self.observations(results)
         final_obs = self.observations(results, "final_obs" if same_step else "obs")
         env_id = results.get(("env_id", None), jax.lax.iota(np.int32, len(valid)))

@@ -1,6 +1,6 @@
 """Compiled envs whose whole state is a JAX array. Each call is native code with no side effect."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ from gymnasium.vector import AutoresetMode
 from manyenv.adapters.jax import helpers
 from manyenv.adapters.jax.floats import usual_floats
 from manyenv.adapters.jax.handlers import register_routine
+from manyenv.adapters.jax.options import NO_OPTIONS, Options
 from manyenv.adapters.jax.outputs import Output, Outputs, Results, by_role
 from manyenv.adapters.jax.seeds import Seeds
 from manyenv.compiler.routines.builtin import BuiltinRoutine, read_fault
@@ -30,13 +31,16 @@ class PureBackend:
         self._outputs = outputs
         self._use_ffi = use_ffi
         self.state_words = self._layout.state.words
+        self.option_dtypes = self._layout.option_dtypes
         threads = engine.num_workers
         self._threads = helpers.thread_pool_of(threads) if threads > 1 else None
         engine.watch(refuse_access, helpers.keep(threads, engine))
 
-    def init(self, seeds: Seeds, learns: bool = True) -> tuple[jax.Array, Results]:
+    def init(
+        self, seeds: Seeds, learns: bool = True, options: Options = NO_OPTIONS
+    ) -> tuple[jax.Array, Results]:
         first = {"first_values": self._layout.first_values}
-        arguments = {"seed_words": seeds.words, "seed_kinds": seeds.kinds}
+        arguments = {"seed_words": seeds.words, "seed_kinds": seeds.kinds, **_named(options)}
         return self._call(Move.init, arguments, self._outputs.reset, first)
 
     def reset(
@@ -45,12 +49,10 @@ class PureBackend:
         mask: Any,
         seeds: Seeds,
         learns: bool = True,
-        options: Mapping[str, Any] | None = None,
+        options: Options = NO_OPTIONS,
     ) -> tuple[jax.Array, Results]:
-        """`options` has an array for some of the env's, with one entry for each row."""
         arguments = {"state": state, "mask": mask, "seed_words": seeds.words}
-        arguments["seed_kinds"] = seeds.kinds
-        arguments |= {option(name): values for name, values in (options or {}).items()}
+        arguments |= {"seed_kinds": seeds.kinds, **_named(options)}
         return self._call(Move.reset, arguments, self._outputs.reset)
 
     def step(
@@ -84,6 +86,11 @@ class PureBackend:
         bind = _mappable(call.through_ffi if self._use_ffi else call.through_python)
         state, *arrays = bind(list(arguments.values()), list(constants.values()))
         return state, by_role(outputs, arrays)
+
+
+def _named(options: Options) -> dict[str, Any]:
+    each = zip(options.forms, options.arrays, strict=True)
+    return {option(form.name): array for form, array in each}
 
 
 def _by_name(actions: list[Any]) -> dict[str, Any]:

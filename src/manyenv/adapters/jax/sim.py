@@ -11,6 +11,7 @@ from manyenv.adapters.jax.agents import AgentOutputs
 from manyenv.adapters.jax.arguments import read_actions, read_env_ids, read_mask, read_state
 from manyenv.adapters.jax.copied import CopiedBackend, can_copy
 from manyenv.adapters.jax.host import HostBackend
+from manyenv.adapters.jax.options import Options, read_options
 from manyenv.adapters.jax.outputs import Outputs, TimeStep
 from manyenv.adapters.jax.pure import PureBackend
 from manyenv.adapters.jax.seeds import Seeds, read_seeds
@@ -66,14 +67,15 @@ class Sim(Closing):
         self._step = jax.jit(self._do_step)
         self._send, self._recv = jax.jit(self._do_send), jax.jit(self._do_recv)
 
-    def init(self, seed: Any) -> tuple[jax.Array, Any]:
+    def init(self, seed: Any, options: Mapping[str, Any] | None = None) -> tuple[jax.Array, Any]:
         """Start every row's episode, and return the state and the observations.
 
         An integer gives row i `seed + i`, and an array gives each row its own. Either may be
         traced. A key from `jax.random.key`, or a `SeedSequence`, gives independent streams.
+        `options` is as in `reset`.
         """
         self._admit()
-        return self._init(read_seeds(seed, self.num_envs))
+        return self._init(read_seeds(seed, self.num_envs), self._read_options(options))
 
     def step(self, state: Any, actions: Any, mask: Any = None) -> tuple[jax.Array, TimeStep]:
         """Step every row, or those in `mask`. The others rest, and are not `valid`."""
@@ -82,16 +84,19 @@ class Sim(Closing):
         batches = read_actions(self._engine.description.action, actions, self.num_envs)
         return self._step(self._read_state(state), batches, read_mask(mask, self.num_envs))
 
-    def reset(self, state: Any, mask: Any, seeds: Any = None) -> tuple[jax.Array, Any]:
+    def reset(
+        self, state: Any, mask: Any, seeds: Any = None, options: Mapping[str, Any] | None = None
+    ) -> tuple[jax.Array, Any]:
         """Start new episodes in the rows of `mask`, or of all if it is None.
 
-        `seeds` is as in `init`; without them, rows go on with their random streams. Returns the
-        state and every row's observation.
+        `seeds` is as in `init`; without them, rows go on with their random streams. Each value
+        in `options` is a number, or an array with an entry for each row, and may be traced. Returns
+        the state and every row's observation.
         """
         if mask is not None:
             self._engine.require("masked_reset", "reset() with a mask")
         mask, seeds = read_mask(mask, self.num_envs), read_seeds(seeds, self.num_envs)
-        return self._reset(self._read_state(state), mask, seeds)
+        return self._reset(self._read_state(state), mask, seeds, self._read_options(options))
 
     def send(self, state: Any, actions: Any, env_ids: Any = None) -> jax.Array:
         """Start one step of the rows `env_ids` (default: all), with one action for each."""
@@ -138,12 +143,14 @@ class Sim(Closing):
             f"autoreset_mode={self.autoreset_mode.value!r}, is_pure={self.is_pure})"
         )
 
-    def _do_init(self, seeds: Seeds) -> tuple[jax.Array, Any]:
-        state, results = self._backend.init(seeds)
+    def _do_init(self, seeds: Seeds, options: Options) -> tuple[jax.Array, Any]:
+        state, results = self._backend.init(seeds, options=options)
         return state, self._outputs.observations(results)
 
-    def _do_reset(self, state: Any, mask: Any, seeds: Seeds) -> tuple[jax.Array, Any]:
-        state, results = self._backend.reset(state, mask, seeds)
+    def _do_reset(
+        self, state: Any, mask: Any, seeds: Seeds, options: Options
+    ) -> tuple[jax.Array, Any]:
+        state, results = self._backend.reset(state, mask, seeds, options=options)
         return state, self._outputs.observations(results)
 
     def _do_step(self, state: Any, actions: list[Any], mask: Any) -> tuple[jax.Array, TimeStep]:
@@ -167,6 +174,15 @@ class Sim(Closing):
     def _read_state(self, state: Any) -> Any:
         self._admit()
         return read_state(state, self._backend.state_words)
+
+    def _read_options(self, options: Any) -> Options:
+        if options and self.is_pure and self._backend.option_dtypes is None:
+            raise Unsupported(
+                "compile=True envs under a pure sim take no options, as a reset with options runs "
+                "in Python. Leave compile off, or make the pool with episode_seeds=True, which "
+                "gives a sim that is not pure"
+            )
+        return read_options(options, self.num_envs, self._backend.option_dtypes)
 
     def _require_first_ready(self, what: str) -> None:
         if self.is_pure:

@@ -107,8 +107,9 @@ class PureLayout:
         scratch.add(ENDS, rows, (), np.bool_)
         scratch.add(ENDED_ROWS, rows, (), np.int64)
         scratch.add(ENDED_COUNTS, rows, (), np.int64)
-        for name, parameter in self.kernel.options.items():
-            scratch.add(option(name), rows, (), columns[parameter].dtype)
+        self.option_dtypes = {name: columns[p].dtype for name, p in self.kernel.options.items()}
+        for name, dtype in self.option_dtypes.items():
+            scratch.add(option(name), rows, (), dtype)
         if self.has_statistics:
             state.add(RETURNS, rows, (), np.float64)
             state.add(LENGTHS, rows, (), np.int64)

@@ -139,6 +139,8 @@ class Move:
             if given := self._given.get(names.option(option)):
                 column[parameter] = column[names.option(option)]
                 self._shared.discard(parameter)
+                if given.width == 2:  # The words of a 64-bit number.
+                    given = given._replace(width=1, dtype=column[parameter].dtype)
                 add(Phase.SHARED, shared.copy, column[parameter], given)
         self._kernel_call().add_to(self.routine)
         self._deliver("obs")
