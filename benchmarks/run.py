@@ -16,6 +16,7 @@ GROUPS = (
     "atari",
     "batched",
     "normalization",
+    "episodes",
     "search",
     "jax",
     "sb3",

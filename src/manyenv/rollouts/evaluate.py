@@ -17,7 +17,7 @@ from manyenv.rollouts import remote
 from manyenv.rollouts.borrowing import Player
 from manyenv.rollouts.evaluation import Evaluation, by_agent, read_episodes
 from manyenv.rollouts.evaluator import USER, Scores, play
-from manyenv.rollouts.infos import InfoRecorder, read_info_keys
+from manyenv.rollouts.infos import InfoRecorder, read_info_keys, with_infos
 from manyenv.rollouts.vector_wrappers import WrappedPool, is_wrapped_pool
 
 
@@ -106,8 +106,10 @@ def evaluate(
     else:
         scores = here(engine)
     infos = scores.infos.batches((len(chosen),), USER)
-    result = Evaluation(scores.returns, scores.lengths, chosen, scores.capped, infos[0])
-    return by_agent(result, engine.description.agents, infos)
+    result = Evaluation(scores.returns, scores.lengths, chosen, scores.capped)
+    if agents := engine.description.agents:
+        return by_agent(result, agents, infos)
+    return with_infos(result, infos[0])
 
 
 def _play_on_workers(

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import operator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from manyenv.core.buffers import SEED_LIMIT, join_seed
 from manyenv.core.errors import positive
 from manyenv.core.machine import usable_memory
 from manyenv.pool.arguments import read_seed_list
+from manyenv.rollouts.infos import NO_INFOS, with_infos
 
 # How often an episode that is lost to a fault is played again.
 MOST_REPLAYS = 10
@@ -39,7 +40,7 @@ class Evaluation:
     lengths: np.ndarray
     seeds: np.ndarray
     capped: np.ndarray
-    infos: dict[Any, Any] = field(default_factory=dict)
+    infos = NO_INFOS
 
     @property
     def mean(self) -> Any:
@@ -83,8 +84,9 @@ def by_agent(result: Evaluation, agents: AgentLayout | None, infos: list[Any] | 
     if agents is None:
         return result
     return {
-        agent: dataclasses.replace(
-            result, returns=result.returns[:, number].copy(), infos=infos[number] if infos else {}
+        agent: with_infos(
+            dataclasses.replace(result, returns=result.returns[:, number].copy()),
+            infos[number] if infos else {},
         )
         for number, agent in enumerate(agents.ids)
     }

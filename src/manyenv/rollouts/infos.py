@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
+from types import MappingProxyType
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from manyenv.core.batching import Info
 from manyenv.core.infos import is_mask
 from manyenv.core.values import on_host
 
+T = TypeVar("T")
+NO_INFOS: Mapping[Any, Any] = MappingProxyType({})
 # A policy gets the info of its observations. These tell of an episode that is gone.
 _FINAL_KEYS = {
     mask + key for key in ("final_obs", "final_info", "final_state") for mask in ("", "_")
@@ -23,6 +26,13 @@ def read_info_keys(keys: Iterable[Any] | None) -> tuple[Any, ...]:
     if isinstance(keys, str | bytes) or not isinstance(keys, Iterable | None):
         raise TypeError(f"info_keys must be a list of keys, such as [{keys!r:.80}]")
     return tuple(dict.fromkeys(keys or ()))
+
+
+def with_infos(result: T, infos: Info) -> T:
+    """`infos` is no field, so that a loop over the arrays of a result without any meets none."""
+    if infos:
+        vars(result)["infos"] = infos
+    return result
 
 
 def without_finals(info: Info) -> Info:

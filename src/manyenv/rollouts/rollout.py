@@ -1,13 +1,13 @@
 """The result of `collect`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from manyenv.core.layout import Layout
 from manyenv.pool.engine import Engine
-from manyenv.rollouts.infos import InfoRecorder
+from manyenv.rollouts.infos import NO_INFOS, InfoRecorder, with_infos
 
 USER = "collect()"
 
@@ -33,7 +33,7 @@ class Rollout:
     terminated: Any
     truncated: Any
     valid: Any
-    infos: dict[Any, Any] = field(default_factory=dict)
+    infos = NO_INFOS
 
 
 class Transitions(NamedTuple):
@@ -65,7 +65,9 @@ class Transitions(NamedTuple):
                 outcomes = [dict(zip(agents.ids, table, strict=True)) for table in tables]
         reward, terminated, truncated, valid = outcomes
         infos = self._infos(engine, flat) if self.infos.keys else {}
-        return Rollout(obs, action, reward, next_obs, terminated, truncated, valid, infos)
+        return with_infos(
+            Rollout(obs, action, reward, next_obs, terminated, truncated, valid), infos
+        )
 
     def _infos(self, engine: Engine, flat: bool) -> dict[Any, Any]:
         agents, shape = engine.description.agents, (len(self.valid), engine.num_envs)
