@@ -311,6 +311,8 @@ class SourceTraits:
     seeds_whole_batch: bool = False
     # Its shard takes `RowOptions`. Any other gets a request for each distinct dict.
     takes_row_options: bool = False
+    # It is quickest if it gets the same list of choices each time, to which more are only added.
+    caches_row_options: bool = False
     # Why it takes no reset options, if it takes none.
     refuses_options: str | None = None
     # An env gets its action in the pool's own buffer, and may change it there.

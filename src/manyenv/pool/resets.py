@@ -28,8 +28,11 @@ def add_reset_runner(
             engine.require(capability, "episode_seeds=")
         engine.add_stage("make()", lambda _: SeedReport(seeds, engine.episodes, engine.ops))
     kept, traits = options or KeptOptions.none(engine.num_envs), engine.source.traits
+    settings = traits, seeds, kept, engine.backend in ("inline", "threads")
     return engine.wrap_runner(
-        lambda inner, buffers: ResetRunner(inner, buffers, engine.ops, traits, seeds, kept)
+        lambda inner, buffers: ResetRunner(
+            inner, buffers, engine.ops, traits, seeds, kept, is_local
+        )
     )
 
 

@@ -59,6 +59,10 @@ class Columns:
         copies = 1 if slot.shape else TILE
         self.place(name, np.full((copies, *slot.shape), value, slot.dtype), shared=True)
 
+    def array(self, name: str) -> np.ndarray:
+        """As it was given to `place`."""
+        return self._arrays[name]
+
     def get(self, name: str, row: int) -> np.ndarray:
         """A view of one row's value."""
         return self._arrays[name][0 if name in self._shared else row, ...]

@@ -8,16 +8,17 @@ import numpy as np
 
 from manyenv.compiler.c_functions import function_address
 from manyenv.core.buffers import Arrays, join_seed
-from manyenv.core.commands import SEEDED_RESET
+from manyenv.core.commands import RESET, SEEDED_RESET
 from manyenv.core.errors import env_failure
 from manyenv.core.kernel import ShardKernel
 from manyenv.core.packing import Places, RowPacker
 from manyenv.core.shard import EVERY_ROW, Assign, Call, Load, Placement, Save, StepRequest
 from manyenv.sources.compiled.columns import Columns
-from manyenv.sources.compiled.env import CompiledEnv, read_options
+from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.kernel import CompiledKernel, Job, fault_error, load, spans_of
+from manyenv.sources.compiled.options import OptionColumns
 from manyenv.sources.compiled.rows import PythonRows
-from manyenv.sources.compiled.schema import OPTION, EnvSchema
+from manyenv.sources.compiled.schema import EnvSchema
 from manyenv.sources.compiled.snapshot import CompiledSnapshots
 from manyenv.sources.compiled.thread_pool import SharedJob
 
@@ -41,6 +42,7 @@ class CompiledShard:
         self._kernel, self._program = load(compiled), compiled.program
         self._columns = Columns(schema.own_slots(), self._count, values)
         self._rows = PythonRows(schema, self._columns, lambda row: make_env(first + row))
+        self._options = OptionColumns(schema, self._columns, placement.block)
         self._every_row: Job | None = None
         self._seeded = np.zeros(self._count, np.bool_)
 
@@ -60,20 +62,24 @@ class CompiledShard:
     def run(self, request: StepRequest) -> None:
         if request is EVERY_ROW:
             return self._run_every_row()
-        rows = np.arange(self._count) if request.rows is None else request.rows - self._first
-        self._seeded[rows[self._commands[rows] == SEEDED_RESET]] = True
-        options = read_options(self._schema.cls, request.options or {})
+        rows = None if request.rows is None else request.rows - self._first
+        commands = self._commands if rows is None else self._commands[rows]
+        resets = commands == RESET
+        if SEEDED_RESET in commands.tobytes():
+            seeded = commands == SEEDED_RESET
+            self._seeded[seeded if rows is None else rows[seeded]] = True
+            resets |= seeded
         try:
-            for name, value in options.items():
-                self._columns.share(OPTION + name, value)
-            if request.rows is None:
+            if request.options:
+                resetting = resets.nonzero()[0] if rows is None else rows[resets]
+                self._options.give(request.options, resetting)
+            if rows is None:
                 self._run_every_row()
             else:
                 self._job(spans_of(rows)).run()
         finally:
-            # Automatic resets take the defaults, as they do in Gymnasium.
-            for name in options:
-                self._columns.share(OPTION + name, self._schema.options[name])
+            if request.options:
+                self._options.take_back()
 
     def shard_kernel(self) -> ShardKernel:
         job, first = self._every_row, self._first

@@ -33,7 +33,13 @@ from manyenv.sources.compiled.shard import CompiledShard
 
 class CompiledSource:
     kind = "compiled"
-    traits = SourceTraits(writes_to_actions=True, infos_in_buffers=True, explains=True)
+    traits = SourceTraits(
+        writes_to_actions=True,
+        infos_in_buffers=True,
+        takes_row_options=True,
+        caches_row_options=True,
+        explains=True,
+    )
     capabilities = CAPABILITIES
     backends: tuple[str, ...] = ("threads", "inline", "processes")
     native = True

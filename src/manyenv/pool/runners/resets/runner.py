@@ -40,12 +40,15 @@ class ResetRunner(RunnerWrapper):
         traits: SourceTraits,
         seeds: EpisodeSeeds | None,
         options: KeptOptions,
+        is_local: bool,
     ) -> None:
+        """The envs are in this process if `is_local`, so that a request is not copied for them."""
         super().__init__(inner)
         self.splits_options = True
         self.seeds, self.options = seeds, options
         self._buffers, self._ops = buffers, ops
         self._splitter = OptionSplitter(inner, buffers.commands, ops, traits)
+        self._needs_no_split = is_local and traits.caches_row_options
         self._late = LateReset(buffers, ops, self.restarted)
         # A shard on the host has a quick path for `EVERY_ROW`.
         self._second = EVERY_ROW if ops.xp is np else StepRequest(only=_RESETS)
@@ -173,7 +176,7 @@ class ResetRunner(RunnerWrapper):
         return request if self.options.is_empty else request._replace(options=self.options.table)
 
     def _runner_for(self, request: StepRequest) -> Runner:
-        return self._inner if request.options is None else self._splitter
+        return self._inner if request.options is None or self._needs_no_split else self._splitter
 
     def settle(self) -> None:
         self._stepping[:] = self._resetting[:] = False
