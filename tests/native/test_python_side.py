@@ -7,6 +7,7 @@ from support.compare import assert_same, play
 from support.plain_envs import GlobalDraws, Walk
 
 import manyenv
+from manyenv.compiler import CompiledRows
 
 ACTIONS = np.array([0, 1, 2, 1, 1])
 
@@ -145,3 +146,13 @@ def test_envs_that_were_built_beforehand(make):
     built = [Walk() for _ in range(3)]
     envs = make([lambda env=env: env for env in built], compile=True, backend="inline")
     assert_same(play(envs, 10), play(make(Walk, 3, backend="inline"), 10))
+
+
+def test_a_number_is_read_without_the_rest_of_its_row(both, monkeypatch):
+    compiled, python = both(Walk, 3, max_episode_steps=5)
+    assert_same(play(compiled, 7), play(python, 7))
+    monkeypatch.setattr(CompiledRows, "load", None)
+    for name in ("steps", "_elapsed_steps"):
+        assert compiled.get_attr(name) == python.get_attr(name)
+    monkeypatch.undo()
+    assert_same(play(compiled, 3), play(python, 3))

@@ -138,6 +138,13 @@ class CompiledRows:
         """One attribute of a row's root."""
         return self._states.read(row, self._roots[row], name)
 
+    def refresh(self, row: int, obj: Any, name: str) -> bool:
+        """Bring one attribute of one of a row's objects up to date, but not what it holds in turn.
+
+        Returns False where that takes a `load` of the whole row.
+        """
+        return self._states.refresh(row, obj, name)
+
     def field_type(self, name: str) -> Type | None:
         """That of an attribute of the roots, or None if the program does not use it."""
         return self._states.field_type(name)

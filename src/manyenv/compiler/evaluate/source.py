@@ -22,10 +22,13 @@ class _File:
         self.functions: dict[tuple[int, str], list[tuple[FunctionNode, str]]] = {}
         self._compiled: dict[tuple[int, bool], set[types.CodeType]] = {}
         self._text = text
+        self._lambda_lines = {n for n, line in enumerate(text.split("\n"), 1) if "lambda" in line}
         self._index(self.tree, "")
 
     def _index(self, node: ast.AST, class_name: str) -> None:
         for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.expr) and not self._may_hold_lambda(child):
+                continue
             if isinstance(child, ast.FunctionDef):
                 line = min([child.lineno, *(d.lineno for d in child.decorator_list)])
                 self.functions.setdefault((line, child.name), []).append((child, class_name))
@@ -34,6 +37,9 @@ class _File:
                     (child, class_name)
                 )
             self._index(child, child.name if isinstance(child, ast.ClassDef) else class_name)
+
+    def _may_hold_lambda(self, node: ast.expr) -> bool:
+        return not self._lambda_lines.isdisjoint(range(node.lineno, (node.end_lineno or 0) + 1))
 
     def produces(self, code: types.CodeType) -> bool:
         # Notebooks compile a cell's statements one by one, which gives slightly other bytecode.

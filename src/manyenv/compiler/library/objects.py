@@ -1,6 +1,7 @@
 """How the compiler sees the Python objects that exist before it starts."""
 
 import collections
+import ctypes
 import enum
 import functools
 import types
@@ -118,3 +119,15 @@ def hidden_fields_of(obj: Any) -> dict[Any, Any]:
 
 def namespace_of(owner: Any) -> Any:
     return owner if type(owner) is dict else vars(owner)
+
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def capsule_pointer(capsule: Any) -> int:
+    return int(_capsule_pointer(capsule, _capsule_name(capsule)))

@@ -1,12 +1,12 @@
 """The small functions of SciPy that envs call at every step."""
 
-import ctypes
 import importlib
 import math
 from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library.objects import capsule_pointer
 from manyenv.compiler.library.primitives import (
     address_of,
     allocate,
@@ -43,11 +43,7 @@ def cityblock(u: Any, v: Any) -> Any:
 
 
 def _blas_address(name: str) -> int:
-    capsule = importlib.import_module("scipy.linalg.cython_blas").__pyx_capi__[name]
-    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
-    pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    signature = name_of(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
-    return int(pointer_in(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature))
+    return capsule_pointer(importlib.import_module("scipy.linalg.cython_blas").__pyx_capi__[name])
 
 
 @models(f"{_DISTANCE}:euclidean")

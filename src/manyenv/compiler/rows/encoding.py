@@ -57,7 +57,15 @@ class StaticMemory:
         self.addresses = {key: self.start + offset for key, (_, offset) in places.items()}
         self.objects = {self.start + offset: obj for obj, offset in places.values()}
         self.pinned = {offset: obj for obj, offset in layout.pinned.values()}
+        self._variants: dict[tuple[Type, type], list[tuple[int, Variant]]] = {}
         self.choices = {_choice_key(value): i for i, value in enumerate(program.constants)}
+
+    def variants_for(self, slot: Type, cls: type) -> list[tuple[int, Variant]]:
+        """Those that can hold values of a class, with their tags."""
+        if (slot, cls) not in self._variants:
+            pairs = slot.variants.items()
+            self._variants[slot, cls] = [pair for pair in pairs if _class_in(pair[1]) is cls]
+        return self._variants[slot, cls]
 
     def fill(self, first_row: Binding) -> None:
         encoder = _StaticEncoder(self, first_row, self.words.nbytes)
@@ -138,7 +146,8 @@ class Encoder:
             at += WORD
         kind, cls = type(variant), type(value)
         if kind is ConstantType:
-            self._binding.expect(variant.value, value)
+            if value is not variant.value or kind_of(cls) is not Kind.ATOM:
+                self._binding.expect(variant.value, value)
         elif kind is ScalarType and cls is variant.cls and is_number(value):
             if cls is float:
                 _put_float(self.data, at, value)
@@ -170,7 +179,10 @@ class Encoder:
             raise Misfit(f"{describe(value)} was not expected")
 
     def _choose(self, slot: Type, value: Any) -> tuple[int, Variant]:
-        fitting = [pair for pair in slot.variants.items() if self._fits(pair[1], value)]
+        candidates = self._static.variants_for(slot, type(value))
+        if len(candidates) == 1:
+            return candidates[0]
+        fitting = [pair for pair in candidates if self._fits(pair[1], value)]
         if not fitting:
             raise Misfit(f"{describe(value)} was not expected")
         if len(fitting) > 1:
@@ -336,6 +348,13 @@ class RowEncoder(Encoder):
 def check_names(obj: Any, values: dict[Any, Any], target: HeapType) -> None:
     if target.listed and not values.keys() <= target.fields.keys():
         raise Misfit(f"{describe(obj)} has a new key or attribute")
+
+
+def _class_in(variant: Any) -> Any:
+    if type(variant) is ConstantType:
+        return type(variant.value)
+    cls = np.ndarray if type(variant) is ArrayType else getattr(variant, "cls", object)
+    return vars(cls).get("stands_for", cls) if type(variant) is RecordType else cls
 
 
 def _choice_key(value: Any) -> Hashable:

@@ -14,6 +14,7 @@ from manyenv.compiler.rows.decoding import Decoder
 from manyenv.compiler.rows.encoding import RowEncoder, StaticMemory
 from manyenv.compiler.rows.packed import PackedRows
 from manyenv.compiler.rows.patches import Patches, Unlike
+from manyenv.compiler.rows.records import set_attributes
 from manyenv.compiler.runtime.memory import RowMemory
 
 
@@ -104,6 +105,22 @@ class RowStates:
         if value is UNSET:
             raise AttributeError(name)
         return value
+
+    def refresh(self, row: int, obj: Any, name: str) -> bool:
+        binding, layout = self.binding(row), self.static.program.layout
+        constant = binding.stands_for(obj)
+        if constant is None or binding.own(constant) is not obj:
+            return False
+        target = self._heap.known_type(constant)
+        if target is None or name not in target.fields or not target.fields[name].size:
+            return True
+        slot, place = target.fields[name], layout.pinned.get(id(constant))
+        if slot.pointers or place is None:
+            return False
+        offset = place[1] + layout.block_of(target).offsets[name]
+        value = self.decoder(row).read_slot(slot, self.memory.pinned(row) + offset)
+        set_attributes(obj, {name: value})
+        return True
 
     def _bound_too_late(self, encoder: RowEncoder, binding: CheckedBinding) -> dict[int, Any]:
         """Objects that went to the heap before they were found to have a place of their own."""

@@ -14,6 +14,7 @@ import numpy as np
 
 from manyenv.compiler import CompiledRows
 from manyenv.compiler.errors import SimulationError
+from manyenv.core.action_masks import find_mask, sample_legal
 from manyenv.core.batching import batch_infos
 from manyenv.core.buffers import lay_out
 from manyenv.core.commands import RESET, SEEDED_RESET, STEP_THEN_RESET
@@ -29,6 +30,8 @@ from manyenv.sources.native.trial import Trial
 
 # An env may draw from the system's entropy so seldom that two compiled runs agree by chance.
 _ATTEMPTS = 3
+# Where an env gives a mask, one step in so many ignores it.
+_ILLEGAL_EVERY = 16
 _SIDES = "compiled", "in Python"
 _INFOS = "info", "final_info"
 # Output and logging are silenced for the whole process.
@@ -88,7 +91,7 @@ class _Player:
         spares.attach(lay_out(description.columns(), len(spares.block)))
         self._buffers, self._has_played = spares.buffers, False
         self._stepper = _TimedStepper(compiled, description, spares.buffers, spares.block, first)
-        space = copy.deepcopy(description.action.space)
+        self._space = space = copy.deepcopy(description.action.space)
         space.seed(trial.seeds[0])
         self._actions = [
             [description.action.conform(space.sample()) for _ in spares.block]
@@ -135,6 +138,8 @@ class _Player:
                     buffers.agents.keep_to_masks(
                         buffers.actions, np.random.default_rng([seed, step])
                     )
+                elif step % _ILLEGAL_EVERY:
+                    self._keep_to_masks(moments[-1][1], seed + step)
                 extras, taken = run()
                 when = f"at step {step} from seed {seed}" if step else f"after reset(seed={seed})"
                 moment = self._moment(extras or StepExtras())
@@ -145,6 +150,16 @@ class _Player:
                 if step and sum(times) > seconds:
                     return moments, times
         return moments, times
+
+    def _keep_to_masks(self, last: Moment, seed: int) -> None:
+        masks = find_mask(last["observation"], last["info"], lambda: None)
+        if type(masks) is not np.ndarray or last["raises"].any():
+            return
+        self._space.seed(seed)
+        for place, mask in enumerate(masks):
+            leaves = self._description.action.conform(sample_legal(self._space, mask))
+            for buffer, leaf in zip(self._buffers.actions, leaves, strict=True):
+                buffer[place] = leaf
 
     def _moment(self, extras: StepExtras) -> Moment:
         buffers, block = self._buffers, self._spares.block

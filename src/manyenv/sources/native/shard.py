@@ -6,7 +6,10 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+import gymnasium
+
 from manyenv.compiler.errors import NeedsStreams
+from manyenv.compiler.rows.contents import Kind, kind_of
 from manyenv.core.buffers import Arrays
 from manyenv.core.commands import RESET, SEEDED_RESET
 from manyenv.core.errors import CompileError, EnvError, EnvsLost, Unsupported
@@ -141,10 +144,25 @@ class NativeShard:
 
     def call(self, request: Call) -> list[Any]:
         if request.name not in SETTINGS:
-            self._read(request.rows)
+            self._read(row for row in request.rows if not self._refresh(row, request.name))
         if not self._python.only_reads(request):
             self._change(request.rows)
         return self._python.call(request)
+
+    def _refresh(self, row: int, name: str) -> bool:
+        """Whether a number or the like could be read without the rest of its row."""
+        if row in self._in_python:
+            return True
+        place = row - self._block.start
+        layer = self._python.roots[place].env
+        while self._compiled.refresh(place, layer, name):
+            if name in vars(layer) or hasattr(type(layer), name):
+                return kind_of(type(vars(layer).get(name, layer))) is Kind.ATOM
+            is_wrapper = isinstance(layer, gymnasium.Wrapper)
+            if not (is_wrapper and self._compiled.refresh(place, layer, "env")):
+                break
+            layer = layer.env
+        return False
 
     def assign(self, request: Assign) -> None:
         self._change(request.rows)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library.objects import capsule_pointer
 from manyenv.compiler.library.primitives import address_of, allocate, c_call, host_value, store
 
 _POINTERS = ctypes.POINTER(ctypes.c_void_p)
@@ -58,9 +59,8 @@ def call_loop(
 
 
 def _dtype_function(name: str, dtype: Any) -> int:
-    prototype = ctypes.PYFUNCTYPE(_POINTERS, ctypes.py_object, ctypes.c_char_p)
     capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]  # noqa: SLF001
-    api = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+    api = capsule_pointer(capsule)
     functions = ctypes.PYFUNCTYPE(_POINTERS, ctypes.py_object)(api[_GET_FUNCTIONS])(dtype)
     if not functions[_SLOTS[name]]:
         raise NotImplementedError(f"{dtype} has no plain C function for {name}")

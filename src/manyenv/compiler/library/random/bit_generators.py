@@ -1,9 +1,11 @@
 """The `BitGenerator` classes, and the raw draws that every distribution is made from."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library.objects import capsule_pointer
 from manyenv.compiler.library.primitives import allocate, new
 from manyenv.compiler.library.random import mersenne_twister
 from manyenv.compiler.library.random.algorithms import ALGORITHMS, Algorithm
@@ -54,6 +56,13 @@ def _seed(cls: type, state: Any, sequence: Any) -> None:
     algorithm_of(cls).seed(state, sequence)
 
 
+def _twister_words(bits: Any) -> Any:
+    """Its `state` takes longer than most envs take to build. In C it is the key, then the place."""
+    state = ctypes.c_void_p.from_address(capsule_pointer(bits.capsule)).value or 0
+    data = ctypes.string_at(state, 4 * mersenne_twister.STATE_WORDS)
+    return np.frombuffer(data, np.uint32).copy()
+
+
 @methods_of(*ALGORITHMS)
 class BitGenerator:
     def __new__(cls, seed: Any = None) -> Any:
@@ -77,6 +86,8 @@ class BitGenerator:
     @staticmethod
     def to_fields(obj: Any) -> dict[str, Any]:
         algorithm = algorithm_of(type(obj))
+        if type(obj) is np.random.MT19937:
+            return {"_state_": _twister_words(obj), "_seed_seq_": obj.seed_seq}
         state: Any = np.array(algorithm.to_words(obj.state), algorithm.dtype)
         return {"_state_": state, "_seed_seq_": obj.seed_seq}
 
