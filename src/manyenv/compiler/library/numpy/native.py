@@ -60,7 +60,7 @@ def call_loop(
 
 def _dtype_function(name: str, dtype: Any) -> int:
     capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]  # noqa: SLF001
-    api = capsule_pointer(capsule)
+    api = ctypes.cast(capsule_pointer(capsule), _POINTERS)
     functions = ctypes.PYFUNCTYPE(_POINTERS, ctypes.py_object)(api[_GET_FUNCTIONS])(dtype)
     if not functions[_SLOTS[name]]:
         raise NotImplementedError(f"{dtype} has no plain C function for {name}")
