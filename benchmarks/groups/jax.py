@@ -25,8 +25,8 @@ def measure(results, arguments):
         results.ratio(work, speeds, "our NumPy interface", "NumPy", over_numpy)
     work = "Jitted CartPole under compile=True, 1024 envs"
     field = {
-        "manyenv": Contender("groups.jax.manyenv", CARTPOLE, 1024, steps=32, unchanged=True),
-        "Python under jit": Contender("groups.jax.python", CARTPOLE, 1024, steps=2),
+        "manyenv": Contender("groups.jax.unchanged", CARTPOLE, 1024, steps=32, compile=True),
+        "Python under jit": Contender("groups.jax.unchanged", CARTPOLE, 1024, steps=2),
     }
     results.ratio(work, results.race(work, field), "the same envs in Python", "Python", 0)
     work = "Jitted HalfCheetah, 16 envs"
@@ -66,17 +66,16 @@ def _scanned(step, state, env_id, n, steps):
     return advance
 
 
-def python(env_id, n, steps):
+def unchanged(env_id, n, steps, **settings):
     import manyenv
 
-    return _sim(manyenv.make(lambda: gymnasium.make(env_id), n), env_id, n, steps)
+    return _sim(manyenv.make(lambda: gymnasium.make(env_id), n, **settings), env_id, n, steps)
 
 
-def manyenv(env_id, n, steps, unchanged=False):
+def manyenv(env_id, n, steps):
     import manyenv
 
-    env = (lambda: gymnasium.make(env_id)) if unchanged else env_id
-    return _sim(manyenv.make(env, n, compile=unchanged), env_id, n, steps)
+    return _sim(manyenv.make(env_id, n), env_id, n, steps)
 
 
 def _sim(envs, env_id, n, steps):

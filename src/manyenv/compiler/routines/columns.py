@@ -20,21 +20,21 @@ class Column:
 
     address: int
     width: int
-    cls: Any
+    scalar: Any  # The class of an element.
     name: str  # Columns of unlike names never overlap.
 
     def __getitem__(self, index: int) -> Any:
-        return read_element(self.address, index, self.cls, self.name)
+        return read_element(self.address, index, self.scalar, self.name)
 
     def __setitem__(self, index: int, number: Any) -> None:
-        write_element(self.address, index, cast(number, self.cls), self.name)
+        write_element(self.address, index, cast(number, self.scalar), self.name)
 
     def row_address(self, row: int) -> int:
-        return self.address + row * self.width * size_of(self.cls)
+        return self.address + row * self.width * size_of(self.scalar)
 
 
 def column_at(address: int, width: int, cls: Any, name: str) -> Column:
-    return record(Column, address=address, width=width, cls=cls, name=name)
+    return record(Column, address=address, width=width, scalar=cls, name=name)
 
 
 def temporary(count: int, name: str) -> Column:

@@ -33,15 +33,15 @@ def find_outside(
 
     def is_outside(value: Any, index: int) -> Any:
         place = 0 if uniform else 2 * index - _row_of(2 * index, limits) * limits.width
-        value = cast(value, limits.cls)
+        value = cast(value, limits.scalar)
         return (value < limits[place]) | (value > limits[place + 1])
 
-    if uniform and not is_float(values.cls):
+    if uniform and not is_float(values.scalar):
         # The usual case at the speed of memory: outside the limits, one difference has its top bit.
-        low, high, bits = limits[0], limits[1], values.cls(0)
+        low, high, bits = limits[0], limits[1], values.scalar(0)
         for index in range(start * values.width, stop * values.width):
             bits |= (values[index] - low) | (high - values[index])
-        if bits >> values.cls(8 * size_of(values.cls) - 1) == 0:
+        if bits >> values.scalar(8 * size_of(values.scalar) - 1) == 0:
             return NO_ROW, 0
     return find(start, stop, values, mask, is_outside)
 
@@ -71,7 +71,7 @@ def bits_of(value: Any) -> int:
 
 def copy(start: int, stop: int, target: Column, source: Column) -> None:
     """Floats round, and integers must be known to fit."""
-    if target.cls is not source.cls:
+    if target.scalar is not source.scalar:
         for index in range(start * source.width, stop * source.width):
             target[index] = source[index]
     elif target.address != source.address:

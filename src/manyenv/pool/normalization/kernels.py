@@ -161,7 +161,9 @@ def standardize(
                 first = row * width + left
                 for k in range(_least(group, stop - row) * lanes):
                     scaled = (cast(values[first + k], np.float64) - centre[k]) * factor[k]
-                    out[first + k] = value = _clipped(cast(scaled, out.cls), cast(clip, out.cls))
+                    out[first + k] = value = _clipped(
+                        cast(scaled, out.scalar), cast(clip, out.scalar)
+                    )
                     if copy is not None:
                         copy[first + k] = value
             row += group

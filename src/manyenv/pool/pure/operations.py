@@ -32,7 +32,7 @@ def repeat(start: int, stop: int, target: Column, first: Column) -> None:
 def clear(start: int, stop: int, target: Column, mask: Column | None) -> None:
     """With a mask, a row is one element."""
     for index in range(start * target.width, stop * target.width):
-        target[index] = select(mask is None or mask[index] != 0, target.cls(0), target[index])
+        target[index] = select(mask is None or mask[index] != 0, target.scalar(0), target[index])
 
 
 def add(start: int, stop: int, target: Column, first: Column, second: Column) -> None:
@@ -60,7 +60,7 @@ def plan_resets(
 
 def find_changed(start: int, stop: int, narrow: Column, wide: Column) -> Found:
     """Where a copy of integers has not kept the value."""
-    return find(start, stop, wide, None, lambda value, i: cast(narrow[i], wide.cls) != value)
+    return find(start, stop, wide, None, lambda value, i: cast(narrow[i], wide.scalar) != value)
 
 
 def list_rows(start: int, stop: int, listed: Column, counts: Column, mask: Column) -> None:
@@ -80,6 +80,9 @@ def copy_listed(
         row = cast(listed[place], int)
         for index in range(row * source.width, (row + 1) * source.width):
             target[index] = value = source[index]
-            if not is_float(source.cls) and cast(cast(value, target.cls), source.cls) != value:
+            if (
+                not is_float(source.scalar)
+                and cast(cast(value, target.scalar), source.scalar) != value
+            ):
                 return row, bits_of(value)
     return NO_ROW, 0
