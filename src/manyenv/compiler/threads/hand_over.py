@@ -23,16 +23,20 @@ _WORTH_SHARING, _WORTH_WAKING = 4_000, 50_000
 _SPIN_TIME = 100_000
 # A thread that waits lets others run after this long, as the one that it waits for may be one.
 _PATIENCE = 10_000
+# Between two looks at the clock, which would slow a thread on the same core.
+_PAUSES = 32
 # A step this long is always shared. For shorter ones, both ways are tried: see `_sharing_pays`.
 _SURELY_PAYS = 1_000_000
+# Up to this long, it matters which core's cache holds a row.
+_SHORT_STEP = 500_000
 # In steps: those after a switch that are not judged, a whole trial, and the stretch between two.
 _SETTLING, _TRIAL, _SHORTEST_STRETCH, _LONGEST_STRETCH = 8, 16, 128, 4096
 # Trials may cost one part in this many of the time.
 _TRIALS_SHARE = 50
 # Small chunks even out the threads' shares, but each has a cost of its own.
-_CHUNKS_A_THREAD, _SHORTEST_CHUNK = 16, 4_000
+_CHUNKS_A_THREAD, _SHORTEST_CHUNK = 16, 8_000
 _START, _STOP = tables.JOB_SPANS, tables.JOB_SPANS + 1
-_NO_ROW = 2**62
+_NO_ROW, _ALL_CHUNKS = 2**62, 2**30
 
 
 def lead(job: int) -> int:
@@ -50,9 +54,11 @@ def lead(job: int) -> int:
     # Calls from JAX can overlap. One leads, and the others work alone.
     if pays and _swap(pool, w.LED, 1) == 0:
         put(pool, w.SPIN_TIME, _SPIN_TIME if gap < _SPIN_TIME else 0)
-        taken = 0
+        taken, spared = 0, cast(cost < _SHORT_STEP, int)
         while True:
-            taken += _share(pool, timing, job, parts)
+            taken += _share(pool, timing, job, parts, spared)
+            # A later round is light work on the first one's results, so it is best left in place.
+            spared = _ALL_CHUNKS
             status = _gather_faults(pool, job)
             if status or not _goes_on(timing, job):
                 break
@@ -106,8 +112,11 @@ def _sharing_pays(timing: int, period: int) -> bool:
     return alone == 0
 
 
-def _share(pool: int, timing: int, job: int, parts: int) -> int:
-    """Returns how long one thread would have taken over the job."""
+def _share(pool: int, timing: int, job: int, parts: int, spared: int) -> int:
+    """Returns how long one thread would have taken over the job.
+
+    A thread that has begun keeps its last `spared` chunks, as moving their rows would take longer.
+    """
     rows, cost = get(job, _STOP), get(timing, w.TIMING_COST)
     chunk = _chunk_for(rows, parts, cost)
     chunks = _over(rows + chunk - 1, chunk)
@@ -116,6 +125,8 @@ def _share(pool: int, timing: int, job: int, parts: int) -> int:
     put(pool, w.WORK_ROWS, rows)
     put(pool, w.WORK_CHUNK, chunk)
     put(pool, w.WORK_PARTS, parts)
+    put(pool, w.WORK_SPARED, spared)
+    put(pool, w.WORK_LAST_CHUNK, chunks - 1 if chunks > parts else 0)
     save_modes(pool + WORD * w.FLOAT_MODES)
     put(pool, w.FINISHED, 0)
     put(pool, w.ROUNDS, get(pool, w.ROUNDS) + 1)
@@ -131,16 +142,20 @@ def _share(pool: int, timing: int, job: int, parts: int) -> int:
     began = _now(pool)
     own_rows = _work(pool, own)
     worked = now = _now(pool)
-    while _load(pool, w.FINISHED) < rows:
-        _wait(pool, now - worked)
+    while (finished := _load(pool, w.FINISHED)) < rows:
+        _wait(pool, now - worked, pool + WORD * w.FINISHED, finished)
         now = _now(pool)
     return _over((worked - began) * rows, own_rows) if own_rows else cost
 
 
-def _wait(pool: int, so_far: int) -> None:
+def _wait(pool: int, so_far: int, word: int, known: int) -> None:
+    """For a moment, or until the word changes."""
     if so_far > _PATIENCE:
         _call(get(pool, w.YIELD), pool, 0)
-    else:
+        return
+    for _ in range(_PAUSES):
+        if atomic("load", word) != known:
+            return
         pause()
 
 
@@ -160,7 +175,7 @@ def _work(pool: int, own: int) -> int:
     done, parts, first = 0, _load(pool, w.WORK_PARTS), get(own, w.PLACE)
     for place in range(first, first + parts):
         slot = _slot(pool, place - _over(place, parts) * parts)
-        while _has_chunk(_load(slot, w.CHUNKS)):
+        while _has_chunk(_load(slot, w.CHUNKS) + (0 if slot == own else _spared(pool, slot))):
             claim = _add(slot, w.CHUNKS, 1)
             if _has_chunk(claim):
                 # The round cannot end before this chunk is counted, so its words hold still.
@@ -173,11 +188,19 @@ def _work(pool: int, own: int) -> int:
     return done
 
 
+def _spared(pool: int, slot: int) -> int:
+    return _load(pool, w.WORK_SPARED) if _load(slot, w.ANSWERED) == _load(slot, w.CALLED) else 0
+
+
 def _has_chunk(chunks: int) -> bool:
     return chunks & 0xFFFFFFFF < chunks >> 32
 
 
 def _run_chunk(pool: int, own: int, index: int) -> int:
+    # The leader starts with the last rows. Then it has both ends of each result array, which share
+    # their cache lines with the allocator's own words.
+    if last := get(pool, w.WORK_LAST_CHUNK):
+        index = index - 1 if index else last
     start = index * get(pool, w.WORK_CHUNK)
     stop = _least(start + get(pool, w.WORK_CHUNK), get(pool, w.WORK_ROWS))
     put(own, tables.JOB_TABLE, get(pool, w.WORK_TABLE))
@@ -213,15 +236,15 @@ def serve(own: int) -> int:
     pool = get(own, w.POOL)
     if _swap(own, w.TAKEN, 1):
         return 0
-    answered = worked = spin_time = 0
+    worked = spin_time = 0
     while _load(pool, w.STOPPING) == 0:
         called = _load(own, w.CALLED)
-        if called != answered:
-            answered = called
+        if called != get(own, w.ANSWERED):
+            _store(own, w.ANSWERED, called)
             _work(pool, own)
             worked, spin_time = _now(pool), _load(pool, w.SPIN_TIME)
         elif (idle := _now(pool) - worked) < spin_time:
-            _wait(pool, idle)
+            _wait(pool, idle, own + WORD * w.CALLED, called)
         else:
             # A call that comes just now is missed, and the leader does that step's work.
             _store(own, w.ASLEEP, 1)

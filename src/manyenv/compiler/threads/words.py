@@ -8,15 +8,14 @@ APART = 16
 # A thread pool. The functions are this process's own.
 NOW, YIELD, ACQUIRE, RELEASE, FIRST_SLOT, SIZE, PRESENT, STOPPING = range(8)
 LED, ROUNDS = range(APART, APART + 2)
-WORK_KERNEL, WORK_TABLE, WORK_ROWS, WORK_CHUNK, WORK_PARTS, SPIN_TIME = range(
-    2 * APART, 2 * APART + 6
-)
+WORK_KERNEL, WORK_TABLE, WORK_ROWS, WORK_CHUNK = range(2 * APART, 2 * APART + 4)
+WORK_PARTS, WORK_SPARED, WORK_LAST_CHUNK, SPIN_TIME = range(2 * APART + 4, 2 * APART + 8)
 FLOAT_MODES = 2 * APART + 8  # `MODES_BYTES` from here.
 FINISHED, ANY_FAULT = range(3 * APART, 3 * APART + 2)
 POOL_WORDS = 4 * APART
 # A slot, one for each thread and the leader's first. It starts with a job for that thread's use.
 POOL, PLACE, LOCK, FAULT_ROW, FAULT, TAKEN = range(8, 14)
-CHUNKS, CALLED, ASLEEP = range(APART, APART + 3)
+CHUNKS, CALLED, ANSWERED, ASLEEP = range(APART, APART + 4)
 SLOT_WORDS = 2 * APART
 # A timing: what is known of one kind of call, in nanoseconds.
 (

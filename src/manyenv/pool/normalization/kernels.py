@@ -14,8 +14,8 @@ from manyenv.compiler.routines.words import NO_ROW
 
 _BLOCK = 256
 # Narrow rows are taken a group at a time, so that the inner loops are long enough for vectors.
-_LANES, _LARGEST_GROUP, _GROUPS_AT_ONCE = 64, 32, 8
-# Wide rows are standardised in strips of this many elements.
+_SUM_LANES, _LANES, _GROUPS_AT_ONCE = 16, 64, 16
+# Wide rows are taken in strips of this many elements.
 _STRIP = 512
 # A block's sums: whether they are up to date, how many rows count, and two for each element.
 _DONE, _TAKEN, _TOTALS = range(3)
@@ -103,17 +103,14 @@ def _sum_in_lanes(
     start: int, values: Column, mask: Column | None, mean: Column, totals: Column, squares: Column
 ) -> None:
     """A whole block. With a mask, a row is one element."""
-    width, centre = values.width, temporary(_LANES, "centre")
-    lane_totals, lane_squares = temporary(_LANES, "totals"), temporary(_LANES, "squares")
-    group = _group_for(width)
-    span = group * width
-    for left in range(0, span, _LANES):
-        lanes = _least(_LANES, span - left)
-        for k in range(_least(width, lanes)):
-            centre[k] = mean[left + k]
-        _repeat(centre, width, lanes)
+    width, centre = values.width, temporary(_STRIP, "centre")
+    lane_totals, lane_squares = temporary(_STRIP, "totals"), temporary(_STRIP, "squares")
+    span = _group_for(width, _SUM_LANES) * width
+    for left in range(0, span, _STRIP):
+        lanes, column = _least(_STRIP, span - left), left
         for k in range(lanes):
-            lane_totals[k] = lane_squares[k] = 0.0
+            centre[k], lane_totals[k], lane_squares[k] = mean[column], 0.0, 0.0
+            column = select(column + 1 == width, 0, column + 1)
         first = start * width + left
         while first < (start + _BLOCK) * width:
             for k in range(lanes):
@@ -125,13 +122,12 @@ def _sum_in_lanes(
                     total, square = total + offset, square + offset * offset
                 lane_totals[k], lane_squares[k] = total, square
             first += _GROUPS_AT_ONCE * span
-        while lanes > width:
-            lanes >>= 1
-            for k in range(lanes):
-                lane_totals[k] += lane_totals[lanes + k]
-                lane_squares[k] += lane_squares[lanes + k]
-        for k in range(lanes):
-            totals[left + k], squares[left + k] = lane_totals[k], lane_squares[k]
+        for k in range(_least(width, lanes)):
+            total, square, lane = lane_totals[k], lane_squares[k], k + width
+            while lane < lanes:
+                total, square = total + lane_totals[lane], square + lane_squares[lane]
+                lane += width
+            totals[left + k], squares[left + k] = total, square
 
 
 def standardize(
@@ -148,7 +144,7 @@ def standardize(
 ) -> None:
     """`copy` gets the same as `out`."""
     width, centre, factor = values.width, temporary(_STRIP, "centre"), temporary(_STRIP, "factor")
-    group = _group_for(width) if _count(start, stop, mask) == stop - start else 1
+    group = _group_for(width, _LANES) if _count(start, stop, mask) == stop - start else 1
     for left in range(0, width, _STRIP):
         lanes = _least(_STRIP, width - left)
         for k in range(lanes):
@@ -218,10 +214,10 @@ def _count(start: int, stop: int, mask: Column | None) -> int:
     return taken
 
 
-def _group_for(width: int) -> int:
-    group = _LARGEST_GROUP
-    while group > 1 and group * width > _LANES:
-        group >>= 1
+def _group_for(width: int, lanes: int) -> int:
+    group = 1
+    while group * width < lanes and group < lanes:
+        group *= 2
     return group
 
 
