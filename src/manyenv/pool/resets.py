@@ -30,9 +30,7 @@ def add_reset_runner(
     kept, traits = options or KeptOptions.none(engine.num_envs), engine.source.traits
     settings = traits, seeds, kept, engine.backend in ("inline", "threads")
     return engine.wrap_runner(
-        lambda inner, buffers: ResetRunner(
-            inner, buffers, engine.ops, traits, seeds, kept, is_local
-        )
+        lambda inner, buffers: ResetRunner(inner, buffers, engine.ops, *settings)
     )
 
 
