@@ -2,12 +2,13 @@
 
 import contextlib
 import select
+import selectors
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterable
 
 _HEADER = 8
-_DONT_WAIT: int = getattr(socket, "MSG_DONTWAIT", 0)
 _SHORT_READ, _LONG_READ = 1 << 14, 1 << 18
 
 
@@ -15,7 +16,10 @@ class Channel:
     """Raises `EOFError` once the other side has gone."""
 
     def __init__(self, connection: socket.socket) -> None:
-        connection.setblocking(True)
+        # Not `MSG_DONTWAIT` for each send: macOS ignores it, and Windows lacks it.
+        connection.setblocking(False)
+        if connection.family == socket.AF_INET:  # Windows makes its socket pairs of TCP.
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket = connection
         self._inbox = bytearray()
         self._messages: list[bytes] = []
@@ -34,7 +38,7 @@ class Channel:
                 self._backlog.append(frame)
                 return
             try:
-                sent = self.socket.send(frame, _DONT_WAIT) if _DONT_WAIT else 0
+                sent = self.socket.send(frame)
             except BlockingIOError:
                 sent = 0
             except ConnectionError:
@@ -48,13 +52,22 @@ class Channel:
 
     def _drain(self) -> None:
         # If the peer has gone, the reader will see it.
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, ValueError):
             while True:
                 with self._lock:
                     frames, self._backlog = self._backlog, [] if self._backlog else None
                 if not frames:
                     return
-                self.socket.sendall(b"".join(frames))
+                unsent = memoryview(b"".join(frames))
+                while unsent:
+                    self._await(selectors.EVENT_WRITE)
+                    with contextlib.suppress(BlockingIOError):
+                        unsent = unsent[self.socket.send(unsent) :]
+
+    def _await(self, event: int) -> None:
+        with selectors.DefaultSelector() as selector:
+            selector.register(self.socket, event)
+            selector.select()
 
     def close(self) -> None:
         # `shutdown` ends the stream even if a fork of this process holds the socket too.
@@ -69,6 +82,9 @@ class Channel:
         inbox = self._inbox
         try:
             data = self.socket.recv(_LONG_READ if inbox else _SHORT_READ)
+        except BlockingIOError:
+            self._await(selectors.EVENT_READ)
+            return self.read()
         except ConnectionError:
             raise EOFError from None
         if not data:
@@ -101,6 +117,9 @@ def poller(channels: Iterable[Channel]) -> Poll:
         return poll.poll
 
     def by_select(milliseconds: int) -> list[tuple[int, int]]:
+        if not descriptors:  # Windows takes that for a mistake.
+            time.sleep(milliseconds / 1000)
+            return []
         ready, _, _ = select.select(descriptors, [], [], milliseconds / 1000)
         return [(descriptor, 0) for descriptor in ready]
 

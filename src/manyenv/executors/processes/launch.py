@@ -41,19 +41,30 @@ main(link, parent)
 """
 
 
+def _interpreter() -> tuple[str, dict[str, str]]:
+    """The program to run, and the variables that it needs.
+
+    A venv's python.exe only starts the real one, with which the socket would not be shared.
+    """
+    if sys.platform == "win32" and sys.prefix != sys.base_prefix:
+        return sys._base_executable, {"__PYVENV_LAUNCHER__": sys.executable}  # noqa: SLF001
+    return sys.executable, {}
+
+
 class WorkerProcess:
     def __init__(self, shared: list[int], variables: Mapping[str, str]) -> None:
         self._mark = f"{orphan.OWN_MARK}_{uuid.uuid4().hex.upper()}"
         marks = {orphan.OWN_MARK: self._mark, self._mark: "1"}
         self._started = time.time()
+        python, venv = _interpreter()
         ours, theirs = socket.socketpair()
         with theirs:
             try:
                 self._process = subprocess.Popen(
                     # -P: a file in the working folder must not shadow what the bootstrap imports.
-                    [sys.executable, "-P", "-c", _BOOTSTRAP],
+                    [python, "-P", "-c", _BOOTSTRAP],
                     stdin=subprocess.PIPE,
-                    env={**os.environ, **THREAD_CAPS, **variables, **marks},
+                    env={**os.environ, **THREAD_CAPS, **variables, **marks, **venv},
                     pass_fds=[] if sys.platform == "win32" else [theirs.fileno(), *shared],
                     # Ctrl-C then reaches the pool alone, and an env's children can be found. Not
                     # a new session: Linux would then not let a polling worker yield to the pool.
