@@ -12,6 +12,7 @@ import pytest
 from gymnasium import spaces
 from support.compare import assert_same
 
+import manyenv
 from manyenv import PerEnv, Snapshot
 from manyenv.pool.snapshots.snapshot import packed_rows_of
 
@@ -166,3 +167,16 @@ def test_the_example_wins_and_blocks(moves, best):
         for move in moves:
             game.step([move])
         assert mcts.search(envs, game.snapshot(), batches=15) == best
+
+
+def test_a_restore_does_not_leave_the_last_step_s_infos_for_a_policy(make):
+    def first_info(envs):
+        seen = []
+        manyenv.collect(envs, lambda _, info: seen.append(info) or [0, 0], 1, with_info=True)
+        return seen[0]["action_mask"]
+
+    envs = make("Taxi-v4", 2)
+    masks, snapshot = envs.reset(seed=0)[1]["action_mask"], envs.snapshot()
+    assert envs.reset(seed=7)[1]["action_mask"].tolist() != masks.tolist()
+    envs.restore(snapshot)
+    assert_same(first_info(envs), masks)

@@ -1,6 +1,7 @@
 """What a snapshot holds."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from manyenv.state import columns
 OPTIONAL_PARTS = frozenset({"restarts", "provisions", "reset_options", "infos"})
 # Version 1 of the format leaves these out of `parts`.
 UNLISTED_PARTS = frozenset({"provisions"})
+_BLANK_PARTS = ("reset_options", "infos")
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,10 @@ class Contents:
 
 
 def concatenate(each: list[Contents]) -> Contents:
-    first = each[0]
     if len(each) == 1:
-        return first
+        return each[0]
+    each = list(map(_with_blanks(each), each))
+    first = each[0]
     forms = {name: columns.form_of(column) for name, column in first.columns.items()}
     for place, other in enumerate(each):
         if other.identity != first.identity or other.parts != first.parts:
@@ -40,6 +43,20 @@ def concatenate(each: list[Contents]) -> Contents:
         columns.require_forms(other.columns, forms, "snapshot 0")
     joined = {name: np.concatenate([other.columns[name] for other in each]) for name in forms}
     return Contents(first.identity, sum(c.count for c in each), joined, first.parts, False, {})
+
+
+def _with_blanks(each: list[Contents]) -> Callable[[Contents], Contents]:
+    """What gives a snapshot the parts that only others have, in which b"" stands for nothing."""
+    names = {name for contents in each for name in contents.columns}
+    names = {name for name in names if name.partition("/")[0] in _BLANK_PARTS}
+    parts = {name.partition("/")[0] for name in names}
+
+    def filled(contents: Contents) -> Contents:
+        blanks = dict.fromkeys(names, columns.uniform(b"", contents.count))
+        both = sorted({*contents.parts, *parts})
+        return replace(contents, columns=blanks | contents.columns, parts=both)
+
+    return filled
 
 
 def _summary(contents: Contents) -> str:

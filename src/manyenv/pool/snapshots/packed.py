@@ -8,7 +8,9 @@ from gymnasium.vector import AutoresetMode
 
 from manyenv.core.buffers import Arrays
 from manyenv.core.packing import PacksRows, Places, RowPacker, packing_shard
+from manyenv.pool.current_info import wants_saving
 from manyenv.pool.engine import Engine
+from manyenv.pool.info_log import UNKNOWN
 from manyenv.pool.shard_access import ask_shards
 from manyenv.pool.snapshots import identity, own_state
 from manyenv.pool.snapshots.contents import Contents, grouped
@@ -45,7 +47,11 @@ class Packer:
         self, engine: Engine, places: Places, registered: bool
     ) -> tuple[Format, list[PackedRow]] | None:
         episodes = engine.episodes
-        envs = self._shard.row_packer(places, True) if episodes.all_started else None
+        envs = (
+            self._shard.row_packer(places, True)
+            if episodes.all_started and not wants_saving(engine)
+            else None
+        )
         if envs is None:
             return None
         if envs is not self._envs:
@@ -78,11 +84,13 @@ class Packer:
         try:
             envs.unpack(places, parts)
             if places is None:
+                engine.info_log.latest = UNKNOWN
                 for field, column in self._columns:
                     column[...] = field
                 engine.episodes.resume(None, ended)
             else:
                 index = _index(places)
+                engine.info_log.note(UNKNOWN, index)
                 for field, column in self._columns:
                     column[index] = field[: len(rows)]
                 engine.episodes.resume(index, ended)
