@@ -17,6 +17,7 @@ from support.snapshots import assert_resumes, future, under_way
 
 import manyenv
 
+FULL_M_TAKES_DATA = "MjData" in mujoco.mj_fullM.__doc__
 pytestmark = pytest.mark.filterwarnings("ignore:.*out of date")
 
 
@@ -204,6 +205,7 @@ def many_functions(env, action):
     total = state.sum() + velocity.sum() + mujoco.mj_getTotalmass(m=model)
     total += mujoco.mj_ray(model, data, data.xpos[1], [0, 0, -1], None, 1, 1, hit) + hit[0]
     total += len(contacts) + 3 * len(first)
+    total += dynamics(model, data, state)
     total += data.joint(action).qpos.sum() + model.joint(action).qposadr[0]
     total += data.body("leg" if action else "torso").xpos[2] + model.stat.extent
     total += sum(contact.pos[0] for contact in data.contact[:1]) + data.warning[0].number
@@ -214,10 +216,53 @@ def many_functions(env, action):
     return total + 16 * (model.geom_type == kinds.mjGEOM_BOX).sum()
 
 
+def dynamics(model, data, state):
+    inertia, (push, bias, motion) = np.zeros((7, 7)), np.zeros((3, 7))
+    if FULL_M_TAKES_DATA:
+        mujoco.mj_fullM(model, data, inertia)
+    else:
+        mujoco.mj_fullM(model, inertia, data.qM)
+    mujoco.mj_mulM(model, data, push, data.qvel)
+    mujoco.mj_applyFT(model, data, [1, 0, 0], np.ones(3, np.float32), data.xpos[2], 2, push)
+    mujoco.mj_rne(model, data, 1, bias)
+    ahead = data.qpos.copy()
+    mujoco.mj_integratePos(model, ahead, data.qvel, 0.1)
+    mujoco.mj_normalizeQuat(model, ahead)
+    mujoco.mj_differentiatePos(model, motion, 0.2, data.qpos, ahead)
+    mujoco.mj_setState(model, data, state * 0.999, mujoco.mjtState.mjSTATE_PHYSICS)
+    return inertia.sum() + push.sum() + bias.sum() + motion.sum()
+
+
 def test_a_shared_model_and_more_of_the_library(both):
     pools = both(Plain, 2, env_kwargs={"then": many_functions})
     assert_same(*(play(envs, 30) for envs in pools))
     assert_native(pools[0])
+
+
+class Rewired(Plain):
+    def __init__(self):
+        self.model = mujoco.MjModel.from_xml_path(XML)
+        super().__init__(lambda env, action: env.model.actuator_biastype[0])
+
+    def rewire(self):
+        self.model.actuator_biastype[0] = 1
+
+
+def test_a_change_of_structure_is_compiled_again(make):
+    envs = make(Rewired, 2, compile=True)
+    assert play(envs, 1)[-1][1].tolist() == [0, 0]
+    envs.call("rewire", env_ids=[1])
+    assert envs.step([0, 0])[1].tolist() == [0, 1]
+
+
+def test_contacts_that_the_constructor_keeps_are_refused(make):
+    def factory():
+        env = Plain(lambda env, action: len(env.contacts))
+        env.contacts = env.data.contact
+        return env
+
+    with pytest.raises(manyenv.CompileError, match="the env keeps this part"):
+        make(factory, 2, compile=True)
 
 
 def change_the_shared_model(env, action):

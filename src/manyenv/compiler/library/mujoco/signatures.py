@@ -30,7 +30,8 @@ _SHAPES = {
 }
 _OPTIONAL = re.compile(r"jac\w+|geomgroup|fromto|normal")
 # MuJoCo reads beyond its arrays where one of these ids is wrong.
-_COUNTS = {"body": "nbody", "site": "nsite", "geom": "ngeom", "geom1": "ngeom", "geom2": "ngeom"}
+_COUNTS = {"body": "nbody", "site": "nsite", "siteid": "nsite", "flexid": "nflex"}
+_COUNTS |= dict.fromkeys(("geom", "geomid", "geom1", "geom2", "g1", "g2"), "ngeom")
 
 
 class Parameter(NamedTuple):
