@@ -109,9 +109,11 @@ def test_reaching_saving_and_restoring_rows(both):
     assert "Compiles since" not in compiled.explain()
 
 
-def test_frames_are_those_of_python(tmp_path):
+def test_frames_are_those_of_python_and_the_program_comes_from_the_cache(make):
+    under_way(make(Robot, 1, compile=True, backend="inline", render_mode="rgb_array"))
     script = """
 import numpy as np, manyenv
+from manyenv.compiler.evaluate import passes
 from support.robots import Robot
 from support.snapshots import under_way
 
@@ -119,6 +121,7 @@ def frames(compile):
     with manyenv.make(Robot, 1, compile=compile, backend="inline", render_mode="rgb_array") as envs:
         return [under_way(envs, steps).render()[0] for steps in (1, 15)]
 
+del passes.build_program
 ours = frames(True)
 assert np.array_equal(ours, frames(False)) and not np.array_equal(*ours)
 """
@@ -145,7 +148,7 @@ def test_views_that_the_env_keeps_stay_views(both):
     assert_resumes(compiled, steps=25)
 
 
-def test_workers_take_the_program_from_the_cache(both):
+def test_workers(both):
     assert_same(*(play(envs, 20) for envs in both(Robot, 2, "processes", num_workers=1)))
 
 

@@ -145,6 +145,8 @@ def _foreign_parts(obj: Any) -> Sequence[Any]:
     if not callable(obj):
         return ()
     if type(obj) is CACHED and type(obj.__wrapped__) is types.FunctionType:
+        if _is_fixed(str(obj.__module__)):
+            return (obj.__wrapped__,)
         # It may have run while compiling, where nothing notes the globals that it reads.
         reads = mentioned_by(obj)
         return obj.__wrapped__, *reads, *(x.tobytes() for x in reads if type(x) is np.ndarray)

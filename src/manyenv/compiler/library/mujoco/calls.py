@@ -16,6 +16,7 @@ from manyenv.compiler.library.mujoco.members import (
 )
 from manyenv.compiler.library.mujoco.signatures import STATE_SIZE, Parameter, Signature, signatures
 from manyenv.compiler.library.mujoco.structure import CALLBACKS, DATA, MODEL
+from manyenv.compiler.library.numpy.layout import is_contiguous
 from manyenv.compiler.library.primitives import (
     abort,
     address_of,
@@ -122,7 +123,7 @@ def _word(function: str, parameter: Parameter, value: Any, given: Any) -> Any:
     if parameter.item.kind == "f":
         return cast(float(value), parameter.item)
     number = as_int(bool(value) if isinstance(value, np.bool_) else value)
-    if parameter.count and not 0 <= number < get_of_owner(given["m"], MODEL, parameter.count):
+    if parameter.limit and not 0 <= number < get_of_owner(given["m"], MODEL, parameter.limit):
         raise IndexError(f"{function}() is given {number} as its {parameter.name}, which is no id")
     if not -(2**31) <= number < 2**31:
         raise TypeError(f"{function}() is given {number} as its {parameter.name}")
@@ -139,7 +140,8 @@ def _array(function: str, parameter: Parameter, value: Any, given: Any) -> Any:
     if not (isinstance(array, np.ndarray) and array.dtype == parameter.item):
         raise TypeError(f"{function}() needs an array of {parameter.item} as its {parameter.name}")
     is_column = len(shape) == 1 and array.shape == (*shape, 1)
-    if not ((array.shape == shape or is_column) and array.flags.c_contiguous):
+    fits = array.shape == shape or is_column
+    if not (fits and is_contiguous(array.shape, array.strides, array.itemsize)):
         raise TypeError(
             f"{function}() needs a contiguous array of shape {shape} as its {parameter.name}"
         )

@@ -40,7 +40,7 @@ class Parameter(NamedTuple):
     shape: tuple[Any, ...] | None = None  # An array's.
     is_written: bool = False
     is_optional: bool = False
-    count: str | None = None  # For an id: the size of the model that it must be below.
+    limit: str | None = None  # For an id: the size of the model that it must be below.
 
 
 class Signature(NamedTuple):
@@ -72,7 +72,7 @@ def _parameter(function: str, declared: Any) -> Parameter | None:
         item = NUMBERS.get(of, NUMBERS["int"] if of.startswith("mjt") else None)
         if item is None or of == "char":
             return None
-        return Parameter(name, item, count=_COUNTS.get(name) if function[2] == "_" else None)
+        return Parameter(name, item, limit=_COUNTS.get(name) if function[2] == "_" else None)
     of, is_written = getattr(inner, "name", None), not getattr(inner, "is_const", True)
     if of in (MODEL, DATA):
         return Parameter(name, of, None, is_written)
