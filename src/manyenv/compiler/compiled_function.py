@@ -51,6 +51,8 @@ class CompiledFunction:
     Any number of threads may call it at once.
     """
 
+    packed = None  # It has no rows, so none go on from packed ones.
+
     def __init__(self, program: Program, entry: int, report: Reporter) -> None:
         self.program, self._report = program, report
         self.static = StaticMemory(program)
