@@ -65,16 +65,13 @@ def test_the_code_that_is_loaded_counts_and_not_the_file(run):
     assert run(before="open('helpers.py', 'w').write('def reward(): return 9')") == "1.0 compiled"
 
 
-def test_a_numba_overload_of_the_users_is_never_cached(run):
+def test_a_numba_overload_changes_nothing_as_in_python(run):
     taught = (
         "import math, numba.extending; "
-        "numba.extending.overload(math.dist)(lambda a, b: lambda a, b: {}); "
-        "helpers.reward = lambda: math.dist(0, 0)"
+        "numba.extending.overload(math.dist)(lambda a, b: lambda a, b: 9); "
+        "helpers.reward = lambda: math.dist((0, 0), (3, 4))"
     )
-    assert [run(before=taught.format(value)) for value in (1, 2)] == [
-        "1.0 compiled",
-        "2.0 compiled",
-    ]
+    assert run(before=taught) == "5.0 compiled"
 
 
 def test_a_damaged_or_unwritable_cache_only_costs_time(run, tmp_path):

@@ -60,6 +60,7 @@ class CompiledRows:
         if len(roots) < 2:
             raise ValueError("two roots are needed to tell what rows share")
         self._roots, self._entries = list(roots), dict(entries)
+        self._first_entries = self._entries
         self._generators, self._heap_limit = generators, heap_limit
         self._fast_math, self._paths = fast_math, paths
         self._faults: dict[int, RowFault] = {}
@@ -79,7 +80,12 @@ class CompiledRows:
         self, entry: str, argument: int = 0, spans: Sequence[tuple[int, int]] | None = None
     ) -> dict[int, RowFault]:
         """Run an entry on this thread, without the GIL. A row's fault does not stop the others."""
-        states = self._states
+        return self.prepared(entry, argument, spans)()
+
+    def prepared(
+        self, entry: str, argument: int, spans: Sequence[tuple[int, int]] | None
+    ) -> Callable[[], dict[int, RowFault]]:
+        """`run`, ready to repeat."""
         bounds = np.ravel([(0, len(self._roots))] if spans is None else spans)
         if bounds.size and not 0 <= bounds.min() <= bounds.max() <= len(self._roots):
             raise IndexError(f"the spans {spans} are not within {len(self._roots)} rows")
@@ -87,10 +93,33 @@ class CompiledRows:
         job = np.zeros(tables.JOB_SPANS + len(bounds), np.int64)
         job[tables.JOB_TABLE], job[tables.JOB_SPAN_COUNT] = table.ctypes.data, len(bounds) // 2
         job[tables.JOB_SPANS :] = bounds
-        if not self.kernel(ctypes.c_void_p(job.ctypes.data)):
-            return {}
-        states.memory.check_jobs_started()
-        return self.take_faults()
+        address, program = ctypes.c_void_p(job.ctypes.data), self.program
+
+        def run(job: np.ndarray = job) -> dict[int, RowFault]:
+            nonlocal program
+            if program is not self.program:
+                table[:], program = self._table(entry, argument), self.program
+            return self.take_faults() if self.kernel(address) else {}
+
+        return run
+
+    def add_entry(self, name: str, function: Callable[[Any, int, int], Any]) -> None:
+        """Compile again with this entry too. If that is refused, nothing changes.
+
+        The entry is dropped if it later stands in the way of compiling a changed row.
+        """
+        for row in range(len(self._roots)):
+            self._states.load(row)
+        before, self._entries = self._entries, {**self._entries, name: function}
+        try:
+            with BUILD_LOCK.held():
+                self._compile()
+        except BaseException:
+            self._entries = before
+            raise
+
+    def has_entry(self, name: str) -> bool:
+        return name in self._entries
 
     def take_faults(self) -> dict[int, RowFault]:
         """Those since the last call, in the order of the rows. Call it after a job has faulted."""
@@ -131,7 +160,13 @@ class CompiledRows:
             return None
         before_compiling()
         with BUILD_LOCK.held():
-            self._compile()
+            try:
+                self._compile()
+            except Refused:
+                if self._entries is self._first_entries:
+                    raise
+                self._entries = self._first_entries
+                self._compile()
         return reason
 
     def read(self, row: int, name: str) -> Any:

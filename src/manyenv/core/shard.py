@@ -315,6 +315,8 @@ class SourceTraits:
     caches_row_options: bool = False
     # Why it takes no reset options, if it takes none.
     refuses_options: str | None = None
+    # Numbers and arrays keep their shapes, so an array with one more axis is a value for each row.
+    fixed_shapes: bool = False
     # An env gets its action in the pool's own buffer, and may change it there.
     writes_to_actions: bool = False
     # Its only infos are those of `ShardSpec.info`, which a `Call` of "info" gives too.

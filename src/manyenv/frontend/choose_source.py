@@ -20,9 +20,9 @@ from manyenv.frontend.request import FactoryFor, Request
 from manyenv.sources.batched.env import BatchedEnv
 from manyenv.sources.batched.source import BatchedSource, VectorSource
 from manyenv.sources.compiled.env import CompiledEnv
-from manyenv.sources.compiled.source import CompiledSource
 from manyenv.sources.external.external import External
 from manyenv.sources.external.source import ExternalSource
+from manyenv.sources.native.compiled_envs import source_for
 from manyenv.sources.python.factories import make_from_spec, make_with_limit
 from manyenv.sources.python.source import PythonSource
 
@@ -78,7 +78,7 @@ def choose_source(request: Request) -> Source:
     if not _is_subclass(env, CompiledEnv):
         return PythonSource(_name(env), env, kwargs, limit, wrappers)
     if not wrappers:
-        return CompiledSource(_name(env), env, kwargs, request.num_envs, limit)
+        return source_for(_name(env), env, kwargs, request.num_envs, limit)
     factory = functools.partial(make_with_limit, env, limit)
     return PythonSource(_name(env), factory, kwargs, None, wrappers)
 

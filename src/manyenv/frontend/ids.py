@@ -59,13 +59,13 @@ def creator_of(spec: EnvSpec) -> Any:
 
 def compiled_source(cls: type[CompiledEnv], request: Request) -> Source | None:
     """`cls` in place of an id, unless the request needs Python."""
-    from manyenv.sources.compiled.source import CompiledSource
+    from manyenv.sources.native.compiled_envs import source_for
 
     spec, kwargs = request.spec, request.full_kwargs
     modes = {row.get("render_mode") for row in (kwargs.shared, *kwargs.own)} - {None}
     if request.needs_python or not modes <= set(cls.metadata["render_modes"]):
         return None
-    return CompiledSource(spec.id, cls, kwargs, request.num_envs, request.limit, spec)
+    return source_for(spec.id, cls, kwargs, request.num_envs, request.limit, spec)
 
 
 def spec_by_value(spec: EnvSpec, creator: Any) -> EnvSpec:

@@ -155,10 +155,15 @@ class Pool(AsyncCalls, VectorEnv):
     def set_attr(self, name: str, values: Any, env_ids: Any = None) -> None:
         """Set an attribute of each env in `env_ids` (default: all).
 
-        A list or tuple of `values` gives one to each env. Anything else goes to all of them.
+        A list or tuple of `values` gives one to each env, as does an array with a leading axis
+        of envs for a `CompiledEnv`. Anything else goes to all of them.
         """
         rows = read_env_ids(env_ids, self.num_envs).tolist()
         self._engine.require("call", f"setting each env's {name!r}")
+        if isinstance(values, np.ndarray) and rows and self._engine.source.traits.fixed_shapes:
+            (now,) = self.call("get_wrapper_attr", name, env_ids=rows[:1])
+            if isinstance(now, int | float | np.generic | np.ndarray):
+                values = list(values) if values.ndim == np.ndim(now) + 1 else values
         if not isinstance(values, list | tuple):
             values = [values] * len(rows)
         if len(values) != len(rows):

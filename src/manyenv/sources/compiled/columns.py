@@ -67,6 +67,10 @@ class Columns:
         """A view of one row's value."""
         return self._arrays[name][0 if name in self._shared else row, ...]
 
+    def take(self, name: str, rows: list[int]) -> np.ndarray:
+        """A copy of those rows' values."""
+        return self._arrays[name].take([0] * len(rows) if name in self._shared else rows, axis=0)
+
     def export(self) -> dict[str, np.ndarray]:
         """A copy of each of the shard's own columns. One that the rows share has a single row."""
         return {

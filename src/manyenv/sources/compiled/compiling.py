@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.compiled_function import load_function, program_for
+from manyenv.compiler.compiled_function import CompiledFunction, load_function, program_for
 from manyenv.compiler.errors import Refused, Unsupported
 from manyenv.compiler.program import Entry
 from manyenv.sources.compiled.diagnostics import check_names, compile_error
@@ -29,6 +29,12 @@ def kernel_for(schema: EnvSchema) -> CompiledKernel:
         raise compile_error(schema, refusal.obstacles) from None
     check_names(schema, function.program)
     return CompiledKernel(function.address, info_dtypes, function.program)
+
+
+def load_method(function: Any, plan: Plan, method: Any) -> CompiledFunction:
+    """With Python's own rounding, as the same call had before it was compiled."""
+    entry = _entry(function, plan)._replace(constants=(plan, method), fast_math=False)
+    return load_function(entry, _NoGenerators(), note_fault)
 
 
 def _entry(function: Any, plan: Plan) -> Entry:

@@ -1,5 +1,6 @@
 """`CompiledEnv`, and its Python form: an ordinary Gymnasium env."""
 
+import functools
 import inspect
 import warnings
 from collections.abc import Mapping
@@ -12,7 +13,13 @@ from manyenv.core.copies import own_copy
 from manyenv.core.errors import ResetNeeded, did_you_mean
 from manyenv.core.layout import Layout
 from manyenv.core.values import SpaceMismatch
-from manyenv.sources.compiled.fields import Field, StateArray, fields_of, has_default
+from manyenv.sources.compiled.fields import (
+    Field,
+    StateArray,
+    fields_of,
+    has_default,
+    is_mutable_object,
+)
 
 READ_ONLY_COUNT = "elapsed_steps is the episode's step count, and is read-only"
 
@@ -51,7 +58,10 @@ class CompiledEnv(gymnasium.Env):
         self.__dict__["_fields"] = fields = fields_of(cls)
         for name, field in fields.items():
             if has_default(cls, name):
-                self.__dict__[name] = field.convert(getattr(cls, name), None, built=False)
+                default = getattr(cls, name)
+                # It may be state, which each env must have for itself.
+                default = own_copy(default) if is_mutable_object(default) else default
+                self.__dict__[name] = field.convert(default, None, built=False)
             elif not field.is_array:
                 self.__dict__[name] = field.convert(0, None, built=False)
         return self
@@ -101,10 +111,7 @@ class CompiledEnv(gymnasium.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=None if seed is None else seed.__index__())
-        self._layouts = (
-            Layout(self.observation_space, "observation"),
-            Layout(self.action_space, "action"),
-        )
+        vars(self).pop("_layouts", None)
         self._elapsed_steps = 0
         self.start(**read_options(type(self), options) if options else {})
         return self._observation(), own_copy(self.info())
@@ -119,6 +126,10 @@ class CompiledEnv(gymnasium.Env):
         limit = self.max_episode_steps
         truncated = truncated or (limit is not None and self._elapsed_steps >= limit)
         return self._observation(), reward, terminated, truncated, own_copy(self.info())
+
+    @functools.cached_property
+    def _layouts(self) -> tuple[Layout, Layout]:
+        return Layout(self.observation_space, "observation"), Layout(self.action_space, "action")
 
     def _observation(self) -> Any:
         layout = self._layouts[0]
@@ -146,6 +157,11 @@ def outcome_of(result: Any) -> tuple[float, bool, bool]:
 def has_own_step_count(env: CompiledEnv) -> bool:
     """Whether the env uses the name `elapsed_steps` for something of its own."""
     return type(inspect.getattr_static(env, "elapsed_steps")) is not _ElapsedSteps
+
+
+def annotated(cls: type) -> set[str]:
+    own = (base for base in cls.__mro__ if base not in CompiledEnv.__mro__)
+    return {name for base in own for name in inspect.get_annotations(base)}
 
 
 def option_defaults(cls: type[CompiledEnv]) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """The state and parameters that a `CompiledEnv` class declares."""
 
+import collections
 import inspect
 import re
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -101,6 +102,13 @@ def fields_of(cls: type) -> dict[str, Field]:
     if cls not in _declared:
         _declared[cls] = _read_fields(cls)
     return _declared[cls]
+
+
+def is_mutable_object(value: Any) -> bool:
+    """A container or a record, which is state if the env's code changes it."""
+    if is_dataclass(value) and not isinstance(value, type):
+        return not value.__dataclass_params__.frozen  # type: ignore[attr-defined]
+    return isinstance(value, list | dict | set | collections.deque)
 
 
 def has_default(cls: type, name: str) -> bool:

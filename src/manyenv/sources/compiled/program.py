@@ -10,7 +10,7 @@ import linecache
 import os
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from manyenv.compiler.library.objects import FOREIGN_PACKAGES
@@ -31,8 +31,8 @@ class Program:
         files: Where its functions were defined.
     """
 
-    def __init__(self, env: CompiledEnv) -> None:
-        self.names: set[str] = set(ENTRY_POINTS)
+    def __init__(self, env: CompiledEnv, entry_points: Iterable[str] = ENTRY_POINTS) -> None:
+        self.names: set[str] = set(entry_points)
         self.assigned: set[str] = set()
         self.files: set[str] = set()
         self._seen: dict[int, Any] = {id(env): env}

@@ -43,17 +43,24 @@ class PythonRows:
         self._columns = columns
         self._make_env = make_env
         self._instances: dict[int, CompiledEnv] = {}
+        self._logs: list[set[int]] = []
         self.sample = make_env(0)
 
     def call(self, row: int, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if name in self._schema.attributes:
-            return own_copy(self._read(row, name))
         self._require_attribute(row, name)
         env = self._lend(row)
         found = getattr(env, name)
         result = own_copy(found(*own_data(args), **own_data(kwargs)) if callable(found) else found)
         self._take_back(row, env)
         return result
+
+    def read_all(self, rows: list[int], name: str) -> list[Any] | None:
+        """The values of a field, as `call` gives them. None for any other name."""
+        if (slot := self._schema.attributes.get(name)) is None:
+            return None
+        values = self._columns.take(name, rows)
+        is_plain = not slot.shape and not isinstance(python_number(slot.dtype.type()), np.generic)
+        return values.tolist() if is_plain else list(values)
 
     def assign(self, row: int, name: str, value: Any) -> None:
         if name in self._schema.attributes:
@@ -96,10 +103,21 @@ class PythonRows:
         except SpaceMismatch as mismatch:
             raise ValueError(f"self.{name} {mismatch}") from None
 
-    def _lend(self, row: int) -> CompiledEnv:
+    def instance(self, row: int) -> CompiledEnv:
+        """Its fields are out of date."""
         if row not in self._instances:
             self._instances[row] = self._make_env(row)
-        env, columns = self._instances[row], self._columns
+        return self._instances[row]
+
+    def log_of_loans(self) -> set[int]:
+        """A set that each row joins when Python code next runs on its instance."""
+        self._logs.append(set())
+        return self._logs[-1]
+
+    def _lend(self, row: int) -> CompiledEnv:
+        env, columns = self.instance(row), self._columns
+        for log in self._logs:
+            log.add(row)
         limit = int(columns.get(LIMIT, row))
         vars(env).update(
             {name: self._read(row, name) for name in self._schema.attributes},

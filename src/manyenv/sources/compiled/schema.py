@@ -3,19 +3,22 @@
 import copy
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from manyenv.compiler.abi import TILE as TILE
+from manyenv.compiler.library.objects import has_fields
+from manyenv.compiler.library.registry import heap_model
 from manyenv.core.buffers import ShardSpec
 from manyenv.core.errors import CompileError, env_failure
 from manyenv.core.layout import Layout
 from manyenv.core.shard import CAPABILITIES
 from manyenv.sources.compiled.constants import fingerprint, walk
-from manyenv.sources.compiled.env import CompiledEnv, option_defaults
+from manyenv.sources.compiled.env import CompiledEnv, annotated, option_defaults
+from manyenv.sources.compiled.fields import is_mutable_object
 from manyenv.sources.compiled.program import Program
 
 # The engine's own slots sit beside the env's, under this prefix.
@@ -26,7 +29,7 @@ LIMIT = ENGINE + "limit"
 RESTART = ENGINE + "restart"  # Set by the first pass for the rows that the second must reset.
 OPTION = ENGINE + "option_"
 NO_LIMIT = np.iinfo(np.int64).max
-_ENGINE_ATTRIBUTES = {"np_random", "_np_random", "max_episode_steps", "_elapsed_steps"}
+ENGINE_ATTRIBUTES = {"np_random", "_np_random", "max_episode_steps", "_elapsed_steps"}
 _MISSING = object()
 
 
@@ -48,6 +51,7 @@ class EnvSchema:
         constants: A fingerprint of each other value that the code reads, which is compiled in.
         own_constants: Those values that are the instance's, and not its class's.
         unusable: Why compiled code may not use each remaining attribute that it mentions.
+        objects: The attributes that may be state with no column, and whether each is set yet.
         sources: The files of its code that another process cannot find.
     """
 
@@ -71,8 +75,9 @@ class EnvSchema:
         self.own_constants: dict[str, Any] = {}
         self.unusable: dict[str, str] = {}
         program = Program(env)
-        for name in sorted((program.names | env._fields.keys()) - _ENGINE_ATTRIBUTES):
+        for name in sorted((program.names | env._fields.keys()) - ENGINE_ATTRIBUTES):
             self._classify(env, name, program)
+        self.objects = _objects_of(env, program)
         self.reads_limit = "max_episode_steps" in program.names
         self.sources = program.sources()
 
@@ -93,7 +98,7 @@ class EnvSchema:
             self.attributes[name] = Slot(name, value.shape, value.dtype, is_state or varies)
         elif name not in program.names:
             return
-        elif is_own and _leads_back_to(env, member):
+        elif is_own and leads_back_to(env, member):
             self.unusable[name] = "it holds the env or its state. Pass those as arguments"
         elif is_own or isinstance(member, staticmethod) or not hasattr(type(member), "__get__"):
             self.constants[name] = fingerprint(getattr(env, name))
@@ -137,7 +142,19 @@ def column_value(value: Any) -> np.ndarray | None:
     return None
 
 
-def _leads_back_to(env: CompiledEnv, member: Any) -> bool:
+def _objects_of(env: CompiledEnv, program: Program) -> dict[str, bool]:
+    found = {}
+    for name in (annotated(type(env)) | vars(env).keys()) & program.names - ENGINE_ATTRIBUTES:
+        value = inspect.getattr_static(env, name, None)
+        is_helper = has_fields(type(value)) and heap_model(type(value)) is None
+        is_helper &= not (isinstance(value, spaces.Space) or is_dataclass(value))
+        may_change = is_helper or is_mutable_object(value) or name in program.assigned
+        if may_change and column_value(value) is None and not isinstance(value, property):
+            found[name] = name in vars(env) or hasattr(type(env), name)
+    return found
+
+
+def leads_back_to(env: CompiledEnv, member: Any) -> bool:
     """Compiled code would find this one instance there, and not the row that it is running."""
     state = [array for name, array in vars(env).items() if _is_array_state(env, name)]
     return any(

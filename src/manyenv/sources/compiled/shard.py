@@ -1,7 +1,7 @@
 """A block of compiled envs: one native call steps them all."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from manyenv.core.errors import env_failure
 from manyenv.core.kernel import ShardKernel
 from manyenv.core.packing import Places, RowPacker
 from manyenv.core.shard import EVERY_ROW, Assign, Call, Load, Placement, Save, StepRequest
+from manyenv.sources.compiled.calls.frequent import FrequentCalls
+from manyenv.sources.compiled.calls.over_columns import compile_call
 from manyenv.sources.compiled.columns import Columns
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.kernel import CompiledKernel, Job, fault_error, load, spans_of
@@ -43,6 +45,9 @@ class CompiledShard:
         self._columns = Columns(schema.own_slots(), self._count, values)
         self._rows = PythonRows(schema, self._columns, lambda row: make_env(first + row))
         self._options = OptionColumns(schema, self._columns, placement.block)
+        self._frequent = FrequentCalls(
+            partial(compile_call, schema, self._columns, self._rows, placement)
+        )
         self._every_row: Job | None = None
         self._seeded = np.zeros(self._count, np.bool_)
 
@@ -93,7 +98,8 @@ class CompiledShard:
         )
 
     def explain(self) -> list[str]:
-        return [f"It calls back into {call}." for call in self._program.describe_call_outs()]
+        calls = [f"It calls back into {call}." for call in self._program.describe_call_outs()]
+        return calls + self._frequent.explain()
 
     def _job(self, spans: Any) -> Job:
         return Job(self._kernel, self._columns, spans, self._first)
@@ -102,6 +108,12 @@ class CompiledShard:
         return self._columns.export()
 
     def call(self, request: Call) -> list[Any]:
+        rows = [row - self._first for row in request.rows] if self._first else request.rows
+        if (values := self._rows.read_all(rows, request.name)) is not None:
+            return values
+        return self._frequent.answer(request, self._call_in_python)
+
+    def _call_in_python(self, request: Call) -> list[Any]:
         results = []
         for row in request.rows:
             i = row - self._first

@@ -39,6 +39,7 @@ class CompiledSource:
         takes_row_options=True,
         caches_row_options=True,
         explains=True,
+        fixed_shapes=True,
     )
     capabilities = CAPABILITIES
     backends: tuple[str, ...] = ("threads", "inline", "processes")

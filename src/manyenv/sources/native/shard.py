@@ -13,6 +13,7 @@ from manyenv.compiler.rows.contents import Kind, kind_of
 from manyenv.core.buffers import Arrays
 from manyenv.core.commands import RESET, SEEDED_RESET
 from manyenv.core.errors import CompileError, EnvError, EnvsLost, Unsupported
+from manyenv.core.heartbeat import announced
 from manyenv.core.kernel import ShardKernel
 from manyenv.core.packing import Places
 from manyenv.core.shard import (
@@ -28,8 +29,11 @@ from manyenv.core.shard import (
     StepExtras,
     StepRequest,
 )
+from manyenv.sources.compiled.calls.frequent import CompiledCall, FrequentCalls
+from manyenv.sources.compiled.calls.results import put_result
+from manyenv.sources.native.calls import compile_call
 from manyenv.sources.native.comparison import compare
-from manyenv.sources.native.compiling import announced, compile_rows
+from manyenv.sources.native.compiling import compile_rows
 from manyenv.sources.native.kernel import callbacks
 from manyenv.sources.native.kernel.agents import callbacks as agent_callbacks
 from manyenv.sources.native.packing import NativePacker
@@ -44,7 +48,7 @@ _LARGEST_EXPORT = 64 * 1024
 _MOST_CALL_OUTS = 0.1
 # With more, moving rows in and out of the columns would cost more than the columns save.
 _MOST_ONE_BY_ONE = 0.3
-_OWN_CALLBACKS = (*callbacks.OWN, *agent_callbacks.OWN)
+_OWN_CALLBACKS = (*callbacks.OWN, *agent_callbacks.OWN, put_result)
 
 
 class NativeShard:
@@ -90,6 +94,7 @@ class NativeShard:
         self._given_up: str | None = None
         self._exported = False
         self._packer: NativePacker | None = None
+        self._frequent = FrequentCalls(self._compile_call)
 
     def attach(self, arrays: Arrays) -> None:
         self._python.attach(arrays)
@@ -113,16 +118,16 @@ class NativeShard:
         return extras
 
     def shard_kernel(self) -> ShardKernel:
-        def is_in_kernel() -> bool:
-            if self._in_python:
-                self._leave_python()
-            return not self._given_up
-
         def fail(row: int, fault: int) -> None:
             _raise_first(stepper.take_losses(self._run_in_python))
 
         stepper = self._stepper
-        return ShardKernel(*stepper.lend_kernel(), fail, is_in_kernel, stepper.take_extras)
+        return ShardKernel(*stepper.lend_kernel(), fail, self._is_in_kernel, stepper.take_extras)
+
+    def _is_in_kernel(self) -> bool:
+        if self._in_python:
+            self._leave_python()
+        return not self._given_up
 
     def _resets_every_row(self, request: StepRequest) -> bool:
         commands = self._python.buffers.commands
@@ -143,6 +148,22 @@ class NativeShard:
         return self._python.run(request)
 
     def call(self, request: Call) -> list[Any]:
+        if self._given_up or self.description.agents or request.name in SETTINGS:
+            return self._call_in_python(request)
+        return self._frequent.answer(request, self._call_in_python)
+
+    def _compile_call(self, request: Call, example: Any) -> CompiledCall:
+        if self._exported or not self._is_in_kernel():
+            raise CompileError("the env cannot be compiled again now")
+        try:
+            with announced(f"compiling {self._name}.{request.name}...", self._placement):
+                return compile_call(
+                    self._compiled, self._block, request, example, self._is_in_kernel
+                )
+        finally:
+            self._stepper.follow_program()
+
+    def _call_in_python(self, request: Call) -> list[Any]:
         if request.name not in SETTINGS:
             self._read(row for row in request.rows if not self._refresh(row, request.name))
         if not self._python.only_reads(request):
@@ -269,6 +290,7 @@ class NativeShard:
         if self._recompiles:
             count, last = len(self._recompiles), self._recompiles[-1]
             lines.append(f"Compiles since then: {count}. The reason for the last: {last}")
+        lines += self._frequent.explain()
         calls = [f"It calls back into {call}." for call in self._call_outs()]
         return lines + (calls or ["Nothing in the env calls back into Python."])
 

@@ -23,14 +23,22 @@ def make_from_spec(spec: EnvSpec, limit: int | None, own_limit: bool, /, **kwarg
         )
     # The passive checker only repeats, for the first step, what the shard checks at every step.
     env = gymnasium.make(spec, max_episode_steps=limit, disable_env_checker=True, **kwargs)
-    if own_limit and limit is not None:
-        env.unwrapped.max_episode_steps = limit  # type: ignore[attr-defined]
+    if own_limit:
+        _set_limit(env.unwrapped, limit)
     return env
 
 
 def make_with_limit(cls: Callable[..., Any], limit: int | None, /, **kwargs: Any) -> Any:
     """The Python form of a compiled env, with `limit`, if any, in place of its own."""
     env = cls(**kwargs)
+    _set_limit(env, limit)
+    return env
+
+
+def _set_limit(env: Any, limit: int | None) -> None:
+    """Wrappers such as `TimeAwareObservation` look for the limit in the spec."""
     if limit is not None:
         env.max_episode_steps = limit
-    return env
+    if env.max_episode_steps is not None:
+        spec = env.spec or EnvSpec(type(env).__name__)
+        env.spec = dataclasses.replace(spec, max_episode_steps=env.max_episode_steps)

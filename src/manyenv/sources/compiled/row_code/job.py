@@ -60,29 +60,29 @@ def run_job(plan: Plan, job: int) -> None:
 
 def _run_passes(plan: Plan, table: Any, row: Any, count: Any, chosen: Any) -> Any:
     """Returns whether a row failed."""
-    columns = _columns(plan.advance, table, row)
+    columns = columns_of(plan.advance, table, row)
     if over_rows(passes.advance, row, count, columns, plan, vectors=plan.suits_vectors):
         return True
     restarts = _list_flags(_start(table, plan.entry[RESTART], row), count, chosen)
     if restarts:
         commands = _start(table, plan.entry[COMMANDS], row)
         if _find(commands, SEEDED_RESET, count) < count:
-            columns = _columns(plan.seed, table, row)
+            columns = columns_of(plan.seed, table, row)
             over_rows(passes.seed, row, restarts, columns, plan, chosen=chosen)
-        columns = _columns(plan.restart, table, row)
+        columns = columns_of(plan.restart, table, row)
         keeps = _find(commands, STEP_THEN_RESET, count) < count
         if keeps and over_rows(passes.keep_final, row, restarts, columns, plan, chosen=chosen):
             return True
         if over_rows(passes.restart, row, restarts, columns, plan, chosen=chosen):
             return True
-    return over_rows(passes.observe, row, count, _columns(plan.observe, table, row), plan)
+    return over_rows(passes.observe, row, count, columns_of(plan.observe, table, row), plan)
 
 
 def survey_info(plan: Plan, table: int) -> None:
-    over_rows(passes.survey_info, 0, 0, _columns(plan.observe, table, 0), plan)
+    over_rows(passes.survey_info, 0, 0, columns_of(plan.observe, table, 0), plan)
 
 
-def _columns(loop: Pass, table: Any, row: Any) -> Any:
+def columns_of(loop: Pass, table: Any, row: Any) -> Any:
     columns: Any = ()
     for i in unrolled(range(len(loop.slots))):
         slot, entry = loop.slots[i], loop.entries[i]

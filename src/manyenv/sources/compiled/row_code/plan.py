@@ -77,6 +77,7 @@ class Plan:
 
         commands = buffers(abi.READ, COMMANDS)
         actions = buffers(abi.READ, ENGINE + "actions")
+        self.state = loop(state)
         self.advance = loop(state | commands | actions | buffers(abi.WRITE, RESTART, *OUTCOMES))
         self.seed = loop({GENERATOR: abi.IN_PLACE} | commands | buffers(abi.TABLE, SEEDS))
         self.restart = loop(state | commands | buffers(abi.IN_PLACE, ENGINE + "final_"))

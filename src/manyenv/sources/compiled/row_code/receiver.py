@@ -105,7 +105,7 @@ def set_attribute(env: Any, given: str, value: Any) -> None:
     for name in constants(given):
         slot = _assignable(get_field(env, _PLAN), name)
         if not slot.shape:
-            set_field(env, name, _number(slot, value))
+            set_field(env, name, as_number(slot, value))
         elif value is not get_field(env, name):
             # Names for the old array keep its values. `leave` moves the new one into the row.
             array = allocate(slot.shape, slot.dtype)
@@ -113,7 +113,7 @@ def set_attribute(env: Any, given: str, value: Any) -> None:
             set_field(env, name, array)
 
 
-def _number(slot: Slot, given: Any) -> Any:
+def as_number(slot: Slot, given: Any) -> Any:
     for value in cases(given):
         number = load(value) if isinstance(value, np.ndarray) and value.ndim == 0 else value
         if not stores.is_number(type(number)):

@@ -22,7 +22,12 @@ from manyenv.compiler.library.primitives import (
     write,
 )
 from manyenv.core.commands import REST, SEEDED_RESET, STEP, STEP_THEN_RESET
-from manyenv.sources.native.kernel import callbacks, words
+from manyenv.sources.compiled.row_code.methods import Method, answer
+from manyenv.sources.native.kernel import (
+    callbacks,
+    compiled_env,  # noqa: F401  (It registers models.)
+    words,
+)
 from manyenv.sources.native.kernel.agents.row import report_nothing, report_step, show_row
 from manyenv.sources.native.kernel.infos import write_info
 from manyenv.sources.native.kernel.observations import write_observation, write_part
@@ -56,6 +61,13 @@ class LeftToPython(Exception):
 def entry_for(plan: Plan) -> Callable[[Row, int, int], None]:
     def entry(row: Row, number: int, table: int) -> None:
         _run_row(row, plan, number, table)
+
+    return entry
+
+
+def call_entry_for(method: Method) -> Callable[[Row, int, int], None]:
+    def entry(row: Row, number: int, results: int) -> None:
+        answer(method, row.env.get_wrapper_attr(method.name), results, number)
 
     return entry
 

@@ -1,0 +1,36 @@
+"""Keeps a long piece of a shard's own work, such as compiling, from passing for a hung env."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Iterator
+
+from manyenv.core.shard import Placement
+
+logger = logging.getLogger("manyenv")
+
+_QUIET_SECONDS = 1.0
+_HEARTBEAT_SECONDS = 0.05
+
+
+@contextlib.contextmanager
+def announced(message: str | None, placement: Placement) -> Iterator[None]:
+    """Log any message if the block lasts. It is no call to an env, so no deadline applies."""
+    done, began = threading.Event(), time.monotonic()
+
+    def watch() -> None:
+        is_told = message is None or placement.block.start > 0  # The first shard speaks for all.
+        while not done.wait(_HEARTBEAT_SECONDS):
+            placement.cursor[1] += 1
+            if not is_told and time.monotonic() - began > _QUIET_SECONDS:
+                logger.warning("%s", message)
+                is_told = True
+
+    watcher = threading.Thread(target=watch, name="manyenv-compiling", daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()

@@ -1,0 +1,76 @@
+"""Compiles a call for rows whose state is in columns."""
+
+import ctypes
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manyenv.core.errors import CompileError
+from manyenv.core.heartbeat import announced
+from manyenv.core.shard import Call, Placement
+from manyenv.sources.compiled.calls.frequent import CompiledCall
+from manyenv.sources.compiled.calls.results import Results, form_of
+from manyenv.sources.compiled.calls.watch import Watch
+from manyenv.sources.compiled.columns import Columns
+from manyenv.sources.compiled.compiling import load_method
+from manyenv.sources.compiled.constants import fingerprint
+from manyenv.sources.compiled.kernel import Job, spans_of
+from manyenv.sources.compiled.program import Program
+from manyenv.sources.compiled.row_code.methods import Method, call_job
+from manyenv.sources.compiled.row_code.plan import Plan
+from manyenv.sources.compiled.rows import PythonRows
+from manyenv.sources.compiled.schema import ENGINE_ATTRIBUTES, EnvSchema, leads_back_to
+
+
+class _Memory(NamedTuple):
+    table: np.ndarray
+    held: tuple[Any, ...]
+
+
+def compile_call(
+    schema: EnvSchema,
+    columns: Columns,
+    rows: PythonRows,
+    placement: Placement,
+    request: Call,
+    example: Any,
+) -> CompiledCall:
+    block, env = placement.block, rows.instance(request.rows[0] - placement.block.start)
+    named = [request.name, *(arg for arg in request.args if isinstance(arg, str))]
+    mentioned = Program(env, named).names
+    # The kernel has no column for these, so they are on each row's instance, and may differ.
+    others = sorted(mentioned - schema.attributes.keys() - ENGINE_ATTRIBUTES)
+
+    def state_of(row: int) -> str:
+        own = vars(rows.instance(row))
+        return fingerprint([(name, own[name]) for name in others if name in own])
+
+    expected = state_of(request.rows[0] - block.start)
+    if any(state_of(row) != expected for row in range(len(block))):
+        raise CompileError("it reads an attribute that differs among rows and is not a field")
+    plan, form = Plan(schema, None), form_of(example)
+    plan.constants = {name: vars(env)[name] for name in others if name in vars(env)}
+    plan.reads_limit = "max_episode_steps" in mentioned
+    if leads_back_to(env, list(plan.constants.values())):
+        raise CompileError("it reads an attribute that holds the env or its state")
+    with announced(None, placement):
+        function = load_method(call_job, plan, Method.of(request, form))
+    kernel = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(function.address)
+    results, watch, lent = Results(form, block), Watch(function.program), rows.log_of_loans()
+    table = np.array([columns.table.ctypes.data, results.address], np.int64)
+    memory = _Memory(table, (columns, results))
+    every_row = Job(kernel, memory, (0, len(block)), block.start)
+
+    def run(chosen: list[int]) -> list[Any]:
+        places = results.places_of(chosen)
+        results.others.clear()
+        (every_row if places is None else Job(kernel, memory, spans_of(places), block.start)).run()
+        return results.take(places)
+
+    def is_current() -> bool:
+        while lent:
+            if state_of(lent.pop()) != expected:
+                return False
+        return watch.is_current()
+
+    return CompiledCall(run, is_current)

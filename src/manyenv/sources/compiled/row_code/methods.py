@@ -1,0 +1,89 @@
+"""Calls a method of each row, or reads an attribute, as `Pool.call` does."""
+
+import enum
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manyenv.compiler import abi
+from manyenv.compiler.abi import TILE
+from manyenv.compiler.library.primitives import (
+    array_at,
+    call_out_like,
+    cases,
+    context_address,
+    over_rows,
+    select,
+    unrolled,
+)
+from manyenv.compiler.library.registry import static
+from manyenv.compiler.runtime import tables
+from manyenv.compiler.runtime.tables import get, put
+from manyenv.core.shard import Call
+from manyenv.sources.compiled.calls.results import Form, put_result
+from manyenv.sources.compiled.row_code import job, receiver, stores
+from manyenv.sources.compiled.row_code.plan import Plan
+
+_DATA = (type(None), int, float, str, enum.Enum, np.ndarray, np.generic, tuple, list, dict)
+
+
+class Method(NamedTuple):
+    name: str
+    args: tuple[Any, ...]
+    keywords: tuple[tuple[str, Any], ...]
+    form: Form
+
+    @classmethod
+    def of(cls, request: Call, form: Form) -> "Method":
+        return cls(request.name, tuple(request.args), tuple(request.kwargs.items()), form)
+
+
+def answer(method: Method, found: Any, results: int, place: Any) -> None:
+    """`found` is the env's attribute, and `results` the address of a `Results`."""
+    form, keywords = method.form, {name: value for name, value in unrolled(method.keywords)}  # noqa: C416
+    for value in cases(found(*method.args, **keywords) if callable(found) else found):
+        if not isinstance(value, _DATA):
+            raise NotImplementedError("it may give an object that is not plain data")
+        if _has_form(value, form):
+            target = array_at(results + place * _bytes_of(form), form.shape, form.item)
+            stores.put(target, value, "the result")
+        else:
+            call_out_like(None, put_result, results, place, value)
+
+
+def _has_form(value: Any, form: Form) -> Any:
+    if type(value) is not form.cls:
+        return False
+    if form.cls is np.ndarray:
+        is_alike = value.dtype.type is form.item and value.ndim == len(form.shape)
+        return is_alike and value.shape == form.shape
+    for item in value if form.shape else ():
+        if type(item) is not form.item:
+            return False
+    return not form.shape or len(value) == form.shape[0]
+
+
+@static
+def _bytes_of(form: Form) -> int:
+    return math.prod(form.shape) * np.dtype(form.item).itemsize
+
+
+def call_job(plan: Plan, method: Method, words: int) -> None:
+    """The job's table holds the address of the columns' table, and that of the results."""
+    put(context_address(), abi.ROW, words)
+    put(words, tables.JOB_FAULT, 0)
+    table, results = get(get(words, tables.JOB_TABLE), 0), get(get(words, tables.JOB_TABLE), 1)
+    for span in range(get(words, tables.JOB_SPAN_COUNT)):
+        stop = get(words, tables.JOB_SPANS + 2 * span + 1)
+        for row in range(get(words, tables.JOB_SPANS + 2 * span), stop, TILE):
+            count = select(stop - row < TILE, stop - row, TILE)
+            columns = job.columns_of(plan.state, table, row)
+            if over_rows(_call_row, row, count, columns, plan, method, results, row):
+                raise RuntimeError("a row has failed")
+
+
+def _call_row(index: int, entries: Any, plan: Plan, method: Method, results: int, row: int) -> None:
+    env = receiver.enter(plan, plan.state.place, entries)
+    answer(method, getattr(env, method.name), results, row + index)
+    receiver.leave(plan, plan.state.place, entries, env)

@@ -1,0 +1,91 @@
+"""A call that is made often is compiled, and gives what it gave in Python."""
+
+import gymnasium
+import numpy as np
+import pytest
+from support.compiling import assert_identical
+from support.envs import Blank
+
+import manyenv
+from manyenv.sources.compiled.calls import frequent
+
+PRICES = [1.0]
+
+
+class Board(Blank):
+    cells: np.ndarray = manyenv.array(3, np.int8)
+    asked: int
+
+    def __init__(self, **parameters):
+        super().__init__(**parameters)
+        self.tax = 0.5
+
+    def advance(self, action):
+        self.cells[self.np_random.integers(3)] ^= 1
+        return 0.0, False
+
+    def action_masks(self):
+        return self.cells == 0
+
+    def legal(self, least):
+        """Its results differ in form, and it changes the state."""
+        self.asked += 1
+        found = [i for i in range(least, 3) if not self.cells[i]]
+        return found or self.np_random.random()
+
+    def price(self):
+        if self.tax < 0:
+            raise ValueError("no price")
+        return PRICES[0] + self.tax
+
+    def logged(self):
+        return open(__file__).close()
+
+
+@pytest.fixture(autouse=True)
+def _compile_early(monkeypatch):
+    monkeypatch.setattr(frequent, "LEAST_CALLS", 2)
+    monkeypatch.setattr(frequent, "LEAST_ROWS", 2)
+
+
+@pytest.fixture(params=["columns", "rows"])
+def envs(request, make):
+    wrappers = [gymnasium.Wrapper] * (request.param == "rows")
+    pool = make(Board, 5, wrappers=wrappers, compile=True)
+    pool.reset(seed=0)
+    return pool
+
+
+def test_results_and_effects_are_those_of_python(make, envs):
+    python = make(lambda: Board(), 5, backend="inline")
+    python.reset(seed=0)
+    kept = []
+    for step in range(8):
+        for name, *args in (("action_masks",), ("legal", 1), ("asked",), ("logged",)):
+            ids = [4, 0, 1] if step % 3 == 2 else None
+            kept.append([pool.call(name, *args, env_ids=ids) for pool in (envs, python)])
+        assert_identical(envs.step([0] * 5), python.step([0] * 5))
+    for got, expected in kept:
+        assert_identical(got, expected)
+    assert "call('action_masks') runs as machine code" in envs.explain()
+    assert "call('legal', 1) runs as machine code" in envs.explain()
+    assert "call('logged') stays in Python" in envs.explain()
+
+
+def test_it_sees_a_changed_global_or_attribute(envs):
+    def prices():
+        return [envs.call("price") for _ in range(3)][-1]
+
+    assert prices() == (1.5,) * 5
+    assert "call('price') runs as machine code" in envs.explain()
+    try:
+        PRICES[0] = 2.0
+        assert envs.call("price") == prices() == (2.5,) * 5
+    finally:
+        PRICES[0] = 1.0
+    prices()
+    envs.set_attr("tax", [1.0, -1.0], env_ids=[1, 2])
+    assert envs.call("price", env_ids=[0, 1]) == (1.5, 2.0)
+    with pytest.raises(manyenv.EnvError, match="no price") as caught:
+        prices()
+    assert caught.value.env_id == 2
