@@ -26,6 +26,7 @@ GROUPS = (
     "multi",
     "multi_compiled",
     "columns",
+    "calls",
     "external",
     "cluster",
     "size",

@@ -8,6 +8,7 @@ from support.envs import Blank
 
 import manyenv
 from manyenv.sources.compiled.calls import frequent
+from manyenv.sources.compiled.calls.recycling import RowArrays
 
 PRICES = [1.0]
 
@@ -89,3 +90,21 @@ def test_it_sees_a_changed_global_or_attribute(envs):
     with pytest.raises(manyenv.EnvError, match="no price") as caught:
         prices()
     assert caught.value.env_id == 2
+
+
+def reshape(array):
+    array.resize((3, 1), refcheck=False)
+
+
+@pytest.mark.parametrize(
+    "use", [lambda a: a, lambda a: a[1:], memoryview, reshape, lambda a: a.setflags(write=False)]
+)
+def test_an_array_is_used_again_only_if_nothing_could_tell(use):
+    values = np.zeros((4, 3))
+    arrays = RowArrays(values)
+    assert len({id(arrays.copies()[2]) for _ in range(3)}) == 1
+    kept = use(arrays.copies()[2])
+    values += 1
+    again = arrays.copies()[2]
+    assert (again.tolist(), again.flags.writeable) == ([1, 1, 1], True)
+    assert kept is None or not np.any(kept)

@@ -119,14 +119,14 @@ def test_rows_may_start_with_different_containers(make):
 def test_a_field_keeps_its_checks(make):
     class Overflowing(Wanderer):
         def advance(self, action):
-            self.seen = (self.place.x + 100 * action * self.elapsed_steps, 0)
+            self.seen = (self.place.x * (1 + action * self.elapsed_steps), 0)
             return 0.0, False
 
-    with pytest.raises((manyenv.EnvError, manyenv.CompileError), match="must fit int8, got 200"):
-        envs = make(Overflowing, 2)
-        envs.reset()
-        for _ in range(3):
-            envs.step([1, 1])
+    envs = make(Overflowing, 2)
+    envs.reset(options={"x": 100})
+    envs.step([1, 1])
+    with pytest.raises(manyenv.EnvError, match="must fit int8, got 200"):
+        envs.step([0, 1])
 
 
 def test_state_of_a_fixed_size_is_pure_under_jax(make):

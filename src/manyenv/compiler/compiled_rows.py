@@ -109,7 +109,7 @@ class CompiledRows:
         The entry is dropped if it later stands in the way of compiling a changed row.
         """
         for row in range(len(self._roots)):
-            self._states.load(row)
+            self.load(row)
         before, self._entries = self._entries, {**self._entries, name: function}
         try:
             with BUILD_LOCK.held():

@@ -7,6 +7,7 @@ import numpy as np
 
 from manyenv.compiler.analysis.values import MACHINE_TYPES
 from manyenv.core.copies import own_copy
+from manyenv.sources.compiled.calls.recycling import RowArrays
 
 _PYTHON_NUMBERS = (bool, int, float)
 
@@ -39,6 +40,7 @@ class Results:
         self._every_row = list(block)
         self._values = np.zeros((len(block), *form.shape), form.item)
         self.address = self._values.ctypes.data
+        self._arrays = RowArrays(self._values)
         self.others: dict[int, Any] = {}
         _BY_ADDRESS[self.address] = self
 
@@ -48,8 +50,11 @@ class Results:
 
     def take(self, places: np.ndarray | None) -> list[Any]:
         cls, item, _ = self._form
-        values = self._values.copy() if places is None else self._values[places]
-        if cls is np.ndarray or item not in _PYTHON_NUMBERS:
+        values = self._values if places is None else self._values[places]
+        results: list[Any]
+        if cls is np.ndarray and places is None:
+            results = self._arrays.copies()
+        elif cls is np.ndarray or item not in _PYTHON_NUMBERS:
             results = list(values)
         else:
             results = values.tolist()
