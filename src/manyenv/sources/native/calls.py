@@ -8,10 +8,10 @@ from manyenv.core.errors import CompileError, env_failure
 from manyenv.core.interrupts import is_interrupt
 from manyenv.core.shard import Call
 from manyenv.sources.compiled.calls.frequent import CompiledCall
+from manyenv.sources.compiled.calls.methods import Method
 from manyenv.sources.compiled.calls.results import Results, form_of
 from manyenv.sources.compiled.calls.watch import Watch
 from manyenv.sources.compiled.kernel import spans_of
-from manyenv.sources.compiled.row_code.methods import Method
 from manyenv.sources.native import streams
 from manyenv.sources.native.kernel.row import call_entry_for
 

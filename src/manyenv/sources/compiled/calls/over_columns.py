@@ -9,6 +9,7 @@ from manyenv.core.errors import CompileError
 from manyenv.core.heartbeat import announced
 from manyenv.core.shard import Call, Placement
 from manyenv.sources.compiled.calls.frequent import CompiledCall
+from manyenv.sources.compiled.calls.methods import Method, call_job
 from manyenv.sources.compiled.calls.results import Results, form_of
 from manyenv.sources.compiled.calls.watch import Watch
 from manyenv.sources.compiled.columns import Columns
@@ -16,7 +17,6 @@ from manyenv.sources.compiled.compiling import load_method
 from manyenv.sources.compiled.constants import fingerprint
 from manyenv.sources.compiled.kernel import Job, spans_of
 from manyenv.sources.compiled.program import Program
-from manyenv.sources.compiled.row_code.methods import Method, call_job
 from manyenv.sources.compiled.row_code.plan import Plan
 from manyenv.sources.compiled.rows import PythonRows
 from manyenv.sources.compiled.schema import ENGINE_ATTRIBUTES, EnvSchema, leads_back_to

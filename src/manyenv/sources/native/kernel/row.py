@@ -22,7 +22,7 @@ from manyenv.compiler.library.primitives import (
     write,
 )
 from manyenv.core.commands import REST, SEEDED_RESET, STEP, STEP_THEN_RESET
-from manyenv.sources.compiled.row_code.methods import Method, answer
+from manyenv.sources.compiled.calls.methods import Method, answer
 from manyenv.sources.native.kernel import (
     callbacks,
     compiled_env,  # noqa: F401  (It registers models.)

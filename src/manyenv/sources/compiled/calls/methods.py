@@ -17,13 +17,15 @@ from manyenv.compiler.library.primitives import (
     select,
     unrolled,
 )
-from manyenv.compiler.library.registry import static
+from manyenv.compiler.library.registry import LIBRARY_PACKAGES, static
 from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.tables import get, put
 from manyenv.core.shard import Call
 from manyenv.sources.compiled.calls.results import Form, put_result
 from manyenv.sources.compiled.row_code import job, receiver, stores
 from manyenv.sources.compiled.row_code.plan import Plan
+
+LIBRARY_PACKAGES.append(__name__)
 
 _DATA = (type(None), int, float, str, enum.Enum, np.ndarray, np.generic, tuple, list, dict)
 
