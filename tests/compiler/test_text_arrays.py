@@ -1,10 +1,11 @@
 """Arrays of strings or objects that are picked from others."""
 
+import copy
 import dataclasses
 import enum
 
 import numpy as np
-from support.compiling import assert_refused, assert_same
+from support.compiling import assert_refused, assert_same, compile_cases
 
 SUITS, RANKS = np.array(["clubs", "hearts", "spades"]), np.array(["9", "10", "J"])
 
@@ -80,3 +81,43 @@ def test_a_grid_of_bytes_changes():
         return lake, lake[1, x] in b"GH", lake[0, 1] == b"F", (lake == b"H").sum(), LAKE[0, x]
 
     assert_same(melt, (0,), (1,), (2,))
+
+
+def test_a_grid_of_objects_changes():
+    def play(world, x):
+        grid, fresh = world["grid"], np.empty((x + 1, 2), dtype=object)
+        grid[x % 2, x], fresh[x][1] = Piece(x), grid
+        world["row"][0] = [x, 0.5]
+        fresh[:, 0] = grid[0, 1]
+        saved, deep = grid.copy(), copy.deepcopy(grid)
+        for row in grid:
+            for cell in row[1:]:
+                if isinstance(cell, Piece):
+                    cell.place += 1
+        world["column"], other = grid[:, x], np.full(2, None)
+        other[x % 2] = "text"
+        return fresh, saved, deep, grid.T.flatten(), grid.tolist(), other == "text", grid[2 - x, 0]
+
+    def case(x):
+        grid = np.full((2, 3), None)
+        grid[0, 1] = Piece(7 * x)
+        return {"grid": grid, "row": grid[1]}, x
+
+    cases = [case(x) for x in range(3)]
+    assert_same(play, *cases, calls=2)
+
+
+def test_python_gets_back_views_of_a_grid_of_objects():
+    def make(x):
+        grid = np.zeros((2, 2), object)
+        grid[1, x] = Piece(x)
+        return grid[1], grid, grid
+
+    rows = compile_cases(make, [(0,), (1,)])
+    assert rows.run("call") == {}
+    row, grid, again = (root := rows.load(1)).result
+    row[0] = Piece(5)
+    assert grid is again
+    assert grid.tolist() == [[0, 0], [Piece(5), Piece(1)]]
+    assert rows.store({1: root}) is None
+    assert rows.load(1).result[1].tolist() == [[0, 0], [Piece(5), Piece(1)]]

@@ -25,7 +25,7 @@ def move_aliased_to_heap(heap: Heap, stored_again: set[int]) -> None:
     counts = _Counts()
     for holder in persistent_types(heap):
         is_repeated = holder.certain is not None or len(holder.members) > 1
-        is_repeated |= holder.cls is Vector
+        is_repeated |= holder.cls in (Vector, np.ndarray)
         held = _count_all(heap, holder.fields.values(), is_repeated)
         counts += held + _Counts(held.keys() & stored_again if is_repeated else ())
     for origin, count in counts.items():

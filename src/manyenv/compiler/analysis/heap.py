@@ -37,6 +37,7 @@ from manyenv.compiler.analysis.values import (
     Unset,
     has_memory,
     is_number,
+    is_objects,
     offset_in_root,
     root_of,
 )
@@ -287,6 +288,8 @@ class Heap(Joins):
     def _initial_types(self, obj: Any, name: Any) -> Iterator[Type]:
         if type(obj) is Vector:
             yield from (self.type_of(item) for item in obj if item is not UNSET)
+        elif is_objects(obj):
+            yield from map(self.type_of, obj.flat)
         elif name in (hidden := self.hidden_fields(obj)):
             found = self.type_of(hidden[name])
             # Each row has parts of its own, so they are reached through a pointer.

@@ -8,6 +8,7 @@ import numpy as np
 from manyenv.compiler.abi import HEADER, WORD
 from manyenv.compiler.analysis.heap import ITEM, Heap, HeapType
 from manyenv.compiler.analysis.types import ArrayType, RecordType, RefType, Type
+from manyenv.compiler.analysis.values import is_objects
 from manyenv.compiler.library.primitives import Vector
 
 
@@ -75,6 +76,8 @@ class Layout:
         return _reachable(list(targets), self._points_to)
 
     def size_of(self, obj: Any) -> int:
+        if is_objects(obj):
+            return self.block_of_object(obj).stride * obj.size
         if type(obj) is np.ndarray:
             return -(-obj.nbytes // WORD) * WORD
         stride = self.block_of_object(obj).stride
@@ -97,7 +100,9 @@ def _lay_out(target: HeapType) -> BlockLayout:
         size += slot.size
         pointers += range(size - WORD * slot.pointers, size, WORD)
     # The size of a vector's block must tell its length, even if its slots need no words.
-    stride = size or WORD if target.cls is Vector else size
+    stride = (
+        size or WORD if target.cls is Vector or (target.cls is np.ndarray and offsets) else size
+    )
     return BlockLayout(target, offsets, stride, tuple(pointers))
 
 

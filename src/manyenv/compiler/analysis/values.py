@@ -124,9 +124,16 @@ def is_characters(value: Any) -> bool:
     return (type(value) is Array or type(value) is np.ndarray) and value.dtype in _CHARACTERS
 
 
+def is_objects(value: Any) -> bool:
+    """Whether it is an array of objects. Its block has a slot for each, as a `Vector`'s has."""
+    return (type(value) is Array or type(value) is np.ndarray) and value.dtype == object
+
+
 def has_memory(value: Any) -> bool:
     """Whether it is a constant array that an `Array` could hold."""
-    return is_numeric_array(value) or (type(value) is np.ndarray and is_characters(value))
+    return type(value) is np.ndarray and (
+        is_numeric_array(value) or is_characters(value) or is_objects(value)
+    )
 
 
 def class_of(value: Any) -> type:

@@ -299,6 +299,8 @@ class _Samples:
         if type(variant) is RecordType:
             return self._record(variant)
         if type(variant) is ArrayType:
+            if variant.dtype == object:
+                raise Unsupported("a function with no model is given an array of objects", _REMEDY)
             shape = variant.geometry[: len(variant.geometry) // 2]
             size = 2 + self._trial // 2
             made = self._numbers(variant.dtype, tuple(size if n is None else n for n in shape))

@@ -19,6 +19,7 @@ from manyenv.compiler.analysis.values import (
     Union,
     Value,
     is_characters,
+    is_objects,
 )
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.call_outs import name_of
@@ -64,7 +65,7 @@ from manyenv.compiler.evaluate.outlining import call_outlined, call_recursive, r
 from manyenv.compiler.evaluate.purity import GLOBAL_GENERATORS, is_pure
 from manyenv.compiler.evaluate.state import Args, Dead, Evaluator, Keywords
 from manyenv.compiler.evaluate.tables import precompute
-from manyenv.compiler.library import characters
+from manyenv.compiler.library import characters, object_arrays
 from manyenv.compiler.library.complex_numbers import Complex
 from manyenv.compiler.library.objects import has_fields, is_foreign
 from manyenv.compiler.library.registry import OUTLINED, RESUMABLE, SPECIALIZED, STATIC, model_of
@@ -209,6 +210,10 @@ def _call_known(
     ev: Evaluator, real: Any, model: Any, args: Args, keywords: Keywords, receiver: Args = ()
 ) -> Any:
     """A function that the evaluator does not read."""
+    if args and type(args[0]) is Union and _needs_split(real, args[0]):
+        return split(ev, args[0], lambda x: _call_known(ev, real, model, (x, *args[1:]), keywords))
+    if (for_objects := _model_for_objects(ev, real, args, keywords)) is not None:
+        return _call_library(ev, for_objects, args, keywords)
     varies = any(type(arg) in (Scalar, Array, Ref, Union) for arg in args)
     pure = functools.partial(_is_pure_call, ev, real, args, keywords)
     if model is not None and _is_complex_call(real, (*args, *keywords.values())):
@@ -219,11 +224,8 @@ def _call_known(
         known = precompute(ev, real, args, keywords, modelled=model is not None)
         if known is not NOT_FOLDED:
             return known
-    if args and id(real) in characters.MODELS:
-        if type(args[0]) is Union and any(map(_may_be_characters, args[0].type.variants.values())):
-            rest = args[1:]
-            return split(ev, args[0], lambda x: _call_known(ev, real, model, (x, *rest), keywords))
-        model = characters.MODELS[id(real)] if is_characters(args[0]) else model
+    if args and id(real) in characters.MODELS and is_characters(args[0]):
+        model = characters.MODELS[id(real)]
     if model is None:
         if pure():
             return call_out(ev, real, args, keywords)
@@ -262,9 +264,20 @@ def _is_complex_call(function: Any, args: Args) -> bool:
     )
 
 
-def _may_be_characters(variant: Any) -> bool:
-    array = getattr(variant, "value", variant)
-    return isinstance(array, np.ndarray | ArrayType) and array.dtype.kind in "US"
+def _needs_split(function: Any, first: Union) -> bool:
+    """Whether a function has another model for some of the arrays that it may be given."""
+    if id(function) not in characters.MODELS and id(function) not in object_arrays.MODELS:
+        return False
+    arrays = (getattr(variant, "value", variant) for variant in first.type.variants.values())
+    return any(isinstance(a, np.ndarray | ArrayType) and a.dtype.kind in "OSU" for a in arrays)
+
+
+def _model_for_objects(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
+    if not (args and is_objects(args[0])):
+        return object_arrays.maker_for(function, args, keywords)
+    model = object_arrays.MODELS.get(id(function))
+    may_fold = model not in (object_arrays.set_item, object_arrays.fill, object_arrays.copy)
+    return None if may_fold and is_constant(ev, args[0]) else model
 
 
 def _is_pure_call(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> bool:

@@ -14,6 +14,7 @@ from manyenv.compiler.analysis.values import (
     Value,
     has_memory,
     is_number,
+    is_objects,
     root_of,
 )
 from manyenv.compiler.evaluate.containers import make_dict, make_list
@@ -180,7 +181,7 @@ def _revive(ev: Evaluator, result: Any, records: dict[int, Any]) -> Any:
         return records[id(result)][1]
     if is_immutable(result) or _existed(ev, result):
         return result
-    if has_memory(result):
+    if has_memory(result) and not is_objects(result):
         return _array(ev, result)
     if not (isinstance(result, tuple) or type(result) in (list, dict)):
         return result

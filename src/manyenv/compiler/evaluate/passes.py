@@ -38,7 +38,14 @@ from manyenv.compiler.evaluate.functions import (
 )
 from manyenv.compiler.evaluate.memory import allocators, place_in_memory
 from manyenv.compiler.evaluate.outlining import emit_function
-from manyenv.compiler.evaluate.primitives import borrowed, characters, constants, machine, objects  # noqa: F401
+from manyenv.compiler.evaluate.primitives import (  # noqa: F401
+    borrowed,
+    characters,
+    constants,
+    machine,
+    object_arrays,
+    objects,
+)
 from manyenv.compiler.evaluate.state import Evaluator, Facts
 from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import I64, PTR, Function, Imm

@@ -13,18 +13,11 @@ from manyenv.compiler.library.primitives import (
     lookup,
     view,
 )
-from manyenv.compiler.library.registry import specialized, static
+from manyenv.compiler.library.registry import collects, specialized, static
 
 # By the id of the real function. Each serves where the first argument is such an array.
 MODELS: dict[int, Callable[..., Any]] = {}
-
-
-def _models(*real: Any) -> Callable[[Any], Any]:
-    def register(model: Any) -> Any:
-        MODELS.update(dict.fromkeys(map(id, real), model))
-        return model
-
-    return register
+_models = collects(MODELS)
 
 
 @specialized

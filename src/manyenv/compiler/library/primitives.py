@@ -256,6 +256,21 @@ def character_code(choice: Any, dtype: Any) -> Any:
 
 
 @primitive
+def allocate_objects(shape: Any) -> Any:
+    """A new array of objects in C order. An element must be written before it is read."""
+
+
+@primitive
+def load_object(array: Any, *index: Any) -> Any:
+    """As `load`, from an array of objects."""
+
+
+@primitive
+def store_object(array: Any, value: Any, *index: Any) -> None:
+    """As `store`, but with no conversion."""
+
+
+@primitive
 def position(index: Any, length: int, axis: int) -> Any:
     """An index as an int counted from the start. Out of bounds, it raises NumPy's IndexError."""
 

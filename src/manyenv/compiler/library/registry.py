@@ -96,6 +96,19 @@ def outlined(function: F) -> F:
     return function
 
 
+def collects(table: dict[int, Callable[..., Any]]) -> Callable[..., Callable[[F], F]]:
+    """A decorator like `models`, for models that serve only for some arguments."""
+
+    def models_in_table(*real: Any) -> Callable[[F], F]:
+        def register(model: F) -> F:
+            table.update(dict.fromkeys(map(id, real), model))
+            return model
+
+        return register
+
+    return models_in_table
+
+
 def resumable_form_of(generator: Callable[..., Any]) -> Callable[[F], F]:
     """It stands in for a model whose generator would be stored, joined or used again."""
 

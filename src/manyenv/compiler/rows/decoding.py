@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import math
 import struct
 import types
 from typing import Any
@@ -20,7 +21,7 @@ from manyenv.compiler.analysis.types import (
     ScalarType,
     Type,
 )
-from manyenv.compiler.analysis.values import UNSET, offset_in_root, root_of
+from manyenv.compiler.analysis.values import UNSET, is_objects, offset_in_root, root_of
 from manyenv.compiler.library.borrowed import lends_memory
 from manyenv.compiler.library.objects import hidden_fields_of, slots_of
 from manyenv.compiler.library.primitives import Vector
@@ -191,7 +192,9 @@ class Decoder:
         else:
             origin = self._binding.origins[number - 1] if number else None
         cls = block.target.cls
-        if cls is np.ndarray:
+        if cls is np.ndarray and (block.stride or is_objects(origin)):
+            self._objects_root(address, size, block, origin, first_view)
+        elif cls is np.ndarray:
             self._objects[address] = self._root(address, size, block, origin, first_view)
         elif lends_memory(cls):
             self._objects[address] = origin
@@ -246,6 +249,20 @@ class Decoder:
             except (_Unwritten, ValueError):  # Such as a range with a step of zero.
                 items.append(UNSET)
         return items
+
+    def _objects_root(
+        self, address: int, size: int, block: BlockLayout, origin: Any, view: Any
+    ) -> None:
+        root = origin
+        if block.stride and (origin is None or not self._in_place):
+            shape = view[1][: len(view[1]) // 2] if view else ()
+            count = size // block.stride
+            root = np.empty(shape if math.prod(shape) == count else count, object)
+        self._objects[address] = root  # Its items may lead back to it.
+        if block.stride:
+            items = self._vector(address, size, block)
+            if root is not origin or (block.target.written and root.flags.writeable):
+                root.ravel("K")[:] = np.fromiter(items, object, len(items))
 
     def _root(self, address: int, size: int, block: BlockLayout, origin: Any, view: Any) -> Any:
         if origin is not None and self._in_place:

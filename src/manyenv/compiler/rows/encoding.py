@@ -22,7 +22,7 @@ from manyenv.compiler.analysis.types import (
     Type,
     Variant,
 )
-from manyenv.compiler.analysis.values import UNSET, is_number, offset_in_root, root_of
+from manyenv.compiler.analysis.values import UNSET, is_number, is_objects, offset_in_root, root_of
 from manyenv.compiler.errors import Obstacle, Refused
 from manyenv.compiler.library.borrowed import is_borrowed
 from manyenv.compiler.library.objects import attributes_of, hidden_fields_of
@@ -109,15 +109,15 @@ class Encoder:
         fields = block.target.fields
         values = {} if type(obj) in (np.ndarray, Vector) else self.fields_of(obj)
         self.blocks.append((obj, at, block, values))
-        if type(obj) is np.ndarray:
+        if type(obj) is np.ndarray and not is_objects(obj):
             self.data[at : at + obj.nbytes] = memory_of(obj, block.target.written)
-        elif type(obj) is not Vector:
+        elif type(obj) not in (Vector, np.ndarray):
             check_names(obj, values, block.target)
             for name, offset in block.offsets.items():
                 self.put_field(obj, name, fields[name], values.get(name, UNSET), at + offset)
         elif ITEM in fields:
             slot, stride = fields[ITEM], block.stride
-            for i, item in enumerate(obj):
+            for i, item in enumerate(obj if type(obj) is Vector else obj.ravel("K")):
                 if item is not UNSET:
                     self.put_slot(slot, item, at + i * stride)
 
@@ -366,6 +366,8 @@ def _extent(part: Any) -> int:
 
 
 def _size_of(obj: Any, block: BlockLayout) -> int:
+    if is_objects(obj):
+        return block.stride * obj.size
     if type(obj) is np.ndarray:
         return -(-obj.nbytes // WORD) * WORD
     return block.stride * len(obj) if type(obj) is Vector else block.stride

@@ -8,6 +8,7 @@ import numpy as np
 from manyenv.compiler.analysis.heap import ITEM, is_hidden_part
 from manyenv.compiler.analysis.layout import BlockLayout
 from manyenv.compiler.analysis.types import Type
+from manyenv.compiler.analysis.values import is_objects
 from manyenv.compiler.library.objects import UNSET
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.rows.binding import Binding
@@ -51,7 +52,7 @@ class Patches(Encoder):
             yield self.image()
 
     def _compare(self, obj: Any, at: int, block: BlockLayout, mine: dict[Any, Any]) -> None:
-        if (column := self._rows.column_of(obj)) is None:
+        if (column := self._rows.column_of(obj)) is None or is_objects(obj):
             raise Unlike
         if type(obj) is np.ndarray:
             self._arrays.append((at, block.target.written, column))

@@ -12,7 +12,7 @@ from manyenv.compiler.analysis.values import (
     Scalar,
     Union,
     class_of,
-    is_characters,
+    has_memory,
     is_numeric_array,
 )
 from manyenv.compiler.errors import Unsupported
@@ -76,7 +76,7 @@ def view(
     dtype: Any = None,
     read_only: bool = False,
 ) -> Any:
-    base = in_memory(ev, array) if is_characters(array) else _array(ev, array)
+    base = in_memory(ev, array) if type(array) is Array or has_memory(array) else _array(ev, array)
     start = numbers.unchecked(ev, op.add, base.offset, cast(ev, offset, int))
     dtype = base.dtype if dtype is None else np.dtype(dtype)
     geometry = ints(ev, shape), ints(ev, strides), start

@@ -16,6 +16,7 @@ from manyenv.compiler.analysis.values import (
     class_of,
     has_memory,
     is_number,
+    is_objects,
 )
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate import folding
@@ -63,7 +64,7 @@ def sample(ev: Evaluator, value: Any) -> Any:
         return class_of(value)(1)
     if type(value) is Choice:
         return ev.heap.constants[min(value.options)]
-    if type(value) is not Array and not has_memory(value):
+    if type(value) is not Array and (not has_memory(value) or is_objects(value)):
         return value
     shape = tuple(2 if type(n) is Scalar else n for n in value.shape)
     return ev.facts.made.setdefault(("sample", shape, value.dtype), np.ones(shape, value.dtype))

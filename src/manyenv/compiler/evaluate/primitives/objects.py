@@ -24,7 +24,7 @@ from manyenv.compiler.evaluate.containers import (
     is_container,
 )
 from manyenv.compiler.evaluate.control import split, split_options
-from manyenv.compiler.evaluate.primitives.arrays import address_of
+from manyenv.compiler.evaluate.primitives.arrays import address_of, view
 from manyenv.compiler.evaluate.primitives.common import (
     cast,
     for_variants,
@@ -173,5 +173,5 @@ def row_generator(ev: Evaluator, real: Any) -> Any:
 @for_variants
 def identity(ev: Evaluator, obj: Any) -> Scalar:
     if class_of(obj) is np.ndarray:
-        return address_of(ev, obj)
+        return address_of(ev, view(ev, obj, (), (), 0, np.uint8))
     return Scalar(int, ev.ir.emit(I64, "ptrtoint", in_memory(ev, with_fields(ev, obj)).pointer))

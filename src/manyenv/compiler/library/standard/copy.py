@@ -11,18 +11,22 @@ import numpy as np
 from manyenv.compiler.library.equality import NUMBERS
 from manyenv.compiler.library.objects import has_fields
 from manyenv.compiler.library.primitives import (
+    allocate_objects,
     dynamic,
     field_names,
     get_field,
     has_field,
     heap_type_of,
     identity,
+    indices,
     is_fixed,
     item_classes,
+    load_object,
     new,
     record,
     select,
     set_field,
+    store_object,
     unrolled,
 )
 from manyenv.compiler.library.registry import (
@@ -232,7 +236,7 @@ def deep_copy(x: Any, memo: Any = None) -> Any:
     if memo is not None and type(memo) is not _Memo:
         raise NotImplementedError("a memo of the program's own")
     if memo is None:
-        if type(x) is np.ndarray:
+        if type(x) is np.ndarray and not x.dtype.hasobject:
             return np.copy(x)
         if _is_flat(x):
             return x.copy()
@@ -278,6 +282,11 @@ def _deep_mutable(x: Any, memo: Any) -> Any:
     found = _recall(memo, x)
     if found is not None:
         return found[0]
+    if cls is np.ndarray and x.dtype.hasobject:
+        result = _remember(memo, x, allocate_objects(x.shape))
+        for index in indices(x.shape):
+            store_object(result, _deep(load_object(x, *index), memo), *index)
+        return result
     if cls is np.ndarray:
         return _remember(memo, x, np.copy(x))
     if cls is list:
