@@ -103,7 +103,10 @@ def test_actions_in_any_form(make, ordinary_runs):
     plain = np.array([0, 1, 1, 0])
     strided, swapped = np.repeat(plain, 2)[::2], plain.astype(plain.dtype.newbyteorder())
     forms = [strided, swapped, plain.tolist(), np.ma.array(plain), plain[::-1]]
-    assert_steps_alike(*pools, forms + [plain.astype(t) for t in "?iqf"], ordinary_runs)
+    assert_steps_alike(*pools, forms + [plain.astype(t) for t in "?iqfi"], ordinary_runs)
+    with pytest.raises(ValueError, match="env 1: action -1 is out of range"):
+        pools[0].step(np.array([0, -1, 0, 0], np.int32))
+    assert_steps_alike(*pools, [np.repeat(plain, 2).astype("i")[::2], plain], ordinary_runs)
 
 
 def test_a_refused_action_changes_nothing(make, ordinary_runs):

@@ -102,7 +102,7 @@ class Driver:
             request = episodes.masked_step_request
         try:
             # Actions that came in another form than their buffers' are in those by now.
-            if plain and (step := plain.run(self._description.action.join(self.buffers.actions))):
+            if plain and (step := plain.run_written()):
                 return step
             return self.pipeline.after_step(self.runner.run(request), episodes, valid, mask)
         except BaseException as error:

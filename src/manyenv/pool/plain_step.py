@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from manyenv.compiler.routines.builtin import BuiltinRoutine, read_fault
+from manyenv.compiler.routines.builtin import MISFIT, BuiltinRoutine, read_fault
 from manyenv.compiler.routines.routine import Address, Operand
 from manyenv.compiler.routines.words import NULL_BASE, Phase
 from manyenv.core.buffers import Buffers, ShardSpec
@@ -26,11 +26,12 @@ _REWARDS, _TERMINATED, _TRUNCATED, _VALID, _EVERYONE, _ENDED, _OBSERVATIONS = ra
 def suits(description: ShardSpec) -> bool:
     """Whether a native step can stand in for the ordinary one with such envs."""
     leaves = [*description.action.leaves, *description.observation.leaves]
-    dtypes = {leaf.dtype for leaf in leaves}
     unusual = description.device or description.agents or description.expires
-    return not (unusual or description.reward_shape) and all(
-        dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd") for dtype in dtypes
-    )
+    return not (unusual or description.reward_shape) and all(_is_usual(x.dtype) for x in leaves)
+
+
+def _is_usual(dtype: np.dtype) -> bool:
+    return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd")
 
 
 class _Call(NamedTuple):
@@ -56,16 +57,17 @@ class PlainStep:
         self._episodes, self._pipeline, self._mode = episodes, pipeline, mode
         self._keeps_ended = mode is not AutoresetMode.SAME_STEP
         self._split = None if description.action.is_array else description.action.split
-        # Stages may have to leave their running statistics alone, so there can be two.
-        self._calls: dict[bool, _Call] = {}
+        # By whether stages update their running statistics, and by the dtype of the actions.
+        self._calls: dict[tuple[bool, np.dtype | None], _Call] = {}
+        self._dtype: np.dtype | None = None  # That of the latest actions, if not their buffer's.
         self._learners = [stage.learns for stage in pipeline.stages]
-        self._usual = self._call_for(self._learns())
+        self._latest = self._call_for(None)
         self._is_bare = not (pipeline.adds_to_info or kernel.finish)
         self._is_one_array = pipeline.copies and description.observation.is_array
 
-    def run(self, actions: Any) -> Step | None:
+    def run(self, actions: Any, call: _Call | None = None) -> Step | None:
         """None, with nothing changed, if the actions or the rows need the ordinary step."""
-        call = self._call_for(self._learns()) if self._learners else self._usual
+        call = call or (self._call_for(self._dtype) if self._learners else self._latest)
         episodes, kernel = self._episodes, self._kernel
         if kernel.prepare and not kernel.prepare():
             return None
@@ -78,8 +80,7 @@ class PlainStep:
                 return None
             results = call.function(episodes.ended, *leaves)
         if type(results) is not tuple:
-            self._attend(call, results)
-            return None
+            return self._attend(call, results, actions)
         if self._keeps_ended:
             episodes.ended = results[_ENDED]
         if self._is_bare:
@@ -95,6 +96,10 @@ class PlainStep:
         observations = results[_OBSERVATIONS] if self._is_one_array else self._observations(results)
         return observations, results[_REWARDS], results[_TERMINATED], results[_TRUNCATED], info
 
+    def run_written(self) -> Step | None:
+        """The same, for actions that have been converted into their buffers."""
+        return self.run(self._description.action.join(self._buffers.actions), self._call_for(None))
+
     def abandon(self) -> None:
         """After an error or an interrupt, so that no later move gets this step's infos."""
         if self._kernel.finish:
@@ -106,27 +111,32 @@ class PlainStep:
             return layout.join(results[_OBSERVATIONS : _OBSERVATIONS + len(layout.leaves)])
         return self._pipeline.results.all_observations()
 
-    def _attend(self, call: _Call, answer: bytes) -> None:
+    def _attend(self, call: _Call, answer: bytes, actions: Any) -> Step | None:
         """The ordinary step says why it refuses what was refused before any env moved."""
         number, row, value = read_fault(answer)
         if number == call.kernel_number:
             self._kernel.fail(row, value)
         if number >= call.kernel_number:
             raise call.routine.complaints[number](row, value)
+        if number != MISFIT or self._split or type(actions) is not np.ndarray:
+            return None
+        # Such as JAX's int32, which NumPy would convert without a word.
+        wanted = self._buffers.actions[0].dtype
+        if not (_is_usual(actions.dtype) and np.can_cast(actions.dtype, wanted)):
+            return None
+        self._dtype = None if actions.dtype == wanted else actions.dtype
+        self._latest = self._call_for(self._dtype)
+        return None if self._latest is call else self.run(actions)
 
-    def _learns(self) -> bool:
-        # A loop, as a generator would take longer than all else here.
-        for learns in self._learners:  # noqa: SIM110
-            if learns(self._pipeline.learn):
-                return True
-        return False
+    def _call_for(self, dtype: np.dtype | None) -> _Call:
+        learn = False
+        for learns in self._learners:
+            learn |= learns(self._pipeline.learn)
+        if (learn, dtype) not in self._calls:
+            self._calls[learn, dtype] = self._build(learn, dtype)
+        return self._calls[learn, dtype]
 
-    def _call_for(self, learn: bool) -> _Call:
-        if learn not in self._calls:
-            self._calls[learn] = self._build(learn)
-        return self._calls[learn]
-
-    def _build(self, learn: bool) -> _Call:
+    def _build(self, learn: bool, dtype: np.dtype | None) -> _Call:
         buffers, kernel, rows = self._buffers, self._kernel, len(self._buffers.commands)
         routine = BuiltinRoutine(rows, kernel.threads)
         arrays = buffers.inputs | buffers.outcomes
@@ -138,7 +148,9 @@ class PlainStep:
         shown = self._pipeline.shown.observations if self._pipeline.copies else []
         observations = {i: routine.result(leaf.shape, leaf.dtype) for i, leaf in enumerate(shown)}
         waiting = routine.array((rows,), np.bool_)
-        actions = [routine.array(buffer.shape, buffer.dtype) for buffer in buffers.actions]
+        actions = [
+            routine.array(a.shape, a.dtype if dtype is None else dtype) for a in buffers.actions
+        ]
         columns = StepColumns(raw, actions, None, waiting, valid, ended)
         table = Operand(NULL_BASE, kernel.table, 1, np.dtype(np.int64))
         call = KernelCall(Address(kernel.address, "kernel"), table, None)
