@@ -56,13 +56,14 @@ class CompiledRows:
         heap_limit: int = HEAP_LIMIT,
         fast_math: bool = False,
         paths: tuple[tuple[str, ...], ...] = (),
+        room: int = 1,
     ) -> None:
         if len(roots) < 2:
             raise ValueError("two roots are needed to tell what rows share")
         self._roots, self._entries = list(roots), dict(entries)
         self._first_entries = self._entries
         self._generators, self._heap_limit = generators, heap_limit
-        self._fast_math, self._paths = fast_math, paths
+        self._fast_math, self._paths, self._room = fast_math, paths, room
         self._faults: dict[int, RowFault] = {}
         self._tables: dict[tuple[str, int], np.ndarray] = {}
         with BUILD_LOCK.held():
@@ -246,7 +247,9 @@ class CompiledRows:
         symbols = {name: f"manyenv_entry{i}" for i, name in enumerate(self._entries)}
         root = self._roots[0]
         entries = {
-            symbols[name]: Entry(f, (root,), 2, self._fast_math, () if i else self._paths)
+            symbols[name]: Entry(
+                f, (root,), 2, self._fast_math, () if i else self._paths, room=self._room
+            )
             for i, (name, f) in enumerate(self._entries.items())
         }
         generators = self._generators(root) if self._generators else {}

@@ -21,6 +21,7 @@ class Entry(NamedTuple):
     # With these, the rows are kept in columns if they can be. See `CompiledRows`.
     paths: tuple[tuple[str, ...], ...] = ()
     models: tuple[tuple[Any, Any], ...] = ()  # Functions, and what this program calls instead.
+    room: int = 1  # How many times the usual limits its size may be.
 
 
 class Message(NamedTuple):

@@ -16,13 +16,15 @@ ONLY_AGENT = "agent0"
 ALL = "__all__"
 # The keys that a multi-agent pool may add to an info.
 OWN_KEYS = POOL_KEYS | {"present", "active", "episode_over", "action_mask", "state", "final_state"}
+# The order of a set differs among processes, and so would the key of a compiled env in the cache.
+_OWN_KEYS = dict.fromkeys(sorted(OWN_KEYS))
 # Beyond this many actions, room for a mask that may never come would cost too much.
 _LONGEST_MASK = 2**16
 
 
 def info_key(key: Any) -> Any:
     """Where an entry of a multi-agent env's infos goes in the pool's."""
-    return f"env_{key}" if isinstance(key, str) and key in OWN_KEYS else key
+    return f"env_{key}" if isinstance(key, str) and key in _OWN_KEYS else key
 
 
 class AgentLayout:

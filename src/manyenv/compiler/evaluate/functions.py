@@ -133,7 +133,8 @@ def enter(ev: Evaluator, scope: Syntax, of: Closure | Frame, parent: Frame | Non
     """Begin a scope. The caller goes back to its own place afterwards."""
     if len(ev.frames) > _DEEPEST:
         raise Unsupported("calls nest without limit here", "use a loop in place of the recursion")
-    if ev.ir.count > LARGEST_PROGRAM or ev.facts.operations + ev.ir.count > MOST_WORK:
+    size, room = ev.ir.count, ev.facts.room
+    if size > room * LARGEST_PROGRAM or ev.facts.operations + size > room * MOST_WORK:
         raise TooLarge
     frame = Frame(scope, ev.child(scope), of.function, parent, of.is_library)
     if of.is_library:

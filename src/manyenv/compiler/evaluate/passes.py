@@ -95,6 +95,7 @@ def build_program(
     load_models()
     facts = Facts(Heap(counterparts), {} if generators is None else generators)
     facts.fast_math = any(entry.fast_math for entry in entries.values())
+    facts.room = max(entry.room for entry in entries.values())
     facts.models = {id(real): model for e in entries.values() for real, model in e.models}
     with _deep_recursion(), np.errstate(all="ignore"):
         for _ in range(_MOST_PASSES):
@@ -133,8 +134,8 @@ def _run_pass(facts: Facts, entries: Mapping[str, Entry]) -> _Pass:
         raise
     except TooLarge:
         problem = (
-            f"the program is too large: it has over {LARGEST_PROGRAM:,} operations, or over "
-            f"{MOST_WORK:,} in all passes of the compiler"
+            f"the program is too large: it has over {facts.room * LARGEST_PROGRAM:,} operations, "
+            f"or over {facts.room * MOST_WORK:,} in all passes of the compiler"
         )
         remedy = "call its large functions from fewer places, or leave `compile` off"
         raise Refused([Obstacle(ev.location(), problem, remedy)]) from None

@@ -36,6 +36,7 @@ class Facts:
     heap: Heap
     generators: dict[int, Any]  # The row's stand-in for each global generator, by id.
     fast_math: bool = False
+    room: int = 1
     models: dict[int, Any] = field(default_factory=dict)  # This program's own, by the real id.
     sites: dict[tuple[int, Any], int] = field(default_factory=dict)
     loops: dict[int, dict[tuple[int, str], Type]] = field(default_factory=dict)  # At their heads.

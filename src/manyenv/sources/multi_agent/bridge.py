@@ -1,6 +1,7 @@
 """A PettingZoo env as one Gymnasium env, whose values have an entry for each agent."""
 
 import copy
+import dataclasses
 from typing import Any, Self
 
 import gymnasium
@@ -22,7 +23,6 @@ class Bridge(gymnasium.Env, WrapsEnv):
 
     Attributes:
         env: The PettingZoo env.
-        description: Its spec.
         row: All that the latest reset or step gave.
     """
 
@@ -42,22 +42,27 @@ class Bridge(gymnasium.Env, WrapsEnv):
         self.observation_space, self.action_space = agents.observation.space, agents.action.space
         self.metadata = dict(getattr(env, "metadata", None) or {})
         self.render_mode = getattr(env, "render_mode", None)
-        self.description = ShardSpec(
+        self._spec = ShardSpec(
             agents.observation,
             agents.action,
             self.metadata,
             self.render_mode,
-            CAPABILITIES,
+            frozenset(),
             reward_shape=(len(agents),),
             agents=agents,
         )
-        self.row = AgentRow(self.description, agents)
+        self.row = AgentRow(self._spec, agents)
         self._limit = limit
         self._steps = 0
         self._departed: list[int] = []
         # What a subclass carries from step to step, beyond the row. A step changes its lists in
         # place, so that a compiled one leaves no garbage.
         self._memory: dict[str, Any] = {}
+
+    @property
+    def description(self) -> ShardSpec:
+        """Not kept, as a set in the env would give it another key in each process's cache."""
+        return dataclasses.replace(self._spec, capabilities=CAPABILITIES)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """One that has yet to be reset. A plain copy would part the row's views from its memory."""

@@ -32,8 +32,10 @@ def compile_rows(
     entries = {ENTRY: entry_for(plan)}
     roots = [root for group in groups for root in group.roots]
     paths = () if agents else PATHS
+    # A PettingZoo env's `step` is there twice, for the living and the dead, with each agent's code.
+    room = 4 if agents else 1
     build = functools.partial(
-        CompiledRows, roots, entries, streams.stand_ins, fast_math=fast_math, paths=paths
+        CompiledRows, roots, entries, streams.stand_ins, fast_math=fast_math, paths=paths, room=room
     )
     # Streams cost 5 KiB and a fraction of a millisecond for each row, and few envs need them.
     with contextlib.suppress(NeedsStreams):
