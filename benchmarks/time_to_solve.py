@@ -12,7 +12,7 @@ from pathlib import Path
 
 import gymnasium
 import torch
-from timing import CORES
+from timing import CORES, Timed
 
 import manyenv
 
@@ -39,25 +39,8 @@ MAKERS = {
 }
 
 
-class Timed:
-    """Adds up the seconds spent in `step`."""
-
-    def __init__(self, envs):
-        self._envs = envs
-        self.seconds = 0.0
-
-    def __getattr__(self, name):
-        return getattr(self._envs, name)
-
-    def step(self, actions):
-        started = time.perf_counter()
-        results = self._envs.step(actions)
-        self.seconds += time.perf_counter() - started
-        return results
-
-
 def solve(make, seed):
-    envs = Timed(make(seed * NUM_ENVS))
+    envs = Timed(make(seed * NUM_ENVS), "step")
     started = time.perf_counter()
     steps, mean_return = EXAMPLE["train"](envs, seed)
     seconds = time.perf_counter() - started

@@ -5,6 +5,7 @@ Run as a script, this file is that process.
 """
 
 import contextlib
+import functools
 import importlib
 import itertools
 import json
@@ -63,6 +64,25 @@ class Contender:
         for process in self._processes:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, number)
+
+
+class Timed:
+    """Adds up the seconds that envs spend in the methods of these names."""
+
+    def __init__(self, envs, *names):
+        self._envs = envs
+        self.seconds = 0.0
+        for name in names:
+            setattr(self, name, functools.partial(self._call, getattr(envs, name)))
+
+    def __getattr__(self, name):
+        return getattr(self._envs, name)
+
+    def _call(self, method, *args, **kwargs):
+        started = time.perf_counter()
+        results = method(*args, **kwargs)
+        self.seconds += time.perf_counter() - started
+        return results
 
 
 def race(field, rounds, seconds):
