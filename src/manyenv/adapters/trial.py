@@ -19,7 +19,7 @@ def try_infos(engine: Engine, user: str, steps: int = 0) -> list[Info]:
     The trial uses up no episode seeds, and leaves running statistics alone.
     """
     runner, rows = engine.find(ResetRunner), np.arange(engine.num_envs)
-    seeds = runner and runner.seeds
+    seeds = runner.seeds if runner else None
     put_back = seeds and seeds.prepare_load(rows, seeds.save_state(rows), {})
     infos: list[Info] = []
 

@@ -43,6 +43,7 @@ class Pipeline:
         self._description, self._buffers, self.copies = description, buffers, copy
         self.observation_layout = description.observation
         self.stages: list[Stage] = [DeviceFaults(description.device)] if description.device else []
+        self._final_stages: list[Stage] = []
         self.learn = True
         self.info_log = InfoLog(len(buffers.commands), description.ops)
         self._restarted: np.ndarray | None = None

@@ -76,6 +76,9 @@ class _Evaluator:
         shown: The policy's first arguments: the observations and, if it wants that, the info.
     """
 
+    playing: np.ndarray
+    _some_rest: Any
+
     def __init__(
         self, engine: Engine, check: MoveCheck, player: Player, seeds: np.ndarray, cap: int | None
     ) -> None:

@@ -52,7 +52,7 @@ class InfoTable:
         self.values: dict[Any, Any] = {}
         self.given: dict[Any, np.ndarray] = {}
 
-    def write(self, places: np.ndarray, batch: Info, rows: np.ndarray, keys: Iterable[Any]) -> None:
+    def write(self, places: np.ndarray, batch: Any, rows: np.ndarray, keys: Iterable[Any]) -> None:
         """Copy row i of the mask `rows` to entry `places[i]`, for each key that the row has."""
         for key in keys:
             if key not in batch:

@@ -54,7 +54,7 @@ def play(
 ) -> list[Any]:
     """Run each job on its worker. The engine that it gets goes on from where the rows are."""
     runner, log = engine.find(ResetRunner), engine.info_log
-    seeds = runner and runner.seeds
+    seeds, options = (runner.seeds, runner.options) if runner else (None, None)
     info = engine.latest_info(own=True) if with_info and not engine.description.info else None
     remote_jobs = []
     for job, block in zip(jobs, engine.blocks, strict=True):
@@ -63,7 +63,7 @@ def play(
             if info is None
             else [StepExtras({i: info_of_row(info, r) for i, r in enumerate(block)})]
         )
-        state = _RowState(seeds and seeds.part(block), runner and runner.options.part(block), infos)
+        state = _RowState(seeds and seeds.part(block), options and options.part(block), infos)
         remote_jobs.append(RemoteJob(functools.partial(_on_worker, job, state)))
     answers = run_on_workers(engine, user, remote_jobs)
     for (_, state), block in zip(answers, engine.blocks, strict=True):

@@ -125,7 +125,7 @@ class WrappedPool(VectorEnv):
         finally:
             outer.close()
 
-    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, Info]:  # type: ignore[override]
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, Info]:
         options = options or {}
         if self._goes_on:
             self._goes_on = False
@@ -141,9 +141,9 @@ class WrappedPool(VectorEnv):
         with contextlib.ExitStack() as stack:
             for layer in self._layers if "reset_mask" in options else ():
                 _heeding_mask(layer, options["reset_mask"], stack)
-            return self._envs.reset(seed=seed, options=options)  # type: ignore[no-any-return]
+            return self._envs.reset(seed=seed, options=options)
 
-    def step(self, actions: Any) -> tuple[Any, ...]:  # type: ignore[override]
+    def step(self, actions: Any) -> Any:
         *results, info = self._envs.step(actions)
         info = {key: value for key, value in info.items() if key not in ("valid", "_valid")}
         if "final_info" in info:

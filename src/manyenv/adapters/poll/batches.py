@@ -25,13 +25,13 @@ def split_results(
     if not whole:
         _take(info, "env_id")
     restarted = _take(info, "restarted") if engine.restarts else None
-    rewards = rewards.tolist() if rewards.ndim == 1 else list(rewards)
+    each_reward = rewards.tolist() if rewards.ndim == 1 else list(rewards)
     terminated, truncated = terminated.tolist(), truncated.tolist()
     return [
         RowResult(
             env,
             observation,
-            rewards[at],
+            each_reward[at],
             terminated[at],
             truncated[at],
             info_of_row(info, at) if info else {},

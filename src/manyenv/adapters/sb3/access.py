@@ -72,7 +72,7 @@ class EnvAccess(VecEnv):
     def seed(self, seed: Any = None) -> Sequence[int | None]:
         """For the next `reset`. An integer gives env i `seed + i`, and a list each its own."""
         if seed is None or np.ndim(seed) == 0:
-            return super().seed(seed)  # type: ignore[no-any-return]
+            return super().seed(seed)
         read_seeds(seed, self._engine.num_envs)
         self._seeds = list(seed)
         return self._seeds
