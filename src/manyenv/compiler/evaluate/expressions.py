@@ -8,7 +8,7 @@ from typing import Any
 
 from manyenv.compiler.analysis.values import Record, Union, Value
 from manyenv.compiler.errors import Unsupported
-from manyenv.compiler.evaluate import displays, operators
+from manyenv.compiler.evaluate import displays, low_bits, operators
 from manyenv.compiler.evaluate.attributes import get_attribute
 from manyenv.compiler.evaluate.conditions import either
 from manyenv.compiler.evaluate.control import attempt, branch, divert, jump, land, split
@@ -49,6 +49,12 @@ def _call(ev: Evaluator, node: ast.Call) -> Any:
     else:
         function = ev.evaluate(node.func)
     return apply_spread(ev, function, *displays.call_arguments(ev, node))
+
+
+def _binary(ev: Evaluator, node: ast.BinOp) -> Any:
+    if not ev.frame.is_library and low_bits.may_drop_high_bits(node):
+        return low_bits.evaluate_cut(ev, node)
+    return ev.binary(OPERATORS[type(node.op)], ev.evaluate(node.left), ev.evaluate(node.right))
 
 
 def _unary(ev: Evaluator, node: ast.UnaryOp) -> Any:
@@ -195,9 +201,7 @@ def _unsupported(ev: Evaluator, node: ast.expr) -> Any:
 
 _HANDLERS: dict[type, Callable[[Evaluator, Any], Any]] = {
     ast.Attribute: lambda ev, node: get_attribute(ev, ev.evaluate(node.value), node.attr),
-    ast.BinOp: lambda ev, node: ev.binary(
-        OPERATORS[type(node.op)], ev.evaluate(node.left), ev.evaluate(node.right)
-    ),
+    ast.BinOp: _binary,
     ast.BoolOp: _boolean,
     ast.Call: _call,
     ast.Compare: _compare,
