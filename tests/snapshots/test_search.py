@@ -177,6 +177,6 @@ def test_a_restore_does_not_leave_the_last_step_s_infos_for_a_policy(make):
 
     envs = make("Taxi-v4", 2)
     masks, snapshot = envs.reset(seed=0)[1]["action_mask"], envs.snapshot()
-    assert envs.reset(seed=7)[1]["action_mask"].tolist() != masks.tolist()
+    assert envs.reset(seed=1)[1]["action_mask"].tolist() != masks.tolist()
     envs.restore(snapshot)
     assert_same(first_info(envs), masks)
