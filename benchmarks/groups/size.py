@@ -25,7 +25,7 @@ def measure(results, arguments):
             for _ in range(2)
         )
         million = footprint.measure("compiled", 10**6, MANYENV_CACHE_DIR=os.path.join(folder, "m"))
-    results.limit("Compiled CartPole: time to first step, cold", median(cold, "seconds"), 8, " s")
+    results.limit("Compiled CartPole: time to first step, cold", median(cold, "seconds"), 2.5, " s")
     results.limit("Compiled CartPole: time to first step, warm", median(warm, "seconds"), 1.5, " s")
     results.limit("1M compiled CartPoles: idle load on one core", 100 * million["idle"], 2, "%")
     results.limit("1M compiled CartPoles: memory, compiler included", million["mib"], 500, " MiB")

@@ -46,4 +46,4 @@ def measure(results, arguments):
             ratios.append(results.ratio(work, speeds, "EnvPool", "EnvPool", target))
         mean = statistics.geometric_mean(ratios)
         work = f"Classic control and toy text, {n} envs, against EnvPool: geometric mean"
-        results.at_least(work, mean, 50 * (n == 4096))
+        results.at_least(work, mean, 130 * (n == 4096))

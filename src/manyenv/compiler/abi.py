@@ -43,9 +43,13 @@ LAYOUT_AT, SIZE_AT = -2 * WORD, -WORD
 TILE = 256
 # How such a loop uses a column.
 (
-    READ,  # A row gets a copy of its entry...
-    UPDATE,  # ...which is copied back...
-    WRITE,  # ...or zeros, which are.
-    IN_PLACE,  # It gets the entry itself...
-    TABLE,  # ...which it may not change.
-) = range(5)
+    PARAMETER,  # As the next, and often the same for all rows.
+    READ,  # A row reads its entry, which may be a copy...
+    UPDATE,  # ...and may change it...
+    WRITE,  # ...or sets all of it, without reading it.
+    IN_PLACE,  # It gets the entry itself, which is too large to copy...
+    TABLE,  # ...and which it may not change.
+) = range(6)
+
+# Up to here, `manyenv_sin_near` and `manyenv_cos_near` serve for `manyenv_sin` and `manyenv_cos`.
+LARGEST_NEAR_ANGLE = 2.0**20

@@ -45,6 +45,7 @@ class Fault(NamedTuple):
     arguments: Type
     location: Location | None = None
     text: str = ""  # As much of its message as is constant.
+    is_implicit: bool = False  # An operation raises it, and no `raise` of the program's own.
 
     def summary(self) -> str:
         return f"{self.cls.__name__}: {self.text}"

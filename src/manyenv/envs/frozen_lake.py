@@ -62,14 +62,18 @@ class FrozenLake(CompiledEnv):
             aside = (1 - self.success_rate) / 2
             turn = pick_of_three(aside, self.success_rate, aside, draw) - 1
             way, self.prob = (action + turn) % 4, aside if turn else self.success_rate
-        if not 0 <= self.s < len(self.kinds):
+        # Every look-up comes before any branch, which lets several rows make it at once.
+        tile = min(max(self.s, 0), len(self.kinds) - 1)
+        is_over, target = self.kinds[tile] != ICE, int(self.moves[tile, way])
+        kind = self.kinds[target]
+        reward = float(self.reward_schedule[kind])
+        if tile != self.s:
             raise ValueError("the state is not a tile of the map")
-        if self.kinds[self.s] != ICE:  # Someone has set `s` to an end.
+        if is_over:  # Someone has set `s` to an end.
             self.prob = 1.0
             return 0.0, True
-        self.s = self.moves[self.s, way]
-        kind = self.kinds[self.s]
-        return self.reward_schedule[kind], kind != ICE
+        self.s = target
+        return reward, bool(kind != ICE)
 
     def observe(self) -> int:
         return self.s

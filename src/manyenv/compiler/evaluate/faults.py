@@ -1,5 +1,6 @@
 """Exceptions. One that the program catches is a jump, and any other ends the entry with a fault."""
 
+import ast
 import functools
 from typing import Any, NoReturn
 
@@ -70,7 +71,9 @@ def abort(ev: Evaluator, cls: type[BaseException], *args: Any) -> NoReturn:
         types = ev.heap.type_of(args)
     if types.size:
         store_slot(ev, args, types, ev.ir.offset(context, abi.FAULT_ARGUMENTS * abi.WORD), None)
-    ev.faults.append(Fault(cls, types, ev.location(), _constant_text(args[0]) if args else ""))
+    text = _constant_text(args[0]) if args else ""
+    is_implicit = ev.frame.is_library or type(ev.node) is not ast.Raise
+    ev.faults.append(Fault(cls, types, ev.location(), text, is_implicit))
     end_with_fault(ev, word(len(ev.faults) - 1))
 
 

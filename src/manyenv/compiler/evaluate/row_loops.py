@@ -1,5 +1,6 @@
-"""The primitive `over_rows`: a function for one row, which `ir.column_loops` puts in a loop."""
+"""The primitive `over_rows`: a function for one row, which `loops.column_loops` puts in a loop."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from manyenv.compiler.evaluate.primitives.common import whole
 from manyenv.compiler.evaluate.state import Dead, Evaluator
 from manyenv.compiler.evaluate.words import arguments, block_for, in_memory, operand, parameters
 from manyenv.compiler.ir.builder import NULL, word
-from manyenv.compiler.ir.column_loops import Column, ColumnLoop, add_loops
 from manyenv.compiler.ir.nodes import I64, PTR, Function, Module, Operand
+from manyenv.compiler.loops.column_loops import Column, ColumnLoop, add_loops
+from manyenv.compiler.loops.speculation import Faults
 from manyenv.compiler.runtime import loop
 
 
@@ -28,6 +30,8 @@ def over_rows(
     columns: Any,
     *args: Any,
     chosen: Any = None,
+    unless: Any = None,
+    alike: Any = False,
     vectors: bool = False,
 ) -> Scalar:
     ir, context, site = ev.ir, ev.routine.context, ev.child("rows")
@@ -49,12 +53,15 @@ def over_rows(
     ev.outlined[ev.facts.site((site, name))] = name, set()
     outlining.emit_function(ev, row := Function(name, I64, block), body, "entry")
     recycle = outlining.c_function(ev, loop.recycle_scratch, None, [int]).operand
-    ev.column_loops.append(ColumnLoop(row, described, chosen is not None, vectors))
+    ev.column_loops.append(
+        ColumnLoop(row, described, chosen is not None, unless is not None, vectors)
+    )
 
     assert context is not None
     assert ev.routine.static is not None
     given: list[Operand] = [context, ev.routine.static, recycle, operand(first), operand(count)]
-    given.append(NULL if chosen is None else _start(ev, in_memory(ev, chosen)))
+    given += [NULL if x is None else _start(ev, in_memory(ev, x)) for x in (chosen, unless)]
+    given.append(operand(alike))
     given += [_start(ev, array) for array, _ in pairs]
     given += [operand(array.strides[0]) for array, _ in pairs]
     given += arguments(ev, [args], [inputs])
@@ -63,10 +70,14 @@ def over_rows(
 
 
 def finish_loops(ev: Evaluator, module: Module) -> None:
-    # What a fault's arguments point to may be gone by the end of a loop, so they count as many.
-    slots = (fault.arguments for fault in ev.faults)
-    words = [abi.FAULT_WORDS if of.pointers else len(of.scalars) for of in slots]
-    add_loops(module, ev.column_loops, REPORT, words)
+    arithmetic, bounds = set(), set()
+    for number, fault in enumerate(ev.faults):
+        if fault.is_implicit:
+            if fault.cls in (ZeroDivisionError, OverflowError) or fault.text == "math domain error":
+                arithmetic.add(number)
+            elif fault.cls is IndexError and " is out of bounds for axis " in fault.text:
+                bounds.add(number)
+    add_loops(module, ev.column_loops, Faults(REPORT, arithmetic, bounds))
 
 
 def _start(ev: Evaluator, array: Array) -> Operand:
@@ -75,20 +86,17 @@ def _start(ev: Evaluator, array: Array) -> Operand:
 
 
 def _describe(array: Array, use: int) -> Column:
-    shape, strides, stride = array.shape[1:], array.strides[1:], array.strides[0]
-    if not all(type(n) is int for n in (*shape, *strides)):
-        raise Unsupported("the shape of a column's entries is known only at run time")
-    places = np.ndindex(shape) if use in (abi.READ, abi.UPDATE, abi.WRITE) else ()
-    offsets = [sum(i * step for i, step in zip(place, strides, strict=True)) for place in places]
+    shape, stride = array.shape[1:], array.strides[0]
+    is_known = all(type(n) is int for n in shape)
+    if not is_known or (all(shape) and array.strides[1:] != np.empty(shape, array.dtype).strides):
+        raise Unsupported("a column's entries must be in C order, and of a known shape")
     # A bool is copied as the byte that it is.
     element = MACHINE_TYPES[np.uint8 if array.dtype == bool else array.dtype.type]
-    return Column(use, element, offsets, stride if type(stride) is int else None)
+    return Column(use, element, math.prod(shape), stride if type(stride) is int else None)
 
 
 def _entry(ev: Evaluator, number: int, column: Array, use: int, pointer: Operand) -> Array:
     shape, strides = column.shape[1:], column.strides[1:]
-    if use in (abi.READ, abi.UPDATE, abi.WRITE):
-        strides = np.empty(shape, column.dtype).strides
     target = ev.heap.type_of_site(ev.child(("entry", number)), np.ndarray, frozenset())
     target.borrowed = True
     return Array(column.dtype, shape, strides, 0, pointer, target, use == abi.TABLE)

@@ -12,8 +12,8 @@ from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.errors import Location, Obstacle
 from manyenv.compiler.evaluate.syntax import Syntax
 from manyenv.compiler.ir.builder import Builder
-from manyenv.compiler.ir.column_loops import ColumnLoop
 from manyenv.compiler.ir.nodes import Block, Function, Imm, Instruction, Operand
+from manyenv.compiler.loops.column_loops import ColumnLoop
 from manyenv.compiler.program import CallOut, Fault
 
 Args = Sequence[Any]

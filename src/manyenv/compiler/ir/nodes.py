@@ -92,8 +92,8 @@ class Function:
     cold: bool = False  # It is seldom called, and never inlined.
     inline: bool | None = None  # Always, or never.
     distinct: list[Var] = field(default_factory=list)  # Pointers to what no other one reaches.
-    # For its one loop: "allow" vector instructions, "prefer" them if they can be had, "insist" on
-    # them, or insist on "wide" ones.
+    # For its one loop: "allow" vector instructions, "insist" on them, insist on "wide" ones, or
+    # "prefer" wide ones if they can be had.
     vectors: str | None = None
     in_vectors: bool = False  # Such a loop calls it.
 

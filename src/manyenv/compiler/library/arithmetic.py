@@ -51,7 +51,8 @@ def float_power(a: float, b: float) -> Any:
 
 def power_by_products(base: Any, exponent: int) -> Any:
     """For `is_fast_math`. Each product rounds, so a large exponent is left to `pow`."""
-    if is_constant(exponent) and exponent == 2:
+    is_square = is_constant(exponent) and exponent == 2
+    if is_square:
         result = base * base
     elif not -_MOST_FACTORS <= exponent <= _MOST_FACTORS:
         return base ** cast(exponent, type(base))
@@ -61,7 +62,8 @@ def power_by_products(base: Any, exponent: int) -> Any:
         raise ZeroDivisionError("0.0 cannot be raised to a negative power")
     else:
         result = cast(1 / cast(integer_power(base, -exponent), np.float64), type(base))
-    if type(base) is float and intrinsic("fabs", result) == _INFINITY > intrinsic("fabs", base):
+    is_infinite = (result if is_square else intrinsic("fabs", result)) == _INFINITY
+    if type(base) is float and is_infinite & (intrinsic("fabs", base) < _INFINITY):
         raise OverflowError(34, "Numerical result out of range")
     return result
 

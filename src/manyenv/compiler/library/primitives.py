@@ -365,6 +365,8 @@ def over_rows(
     columns: Any,
     *args: Any,
     chosen: Any = None,
+    unless: Any = None,
+    alike: Any = False,
     vectors: bool = False,
 ) -> Any:
     """Call `function(index, entries, *args)` for up to `abi.TILE` rows. Returns whether any failed.
@@ -372,10 +374,13 @@ def over_rows(
     The indices are `range(count)`, or that many from the int64 array `chosen`. A column is an array
     with a leading axis of rows, which overlaps no other, and its use, such as `abi.READ`. An entry
     is an array without that axis. A fault ends only its own row, and is reported for the row
-    `first + index`. Each row gets all the scratch memory, so the caller must hold none.
+    `first + index`. Each row gets all the scratch memory, so the caller must hold none. A row whose
+    byte in `unless` is odd does not run, and gets zeros in each column of `abi.WRITE`. `alike`
+    says that all rows have the same entries in the columns of `abi.PARAMETER`.
 
-    Several rows run with each instruction if the function needs no memory but the stack and makes
-    no call-out, where that seems to pay or `vectors` insists.
+    Several rows run with each instruction where that seems to pay, or with `vectors` wherever it
+    can be done: with no column `abi.IN_PLACE`, no memory but the stack, no call out of the program,
+    and no loop of unknown length.
     """
 
 

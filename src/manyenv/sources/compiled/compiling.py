@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from manyenv.compiler.compiled_function import CompiledFunction, load_function, program_for
@@ -38,7 +39,10 @@ def load_method(function: Any, plan: Plan, method: Any) -> CompiledFunction:
 
 
 def _entry(function: Any, plan: Plan) -> Entry:
-    models = ((CompiledEnv.__setattr__, receiver.set_attribute),)
+    models = (
+        (CompiledEnv.__setattr__, receiver.set_attribute),
+        (vars(gymnasium.Env)["np_random"].fget, receiver.np_random),
+    )
     return Entry(function, (plan,), 1, fast_math=True, models=models)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from manyenv.compiler.ir.nodes import Module
 from manyenv.compiler.targets.cpu import trigonometry
 from manyenv.compiler.targets.cpu.cache import read_cached, write_cached
-from manyenv.compiler.targets.cpu.llvm_text import LANES, PREFERS, WIDTH, to_llvm
+from manyenv.compiler.targets.cpu.llvm_text import HINTS, to_llvm
 from manyenv.compiler.targets.cpu.machine import BUILD_LOCK, describe_machine, target_machine
 from manyenv.core.errors import CompileError
 
@@ -67,10 +67,10 @@ def optimised(text: str, machine: Any) -> Any:
     tuning = llvm.create_pipeline_tuning_options(2)
     module = run(text)
     # LLVM writes to stderr if we insist where it cannot, so the first run finds where it can.
-    names = re.findall(re.escape(PREFERS) % r"(\w+)", text)
-    if declined := [name for name in names if _is_declined(module, name)]:
-        for name in declined:
-            text = text.replace(PREFERS % name, WIDTH % LANES)
+    names = re.findall(r"manyenv\.prefers\.(\w+)", text)
+    if able := [name for name in names if _has_vector_loop(module, name)]:
+        for name in able:
+            text = text.replace(HINTS["prefer"].replace("NAME", name), HINTS["wide"])
         module.close()
         module = run(text)
     if trigonometry.FUNCTIONS[0] in text and (wanted := trigonometry.definitions(str(module))):
@@ -85,11 +85,9 @@ def optimised(text: str, machine: Any) -> Any:
     return module
 
 
-def _is_declined(module: Any, name: str) -> bool:
-    """Whether the function's loop could have had full vectors, and has not."""
-    body = "".join(str(function) for function in module.functions if function.name == name)
-    widths = [int(width) for width in re.findall(r"<(\d+) x ", body)]
-    return "vector.body" in body and max(widths, default=0) < LANES
+def _has_vector_loop(module: Any, name: str) -> bool:
+    """LLVM makes one wherever it can, if only of several rows in turn."""
+    return any("vector.body" in str(each) for each in module.functions if each.name == name)
 
 
 def _link(object_code: bytes, names: Sequence[str]) -> Any:

@@ -19,9 +19,17 @@ from manyenv.compiler.ir.nodes import (
 from manyenv.compiler.targets.cpu import trigonometry
 
 _FLOAT_SUFFIX = {F32: "f32", F64: "f64"}
-LANES, _VECTORS_AT_ONCE = 4, 2
-# Hints on a loop. LLVM ignores the second, which `linker` may replace with the first.
-WIDTH, PREFERS = '!{!"llvm.loop.vectorize.width", i32 %d}', '!{!"manyenv.prefers.%s"}'
+_LANES, _VECTORS_AT_ONCE = 8, 2  # The rows in one turn of a loop, and in how many vectors.
+_WIDTH, _COUNT = (
+    f'!{{!"llvm.loop.{name}", i32 %d}}' for name in ("vectorize.width", "interleave.count")
+)
+# The hints on a loop. `linker` may replace "prefer", whose name LLVM ignores, with "wide".
+HINTS = {
+    "allow": _COUNT % _VECTORS_AT_ONCE,
+    "insist": f"{_COUNT % _VECTORS_AT_ONCE}, {_WIDTH % (_LANES // _VECTORS_AT_ONCE)}",
+    "wide": f"{_COUNT % 1}, {_WIDTH % _LANES}",
+    "prefer": f'{_COUNT % _VECTORS_AT_ONCE}, !{{!"manyenv.prefers.NAME"}}',
+}
 _FIRST_LOOP_NODE = 1_000_000  # Past the nodes of any program's aliases.
 _INT_RANGE = -(2**63), 2**63 - 1
 
@@ -45,7 +53,7 @@ class _Writer:
         for function in self._module:
             self._function(function)
         metadata = ['!0 = !{!"manyenv"}', *self._loops]
-        if [self._declarations.pop(name, None) for name in trigonometry.FUNCTIONS] != [None, None]:
+        if any([self._declarations.pop(name, None) for name in trigonometry.FUNCTIONS]):  # noqa: C419
             metadata += trigonometry.declarations()
         for number in self._aliases.values():
             metadata.append(f'!{number + 1} = !{{!"class{number}", !0, i64 0}}')
@@ -96,12 +104,7 @@ class _Writer:
         suits code with many flags, which then share a register.
         """
         node = f"!{_FIRST_LOOP_NODE + len(self._loops)}"
-        count = 1 if function.vectors == "wide" else _VECTORS_AT_ONCE
-        listed = f'!{{!"llvm.loop.interleave.count", i32 {count}}}'
-        if function.vectors == "prefer":
-            listed += ", " + PREFERS % function.name
-        elif function.vectors != "allow":
-            listed += ", " + WIDTH % (LANES * _VECTORS_AT_ONCE // count)
+        listed = HINTS[str(function.vectors)].replace("NAME", function.name)
         self._loops.append(f"{node} = distinct !{{{node}, {listed}}}")
         return f", !llvm.loop {node}"
 

@@ -12,14 +12,14 @@ import re
 import struct
 from fractions import Fraction
 
-FUNCTIONS = ("manyenv_sin", "manyenv_cos")
+from manyenv.compiler.abi import LARGEST_NEAR_ANGLE
+
+FUNCTIONS = ("manyenv_sin", "manyenv_cos", "manyenv_sin_near", "manyenv_cos_near")
 _WIDTHS = (2, 4, 8, 16)
 _RARELY = '!"branch_weights", i32 1, i32 2000'
-_CALL = re.compile(r"call [^@\n]*@manyenv_(sin|cos)(\d*)\(")
+_CALL = re.compile(r"call [^@\n]*@manyenv_(sin|cos)(_near|)(\d*)\(")
 
 _HALF_PI = Fraction("1.5707963267948966192313216916397514420985846996875529")
-# Up to here the quadrant count has 20 bits, so its product with a 33-bit piece is exact.
-_LARGEST = 2.0**20
 # Adding this rounds to a whole number, and leaves that number in the low bits.
 _ROUNDER = 1.5 * 2.0**52
 _SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 9)]
@@ -44,10 +44,11 @@ def declarations() -> list[str]:
 def definitions(text: str) -> str:
     """Those that this optimised module calls."""
     used = sorted(set(_CALL.findall(text)))
-    return "\n".join(_Definition(int(width or 0)).text(which) for which, width in used)
+    return "\n".join(_Definition(int(n or 0)).text(which, near) for which, near, n in used)
 
 
 def _pieces_of_half_pi() -> list[float]:
+    """A near angle's quadrant count has 20 bits, so its product with a 33-bit piece is exact."""
     first = Fraction(math.floor(_HALF_PI * 2**32), 2**32)
     second = Fraction(math.floor((_HALF_PI - first) * 2**65), 2**65)
     return [float(first), float(second), float(_HALF_PI - first - second)]
@@ -61,7 +62,14 @@ class _Definition:
             f"<{width} x {element}>" if width else element for element in ("double", "i64", "i1")
         )
 
-    def text(self, which: str) -> str:
+    def text(self, which: str, near: str) -> str:
+        result = self._near(which)
+        result = result if near else self._with_large(which, result)
+        name = f"manyenv_{which}{near}{self._width or ''}"
+        head = f"define available_externally {self._real} @{name}({self._real} %x) alwaysinline {{"
+        return "\n".join([head, *self._lines, f"ret {self._real} {result}", "}"])
+
+    def _near(self, which: str) -> str:
         real, whole, emit, number = self._real, self._whole, self._emit, self._number
         shifted = self._multiply_add("%x", number(2 / math.pi), number(_ROUNDER))
         turns, r = emit(f"fsub {real} {shifted}, {number(_ROUNDER)}"), "%x"
@@ -77,16 +85,16 @@ class _Definition:
         odd = emit(f"icmp slt {whole} {emit(f'shl {whole} {quadrant}, {number(63)}')}, {number(0)}")
         sign = emit(f"shl {whole} {emit(f'and {whole} {quadrant}, {number(2)}')}, {number(62)}")
         magnitude = emit(f"bitcast {real} {self._select(odd, cosine, sine)} to {whole}")
-        result = emit(f"bitcast {whole} {emit(f'xor {whole} {magnitude}, {sign}')} to {real}")
+        return emit(f"bitcast {whole} {emit(f'xor {whole} {magnitude}, {sign}')} to {real}")
 
-        large = emit(f"fcmp ogt {real} {self._call('fabs', '%x')}, {number(_LARGEST)}")
+    def _with_large(self, which: str, result: str) -> str:
+        real, emit, number = self._real, self._emit, self._number
+        large = emit(f"fcmp ogt {real} {self._call('fabs', '%x')}, {number(LARGEST_NEAR_ANGLE)}")
         lanes = f"i{self._width or 1}"
         some = emit(f"icmp ne {lanes} {emit(f'bitcast {self._flags} {large} to {lanes}')}, 0")
         self._lines.append(f"br i1 {some}, label %large, label %small, !prof !{{{_RARELY}}}")
         self._lines += ["small:", f"ret {real} {result}", "large:"]
-        exact = self._select(large, self._call(which, "%x"), result)
-        head = f"define available_externally {real} @manyenv_{which}{self._width or ''}({real} %x)"
-        return "\n".join([f"{head} alwaysinline {{", *self._lines, f"ret {real} {exact}", "}"])
+        return self._select(large, self._call(which, "%x"), result)
 
     def _series(self, square: str, coefficients: list[float]) -> str:
         """`c0 + c1 z + c2 z^2 ...` by Estrin's scheme, whose steps can overlap."""

@@ -12,6 +12,7 @@ from manyenv.compiler.library.primitives import (
     c_call,
     cast,
     context_address,
+    intrinsic,
     over_rows,
     read,
     select,
@@ -22,7 +23,7 @@ from manyenv.compiler.library.primitives import (
 )
 from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.tables import get, put
-from manyenv.core.commands import REST, SEEDED_RESET, STEP_THEN_RESET
+from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.sources.compiled.row_code import passes
 from manyenv.sources.compiled.row_code.plan import (
     COMMANDS,
@@ -34,10 +35,17 @@ from manyenv.sources.compiled.row_code.plan import (
 )
 from manyenv.sources.compiled.schema import RESTART
 
+# The commands that reset a row at once are the odd ones.
+assert RESET & SEEDED_RESET & ~(STEP | STEP_THEN_RESET) & 1
+_BITS = 64
+# The product of these gathers the low bit of each of a word's bytes in its top byte.
+_LOW_BITS, _TO_TOP_BYTE = np.uint64(0x0101010101010101), np.uint64(0x0102040810204080)
+
 
 def run_job(plan: Plan, job: int) -> None:
     # There is no row's memory, so that word tells whoever takes a fault which job it ends.
     put(context_address(), abi.ROW, job)
+    put(context_address(), abi.DEPTH, 0)
     put(job, tables.JOB_FAULT, 0)
     table, chosen = _word(job, tables.JOB_TABLE), allocate((TILE,), np.int64)
     for span in range(get(job, tables.JOB_SPAN_COUNT)):
@@ -61,11 +69,15 @@ def run_job(plan: Plan, job: int) -> None:
 def _run_passes(plan: Plan, table: Any, row: Any, count: Any, chosen: Any) -> Any:
     """Returns whether a row failed."""
     columns = columns_of(plan.advance, table, row)
-    if over_rows(passes.advance, row, count, columns, plan, vectors=plan.suits_vectors):
+    commands = _start(table, plan.entry[COMMANDS], row)
+    resets, strides = array_at(commands, (TILE,), np.uint8), np.int64(0)
+    for entry in unrolled(plan.parameters):
+        strides |= _word(table, 2 * entry + 1)
+    how = {"unless": resets, "alike": strides == 0, "vectors": plan.suits_vectors}
+    if over_rows(passes.advance, row, count, columns, plan, **how):
         return True
-    restarts = _list_flags(_start(table, plan.entry[RESTART], row), count, chosen)
+    restarts = _list_restarts(commands, _start(table, plan.entry[RESTART], row), count, chosen)
     if restarts:
-        commands = _start(table, plan.entry[COMMANDS], row)
         if _find(commands, SEEDED_RESET, count) < count:
             columns = columns_of(plan.seed, table, row)
             over_rows(passes.seed, row, restarts, columns, plan, chosen=chosen)
@@ -94,12 +106,22 @@ def columns_of(loop: Pass, table: Any, row: Any) -> Any:
     return columns
 
 
-def _list_flags(flags: Any, count: Any, chosen: Any) -> Any:
-    """List the rows whose byte is set, with no branch for each, which would be a guess."""
-    listed = np.int64(0)
-    for i in range(_find(flags, 1, count), count):
+def _list_restarts(commands: Any, flags: Any, count: Any, chosen: Any) -> Any:
+    """Those that are told to reset, or have their flag set. A branch for each would be a guess."""
+    listed = start = np.int64(0)
+    while start + _BITS <= count:
+        bits = np.uint64(0)
+        for i in range(0, _BITS, 8):
+            both = read(commands + start + i, np.uint64) | read(flags + start + i, np.uint64)
+            bits = bits >> 8 | (both & _LOW_BITS) * _TO_TOP_BYTE >> 56 << 56
+        while bits:
+            store(chosen, start + cast(intrinsic("cttz", bits), np.int64), listed)
+            listed += 1
+            bits &= bits - 1
+        start += _BITS
+    for i in range(start, count):
         store(chosen, i, listed)
-        listed += cast(read(flags + i, np.uint8), np.int64)
+        listed += cast((read(commands + i, np.uint8) | read(flags + i, np.uint8)) & 1, np.int64)
     return listed
 
 

@@ -24,7 +24,7 @@ from manyenv.compiler.library.primitives import (
 )
 from manyenv.compiler.library.random import seed_sequence
 from manyenv.compiler.library.random.bit_generators import algorithm_of
-from manyenv.core.commands import SEEDED_RESET, STEP, STEP_THEN_RESET
+from manyenv.core.commands import SEEDED_RESET, STEP_THEN_RESET
 from manyenv.sources.compiled.env import outcome_of
 from manyenv.sources.compiled.row_code import receiver, stores
 from manyenv.sources.compiled.row_code.plan import (
@@ -45,9 +45,6 @@ _MISTAKES = (TypeError, AttributeError, NameError, KeyError, stores.Misfit)
 def advance(_: int, entries: Any, plan: Plan) -> None:
     place = plan.advance.place
     command = load(entries[place[COMMANDS]])
-    if command | STEP_THEN_RESET != STEP | STEP_THEN_RESET:
-        store(entries[place[RESTART]], True)
-        return
     env = receiver.enter(plan, place, entries)
     result = must_return(_MISTAKES, env.advance, _action(plan.action, place, entries))
     reward, terminated, truncated = must_return(_MISTAKES, _outcome, result)

@@ -78,16 +78,19 @@ class Plan:
         commands = buffers(abi.READ, COMMANDS)
         actions = buffers(abi.READ, ENGINE + "actions")
         self.state = loop(state)
-        self.advance = loop(state | commands | actions | buffers(abi.WRITE, RESTART, *OUTCOMES))
+        outcomes = buffers(abi.WRITE, RESTART, *OUTCOMES)
+        parameters = {name: abi.PARAMETER for name, use in state.items() if use == abi.READ}
+        self.parameters = tuple(self.entry[name] for name in parameters)
+        self.advance = loop(state | parameters | commands | actions | outcomes)
         self.seed = loop({GENERATOR: abi.IN_PLACE} | commands | buffers(abi.TABLE, SEEDS))
         self.restart = loop(state | commands | buffers(abi.IN_PLACE, ENGINE + "final_"))
         self.observe = loop(state | buffers(abi.WRITE, ENGINE + "observations", ENGINE + "infos"))
 
 
 def _state_use(slot: Slot) -> int:
-    if slot.shape and slot.name != GENERATOR:
-        return abi.IN_PLACE if slot.writable else abi.TABLE
-    return abi.UPDATE if slot.writable else abi.READ
+    if not slot.writable:
+        return abi.TABLE if slot.shape else abi.READ
+    return abi.UPDATE if math.prod(slot.shape) <= _MOST_COPIED else abi.IN_PLACE
 
 
 def _part(layout: Layout, tree: Tree, group: str, path: tuple[Any, ...]) -> Part:

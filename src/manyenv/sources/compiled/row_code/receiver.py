@@ -30,7 +30,7 @@ from manyenv.sources.compiled.row_code import stores
 from manyenv.sources.compiled.row_code.plan import Plan
 from manyenv.sources.compiled.schema import ELAPSED, ENGINE, GENERATOR, LIMIT, NO_LIMIT, Slot
 
-_PLAN = ENGINE + "plan"
+_PLAN, _DRAWS = ENGINE + "plan", ENGINE + "draws"
 # Where a row's words are among those of the compiler's PCG64, which has the high ones first.
 _WORDS = (1, 0, 3, 2)
 _SPARE, _HAS_HALF, _HALF = 4, 4, 5
@@ -43,8 +43,7 @@ def enter(plan: Plan, place: dict[str, int], entries: Any) -> Any:
     )
     env = new(
         plan.cls,
-        {**plan.constants, **fields, _PLAN: plan},
-        _np_random=new(np.random.Generator, _bits_=bits),
+        {**plan.constants, **fields, _PLAN: plan, GENERATOR: new(np.random.Generator, _bits_=bits)},
         _elapsed_steps=value_of(entries[place[ELAPSED]]),
     )
     if plan.reads_limit:
@@ -65,13 +64,20 @@ def leave(plan: Plan, place: dict[str, int], entries: Any, env: Any) -> None:
     for name in unrolled(field_names(env)):
         if not _is_kept(plan, name) and has_field(env, name):
             _assignable(plan, name)
-    pack_generator(get_field(env, "_np_random").bit_generator._state_, entries[place[GENERATOR]])
+    if _DRAWS in field_names(env):
+        pack_generator(get_field(env, GENERATOR).bit_generator._state_, entries[place[GENERATOR]])
+
+
+def np_random(env: Any) -> Any:
+    """The property. A pass that never reads it leaves the generator's column alone."""
+    set_field(env, _DRAWS, None)
+    return get_field(env, GENERATOR)
 
 
 @static
 def _is_kept(plan: Plan, name: str) -> bool:
     """Any other field was set past `__setattr__`, and would be lost."""
-    engine = (_PLAN, "_np_random", "_elapsed_steps", "max_episode_steps")
+    engine = (_PLAN, _DRAWS, GENERATOR, "_elapsed_steps", "max_episode_steps")
     return name in plan.attributes or name in plan.constants or name in engine
 
 

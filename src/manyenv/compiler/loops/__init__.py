@@ -1,0 +1,1 @@
+"""Puts the function for one row in loops over columns."""

@@ -1,0 +1,294 @@
+"""Loops over columns, in the form that lets a target run several rows with each instruction.
+
+Each column is a pointer that no other overlaps. In the vector loop, a row's entries are copied in
+and out whichever way its code goes, so that a branch touches no memory, and nothing leaves the
+loop. A row that meets a fault there keeps its entries, and runs again in the plain loop.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from manyenv.compiler import abi
+from manyenv.compiler.abi import TILE, WORD
+from manyenv.compiler.ir.builder import FALSE, TRUE, Builder, word
+from manyenv.compiler.ir.nodes import BITS, I1, I8, I64, PTR, Function, Imm, Module, Operand, Var
+from manyenv.compiler.loops.speculation import (
+    Faults,
+    calls,
+    can_speculate,
+    is_plain_arithmetic,
+    speculative_copy,
+)
+from manyenv.compiler.runtime import tables
+
+# The vector loop takes a multiple of this many rows, so that it needs no code for a remainder.
+_ROWS_AT_ONCE = 8
+
+
+class Column(NamedTuple):
+    use: int
+    element: str
+    count: int  # Of elements in an entry.
+    stride: int | None  # From row to row, if it is known.
+
+
+class ColumnLoop(NamedTuple):
+    """`row(context, index, *entries, *words)` is called like an entry.
+
+    The loop takes (context, static memory, `recycle_scratch`, first row, count, chosen rows,
+    skipped rows, alike, *columns, *strides, *words), and returns 0 unless a row faulted.
+    """
+
+    row: Function
+    columns: list[Column]
+    is_sparse: bool
+    skips: bool
+    vectors: bool
+
+    @property
+    def name(self) -> str:
+        return f"{self.row.name}_loop"
+
+
+def add_loops(module: Module, loops: Sequence[ColumnLoop], faults: Faults) -> None:
+    """Call it once each allocation has its kind of memory."""
+    functions = {function.name: function for function in module}
+    for loop in loops:
+        if functions.get(loop.row.name) is not loop.row:
+            continue
+        loop.row.inline, copy = True, None
+        is_copied = all(column.use != abi.IN_PLACE for column in loop.columns)
+        if is_copied and not loop.is_sparse and can_speculate(loop.row, functions, faults.reporter):
+            module.append(copy := speculative_copy(loop.row, faults))
+            for each in calls(loop.row):
+                if each.detail in functions and each.detail != faults.reporter:
+                    functions[each.detail].in_vectors = functions[each.detail].inline = True
+        module += _LoopBuilder(loop, copy, _may_take_memory(loop.row, functions)).functions()
+
+
+def _may_take_memory(row: Function, functions: dict[str, Function]) -> bool:
+    """Or make a call-out: both go through a pointer."""
+    reached = [row]
+    for function in reached:
+        for each in calls(function):
+            if each.op == "call_indirect":
+                return True
+            if each.detail in functions and functions[each.detail] not in reached:
+                reached.append(functions[each.detail])
+    return False
+
+
+class _Given(NamedTuple):
+    context: Var
+    static: Var
+    recycle: Var
+    first: Var
+    count: Var
+    chosen: Var
+    skipped: Var
+    alike: Var
+
+
+class _LoopBuilder:
+    def __init__(self, loop: ColumnLoop, copy: Function | None, takes_memory: bool) -> None:
+        self._loop, self._copy, self._takes_memory = loop, copy, takes_memory
+        self._ir = Builder()
+        count = len(loop.columns)
+        words = [parameter.type for parameter in loop.row.entry.parameters[2 + count :]]
+        self._types = [PTR, PTR, I64, I64, I64, PTR, PTR, I1]
+        self._types += [*[PTR] * count, *[I64] * count, *words]
+
+    def functions(self) -> list[Function]:
+        name = self._loop.name
+        functions = [
+            self._function(name, [], self._whole),
+            self._function(f"{name}_plain", [I64, I64], self._plain),
+        ]
+        for alike in self._forms():
+            body = functools.partial(self._vectors, alike)
+            functions.append(self._function(f"{name}_vectors{alike:d}", [PTR], body))
+            functions[-1].vectors = self._hint()
+        return functions
+
+    def _hint(self) -> str:
+        assert self._copy is not None
+        if not self._loop.vectors:
+            return "allow"
+        return "wide" if is_plain_arithmetic(self._copy) else "prefer"
+
+    def _forms(self) -> list[bool]:
+        """With parameters that are alike, what depends only on them is computed once."""
+        if self._copy is None:
+            return []
+        return [False, True][: 1 + any(each.use == abi.PARAMETER for each in self._loop.columns)]
+
+    def _function(self, name: str, before: list[str], body: Callable[..., Operand]) -> Function:
+        ir, count = self._ir, len(self._loop.columns)
+        entry = ir.block = ir.new_block(*before, *self._types)
+        self._all = rest = entry.parameters[len(before) :]
+        self._given = given = _Given(*rest[: len(_Given._fields)])
+        rest = rest[len(given) :]
+        self._starts, self._strides, self._words = rest[:count], rest[count:], rest[2 * count :]
+        ir.effect("return", body(*entry.parameters[: len(before)]))
+        if name == self._loop.name:
+            return Function(name, I64, entry)
+        own = [var for var in entry.parameters[: len(before)] if var.type == PTR]
+        distinct = [*own, given.static, given.chosen, *self._starts]
+        return Function(name, I64, entry, inline=False, distinct=distinct)
+
+    def _whole(self) -> Operand:
+        ir, name, count = self._ir, self._loop.name, self._given.count
+
+        def plain(start: Operand, stop: Operand) -> Operand:
+            return ir.emit(I64, "call", start, stop, *self._all, detail=f"{name}_plain")
+
+        def vectors(alike: bool) -> Callable[[], Operand]:
+            return lambda: ir.emit(
+                I64, "call", again, *self._all, detail=f"{name}_vectors{alike:d}"
+            )
+
+        def run_again(row: Operand) -> Operand:
+            noted = ir.load(I64, self._element(again, row, WORD))
+            return self._when(noted, lambda: plain(row, ir.binary("add", row, word(1))))
+
+        if self._copy is None:
+            return plain(word(0), count)
+        again, rest = ir.emit(PTR, "alloca", detail=TILE * WORD), self._whole_vectors()
+        forms = self._forms()
+        any_noted = self._either(self._given.alike, vectors(forms[-1]), vectors(False))
+        failed = self._when(any_noted, lambda: self._count(word(0), rest, run_again))
+        return ir.binary("or", failed, plain(rest, count))
+
+    def _whole_vectors(self) -> Operand:
+        return self._ir.binary("and", self._given.count, word(-_ROWS_AT_ONCE))
+
+    def _plain(self, start: Var, stop: Var) -> Operand:
+        ir, loop, given = self._ir, self._loop, self._given
+
+        def turn(position: Operand) -> Operand:
+            index = position
+            if loop.is_sparse:
+                index = ir.load(I64, self._element(given.chosen, position, WORD))
+            places = self._places(index)
+            if not loop.skips:
+                return run(index, places)
+            for column, place in zip(loop.columns, places, strict=True):
+                if column.use == abi.WRITE:
+                    ir.zero_bytes(place, word(column.count * BITS[column.element] // 8))
+            return self._when(
+                ir.binary("xor", self._skips(index), TRUE), lambda: run(index, places)
+            )
+
+        def run(index: Operand, places: list[Operand]) -> Operand:
+            def note_row() -> None:
+                self._put(given.context, tables.ROW_NUMBER, ir.binary("add", given.first, index))
+
+            def report() -> Operand:
+                note_row()
+                self._put(given.context, abi.DEPTH, word(0))
+                call_out = ir.load(PTR, ir.offset(given.context, abi.CALL_OUT * WORD))
+                request = map(word, (tables.REPORT_FAULT, 0, 0))
+                ir.emit(I64, "call_indirect", call_out, given.context, *request)
+                return word(1)
+
+            if self._takes_memory:
+                note_row()
+            args = given.context, index, *places, *self._words
+            failed = self._when(ir.emit(I64, "call", *args, detail=loop.row.name), report)
+            if self._takes_memory:
+                address = ir.emit(I64, "ptrtoint", given.context)
+                ir.effect("call_indirect", ir.emit(PTR, "inttoptr", given.recycle), address)
+            return failed
+
+        return self._count(start, stop, turn)
+
+    def _vectors(self, alike: bool, again: Var) -> Operand:
+        ir, loop, given = self._ir, self._loop, self._given
+        pinned = ir.load(PTR, ir.offset(given.context, abi.ROW * WORD))
+
+        def turn(index: Operand) -> Operand:
+            assert self._copy is not None
+            # Like the entries, it dissolves into registers.
+            context = ir.emit(PTR, "alloca", detail=abi.CONTEXT_WORDS * WORD)
+            self._put(context, abi.ROW, pinned)
+            self._put(context, abi.STATIC, given.static)
+            places = self._places(index)
+            for i, column in enumerate(loop.columns):
+                places[i] = self._starts[i] if alike and column.use == abi.PARAMETER else places[i]
+            copies = [self._copy_in(*pair) for pair in zip(loop.columns, places, strict=True)]
+            args = context, index, *(entry for entry, _ in copies), *self._words
+            failed = ir.compare("ne", ir.emit(I64, "call", *args, detail=self._copy.name), word(0))
+            skipped = self._skips(index) if loop.skips else FALSE
+            undone = ir.binary("or", failed, skipped)
+            for column, place, (entry, before) in zip(loop.columns, places, copies, strict=True):
+                size = BITS[column.element] // 8
+                for i, old in enumerate(before if column.use in (abi.UPDATE, abi.WRITE) else ()):
+                    new = ir.load(column.element, ir.offset(entry, i * size))
+                    kept = ir.select(undone if column.use == abi.UPDATE else skipped, old, new)
+                    ir.store(self._element(place, word(i), size), kept)
+            noted = ir.emit(I64, "sext", ir.select(skipped, FALSE, failed))
+            ir.store(self._element(again, index, WORD), noted)
+            return noted
+
+        return self._count(word(0), self._whole_vectors(), turn)
+
+    def _copy_in(self, column: Column, place: Operand) -> tuple[Operand, list[Operand]]:
+        """The entry for a row, and the values that it starts with."""
+        if column.use == abi.TABLE:
+            return place, []
+        ir, size = self._ir, BITS[column.element] // 8
+        entry = ir.emit(PTR, "alloca", detail=max(size * column.count, 1))
+        # What is constant can be read where it is used, and need not wait in a register.
+        alias = "constant" if column.use in (abi.PARAMETER, abi.READ) else None
+        values: list[Operand] = [
+            Imm(column.element, 0)
+            if column.use == abi.WRITE
+            else ir.load(column.element, self._element(place, word(i), size), alias)
+            for i in range(column.count)
+        ]
+        for i, value in enumerate(values):
+            ir.store(ir.offset(entry, i * size), value)
+        return entry, values
+
+    def _places(self, index: Operand) -> list[Operand]:
+        columns = zip(self._loop.columns, self._starts, self._strides, strict=False)
+        return [
+            self._element(start, index, stride if column.stride is None else column.stride)
+            for column, start, stride in columns
+        ]
+
+    def _skips(self, index: Operand) -> Operand:
+        byte = self._ir.load(I8, self._element(self._given.skipped, index, 1), "constant")
+        return self._ir.emit(I1, "trunc", byte)
+
+    def _element(self, start: Operand, index: Operand, size: Operand | int) -> Operand:
+        by = self._ir.binary("mul", index, word(size) if isinstance(size, int) else size)
+        return self._ir.emit(PTR, "offset", start, by, detail="inbounds")
+
+    def _put(self, context: Operand, index: int, value: Operand) -> None:
+        self._ir.store(self._ir.offset(context, index * WORD), value)
+
+    def _when(self, number: Operand, body: Callable[[], Operand]) -> Operand:
+        """The value of `body` if the number is not 0, and otherwise 0."""
+        is_set = self._ir.compare("ne", number, Imm(number.type, 0))
+        return self._either(is_set, body, lambda: word(0))
+
+    def _either(self, condition: Operand, *arms: Callable[[], Operand]) -> Operand:
+        ir, after = self._ir, self._ir.new_block(I64)
+        for block, arm in zip(ir.branch(condition), arms, strict=True):
+            ir.block = block
+            ir.jump(after, arm())
+        ir.block = after
+        return after.parameters[0]
+
+    def _count(self, start: Operand, stop: Operand, body: Callable[[Operand], Operand]) -> Operand:
+        """The bitwise or of `body` at each position."""
+        ir, head = self._ir, self._ir.new_block(I64, I64)
+        ir.jump(head, start, word(0))
+        ir.block, (position, joined) = head, head.parameters
+        ir.block, done = ir.branch(ir.compare("slt", position, stop))
+        result = ir.binary("or", joined, body(position))
+        ir.jump(head, ir.binary("add", position, word(1)), result)
+        ir.block = done
+        return joined
