@@ -5,31 +5,36 @@ from contenders import started
 from timing import CORES, Contender
 
 ROWS = 4096
-# Each id, whether it is under the wrappers of `gymnasium.make`, and its target against EnvPool.
-CASES = (
-    ("CartPole-v1", False, 100),
-    ("CartPole-v1", True, 0),
-    ("Pendulum-v1", True, 0),
-    ("MountainCar-v0", True, 0),
-)
+BUILDER = "groups.columns.compiled"
 
 
 def measure(results, arguments):
-    for name, wrapped, target in CASES:
-        work = f"Gymnasium's {name}, {'wrapped' if wrapped else 'its class alone'}, {ROWS} envs"
-        field = {
-            label: Contender("groups.columns.compiled", name, ROWS, wrapped=wrapped, fast=fast)
-            for label, fast in (("manyenv", True), ("without fast_math", False))
-        }
-        for threads in sorted({1, CORES}):
-            field[f"EnvPool ({threads} threads)"] = Contender(
-                "envpool", name, ROWS, threads=threads
-            )
-        speeds = results.race(work, field, rounds=7)
-        results.ratio(f"{work}, with fast_math", speeds, "EnvPool", "EnvPool", target)
+    name = "CartPole-v1"
+    field = {
+        "manyenv": Contender(BUILDER, name, ROWS, wrapped=False),
+        "without fast_math": Contender(BUILDER, name, ROWS, wrapped=False, fast=False),
+        "under gymnasium.make's wrappers": Contender(BUILDER, name, ROWS),
+    }
+    _race(results, "Gymnasium's CartPole class", name, field, {1, CORES}, 100)
+    name = "Pendulum-v1"
+    _race(
+        results,
+        f"Gymnasium's {name}",
+        name,
+        {"manyenv": Contender(BUILDER, name, ROWS)},
+        {CORES},
+        0,
+    )
 
 
-def compiled(name, n, wrapped, fast):
+def _race(results, title, name, field, thread_counts, target):
+    work = f"{title} with fast_math, {ROWS} envs"
+    for threads in sorted(thread_counts):
+        field[f"EnvPool ({threads} threads)"] = Contender("envpool", name, ROWS, threads=threads)
+    results.ratio(work, results.race(work, field, rounds=7), "EnvPool", "EnvPool", target)
+
+
+def compiled(name, n, wrapped=True, fast=True):
     import manyenv
 
     cls = type(gymnasium.make(name).unwrapped)

@@ -15,6 +15,7 @@ from support.generated_envs import generated_env
 import manyenv
 from manyenv.compiler.compiled_runtime import runtime
 from manyenv.compiler.targets.cpu import linker
+from manyenv.sources.native import shard
 
 IN_COLUMNS = "Its state is in columns, and vector instructions step several envs at once"
 # More than two vectors, and some left over.
@@ -85,32 +86,43 @@ class Keeper(gymnasium.Env):
     """Its arrays have other names at times, by ways that the usual step never takes."""
 
     observation_space = Box(-np.inf, np.inf, (4,), np.float64)
-    action_space = Discrete(40)
+    action_space = Discrete(80)
 
     def __init__(self):
-        self.state, self.kept = np.zeros(1), np.zeros(1)
-        self.first, self.second = np.zeros(1), np.zeros(1)
+        self.hidden, self.kept = np.zeros(1), np.zeros(1)
+        self.first, self.second, self.pinned = np.zeros(1), np.zeros(1), np.zeros(1)
 
     def reset(self, *, seed=None, options=None):
-        self.state, self.first, self.second = np.ones(1), np.ones(1), np.ones(1)
+        super().reset(seed=seed)
+        if seed is not None:
+            self.spare, self.other = np.ones(1), np.ones(1)
+        self.state = np.ones(1)
         return self.observe(), {}
 
     def step(self, action):
-        if action == 0:
-            self.kept = self.state
-        elif action == 1:
-            self.second = self.first
-        self.first[0] += 1
-        self.second[0] *= 2
-        if action > 0:
+        if action < 2:
+            self.np_random.normal()  # No trace gets past this.
+            self.kept, self.hidden = self.hidden, self.state
+        elif action == 2:
+            self.first = self.second
+        elif action == 3:
+            self.first, self.second = self.second, self.spare
+        elif action == 4:
+            self.second = self.pinned
+        elif action == 5:
+            self.first, self.second = self.spare, self.other
+        else:
             self.state = self.state + action
-        return self.observe(), 0.0, action > 30, False, {}
+        self.first[0] += self.pinned[0] + 1
+        self.second[0] *= 0.5
+        return self.observe(), 0.0, action > 70, False, {}
 
     def observe(self):
         return np.concatenate([self.state, self.kept, self.first, self.second])
 
 
-def test_objects_with_two_names_stay_one_object(both):
+def test_objects_with_two_names_stay_one_object(both, monkeypatch):
+    monkeypatch.setattr(shard, "_MOST_ONE_BY_ONE", 1.0)
     compiled, python = both(Keeper, ROWS)
     assert IN_COLUMNS in compiled.explain()
     assert_same(play(compiled, 120), play(python, 120))
