@@ -212,3 +212,28 @@ def test_a_message_tells_of_the_moment_when_it_was_made(capsys):
     rows = compile_cases(step, [(2,), (6,)])
     assert {row: type(fault.error) for row, fault in rows.run("call").items()} == {1: TypeError}
     assert capsys.readouterr().out == "[0, 1]\n2.0\n[0, 1, 2, 3, 4, 5]\n"
+
+
+def test_a_message_that_a_helper_raises_is_whole():
+    def require(holds, message, other=None):
+        if not holds:
+            raise ValueError(other or message)
+
+    def step(n):
+        require(n != 3, f"{n} is {[n]}")
+        require(n != 6, f"{n} again", None if n else "other")
+
+    assert_same(step, *NUMBERS)
+
+
+def test_a_property_that_clears_what_it_gives():
+    class Once(Holder):
+        @property
+        def taken(self):
+            value, self.value = self.value, None
+            return value
+
+    def take(holder):
+        return holder.value if holder.taken is not None else 0
+
+    assert_same(take, (Once(1),), (Once(None),))

@@ -41,6 +41,7 @@ class Row(Base):
     def step(self, row, argument):
         total = self.x * SCALE + TABLE[1] + SETTINGS["nested"][0] + helper(self.gain)
         total += self.offset + self.bonus + self.weights[1] + self.function(0)
+        self.label = f"row_{total}"
         self.result = total + abs(-31) + limited(1)
 """
 

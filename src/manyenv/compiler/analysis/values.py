@@ -18,6 +18,7 @@ MACHINE_TYPES: dict[type, str] = {bool: I1, int: I64, float: F64, np.bool_: I1}
 MACHINE_TYPES |= {np.float32: F32, np.float64: F64}
 MACHINE_TYPES |= {np.dtype(code).type: f"i{8 * np.dtype(code).itemsize}" for code in "bhilqBHILQ"}
 _CHARACTERS = (np.dtype("U1"), np.dtype("S1"))
+UNFORMATTED = "an f-string"  # What an `Opaque` with a `text` is.
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 
 

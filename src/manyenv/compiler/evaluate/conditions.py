@@ -8,8 +8,8 @@ from typing import Any
 
 from manyenv.compiler.analysis.values import Scalar, Union
 from manyenv.compiler.evaluate.control import attempt, divert, jump, land, leave, resume, split
+from manyenv.compiler.evaluate.identity import identical
 from manyenv.compiler.evaluate.names import scope_of
-from manyenv.compiler.evaluate.operators import identical
 from manyenv.compiler.evaluate.state import Dead, Evaluator, Label
 
 

@@ -14,6 +14,7 @@ from manyenv.compiler.evaluate.conditions import either
 from manyenv.compiler.evaluate.control import attempt, branch, divert, jump, land, split
 from manyenv.compiler.evaluate.folding import is_immutable
 from manyenv.compiler.evaluate.functions import Closure, plain_lambda
+from manyenv.compiler.evaluate.identity import identical
 from manyenv.compiler.evaluate.iteration import iterate
 from manyenv.compiler.evaluate.names import load_name, store_name
 from manyenv.compiler.evaluate.numbers import negation
@@ -119,7 +120,7 @@ def _compare(ev: Evaluator, node: ast.Compare) -> Any:
         if searches:
             result = operators.contains(ev, right, left)
         elif kind is ast.Is or kind is ast.IsNot:
-            result = operators.identical(ev, left, right)
+            result = identical(ev, left, right)
         else:
             result = ev.binary(OPERATORS[kind], left, right)
         if kind is ast.NotIn or kind is ast.IsNot:

@@ -5,7 +5,7 @@ import functools
 from typing import Any, NoReturn
 
 from manyenv.compiler import abi
-from manyenv.compiler.analysis.values import Opaque, Record, class_of
+from manyenv.compiler.analysis.values import UNFORMATTED, Opaque, Record, class_of
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.control import divert, jump, unwind
 from manyenv.compiler.evaluate.state import Dead, Evaluator, Handler
@@ -65,7 +65,10 @@ def abort(ev: Evaluator, cls: type[BaseException], *args: Any) -> NoReturn:
     if context is None:
         ev.ir.effect("unreachable")
         raise Dead
+    args = tuple([arg.text or arg if type(arg) is Opaque else arg for arg in args])
     types = ev.heap.type_of(args)
+    if holds_transient(types) == UNFORMATTED:
+        raise transient_kept(UNFORMATTED)
     if types.size > abi.FAULT_WORDS * abi.WORD or holds_transient(types) is not None:
         args = ("(compiled code could not keep the message)",)
         types = ev.heap.type_of(args)

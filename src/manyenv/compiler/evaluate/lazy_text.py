@@ -20,7 +20,7 @@ from manyenv.compiler.analysis.types import (
     ScalarType,
     Type,
 )
-from manyenv.compiler.analysis.values import Opaque, Unset
+from manyenv.compiler.analysis.values import UNFORMATTED, Opaque, Unset
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.control import attempt, checkpoint, land, roll_back
 from manyenv.compiler.evaluate.folding import is_immutable
@@ -87,7 +87,7 @@ def _argument(ev: Evaluator, node: ast.expr, reads: list[_Read]) -> Any:
             raise Unsupported("formatting this may fail, or run the program's code")
         parts.append((value, part.conversion, spec))
     text = Message(tuple(parts))
-    return str(text) if is_immutable(text) else Opaque("an f-string", text)
+    return str(text) if is_immutable(text) else Opaque(UNFORMATTED, text)
 
 
 def _cannot_fail(ev: Evaluator, of: Type, spec: str, seen: set[Any]) -> bool:

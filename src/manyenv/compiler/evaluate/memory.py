@@ -129,6 +129,7 @@ def _not_none_key(ev: Evaluator, obj: Any, name: Any) -> tuple[int, Any]:
 
 def forget_tests(ev: Evaluator, name: Any = None) -> None:
     """Of the fields of this name, or of all."""
+    ev.last_load = None
     for key in [key for key in ev.variables if not key[0] and name in (None, key[1][0])]:
         del ev.variables[key]
 

@@ -1,4 +1,4 @@
-"""Truth, identity, and the operators on values of every kind."""
+"""Truth, and the operators on values of every kind."""
 
 import enum
 import functools
@@ -12,16 +12,13 @@ from manyenv.compiler.analysis.values import (
     Array,
     Choice,
     Opaque,
-    Record,
     Ref,
     Scalar,
     Union,
     Value,
     class_of,
     is_number,
-    root_of,
 )
-from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate import numbers
 from manyenv.compiler.evaluate.classes import (
     MISSING,
@@ -34,19 +31,17 @@ from manyenv.compiler.evaluate.classes import (
 from manyenv.compiler.evaluate.containers import (
     fixed_dict,
     fixed_items,
-    is_container,
     make_list,
 )
 from manyenv.compiler.evaluate.control import split, split_all
 from manyenv.compiler.evaluate.deferred import call_out
 from manyenv.compiler.evaluate.faults import fail, fail_as, unusable
 from manyenv.compiler.evaluate.folding import NOT_FOLDED, is_constant
+from manyenv.compiler.evaluate.identity import identical
 from manyenv.compiler.evaluate.state import Evaluator
 from manyenv.compiler.evaluate.tables import precompute, tabulate
-from manyenv.compiler.evaluate.words import in_memory
-from manyenv.compiler.ir.builder import word
 from manyenv.compiler.library import native_enums
-from manyenv.compiler.library.objects import has_fields, is_foreign
+from manyenv.compiler.library.objects import is_foreign
 
 _SYMBOLS: dict[Any, str] = {op.add: "+", op.sub: "-", op.mul: "*", op.truediv: "/", op.mod: "%"}
 _SYMBOLS |= {
@@ -313,61 +308,6 @@ def unary(ev: Evaluator, operator: Any, value: Any) -> Any:
             ev, TypeError, f"bad operand type for unary {_SYMBOLS[operator]}: '{type_name(value)}'"
         )
     return result
-
-
-def identical(ev: Evaluator, a: Any, b: Any) -> Any:
-    """`a is b`."""
-    if type(a) is Opaque or type(b) is Opaque:
-        raise unusable(a if type(a) is Opaque else b, "compare")
-    if a is b:
-        if type(a) is np.ndarray and ev.heap.is_made(root_of(a)):
-            # It stands for a new array each time, so from the next pass on it must be one.
-            ev.heap.note_write(ev.heap.type_of_object(a))
-        return True
-    if type(a) is Union and b is None:
-        tag = ev.heap.tag_of(None)
-        return numbers.has_tag(ev, a, tag) if tag in a.type.variants else False
-    if type(a) is Union or type(b) is Union:
-        return split_all(ev, (a, b), lambda pair: identical(ev, *pair))
-    cls = python_class(a)
-    if cls is not python_class(b):
-        return False
-    if cls is bool or cls is np.bool_:
-        return truth(ev, numbers.binary(ev, op.eq, a, b))
-    if is_container(a) or is_container(b):
-        for record in filter(is_container, (a, b)):
-            ev.heap.move_to_heap(record.sites)
-        return False
-    if not any(isinstance(x, Value | tuple) for x in (a, b)) and not is_number(a):
-        return ev.heap.canonical(a) is ev.heap.canonical(b) or (cls is str and a == b)
-    if Choice in (type(a), type(b)) and Ref not in (type(a), type(b)):
-        choice, other = (a, b) if type(a) is Choice else (b, a)
-        if type(other) is Choice:
-            return Scalar(bool, ev.ir.compare("eq", choice.operand, other.operand))
-        index = ev.heap.constant_index(other)
-        return index in choice.options and Scalar(
-            bool, ev.ir.compare("eq", choice.operand, word(index))
-        )
-    if has_fields(cls) and Record not in (type(a), type(b)):
-        first, second = in_memory(ev, a), in_memory(ev, b)
-        can_be = first.target.find() is second.target.find()
-        return can_be and Scalar(bool, ev.ir.compare("eq", first.pointer, second.pointer))
-    return _identical_values(ev, a, b, cls)
-
-
-def _identical_values(ev: Evaluator, a: Any, b: Any, cls: type) -> Any:
-    """Compiled code keeps no identity for these, so it answers only where none is needed."""
-    if cls is int and any(type(x) is int and -5 <= x <= 256 for x in (a, b)):
-        return numbers.binary(ev, op.eq, a, b)
-    if cls is np.ndarray and in_memory(ev, a).target.find() is not in_memory(ev, b).target.find():
-        return False
-    if ev.frame.is_library:
-        # Models ask only to save work.
-        return False
-    raise Unsupported(
-        f"compiled code cannot tell whether two values of class {cls.__name__} are one object",
-        "compare them with `==`, or with `np.array_equal`",
-    )
 
 
 def is_key(ev: Evaluator, key: Any) -> bool:

@@ -9,9 +9,10 @@ from manyenv.compiler.analysis.values import Scalar
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.conditions import decide
 from manyenv.compiler.evaluate.control import attempt, divert, jump, land, leave
+from manyenv.compiler.evaluate.identity import identical
 from manyenv.compiler.evaluate.iteration import unpack
 from manyenv.compiler.evaluate.names import store_name
-from manyenv.compiler.evaluate.operators import identical, length
+from manyenv.compiler.evaluate.operators import length
 from manyenv.compiler.evaluate.state import Evaluator, Label
 
 

@@ -18,6 +18,7 @@ from manyenv.compiler.evaluate.construction import blank
 from manyenv.compiler.evaluate.control import split, split_options
 from manyenv.compiler.evaluate.expressions import make_slice
 from manyenv.compiler.evaluate.faults import caught_in_python, fail, fail_as, unusable
+from manyenv.compiler.evaluate.identity import identical
 from manyenv.compiler.evaluate.iteration import spread
 from manyenv.compiler.evaluate.names import load_name
 from manyenv.compiler.evaluate.numbers import negation
@@ -27,8 +28,8 @@ from manyenv.compiler.program import Caught
 intrinsic(len)(operators.length)
 intrinsic(object.__new__)(lambda ev, cls, *args, **keywords: blank(ev, cls))
 intrinsic(object.__init__)(lambda ev, obj, *args, **keywords: None)
-intrinsic(object.__eq__)(operators.identical)
-intrinsic(object.__ne__)(lambda ev, a, b: negation(ev, operators.identical(ev, a, b)))
+intrinsic(object.__eq__)(identical)
+intrinsic(object.__ne__)(lambda ev, a, b: negation(ev, identical(ev, a, b)))
 intrinsic(tuple.__new__)(lambda ev, cls, items=(): tuple.__new__(cls, spread(ev, items)))
 
 

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library.numpy import indexing
 from manyenv.compiler.library.primitives import (
     character,
     character_code,
     character_codes,
     is_choice,
+    is_constant,
     lookup,
     view,
 )
@@ -40,6 +42,14 @@ def _to_codes(value: Any, dtype: Any) -> Any:
 
 @_models(np.ndarray.__getitem__)
 def get_item(a: Any, key: Any) -> Any:
+    if (
+        is_constant(a)
+        and a.dtype.kind == "U"
+        and a.ndim == 1
+        and isinstance(key, (list, np.ndarray))
+    ):
+        # In this form it can be joined with what is picked from arrays of longer strings.
+        return indexing.get_item(a, key)
     return _from_codes(character_codes(a)[key], a.dtype)
 
 

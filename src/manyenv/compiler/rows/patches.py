@@ -33,6 +33,8 @@ class Patches(Encoder):
             raise Unlike
         if any(block.target.lent for block in self._layout.blocks):
             raise Unlike  # Such an array is at another address in each row.
+        if any(map(self._heap.varies, first.records.values())):
+            raise Unlike
         for obj, at, block, fields in first.blocks:
             if self._heap.varies(obj):
                 self._compare(obj, at, block, fields)

@@ -125,6 +125,8 @@ def lookup(ev: Evaluator, function: Any, choice: Any) -> Any:
         key = "lookup", folding.key_of(function), folding.key_of(constant)
         if key not in ev.facts.made:
             ev.facts.made[key] = function(constant), function, constant
+            if type(ev.facts.made[key][0]) is np.ndarray:
+                ev.heap.add_made(ev.facts.made[key][0])
         return ev.facts.made[key][0]
 
     if type(choice) is Choice:

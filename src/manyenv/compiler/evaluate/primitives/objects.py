@@ -88,11 +88,7 @@ def field_names(ev: Evaluator, obj: Any) -> tuple[Any, ...]:
 def attribute_order(ev: Evaluator, obj: Any) -> tuple[str, ...]:
     heap, target, names = ev.heap, target_of(ev, obj), field_names(ev, obj)
     rows = heap.counterparts
-    members = (
-        x
-        for m in target.members.values()
-        for x in (rows.peers(m) if rows.canonical(m) is m else [m])
-    )
+    members = (x for m in target.members.values() for x in rows.column_of(m) or [m])
     orders = {tuple(attributes_of(member)) for member in members}
     if target.certain is not None:
         orders.add(_order_of_init(target.cls))
