@@ -376,7 +376,7 @@ def over_rows(
     is an array without that axis. A fault ends only its own row, and is reported for the row
     `first + index`. Each row gets all the scratch memory, so the caller must hold none. A row whose
     byte in `unless` is odd does not run, and gets zeros in each column of `abi.WRITE`. `alike`
-    says that all rows have the same entries in the columns of `abi.PARAMETER`.
+    says that all rows have the same entries in the columns of `abi.PARAMETER` and `abi.TABLE`.
 
     Several rows run with each instruction where that seems to pay, or with `vectors` wherever it
     can be done: with no column `abi.IN_PLACE`, no memory but the stack, no call out of the program,

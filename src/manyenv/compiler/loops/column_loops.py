@@ -206,6 +206,11 @@ class _LoopBuilder:
     def _vectors(self, alike: bool, again: Var) -> Operand:
         ir, loop, given = self._ir, self._loop, self._given
         pinned = ir.load(PTR, ir.offset(given.context, abi.ROW * WORD))
+        shared = {
+            i: self._copy_in(column, self._starts[i])
+            for i, column in enumerate(loop.columns)
+            if alike and column.use in (abi.PARAMETER, abi.TABLE)
+        }
 
         def turn(index: Operand) -> Operand:
             assert self._copy is not None
@@ -214,9 +219,10 @@ class _LoopBuilder:
             self._put(context, abi.ROW, pinned)
             self._put(context, abi.STATIC, given.static)
             places = self._places(index)
-            for i, column in enumerate(loop.columns):
-                places[i] = self._starts[i] if alike and column.use == abi.PARAMETER else places[i]
-            copies = [self._copy_in(*pair) for pair in zip(loop.columns, places, strict=True)]
+            copies = [
+                shared.get(i) or self._copy_in(column, places[i])
+                for i, column in enumerate(loop.columns)
+            ]
             args = context, index, *(entry for entry, _ in copies), *self._words
             failed = ir.compare("ne", ir.emit(I64, "call", *args, detail=self._copy.name), word(0))
             skipped = self._skips(index) if loop.skips else FALSE

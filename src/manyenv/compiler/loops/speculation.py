@@ -147,7 +147,8 @@ class _Copier:
             if (arm := self._arm_to_skip(block, last)) is None:
                 ir.effect("branch", *args, detail=tuple(blocks[each] for each in last.detail))
             else:
-                self._note(args[0] if arm == 0 else ir.binary("xor", args[0], TRUE))
+                failure = self._values[self._weakened(last.args[0])]
+                self._note(failure if arm == 0 else ir.binary("xor", args[0], TRUE))
                 ir.jump(blocks[last.detail[1 - arm]])
         elif last.op == "switch":
             cases = [(value, blocks[target]) for value, target in last.detail[1]]
@@ -163,6 +164,11 @@ class _Copier:
             if fault in self._faults.of_bounds and arm == 1 and self._clamp(block, branch.args[0]):
                 return arm
         return None
+
+    def _weakened(self, condition: Operand) -> Operand:
+        """A cheaper test that holds whenever this one does."""
+        each = self._made_by[condition]
+        return each.args[0] if each.op == "and" else condition
 
     def _is_numerical(self, condition: Operand) -> bool:
         """A test of anything else may tell what a union holds, which the other arm relies on."""

@@ -80,7 +80,7 @@ class Plan:
         self.state = loop(state)
         outcomes = buffers(abi.WRITE, RESTART, *OUTCOMES)
         parameters = {name: abi.PARAMETER for name, use in state.items() if use == abi.READ}
-        self.parameters = tuple(self.entry[name] for name in parameters)
+        self.parameters = tuple(self.entry[slot.name] for slot in own if not slot.writable)
         self.advance = loop(state | parameters | commands | actions | outcomes)
         self.seed = loop({GENERATOR: abi.IN_PLACE} | commands | buffers(abi.TABLE, SEEDS))
         self.restart = loop(state | commands | buffers(abi.IN_PLACE, ENGINE + "final_"))
