@@ -102,6 +102,18 @@ def test_an_unknown_ffi_falls_back_with_a_warning(make, monkeypatch, env):
         play_both(make, env, "SameStep")
 
 
+def test_the_fallback_maps_and_refuses_too(make_sim, monkeypatch, fails):
+    fast, plans = make_sim(Depot, 3), depot_actions(2, 3)
+    state, _ = fast.init(0)
+    expected = jax.block_until_ready(jax.vmap(fast.step, (None, 0))(state, plans))
+    monkeypatch.setattr(ffi, "installed_header", lambda: Header(""))
+    with pytest.warns(UserWarning, match="falls back"):
+        try_each = jax.jit(jax.vmap(make_sim(Depot, 3).step, (None, 0)))
+    jax.tree.map(np.testing.assert_array_equal, try_each(state, plans), expected)
+    plans["price"][1, 2] = np.nan
+    fails("env 2: .* is NaN", try_each, state, plans)
+
+
 def test_every_form_of_seed(make, make_sim):
     sim, reference = make_sim("CartPole-v1", 3), make("CartPole-v1", 3)
     for seed in 2**32 - 2, 2**64 - 1, [5, 2**100, 0], np.random.SeedSequence(4):
