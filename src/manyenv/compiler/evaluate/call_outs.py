@@ -9,7 +9,7 @@ import enum
 import pickle
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -154,7 +154,7 @@ def is_in_try(ev: Evaluator) -> bool:
     return any(map(_may_catch, ev.regions))
 
 
-def _may_catch(region: Any) -> bool:
+def _may_catch(region: Any) -> TypeGuard[Handler]:
     """The models catch StopIteration to end their loops, and nothing called back raises it."""
     return isinstance(region, Handler) and region.is_written and region.classes is not StopIteration
 

@@ -80,7 +80,8 @@ def _argument(ev: Evaluator, node: ast.expr, reads: list[_Read]) -> Any:
             parts.append(ev.evaluate(part))
             continue
         value = ev.evaluate(part.value)
-        reads.append((len(ev.written), read := set()))
+        read: set[HeapType] = set()
+        reads.append((len(ev.written), read))
         spec = "" if part.format_spec is None else ev.evaluate(part.format_spec)
         is_plain = type(spec) is str and not (spec and part.conversion >= 0)
         if not (is_plain and _cannot_fail(ev, ev.heap.type_of(value), spec, read)):

@@ -195,7 +195,7 @@ def _note_stored(ev: Evaluator, value: Any) -> None:
     elif type(value) is Record or isinstance(value, tuple):
         if type(value) is Record and ev.fresh.pop(id(value), None) is None:
             ev.facts.stored_again |= value.sites
-        for item in value.items if type(value) is Record else value:
+        for item in value if isinstance(value, tuple) else value.items:
             _note_stored(ev, item)
 
 

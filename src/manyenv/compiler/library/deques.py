@@ -98,7 +98,7 @@ class Deque(_Ordered):
     _mask_: Any
 
     def __new__(cls, iterable: Any = (), maxlen: Any = None, *args: Any, **kwargs: Any) -> Any:
-        is_plain = cls is collections.deque  # type: ignore[comparison-overlap]
+        is_plain = cls is collections.deque
         return _blank(cls, _checked_limit(maxlen) if is_plain else None)
 
     def __init__(self, iterable: Any = (), maxlen: Any = None) -> None:

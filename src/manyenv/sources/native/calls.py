@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from manyenv.compiler import CompiledRows
+from manyenv.compiler.errors import NeedsStreams
 from manyenv.core.errors import CompileError, env_failure
 from manyenv.core.interrupts import is_interrupt
 from manyenv.core.shard import Call
@@ -12,7 +13,6 @@ from manyenv.sources.compiled.calls.methods import Method
 from manyenv.sources.compiled.calls.results import Results, form_of
 from manyenv.sources.compiled.calls.watch import Watch
 from manyenv.sources.compiled.kernel import spans_of
-from manyenv.sources.native import streams
 from manyenv.sources.native.kernel.row import call_entry_for
 
 
@@ -28,7 +28,7 @@ def compile_call(
     entry, known = repr(method[:3]), set(compiled.program.heap.globals_read)
     try:
         compiled.add_entry(entry, call_entry_for(method))
-    except streams.NeedsStreams:
+    except NeedsStreams:
         raise CompileError("it draws from random or np.random") from None
     results, watch = Results(method.form, block), Watch(compiled.program, known)
     every_row = compiled.prepared(entry, results.address, [(0, len(block))])

@@ -125,7 +125,8 @@ class _Player:
         return self._spares.run(EVERY_ROW), time.perf_counter() - began
 
     def _play(self, run: Run, seconds: float) -> tuple[Record, list[float]]:
-        buffers, moments, times = self._buffers, [], []
+        moments: Record = []
+        buffers, times = self._buffers, []
         for seed in self._trial.seeds:
             buffers.seeds[:, 0] = seed + np.arange(len(buffers.seeds))
             buffers.commands[:] = SEEDED_RESET
