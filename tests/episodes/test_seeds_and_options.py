@@ -15,6 +15,7 @@ import manyenv
 from manyenv import PerEnv
 from manyenv.core.errors import Unsupported
 from manyenv.pool.pool import engine_of
+from manyenv.sources.native.python_rows import PythonRows
 
 SEEDS = [11, 3, 500, 42, 7, 2**40, 19]
 ONES = np.ones(5, np.int64)
@@ -326,3 +327,54 @@ def test_sources_that_cannot_refuse_by_name(make):
     with pytest.raises(Unsupported, match="a simulator starts its own episodes"):
         make(api, timeout=1).set_reset_options({"level": 1})
     assert make(SyncVectorEnv([Levels]), episode_seeds=[4]).reset()[0][0, 0] == draw_of(4)
+
+
+class Choosy(Levels):
+    def reset(self, *, seed=None, options=None):
+        shown, info = super().reset(seed=seed)
+        if options is not None:
+            self.level = options.pop("level") + (100 if options.get("mode") == "hard" else 0)
+            if self.level == 13:
+                raise ValueError("an unlucky level")
+            shown[1], info["level"] = self.level, self.level
+        return shown, info
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_frequent_resets_with_options_are_compiled(make, mode, monkeypatch):
+    settings = {"autoreset_mode": mode, "episode_seeds": True, "backend": "inline"}
+    pools = [make(Choosy, 300, compile=compile, **settings) for compile in (False, True)]
+    kinds = [None, {"level": 2.5, "mode": "hard"}, *({"level": level} for level in range(8))]
+    for envs in pools:
+        envs.set_reset_options(PerEnv(kinds * 30))
+        envs.reset(seed=0)
+    actions = np.ones(300, int)
+    for _ in range(45):
+        assert_same(*(envs.step(actions) for envs in pools))
+
+    in_python, run = [], PythonRows.run
+    monkeypatch.setattr(PythonRows, "run", lambda *given: in_python.append(given[1]) or run(*given))
+    for envs in pools:
+        envs.set_reset_options({"level": 77}, env_ids=[5])
+        envs.set_reset_options({"level": np.float64(1)}, env_ids=[6])
+    for _ in range(6):
+        assert_same(*(envs.step(actions) for envs in pools))
+    rows = {row for request in in_python for row in request.rows.tolist()}
+    assert rows == {6, *range(1, 300, 10)}  # Their forms are too rare to have been compiled.
+    pools[1].set_reset_options({"level": 13}, env_ids=[9])
+    with pytest.raises(manyenv.EnvError, match=r"env 9 failed in reset\(\).*unlucky"):
+        future(pools[1])
+
+
+def test_gymnasiums_own_options_compile_exactly(make):
+    def factory():
+        return gymnasium.make("CartPole-v1", max_episode_steps=2)
+
+    settings = {"backend": "inline", "autoreset_mode": "SameStep"}
+    pools = [make(factory, 250, compile=compile, **settings) for compile in (False, True)]
+    for envs in pools:
+        envs.set_reset_options({"low": -0.1, "high": PerEnv(np.linspace(0, 0.2, 250).tolist())})
+        envs.reset(seed=0)
+    assert_same(*(future(envs, 22) for envs in pools))
+    assert "resets with options ['low', 'high'] as machine code" in pools[1].explain()
+    assert_resumes(pools[1], steps=3)

@@ -3,10 +3,11 @@
 import contextlib
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from manyenv.compiler.errors import NeedsStreams
 from manyenv.compiler.rows.contents import Kind, kind_of
@@ -36,6 +37,8 @@ from manyenv.sources.native.comparison import compare
 from manyenv.sources.native.compiling import compile_rows
 from manyenv.sources.native.kernel import callbacks
 from manyenv.sources.native.kernel.agents import callbacks as agent_callbacks
+from manyenv.sources.native.kernel.plan import plan_for
+from manyenv.sources.native.option_resets import Group, OptionResets
 from manyenv.sources.native.packing import NativePacker
 from manyenv.sources.native.python_rows import SETTINGS, PythonRows, build_spares
 from manyenv.sources.native.stepper import Stepper
@@ -46,6 +49,7 @@ from manyenv.sources.python.source import PythonSource
 _LARGEST_EXPORT = 64 * 1024
 # For each step of an env. With more, threads would mostly wait for the GIL.
 _MOST_CALL_OUTS = 0.1
+_RESETS = bytes([RESET, SEEDED_RESET])
 # With more, moving rows in and out of the columns would cost more than the columns save.
 _MOST_ONE_BY_ONE = 0.3
 _OWN_CALLBACKS = (*callbacks.OWN, *agent_callbacks.OWN, put_result)
@@ -103,6 +107,7 @@ class NativeShard:
             self._compiled, self.description, self._python.buffers, self._block, threads=threads
         )
         self._closers.callback(self._stepper.close)
+        self._option_resets = OptionResets(self._compiled, plan_for(self.description), self._block)
 
     def run(self, request: StepRequest) -> StepExtras | None:
         if request is not EVERY_ROW and not self._exported and self._resets_every_row(request):
@@ -112,10 +117,29 @@ class NativeShard:
             self._leave_python()
             if self._given_up:
                 return self._run_in_python(request)
-        extras = self._stepper.run(request, self._run_in_python)
+        resets = None if request.options is None else self._plan_resets(request)
+        extras = self._stepper.run(request, self._run_in_python, resets)
         if extras is not None and extras.losses and not self._placement.tolerant:
             _raise_first(extras.losses)
         return extras
+
+    def _plan_resets(self, request: StepRequest) -> tuple[OptionResets, list[Group]]:
+        commands, rows = self._python.buffers.commands, request.rows
+        places = ((commands == RESET) | (commands == SEEDED_RESET)).nonzero()[0]
+        if rows is not None:
+            places = np.intersect1d(places, rows - self._block.start, assume_unique=True)
+        groups = self._option_resets.groups(request.options, places)
+        if not self._exported:
+            self._option_resets.compile_frequent(groups, self._compiling_resets)
+        return self._option_resets, groups
+
+    @contextlib.contextmanager
+    def _compiling_resets(self) -> Iterator[None]:
+        try:
+            with announced(f"compiling {self._name}.reset with options...", self._placement):
+                yield
+        finally:
+            self._stepper.follow_program()
 
     def shard_kernel(self) -> ShardKernel:
         def fail(row: int, fault: int) -> None:
@@ -131,7 +155,7 @@ class NativeShard:
 
     def _resets_every_row(self, request: StepRequest) -> bool:
         commands = self._python.buffers.commands
-        return request.covers(self._block) and {*commands.tobytes()} <= {RESET, SEEDED_RESET}
+        return request.covers(self._block) and not commands.tobytes().strip(_RESETS)
 
     def export_rows(self) -> RowImages | None:
         self._leave_python()
@@ -287,6 +311,7 @@ class NativeShard:
             lines.append("It calls back into Python so often that it steps on one thread.")
         if self._python.has_streams:
             lines.append(HAS_STREAMS)
+        lines += self._option_resets.explain()
         if self._recompiles:
             count, last = len(self._recompiles), self._recompiles[-1]
             lines.append(f"Compiles since then: {count}. The reason for the last: {last}")

@@ -18,6 +18,7 @@ from manyenv.sources.compiled.thread_pool import SharedJob
 from manyenv.sources.multi_agent.record import FLAGS
 from manyenv.sources.native.kernel import words
 from manyenv.sources.native.kernel.row import LeftToPython
+from manyenv.sources.native.option_resets import NO_OPTIONS, Group, OptionResets
 from manyenv.sources.native.outputs import Outputs
 
 ENTRY = "run"
@@ -93,15 +94,24 @@ class Stepper:
             outputs.lay_out(self._compiled.program.constants)
 
     def run(
-        self, request: StepRequest, in_python: Callable[[StepRequest], StepExtras | None]
+        self,
+        request: StepRequest,
+        in_python: Callable[[StepRequest], StepExtras | None],
+        resets: tuple[OptionResets, list[Group]] | None = None,
     ) -> StepExtras | None:
-        """`in_python` carries out the resets that the kernel leaves alone."""
+        """`in_python` carries out the resets that compiled code leaves alone.
+
+        A request with options needs `resets`, whose groups are the rows that it resets.
+        """
         places = None
         if request.rows is not None and len(request.rows) < len(self._block):
             places = np.sort(request.rows) - self._block.start
         losses: list[EnvsLost] = []
         try:
-            if faults := self._run_kernel(places, request.options is not None):
+            faults = self._run_kernel(places, resets is not None)
+            if resets is not None:
+                faults |= self._reset_groups(*resets)
+            if faults:
                 losses = self._attend(faults, request, in_python)
         finally:
             self._table[words.HAS_OPTIONS] = False
@@ -140,6 +150,18 @@ class Stepper:
         self._job.faulted = False
         self._job.run()
         return self._compiled.take_faults() if self._job.faulted else {}
+
+    def _reset_groups(self, resets: OptionResets, groups: list[Group]) -> dict[int, Any]:
+        faults: dict[int, Any] = {}
+        for group in groups:
+            places, form, _ = group
+            own = (
+                self._run_kernel(places, False)
+                if form is NO_OPTIONS
+                else resets.run(group, self._address)
+            )
+            faults |= dict.fromkeys(places.tolist(), (LeftToPython(), None)) if own is None else own
+        return faults
 
     def _attend(
         self,

@@ -37,6 +37,8 @@ from manyenv.sources.python.legacy import five_values, split_reset
 
 # The paths through the entry that rows in columns can take. The last is that of a row at rest.
 PATHS = ("step",), ("reset",), ("step", "reset"), ()
+# Each key of a dict of reset options, with the class of its number, or with its constant value.
+OptionsForm = tuple[tuple[Any, Any], ...]
 
 
 class Row:
@@ -55,7 +57,7 @@ class Row:
 
 
 class LeftToPython(Exception):
-    """The reset has options, or a seed too large for a machine word. Nothing has been changed."""
+    """The reset has options that are not compiled, or a seed too large for a machine word."""
 
 
 def entry_for(plan: Plan) -> Callable[[Row, int, int], None]:
@@ -70,6 +72,31 @@ def call_entry_for(method: Method) -> Callable[[Row, int, int], None]:
         answer(method, row.env.get_wrapper_attr(method.name), results, number)
 
     return entry
+
+
+def reset_entry_for(plan: Plan, form: OptionsForm) -> Callable[[Row, int, int], None]:
+    """Its argument points to the kernel's table, and then to a word for each row and option."""
+
+    def entry(row: Row, number: int, argument: int) -> None:
+        table = word(argument, 0)
+        place = number - word(table, words.FIRST_ROW)
+        first = word(argument, 1) + words.WORD * len(form) * place
+        options = {
+            form[i][0]: _option(form[i][1], first + words.WORD * i)
+            for i in unrolled(range(len(form)))
+        }
+        command = cast(read(word(table, words.COMMANDS) + place, np.uint8), int)
+        _reset(row, plan, command, options, table, place)
+
+    return entry
+
+
+def _option(kind: Any, address: int) -> Any:
+    if kind is None or type(kind) is str:
+        return kind
+    if kind in (float, np.float32, np.float64):
+        return cast(read(address, np.float64), kind)
+    return cast(read(address, np.int64), kind)
 
 
 def _run_row(row: Row, plan: Plan, number: int, table: int) -> None:
@@ -102,11 +129,12 @@ def _run_row(row: Row, plan: Plan, number: int, table: int) -> None:
         if plan.reward is not None:
             _write_vector(plan.reward, (0.0,) * plan.reward.shape[0], table, place)
         _write_outcome(table, place, 0.0 if _has_one_reward(plan) else None, False, False)
-        if command == REST:
+        if command == REST or word(table, words.HAS_OPTIONS):
             return
-        if word(table, words.HAS_OPTIONS):
-            raise LeftToPython
+    _reset(row, plan, command, None, table, place)
 
+
+def _reset(row: Row, plan: Plan, command: int, options: Any, table: int, place: int) -> None:
     takes_path("reset")
     seed = None
     if command == SEEDED_RESET:
@@ -116,7 +144,7 @@ def _run_row(row: Row, plan: Plan, number: int, table: int) -> None:
         if seed < 0 or word(halves, 1):
             raise LeftToPython
         row.seed_streams(seed)
-    result = row.env.reset(seed=seed, options=None)
+    result = row.env.reset(seed=seed, options=options)
     reached("reset")
     observation, info = split_reset(result, row.env.observation_space)
     _show(row, plan, observation, word(table, words.CURRENT), place)

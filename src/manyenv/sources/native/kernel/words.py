@@ -5,7 +5,7 @@ WORD = 8
 # The kernel's argument. From COMMANDS on, each word is the address of an array.
 (
     FIRST_ROW,  # The compiled row whose entries come first in the arrays.
-    HAS_OPTIONS,
+    HAS_OPTIONS,  # If set, the kernel leaves resets to a later run.
     COMMANDS,
     SEEDS,
     REWARDS,
