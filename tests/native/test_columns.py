@@ -90,7 +90,7 @@ class Keeper(gymnasium.Env):
 
     def __init__(self):
         self.hidden, self.kept = np.zeros(1), np.zeros(1)
-        self.first, self.second, self.pinned = np.zeros(1), np.zeros(1), np.zeros(1)
+        self.first, self.second, self.pinned = np.ones(1), np.ones(1), np.ones(1)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
