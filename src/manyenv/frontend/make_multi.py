@@ -43,6 +43,7 @@ def make_multi(
 
     Args:
         factory: What builds a Parallel or an AEC env with `possible_agents`, or a list of those.
+        compile: As for `make`: steps the envs, with their wrappers, as machine code.
         max_episode_steps: Truncates every agent after this many steps or, in an AEC env, moves.
         wrappers: Functions from a PettingZoo env to another, applied in order.
         episode_stats: Report each agent's return, length and time when it ends.

@@ -61,7 +61,12 @@ from manyenv.compiler.evaluate.functions import (
 )
 from manyenv.compiler.evaluate.numba_calls.call import call_numba
 from manyenv.compiler.evaluate.numba_calls.dispatchers import is_from_numba
-from manyenv.compiler.evaluate.outlining import call_outlined, call_recursive, recursion_root
+from manyenv.compiler.evaluate.outlining import (
+    call_outlined,
+    call_recursive,
+    inline_unless_large,
+    recursion_root,
+)
 from manyenv.compiler.evaluate.purity import GLOBAL_GENERATORS, is_pure
 from manyenv.compiler.evaluate.state import Args, Dead, Evaluator, Keywords
 from manyenv.compiler.evaluate.tables import precompute
@@ -170,6 +175,8 @@ def _call_closure(ev: Evaluator, closure: Closure, args: Args, keywords: Keyword
         return call_recursive(ev, closure, values, root)
     if closure.parent is None and closure.function in OUTLINED:
         return call_outlined(ev, closure, values)
+    if ev.facts.room > 1 and closure.parent is None and not closure.is_library:
+        return inline_unless_large(ev, closure, values)
     return inline(ev, closure, values)
 
 

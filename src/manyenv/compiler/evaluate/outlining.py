@@ -29,6 +29,7 @@ from manyenv.compiler.ir.nodes import I64, PTR, Block, Function
 
 _DEEPEST_RECURSION = 1000
 _DEEPEST_INLINING = 24
+_LARGE = 12_000  # Operations.
 
 
 def emit_function(ev: Evaluator, function: Function, body: Callable[[], None], kind: str) -> None:
@@ -120,6 +121,20 @@ def call_outlined(ev: Evaluator, closure: Closure, values: dict[str, Any]) -> An
         _outline_key(ev, tuple(values[n] for n in closure.syntax.parameters)),
     )
     return _call(ev, closure, values, ev.facts.site(key), recursive=False)
+
+
+def inline_unless_large(ev: Evaluator, closure: Closure, values: dict[str, Any]) -> Any:
+    """A function of constant objects loses little by being compiled once, if it is large."""
+    if any(isinstance(value, Value | tuple) or is_number(value) for value in values.values()):
+        return inline(ev, closure, values)
+    if closure.function in ev.facts.large:
+        return call_outlined(ev, closure, values)
+    before = ev.ir.count
+    try:
+        return inline(ev, closure, values)
+    finally:
+        if ev.ir.count - before > _LARGE:
+            ev.facts.large.add(closure.function)
 
 
 def _class(number: Any) -> type:

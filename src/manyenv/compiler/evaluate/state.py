@@ -37,6 +37,7 @@ class Facts:
     generators: dict[int, Any]  # The row's stand-in for each global generator, by id.
     fast_math: bool = False
     room: int = 1
+    large: set[Any] = field(default_factory=set)  # Functions that are no longer inlined.
     models: dict[int, Any] = field(default_factory=dict)  # This program's own, by the real id.
     sites: dict[tuple[int, Any], int] = field(default_factory=dict)
     loops: dict[int, dict[tuple[int, str], Type]] = field(default_factory=dict)  # At their heads.
