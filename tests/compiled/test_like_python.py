@@ -129,8 +129,8 @@ def stir(cells, seed):
 
 
 @numba.njit
-def reversed_copy(cells):
-    return cells[::-1].copy()
+def reversed_copy(cells, rng):
+    return cells[::-1] + int(rng.random() < 0.5)
 
 
 class OfNumbasTime(Blank):
@@ -140,7 +140,7 @@ class OfNumbasTime(Blank):
 
     def advance(self, action):
         total = stir(self.cells, action + 7)
-        self.cells = reversed_copy(self.cells)
+        self.cells = reversed_copy(self.cells, self.np_random)
         self.x = np.linalg.eigvals(np.diag(self.cells + 0.5)).max() + abs(complex(action, 1))
         return total + np.percentile(self.cells, 30), False
 

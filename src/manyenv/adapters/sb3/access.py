@@ -111,7 +111,8 @@ class EnvAccess(VecEnv):
     ) -> list[Any]:
         if method_name == MASK_METHOD and not self._has_mask_method and self._reports_masks:
             return list(masks.masks_of(self._engine)[self._rows(indices)])
-        return list(self.pool.call(method_name, *args, env_ids=self._rows(indices), **kwargs))
+        rows = None if indices is None else self._rows(indices)
+        return list(self.pool.call(method_name, *args, env_ids=rows, **kwargs))
 
     def env_is_wrapped(
         self, wrapper_class: type[gymnasium.Wrapper], indices: VecEnvIndices = None

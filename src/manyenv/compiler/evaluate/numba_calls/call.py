@@ -98,7 +98,7 @@ def _through_python(
         for i, arg in enumerate(args)
         if class_of(arg) in (list, np.random.Generator) and not _is_shared(ev, arg)
     )
-    copies = tuple(_sample(ev, args[i]) for i in changing)
+    copies = tuple(through_python.contents(_sample(ev, args[i])) for i in changing)
     examples = [(through_python.returned(x, []), copies) for x in dispatchers.examples_of(kind)]
     function = through_python.caller(dispatcher, changing)
     result, changed = call_outs.call_out_for(ev, examples, function, _by_address(ev, args))

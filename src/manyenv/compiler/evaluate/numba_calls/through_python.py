@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manyenv.compiler.library.primitives import address_of, cases, unrolled, view
+from manyenv.compiler.library.random.bit_generators import BitGenerator
 
 
 class Memory(NamedTuple):
@@ -47,6 +48,12 @@ def returned(result: Any, arrays: list[np.ndarray]) -> Any:
     return Returned(result, -1, 0, result.strides)
 
 
+def contents(changed: Any) -> Any:
+    if isinstance(changed, np.random.Generator):
+        return BitGenerator.to_fields(changed.bit_generator)["_state_"]
+    return changed
+
+
 def caller(dispatcher: Any, changing: tuple[int, ...]) -> Callable[..., Any]:
     """It also gives back the arguments at the places `changing`: lists and generators."""
 
@@ -61,7 +68,7 @@ def caller(dispatcher: Any, changing: tuple[int, ...]) -> Callable[..., Any]:
             return tuple.__new__(type(value), list(map(real, value))) if is_tuple else value
 
         args += map(real, given)
-        return returned(dispatcher(*args), arrays), tuple(args[i] for i in changing)
+        return returned(dispatcher(*args), arrays), tuple(contents(args[i]) for i in changing)
 
     call.__name__ = dispatcher.__name__
     return call
@@ -76,7 +83,7 @@ def memory_of(array: Any) -> Memory:
 
 def take_back(own: Any, copy: Any) -> None:
     if isinstance(own, np.random.Generator):
-        own._bits_._state_[:] = copy._bits_._state_  # type: ignore[attr-defined]
+        own._bits_._state_[:] = copy  # type: ignore[attr-defined]
     else:
         own[:] = copy
 
