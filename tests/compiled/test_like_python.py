@@ -137,11 +137,14 @@ class OfNumbasTime(Blank):
     """It uses what only Numba compiled."""
 
     cells: np.ndarray = manyenv.array(3, np.int64)
+    modes: np.ndarray = manyenv.array(3)
 
     def advance(self, action):
         total = stir(self.cells, action + 7)
         self.cells = reversed_copy(self.cells, self.np_random)
-        self.x = np.linalg.eigvals(np.diag(self.cells + 0.5)).max() + abs(complex(action, 1))
+        self.modes = np.linalg.eigvals(np.diag(self.cells + 0.5))
+        self.modes[1:] = np.roots([1, -3, action])
+        self.x = np.linalg.eigvals(np.diag(self.modes)).max() + abs(complex(action, 1))
         return total + np.percentile(self.cells, 30), False
 
 

@@ -22,6 +22,7 @@ from manyenv.compiler.analysis.values import (
     is_objects,
 )
 from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.evaluate import complex_calls
 from manyenv.compiler.evaluate.call_outs import name_of
 from manyenv.compiler.evaluate.classes import (
     MISSING,
@@ -71,7 +72,6 @@ from manyenv.compiler.evaluate.purity import GLOBAL_GENERATORS, is_pure
 from manyenv.compiler.evaluate.state import Args, Dead, Evaluator, Keywords
 from manyenv.compiler.evaluate.tables import precompute
 from manyenv.compiler.library import characters, object_arrays
-from manyenv.compiler.library.complex_numbers import Complex
 from manyenv.compiler.library.objects import has_fields, is_foreign
 from manyenv.compiler.library.registry import OUTLINED, RESUMABLE, SPECIALIZED, STATIC, model_of
 
@@ -223,7 +223,10 @@ def _call_known(
         return _call_library(ev, for_objects, args, keywords)
     varies = any(type(arg) in (Scalar, Array, Ref, Union) for arg in args)
     pure = functools.partial(_is_pure_call, ev, real, args, keywords)
-    if model is not None and _is_complex_call(real, (*args, *keywords.values())):
+    args = complex_calls.as_stored(ev, real, args)
+    if model is not None and complex_calls.is_complex_call(real, (*args, *keywords.values())):
+        if not keywords and complex_calls.gives_its_argument(real, args):
+            return args[0]
         function = np.zeros if real is np.empty else real
         if _is_pure_call(ev, function, args, keywords):
             return call_out(ev, function, args, keywords)
@@ -255,20 +258,6 @@ def _call_known(
     if site is not None and type(result) is Generator:
         result.site = site
     return result
-
-
-def _is_complex_call(function: Any, args: Args) -> bool:
-    """Whether it takes a complex value, which no model does, or makes a complex array to fill."""
-    if any(function is making for making in (np.zeros, np.ones, np.empty, np.full)):
-        return any(arg is cls for arg in args for cls in (complex, np.complex64, np.complex128))
-    if function is np.real or function is np.imag:
-        return False
-    records = (arg for arg in args if type(arg) is Record or type(arg) is tuple)
-    return any(
-        _is_complex_call(None, arg if type(arg) is tuple else arg.items)
-        or (type(arg) is Record and issubclass(arg.cls, Complex))
-        for arg in records
-    )
 
 
 def _needs_split(function: Any, first: Union) -> bool:

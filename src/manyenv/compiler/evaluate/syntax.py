@@ -16,7 +16,9 @@ class Block(ast.stmt):
     """Statements that a `Leave` can jump to the end of. Only trees made from bytecode have them."""
 
     _fields = ("body",)
-    body: list[ast.stmt]
+
+    def __init__(self) -> None:
+        self.body: list[ast.stmt] = []
 
 
 class Leave(ast.stmt):

@@ -41,8 +41,9 @@ def _operation(symbol: str) -> Any:
 
 def _items(value: Any) -> list[Any] | None:
     """Those of a constant tuple or of a display."""
-    if type(value) is ast.Constant and type(value.value) is tuple:
-        return [ast.Constant(item) for item in value.value]
+    constant: Any = value.value if type(value) is ast.Constant else None
+    if type(constant) is tuple:
+        return [ast.Constant(item) for item in constant]
     return value.elts if type(value) in (ast.Tuple, ast.List) else None
 
 
@@ -148,7 +149,8 @@ class Stack:
 
     def _load_attr(self, each: Any) -> None:
         is_call = each.opname == "LOAD_METHOD" or (sys.version_info >= (3, 12) and each.arg & 1)
-        self.push(ast.Attribute(*self.pop(1), each.argval, ast.Load()), *[NULL] * bool(is_call))
+        (owner,) = self.pop(1)
+        self.push(ast.Attribute(owner, each.argval, ast.Load()), *[NULL] * bool(is_call))
 
     _load_method = _load_attr
 
@@ -166,7 +168,8 @@ class Stack:
         self.emit(ast.Delete([ast.Attribute(owner, each.argval, ast.Del())]))
 
     def _binary_subscr(self, each: Any) -> None:
-        self.push(ast.Subscript(*self.pop(2), ast.Load()))  # type: ignore[call-overload]
+        owner, key = self.pop(2)
+        self.push(ast.Subscript(owner, key, ast.Load()))
 
     def _store_subscr(self, each: Any) -> None:
         value, owner, key = self.pop(3)
@@ -348,7 +351,7 @@ class Stack:
             raise Unsupported("it defines a function with unusual defaults")
         keywords = {key.value: value for key, value in zip(named.keys, named.values, strict=True)}  # type: ignore[union-attr]
         name = self.temporary()
-        self.emit(self._define(name, code, defaults, keywords))  # type: ignore[arg-type]
+        self.emit(self._define(name, code, defaults, keywords))
         self.push(name_of(name))
 
     def _return_generator(self, each: Any) -> None:

@@ -73,7 +73,7 @@ class _Nesting:
         if not nodes:
             return first()
         *earlier, last = nodes
-        block = self._blocks[last] = Block([])
+        block = self._blocks[last] = Block()
         block.body = self._followed(earlier, first)
         return [block, *self.tree(last, self._merged(last))]
 
@@ -94,7 +94,7 @@ class _Nesting:
         return Stack(values, self._numbers, functools.partial(_define, numbers=self._numbers))
 
     def _loop(self, head: Node, values: list[Any]) -> Body:
-        turn = self._blocks[head] = Block([])
+        turn = self._blocks[head] = Block()
         last = head.instructions[-1]
         if last.opname != "FOR_ITER":
             turn.body = self._followed(head.inner, lambda: self._run(head, values))

@@ -24,7 +24,7 @@ class Memory(NamedTuple):
         reach = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
         below, above = sum(min(r, 0) for r in reach), sum(max(r, 0) for r in reach)
         size = above - below + self.dtype.itemsize
-        data = (ctypes.c_char * size).from_address(self.address + below)
+        data: Any = (ctypes.c_char * size).from_address(self.address + below)
         return np.ndarray(self.shape, self.dtype, data, -below, self.strides)
 
 
@@ -58,7 +58,7 @@ def caller(dispatcher: Any, changing: tuple[int, ...]) -> Callable[..., Any]:
     """It also gives back the arguments at the places `changing`: lists and generators."""
 
     def call(*given: Any) -> Any:
-        args, arrays = [], []
+        arrays: list[np.ndarray] = []
 
         def real(value: Any) -> Any:
             if type(value) is Memory:
@@ -67,7 +67,7 @@ def caller(dispatcher: Any, changing: tuple[int, ...]) -> Callable[..., Any]:
             is_tuple = isinstance(value, tuple)
             return tuple.__new__(type(value), list(map(real, value))) if is_tuple else value
 
-        args += map(real, given)
+        args = list(map(real, given))
         return returned(dispatcher(*args), arrays), tuple(contents(args[i]) for i in changing)
 
     call.__name__ = dispatcher.__name__

@@ -38,7 +38,7 @@ class Results:
     def __init__(self, form: Form, block: range) -> None:
         self._form, self._first = form, block.start
         self._every_row = list(block)
-        self._values = np.zeros((len(block), *form.shape), form.item)
+        self._values: np.ndarray = np.zeros((len(block), *form.shape), form.item)
         self.address = self._values.ctypes.data
         self._arrays = RowArrays(self._values)
         self.others: dict[int, Any] = {}

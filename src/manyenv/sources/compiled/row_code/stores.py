@@ -62,6 +62,8 @@ def put(target: Any, given: Any, name: str, is_field: bool = False) -> None:
 def _put(target: Any, given: Any, whole: Any) -> None:
     for value in cases(given):
         if isinstance(value, np.ndarray):
+            if value.dtype.kind == "c":
+                raise Misfit(f"{whole[0]} must hold real numbers")
             if value.ndim != target.ndim or value.shape != target.shape:
                 raise Misfit(f"{_shape_problem(*whole[:2])}, got shape {value.shape}")
             _put_array(target, value, whole)
