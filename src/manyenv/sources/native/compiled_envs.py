@@ -31,7 +31,7 @@ def source_for(
     factory = functools.partial(make_with_limit, cls, limit)
     python = _ObjectStateSource(name, factory, kwargs)
     python.traits = dataclasses.replace(python.traits, fixed_shapes=True)
-    in_rows = NativeSource(python)
+    in_rows = NativeSource(python, fast_math=True)  # As every CompiledEnv rounds.
     try:
         source = CompiledSource(name, cls, kwargs, num_envs, limit, spec)
     except CompileError:
