@@ -117,6 +117,7 @@ def test_trees_are_alike_only_if_nothing_else_holds_their_lists():
         return [[[i, (0.5, "a")] for i in range(20)] for _ in range(3)]
 
     assert len(trees.paths_if_alike(tops())) == 20
+    assert len(trees.paths_if_alike([{i: [] for i in range(999)} for _ in range(3)])) == 999
     for row in range(3):
         held, changed, doubled = tops(), tops(), tops()
         outside = held[row][7]

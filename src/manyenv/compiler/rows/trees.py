@@ -19,12 +19,12 @@ def paths_if_alike(tops: Sequence[Any]) -> Paths | None:
     `marshal` marks each object that has more than one reference. So if the first tree's lists have
     none but their holder's, then neither have those of a tree with the same bytes.
     """
-    paths = _paths(tops[0])
-    if paths is None or len(paths) < _FEWEST:
+    # The paths are not kept, as they hold references to the first tree's keys.
+    if len(_paths(tops[0]) or ()) < _FEWEST:
         return None
     try:
         first = marshal.dumps(tops[0])
-        return paths if all(map(first.__eq__, map(marshal.dumps, tops[1:]))) else None
+        return _paths(tops[0]) if all(map(first.__eq__, map(marshal.dumps, tops[1:]))) else None
     except ValueError:
         return None
 
