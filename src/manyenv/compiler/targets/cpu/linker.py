@@ -73,10 +73,11 @@ def optimised(text: str, machine: Any) -> Any:
             text = text.replace(HINTS["prefer"].replace("NAME", name), HINTS["wide"])
         module.close()
         module = run(text)
-    if trigonometry.FUNCTIONS[0] in text and (wanted := trigonometry.definitions(str(module))):
+    for wanted in trigonometry.definitions(str(module)) if "@manyenv_sin" in text else ():
         module.link_in(parse(wanted))
         passes = llvm.create_new_module_pass_manager()
         passes.add_always_inliner_pass()
+        passes.add_instruction_combine_pass()
         passes.add_new_gvn_pass()
         passes.add_jump_threading_pass()
         passes.add_simplify_cfg_pass()

@@ -15,11 +15,13 @@ from fractions import Fraction
 from manyenv.compiler.abi import LARGEST_NEAR_ANGLE
 
 FUNCTIONS = ("manyenv_sin", "manyenv_cos", "manyenv_sin_near", "manyenv_cos_near")
+_PURE = "nounwind willreturn speculatable memory(none)"
 _WIDTHS = (2, 4, 8, 16)
 _RARELY = '!"branch_weights", i32 1, i32 2000'
 _CALL = re.compile(r"call [^@\n]*@manyenv_(sin|cos)(_near|)(\d*)\(")
 
 _HALF_PI = Fraction("1.5707963267948966192313216916397514420985846996875529")
+_SMALL = 0.78  # Just under pi/4.
 # Adding this rounds to a whole number, and leaves that number in the low bits.
 _ROUNDER = 1.5 * 2.0**52
 _SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 9)]
@@ -30,21 +32,27 @@ def declarations() -> list[str]:
     """They tell the vectoriser of each function's wider forms."""
     lines, wide = [], []
     for name in FUNCTIONS:
-        pure = "nounwind willreturn speculatable memory(none)"
         forms = ",".join(f"_ZGV_LLVM_N{n}v_{name}({name}{n})" for n in _WIDTHS)
         lines.append(
-            f'declare double @{name}(double) {pure} "vector-function-abi-variant"="{forms}"'
+            f'declare double @{name}(double) {_PURE} "vector-function-abi-variant"="{forms}"'
         )
-        lines += [f"declare <{n} x double> @{name}{n}(<{n} x double>) {pure}" for n in _WIDTHS]
+        lines += [f"declare <{n} x double> @{name}{n}(<{n} x double>) {_PURE}" for n in _WIDTHS]
         wide += [f"ptr @{name}{n}" for n in _WIDTHS]
     kept = f'[{len(wide)} x ptr] [{", ".join(wide)}], section "llvm.metadata"'
     return [*lines, f"@llvm.compiler.used = appending global {kept}"]
 
 
-def definitions(text: str) -> str:
-    """Those that this optimised module calls."""
+def definitions(text: str) -> list[str]:
+    """Those that this optimised module calls, in two modules to be inlined one after the other.
+
+    The first gets a sine and a cosine from one function, whose calls LLVM can then merge.
+    """
     used = sorted(set(_CALL.findall(text)))
-    return "\n".join(_Definition(int(n or 0)).text(which, near) for which, near, n in used)
+    widths = sorted({int(n or 0) for _, _, n in used})
+    each = [_Definition(int(n or 0)).one(which, near) for which, near, n in used]
+    each += [f"declare {_Definition(n).both_head()} {_PURE}" for n in widths]
+    both = [_Definition(n).both() for n in widths]
+    return ["\n".join(each), "\n".join(both)] if used else []
 
 
 def _pieces_of_half_pi() -> list[float]:
@@ -61,37 +69,66 @@ class _Definition:
         self._real, self._whole, self._flags = (
             f"<{width} x {element}>" if width else element for element in ("double", "i64", "i1")
         )
+        self._pair = f"{{{self._real}, {self._real}}}"
 
-    def text(self, which: str, near: str) -> str:
-        result = self._near(which)
+    def one(self, which: str, near: str) -> str:
+        pair = self._emit(f"call {self.both_head()}")
+        result = self._emit(f"extractvalue {self._pair} {pair}, {int(which == 'cos')}")
         result = result if near else self._with_large(which, result)
+        self._lines.append(f"ret {self._real} {result}")
         name = f"manyenv_{which}{near}{self._width or ''}"
-        head = f"define available_externally {self._real} @{name}({self._real} %x) alwaysinline {{"
-        return "\n".join([head, *self._lines, f"ret {self._real} {result}", "}"])
+        return self._define(f"{self._real} @{name}({self._real} %x)")
 
-    def _near(self, which: str) -> str:
+    def both_head(self) -> str:
+        return f"{self._pair} @manyenv_both{self._width}({self._real} %x)"
+
+    def both(self) -> str:
         real, whole, emit, number = self._real, self._whole, self._emit, self._number
+        # A small angle comes out of the reduction as it went in, so the short way has its bits.
+        far = emit(f"fcmp ugt {real} {self._call('fabs', '%x')}, {number(_SMALL)}")
+        self._lines += [f"br i1 {self._any(far)}, label %reduced, label %small", "small:"]
+        self._return(*self._polynomials("%x"))
+
+        self._lines.append("reduced:")
         shifted = self._multiply_add("%x", number(2 / math.pi), number(_ROUNDER))
         turns, r = emit(f"fsub {real} {shifted}, {number(_ROUNDER)}"), "%x"
         for piece in _pieces_of_half_pi():
             r = self._multiply_add(turns, number(-piece), r)
-        square = emit(f"fmul {real} {r}, {r}")
-        cube = emit(f"fmul {real} {r}, {square}")
-        sine = self._multiply_add(cube, self._series(square, _SINE), r)
-        cosine = self._multiply_add(square, self._series(square, _COSINE), number(1.0))
+        values, quadrant = self._polynomials(r), emit(f"bitcast {real} {shifted} to {whole}")
+        following = emit(f"add {whole} {quadrant}, {number(1)}")
+        self._return(self._in_quadrant(quadrant, *values), self._in_quadrant(following, *values))
+        return self._define(self.both_head())
 
-        bits = emit(f"bitcast {real} {shifted} to {whole}")
-        quadrant = emit(f"add {whole} {bits}, {number(int(which == 'cos'))}")
+    def _polynomials(self, r: str) -> tuple[str, str]:
+        square = self._emit(f"fmul {self._real} {r}, {r}")
+        cube = self._emit(f"fmul {self._real} {r}, {square}")
+        sine = self._multiply_add(cube, self._series(square, _SINE), r)
+        return sine, self._multiply_add(square, self._series(square, _COSINE), self._number(1.0))
+
+    def _in_quadrant(self, quadrant: str, sine: str, cosine: str) -> str:
+        real, whole, emit, number = self._real, self._whole, self._emit, self._number
         odd = emit(f"icmp slt {whole} {emit(f'shl {whole} {quadrant}, {number(63)}')}, {number(0)}")
         sign = emit(f"shl {whole} {emit(f'and {whole} {quadrant}, {number(2)}')}, {number(62)}")
         magnitude = emit(f"bitcast {real} {self._select(odd, cosine, sine)} to {whole}")
         return emit(f"bitcast {whole} {emit(f'xor {whole} {magnitude}, {sign}')} to {real}")
 
+    def _return(self, sine: str, cosine: str) -> None:
+        pair = self._emit(f"insertvalue {self._pair} poison, {self._real} {sine}, 0")
+        pair = self._emit(f"insertvalue {self._pair} {pair}, {self._real} {cosine}, 1")
+        self._lines.append(f"ret {self._pair} {pair}")
+
+    def _define(self, head: str) -> str:
+        return "\n".join([f"define available_externally {head} alwaysinline {{", *self._lines, "}"])
+
+    def _any(self, flags: str) -> str:
+        lanes = f"i{self._width or 1}"
+        bits = self._emit(f"bitcast {self._flags} {flags} to {lanes}")
+        return self._emit(f"icmp ne {lanes} {bits}, 0")
+
     def _with_large(self, which: str, result: str) -> str:
         real, emit, number = self._real, self._emit, self._number
         large = emit(f"fcmp ogt {real} {self._call('fabs', '%x')}, {number(LARGEST_NEAR_ANGLE)}")
-        lanes = f"i{self._width or 1}"
-        some = emit(f"icmp ne {lanes} {emit(f'bitcast {self._flags} {large} to {lanes}')}, 0")
+        some = self._any(large)
         self._lines.append(f"br i1 {some}, label %large, label %small, !prof !{{{_RARELY}}}")
         self._lines += ["small:", f"ret {real} {result}", "large:"]
         return self._select(large, self._call(which, "%x"), result)
