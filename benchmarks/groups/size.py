@@ -2,12 +2,22 @@
 
 import os
 import statistics
+import subprocess
+import sys
 import tempfile
+import time
 
 import footprint
 from timing import Contender
 
 CARTPOLE = "CartPole-v1"
+
+
+def _first_command(cache):
+    command = [sys.executable, "-m", "manyenv", "run", CARTPOLE, "--num-envs", "4096"]
+    variables, start = {**os.environ, "MANYENV_CACHE_DIR": cache}, time.perf_counter()
+    subprocess.run(command, env=variables, check=True, capture_output=True)
+    return time.perf_counter() - start
 
 
 def measure(results, arguments):
@@ -25,6 +35,8 @@ def measure(results, arguments):
             for _ in range(2)
         )
         million = footprint.measure("compiled", 10**6, MANYENV_CACHE_DIR=os.path.join(folder, "m"))
+        first = [_first_command(os.path.join(folder, f"first{i}")) for i in range(3)]
+    results.limit("The README's first command, cold", statistics.median(first), 2.5, " s")
     results.limit("Compiled CartPole: time to first step, cold", median(cold, "seconds"), 2.5, " s")
     results.limit("Compiled CartPole: time to first step, warm", median(warm, "seconds"), 1.5, " s")
     results.limit("1M compiled CartPoles: idle load on one core", 100 * million["idle"], 2, "%")

@@ -116,3 +116,64 @@ def test_a_fault_among_scattered_resets_names_its_row(make):
     envs.set_attr("broken", True, env_ids=[279])
     with pytest.raises(manyenv.EnvError, match=r"env 279 .*ZeroDivisionError"):
         envs.reset(mask=np.arange(300) % 3 == 0)
+
+
+class Spinner(Blank):
+    action_space = spaces.Box(-np.inf, np.inf, (), np.float64)
+    gain: float = 1.5
+    marks = np.array([0.0, 1.0, 2.0])
+
+    def advance(self, action):
+        self.x += math.sin(self.gain * action)
+        return float(self.marks[int(action) % 7 // 2]) / (action - 2), action < 0
+
+
+def test_rows_that_leave_the_vector_loop_change_nothing_else(make):
+    envs = make(Spinner, 70)
+    envs.reset(seed=0)
+    # A large angle runs again by itself, and a row that resets ignores an action that would fail.
+    first = np.resize([0.5, 7e9, -3.0], 70)
+    envs.step(first)
+    rewards = envs.step(np.resize([4.0, 7e9, 2.0], 70))[1]
+    assert rewards.tolist() == np.resize([1.0, 0.0, 0.0], 70).tolist()
+    before = envs.get_attr("x")
+    assert before[:2] == pytest.approx([math.sin(0.75) + math.sin(6.0), 2 * math.sin(1.05e10)])
+    assert before == tuple(np.resize(before[:3], 70))
+
+    actions = np.ones(70)
+    actions[[13, 20]] = 6.0, 2.0
+    with pytest.raises(manyenv.EnvError, match=r"env 13 .*IndexError: index 3 is out of bounds"):
+        envs.step(actions)
+    assert envs.get_attr("x", env_ids=[13, 20]) == (before[13], before[20])
+
+
+def test_a_row_has_the_same_bits_whether_or_not_parameters_are_shared(make):
+    pools = [make(Spinner, 40), make(Spinner, 40)]
+    pools[1].set_attr("gain", 2.0, env_ids=[5])
+    actions = np.random.default_rng(0).uniform(0, 1.9, 40)
+    for envs in pools:
+        envs.reset(seed=0)
+        envs.step(actions)
+    shared, own = (np.array(envs.get_attr("x")) for envs in pools)
+    assert np.flatnonzero(shared != own).tolist() == [5]
+    assert own[5] == pytest.approx(math.sin(2 * actions[5]))
+
+
+def test_temporaries_of_any_size_and_a_silent_compiler(make, capfd, tmp_path, monkeypatch):
+    class Sums(Blank):
+        def advance(self, action):
+            return np.arange(1 + 50_000 * action).sum(), False
+
+    class Picks(Blank):
+        def advance(self, action):
+            cells = np.zeros(3)
+            cells[action] = 1.0
+            return cells[1], False
+
+    monkeypatch.setenv("MANYENV_CACHE_DIR", str(tmp_path))
+    actions = np.arange(20) % 3
+    for cls, expected in (Sums, [0, 1250025000, 5000050000]), (Picks, [0, 1, 0]):
+        envs = make(cls, 20)
+        envs.reset()
+        assert envs.step(actions)[1].tolist() == np.resize(expected, 20).tolist()
+    assert capfd.readouterr().err == ""

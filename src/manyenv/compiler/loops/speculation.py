@@ -22,6 +22,8 @@ from manyenv.compiler.ir.nodes import (
 )
 
 _PURE = ("llvm.", "manyenv_sin", "manyenv_cos")
+# Each copy adds to the time to compile.
+_MOST_INSTRUCTIONS = 6000
 
 
 class Faults(NamedTuple):
@@ -34,6 +36,8 @@ class Faults(NamedTuple):
 
 def can_speculate(row: Function, functions: dict[str, Function], reporter: str) -> bool:
     """Whether it ends soon and changes nothing but its entries, whatever numbers it is given."""
+    if sum(len(block.instructions) for block in row.blocks()) > _MOST_INSTRUCTIONS:
+        return False
     callees = [functions[each.detail] for each in calls(row) if each.detail in functions]
     return all(_has_fixed_loops(function) for function in (row, *callees)) and all(
         each.op == "call"
