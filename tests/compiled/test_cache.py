@@ -18,7 +18,8 @@ SCRIPT = """
     {before}
     envs = manyenv.make(Env)
     envs.reset()
-    print(envs.step([0])[1][0], "compiled" if "manyenv.compiler.evaluate" in sys.modules else "loaded")
+    compiled = "manyenv.compiler.evaluate" in sys.modules
+    print(envs.step([0])[1][0], "compiled" if compiled else "loaded")
 """
 HELPERS = """
 import numpy as np

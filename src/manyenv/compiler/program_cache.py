@@ -1,8 +1,8 @@
 """Keeps whole programs on disk, so that a second `make` evaluates nothing.
 
 A file's key is the fingerprint of the entries and the rows. The file lists what else the evaluator
-read, which is globals and the data of arrays, and is used only if all that is still the same. Its
-program names Python objects by their numbers in the fingerprint.
+read, which is globals and the data of arrays. What those are now completes the key of the program,
+which names Python objects by their numbers in the fingerprint.
 """
 
 import contextlib
@@ -42,10 +42,12 @@ _IMMUTABLE_TYPE = 1 << 8
 _TOOLCHAIN = frozenset(["manyenv", "gymnasium", "numpy", *sys.stdlib_module_names])
 
 
-class _File(NamedTuple):
+class _Inputs(NamedTuple):
     reads: list[Read]
     data: list[int]  # The numbers of the arrays and foreign objects whose data matters.
-    digest: str
+
+
+class _File(NamedTuple):
     object_code: bytes
     program: bytes  # Empty if the evaluator stopped at a draw from a global generator.
 
@@ -82,14 +84,15 @@ class _ProgramCache:
         with contextlib.suppress(Uncacheable):
             fingerprint, key = self._start()
             if (body := read_cached(key)) is not None:
-                file = pickle.loads(body)
-                _add_reads(fingerprint, file.reads)
-                if self._digest(fingerprint, file.data) == file.digest:
+                inputs = pickle.loads(body)
+                _add_reads(fingerprint, inputs.reads)
+                if (body := read_cached(self._full_key(key, fingerprint, inputs))) is not None:
+                    file = pickle.loads(body)
                     if not file.program:
                         raise NeedsStreams
                     reader = _Reader(file.program, fingerprint, self._counterparts)
                     program = reader.read_program()
-                    for place, name in file.reads:
+                    for place, name in inputs.reads:
                         program.heap.note_read(_owner_at(place, fingerprint), name)
                     return program, file.object_code
         return None
@@ -103,11 +106,16 @@ class _ProgramCache:
                     reads.append((place, name))
                     _add_reads(fingerprint, reads[-1:])
             data = [n for n, obj in enumerate(fingerprint.objects) if _data_matters(obj, heap)]
-            digest = self._digest(fingerprint, data)
+            full_key = self._full_key(key, fingerprint, inputs := _Inputs(reads, data))
             if program:
-                program.key = digest
+                program.key = full_key
             pickled = _Writer(fingerprint, program).write_program() if program else b""
-            write_cached(key, pickle.dumps(_File(reads, data, digest, object_code, pickled)))
+            write_cached(full_key, pickle.dumps(_File(object_code, pickled)))
+            write_cached(key, pickle.dumps(inputs))
+
+    def _full_key(self, key: str, fingerprint: Fingerprint, inputs: _Inputs) -> str:
+        digest = self._digest(fingerprint, inputs.data)
+        return hashlib.sha256(repr((key, inputs, digest)).encode()).hexdigest()
 
     def _start(self) -> tuple[Fingerprint, str]:
         fingerprint = Fingerprint(self._counterparts)
