@@ -57,6 +57,8 @@ class Driver:
         self.runner: Runner = executor
         self._executor = executor
         self._plain: PlainStep | None = None
+        # Kept, since each rollout changes the mode twice.
+        self._plain_steps: dict[tuple[Any, ...], PlainStep | None] = {}
         self.buffers = buffers = Buffers(description, executor.share(description.columns()))
         self.episodes = Episodes(mode, buffers.commands, self._ops)
         self.in_flight = InFlightRows(self._num_envs)
@@ -114,9 +116,14 @@ class Driver:
         in_reach = executor.backend in ("inline", "threads") and len(executor.blocks) == 1
         is_plain = self.runner is executor and all(stage.is_native for stage in pipeline.stages)
         if self._source.native and in_reach and is_plain and suits(self._description):
-            (kernel,) = executor.access(Query([0], shard_kernel))
-            parts = self._description, self.buffers, self.episodes, pipeline, self.autoreset_mode
-            self._plain = kernel and PlainStep(kernel, *parts)
+            key = *self.mode_settings(), len(pipeline.stages)
+            if key not in self._plain_steps:
+                # If Ctrl-C cuts the build short, the ordinary step serves in its place.
+                self._plain_steps[key] = None
+                (kernel,) = executor.access(Query([0], shard_kernel))
+                parts = self._description, self.buffers, self.episodes, pipeline, key[0]
+                self._plain_steps[key] = kernel and PlainStep(kernel, *parts)
+            self._plain = self._plain_steps[key]
         pipeline.has_changed = False
         return self._plain
 
@@ -307,7 +314,7 @@ class Driver:
 
     def release(self) -> None:
         """Shared memory is unmapped once no array looks into it."""
-        del self.buffers, self._actions, self._plain
+        del self.buffers, self._actions, self._plain, self._plain_steps
         self.episodes.release()
         self.pipeline.release()
 
