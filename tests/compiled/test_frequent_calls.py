@@ -1,5 +1,7 @@
 """A call that is made often is compiled, and gives what it gave in Python."""
 
+import types
+
 import gymnasium
 import numpy as np
 import pytest
@@ -17,9 +19,9 @@ class Board(Blank):
     cells: np.ndarray = manyenv.array(3, np.int8)
     asked: int
 
-    def __init__(self, **parameters):
+    def __init__(self, market=None, **parameters):
         super().__init__(**parameters)
-        self.tax = 0.5
+        self.tax, self.market = 0.5, market
 
     def advance(self, action):
         self.cells[self.np_random.integers(3)] ^= 1
@@ -37,7 +39,7 @@ class Board(Blank):
     def price(self):
         if self.tax < 0:
             raise ValueError("no price")
-        return PRICES[0] + self.tax
+        return PRICES[0] + self.tax + self.market.fee
 
     def logged(self):
         return open(__file__).close()
@@ -49,10 +51,15 @@ def _compile_early(monkeypatch):
     monkeypatch.setattr(frequent, "LEAST_ROWS", 2)
 
 
+@pytest.fixture
+def market():
+    return types.SimpleNamespace(fee=0.0)
+
+
 @pytest.fixture(params=["columns", "rows"])
-def envs(request, make):
+def envs(request, make, market):
     wrappers = [gymnasium.Wrapper] * (request.param == "rows")
-    pool = make(Board, 5, wrappers=wrappers, compile=True)
+    pool = make(Board, 5, wrappers=wrappers, env_kwargs={"market": market}, compile=True)
     pool.reset(seed=0)
     return pool
 
@@ -73,7 +80,7 @@ def test_results_and_effects_are_those_of_python(make, envs):
     assert "call('logged') stays in Python" in envs.explain()
 
 
-def test_it_sees_a_changed_global_or_attribute(envs):
+def test_it_sees_a_changed_global_or_attribute(envs, market):
     def prices():
         return [envs.call("price") for _ in range(3)][-1]
 
@@ -84,6 +91,10 @@ def test_it_sees_a_changed_global_or_attribute(envs):
         assert envs.call("price") == prices() == (2.5,) * 5
     finally:
         PRICES[0] = 1.0
+    prices()
+    market.fee = 7.0
+    assert envs.call("price") == (8.5,) * 5
+    market.fee = 0.0
     prices()
     envs.set_attr("tax", [1.0, -1.0], env_ids=[1, 2])
     assert envs.call("price", env_ids=[0, 1]) == (1.5, 2.0)

@@ -5,6 +5,7 @@ from typing import Any
 
 from manyenv.compiler import CompiledRows
 from manyenv.compiler.errors import NeedsStreams
+from manyenv.compiler.program import Program
 from manyenv.core.errors import CompileError, env_failure
 from manyenv.core.interrupts import is_interrupt
 from manyenv.core.shard import Call
@@ -18,19 +19,23 @@ from manyenv.sources.native.kernel.row import call_entry_for
 
 def compile_call(
     compiled: CompiledRows,
+    before: Program,
     block: range,
     request: Call,
     example: Any,
     is_in_kernel: Callable[[], bool],
 ) -> CompiledCall:
-    """No row may have changes in Python that are yet to be stored."""
+    """No row may have changes in Python that are yet to be stored.
+
+    `before` is the program as it was with no calls in it.
+    """
     method = Method.of(request, form_of(example))
-    entry, known = repr(method[:3]), set(compiled.program.heap.globals_read)
+    entry = repr(method[:3])
     try:
         compiled.add_entry(entry, call_entry_for(method))
     except NeedsStreams:
         raise CompileError("it draws from random or np.random") from None
-    results, watch = Results(method.form, block), Watch(compiled.program, known)
+    results, watch = Results(method.form, block), Watch(compiled.program, (), before)
     every_row = compiled.prepared(entry, results.address, [(0, len(block))])
 
     def run(rows: list[int]) -> list[Any]:

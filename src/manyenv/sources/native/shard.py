@@ -98,6 +98,7 @@ class NativeShard:
         self._given_up: str | None = None
         self._exported = False
         self._packer: NativePacker | None = None
+        self._first_program = self._compiled.program
         self._frequent = FrequentCalls(self._compile_call)
 
     def attach(self, arrays: Arrays) -> None:
@@ -182,7 +183,12 @@ class NativeShard:
         try:
             with announced(f"compiling {self._name}.{request.name}...", self._placement):
                 return compile_call(
-                    self._compiled, self._block, request, example, self._is_in_kernel
+                    self._compiled,
+                    self._first_program,
+                    self._block,
+                    request,
+                    example,
+                    self._is_in_kernel,
                 )
         finally:
             self._stepper.follow_program()

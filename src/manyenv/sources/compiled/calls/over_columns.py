@@ -56,7 +56,8 @@ def compile_call(
     with announced(None, placement):
         function = load_method(call_job, plan, Method.of(request, form))
     kernel = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(function.address)
-    results, watch, lent = Results(form, block), Watch(function.program), rows.log_of_loans()
+    results, lent = Results(form, block), rows.log_of_loans()
+    watch = Watch(function.program, plan.constants.values())
     table = np.array([columns.table.ctypes.data, results.address], np.int64)
     memory = _Memory(table, (columns, results))
     every_row = Job(kernel, memory, (0, len(block)), block.start)

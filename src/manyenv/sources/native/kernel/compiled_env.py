@@ -62,9 +62,15 @@ def set_attribute(env: Any, given: str, value: Any) -> None:
 
 
 @static
-def _declared(env: Any, name: str) -> tuple[str | None, Any]:
+def _require_instance(env: Any) -> None:
+    """A copy has no known fields, and `self` in a kernel over columns is not the whole env."""
     if isinstance(env, Value):
-        raise NotImplementedError("compiled code cannot change a copy of a CompiledEnv")
+        raise NotImplementedError("this changes, resets or steps a CompiledEnv from its own code")
+
+
+@static
+def _declared(env: Any, name: str) -> tuple[str | None, Any]:
+    _require_instance(env)
     if name == "elapsed_steps" and not has_own_step_count(env):
         raise NotImplementedError(READ_ONLY_COUNT)
     field = env._fields.get(name)
@@ -82,6 +88,7 @@ def _slot(name: str, dtype: np.dtype) -> Slot:
 
 @models(CompiledEnv.reset)
 def reset(env: Any, *, seed: Any = None, options: Any = None) -> Any:
+    _require_instance(env)
     gymnasium.Env.reset(env, seed=None if seed is None else seed.__index__())
     set_field(env, "_elapsed_steps", 0)
     if options and not is_fixed(options):
@@ -102,6 +109,7 @@ def _options_of(cls: type[CompiledEnv]) -> tuple[tuple[str, np.dtype], ...]:
 
 @models(CompiledEnv.step)
 def step(env: Any, action: Any) -> Any:
+    _require_instance(env)
     count = elapsed_steps(env)
     if count is None:
         raise ResetNeeded("call reset() before step()")
