@@ -1,11 +1,11 @@
 """Compiles a frequent call as one more entry of the rows' program."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 from manyenv.compiler import CompiledRows
 from manyenv.compiler.errors import NeedsStreams
-from manyenv.compiler.program import Program
 from manyenv.core.errors import CompileError, env_failure
 from manyenv.core.interrupts import is_interrupt
 from manyenv.core.shard import Call
@@ -17,41 +17,55 @@ from manyenv.sources.compiled.kernel import spans_of
 from manyenv.sources.native.kernel.row import call_entry_for
 
 
-def compile_call(
-    compiled: CompiledRows,
-    before: Program,
-    block: range,
-    request: Call,
-    example: Any,
-    is_in_kernel: Callable[[], bool],
-) -> CompiledCall:
-    """No row may have changes in Python that are yet to be stored.
+class CallEntries:
+    """`is_in_kernel` stores any rows that are in Python, and says whether it could."""
 
-    `before` is the program as it was with no calls in it.
-    """
-    method = Method.of(request, form_of(example))
-    entry = repr(method[:3])
-    try:
-        compiled.add_entry(entry, call_entry_for(method))
-    except NeedsStreams:
-        raise CompileError("it draws from random or np.random") from None
-    results, watch = Results(method.form, block), Watch(compiled.program, (), before)
-    every_row = compiled.prepared(entry, results.address, [(0, len(block))])
+    def __init__(
+        self, compiled: CompiledRows, block: range, is_in_kernel: Callable[[], bool]
+    ) -> None:
+        self._compiled, self._block, self._is_in_kernel = compiled, block, is_in_kernel
+        self._first_program = compiled.program
+        self._watch: Watch | None = None
 
-    def run(rows: list[int]) -> list[Any]:
-        places = results.places_of(rows)
-        results.others.clear()
-        if places is None:
-            faults = every_row()
-        else:
-            faults = compiled.run(entry, results.address, spans_of(places).tolist())
-        for place, (error, _) in faults.items():
-            if is_interrupt(error):
-                raise error
-            raise env_failure(error, block.start + place, f"call({request.name!r})") from error
-        return results.take(places)
+    def add(self, request: Call, example: Any) -> CompiledCall:
+        """No row may have changes in Python that are yet to be stored."""
+        compiled, block = self._compiled, self._block
+        method = Method.of(request, form_of(example))
+        entry = repr(method[:3])
+        try:
+            compiled.add_entry(entry, call_entry_for(method))
+        except NeedsStreams:
+            raise CompileError("it draws from random or np.random") from None
+        self._renew_watch()
+        results = Results(method.form, block)
+        every_row = compiled.prepared(entry, results.address, [(0, len(block))])
 
-    def is_current() -> bool:
-        return watch.is_current() and is_in_kernel() and compiled.has_entry(entry)
+        def run(rows: list[int]) -> list[Any]:
+            places = results.places_of(rows)
+            results.others.clear()
+            if places is None:
+                faults = every_row()
+            else:
+                faults = compiled.run(entry, results.address, spans_of(places).tolist())
+            for place, (error, _) in faults.items():
+                if is_interrupt(error):
+                    raise error
+                raise env_failure(error, block.start + place, f"call({request.name!r})") from error
+            return results.take(places)
 
-    return CompiledCall(run, is_current)
+        def is_current() -> bool:
+            if not (self._is_in_kernel() and compiled.has_entry(entry)):
+                return False
+            return self._watch is not None and self._watch.is_current()
+
+        return CompiledCall(run, is_current)
+
+    def follow_program(self) -> None:
+        """Call after each compile, which takes the values of that moment as constant."""
+        if self._watch is not None:
+            with contextlib.suppress(CompileError):
+                self._renew_watch()
+
+    def _renew_watch(self) -> None:
+        self._watch = None
+        self._watch = Watch(self._compiled.program, (), self._first_program)

@@ -32,7 +32,7 @@ from manyenv.core.shard import (
 )
 from manyenv.sources.compiled.calls.frequent import CompiledCall, FrequentCalls
 from manyenv.sources.compiled.calls.results import put_result
-from manyenv.sources.native.calls import compile_call
+from manyenv.sources.native.calls import CallEntries
 from manyenv.sources.native.comparison import compare
 from manyenv.sources.native.compiling import compile_rows
 from manyenv.sources.native.kernel import callbacks
@@ -98,7 +98,7 @@ class NativeShard:
         self._given_up: str | None = None
         self._exported = False
         self._packer: NativePacker | None = None
-        self._first_program = self._compiled.program
+        self._call_entries = CallEntries(self._compiled, self._block, self._is_in_kernel)
         self._frequent = FrequentCalls(self._compile_call)
 
     def attach(self, arrays: Arrays) -> None:
@@ -182,14 +182,7 @@ class NativeShard:
             raise CompileError("the env cannot be compiled again now")
         try:
             with announced(f"compiling {self._name}.{request.name}...", self._placement):
-                return compile_call(
-                    self._compiled,
-                    self._first_program,
-                    self._block,
-                    request,
-                    example,
-                    self._is_in_kernel,
-                )
+                return self._call_entries.add(request, example)
         finally:
             self._stepper.follow_program()
 
@@ -289,6 +282,7 @@ class NativeShard:
                 return self._give_up("it has begun to draw from random or np.random")
             if reason:
                 self._recompiles.append(reason)
+                self._call_entries.follow_program()
                 self._stepper.follow_program()
         if not self._given_up:
             self._changed.clear()
