@@ -33,6 +33,23 @@ def test_classic_control_is_in_columns_and_exact(both, name):
         assert_same(play(compiled, 60), play(python, 60))
 
 
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_steps_and_resets_stay_in_the_columns(make, monkeypatch, mode):
+    built, compile_rows = [], shard.compile_rows
+
+    def recorded(*args, **kwargs):
+        built.append(compile_rows(*args, **kwargs))
+        return built[-1]
+
+    monkeypatch.setattr(shard, "compile_rows", recorded)
+    envs = make(CartPoleEnv, ROWS, compile=True, backend="inline", autoreset_mode=mode)
+    before = built[0].count_one_by_one()
+    run = play(envs, 60)
+    assert sum(result[2].sum() for result in run[1:]) > ROWS
+    # Only the seeded reset needs the entry, and the first steps after the rows were stored.
+    assert built[0].count_one_by_one() - before <= ROWS + 3
+
+
 class Mixed(gymnasium.Env):
     """Narrow numbers, a field that is cleared, a table, a draw, and an info that comes and goes."""
 

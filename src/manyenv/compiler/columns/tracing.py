@@ -167,6 +167,8 @@ class Tracer:
                 ends.append((holds, self._values, memory.words, self._guards))
             except Untraceable as failure:
                 self.last_obstacle = str(failure) or self.last_obstacle
+                # The other arm is then all that is left of the path.
+                memory.under_switch = under_switch
         memory.under_switch, memory.known, self._guards = under_switch, known, guards
         self._length = longest
         if not ends:

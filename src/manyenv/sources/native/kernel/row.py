@@ -129,7 +129,10 @@ def _run_row(row: Row, plan: Plan, number: int, table: int) -> None:
         if plan.reward is not None:
             _write_vector(plan.reward, (0.0,) * plan.reward.shape[0], table, place)
         _write_outcome(table, place, 0.0 if _has_one_reward(plan) else None, False, False)
-        if command == REST or word(table, words.HAS_OPTIONS):
+        if command == REST:
+            return
+        if word(table, words.HAS_OPTIONS):
+            takes_path("options")
             return
     _reset(row, plan, command, None, table, place)
 
