@@ -6,7 +6,7 @@ import math
 import numba
 import numpy as np
 import pytest
-from support.compare import assert_compiles_true
+from support.compare import assert_compiles_true, assert_same, play
 from support.envs import Blank
 
 import manyenv
@@ -153,6 +153,11 @@ def test_numba_helpers_and_rare_functions(make):
     explanation = make(OfNumbasTime).explain()
     assert all(f"{name}()" in explanation for name in ("percentile", "reversed_copy"))
     assert "stir()" not in explanation
+
+
+def test_numba_helpers_under_compile_true(make):
+    compiled = make(lambda: OfNumbasTime(), 2, compile=True)
+    assert_same(play(compiled, 10), play(make(lambda: OfNumbasTime(), 2, backend="inline"), 10))
 
 
 class Impatient(Blank):

@@ -24,7 +24,7 @@ class CallEntries:
         self, compiled: CompiledRows, block: range, is_in_kernel: Callable[[], bool]
     ) -> None:
         self._compiled, self._block, self._is_in_kernel = compiled, block, is_in_kernel
-        self._first_program = compiled.program
+        self._first_program = self._watched = compiled.program
         self._watch: Watch | None = None
 
     def add(self, request: Call, example: Any) -> CompiledCall:
@@ -62,10 +62,10 @@ class CallEntries:
 
     def follow_program(self) -> None:
         """Call after each compile, which takes the values of that moment as constant."""
-        if self._watch is not None:
+        if self._watch is not None and self._watched is not self._compiled.program:
             with contextlib.suppress(CompileError):
                 self._renew_watch()
 
     def _renew_watch(self) -> None:
-        self._watch = None
-        self._watch = Watch(self._compiled.program, (), self._first_program)
+        self._watch, self._watched = None, self._compiled.program
+        self._watch = Watch(self._watched, (), self._first_program)

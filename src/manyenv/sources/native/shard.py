@@ -140,6 +140,7 @@ class NativeShard:
             with announced(f"compiling {self._name}.reset with options...", self._placement):
                 yield
         finally:
+            self._call_entries.follow_program()
             self._stepper.follow_program()
 
     def shard_kernel(self) -> ShardKernel:

@@ -36,7 +36,9 @@ class Watch:
         pending = [*roots, *(value for _, _, value in self._names)]
         for obj in _shared_objects(program):
             if type(obj) is types.FunctionType and not _is_library(obj.__globals__):
-                pending += filter(program.heap.is_shared, obj.__closure__ or ())
+                cells = dict(zip(obj.__code__.co_freevars, obj.__closure__ or (), strict=True))
+                cells.pop("__class__", None)
+                pending += filter(program.heap.is_shared, cells.values())
             elif before and type(obj) is not types.CellType:
                 # A method may read more attributes of an object than the steps do.
                 is_new = id(obj) not in used or _is_users_instance(obj)
