@@ -75,8 +75,8 @@ class CompiledFunction:
         # Rows of different pools have the same numbers, so threads must not share their notes.
         own = vars(self._threads)
         if not own:
-            own["faults"] = faults = {}
-            own["callbacks"] = Callbacks(faults, SCRATCH_LIMIT)
+            own["faults"] = {}
+            own["callbacks"] = Callbacks(own["faults"], SCRATCH_LIMIT)
             own["callbacks"].states = self
         own["callbacks"](context, index, arguments, result)
         if own["faults"]:

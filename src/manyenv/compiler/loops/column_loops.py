@@ -29,7 +29,7 @@ _ROWS_AT_ONCE = 8
 class Column(NamedTuple):
     use: int
     element: str
-    count: int  # Of elements in an entry.
+    size: int  # The elements in an entry.
     stride: int | None  # From row to row, if it is known.
 
 
@@ -84,7 +84,7 @@ class _Given(NamedTuple):
     static: Var
     recycle: Var
     first: Var
-    count: Var
+    rows: Var
     chosen: Var
     skipped: Var
     alike: Var
@@ -138,7 +138,7 @@ class _LoopBuilder:
         return Function(name, I64, entry, inline=False, distinct=distinct)
 
     def _whole(self) -> Operand:
-        ir, name, count = self._ir, self._loop.name, self._given.count
+        ir, name, count = self._ir, self._loop.name, self._given.rows
 
         def plain(start: Operand, stop: Operand) -> Operand:
             return ir.emit(I64, "call", start, stop, *self._all, detail=f"{name}_plain")
@@ -161,7 +161,7 @@ class _LoopBuilder:
         return ir.binary("or", failed, plain(rest, count))
 
     def _whole_vectors(self) -> Operand:
-        return self._ir.binary("and", self._given.count, word(-_ROWS_AT_ONCE))
+        return self._ir.binary("and", self._given.rows, word(-_ROWS_AT_ONCE))
 
     def _plain(self, start: Var, stop: Var) -> Operand:
         ir, loop, given = self._ir, self._loop, self._given
@@ -175,7 +175,7 @@ class _LoopBuilder:
                 return run(index, places)
             for column, place in zip(loop.columns, places, strict=True):
                 if column.use == abi.WRITE:
-                    ir.zero_bytes(place, word(column.count * BITS[column.element] // 8))
+                    ir.zero_bytes(place, word(column.size * BITS[column.element] // 8))
             return self._when(
                 ir.binary("xor", self._skips(index), TRUE), lambda: run(index, places)
             )
@@ -244,14 +244,14 @@ class _LoopBuilder:
         if column.use == abi.TABLE:
             return place, []
         ir, size = self._ir, BITS[column.element] // 8
-        entry = ir.emit(PTR, "alloca", detail=max(size * column.count, 1))
+        entry = ir.emit(PTR, "alloca", detail=max(size * column.size, 1))
         # What is constant can be read where it is used, and need not wait in a register.
         alias = "constant" if column.use in (abi.PARAMETER, abi.READ) else None
         values: list[Operand] = [
             Imm(column.element, 0)
             if column.use == abi.WRITE
             else ir.load(column.element, self._element(place, word(i), size), alias)
-            for i in range(column.count)
+            for i in range(column.size)
         ]
         for i, value in enumerate(values):
             ir.store(ir.offset(entry, i * size), value)
