@@ -1,5 +1,7 @@
 """`self.np_random` makes NumPy's own draws."""
 
+import re
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -167,7 +169,7 @@ def test_arguments_that_numpy_refuses_raise(make, draw):
         def start(self):
             self.x = draw(self.np_random)
 
-    with pytest.raises(ValueError, match=r"."):
+    with pytest.raises(ValueError, match=r".") as numpys:
         draw(np.random.default_rng(0))
-    with pytest.raises(manyenv.EnvError, match=r"ValueError: np_random"):
+    with pytest.raises(manyenv.EnvError, match=re.escape(f"ValueError: {numpys.value}")):
         make(Draws).reset()
