@@ -10,6 +10,7 @@ import pytest
 from support.compiling import assert_same
 
 HEAD = """import cmath, math, operator, numba, numpy as np, numpy.polynomial.polynomial as P
+RECORD = np.dtype([("a", "f8"), ("b", "i8")])
 def function(x, i, v, w, m, n, rng):
 """
 GROUPS = {
@@ -25,6 +26,7 @@ GROUPS = {
         np.outer(v, w, np.empty((4, 4))); np.fill_diagonal(m, v, True); np.cbrt(v, w).copy()
         np.divmod(v, 0.3, v, w)[0].copy(); operator.itruediv(v, 3); operator.ixor(i, 5)
         rng.standard_exponential(2, np.float32, "inv"); rng.standard_gamma(x, 2, np.float32)
+        [(r[i].__setitem__("b", 7), [e["b"] for e in r], r) for r in [np.zeros(3, RECORD)]]
         rng.noncentral_f(x, 2, x); rng.logseries(x); rng.permutation(m, 1)
     """,
     "called back": """

@@ -72,6 +72,7 @@ from manyenv.compiler.evaluate.purity import GLOBAL_GENERATORS, is_pure
 from manyenv.compiler.evaluate.state import Args, Dead, Evaluator, Keywords
 from manyenv.compiler.evaluate.tables import precompute
 from manyenv.compiler.library import characters, object_arrays
+from manyenv.compiler.library.numpy import record_arrays
 from manyenv.compiler.library.objects import has_fields, is_foreign
 from manyenv.compiler.library.registry import OUTLINED, RESUMABLE, SPECIALIZED, STATIC, model_of
 
@@ -221,6 +222,8 @@ def _call_known(
         return split(ev, args[0], lambda x: _call_known(ev, real, model, (x, *args[1:]), keywords))
     if (for_objects := _model_for_objects(ev, real, args, keywords)) is not None:
         return _call_library(ev, for_objects, args, keywords)
+    if record_arrays.makes_records(real, (*args, *keywords.values())):
+        return _call_library(ev, record_arrays.zeros, args, keywords)
     varies = any(type(arg) in (Scalar, Array, Ref, Union) for arg in args)
     pure = functools.partial(_is_pure_call, ev, real, args, keywords)
     args = complex_calls.as_stored(ev, real, args)
