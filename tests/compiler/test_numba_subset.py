@@ -33,7 +33,7 @@ GROUPS = {
         np.argpartition(v, 1); np.corrcoef(v, w); np.ediff1d(v); np.histogram(v, 3); np.kaiser(i, x)
         np.nanpercentile(v, 30); np.select([v > 1], [w], 0.0); np.sinc(x); np.triu_indices(i)
         np.unwrap(v); np.linalg.cholesky(np.eye(2) + x); np.linalg.lstsq(m, m[0])[0]
-        np.linalg.svd(m)[1]; np.linalg.slogdet(m)[1]; P.polyval(x, v); math.lgamma(x)
+        np.linalg.svd(m)[1]; np.linalg.slogdet(m)[1]; P.polyval(x, v); math.lgamma(x); b"abc"[i:]
     """,
     "complex": """
         abs(complex(x, i)); ((x + 1j) / (1 + 2j)) ** 2; cmath.polar(x + 2j); cmath.rect(x, i).imag

@@ -55,6 +55,7 @@ from manyenv.compiler.library.complex_numbers import (
     in_both_domains,
     record_class,
 )
+from manyenv.compiler.library.numpy.array_bytes import ArrayBytes
 from manyenv.compiler.library.objects import has_fields, hidden_fields_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model
@@ -253,7 +254,7 @@ def _type_like(
         target = heap.type_of_site(ev.child(("result", path)), np.ndarray, frozenset())
         shape = example.shape if same_shape else (None,) * example.ndim
         variant = ArrayType(example.dtype, (*shape, *[None] * (example.ndim + 1)), target, False)
-    elif (holder := record_class(example)) is not None:
+    elif (holder := ArrayBytes if cls is bytes else record_class(example)) is not None:
         parts = holder.from_python(example)
         items = tuple(_type_like(ev, x, (*path, name), same_shape) for name, x in parts.items())
         variant = RecordType(holder, items, tuple(parts), frozenset())
