@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler import CompiledRows
+from manyenv.compiler.errors import NeedsStreams
 from manyenv.core.errors import CompileError
 from manyenv.core.shard import RowOptions
 from manyenv.sources.compiled.kernel import spans_of
 from manyenv.sources.native.kernel.plan import Plan
 from manyenv.sources.native.kernel.row import OptionsForm, reset_entry_for
-from manyenv.sources.native.streams import NeedsStreams
 
 # Python takes about as long over this many resets as compiling does.
 _RESETS_BEFORE_COMPILING = 2000
