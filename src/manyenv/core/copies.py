@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.large_arrays import ArrayStore, is_large
+
 _IMMUTABLE = frozenset(
     {int, float, bool, str, bytes, type(None)}
     | {kind for kind in np.sctypeDict.values() if issubclass(kind, np.number | np.bool_)}
@@ -29,15 +31,17 @@ def own_copy(value: Any) -> Any:
         return kind(map(own_copy, value)) if kind in (list, tuple) else value
 
 
-def own_data(value: Any) -> Any:
+def own_data(value: Any, store: ArrayStore | None = None) -> Any:
     """An argument for one env of many: its own lists, dicts, sets and writable arrays.
 
     Other objects may be large or live (a data set, a client), and a read-only array is safe to
-    share, so those pass as they are.
+    share, so those pass as they are. With a `store`, the copies of a large array are copy-on-write.
     """
     kind = type(value)
     if kind is dict:
-        return {key: own_data(part) for key, part in value.items()}
+        return {key: own_data(part, store) for key, part in value.items()}
     if kind in (list, tuple, set):
-        return kind(map(own_data, value))
+        return kind(own_data(part, store) for part in value)
+    if store is not None and is_large(value) and value.flags.writeable:
+        return store.own_copy(value)
     return value.copy() if kind is np.ndarray and value.flags.writeable else value

@@ -1,6 +1,7 @@
 """Messages and replies as bytes. A reply that cannot be pickled becomes an error that says why."""
 
 import pickle
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from manyenv.executors.pickling import dumps_for_pool, dumps_for_worker
 
 # The first byte of a message says how a failure to load the rest must be reported.
 ASKED, STREAMED = b"a", b"s"
+OUTPUT = b"o"  # What an env has logged, warned of or printed. It answers nothing.
+IN_SLOT = b"m"  # As a reply's second byte: its large arrays are in shared memory.
 # A `Stream` that is nothing but its rows, as every `send` is, needs no pickle.
 _BARE_ROWS = b"r"
 Rows = list[int] | range
@@ -32,10 +35,16 @@ def decode_message(data: bytes) -> tuple[Any, Any]:
     return pickle.loads(data[1:])
 
 
-def encode_reply(reply: Any, objects: Any, rows: Rows, streamed: bool = False) -> bytes:
+def encode_reply(
+    reply: Any,
+    objects: Any,
+    rows: Rows,
+    streamed: bool = False,
+    pack: Callable[[Any], bytes | None] | None = None,
+) -> bytes:
     kind = STREAMED if streamed else ASKED
     try:
-        return kind + dumps_for_pool((reply, objects))
+        return kind + ((pack and pack((reply, objects))) or dumps_for_pool((reply, objects)))
     except Exception as error:
         row, what = _find_unpicklable(reply, objects, rows)
         message = (
@@ -45,8 +54,12 @@ def encode_reply(reply: Any, objects: Any, rows: Rows, streamed: bool = False) -
         return kind + dumps_for_pool((Failed(EnvError(message, row), streamed), None))
 
 
-def decode_reply(data: bytes, block: range) -> tuple[Any, Any]:
+def decode_reply(
+    data: bytes, block: range, unpack: Callable[[memoryview], Any] | None = None
+) -> tuple[Any, Any]:
     try:
+        if unpack and data.startswith(IN_SLOT, 1):
+            return unpack(memoryview(data)[2:])
         return pickle.loads(memoryview(data)[1:])
     except Exception as error:
         message = (

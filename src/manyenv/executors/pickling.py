@@ -44,6 +44,18 @@ def dumps_for_worker(
     return file.getvalue()
 
 
+def is_shared_tensor(value: Any) -> bool:
+    """Whether it is a tensor of torch's after `share_memory_()`, or the storage of one."""
+    if (torch := sys.modules.get("torch")) is None:
+        return False
+    if isinstance(value, torch.TypedStorage):
+        value = value._untyped_storage  # noqa: SLF001  # Its public methods all warn.
+    elif isinstance(value, torch.Tensor) and value.layout is torch.strided:
+        value = value.untyped_storage()
+    is_storage = isinstance(value, torch.UntypedStorage)
+    return is_storage and value.device.type == "cpu" and value.is_shared()
+
+
 def dumps_for_pool(value: Any) -> bytes:
     try:
         return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)

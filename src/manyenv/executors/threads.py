@@ -19,6 +19,7 @@ from manyenv.core.shard import (
     StepRequest,
     own_cursor,
 )
+from manyenv.executors.advice import WaitingWatch
 from manyenv.executors.messages import Failed, replies
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
@@ -41,8 +42,9 @@ class _Outbox:
 class ThreadExecutor(WorkerExecutor):
     backend = "threads"
 
-    def __init__(self, num_envs: int, num_workers: int) -> None:
+    def __init__(self, num_envs: int, num_workers: int, watches_waiting: bool = False) -> None:
         super().__init__(num_envs, num_workers)
+        self._watches_waiting = watches_waiting
         self._threads: list[threading.Thread] = []
         self._inboxes: list[queue.SimpleQueue] = []
         self._outbox = _Outbox()
@@ -56,9 +58,10 @@ class ThreadExecutor(WorkerExecutor):
         for worker, block in enumerate(self.blocks):
             inbox: queue.SimpleQueue = queue.SimpleQueue()
             placement = Placement(block, self.blocks[-1].stop, 1, own_cursor())
+            watch = WaitingWatch(placement.num_envs, block, self._watches_waiting)
             thread = threading.Thread(
                 target=_work,
-                args=(worker, placement, inbox, self._outbox, self._closing),
+                args=(worker, placement, inbox, self._outbox, self._closing, watch),
                 name=f"manyenv-worker-{worker}",
                 daemon=True,
             )
@@ -129,6 +132,7 @@ def _work(
     inbox: queue.SimpleQueue,
     outbox: _Outbox,
     closing: threading.Event,
+    watch: WaitingWatch,
 ) -> None:
     if (source := inbox.get()) is None:
         return
@@ -144,7 +148,7 @@ def _work(
         shard.attach(arrays)
         outbox.put((worker, None))
         while (message := inbox.get()) is not None:
-            for reply in replies(shard, message):
+            for reply in watch.each(replies(shard, message), message):
                 outbox.put((worker, reply))
                 if closing.is_set():
                     return

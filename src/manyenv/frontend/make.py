@@ -91,7 +91,8 @@ def make(
             Do not write to them; they change at the next `reset`, `step`, `async_reset` or `send`.
         require: Capabilities that the envs must have, of "rest", "masked_reset", "seed", "call",
             "first_ready" and "snapshot". The fastest path that has them all is taken.
-        backend_options: For processes, `{"env": {...}}` sets the workers' environment variables.
+        backend_options: For processes, `{"env": {...}}` sets the workers' environment variables,
+            and a list of values is dealt out to the workers in turn.
             For Ray, each worker's resources, a `runtime_env` and a `start_timeout`.
     """
     settings = {name: value for name, value in locals().items() if name not in _NOT_SETTINGS}

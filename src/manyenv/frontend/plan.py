@@ -9,6 +9,7 @@ from manyenv.core.errors import EnvError, Unsupported, not_one_of, seconds_or_no
 from manyenv.core.machine import usable_cores
 from manyenv.core.row_spaces import require_equal_rows
 from manyenv.core.shard import Executor, Source
+from manyenv.executors.advice import note_one_instance
 from manyenv.executors.inline import InlineExecutor
 from manyenv.executors.processes.executor import ProcessExecutor
 from manyenv.executors.ray.executor import RayExecutor
@@ -21,6 +22,7 @@ from manyenv.pool.runners.restarts.history import MOST_FAILURES, giving_up, logg
 BACKENDS = ("auto", "inline", "threads", "processes", "ray")
 # A deadline can be enforced only on what can be killed.
 _KILLABLE = ("processes", "ray")
+_LISTS = list | tuple | range
 
 
 @dataclass
@@ -62,6 +64,11 @@ class ExecutorPlan:
                 raise ValueError(f"backend {self.backend!r} takes no backend_options, got {name!r}")
             if name != "env":
                 raise not_one_of("backend option", name, ["env"])
+            if not isinstance(self.options[name], Mapping):
+                raise ValueError(f"backend option 'env' must be a dict, got {self.options[name]!r}")
+            for variable, value in self.options[name].items():
+                if isinstance(value, _LISTS) and not value:
+                    raise ValueError(f"backend option 'env' has no values for {variable!r}")
 
     def start(self) -> tuple[Executor, ShardSpec]:
         failures = 0
@@ -72,6 +79,8 @@ class ExecutorPlan:
                 return executor, self._agree(executor.start(source), executor.blocks)
             except BaseException as error:
                 executor.close()
+                if isinstance(error, EnvError) and self.source.traits.has_wrappers:
+                    note_one_instance(error, executor.blocks, self.backend)
                 if not (self.restarts and isinstance(error, EnvError)):
                     raise
                 failures += 1
@@ -91,29 +100,36 @@ class ExecutorPlan:
 
     def snapshot_check(self) -> SnapshotCheck | None:
         return (
-            SnapshotCheck(self.source, self._variables())
+            SnapshotCheck(self.source, self._variables(0))
             if self.source.traits.needs_replay
             else None
         )
 
-    def _variables(self) -> dict[str, str]:
-        """Of the environment of each worker process."""
-        return {name: str(value) for name, value in self.options.get("env", {}).items()}
+    def _variables(self, worker: int) -> dict[str, str]:
+        """Of the environment of a worker process. A list is dealt out to the workers in turn."""
+        return {
+            name: str(value[worker % len(value)] if isinstance(value, _LISTS) else value)
+            for name, value in self.options.get("env", {}).items()
+        }
 
     def _executor(self) -> Executor:
         count = self.num_envs
         if self.backend == "ray":
             return RayExecutor(count, self.num_workers, self.options, self.timeout, self.restarts)
-        workers = min(self.num_workers or usable_cores(), count)
+        cores = usable_cores(for_processes=self.backend == "processes")
+        workers = min(self.num_workers or cores, count)
+        # Whoever has chosen a number of workers needs no advice on it.
+        watches = self.num_workers is None and not self.source.native
         if self.backend == "processes":
-            return ProcessExecutor(count, workers, self._variables(), self.timeout, self.restarts)
+            variables = [self._variables(worker) for worker in range(workers)]
+            return ProcessExecutor(count, workers, variables, self.timeout, self.restarts, watches)
         if self.source.traits.waits:
             return WaitingExecutor(count)
         if self.backend == "inline":
             return InlineExecutor(count)
         if self.source.native and self.batch_size == count:
             return InlineExecutor(count, "threads", workers)
-        return ThreadExecutor(count, workers)
+        return ThreadExecutor(count, workers, watches)
 
     def _agree(self, descriptions: list[ShardSpec], blocks: list[range]) -> ShardSpec:
         """The one description of a pool whose shards have each described their own envs."""

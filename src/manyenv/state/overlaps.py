@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from manyenv.core.shared_memory import PrivateMap
 from manyenv.state.objects import is_a
 
 
@@ -39,7 +40,9 @@ def is_borrowed(array: np.ndarray) -> bool:
     """Whether an array may be a window on a native object, such as a simulator."""
     owner = owner_of(array)
     return not (
-        owner is None or isinstance(owner, bytes | bytearray) or is_a(owner, "torch.Tensor")
+        owner is None
+        or isinstance(owner, bytes | bytearray | PrivateMap)
+        or is_a(owner, "torch.Tensor")
     )
 
 

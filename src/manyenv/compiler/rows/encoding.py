@@ -32,6 +32,7 @@ from manyenv.compiler.rows.binding import Binding, Misfit, describe
 from manyenv.compiler.rows.contents import Kind, atom_key, kind_of
 from manyenv.compiler.rows.records import to_items
 from manyenv.compiler.runtime.tables import KEPT_SIZE
+from manyenv.core.shared_memory import PrivateMap
 
 _put_word = struct.Struct("q").pack_into
 _put_float = struct.Struct("d").pack_into
@@ -399,7 +400,7 @@ def memory_of(root: np.ndarray, written: bool) -> bytes:
     base: Any = root.base
     while isinstance(base, memoryview | pickle.PickleBuffer):
         base = memoryview(base).obj
-    borrowed = base is not None and type(base) not in (bytes, bytearray)
+    borrowed = base is not None and type(base) not in (bytes, bytearray, PrivateMap)
     if root.flags.c_contiguous and not (written and borrowed):
         return root.tobytes()
     if not borrowed and root.transpose(np.argsort(root.strides)).flags.f_contiguous:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterable
 
 _HEADER = 8
+_EMPTY = bytes(_HEADER)
 _SHORT_READ, _LONG_READ = 1 << 14, 1 << 18
 
 
@@ -23,7 +24,8 @@ class Channel:
         self.socket = connection
         self._inbox = bytearray()
         self._messages: list[bytes] = []
-        self._lock = threading.Lock()
+        # Re-entrant, as a finalizer or a signal handler may log in the middle of a send.
+        self._lock = threading.RLock()
         self._backlog: list[bytes] | None = None  # A list while the sender thread runs.
         self._sender: threading.Thread | None = None
 
@@ -69,6 +71,15 @@ class Channel:
             selector.register(self.socket, event)
             selector.select()
 
+    def stop_sending(self) -> None:
+        """The peer sees the end of the stream, and can still send."""
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_WR)
+
+    def finish_sending(self) -> None:
+        if self._sender is not None:
+            self._sender.join()
+
     def close(self) -> None:
         # `shutdown` ends the stream even if a fork of this process holds the socket too.
         with contextlib.suppress(OSError):
@@ -97,6 +108,19 @@ class Channel:
             if end > _HEADER:
                 self._messages.append(bytes(inbox[_HEADER:end]))
             del inbox[:end]
+
+    def skip_wake_up(self) -> bool:
+        """If the next thing to have arrived is an empty message, drop it and return True."""
+        try:
+            if self._inbox or self.socket.recv(_HEADER, socket.MSG_PEEK) != _EMPTY:
+                return False
+            return bool(self.socket.recv(_HEADER))
+        except OSError:
+            return False
+
+    def partial(self) -> bytes:
+        """The first byte of a message whose end has yet to come, if there is one."""
+        return bytes(self._inbox[_HEADER : _HEADER + 1])
 
     def take(self) -> list[bytes]:
         """The whole messages read so far."""

@@ -4,6 +4,9 @@ The pool raises `ASKED`, and the worker raises `ANSWERED` to match when the buff
 Either side polls briefly and then sleeps on its socket, having said so, and the other then sends
 an empty message to wake it. Anything more than "step every row" and "done" is a real message.
 
+The words that end in `_AT` are times, in nanoseconds of `perf_counter`. `WORK` is the time that
+the worker's envs took in its latest step.
+
 `LISTED` counts a worker's entries in `finished.py`. The pool sleeps until they sum to `AWAITED`.
 """
 
@@ -13,20 +16,22 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-# Written by the worker, in one cache line; and by the pool, in the next.
-CURSOR, TICK, STARTED, ANSWERED, HAS_REPLY, WORKER_ASLEEP, LISTED = range(7)
-ASKED, MESSAGES_SENT, POOL_ASLEEP, AWAITED, MOVING = range(8, 13)
-BYTES = 128
-
-# Long enough to span the caller's work between two steps of a cheap env, and short enough that
-# a learner soon has its cores back.
-POLL_SECONDS = 0.001
+# Written by the worker, in one cache line; by the pool, in the next; and by both, in the third.
+CURSOR, TICK, ANSWERED_AT, ANSWERED, HAS_REPLY, WORKER_ASLEEP, LISTED, WORK = range(8)
+ASKED, MESSAGES_SENT, POOL_ASLEEP, AWAITED, ASKED_AT, CLOSING = range(8, 14)
+_SLOTS = slice(16, 20)
+BYTES = 256
 
 yield_core: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 
 def words_of(memory: Any, worker: int) -> memoryview:
     return memoryview(memory)[worker * BYTES :][:BYTES].cast("q")
+
+
+def slots_of(words: memoryview) -> memoryview:
+    """A byte for each of the worker's slots in `slots.py`."""
+    return words[_SLOTS].cast("B")
 
 
 def each_workers(memory: Any, num_workers: int, word: int) -> memoryview:

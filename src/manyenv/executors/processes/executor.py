@@ -1,6 +1,7 @@
 """The pool's side of the worker processes."""
 
 import math
+import multiprocessing
 import os
 import pickle
 import time
@@ -10,30 +11,40 @@ from typing import Any
 from manyenv.core.buffers import Arrays, Column, ShardSpec, lay_out, memory_size
 from manyenv.core.errors import EnvError, EnvsLost
 from manyenv.core.machine import usable_cores
-from manyenv.core.shard import EVERY_ROW, OUTSIDE_ENVS, Source, StepExtras, StepRequest
+from manyenv.core.shard import (
+    EVERY_ROW,
+    OUTSIDE_ENVS,
+    Assign,
+    Call,
+    Query,
+    Source,
+    StepExtras,
+    StepRequest,
+)
+from manyenv.core.shared_memory import SharedMemory
 from manyenv.executors import encoding, global_random
 from manyenv.executors.deadline import Deadline
 from manyenv.executors.messages import Finished, Stream
-from manyenv.executors.pickling import dumps_for_worker
-from manyenv.executors.processes import doorbell, finished, wire
+from manyenv.executors.processes import doorbell, finished, slots, wire
 from manyenv.executors.processes.channel import poller
 from manyenv.executors.processes.doorbell import (
     ANSWERED,
     ASKED,
     AWAITED,
+    CLOSING,
     CURSOR,
     HAS_REPLY,
     LISTED,
     MESSAGES_SENT,
-    POLL_SECONDS,
     POOL_ASLEEP,
     TICK,
     WORKER_ASLEEP,
-    yield_core,
 )
 from manyenv.executors.processes.launch import WorkerProcess
-from manyenv.executors.processes.memory import SharedMemory
-from manyenv.executors.processes.scheduling import StepWatch
+from manyenv.executors.processes.output import receiver
+from manyenv.executors.processes.plain_steps import PlainSteps
+from manyenv.executors.processes.scheduling import Waiter
+from manyenv.executors.processes.sharing import RecipePickler
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
 # An env's own children can hold a dead worker's socket open, so we also look at the process.
@@ -47,9 +58,10 @@ class ProcessExecutor(WorkerExecutor):
         self,
         num_envs: int,
         num_workers: int,
-        variables: Mapping[str, str],
+        variables: Sequence[Mapping[str, str]],
         timeout: float | None,
         replaces_workers: bool,
+        watches_waiting: bool = False,
     ) -> None:
         super().__init__(num_envs, num_workers)
         self._variables = variables
@@ -58,13 +70,19 @@ class ProcessExecutor(WorkerExecutor):
         self._workers: dict[int, WorkerProcess] = {}
         self._memory = SharedMemory()
         self._doorbell_memory = SharedMemory()
+        self._slot_memory = SharedMemory()
+        self._slots: dict[int, slots.Slots] = {}
+        self._pickler = RecipePickler()
+        self._settings = receiver.SettingsWatch()
+        self._watches_waiting = watches_waiting
+        self._plain: PlainSteps | None = None
         self._doorbells: list[memoryview] = []
         self._finished: dict[int, finished.FinishedRows] = {}
         self._listed: Iterable[int] = ()
         # Without one, a pool that polled would wait out a busy worker's whole time slice.
-        self._has_own_core = num_workers < usable_cores()
-        self._watch = StepWatch(self._doorbells, self._workers)
-        self._setups: dict[int, bytes] = {}
+        self._has_own_core = num_workers < usable_cores(for_processes=True)
+        self._waiter = Waiter()
+        self._recipes: dict[int, bytes] = {}
         self._starting: set[int] = set()
         self._inbound = self._outbound = wire.ObjectColumns({}, {}, inbound=True)
         self._fence = doorbell.make_fence()
@@ -79,19 +97,22 @@ class ProcessExecutor(WorkerExecutor):
     def start(self, source: Source) -> list[ShardSpec]:
         doorbells = self._doorbell_memory.create(finished.memory_size(self.blocks))
         self._listed = doorbell.each_workers(doorbells, self.num_workers, LISTED)
-        for worker in range(self.num_workers):
-            self._doorbells.append(doorbell.words_of(doorbells, worker))
-            self._finished[worker] = finished.FinishedRows(doorbells, self.blocks, worker)
-            self._launch(worker)
+        # Inline envs can be neither timed out nor replaced after a crash.
+        advises = not (self._deadline or self._replaces_workers)
+        self._plain = PlainSteps(doorbells, self.num_workers, self._waiter, advises)
+        self._settings.note()
         setups, seed = {}, global_random.script_seed()
         for worker, block in enumerate(self.blocks):
-            recipe = dumps_for_worker(source.for_block(block), f"the recipe for {source.name}")
-            memories = self._doorbell_memory, self._memory
-            setup = wire.Setup(worker, self.blocks, *memories, recipe, seed)
-            setups[worker] = pickle.dumps(setup)
+            self._doorbells.append(words := doorbell.words_of(doorbells, worker))
+            self._finished[worker] = finished.FinishedRows(doorbells, self.blocks, worker)
+            if slots.AVAILABLE:
+                file = self._slot_memory.descriptors[0]
+                self._slots[worker] = slots.Slots(file, worker, doorbell.slots_of(words))
+            recipe = self._pickler.dumps(source.for_block(block), f"the recipe for {source.name}")
+            setups[worker] = self._launch(worker, recipe, seed)
             if self._replaces_workers:
-                # With the same seed, a new worker would repeat the draws of the one that died.
-                self._setups[worker] = pickle.dumps(setup._replace(global_seed=None))
+                self._recipes[worker] = recipe
+        self._watches_waiting = False
         self._descriptions = self._build(setups)
         return self._descriptions
 
@@ -111,15 +132,24 @@ class ProcessExecutor(WorkerExecutor):
         self._take_replies(wait=False)
         return super().losses()
 
-    def _launch(self, worker: int) -> None:
+    def _launch(self, worker: int, recipe: bytes, seed: int | None) -> bytes:
+        """Start a worker, and return its first message."""
         words = self._doorbells[worker]
         words[CURSOR], words[MESSAGES_SENT], words[WORKER_ASLEEP], words[HAS_REPLY] = -1, 0, 0, 0
         words[ASKED] = words[ANSWERED] = self._steps
         self._reads[worker] += 1
         self._starting.add(worker)
-        shared = self._memory.descriptors + self._doorbell_memory.descriptors
-        self._workers[worker] = WorkerProcess(shared, self._variables)
+        if worker in self._slots:
+            self._slots[worker].reclaim()
+        memories = self._doorbell_memory, self._memory, self._slot_memory
+        shared = [file for holder in (*memories, self._pickler) for file in holder.descriptors]
+        self._workers[worker] = WorkerProcess(shared, self._variables[worker])
         self._listen()
+        authkey = bytes(multiprocessing.current_process().authkey)
+        settings = receiver.current_settings(), self._watches_waiting
+        return pickle.dumps(
+            wire.Setup(worker, self.blocks, *memories, shared, recipe, authkey, *settings, seed)
+        )
 
     def _listen(self) -> None:
         self._poll = poller(process.channel for process in self._workers.values())
@@ -129,8 +159,8 @@ class ProcessExecutor(WorkerExecutor):
         self._take_replies(wait=False)
         loss, block = self._dead.pop(worker), self.blocks[worker]
         try:
-            self._launch(worker)
-            (description,) = self._ask({worker: self._setups[worker]})
+            # With the same seed, a new worker would repeat the draws of the one that died.
+            (description,) = self._ask({worker: self._launch(worker, self._recipes[worker], None)})
             self._descriptions[worker].require_same_spaces(description, 0, block.start)
             self._ask({worker: self._columns})
             self._starting.remove(worker)
@@ -140,27 +170,44 @@ class ProcessExecutor(WorkerExecutor):
             raise
 
     def run(self, request: StepRequest) -> Sequence[StepExtras]:
+        self._share_settings()
         if request is not EVERY_ROW or self._inbound or self._dead or any(self._unanswered):
             return super().run(request)
-        doorbells, fence = self._doorbells, self._fence
+        assert self._plain is not None
         self.broken = True
-        self._steps = step = self._steps + 1
-        fence()
-        for words in doorbells:
-            words[ASKED] = step
-        fence()
-        for worker, words in enumerate(doorbells):
-            if words[WORKER_ASLEEP]:
-                self._post(worker, b"")
+        self._steps += 1
+        self._plain.ring(self._steps, self._post)
         try:
             self.broken = False
-            if not self._dead and self._watch.answered_silently(step):
+            if not self._dead and self._plain.answered_silently(self._sleep):
                 return ()
         except BaseException:
             self._expect_answers()
             raise
         self._expect_answers()
         return self._await_extras(list(range(self.num_workers)))
+
+    def _sleep(self) -> bool:
+        ready = self._poll(self._check_milliseconds)
+        for descriptor, _ in ready:
+            if not self._workers[self._by_descriptor[descriptor]].channel.skip_wake_up():
+                return False
+        return bool(ready)
+
+    def submit(self, request: StepRequest) -> None:
+        self._share_settings()
+        super().submit(request)
+
+    def access(self, request: Call | Assign | Query) -> list[Any]:
+        self._share_settings()
+        return super().access(request)
+
+    def _share_settings(self) -> None:
+        """Tell the workers of any change in the trainer's log levels, filters or streams."""
+        if self._settings.has_changed():
+            # No need to wait: a worker carries out its messages in order.
+            self._send_requests(dict.fromkeys(self._workers, receiver.current_settings()))
+            self._settings.note()
 
     def _expect_answers(self) -> None:
         """Hand a step that was rung for over to the general bookkeeping."""
@@ -206,14 +253,19 @@ class ProcessExecutor(WorkerExecutor):
         self.broken = True
         replies: list[tuple[int, Any]] = []
         for worker in [self._by_descriptor[descriptor] for descriptor, _ in ready]:
-            self._reads[worker] += 1
             channel = self._workers[worker].channel
             try:
                 channel.read()
             except EOFError:
                 self._lose(worker)
                 continue
+            # An env that hangs may well go on printing, which is no progress.
+            self._reads[worker] += channel.partial() not in (b"", encoding.OUTPUT)
             for data in channel.take():
+                if data.startswith(encoding.OUTPUT):
+                    receiver.deliver(data)
+                    continue
+                self._reads[worker] += 1
                 if data.startswith(encoding.STREAMED):
                     replies += self._listed_rows(worker)
                     self._finished[worker].pass_mark()
@@ -239,12 +291,13 @@ class ProcessExecutor(WorkerExecutor):
         """For a message, an answer by doorbell, or that many more listed rows."""
         awaited = rows_wanted + sum(listed.count for listed in self._finished.values())
         streaming = any(self._streaming)
-        if not self._ringing and (self._has_own_core or not streaming):
-            deadline = time.perf_counter() + POLL_SECONDS
-            while time.perf_counter() < deadline:
-                if (ready := self._poll(0)) or (streaming and sum(self._listed) >= awaited):
-                    return ready
-                yield_core()
+
+        def has_news() -> object:
+            return self._poll(0) or (streaming and sum(self._listed) >= awaited)
+
+        may_poll = not self._ringing and (self._has_own_core or not streaming)
+        if may_poll and self._waiter.poll(has_news):
+            return self._poll(0)
         try:
             for words in self._doorbells:
                 words[AWAITED], words[POOL_ASLEEP] = awaited, 1
@@ -257,7 +310,11 @@ class ProcessExecutor(WorkerExecutor):
                 words[POOL_ASLEEP] = 0
 
     def _decode(self, worker: int, data: bytes) -> Any:
-        reply, objects = encoding.decode_reply(data, self.blocks[worker])
+        unpack = None
+        if self._slots:
+            self._slots[worker].free_unused()
+            unpack = self._slots[worker].unpack
+        reply, objects = encoding.decode_reply(data, self.blocks[worker], unpack)
         self._outbound.unpack(objects)
         return reply
 
@@ -293,7 +350,6 @@ class ProcessExecutor(WorkerExecutor):
         self._dead[worker] = loss
         self._ringing.discard(worker)
         if (process := self._workers.get(worker)) is not None:
-            process.hang_up()
             process.kill()
             # Only now, so that `close` finishes the job after an interrupt.
             del self._workers[worker]
@@ -313,18 +369,21 @@ class ProcessExecutor(WorkerExecutor):
         workers = list(self._workers.values())
         self._workers.clear()
         try:
-            for process in workers:
-                process.hang_up()
+            for words in self._doorbells:
+                words[CLOSING] = 1
+            WorkerProcess.hang_up_all(workers)
             # After a crash the caller is waiting for its error, so the others get less time.
             deadline = time.monotonic() + (0.4 if self.broken else CLOSE_SECONDS)
+            receiver.deliver_rest([process.channel for process in workers], deadline)
             for process in workers:
                 process.wait(max(0.0, deadline - time.monotonic()))
         finally:
-            for process in workers:
-                process.kill()
+            WorkerProcess.kill_all(workers)
+            while self._slots:
+                self._slots.popitem()[1].close()
             self._doorbells.clear()
             self._finished.clear()
-            self._listed = ()
+            self._listed, self._plain = (), None
             self._inbound = self._outbound = wire.ObjectColumns({}, {}, inbound=True)
-            self._memory.close()
-            self._doorbell_memory.close()
+            for holder in self._memory, self._doorbell_memory, self._slot_memory, self._pickler:
+                holder.close()

@@ -1,4 +1,4 @@
-"""Starting and ending one worker process. The differences between systems are kept here."""
+"""Starting and ending worker processes. The differences between systems are kept here."""
 
 import contextlib
 import os
@@ -9,11 +9,12 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import psutil
 
-from manyenv.executors.processes import orphan
+from manyenv.core.machine import OPENMP_BINDING, unbound_cores
+from manyenv.executors.processes import orphan, signals
 from manyenv.executors.processes.channel import Channel
 
 # One thread each, whatever the trainer's setting: the workers already fill the cores, and a
@@ -33,8 +34,10 @@ THREAD_CAPS = dict.fromkeys(
 
 # A fresh interpreter, not a fork, and not `multiprocessing`, which would run the user's script.
 _BOOTSTRAP = """
-import pickle, socket, sys
-sys.path[:], sys.argv[:], handle, parent = pickle.load(sys.stdin.buffer)
+import os, pickle, socket, sys
+sys.path[:], sys.argv[:], handle, parent, cores = pickle.load(sys.stdin.buffer)
+if cores:
+    os.sched_setaffinity(0, cores)
 link = socket.fromshare(handle) if isinstance(handle, bytes) else socket.socket(fileno=handle)
 from manyenv.executors.processes.worker import main
 main(link, parent)
@@ -57,14 +60,18 @@ class WorkerProcess:
         marks = {orphan.OWN_MARK: self._mark, self._mark: "1"}
         self._started = time.time()
         python, venv = _interpreter()
+        flags = ["-u"] if getattr(sys.__stdout__, "write_through", False) else []
+        # Every worker would bind itself to the same core.
+        inherited = {k: v for k, v in os.environ.items() if k not in OPENMP_BINDING}
+        cores = unbound_cores()
         ours, theirs = socket.socketpair()
-        with theirs:
+        with theirs, signals.held_back():
             try:
                 self._process = subprocess.Popen(
                     # -P: a file in the working folder must not shadow what the bootstrap imports.
-                    [python, "-P", "-c", _BOOTSTRAP],
+                    [python, *flags, "-P", "-c", _BOOTSTRAP],
                     stdin=subprocess.PIPE,
-                    env={**os.environ, **THREAD_CAPS, **variables, **marks, **venv},
+                    env={**inherited, **THREAD_CAPS, **variables, **marks, **venv},
                     pass_fds=[] if sys.platform == "win32" else [theirs.fileno(), *shared],
                     # Ctrl-C then reaches the pool alone, and an env's children can be found. Not
                     # a new session: Linux would then not let a polling worker yield to the pool.
@@ -81,7 +88,7 @@ class WorkerProcess:
             self._stdin = self._process.stdin
             # It stays open, so that its closing tells of our death.
             with contextlib.suppress(BrokenPipeError):
-                pickle.dump((sys.path, sys.argv, handle, os.getpid()), self._stdin)
+                pickle.dump((sys.path, sys.argv, handle, os.getpid(), cores), self._stdin)
                 self._stdin.flush()
         self.pid = self._process.pid
         self.channel = Channel(ours)
@@ -100,23 +107,45 @@ class WorkerProcess:
         names = {number.value: number.name for number in signal.Signals}
         return f"was killed by signal {-code} ({names.get(-code, 'unnamed')})"
 
-    def hang_up(self) -> None:
-        """Tell the worker to close its envs and leave."""
-        if not self.has_exited():
-            with contextlib.suppress(psutil.Error):
-                self._children = psutil.Process(self._process.pid).children(recursive=True)
-        self.channel.close()
-
     def wait(self, seconds: float) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(seconds)
 
     def stop(self) -> None:
-        """End the worker alone. Any thread may call it; `kill` must still follow."""
+        """End the worker alone. Any thread may call it; `kill_all` must still follow."""
         self._process.kill()
 
+    @staticmethod
+    def hang_up_all(workers: Sequence["WorkerProcess"]) -> None:
+        """Tell workers to close their envs and leave. What they say meanwhile can be read."""
+        # Their children are noted first, as they cannot be traced once their parent has gone.
+        owners = {worker.pid: worker for worker in workers if not worker.has_exited()}
+        with contextlib.suppress(psutil.Error):
+            # Parents come before their children.
+            for process in psutil.Process().children(recursive=True) if owners else ():
+                with contextlib.suppress(psutil.Error):
+                    if (owner := owners.get(process.ppid())) is not None:
+                        owners[process.pid] = owner
+                        owner._children.append(process)  # noqa: SLF001
+        for worker in workers:
+            worker.channel.stop_sending()
+
+    @staticmethod
+    def kill_all(workers: Sequence["WorkerProcess"]) -> None:
+        """End workers and whatever their envs started, in one scan of the machine's processes."""
+        for worker in workers:
+            worker._kill()  # noqa: SLF001
+        if workers:
+            marks, times = zip(*((w._mark, w._started) for w in workers), strict=True)  # noqa: SLF001
+            orphan.end_marked(set(marks), min(times))
+        for worker in workers:
+            worker.wait(1.0)
+
     def kill(self) -> None:
-        """End the worker and whatever its envs started."""
+        self.hang_up_all([self])
+        self.kill_all([self])
+
+    def _kill(self) -> None:
         if sys.platform != "win32":
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
@@ -124,7 +153,6 @@ class WorkerProcess:
         for child in self._children:
             with contextlib.suppress(psutil.Error):
                 child.kill()
-        orphan.end_marked(self._mark, self._started)
-        self.wait(1.0)
+        self.channel.close()
         with contextlib.suppress(OSError):
             self._stdin.close()

@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Set
 
 import psutil
 
@@ -69,15 +70,15 @@ def _own_input() -> int:
     return descriptor
 
 
-def end_marked(mark: str, since: float) -> None:
-    """Kill what a worker's envs started, even in other sessions, by the mark that it inherited.
+def end_marked(marks: Set[str], since: float) -> None:
+    """Kill what workers' envs started, even in other sessions, by the mark that it inherited.
 
     Processes older than the time `since` are not looked into.
     """
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
             young = process.create_time() >= since - _CLOCK_SLACK_SECONDS
-            if young and process.pid != os.getpid() and mark in process.environ():
+            if young and process.pid != os.getpid() and not marks.isdisjoint(process.environ()):
                 process.kill()
 
 
@@ -88,7 +89,7 @@ def _alive(parent: int) -> bool:
 def end_if_orphaned(parent: int) -> None:
     if _alive(parent):
         return
-    end_marked(os.environ[OWN_MARK], psutil.Process().create_time())
+    end_marked({os.environ[OWN_MARK]}, psutil.Process().create_time())
     for child in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
             child.kill()

@@ -35,5 +35,4 @@ def last_result(
                     result, deadline = pickle.loads(data), time.monotonic() + seconds
         return result
     finally:
-        process.hang_up()
         process.kill()

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from manyenv.core.buffers import Arrays, Column
+from manyenv.core.shared_memory import SharedMemory
 from manyenv.executors.encoding import Rows
-from manyenv.executors.processes.memory import SharedMemory
+from manyenv.executors.processes.output.messages import Settings
 
 SETUP_MESSAGES = 2  # `Setup`, then the columns.
 Objects = dict[str, list[Any]]
@@ -18,7 +19,12 @@ class Setup(NamedTuple):
     blocks: list[range]
     doorbells: SharedMemory
     memory: SharedMemory
+    slots: SharedMemory
+    inherited: list[int]  # Every descriptor that it was given.
     source: bytes
+    authkey: bytes  # Of `multiprocessing`, which the trainer's managers ask for.
+    output: Settings
+    watches_waiting: bool  # See `advice.py`.
     global_seed: int | None  # See `global_random.py`.
 
 

@@ -2,10 +2,13 @@
 
 import contextlib
 import faulthandler
+import multiprocessing
 import os
 import pickle
 import socket
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable
+from time import perf_counter_ns, process_time_ns
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,25 +17,41 @@ from manyenv.core import interrupts
 from manyenv.core.buffers import block_of, lay_out, memory_size
 from manyenv.core.commands import REST
 from manyenv.core.errors import env_failure
-from manyenv.core.shard import EVERY_ROW, OUTSIDE_ENVS, Call, Placement, Query, Shard, StepRequest
+from manyenv.core.shard import (
+    EVERY_ROW,
+    OUTSIDE_ENVS,
+    Call,
+    Placement,
+    Query,
+    Shard,
+    StepExtras,
+    StepRequest,
+)
 from manyenv.executors import encoding, global_random
+from manyenv.executors.advice import WaitingWatch
 from manyenv.executors.messages import Failed, Finished, Stream, replies
-from manyenv.executors.processes import doorbell, finished, orphan, wire
+from manyenv.executors.processes import doorbell, finished, orphan, signals, slots, wire
 from manyenv.executors.processes.channel import Channel, poller
 from manyenv.executors.processes.doorbell import (
     ANSWERED,
+    ANSWERED_AT,
     ASKED,
+    ASKED_AT,
+    CLOSING,
     HAS_REPLY,
-    MOVING,
+    MESSAGES_SENT,
     POOL_ASLEEP,
-    STARTED,
     TICK,
+    WORK,
     WORKER_ASLEEP,
 )
-from manyenv.executors.processes.scheduling import HomeCore, Polling
+from manyenv.executors.processes.output.messages import Settings
+from manyenv.executors.processes.output.sender import OutputSender
+from manyenv.executors.processes.scheduling import HomeCore, Waiter
 
 
 def main(connection: socket.socket, parent: int) -> None:
+    signals.outlast()
     faulthandler.enable()
     interrupts.enter_worker()
     connection.set_inheritable(False)
@@ -41,6 +60,8 @@ def main(connection: socket.socket, parent: int) -> None:
     with contextlib.suppress(EOFError):
         _serve(channel)
     orphan.end_if_orphaned(parent)
+    channel.finish_sending()
+    channel.close()
 
 
 def _serve(channel: Channel) -> None:
@@ -54,17 +75,23 @@ def _serve(channel: Channel) -> None:
     if isinstance(setup, wire.Task):
         for result in setup.work():
             channel.send(pickle.dumps(result))
-        return channel.close()
-    for descriptor in setup.doorbells.descriptors + setup.memory.descriptors:
+        return
+    for descriptor in setup.inherited:
         os.set_inheritable(descriptor, False)
+    multiprocessing.current_process().authkey = setup.authkey
+    output = OutputSender(channel)
+    output.follow(setup.output)
     block, num_envs = setup.blocks[setup.worker], setup.blocks[-1].stop
     doorbells = setup.doorbells.map(finished.memory_size(setup.blocks))
     words = doorbell.words_of(doorbells, setup.worker)
     try:
         try:
-            source = pickle.loads(setup.source)
+            # The trainer has made the same imports, and has had their warnings.
+            with warnings.catch_warnings(action="ignore"):
+                source = pickle.loads(setup.source)
         except Exception as error:
             raise env_failure(error, block.start, "loading its recipe in a worker") from None
+        output.follow_again(setup.output)
         with global_random.building(setup.global_seed, block):
             shard = source.build(Placement(block, num_envs, 1, words[doorbell.CURSOR :]))
     except Exception as error:
@@ -82,12 +109,21 @@ def _serve(channel: Channel) -> None:
         inbound = wire.ObjectColumns(columns, arrays, inbound=True)
         outbound = wire.ObjectColumns(columns, arrays, inbound=False)
         listed = finished.FinishedRows(doorbells, setup.blocks, setup.worker)
-        polling = Polling(words, doorbell.each_workers(doorbells, len(setup.blocks), ANSWERED))
+        pack = None
+        if slots.AVAILABLE:
+            taken = doorbell.slots_of(words)
+            pack = slots.Slots(setup.slots.descriptors[0], setup.worker, taken).pack
+        answers = doorbell.each_workers(doorbells, len(setup.blocks), ANSWERED)
+        watch = WaitingWatch(num_envs, block, setup.watches_waiting)
+        commands, seeds = arrays["commands"], arrays["seeds"]
         _Server(
-            channel, shard, block, inbound, outbound, arrays["commands"], arrays["seeds"], listed
-        ).run(words, steps, polling, HomeCore(setup.worker, len(setup.blocks)))
+            channel, shard, block, inbound, outbound, commands, seeds, listed, output, watch, pack
+        ).run(words, steps, answers, HomeCore(setup.worker, len(setup.blocks)))
+    except EOFError:
+        pass  # Or it would be in the traceback of whatever fails as the envs close.
     finally:
         shard.close()
+        output.flush()
 
 
 class _Server(NamedTuple):
@@ -99,13 +135,20 @@ class _Server(NamedTuple):
     commands: np.ndarray
     seeds: np.ndarray
     listed: finished.FinishedRows
+    output: OutputSender
+    watch: WaitingWatch
+    pack: Callable[[Any], bytes | None] | None
 
-    def run(self, words: memoryview, steps: int, polling: Polling, home: HomeCore) -> None:
+    def run(self, words: memoryview, steps: int, answers: memoryview, home: HomeCore) -> None:
         channel, run, has_objects = self.channel, self.shard.run, bool(self.outbound)
-        poll, fence = poller([channel]), doorbell.make_fence()
-        messages_read = wire.SETUP_MESSAGES
+        poll, fence, waiter = poller([channel]), doorbell.make_fence(), Waiter()
+        messages_read, output, watch = wire.SETUP_MESSAGES, self.output, self.watch
+
+        def has_work() -> bool:
+            return words[ASKED] != steps or words[MESSAGES_SENT] > messages_read
+
         while True:
-            polling.wait(steps, messages_read)
+            polled = waiter.poll(has_work)
             if words[ASKED] == steps:
                 words[WORKER_ASLEEP] = 1
                 fence()
@@ -113,27 +156,30 @@ class _Server(NamedTuple):
                     channel.read()
                 words[WORKER_ASLEEP] = 0
             fence()
-            home.visit()
+            woken = perf_counter_ns()
+            moved = waiter.polls and home.move_back()
             # A step comes before any message: the pool rings only when all are answered.
             if words[ASKED] != steps:
-                words[STARTED] = steps = words[ASKED]
+                steps = words[ASKED]
                 fence()
-                while words[MOVING]:
-                    doorbell.yield_core()
+                asked_at, started, used = words[ASKED_AT], perf_counter_ns(), process_time_ns()
                 try:
-                    reply: Any = run(EVERY_ROW)
+                    reply: Any = watch.run(run, EVERY_ROW) if watch.is_active else run(EVERY_ROW)
                 except Exception as error:
                     reply = Failed(error)
-                words[HAS_REPLY] = has_reply = reply is not None or has_objects
+                has_reply = reply is not None or has_objects or output.has_news
+                used, now = process_time_ns() - used, perf_counter_ns()
+                words[HAS_REPLY], words[WORK], words[ANSWERED_AT] = has_reply, now - started, now
                 fence()
                 words[ANSWERED] = steps
                 fence()
                 if has_reply:
-                    channel.send(
-                        encoding.encode_reply(reply, self._objects(self.block), self.block)
-                    )
-                elif words[POOL_ASLEEP]:
+                    self._reply(reply, self._objects(self.block), self.block, False)
+                elif words[POOL_ASLEEP] and min(answers) >= steps:
                     channel.send(b"")
+                # Polling is not to blame for a slow wake, nor for a wait on another's core.
+                since = asked_at if polled and not moved else woken
+                waiter.note(now - asked_at, now - since - used)
             for data in channel.take():
                 messages_read += 1
                 words[TICK] += 1
@@ -152,13 +198,18 @@ class _Server(NamedTuple):
         except Exception as error:
             failure = env_failure(error, self.block.start, "loading a message in its worker")
             return self._reply(Failed(failure, streamed), None, self.block, streamed)
+        if isinstance(message, Settings):
+            self.output.follow(message)
+            return self._reply(None, None, self.block, False)
         self.inbound.unpack(objects)
         self._follow_seeds(message.request if isinstance(message, Stream) else message)
         # A query, such as a look at the envs' code, does not get the deadline of an env's call.
         if is_query := isinstance(message, Query):
             words[doorbell.CURSOR] = OUTSIDE_ENVS
         lists_rows = streamed and self.shard.row_by_row and not self.outbound
-        for reply in replies(self.shard, message):
+        for reply in self.watch.each(replies(self.shard, message), message):
+            if words[CLOSING]:
+                raise EOFError
             if is_query:
                 words[doorbell.CURSOR] = -1
             if lists_rows and type(reply) is Finished and reply.extras is None:
@@ -181,7 +232,11 @@ class _Server(NamedTuple):
             global_random.follow_seeds(self.commands[own], self.seeds[own], block)
 
     def _reply(self, reply: Any, objects: Any, rows: encoding.Rows, streamed: bool) -> None:
-        data = encoding.encode_reply(reply, objects, rows, streamed)
+        if self.output.has_news:
+            self.output.flush()
+        # The pool keeps observations that are objects, and callers keep what they asked for.
+        pack = self.pack if objects is None and type(reply) in (StepExtras, Finished) else None
+        data = encoding.encode_reply(reply, objects, rows, streamed, pack)
         if streamed:
             self.listed.add(finished.MESSAGE)
         self.channel.send(data)

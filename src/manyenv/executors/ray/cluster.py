@@ -59,7 +59,7 @@ class Cluster:
                     ray.init()
                 else:
                     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-                    ray.init(address="local", include_dashboard=False)
+                    ray.init(address="local", include_dashboard=False, num_cpus=usable_cores())
                     _own = _OwnRay(self._current_session())
             self._session = self._current_session()
             self._own = _own if _own is not None and _own.session == self._session else None

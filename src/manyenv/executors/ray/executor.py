@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import logging
 import os
 import pickle
 import sys
@@ -16,7 +17,7 @@ from manyenv.core.shard import EVERY_ROW, OUTSIDE_ENVS, RemoteJob, Source, StepR
 from manyenv.executors import encoding, global_random
 from manyenv.executors.deadline import Deadline
 from manyenv.executors.messages import Stream
-from manyenv.executors.pickling import dumps_for_worker
+from manyenv.executors.pickling import dumps_for_worker, is_shared_tensor
 from manyenv.executors.ray.actor import WATCH, Attach, Build, Worker
 from manyenv.executors.ray.cluster import Cluster
 from manyenv.executors.ray.generators import reseeded
@@ -69,8 +70,19 @@ class RayExecutor(WorkerExecutor):
 
     def start(self, source: Source) -> list[ShardSpec]:
         self._cluster.require_room(self.num_workers)
+        shared: list[Any] = []
+
+        def note_shared(value: Any) -> None:
+            if not shared and is_shared_tensor(value):
+                shared.append(value)
+                logging.getLogger("manyenv").warning(
+                    "Ray's workers get copies of a tensor in shared memory, and will not see it "
+                    "change. Use backend='processes' to share it, or send changes with set_attr"
+                )
+
         for worker, block in enumerate(self.blocks):
-            recipe = dumps_for_worker(source.for_block(block), f"the recipe for {source.name}")
+            what = f"the recipe for {source.name}"
+            recipe = dumps_for_worker(source.for_block(block), what, note_shared)
             self._builds[worker] = Build(block, self.blocks[-1].stop, sys.path, recipe)
         self._launch(list(self._builds))
         # Not kept: with the same seed, a new worker would repeat the draws of the one that died.

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import gymnasium
 
 from manyenv.core.copies import own_data
+from manyenv.core.large_arrays import ArrayStore
 from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import CAPABILITIES, Placement, SourceTraits
 from manyenv.sources.python.legacy import FiveValues, as_gymnasium_env
@@ -37,6 +38,7 @@ class PythonSource:
     backends: tuple[str, ...] = ("processes", "threads", "inline")
     native: bool = False
     row_bytes: int = 512  # About what the smallest env object takes.
+    arrays: ArrayStore = dataclasses.field(default_factory=ArrayStore, compare=False, repr=False)
 
     def for_block(self, block: range) -> "PythonSource":
         factory = self.factory
@@ -59,7 +61,7 @@ class PythonSource:
 
     def call_factory(self, row: int) -> Any:
         factory = self.factory[row] if isinstance(self.factory, dict) else self.factory
-        return factory(**own_data(self.kwargs.of(row)))
+        return factory(**own_data(self.kwargs.of(row), self.arrays))
 
     def make_env(self, row: int) -> gymnasium.Env:
         env = as_gymnasium_env(self.call_factory(row))

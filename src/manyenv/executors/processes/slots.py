@@ -1,0 +1,113 @@
+"""Carries the large arrays in a step's infos, such as camera frames, through shared memory.
+
+A worker copies them into a slot that is free, and marks it as taken. The pool's arrays are views of
+the slot, which it frees once they are all gone. With no slot free, they go in the message.
+"""
+
+import mmap
+import os
+import pickle
+import sys
+import weakref
+
+import numpy as np
+
+from manyenv.core.shared_memory import map_file, map_over
+from manyenv.executors.encoding import IN_SLOT
+
+# Only there is a file in memory, and costs nothing where it is not written.
+AVAILABLE = sys.platform == "linux"
+_SLOT_BYTES, _LEAST_BYTES, _ALIGNMENT = 1 << 32, 1 << 13, 64
+
+
+class Slots:
+    """One worker's, as that worker or the pool sees them."""
+
+    def __init__(self, descriptor: int, worker: int, taken: memoryview) -> None:
+        self._descriptor, self._taken = descriptor, taken
+        self._first = worker * len(taken)
+        self._maps: dict[int, mmap.mmap] = {}
+        self._lent: dict[int, weakref.ref[np.ndarray]] = {}
+        self._at_fork: list[tuple[int, bytes]] = []
+
+    def pack(self, value: object) -> bytes | None:
+        """For the worker. None if the value is to be pickled in the ordinary way."""
+        slot, large = self._taken.tobytes().find(0), []
+
+        def stays(buffer: pickle.PickleBuffer) -> bool:
+            if (raw := buffer.raw()).nbytes >= _LEAST_BYTES:
+                large.append(raw)
+            return raw.nbytes < _LEAST_BYTES
+
+        try:
+            data = pickle.dumps(value, 5, buffer_callback=stays if slot >= 0 else None)
+            if not large:
+                return data
+            spans, end = [], 0
+            for raw in large:
+                start = end + -end % _ALIGNMENT
+                spans.append((start, end := start + raw.nbytes))
+            if end >= _SLOT_BYTES:
+                return None
+            memory = self._map(slot, end, grow=True)
+        except Exception:
+            return None
+        for (start, stop), raw in zip(spans, large, strict=True):
+            memory[start:stop] = raw
+        self._taken[slot] = 1
+        return IN_SLOT + pickle.dumps((slot, spans, data))
+
+    def unpack(self, packed: memoryview) -> object:
+        """For the pool."""
+        slot, spans, data = pickle.loads(packed)
+        whole = np.frombuffer(self._map(slot, spans[-1][1], grow=False), np.uint8)
+        self._lent[slot] = weakref.ref(whole)
+        _lenders.add(self)
+        return pickle.loads(data, buffers=[whole[start:stop] for start, stop in spans])
+
+    def free_unused(self) -> None:
+        for slot in [slot for slot, lent in self._lent.items() if lent() is None]:
+            del self._lent[slot]
+            self._taken[slot] = 0
+
+    def reclaim(self) -> None:
+        """Free those that a dead worker took for messages which never came."""
+        for slot in range(len(self._taken)):
+            self._taken[slot] = slot in self._lent
+
+    def close(self) -> None:
+        """Arrays that are still held keep their memory, and the rest is given back."""
+        for slot, memory in self._maps.items():
+            if slot not in self._lent or self._lent[slot]() is None:
+                memory.madvise(mmap.MADV_REMOVE)
+        _lenders.discard(self)
+
+    def _map(self, slot: int, size: int, grow: bool) -> mmap.mmap:
+        if slot not in self._maps or len(self._maps[slot]) < size:
+            if grow:
+                # Unlike `ftruncate`, this cannot shorten the file under another worker.
+                os.pwrite(self._descriptor, b"\0", self._offset(slot) + size)
+            self._maps[slot] = map_file(self._descriptor, self._offset(slot), size, shared=True)
+        return self._maps[slot]
+
+    def _offset(self, slot: int) -> int:
+        return (self._first + slot) * _SLOT_BYTES
+
+    def before_fork(self) -> None:
+        self._at_fork = [(s, self._maps[s][:]) for s, v in self._lent.items() if v() is not None]
+
+    def after_fork(self, in_child: bool) -> None:
+        """The child's arrays must not change when the parent frees their slots."""
+        saved, self._at_fork = self._at_fork, []
+        for slot, data in saved if in_child else ():
+            map_over(self._maps[slot], self._descriptor, self._offset(slot), shared=False)
+            self._maps[slot][:] = data
+
+
+_lenders: weakref.WeakSet[Slots] = weakref.WeakSet()
+if AVAILABLE:
+    os.register_at_fork(
+        before=lambda: [slots.before_fork() for slots in list(_lenders)],
+        after_in_parent=lambda: [slots.after_fork(False) for slots in list(_lenders)],
+        after_in_child=lambda: [slots.after_fork(True) for slots in list(_lenders)],
+    )

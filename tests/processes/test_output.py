@@ -1,0 +1,112 @@
+"""Logs, warnings and prints arrive as they would in one process."""
+
+import logging
+import time
+import warnings
+
+import pytest
+from support.envs import Scripted
+
+import manyenv
+
+SCRIPT = """
+    import contextlib, io, logging, sys, warnings
+    import gymnasium, manyenv
+
+    class Odd(UserWarning): pass
+
+    class Talker(gymnasium.Env):
+        observation_space = action_space = gymnasium.spaces.Discrete(2)
+        def __init__(self):
+            logging.basicConfig(format="too late %(message)s")
+            logging.info("built")
+        def reset(self, *, seed=None, options=None):
+            print("reset", end=" ")
+            return 0, {}
+        def step(self, action):
+            log = logging.getLogger("sim.engine")
+            log.debug("debug %d", action)
+            log.info("info", extra={"lock": sys.stdin})
+            warnings.warn("odd", Odd)
+            warnings.warn("old", DeprecationWarning)
+            print("stepped")
+            return 0, 0.0, False, False, {}
+        def close(self):
+            try:
+                1 / 0
+            except ZeroDivisionError:
+                logging.exception("closing")
+
+    logging.basicConfig(level="INFO", stream=sys.stdout, format="%(name)s %(lineno)d %(message)s")
+    warnings.showwarning = lambda text, kind, *_: print(text, kind.__name__, kind is Odd)
+    warnings.filterwarnings("ignore", category=DeprecationWarning)
+    envs = manyenv.make(Talker, 1, backend=BACKEND)
+    print("made")
+    envs.reset()
+    envs.step([0]), envs.step([0])
+    logging.getLogger("sim").setLevel("DEBUG")
+    envs.step([1])
+    with contextlib.redirect_stdout(io.StringIO()) as caught:
+        envs.send([0]), envs.recv()
+    print(repr(caught.getvalue()))
+    warnings.simplefilter("error", Odd)
+    try:
+        envs.step([0])
+    except manyenv.EnvError as error:
+        print(str(error).splitlines()[0])
+    envs.close()
+    print("end")
+"""
+
+
+def test_a_script_says_the_same_as_with_inline_envs(run_script):
+    inline, apart = (
+        run_script(SCRIPT.replace("BACKEND", repr(b))) for b in ("inline", "processes")
+    )
+    assert apart == inline
+    for part in "built", "debug 1", "Odd True", "failed in step(): Odd", "ZeroDivisionError":
+        assert inline.count(part) == 1
+
+
+def test_python_u_holds_in_workers(run_script):
+    output = run_script(
+        """
+        import os, gymnasium, manyenv
+        def build():
+            print("last words", end="")
+            os._exit(1)
+        try:
+            manyenv.make(build, 1)
+        except manyenv.EnvError:
+            pass
+        """,
+        PYTHONUNBUFFERED="1",
+    )
+    assert output == "last words"
+
+
+def test_a_warning_is_shown_once_for_all_workers_and_own_handlers_run_once(make, tmp_path, caplog):
+    def build():
+        logging.getLogger("own").addHandler(logging.FileHandler(tmp_path / "log"))
+        return Scripted(on_step=lambda: warnings.warn("careful", stacklevel=1))
+
+    envs = make(build, 2, num_workers=2)
+    envs.reset()
+    with warnings.catch_warnings(record=True, action="default") as shown:
+        envs.step([0, 0]), envs.step([0, 0])
+    assert [str(warning.message) for warning in shown] == ["careful"]
+    build()
+    envs.call("evaluate", lambda: logging.getLogger("own").error("once"), env_ids=[0])
+    logging.getLogger("own").handlers.pop().close()
+    assert (tmp_path / "log").read_text() == "once\n"
+    assert caplog.messages == ["once"]
+
+
+def test_an_env_that_prints_for_ever_still_times_out(make):
+    def chatter():
+        while True:
+            print("waiting")
+            time.sleep(0.002)
+
+    with pytest.raises(manyenv.EnvError, match="passed the timeout"):
+        make(Scripted, timeout=1, env_kwargs={"on_reset": chatter}).reset()

@@ -1,0 +1,213 @@
+"""Large arrays are stored once, what is shared stays shared, and frames in infos stay intact."""
+
+import multiprocessing
+import os
+import resource
+from multiprocessing import shared_memory
+
+import gymnasium
+import numpy as np
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.envs import Scripted
+
+import manyenv
+from manyenv.core import large_arrays
+from manyenv.core.large_arrays import ArrayStore
+
+MIB = 2**20
+
+
+class Lookup(gymnasium.Env):
+    """Adds its action to the first entry of its table, and is rewarded with that entry."""
+
+    observation_space = action_space = gymnasium.spaces.Discrete(8)
+
+    def __init__(self, table):
+        self.table = table
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        self.table[0] += action
+        return 0, float(self.table[0]), False, False, {}
+
+    def total(self):
+        return float(self.table.sum())
+
+    def pid(self):
+        return os.getpid()
+
+
+def memory_of(pids):
+    return sum(psutil.Process(pid).memory_full_info().pss for pid in set(pids))
+
+
+@pytest.mark.parametrize("route", ["kwargs", "id", "closure", "memmap", "read-only memmap"])
+def test_a_large_table_is_stored_once(make, route, tmp_path):
+    table = np.ones(100 * MIB // 8)
+    if "memmap" in route:
+        np.save(file := tmp_path / "table.npy", table)
+        table = np.load(file, mmap_mode="r" if "read-only" in route else "r+")
+        # The name now stands for other data.
+        file.unlink()
+        np.save(file, np.zeros(3))
+    if route == "closure":
+        envs = make(lambda: Lookup(table), 8, num_workers=2)
+    else:
+        env = gymnasium.envs.registration.EnvSpec("Lookup-v0", Lookup) if route == "id" else Lookup
+        envs = make(env, 8, num_workers=2, env_kwargs={"table": table})
+    assert envs.call("total") == (len(table),) * 8
+    # Two interpreters with Gymnasium take about 60 MiB.
+    assert memory_of(envs.call("pid")) < (100 + 90) * MIB
+    if "read-only" not in route:
+        envs.reset()
+        expected = [1, 2, 4, 7, 5, 10, 16, 23] if route == "closure" else range(1, 9)
+        assert envs.step(np.arange(8))[1].tolist() == list(expected)
+        assert table[0] == 1
+
+
+@pytest.mark.parametrize("backend", ["inline", "threads"])
+def test_in_one_process_more_envs_than_descriptors_share_a_table(make, backend):
+    table, limits = np.ones(4 * MIB // 8), resource.getrlimit(resource.RLIMIT_NOFILE)
+    before = memory_of([os.getpid()])
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 50, limits[1]))
+    try:
+        envs = make(Lookup, 200, backend=backend, env_kwargs={"table": table})
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    table[:] = 5
+    assert set(envs.call("total")) == {len(table)}
+    assert memory_of([os.getpid()]) - before < 100 * MIB
+    envs.reset()
+    assert (envs.step(np.arange(200) % 8)[1] == 1 + np.arange(200) % 8).all()
+
+
+def test_beyond_the_limit_on_maps_envs_get_plain_copies(make, monkeypatch):
+    monkeypatch.setattr(large_arrays, "_MOST_MAPS", 0)
+    envs = make(Lookup, 2, backend="inline", env_kwargs={"table": np.ones(MIB)})
+    envs.reset()
+    assert envs.step([1, 2])[1].tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("compile", [False, True])
+def test_a_table_that_is_written_can_be_saved_and_compiled(make, compile):
+    kwargs = {"table": np.ones(MIB // 8)}
+    envs = make(Lookup, 2, backend="inline", env_kwargs=kwargs, compile=compile)
+    envs.reset()
+    envs.step([1, 2])
+    snapshot = envs.snapshot()
+    envs.step([7, 7])
+    envs.restore(snapshot)
+    assert envs.step([1, 2])[1].tolist() == [3, 5]
+
+
+@given(
+    st.sampled_from(["u1", ">i4", "f8", "M8[s]", "U2", [("a", "u1"), ("b", "f4")]]),
+    st.lists(st.sampled_from([1, -1, 2]), min_size=3, max_size=3),
+    st.permutations(range(3)),
+)
+def test_any_layout_is_stored_faithfully(dtype, steps, axes):
+    array = np.arange(60).astype(dtype).reshape(3, 4, 5)
+    array = array[tuple(slice(None, None, step) for step in steps)].transpose(axes)
+    store = ArrayStore()
+    store.add(np.ones(3))
+    copy = store.add(array).map()
+    store.close()
+    assert (copy.dtype, copy.tolist()) == (array.dtype, array.tolist())
+
+
+def test_what_was_made_to_be_shared_stays_shared_even_after_a_restart(make, request):
+    import torch
+
+    spawn, manager = multiprocessing.get_context("spawn"), multiprocessing.Manager()
+    block = shared_memory.SharedMemory(create=True, size=64)
+    request.addfinalizer(manager.shutdown)
+    request.addfinalizer(block.unlink)
+    tensor, plain = torch.zeros(4).share_memory_()[1:], torch.zeros(1)
+    array = np.ndarray(4, np.int64, block.buf)[2:]
+    value, raw, queue, notes = (
+        spawn.Value("i"),
+        multiprocessing.RawValue("i"),
+        spawn.Queue(),
+        manager.dict(),
+    )
+
+    def count():
+        for number in tensor, plain, array:
+            number[0] += 1
+        with value.get_lock():
+            value.value += 1
+        raw.value += 1
+        notes["count"] += 1
+        queue.put(int(tensor[1]))
+
+    envs = make(Scripted, env_kwargs={"on_reset": count}, on_error="restart")
+    notes["count"], tensor[1] = 0, 7
+    envs.reset()
+    assert queue.get(timeout=30) == 7
+    os.kill(*envs.call("evaluate", os.getpid), 9)
+    envs.step([0])
+    assert [tensor[0], array[0], value.value, raw.value, notes["count"]] == [2] * 5
+    assert plain[0] == 0
+    assert not plain.is_shared()
+
+
+@pytest.mark.parametrize("build", [lambda fork: fork.Value("i"), lambda fork: fork.Queue()])
+def test_what_can_reach_only_a_fork_is_refused_with_what_works(make, build):
+    with pytest.raises(TypeError, match=r"get_context\('spawn'\) or .*Manager"):
+        make(Lookup, env_kwargs={"table": build(multiprocessing.get_context("fork"))})
+
+
+class Camera(gymnasium.Env):
+    """Its frames are filled with its step count. They grow, so that they cannot be stacked."""
+
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, row):
+        self.row, self.count = row, 0
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        self.count += 1
+        frame = np.full((64, 64, 3), self.count + self.row, np.uint8)
+        return (
+            0,
+            0.0,
+            False,
+            False,
+            {"rgb": frame, "ragged": frame.repeat(1 + self.row + action, 0)},
+        )
+
+
+def test_frames_in_infos_stay_intact_for_as_long_as_they_are_kept():
+    with manyenv.make(
+        Camera, 4, num_workers=2, env_kwargs={"row": manyenv.PerEnv(range(4))}
+    ) as envs:
+        envs.reset()
+        kept = {t: envs.step([t % 2] * 4)[4] for t in range(1, 41)}  # More than there are slots.
+        kept = {t: kept[t] for t in (3, 40)}
+        for t in range(41, 51):
+            envs.send([0] * 4)
+            assert envs.recv()[4]["rgb"].max() == t + 3
+        forked = envs.step([0] * 4)[4]["ragged"]
+        assert isinstance(np.asarray(forked[0]).base, np.ndarray | memoryview)
+        read, write = os.pipe()
+        if not (child := os.fork()):
+            os.read(read, 1)
+            os._exit(int(forked[0].max()))
+        del forked
+        for _ in range(5):
+            envs.step([1] * 4)
+        os.write(write, b"x")
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 51
+        os.close(read), os.close(write)
+    for t, info in kept.items():
+        for row in range(4):
+            assert (info["rgb"][row] == t + row).all()
+            assert (info["ragged"][row] == t + row).all()
