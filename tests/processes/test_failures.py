@@ -14,22 +14,9 @@ import numpy as np
 import psutil
 import pytest
 from support.envs import Counter, Scripted, explode, only_in, sleep_for
-from support.faults import FAULTS
+from support.faults import FAULTS, gone
 
 import manyenv
-
-
-def gone(pids, seconds=5):
-    def running(pid):
-        try:
-            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    deadline = time.monotonic() + seconds
-    while any(map(running, pids)) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return not any(map(running, pids))
 
 
 def traces():

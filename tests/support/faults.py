@@ -1,7 +1,11 @@
 import ctypes
+import faulthandler
 import os
 import signal
+import sys
 import time
+
+import psutil
 
 from support.envs import Counter, explode
 
@@ -14,6 +18,13 @@ FAULTS = {
     # Sleeps without letting go of the GIL.
     "freeze": lambda: ctypes.PyDLL(None).sleep(1000),
 }
+if sys.platform == "win32":
+    FAULTS |= {
+        # There, ctypes would turn it into an exception.
+        "segfault": lambda: faulthandler._read_null(),
+        "kill": lambda: os.kill(os.getpid(), signal.SIGTERM),
+        "freeze": lambda: ctypes.PyDLL("kernel32").Sleep(1_000_000),
+    }
 
 
 class Fragile(Counter):
@@ -42,6 +53,19 @@ class Fragile(Counter):
         result = super().step(action)
         FAULTS.get(self.armed.get("step"), int)()
         return result
+
+
+def gone(pids, seconds=5):
+    def running(pid):
+        try:
+            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    deadline = time.monotonic() + seconds
+    while any(map(running, pids)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return not any(map(running, pids))
 
 
 def first_times(count, folder, fault):

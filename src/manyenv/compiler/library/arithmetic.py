@@ -3,6 +3,8 @@
 Floor division and remainder follow CPython's `float_divmod`, which NumPy's `npy_divmod` matches.
 """
 
+import errno
+import os
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from manyenv.compiler.library.registry import outlined
 _INFINITY = float("inf")
 _EXACT = 2**53
 _MOST_FACTORS = 2**16
+_OUT_OF_RANGE = os.strerror(errno.ERANGE)
 
 
 def _fmod(a: Any, b: Any) -> Any:
@@ -45,7 +48,7 @@ def float_power(a: float, b: float) -> Any:
         raise ZeroDivisionError("0.0 cannot be raised to a negative power")
     result = c_call("pow", float, a, b)
     if intrinsic("fabs", result) == _INFINITY and a - a == 0 and b - b == 0:
-        raise OverflowError(34, "Numerical result out of range")
+        raise OverflowError(errno.ERANGE, _OUT_OF_RANGE)
     return result
 
 
@@ -64,7 +67,7 @@ def power_by_products(base: Any, exponent: int) -> Any:
         result = cast(1 / cast(integer_power(base, -exponent), np.float64), type(base))
     is_infinite = (result if is_square else intrinsic("fabs", result)) == _INFINITY
     if type(base) is float and is_infinite & (intrinsic("fabs", base) < _INFINITY):
-        raise OverflowError(34, "Numerical result out of range")
+        raise OverflowError(errno.ERANGE, _OUT_OF_RANGE)
     return result
 
 

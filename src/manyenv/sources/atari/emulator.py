@@ -62,7 +62,7 @@ class Emulator:
 
     def get_state(self) -> dict[str, Any]:
         serialized = self._serialize()
-        if not np.array_equal(_generator_in(serialized).state(), self._draws.state()):
+        if not _generator_in(serialized).is_in_step_with(self._draws):
             raise RuntimeError("the emulator was driven through `ale`, so its state is not known")
         return {
             "emulator": serialized,
@@ -74,8 +74,11 @@ class Emulator:
     def set_state(self, state: Mapping[str, Any]) -> None:
         serialized = bytes(state["emulator"])
         held = Action(int(state["held_action"])), float(state["held_strength"])
+        own = _generator_words(self._serialize())
+        if len(own) != len(_generator_words(serialized)):
+            raise ValueError("the state is from an ale-py that was built with another C++ library")
         # Offer ALE the action until it takes it, and then undo the frames that this played.
-        self._draws = _generator_in(self._serialize())
+        self._draws = Twister(map(int, own))
         while self._stickiness < 1:
             taken = self._takes_action()
             self.ale.act(*held)
@@ -99,10 +102,14 @@ class Emulator:
 
 
 def _generator_in(serialized: bytes) -> Twister:
+    return Twister(map(int, _generator_words(serialized)))
+
+
+def _generator_words(serialized: bytes) -> list[bytes]:
     found = _GENERATOR.search(serialized)
     if found is None:
         raise RuntimeError("this version of ale-py saves its generator in an unknown form")
-    return Twister(map(int, found[1].split()))
+    return found[1].split()
 
 
 def _available(name: str, value: int, choices: list[int]) -> int:

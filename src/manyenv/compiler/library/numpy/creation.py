@@ -7,6 +7,7 @@ import numpy as np
 from manyenv.compiler.library.numpy.assignment import copyto
 from manyenv.compiler.library.numpy.conversion import as_array, takes_array
 from manyenv.compiler.library.numpy.dtypes import NUMBERS, as_dtype, convert, result_dtype
+from manyenv.compiler.library.numpy.fusing import multiply_add
 from manyenv.compiler.library.numpy.layout import allocate_like, allocate_ranked, fixed_ranks
 from manyenv.compiler.library.numpy.shapes import as_index, as_shape
 from manyenv.compiler.library.primitives import allocate, cases, cast, intrinsic, sample, store
@@ -104,7 +105,7 @@ def arange(start: Any = 0, stop: Any = None, step: Any = None, dtype: Any = None
             second = convert(start + step, dtype)
             store(out, second, 1)
             for i in range(2, length):
-                store(out, first + cast(i, dtype) * (second - first), i)
+                store(out, multiply_add(cast(i, dtype), second - first, first), i)
     return out
 
 

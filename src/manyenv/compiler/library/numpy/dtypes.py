@@ -61,7 +61,7 @@ def bounds(dtype: Any) -> tuple[int, int]:
 @static
 def _is_plain_cast(cls: type, dtype: Any) -> bool:
     if cls is int:
-        return dtype.char in "?lqd"
+        return dtype.kind == "b" or (dtype.kind in "if" and dtype.itemsize == 8)
     if cls is bool or cls is float or issubclass(cls, np.generic):
         source = np.dtype(cls)
         exempt = dtype.kind in "bf" or (dtype.kind == "u" and cls is not float)

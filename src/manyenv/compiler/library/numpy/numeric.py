@@ -17,6 +17,7 @@ from manyenv.compiler.library.numpy.dtypes import (
     result_dtype,
 )
 from manyenv.compiler.library.numpy.elementwise import as_operand, elementwise
+from manyenv.compiler.library.numpy.fusing import multiply_add
 from manyenv.compiler.library.numpy.layout import geometry, merged
 from manyenv.compiler.library.numpy.shapes import Shape, as_axis, as_index, each
 from manyenv.compiler.library.numpy.ufuncs import kind_of
@@ -313,7 +314,7 @@ def _between(x: Any, xp: Any, fp: Any, j: int) -> Any:
     if j == len(xp) - 1 or xp[j] == x:
         return fp[j]
     slope = (fp[j + 1] - fp[j]) / (xp[j + 1] - xp[j])
-    value = slope * (x - xp[j]) + fp[j]
+    value = multiply_add(slope, x - xp[j], fp[j])
     if value != value:
         value = slope * (x - xp[j + 1]) + fp[j + 1]
     return fp[j] if value != value and fp[j] == fp[j + 1] else value

@@ -19,7 +19,18 @@ from manyenv.compiler.library.primitives import (
 )
 from manyenv.compiler.library.registry import specialized, static
 
-_LARGEST_RATE = float(2**63 - 1 - np.sqrt(2**63 - 1) * 10)
+# The integers of `RandomState` are C's `long`, which has 32 bits on Windows.
+LONG = np.dtype("long")
+_LARGEST_LONG = int(np.iinfo(LONG).max)
+_LARGEST_RATE, _LARGEST_LEGACY_RATE = (
+    float(most - np.sqrt(most) * 10) for most in (2**63 - 1, _LARGEST_LONG)
+)
+
+
+@static
+def integer_dtype(cls: type) -> Any:
+    """The dtype of the counts and indices that this kind of generator gives."""
+    return LONG if issubclass(cls, np.random.RandomState) else np.dtype(np.int64)
 
 
 @static
@@ -97,7 +108,7 @@ def _draw_each(sampler: Any, rng: Any, size: Any, dtype: Any, parameters: Any) -
 
 def checked_array(value: Any, name: str, rule: Any) -> Any:
     given = np.asarray(value)
-    array = allocate(given.shape, np.int64 if rule is count else np.float64)
+    array = allocate(given.shape, np.int64 if rule is count or rule is legacy_count else np.float64)
     for index in indices(given.shape):
         store(array, rule(load(given, *index), name, True), *index)
     return array
@@ -156,6 +167,18 @@ def rate(value: Any, name: str, in_array: bool) -> float:
     if not number >= 0:
         raise ValueError(f"{name} < 0 or {_is_nan(name, in_array)}")
     return number
+
+
+def legacy_rate(value: Any, name: str, in_array: bool) -> float:
+    if float(value) > _LARGEST_LEGACY_RATE:
+        raise ValueError(f"{name} value too large")
+    return rate(value, name, in_array)
+
+
+def legacy_count(value: Any, name: str, in_array: bool) -> int:
+    if int(value) > _LARGEST_LONG:
+        raise OverflowError("Python int too large to convert to C long")
+    return count(value, name, in_array)
 
 
 def count(value: Any, name: str, in_array: bool) -> int:

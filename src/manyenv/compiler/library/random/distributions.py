@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library.numpy.fusing import multiply_add
 from manyenv.compiler.library.primitives import allocate, bit_cast, dynamic, indices, load, store
 from manyenv.compiler.library.random import exported, legacy
 from manyenv.compiler.library.random.arguments import (
@@ -13,7 +14,10 @@ from manyenv.compiler.library.random.arguments import (
     count,
     draw,
     empty,
+    integer_dtype,
     is_scalar,
+    legacy_count,
+    legacy_rate,
     non_negative,
     positive,
     positive_probability,
@@ -45,7 +49,7 @@ def reals(rng: Any, name: str, size: Any, *parameters: Any) -> Any:
 
 
 def _counts(rng: Any, name: str, size: Any, *parameters: Any) -> Any:
-    return draw(sampler_of(type(rng), name), rng, size, np.int64, *parameters)
+    return draw(sampler_of(type(rng), name), rng, size, integer_dtype(type(rng)), *parameters)
 
 
 def standard_uniform(rng: Any) -> Any:
@@ -53,7 +57,7 @@ def standard_uniform(rng: Any) -> Any:
 
 
 def _uniform(rng: Any, low: float, width: float) -> Any:
-    return low + width * next_double(rng._bits_)
+    return multiply_add(width, next_double(rng._bits_), low)
 
 
 def _legacy_width(value: Any, name: str, in_array: bool) -> float:
@@ -149,13 +153,15 @@ class Distributions:
         return draw(_triangular, self, size, np.float64, *parameters)
 
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
-        return _counts(self, "poisson", size, (lam, "lam", rate))
+        rule = legacy_rate if isinstance(self, np.random.RandomState) else rate
+        return _counts(self, "poisson", size, (lam, "lam", rule))
 
     def geometric(self, p: Any, size: Any = None) -> Any:
         return _counts(self, "geometric", size, (p, "p", positive_probability))
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
-        return _counts(self, "binomial", size, (p, "p", probability), (n, "n", count))
+        rule = legacy_count if isinstance(self, np.random.RandomState) else count
+        return _counts(self, "binomial", size, (p, "p", probability), (n, "n", rule))
 
     def dirichlet(self, alpha: Any, size: Any = None) -> Any:
         is_legacy = isinstance(self, np.random.RandomState)

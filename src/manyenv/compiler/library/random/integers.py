@@ -14,7 +14,7 @@ from manyenv.compiler.library.primitives import (
     multiply_high,
     store,
 )
-from manyenv.compiler.library.random.arguments import broadcast, empty, flat, is_scalar
+from manyenv.compiler.library.random.arguments import LONG, broadcast, empty, flat, is_scalar
 from manyenv.compiler.library.random.bit_generators import next32, next64
 from manyenv.compiler.library.registry import outlined, specialized, static
 
@@ -86,9 +86,9 @@ def _narrow(method: Any, bits: Any, most: Any, width: Any, buffer: Any) -> Any:
 
 
 @static
-def _limits(dtype: Any) -> Any:
+def _limits(dtype: Any, is_legacy: bool) -> Any:
     """The dtype, its least and greatest values, and its width in bits."""
-    dtype = np.dtype(dtype)
+    dtype = LONG if is_legacy and dtype is int else np.dtype(dtype)
     if dtype.kind not in "biu":
         return None
     if dtype.kind == "b":
@@ -123,7 +123,7 @@ def _between(method: Any, bits: Any, low: int, high: int, width: int, buffer: An
 def integers(
     method: Any, bits: Any, low: Any, high: Any, size: Any, dtype: Any, endpoint: bool
 ) -> Any:
-    limits = _limits(dtype)
+    limits = _limits(dtype, method is masked)
     if limits is None:
         raise NotImplementedError("the dtype is not an integer's")
     if high is None:

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library.numpy import fusing
 from manyenv.compiler.library.primitives import allocate, cast, load, new, row_generator, store
 from manyenv.compiler.library.random import mersenne_twister, sampling
-from manyenv.compiler.library.random.arguments import draw, non_negative
+from manyenv.compiler.library.random.arguments import LONG, draw, non_negative
 from manyenv.compiler.library.random.callback import call_back_for
 from manyenv.compiler.library.random.distributions import Distributions, reals, standard_uniform
 from manyenv.compiler.library.random.integers import integers, masked
@@ -99,7 +100,7 @@ class RandomState(Distributions):
     def random_integers(self: Any, low: Any, high: Any = None, size: Any = None) -> Any:
         if high is None:
             low, high = 1, low
-        return integers(masked, self._bits_, low, int(high) + 1, size, np.int64, False)
+        return integers(masked, self._bits_, low, int(high) + 1, size, LONG, False)
 
     def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
         return sampling.choice(self, a, size, replace, p, 0, True)
@@ -108,7 +109,7 @@ class RandomState(Distributions):
         sampling.shuffle(self._bits_, x, 0)
 
     def permutation(self: Any, x: Any) -> Any:
-        return sampling.permutation(self._bits_, x, 0)
+        return sampling.permutation(self._bits_, x, 0, LONG)
 
     def standard_normal(self, size: Any = None) -> Any:
         return reals(self, "standard_normal", size)
@@ -144,6 +145,14 @@ call_back_for(
     "bytes f hypergeometric logseries multinomial multivariate_normal negative_binomial "
     "noncentral_chisquare noncentral_f tomaxint vonmises wald zipf",
 )
+if fusing.FUSES:
+    # Which of their several products were fused is the C compiler's choice.
+    call_back_for(
+        RandomState,
+        np.random.RandomState,
+        "beta chisquare dirichlet gamma lognormal normal randn standard_cauchy standard_gamma "
+        "standard_normal standard_t",
+    )
 
 
 @models(np.random.seed)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library.numpy.dtypes import bounds
 from manyenv.compiler.library.numpy.text_arrays import object_array, text_array
 from manyenv.compiler.library.primitives import (
     allocate,
@@ -18,7 +19,13 @@ from manyenv.compiler.library.primitives import (
     load,
     store,
 )
-from manyenv.compiler.library.random.arguments import empty, flat, has_length, is_scalar
+from manyenv.compiler.library.random.arguments import (
+    empty,
+    flat,
+    has_length,
+    integer_dtype,
+    is_scalar,
+)
 from manyenv.compiler.library.random.bit_generators import next_double
 from manyenv.compiler.library.random.integers import lemire, masked, up_to
 from manyenv.compiler.library.registry import outlined, specialized, static
@@ -84,16 +91,21 @@ def shuffle(bits: Any, x: Any, axis: int) -> None:
                 store(rows, kept, i, *index)
 
 
-def _shuffled_range(bits: Any, length: int) -> Any:
-    order = np.arange(length)
+def _shuffled_range(bits: Any, length: int, dtype: Any = np.int64) -> Any:
+    order = np.arange(length, dtype=dtype)
     _shuffle_row(masked, bits, order, 1)
     return order
 
 
+@static
+def _range_dtype(cls: type, dtype: Any) -> Any:
+    return np.result_type(cls, dtype) if issubclass(cls, np.signedinteger) else dtype
+
+
 @specialized
-def permutation(bits: Any, x: Any, axis: int) -> Any:
+def permutation(bits: Any, x: Any, axis: int, dtype: Any = np.int64) -> Any:
     if isinstance(x, int | np.integer):
-        return _shuffled_range(bits, int(x))
+        return _shuffled_range(bits, int(x), _range_dtype(type(x), dtype))
     if axis == 0 and not isinstance(x, np.ndarray):
         _, element = _single(x)
         if element is object or element is np.str_:
@@ -289,7 +301,9 @@ def choice(rng: Any, a: Any, size: Any, replace: Any, p: Any, axis: int, shuffle
             if is_legacy and a.ndim != 1:
                 raise ValueError("a must be 1-dimensional")
         population = a.shape[axis] if element is None else len(a)
-    picks = empty(() if size is None else size, np.int64)
+    picks = empty(() if size is None else size, integer_dtype(type(rng)))
+    if population > bounds(picks.dtype)[1]:
+        raise ValueError(f"high is out of bounds for {picks.dtype}")
     if population <= 0 and picks.size:
         raise ValueError(_message(type(rng), "count" if is_count else "empty"))
     _pick(rng, population, flat(picks), replace, p, shuffled)

@@ -1,5 +1,6 @@
 """`np.random.SeedSequence`: the hash that spreads a seed over a generator's state."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from manyenv.compiler.library.primitives import (
 from manyenv.compiler.library.registry import methods_of, outlined, specialized, static
 
 POOL_SIZE = 4
+_IS_WINDOWS = sys.platform == "win32"
 _FIRST_MIXING_KEY, _FIRST_OUTPUT_KEY = np.uint32(0x43B0D7E5), np.uint32(0x8B51F9DD)
 
 
@@ -26,7 +28,12 @@ _FIRST_MIXING_KEY, _FIRST_OUTPUT_KEY = np.uint32(0x43B0D7E5), np.uint32(0x8B51F9
 def system_entropy() -> Any:
     """A seed from the operating system. It has 63 bits, so that it is an ordinary int."""
     buffer = allocate((1,), np.uint64)
-    if c_call("getentropy", np.int32, address_of(buffer, True), 8):
+    start = address_of(buffer, True)
+    if _IS_WINDOWS:
+        failed = c_call("rand_s", np.int32, start) | c_call("rand_s", np.int32, start + 4)
+    else:
+        failed = c_call("getentropy", np.int32, start, 8)
+    if failed:
         raise OSError("the operating system gave no entropy")
     return cast(load(buffer, 0) >> 1, int)
 

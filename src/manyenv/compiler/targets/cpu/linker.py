@@ -10,6 +10,7 @@ from typing import Any
 
 from manyenv.compiler.ir.nodes import Module
 from manyenv.compiler.targets.cpu import trigonometry
+from manyenv.compiler.targets.cpu.c_runtime import bind_c_runtime
 from manyenv.compiler.targets.cpu.cache import read_cached, write_cached
 from manyenv.compiler.targets.cpu.llvm_text import HINTS, to_llvm
 from manyenv.compiler.targets.cpu.machine import BUILD_LOCK, describe_machine, target_machine
@@ -94,7 +95,8 @@ def _has_vector_loop(module: Any, name: str) -> bool:
 def _link(object_code: bytes, names: Sequence[str]) -> Any:
     import llvmlite.binding as llvm
 
-    builder = llvm.JITLibraryBuilder().add_object_img(object_code).add_current_process()
+    builder = llvm.JITLibraryBuilder().add_object_img(object_code)
+    bind_c_runtime(builder, object_code)
     for name in names:
         builder.export_symbol(name)
     try:
@@ -108,7 +110,10 @@ def _engine() -> Any:
     """Unlike LLVM's older engine, this one does not end the process over a missing symbol."""
     import llvmlite.binding as llvm
 
-    return llvm.create_lljit_compiler(target_machine())
+    machine = target_machine()
+    # Arm code reaches only 4 GiB for its constants, and only JITLink keeps the two together.
+    is_arm = machine.triple.startswith(("aarch64", "arm64")) and "windows" not in machine.triple
+    return llvm.create_lljit_compiler(machine, use_jit_link=is_arm)
 
 
 @functools.cache
