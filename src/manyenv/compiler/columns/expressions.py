@@ -84,6 +84,7 @@ class Expressions:
 
     def __init__(self) -> None:
         self._nodes: dict[Any, Node] = {}
+        self.places = 0  # How many addresses have been resolved.
         self.true, self.false = self.constant(1, I1), self.constant(0, I1)
         self.zero = self.constant(0)
         self.number = self.make("parameter", I64, detail="number")

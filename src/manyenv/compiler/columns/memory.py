@@ -21,6 +21,7 @@ from manyenv.compiler.ir.nodes import I64
 Path = tuple[int, ...]
 STATIC = "static"
 _MOST_CHOICES = 32
+_MOST_PLACES = 40_000  # In all. Each select in an address doubles them.
 
 
 @dataclass(eq=False)
@@ -125,6 +126,9 @@ class Memory:
     ) -> Node:
         """Calls `at(condition, block, offset)` for each place that an address can be."""
         x, size = self._x, bits_in_memory(type) // 8
+        x.places += 1
+        if x.places > _MOST_PLACES:
+            raise Untraceable("its addresses can be too many places")
         for term, times in terms.items():
             if term.op == "select" and (term.has_base or not any(n.is_data for n in leaves(term))):
                 rest, (test, *arms) = {t: n for t, n in terms.items() if t is not term}, term.args
