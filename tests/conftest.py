@@ -15,6 +15,8 @@ settings.load_profile("seeded")
 # A shell starts background jobs with Ctrl-C ignored, and scripts that tests run would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["SDL_VIDEODRIVER"] = "dummy"
+if sys.platform == "win32":
+    signal.SIGKILL = signal.SIGTERM  # There, `os.kill` ends a process at once with either.
 
 
 @pytest.fixture(scope="session", autouse=True)
