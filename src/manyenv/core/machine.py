@@ -25,7 +25,7 @@ def usable_cores(
     """
     cores = unbound_cores() if for_processes else _affinity(0)
     # A launcher that has given each rank its own cores still has all of them itself.
-    limits = [len(cores | _affinity(os.getppid())) or os.cpu_count() or 1]
+    limits = [len(cores and cores | _affinity(os.getppid())) or os.cpu_count() or 1]
     for group in _groups("cpu", root, membership):
         quota = _numbers(group / "cpu.max") or (
             _numbers(group / "cpu.cfs_quota_us") + _numbers(group / "cpu.cfs_period_us")

@@ -86,7 +86,7 @@ def convert(x: Any, dtype: Any) -> Any:
         x = _truncated(cast(x, float), dtype)
     elif isinstance(x, np.integer):
         if x > 2**63 - 1:
-            raise OverflowError("Python int too large to convert to C long")
+            raise OverflowError(_too_large(dtype))
         x = cast(x, int)
     elif isinstance(x, int):
         x = x + 0
@@ -104,8 +104,23 @@ def convert(x: Any, dtype: Any) -> Any:
         return cast(cast(x, float), dtype)
     low, high = bounds(dtype)
     if type(x) is int and not low <= x <= high:
+        if _goes_through_int32(dtype) and not -(2**31) <= x < 2**31:
+            raise OverflowError(_too_large(dtype))
         raise OverflowError(f"Python integer {x} out of bounds for {dtype.name}")
     return cast(x, dtype)
+
+
+@static
+def _goes_through_int32(dtype: Any) -> bool:
+    """NumPy first makes a C `long` of a Python int, and on Windows that has 32 bits."""
+    return dtype.char not in "qQ" and np.dtype("long").itemsize == 4
+
+
+@static
+def _too_large(dtype: Any) -> str:
+    if dtype.char in "qQ":
+        return "int too big to convert"
+    return "Python int too large to convert to C long"
 
 
 def _truncated(x: float, dtype: Any) -> Any:
@@ -122,7 +137,7 @@ def _truncated(x: float, dtype: Any) -> Any:
         raise ValueError("cannot convert float NaN to integer")
     if x - x != 0:
         raise OverflowError("cannot convert float infinity to integer")
-    raise OverflowError("Python int too large to convert to C long")
+    raise OverflowError(_too_large(dtype))
 
 
 @static
