@@ -101,6 +101,20 @@ def package(session):
 
 
 @nox.session
+def windows(session):
+    """The core tests on Windows' Python, under Wine. Arguments after `--` choose others."""
+    session.install("--no-compile", "uv")
+    session.run("python", "tests/platforms/wine.py", *session.posargs)
+
+
+@nox.session
+def aarch64(session):
+    """Compiled code on Arm Linux, under qemu-user. It is slow, so CI leaves it out."""
+    session.install("--no-compile", "uv")
+    session.run("python", "tests/platforms/qemu.py", *session.posargs)
+
+
+@nox.session
 def benchmarks(session):
     """Speed and memory beside the peers. Arguments after `--` go to benchmarks/run.py."""
     install(session, "-e", EXTRAS, TORCH, *GROUPS["bench"])

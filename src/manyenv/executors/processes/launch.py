@@ -32,6 +32,8 @@ THREAD_CAPS = dict.fromkeys(
     "1",
 )
 
+_WINDOWS_CRASH = 0xC0000000  # The least status that Windows itself ends a process with.
+
 # A fresh interpreter, not a fork, and not `multiprocessing`, which would run the user's script.
 _BOOTSTRAP = """
 import os, pickle, socket, sys
@@ -102,6 +104,8 @@ class WorkerProcess:
             code = self._process.wait(0.5)
         except subprocess.TimeoutExpired:
             return "closed its connection"
+        if code >= _WINDOWS_CRASH:
+            return f"crashed with status 0x{code:X}"
         if code >= 0:
             return f"exited with code {code}"
         names = {number.value: number.name for number in signal.Signals}
