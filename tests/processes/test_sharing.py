@@ -63,11 +63,21 @@ def test_a_large_table_is_stored_once(make, route, tmp_path):
     assert envs.call("total") == (len(table),) * 8
     # Two interpreters with Gymnasium take about 60 MiB.
     assert memory_of(envs.call("pid")) < (100 + 90) * MIB
-    if "read-only" not in route:
-        envs.reset()
-        expected = [1, 2, 4, 7, 5, 10, 16, 23] if route == "closure" else range(1, 9)
-        assert envs.step(np.arange(8))[1].tolist() == list(expected)
-        assert table[0] == 1
+    envs.reset()
+    one_for_each_worker = route in ("closure", "read-only memmap")
+    expected = [1, 2, 4, 7, 5, 10, 16, 23] if one_for_each_worker else range(1, 9)
+    assert envs.step(np.arange(8))[1].tolist() == list(expected)
+    assert table[0] == 1
+
+
+def test_part_of_a_memmap_that_is_larger_than_memory(make, tmp_path):
+    table = np.memmap(
+        tmp_path / "table", np.float64, "w+", shape=psutil.virtual_memory().total // 2
+    )
+    table[-1001] = 40
+    envs = make(Lookup, 2, num_workers=1, env_kwargs={"table": table[-1001::-3]})
+    envs.reset()
+    assert envs.step([1, 2])[1].tolist() == [41, 42]
 
 
 @pytest.mark.parametrize("backend", ["inline", "threads"])

@@ -57,13 +57,14 @@ class StoredArray(NamedTuple):
             _maps.add(memory)
         else:
             array = array.copy("K")
-        array.flags.writeable = self.writable
+        # A memmap is read-only to protect its file, which a private map does anyway.
+        array.flags.writeable = self.writable or self.kind is np.memmap
         return array if self.kind is np.ndarray else array.view(self.kind)
 
     def receive(self) -> np.ndarray:
         """Map it in a worker, and note where the worker's envs can get maps of their own."""
         array = self.map()
-        if not self.shared:
+        if self.writable and not self.shared:
             _received[id(array)] = array, self
         return array
 

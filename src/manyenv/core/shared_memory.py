@@ -11,6 +11,8 @@ from typing import Any
 
 NAME = "manyenv"
 _MAP_FIXED, _MFD_CLOEXEC = 0x10, 1
+# Without it, Linux refuses a private map of a file that is larger than the machine's memory.
+_MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
 
 
 class SharedMemory:
@@ -60,7 +62,9 @@ def nameless_file() -> int:
 
 def map_file(descriptor: int, offset: int, size: int, shared: bool) -> mmap.mmap:
     """A writable map that, unlike those of Python's `mmap`, does not hold a descriptor open."""
-    memory = (mmap.mmap if shared else PrivateMap)(-1, size, flags=mmap.MAP_PRIVATE)
+    memory = (mmap.mmap if shared else PrivateMap)(
+        -1, size, flags=mmap.MAP_PRIVATE | _MAP_NORESERVE
+    )
     map_over(memory, descriptor, offset, shared)
     return memory
 
@@ -68,7 +72,7 @@ def map_file(descriptor: int, offset: int, size: int, shared: bool) -> mmap.mmap
 def map_over(memory: mmap.mmap, descriptor: int, offset: int, shared: bool) -> None:
     """Put part of a file at the addresses of `memory`, which unmaps it when it is freed."""
     address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-    flags = _MAP_FIXED | (mmap.MAP_SHARED if shared else mmap.MAP_PRIVATE)
+    flags = _MAP_FIXED | _MAP_NORESERVE | (mmap.MAP_SHARED if shared else mmap.MAP_PRIVATE)
     access = mmap.PROT_READ | mmap.PROT_WRITE
     if _libc().mmap(address, len(memory), access, flags, descriptor, offset) != address:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -1,11 +1,12 @@
 """Pickles recipes so that large arrays are stored once, and what is shared stays shared."""
 
 import contextlib
-import mmap
+import functools
 import multiprocessing.context
 import multiprocessing.synchronize
 import os
 import sys
+from collections.abc import Iterator
 from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,7 +53,7 @@ class RecipePickler:
 
     def dumps(self, recipe: Any, what: str) -> bytes:
         self._originals.append(recipe)
-        multiprocessing.context.set_spawning_popen(self)
+        multiprocessing.context.set_spawning_popen(self)  # type: ignore[arg-type]
         try:
             return dumps_for_worker(recipe, what, self._reduce)
         finally:
@@ -96,38 +97,47 @@ class RecipePickler:
         is_memmap = isinstance(root, np.memmap)
         if root.base is None or isinstance(root.base, bytes | bytearray) or not array.size:
             return None
-        if (is_memmap and not is_large(array)) or not (found := _mapped_file(*byte_bounds(array))):
+        if is_memmap and not is_large(array):
             return None
-        descriptor, position, writable = found
-        stored = StoredArray.at(array, self.duplicate_for_child(descriptor), position)
-        return stored._replace(shared=writable and not is_memmap)
-
-
-def _mapped_file(low: int, high: int) -> tuple[int, int, bool] | None:
-    """For addresses in a shared map: a descriptor, `low`'s place in it, and if it is writable.
-
-    A file's name would not do, as the file may have been deleted or replaced since.
-    """
-    if sys.platform != "linux":
+        low, high = byte_bounds(array)
+        for each in self._shared_maps:
+            if each.start <= low and high <= each.stop:
+                descriptor = self.duplicate_for_child(each.descriptor)
+                stored = StoredArray.at(array, descriptor, each.offset + low - each.start)
+                return stored._replace(shared=each.writable and not is_memmap)
         return None
+
+    @functools.cached_property
+    def _shared_maps(self) -> list["_SharedMap"]:
+        return list(_find_shared_maps()) if sys.platform == "linux" else []
+
+
+class _SharedMap(NamedTuple):
+    start: int
+    stop: int
+    descriptor: int  # A name would not do, as the file may have been deleted or replaced since.
+    offset: int
+    writable: bool
+
+
+def _find_shared_maps() -> Iterator[_SharedMap]:
+    """Those of this process whose files it has open, as Python's `mmap` keeps them."""
+    import fcntl
+
+    opened: dict[tuple[str, int], list[int]] = {}
+    for entry in Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(OSError):
+            opened.setdefault((os.readlink(entry), entry.stat().st_ino), []).append(int(entry.name))
     for line in os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines():
         span, access, offset, _, inode, *path = line.split(maxsplit=5)
+        # Not some pool's buffers, which its next step would change.
+        if access[3] != "s" or not path or path[0].startswith(f"/memfd:{shared_memory.NAME}"):
+            continue
         start, stop = (int(edge, 16) for edge in span.split("-"))
-        if start <= low and high <= stop and access[3] == "s":
-            # Not a view of some pool's buffers, which its next step would change.
-            if not path or path[0].startswith(f"/memfd:{shared_memory.NAME}"):
-                return None
-            if (descriptor := _descriptor_of(path[0], int(inode), access[1] == "w")) is not None:
-                return descriptor, int(offset, 16) + low - start, access[1] == "w"
-    return None
-
-
-def _descriptor_of(path: str, inode: int, writable: bool) -> int | None:
-    access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
-    for entry in Path("/proc/self/fd").iterdir():
-        with contextlib.suppress(OSError, ValueError):
-            if os.readlink(entry) == path and entry.stat().st_ino == inode:
-                # The file may be open more than once, and not each time for this use.
-                mmap.mmap(int(entry.name), 1, access=access).close()
-                return int(entry.name)
-    return None
+        writable = access[1] == "w"
+        modes = [os.O_RDWR] if writable else [os.O_RDWR, os.O_RDONLY]
+        for descriptor in opened.get((path[0], int(inode)), ()):
+            # The file may be open more than once, and not each time for this use.
+            if fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE in modes:
+                yield _SharedMap(start, stop, descriptor, int(offset, 16), writable)
+                break

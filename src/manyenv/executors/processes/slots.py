@@ -9,6 +9,7 @@ import os
 import pickle
 import sys
 import weakref
+from collections.abc import Callable
 
 import numpy as np
 
@@ -105,9 +106,16 @@ class Slots:
 
 
 _lenders: weakref.WeakSet[Slots] = weakref.WeakSet()
+
+
+def _for_each_lender(method: Callable[..., None], *args: bool) -> None:
+    for lender in list(_lenders):
+        method(lender, *args)
+
+
 if AVAILABLE:
     os.register_at_fork(
-        before=lambda: [slots.before_fork() for slots in list(_lenders)],
-        after_in_parent=lambda: [slots.after_fork(False) for slots in list(_lenders)],
-        after_in_child=lambda: [slots.after_fork(True) for slots in list(_lenders)],
+        before=lambda: _for_each_lender(Slots.before_fork),
+        after_in_parent=lambda: _for_each_lender(Slots.after_fork, False),
+        after_in_child=lambda: _for_each_lender(Slots.after_fork, True),
     )

@@ -49,6 +49,8 @@ from manyenv.executors.processes.output.messages import Settings
 from manyenv.executors.processes.output.sender import OutputSender
 from manyenv.executors.processes.scheduling import HomeCore, Waiter
 
+_MOST_POLLS = 4
+
 
 def main(connection: socket.socket, parent: int) -> None:
     signals.outlast()
@@ -148,7 +150,10 @@ class _Server(NamedTuple):
             return words[ASKED] != steps or words[MESSAGES_SENT] > messages_read
 
         while True:
-            polled = waiter.poll(has_work)
+            # Until the others have answered too the learner cannot run, and so loses nothing.
+            for _ in range(_MOST_POLLS):
+                if (polled := waiter.poll(has_work)) or not waiter.polls or min(answers) >= steps:
+                    break
             if words[ASKED] == steps:
                 words[WORKER_ASLEEP] = 1
                 fence()

@@ -128,7 +128,7 @@ def _category(name: ClassName, *bases: ClassName) -> type[Warning]:
         if name_of(cls) == name:
             return cls
         classes += cls.__subclasses__()
-    return _stand_in(name, _category(*bases)) if bases else Warning
+    return _stand_in(name, _category(*bases)) if bases else Warning  # type: ignore[arg-type]
 
 
 @functools.cache
