@@ -9,6 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
 from support.shelves import SIZES, UNEQUAL, CompiledShelf, Shelf
 
+import manyenv
 from manyenv import PerEnv
 
 
@@ -79,3 +80,33 @@ def test_a_restarted_row_keeps_its_bounds(make, backend):
     assert envs.step([0, 3, 0, 0])[4]["restarted"].tolist() == [False, True, False, False]
     envs.step([0, 0, 0, 0])
     assert envs.step([0, 4, 0, 0])[0]["slot"][1] == 4
+
+
+def test_lakes_of_two_sizes(make):
+    maps = {"env_kwargs": {"map_name": PerEnv(["4x4", "8x8"])}, "backend": "inline"}
+    envs = make("FrozenLake-v1", 2, observation_mode="different", **maps)
+    assert envs.observation_space == spaces.MultiDiscrete([16, 64])
+    with pytest.raises(ValueError, match="observation_mode='different'"):
+        make("FrozenLake-v1", 2, **maps)
+
+
+def test_a_vector_env_s_rows_keep_their_bounds(make):
+    def build(size):
+        env = Shelf(2)
+        parts = spaces.Discrete(size, start=-size), spaces.MultiDiscrete([2, size])
+        env.observation_space = spaces.Dict(
+            a=spaces.Tuple(parts), b=spaces.Box(0, size, ()), c=spaces.MultiBinary(2)
+        )
+        return env
+
+    factories = [functools.partial(build, size) for size in SIZES]
+    theirs = SyncVectorEnv(factories, observation_mode="different")
+    assert make(theirs).observation_space == theirs.observation_space
+
+
+def test_under_vector_wrappers(make):
+    envs = gymnasium.wrappers.vector.NormalizeReward(make(Shelf, 4, **UNEQUAL, backend="inline"))
+    rollout = manyenv.collect(envs, lambda obs: [2, 4, 1, 3], 1)
+    assert rollout.next_obs["slot"].tolist() == [[2, 4, 1, 3]]
+    with pytest.raises(ValueError, match=r"env 2: action 2 is out of range"):
+        manyenv.collect(envs, lambda obs: [2, 2, 2, 2], 1)

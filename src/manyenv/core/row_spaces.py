@@ -23,6 +23,55 @@ def joined(layouts: Sequence[Layout], counts: Sequence[int], first_row: int) -> 
     return Layout(_hull(each), first.name, tuple(each))
 
 
+def of_vector_env(envs: Any, name: str) -> Layout:
+    """Its single space is only env 0's, if its batched space has other bounds for other rows."""
+    single, count = Layout(getattr(envs, f"single_{name}_space"), name), envs.num_envs
+    batched = getattr(envs, f"{name}_space", None)
+    if not _has_unequal_rows(single.space, batched, count):
+        return single
+    each = [Layout(_row_of(single.space, batched, row, count), name) for row in range(count)]
+    return joined(each, [1] * count, 0) if single.matches(each[0]) else single
+
+
+def _parts(single: spaces.Space, batched: Any) -> dict[Any, tuple[spaces.Space, Any]] | None:
+    """Each part of a Dict or a Tuple, with its batch if there is one."""
+    if isinstance(single, spaces.Dict):
+        batches = dict(batched.items()) if isinstance(batched, spaces.Dict) else {}
+        return {key: (part, batches.get(key)) for key, part in single.items()}
+    if isinstance(single, spaces.Tuple):
+        batches = dict(enumerate(batched)) if isinstance(batched, spaces.Tuple) else {}
+        return {key: (part, batches.get(key)) for key, part in enumerate(single)}
+    return None
+
+
+def _bounds(single: spaces.Space, batched: Any, count: int) -> tuple[Any, Any] | None:
+    """Each row's, if `batched` is a batch of spaces like `single`."""
+    if not isinstance(single, spaces.Box | spaces.Discrete | spaces.MultiDiscrete):
+        return None
+    if getattr(batched, "shape", None) != (count, *(single.shape or ())):
+        return None
+    return (
+        (batched.low, batched.high) if isinstance(batched, spaces.Box) else integer_limits(batched)
+    )
+
+
+def _has_unequal_rows(single: spaces.Space, batched: Any, count: int) -> bool:
+    if (parts := _parts(single, batched)) is not None:
+        return any(_has_unequal_rows(*pair, count) for pair in parts.values())
+    sides = _bounds(single, batched, count) or ()
+    return any(np.ndim(side) and (side != side[0]).any() for side in sides)
+
+
+def _row_of(single: Any, batched: Any, row: int, count: int) -> spaces.Space:
+    if (parts := _parts(single, batched)) is not None:
+        own = [(key, _row_of(*pair, row, count)) for key, pair in parts.items()]
+        is_dict = isinstance(single, spaces.Dict)
+        return spaces.Dict(own) if is_dict else spaces.Tuple([space for _, space in own])
+    if (bounds := _bounds(single, batched, count)) is None:
+        return single
+    return _with_bounds(single, *(np.broadcast_to(side, batched.shape)[row] for side in bounds))
+
+
 def require_equal_rows(layout: Layout, remedy: str) -> None:
     first = layout.of_row(0)
     for row in range(len(layout.row_spaces)):
@@ -60,10 +109,15 @@ def _hull(each: Sequence[Any]) -> spaces.Space:
         return spaces.Tuple([_hull(parts) for parts in zip(*each, strict=True)])
     if isinstance(first, spaces.Box):
         low, high = np.min([s.low for s in each], 0), np.max([s.high for s in each], 0)
-        return spaces.Box(low, high, first.shape, first.dtype)  # type: ignore[arg-type]
+        return _with_bounds(first, low, high)
     if not isinstance(first, spaces.Discrete | spaces.MultiDiscrete):
         return first
     limits: Any = np.array([integer_limits(space) for space in each])
-    start, size = limits[:, 0].min(0), limits[:, 1].max(0) - limits[:, 0].min(0) + 1
-    own_dtype: dict[str, Any] = {} if first.dtype == np.int64 else {"dtype": first.dtype}
-    return type(first)(size, start=start, **own_dtype)
+    return _with_bounds(first, limits[:, 0].min(0), limits[:, 1].max(0))
+
+
+def _with_bounds(like: Any, low: Any, high: Any) -> spaces.Space:
+    if isinstance(like, spaces.Box):
+        return spaces.Box(np.array(low), np.array(high), like.shape, like.dtype)  # type: ignore[arg-type]
+    own_dtype: dict[str, Any] = {} if like.dtype == np.int64 else {"dtype": like.dtype}
+    return type(like)(high - low + 1, start=low, **own_dtype)

@@ -140,7 +140,8 @@ class ExecutorPlan:
                     f"env 0 has shape {descriptions[0].reward_shape}: they must be the same"
                 )
         description = join_specs(descriptions, list(map(len, blocks)), 0)
-        if not self.unequal_observations:
+        # A vector env has had its own `observation_mode`.
+        if not (self.unequal_observations or self.source.traits.batched):
             require_equal_rows(
                 description.observation, "If that is meant, pass observation_mode='different'"
             )

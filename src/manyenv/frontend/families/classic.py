@@ -96,6 +96,8 @@ def choose(request: Request) -> Source | None:
         return None
     if fast is envs.Taxi and _has_old_rain(original) and any(row.get("is_rainy") for row in rows):
         return None
+    if fast is envs.FrozenLake and len({*map(_map_shape, rows)}) > 1:
+        return None  # A compiled env's arrays have one shape.
     if fast is envs.FrozenLake and any(map(_wants_random_map, rows)):
         request = _with_random_maps(request)
     return compiled_source(fast, request)
@@ -121,6 +123,12 @@ def _is_altered(original: Any, fast: type[CompiledEnv], entry_point: str) -> boo
 def _has_old_rain(taxi: Any) -> bool:
     """Gymnasium 1.3 changed where a taxi skids to, and added this argument."""
     return "rainy_probability" not in inspect.signature(taxi).parameters
+
+
+def _map_shape(arguments: Mapping[str, Any]) -> tuple[int, ...]:
+    if (desc := arguments.get("desc")) is not None:
+        return np.asarray(desc, "c").shape
+    return (4, 4) if arguments.get("map_name", "4x4") == "4x4" else (8, 8)
 
 
 def _wants_random_map(arguments: Mapping[str, Any]) -> bool:

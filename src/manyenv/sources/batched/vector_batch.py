@@ -9,7 +9,7 @@ from manyenv.core.buffers import ShardSpec, join_seed
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import Unsupported
 from manyenv.core.infos import Info, overlay
-from manyenv.core.layout import Layout
+from manyenv.core.row_spaces import of_vector_env
 from manyenv.core.shard import Assign, Call
 from manyenv.core.values import batch_values, unbatch_values
 from manyenv.sources.batched.batch import Seeds
@@ -34,8 +34,8 @@ class VectorBatch:
         self._envs = envs
         self._mode = mode_of(envs)
         self.description = ShardSpec(
-            Layout(envs.single_observation_space, "observation"),
-            Layout(envs.single_action_space, "action"),
+            of_vector_env(envs, "observation"),
+            of_vector_env(envs, "action"),
             dict(envs.metadata),
             envs.render_mode,
             capabilities_of(envs),
