@@ -3,6 +3,7 @@
 import copy
 import multiprocessing
 import pickle
+import warnings
 
 import gymnasium
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from gymnasium.envs.classic_control.cartpole import CartPoleEnv, CartPoleVectorEnv
 from gymnasium.error import AlreadyPendingCallError, NoAsyncCallError
 from gymnasium.wrappers import ReshapeObservation
+from support.agents import Visitors
 from support.compare import assert_same
 from support.envs import CompiledCounter, Counter, Scripted, explode, lengths, only_in, sleep_for
 
@@ -47,10 +49,11 @@ def test_async_calls_out_of_order_and_out_of_time(make):
     envs.call_async("evaluate", explode)
     with pytest.raises(manyenv.EnvError, match="widget"):
         envs.call_wait()
-    envs.step_async([0, 0])
-    envs.reset()
-    with pytest.raises(NoAsyncCallError):
-        envs.step_wait()
+    for reset in (envs.reset, envs.async_reset):
+        envs.step_async([0, 0])
+        reset()
+        with pytest.raises(NoAsyncCallError):
+            envs.step_wait()
 
 
 def test_envs_in_this_process_are_the_objects_themselves(make):
@@ -85,6 +88,65 @@ def test_a_proxy_reads_sets_and_calls(make, settings):
         env.unwrapped.state[0] = 0
     with pytest.raises(ValueError, match="behind the pool's back"):
         env.reset()
+
+
+class Tuned(Counter):
+    def __init__(self):
+        super().__init__()
+        self.gain, self.config = 1, {"wind": 0}
+
+    def describe(self):
+        return self.gain, self.config["wind"], getattr(self, "fresh", None)
+
+
+class Shadowing(gymnasium.Wrapper):
+    gain = 10
+
+    def describe(self):
+        return "the wrapper"
+
+
+@pytest.mark.parametrize("settings", [{"num_workers": 1}, {"compile": True}])
+def test_a_proxy_s_unwrapped_reaches_under_the_wrappers(make, settings):
+    envs = make(Tuned, 2, wrappers=[Shadowing], **settings)
+    envs.reset(seed=0)
+    env = envs.envs[1]
+    env.unwrapped.gain, env.unwrapped.fresh = 2, 3
+    envs.step([0, 0])
+    assert (env.gain, env.describe(), env.unwrapped.describe()) == (10, "the wrapper", (2, 0, 3))
+
+    env.config["wind"] = 5
+    with pytest.warns(UserWarning, match=r"envs\[1\] gave a copy of 'config'"):
+        envs.step([0, 0])
+    config = env.config
+    config["wind"] = 6
+    env.config = config
+    env.action_space.sample()
+    with warnings.catch_warnings(action="error"):
+        envs.reset()
+    assert env.unwrapped.describe()[1] == 6
+
+
+def test_mujoco_through_proxies(make):
+    envs = make("Hopper-v5", 2)
+    envs.reset(seed=0)
+    envs.set_attr("_forward_reward_weight", np.array([2.0, 3.0]))
+    envs.set_attr("init_qvel", np.ones(6))
+    env = envs.envs[1].unwrapped
+    assert (env._forward_reward_weight, env.init_qvel.tolist()) == (3, [1] * 6)
+    env.set_state(np.ones(6), np.zeros(6))
+    assert env.data.qpos.tolist() == [1] * 6
+    env.model.opt.gravity[2] = -1
+    with pytest.warns(UserWarning, match="copy of 'model'") as caught:
+        envs.step(np.zeros((2, 3)))
+    assert len(caught) == 1
+
+
+def test_a_pool_with_no_single_envs_has_no_such_attribute(make):
+    envs = make(CartPoleVectorEnv(2))
+    assert not hasattr(envs, "envs")
+    with pytest.raises(ValueError, match="capability 'call'"):
+        _ = envs.envs
 
 
 @pytest.mark.parametrize("env", [Counter, CompiledCounter])
@@ -132,6 +194,17 @@ def test_the_spec_makes_the_same_pool_again(make):
 def test_copying_a_pool_points_to_snapshots(make, duplicate):
     with pytest.raises(TypeError, match=r"snapshot\(\)"):
         duplicate(make("CartPole-v1", 2))
+    with manyenv.make_multi(Visitors, 2, backend="inline") as multi:
+        poller = manyenv.to_poll(make("CartPole-v1", 2))
+        for view in (multi, multi.flatten(), poller, make("CartPole-v1", 2).envs[0]):
+            with pytest.raises(TypeError, match=r"snapshot\(\)"):
+                duplicate(view)
+
+
+def test_a_shallow_copy_is_the_same_envs(make):
+    envs = make("CartPole-v1", 2)
+    copy.copy(envs).reset(seed=4)
+    assert envs.np_random_seed == (4, 5)
 
 
 @pytest.mark.parametrize(("name", "advice"), [("seed", "reset"), ("vectorization_mode", "backend")])

@@ -101,6 +101,10 @@ class StepExtras:
     losses: list[EnvsLost] = field(default_factory=list)
 
 
+# Before a name in a `Call` or an `Assign` to Python envs, it means the env under all wrappers.
+UNWRAPPED = "unwrapped."
+
+
 class Call(NamedTuple):
     """Read an attribute of each row's env, and call it if it is callable."""
 

@@ -1,15 +1,31 @@
 """Who may call an engine and when, and how it closes."""
 
+import collections
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from manyenv.core.guard import Guard
 from manyenv.core.shard import Executor, Interruptible, SourceTraits
 from manyenv.pool.loan import Loan
 
 T = TypeVar("T")
+_MOST_CHECKS = 16
+
+
+class _Checks:
+    """Stands in for the adapter that watches, if one does, until the next move."""
+
+    def __init__(self, watcher: Callable[[str], object] | None) -> None:
+        self.watcher = watcher
+        self.due: collections.deque[Callable[[], None]] = collections.deque(maxlen=_MOST_CHECKS)
+
+    def __call__(self, what: str) -> None:
+        if self.watcher:
+            self.watcher(what)
+        for check in self.due:
+            check()
 
 
 class Admission:
@@ -58,6 +74,12 @@ class Admission:
         """
         self._before_access, self._before_close, self._before_move = access, close, move
 
+    def check_before_next_move(self, check: Callable[[], None]) -> None:
+        """Only the latest few are kept. No step pays for this while there are none."""
+        if not isinstance(self._before_move, _Checks):
+            self._before_move = _Checks(self._before_move)
+        self._before_move.due.append(check)
+
     def catch_up(self, what: str) -> None:
         """Tell the adapter that watches, if one does, that the envs are about to be reached."""
         self.require_open(what)
@@ -70,9 +92,18 @@ class Admission:
             self._before_close()
         self._guard.close(self._release)
 
+    def __getstate__(self) -> NoReturn:
+        """Here, so that it speaks for every view and adapter that holds an engine."""
+        raise TypeError(
+            "a pool cannot be copied or pickled. To copy its envs' state, take a snapshot() and "
+            "restore() it to a pool; to use it in another process, call make() there"
+        )
+
     def _announce(self, what: str) -> None:
-        if self._before_move and not self._loan:
-            self._before_move(what)
+        if (hear := self._before_move) and not self._loan:
+            if isinstance(hear, _Checks):
+                self._before_move = hear.watcher
+            hear(what)
 
     def _move(self, what: str, work: Callable[..., T], *arguments: Any, watcher: bool = False) -> T:
         if not watcher:

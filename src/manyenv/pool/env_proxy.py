@@ -1,17 +1,24 @@
 """What `Pool.envs` holds for an env that is in another process, or is no Python object."""
 
+import contextlib
 import functools
 import inspect
+import warnings
+import weakref
 from typing import Any
 
+import cloudpickle
 import numpy as np
+from gymnasium import spaces
 
 from manyenv.core.copies import own_copy
-from manyenv.core.errors import Unsupported, env_failure
-from manyenv.core.shard import Query, Shard, env_objects
+from manyenv.core.errors import EnvError, Unsupported, env_failure
+from manyenv.core.shard import UNWRAPPED, Query, Shard, env_objects
 from manyenv.pool.engine import Engine
 
 _MOVES = ("reset", "step", "close")
+# Nothing can change the first of these, and drawing from the others is no attempt to change an env.
+_UNWATCHED = (type(None), int, float, str, bytes, np.generic, spaces.Space, np.random.Generator)
 
 
 class EnvProxy:
@@ -37,13 +44,17 @@ class EnvProxy:
             return functools.partial(_refuse_move, name)
         is_method, value = (True, None) if name == "render" else self._read(name)
         if is_method:
-            return functools.partial(self._call, name)
+            return functools.partial(self._call, self._full(name))
         if isinstance(value, np.ndarray):
             value.flags.writeable = False  # It is a copy, so a write to it would be lost.
+        elif not isinstance(value, _UNWATCHED) and (as_read := _pickled(value)):
+            place = weakref.ref(self._pool), self._row, self._inner
+            check = functools.partial(_warn_if_changed, *place, name, value, as_read)
+            self._engine.check_before_next_move(check)
         return value
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self._pool.set_attr(name, [value], [self._row])
+        self._pool.set_attr(self._full(name), [value], [self._row])
 
     def get_wrapper_attr(self, name: str) -> Any:
         return getattr(self, name)
@@ -56,6 +67,11 @@ class EnvProxy:
 
     def __repr__(self) -> str:
         return f"<env {self._row} of {self._pool!r}>"
+
+    def _full(self, name: str) -> str:
+        """A wrapper may have the same name, and would get one that is new. A vector env decides."""
+        is_inner = self._inner and not self._engine.source.traits.batched
+        return UNWRAPPED + name if is_inner else name
 
     def _read(self, name: str) -> tuple[bool, Any]:
         """Whether the attribute is a method, and if not, its value."""
@@ -87,6 +103,30 @@ def _read_in_place(name: str, inner: bool, shard: Shard, rows: list[int]) -> lis
         return [(True, None) if inspect.ismethod(value) else (False, own_copy(value))]
     except Exception as error:
         raise env_failure(error, rows[0], f"get_attr({name!r})") from error
+
+
+def _pickled(value: Any) -> bytes | None:
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except Exception:
+        return None
+
+
+def _warn_if_changed(
+    pool: weakref.ref[Any], row: int, inner: bool, name: str, copy: Any, as_read: bytes
+) -> None:
+    """An object such as a dict or an `MjModel` cannot be made read-only, as an array can."""
+    if (envs := pool()) is None or _pickled(copy) == as_read:
+        return
+    with contextlib.suppress(EnvError):
+        _, now = EnvProxy(envs, envs._engine, row, inner)._read(name)  # noqa: SLF001
+        if _pickled(now) == as_read:
+            warnings.warn(
+                f"envs.envs[{row}] gave a copy of {name!r}, and your change to that has not "
+                "reached the env. Assign the changed object back, or change it in a method of the "
+                "env or of a wrapper",
+                stacklevel=1,
+            )
 
 
 def _refuse_move(name: str, *args: Any, **kwargs: Any) -> None:

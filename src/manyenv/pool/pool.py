@@ -1,7 +1,8 @@
 """`Pool`: Gymnasium's vector interface over an engine."""
 
+from contextlib import suppress
 from functools import cached_property
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -9,10 +10,12 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_differing_spaces, batch_space
 
 from manyenv.core.batching import Info
+from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call, declared_capabilities
 from manyenv.pool.arguments import Options, Seed, read_env_ids
 from manyenv.pool.async_calls import AsyncCalls
+from manyenv.pool.capabilities import lacking
 from manyenv.pool.engine import Engine
 from manyenv.pool.env_proxy import EnvProxy
 from manyenv.pool.resets import set_reset_options
@@ -20,6 +23,10 @@ from manyenv.pool.results import Step
 from manyenv.pool.shard_access import env_objects, explain
 from manyenv.pool.snapshots.capture import Snapshots
 from manyenv.pool.snapshots.snapshot import Snapshot
+
+
+class _NoEnvs(Unsupported, AttributeError):
+    """Programs ask `hasattr(envs, "envs")` to learn whether a vector env has single ones."""
 
 
 class Pool(AsyncCalls, VectorEnv):
@@ -86,7 +93,8 @@ class Pool(AsyncCalls, VectorEnv):
         A proxy reads copies of attributes, sets attributes and calls methods.
         """
         engine = self._engine
-        engine.require("call", "envs.envs")
+        if "call" not in engine.capabilities:
+            raise _NoEnvs(str(lacking(engine.source, "call", "envs.envs")))
         if len(own := env_objects(engine)) == self.num_envs:
             return own
         return [EnvProxy(self, engine, row) for row in range(self.num_envs)]
@@ -125,6 +133,7 @@ class Pool(AsyncCalls, VectorEnv):
 
     def async_reset(self, seed: Seed = None, *, options: Options = None, mask: Any = None) -> None:
         """Start what `reset` does, with the same arguments. The rows come back through `recv`."""
+        self._pending = None
         self._engine.async_reset(seed, options=options, mask=mask)
 
     def send(self, actions: Any, env_ids: Any = None) -> None:
@@ -156,14 +165,15 @@ class Pool(AsyncCalls, VectorEnv):
         """Set an attribute of each env in `env_ids` (default: all).
 
         A list or tuple of `values` gives one to each env, as does an array with a leading axis
-        of envs for a `CompiledEnv`. Anything else goes to all of them.
+        of envs for a `CompiledEnv` or a MuJoCo id. Anything else goes to all of them.
         """
         rows = read_env_ids(env_ids, self.num_envs).tolist()
         self._engine.require("call", f"setting each env's {name!r}")
         if isinstance(values, np.ndarray) and rows and self._engine.source.traits.fixed_shapes:
-            (now,) = self.call("get_wrapper_attr", name, env_ids=rows[:1])
-            if isinstance(now, int | float | np.generic | np.ndarray):
-                values = list(values) if values.ndim == np.ndim(now) + 1 else values
+            with suppress(AttributeError):  # The envs have their own words for a wrong name.
+                (now,) = self.call("get_wrapper_attr", name, env_ids=rows[:1])
+                if isinstance(now, int | float | np.generic | np.ndarray):
+                    values = list(values) if values.ndim == np.ndim(now) + 1 else values
         if not isinstance(values, list | tuple):
             values = [values] * len(rows)
         if len(values) != len(rows):
@@ -207,12 +217,6 @@ class Pool(AsyncCalls, VectorEnv):
 
     def __del__(self) -> None:
         """Older Gymnasium would close here, though an adapter may still hold the engine."""
-
-    def __getstate__(self) -> NoReturn:
-        raise TypeError(
-            "a pool cannot be copied or pickled. To copy its envs' state, take a snapshot() and "
-            "restore() it to a pool; to use it in another process, call make() there"
-        )
 
     def __enter__(self) -> Self:
         return self

@@ -14,7 +14,7 @@ from manyenv.sources.mujoco.rows import NO_LIMIT
 from manyenv.sources.mujoco.shard import MujocoShard
 from manyenv.sources.mujoco.task import Task
 
-_TRAITS = SourceTraits(needs_its_threads=True)
+_TRAITS = SourceTraits(needs_its_threads=True, fixed_shapes=True)
 
 
 @dataclass

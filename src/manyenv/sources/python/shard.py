@@ -14,6 +14,7 @@ from manyenv.core.copies import own_copy, own_data
 from manyenv.core.errors import EnvError, EnvsLost, env_failure
 from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import (
+    UNWRAPPED,
     Assign,
     Call,
     Load,
@@ -210,8 +211,11 @@ class PythonShard:
         return [as_given(self.envs[row - self._block.start]) for row in rows]
 
     def call(self, request: Call) -> list[Any]:
+        name = request.name.removeprefix(UNWRAPPED)
+
         def call(env: gymnasium.Env, _: int) -> Any:
-            found = env.get_wrapper_attr(request.name)
+            is_inner = name != request.name
+            found = getattr(env.unwrapped, name) if is_inner else env.get_wrapper_attr(name)
             return own_copy(
                 found(*own_data(request.args), **own_data(request.kwargs))
                 if callable(found)
@@ -221,10 +225,15 @@ class PythonShard:
         return self._each(request.rows, call, f"call({request.name!r})")
 
     def assign(self, request: Assign) -> None:
-        def assign(env: gymnasium.Env, place: int) -> None:
-            env.set_wrapper_attr(request.name, own_copy(request.values[place]))
+        name = request.name.removeprefix(UNWRAPPED)
 
-        self.snapshots.note_assignment(request.rows, request.name)
+        def assign(env: gymnasium.Env, place: int) -> None:
+            if name == request.name:
+                env.set_wrapper_attr(name, own_copy(request.values[place]))
+            else:
+                setattr(env.unwrapped, name, own_copy(request.values[place]))
+
+        self.snapshots.note_assignment(request.rows, name)
         self._each(request.rows, assign, f"set_attr({request.name!r})")
 
     def global_draw(self) -> str | None:

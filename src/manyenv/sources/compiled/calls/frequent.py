@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manyenv.core.errors import CompileError
-from manyenv.core.shard import Call
+from manyenv.core.shard import UNWRAPPED, Call
 
 # A call is compiled once it has been made this often, for this many rows in all.
 LEAST_CALLS, LEAST_ROWS = 4, 1024
@@ -74,7 +74,7 @@ class FrequentCalls:
 def _key_of(request: Call) -> str | None:
     """None for a call that is never compiled. The arguments are compiled in."""
     name, args, kwargs = request.name, request.args, request.kwargs
-    if name in _ALWAYS_IN_PYTHON or name.startswith("__"):
+    if name in _ALWAYS_IN_PYTHON or name.startswith(("__", UNWRAPPED)):
         return None
     if not (args or kwargs):
         return repr(name)
