@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.analysis.strides import laid_out_alike
 from manyenv.compiler.library.primitives import call_out, record
 from manyenv.compiler.library.registry import static
 
@@ -26,7 +27,7 @@ def _parts(value: Any) -> dict[str, Any]:
     if record_class(value) is None:
         return {}
     if type(value) is np.ndarray:
-        return {"real": value.real.copy(), "imag": value.imag.copy()}
+        return {"real": laid_out_alike(value.real), "imag": laid_out_alike(value.imag)}
     return {"real": value.real, "imag": value.imag}
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from manyenv.compiler import abi
 from manyenv.compiler.analysis.layout import pointed_to
+from manyenv.compiler.analysis.strides import laid_out_alike
 from manyenv.compiler.errors import Location
 from manyenv.compiler.program import CallOut
 from manyenv.compiler.rows.binding import Binding, Misfit
@@ -136,9 +137,9 @@ class _ResultEncoder(Encoder):
 
 
 def _with_own_memory(value: Any) -> Any:
-    """Arrays as new ones in C order, since a function may return any view."""
+    """Arrays as new ones, since a function may return any view."""
     if type(value) is np.ndarray:
-        return value.copy()
+        return laid_out_alike(value)
     if type(value) in (tuple, list):
         return type(value)(_with_own_memory(item) for item in value)
     if isinstance(value, tuple):
