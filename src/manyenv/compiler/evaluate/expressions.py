@@ -22,6 +22,7 @@ from manyenv.compiler.evaluate.starred import apply_spread
 from manyenv.compiler.evaluate.state import Evaluator
 from manyenv.compiler.evaluate.subscripts import get_item
 from manyenv.compiler.evaluate.syntax import syntax_of
+from manyenv.compiler.evaluate.wrapping import CUT
 from manyenv.compiler.library import strings
 from manyenv.compiler.program import Message
 
@@ -53,7 +54,7 @@ def _call(ev: Evaluator, node: ast.Call) -> Any:
 
 
 def _binary(ev: Evaluator, node: ast.BinOp) -> Any:
-    if not ev.frame.is_library and low_bits.may_drop_high_bits(node):
+    if not ev.frame.is_library and type(node.op) in CUT:
         return low_bits.evaluate_cut(ev, node)
     return ev.binary(OPERATORS[type(node.op)], ev.evaluate(node.left), ev.evaluate(node.right))
 

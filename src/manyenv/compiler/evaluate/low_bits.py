@@ -1,6 +1,6 @@
-"""Expressions such as `(x * 6364136223846793005 + 1) % 2**32`, of hashes and simple generators.
+"""Code such as `(x * 6364136223846793005 + 1) % 2**32`, of hashes and simple generators.
 
-Their ints pass 64 bits on the way. The low bits of a sum or product depend only on the low bits
+Its ints pass 64 bits on the way. The low bits of a sum or product depend only on the low bits
 of its operands, so wrapping arithmetic gives the exact result.
 """
 
@@ -8,65 +8,133 @@ import ast
 import operator as op
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from manyenv.compiler.analysis.values import Scalar, class_of
 from manyenv.compiler.evaluate import numbers
+from manyenv.compiler.evaluate.names import load_name, load_wrapped, store_name, store_wrapped
+from manyenv.compiler.evaluate.operators import in_place
 from manyenv.compiler.evaluate.state import Evaluator
+from manyenv.compiler.evaluate.wrapping import CUT, KEEP_LOW_BITS, SHIFT_DOWN
 
-_KEEP_LOW_BITS: dict[type, Any] = {ast.Add: op.add, ast.Sub: op.sub, ast.Mult: op.mul}
-_KEEP_LOW_BITS |= {ast.BitXor: op.xor, ast.BitOr: op.or_, ast.LShift: op.lshift}
+_BITS = 64
+
+
+class _Wrapped(NamedTuple):
+    low: Any
+    overflowed: Any
 
 
 class _Postponed(NamedTuple):
     operator: Any
     left: Any
     right: Any
-
-
-def may_drop_high_bits(node: ast.BinOp) -> bool:
-    inner = node.left
-    is_cut = type(node.op) in (ast.BitAnd, ast.Mod)
-    return is_cut and type(inner) is ast.BinOp and type(inner.op) in _KEEP_LOW_BITS
+    bits: int  # How many low bits wrapping arithmetic gets right.
 
 
 def evaluate_cut(ev: Evaluator, node: ast.BinOp) -> Any:
-    left, right = _postponed(ev, node.left), ev.evaluate(node.right)
-    is_mod = type(node.op) is ast.Mod
-    if type(left) is _Postponed and type(right) is int:
-        mask = right - is_mod
-        if 0 <= mask < 2**63 and not (is_mod and right & mask):
-            low = numbers.binary(ev, op.and_, _wrapped(ev, left), np.int64(mask))
-            return numbers.cast(ev, low, int)
-    return ev.binary(op.mod if is_mod else op.and_, _exact(ev, left), right)
+    left, right = _postponed(ev, node.left), _postponed(ev, node.right)
+    operator = CUT[type(node.op)]
+    value = _cut(ev, operator, left, right)
+    return ev.binary(operator, _exact(ev, left), _exact(ev, right)) if value is None else value
+
+
+def assign(ev: Evaluator, name: str, node: ast.expr) -> None:
+    """To one of the function's `wrapping` variables."""
+    _store(ev, name, _postponed(ev, node))
+
+
+def augment(ev: Evaluator, name: str, kind: type, operator: Any, node: ast.expr) -> None:
+    left, right = _variable(ev, name), _postponed(ev, node)
+    value = _cut(ev, operator, left, right) if kind in CUT else _put_off(kind, left, right)
+    if value is None:
+        value = in_place(ev, operator, _exact(ev, left), _exact(ev, right))
+    _store(ev, name, value)
+
+
+def _store(ev: Evaluator, name: str, value: Any) -> None:
+    if _is_put_off(value) and _bits_of(value) == _BITS:
+        store_wrapped(ev, name, *_wrapped(ev, value))
+    else:
+        store_name(ev, name, _exact(ev, value))
+
+
+def _variable(ev: Evaluator, name: str) -> Any:
+    found = load_wrapped(ev, name)
+    return load_name(ev, name) if found is None else _Wrapped(*found)
+
+
+def _cut(ev: Evaluator, operator: Any, left: Any, right: Any) -> Any:
+    """None unless only bits are left that wrapping arithmetic gets right."""
+    if operator is op.and_ and type(left) is int:
+        left, right = right, left
+    if not _is_put_off(left) or type(right) is not int:
+        return None
+    mask = right - (operator is op.mod)
+    if not 0 <= mask < 2 ** _bits_of(left) or (operator is op.mod and right & mask):
+        return None
+    low = numbers.binary(ev, op.and_, _wrapped(ev, left).low, _wrapped(ev, mask).low)
+    if mask >= 2 ** (_BITS - 1):
+        numbers.check_fits(ev, numbers.binary(ev, op.lt, low, 0))
+    return low
 
 
 def _postponed(ev: Evaluator, node: ast.expr) -> Any:
     """Only arithmetic on ints is put off, which has no effect that its order could show."""
-    if type(node) is not ast.BinOp or type(node.op) not in _KEEP_LOW_BITS:
+    if type(node) is ast.Name:
+        found = load_wrapped(ev, node.id)
+        return ev.evaluate(node) if found is None else _Wrapped(*found)
+    if type(node) is not ast.BinOp or (kind := type(node.op)) not in KEEP_LOW_BITS | SHIFT_DOWN:
         return ev.evaluate(node)
-    operator = _KEEP_LOW_BITS[type(node.op)]
     left, right = _postponed(ev, node.left), _postponed(ev, node.right)
-    are_ints = all(class_of(x) in (int, _Postponed) for x in (left, right))
-    varies = any(type(x) in (Scalar, _Postponed) for x in (left, right))
-    is_safe = operator is not op.lshift or (type(right) is int and 0 <= right < 64)
-    if are_ints and varies and is_safe:
-        return _Postponed(operator, left, right)
-    outer, ev.node = ev.node, node
-    value = ev.binary(operator, _exact(ev, left), _exact(ev, right))
-    ev.node = outer
+    if (value := _put_off(kind, left, right)) is None:
+        outer, ev.node = ev.node, node
+        value = ev.binary((KEEP_LOW_BITS | SHIFT_DOWN)[kind], _exact(ev, left), _exact(ev, right))
+        ev.node = outer
     return value
 
 
+def _put_off(kind: type, left: Any, right: Any) -> _Postponed | None:
+    are_ints = all(_is_put_off(x) or class_of(x) is int for x in (left, right))
+    if not are_ints or (type(left) is int and type(right) is int):
+        return None
+    bits = min(_bits_of(left), _bits_of(right))
+    if kind is ast.FloorDiv and type(right) is int and right > 0 and not right & right - 1:
+        kind, right = ast.RShift, right.bit_length() - 1
+    if kind in (ast.LShift, ast.RShift) and not (type(right) is int and 0 <= right < _BITS):
+        return None
+    if kind is ast.RShift:
+        return (
+            _Postponed(op.rshift, left, right, max(bits - right, 0)) if _is_put_off(left) else None
+        )
+    return _Postponed(KEEP_LOW_BITS[kind], left, right, bits) if kind in KEEP_LOW_BITS else None
+
+
+def _is_put_off(value: Any) -> bool:
+    return type(value) in (_Postponed, _Wrapped)
+
+
+def _bits_of(value: Any) -> int:
+    return value.bits if type(value) is _Postponed else _BITS
+
+
 def _exact(ev: Evaluator, value: Any) -> Any:
+    if type(value) is _Wrapped:
+        numbers.check_fits(ev, value.overflowed)
+        return value.low
     if type(value) is not _Postponed:
         return value
     return ev.binary(value.operator, _exact(ev, value.left), _exact(ev, value.right))
 
 
-def _wrapped(ev: Evaluator, value: Any) -> Any:
+def _wrapped(ev: Evaluator, value: Any) -> _Wrapped:
     if type(value) is int:
-        return np.int64((value + 2**63) % 2**64 - 2**63)
+        low = (value + 2 ** (_BITS - 1)) % 2**_BITS - 2 ** (_BITS - 1)
+        return _Wrapped(low, low != value)
     if type(value) is Scalar:
-        return numbers.cast(ev, value, np.int64)
-    return numbers.binary(ev, value.operator, _wrapped(ev, value.left), _wrapped(ev, value.right))
+        return _Wrapped(value, False)
+    if type(value) is _Wrapped:
+        return value
+    left, right = _wrapped(ev, value.left), _wrapped(ev, value.right)
+    low, overflowed = numbers.wrapping(ev, value.operator, left.low, right.low)
+    for earlier in left.overflowed, right.overflowed:
+        overflowed = numbers.binary(ev, op.or_, overflowed, earlier)
+    return _Wrapped(low, overflowed)

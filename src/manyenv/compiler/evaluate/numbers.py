@@ -32,6 +32,7 @@ _BITWISE = {op.and_: "and", op.or_: "or", op.xor: "xor"}
 _IDENTITIES: dict[Any, tuple[int, int | None]] = {(op.add, int): (0, None), (op.mul, int): (1, 0)}
 _IDENTITIES |= {(op.and_, bool): (True, False), (op.or_, bool): (False, True)}
 _TOO_LARGE = "an int in compiled code must fit in 64 bits"
+_TO_WRAP = "use a float, or a NumPy integer if it is meant to wrap"
 _EXACT_IN_FLOAT = 2**53
 
 
@@ -186,7 +187,7 @@ def _with_wide_constant(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
     if operator is op.and_ and _is_wide(a):
         a, b = b, a
     if operator not in (op.and_, op.mod) or not _is_wide(b) or b < 0:
-        raise Unsupported(_TOO_LARGE, "use a float, or a NumPy integer if it is meant to wrap")
+        raise Unsupported(_TOO_LARGE, _TO_WRAP)
     a = cast(ev, a, int)
     abort_if(ev, ev.ir.compare("slt", a.operand, word(0)), OverflowError, _TOO_LARGE)
     return a if operator is op.mod else binary(ev, operator, a, b & INT_MAX)
@@ -236,6 +237,25 @@ def _integer_operation(ev: Evaluator, operator: Any, a: Any, b: Any, cls: type) 
 def _check_overflow(ev: Evaluator, overflows: Operand) -> None:
     if ev.routine.context is not None:
         abort_if(ev, overflows, OverflowError, _TOO_LARGE)
+
+
+def check_fits(ev: Evaluator, overflowed: Any) -> None:
+    if overflowed is True:
+        raise Unsupported(_TOO_LARGE, _TO_WRAP)
+    if overflowed is not False:
+        _check_overflow(ev, operand(overflowed))
+
+
+def wrapping(ev: Evaluator, operator: Any, a: Any, b: Any) -> tuple[Scalar, Any]:
+    """The low bits of an operation on ints, and whether it has others. A shift is below 64."""
+    ir, x, y = ev.ir, operand(a), operand(b)
+    if operator in _WRAPPING:
+        overflows = ir.emit(I1, "overflows", x, y, detail=f"s{_WRAPPING[operator]}")
+        return Scalar(int, ir.binary(_WRAPPING[operator], x, y)), Scalar(bool, overflows)
+    if operator is op.lshift:
+        low = ir.binary("shl", x, y)
+        return Scalar(int, low), Scalar(bool, ir.compare("ne", ir.binary("ashr", low, y), x))
+    return _integer_operation(ev, operator, a, b, int), False
 
 
 def _integer_power(ev: Evaluator, a: Any, b: Any, cls: type) -> Any:

@@ -3,11 +3,11 @@
 import ast
 import importlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 from manyenv.compiler.analysis.values import UNSET, Opaque
 from manyenv.compiler.errors import Unsupported
-from manyenv.compiler.evaluate import exceptions
+from manyenv.compiler.evaluate import exceptions, low_bits
 from manyenv.compiler.evaluate.attributes import get_attribute, set_attribute
 from manyenv.compiler.evaluate.conditions import decide, either
 from manyenv.compiler.evaluate.containers import make_dict, make_list
@@ -88,15 +88,27 @@ def _assigned_value(ev: Evaluator, node: ast.expr) -> Any:
     return ev.evaluate(node)
 
 
-def _assign(ev: Evaluator, node: ast.Assign) -> None:
-    value = _assigned_value(ev, node.value)
-    for target in node.targets:
+def _may_wrap(ev: Evaluator, target: ast.expr) -> TypeGuard[ast.Name]:
+    is_wrapping = type(target) is ast.Name and target.id in ev.frame.syntax.wrapping
+    return is_wrapping and not ev.frame.is_library
+
+
+def _assign_all(ev: Evaluator, targets: list[ast.expr], node: ast.expr) -> None:
+    if len(targets) == 1 and type(node) in (ast.BinOp, ast.Name) and _may_wrap(ev, targets[0]):
+        low_bits.assign(ev, targets[0].id, node)
+        return
+    value = _assigned_value(ev, node)
+    for target in targets:
         assign(ev, target, value)
+
+
+def _assign(ev: Evaluator, node: ast.Assign) -> None:
+    _assign_all(ev, node.targets, node.value)
 
 
 def _annotated(ev: Evaluator, node: ast.AnnAssign) -> None:
     if node.value is not None:
-        assign(ev, node.target, _assigned_value(ev, node.value))
+        _assign_all(ev, [node.target], node.value)
 
 
 def _augmented(ev: Evaluator, node: ast.AugAssign) -> None:
@@ -104,7 +116,9 @@ def _augmented(ev: Evaluator, node: ast.AugAssign) -> None:
         return in_place(ev, OPERATORS[type(node.op)], old, ev.evaluate(node.value))
 
     target = node.target
-    if type(target) is ast.Name:
+    if _may_wrap(ev, target):
+        low_bits.augment(ev, target.id, type(node.op), OPERATORS[type(node.op)], node.value)
+    elif type(target) is ast.Name:
         store_name(ev, target.id, updated(load_name(ev, target.id)))
     elif type(target) is ast.Attribute:
         obj = ev.evaluate(target.value)
