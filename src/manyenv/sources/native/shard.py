@@ -100,6 +100,7 @@ class NativeShard:
         self._packer: NativePacker | None = None
         self._call_entries = CallEntries(self._compiled, self._block, self._is_in_kernel)
         self._frequent = FrequentCalls(self._compile_call)
+        self._option_resets = OptionResets(self._compiled, plan_for(self.description), self._block)
 
     def attach(self, arrays: Arrays) -> None:
         self._python.attach(arrays)
@@ -108,7 +109,6 @@ class NativeShard:
             self._compiled, self.description, self._python.buffers, self._block, threads=threads
         )
         self._closers.callback(self._stepper.close)
-        self._option_resets = OptionResets(self._compiled, plan_for(self.description), self._block)
 
     def run(self, request: StepRequest) -> StepExtras | None:
         if request is not EVERY_ROW and not self._exported and self._resets_every_row(request):
