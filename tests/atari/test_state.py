@@ -1,8 +1,12 @@
+import re
+import zlib
+
 import numpy as np
 import pytest
 from support.compare import assert_same
 
 from manyenv.sources.atari.env import AtariEnv
+from manyenv.sources.atari.twister import Twister
 
 # Sticky enough that the held action is seldom the last one given.
 KWARGS = {"repeat_action_probability": 0.9, "life_loss_info": True, "render_mode": "rgb_array"}
@@ -53,3 +57,29 @@ def test_a_state_that_is_not_known_is_refused():
     env.ale.act(0)
     with pytest.raises(RuntimeError, match="not known"):
         env.get_state()
+
+
+def test_one_generator_in_the_layouts_of_two_libraries():
+    twister = Twister.seeded(3)
+    old = twister.state()[:-1]
+    for _ in range(5):
+        twister.fraction()
+    # GCC's library saves a block and a place in it. The standard form is the last 624 words.
+    standard = Twister([*old[5:], *twister.state()[:5]])
+    assert standard.is_in_step_with(twister)
+    assert standard.fraction() == twister.fraction()
+    twister.fraction()
+    assert not standard.is_in_step_with(twister)
+
+
+def test_a_state_from_another_library_is_refused():
+    env = AtariEnv(game="pong")
+    state = env.get_state()
+    text = re.findall(rb"[0-9 ]{1000,}", state["emulator"])[-1]
+    words = text.split()
+    other = state["emulator"].replace(
+        text, b" ".join([*words, b"1"][: 624 if len(words) == 625 else 625])
+    )
+    with pytest.raises(ValueError, match=r"another C\+\+ library"):
+        env.set_state(state | {"emulator": other, "checksum": zlib.crc32(other)})
+    assert_same(env.get_state(), state)

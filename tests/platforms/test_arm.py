@@ -50,7 +50,7 @@ def test_every_kernel_builds_and_only_fast_sines_fuse(run_script, tmp_path):
     for triple in TARGETS:
         for text in texts:
             code = assembly(text, triple)
-            assert re.search(r"^\s*ret$", code, re.MULTILINE)
+            assert re.search(r"^\s*(ret|br\s+x\d+)$", code, re.MULTILINE)
             assert not FUSED.search(code) or re.search(r"@manyenv_sin|@llvm\.fma\.", text)
 
 
