@@ -246,3 +246,15 @@ def test_bad_arguments_are_refused(runner_of, make):
         runner_of([Climb] * 2, configure(1))
     with pytest.raises(ValueError, match="does not wrap its pool"):
         runner_of(Climb, prepare=lambda pool: manyenv.make(Climbs, 3))
+
+
+def test_vector_rewards_are_refused(runner_of):
+    class TwoGoals(gymnasium.Wrapper):
+        reward_space = spaces.Box(0, 9, (2,))
+
+        def step(self, action):
+            observation, reward, *others = super().step(action)
+            return observation, np.array([reward, 1.0]), *others
+
+    with pytest.raises(ValueError, match=r"register_rllib\(\) needs one number.*LinearReward"):
+        runner_of(Climb, wrappers=[TwoGoals])

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from threading import get_ident
 from typing import Any, TypeVar
 
@@ -11,15 +11,15 @@ from gymnasium.vector import AutoresetMode
 
 from manyenv.core.batching import Info
 from manyenv.core.buffers import Buffers, ShardSpec
-from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call, Executor, Query, Runner, Source
 from manyenv.pool.admission import Admission
 from manyenv.pool.arguments import AutomaticReset, Seed, read_mask
+from manyenv.pool.capabilities import needs_one_reward
 from manyenv.pool.driver import Driver
 from manyenv.pool.loan import Loan
 from manyenv.pool.results import Step
-from manyenv.pool.runners.wrapper import RunnerWrapper
+from manyenv.pool.runners.wrapper import RunnerWrapper, close_all
 from manyenv.pool.stages.stage import Stage
 from manyenv.pool.stateful import Stateful
 
@@ -72,7 +72,7 @@ class Engine(Admission):
 
         self._snapshot_check = snapshot_check
         self._wrappers: list[RunnerWrapper] = []
-        self._closers.callback(_close_all, self._wrappers)
+        self._closers.callback(close_all, self._wrappers)
         self._driver = driver = Driver(executor, description, source, autoreset_mode, copy)
         self.episodes, self.metadata = driver.episodes, driver.metadata
         self._pipeline, self.info_log = driver.pipeline, driver.pipeline.info_log
@@ -158,11 +158,7 @@ class Engine(Admission):
 
     def require_one_reward(self, user: str, remedy: str = "") -> None:
         if self.description.has_vector_rewards:
-            raise Unsupported(
-                f"{user} needs one number as a reward, and {self.source.name} gives vector rewards "
-                f"of {self.description.reward_shape[0]} objectives. Add them up in wrappers=, as "
-                f"with mo_gymnasium.wrappers.LinearReward{remedy}"
-            )
+            raise needs_one_reward(self.source, self.description.reward_shape[0], user, remedy)
 
     def snapshot_obstacle(self, what: str) -> str | None:
         """Why the envs cannot be saved, if that is known. The first call may start a process."""
@@ -401,9 +397,3 @@ class Engine(Admission):
             self.ops.raise_faults()
         except Exception as error:
             warnings.warn(f"the pool's last steps held a fault: {error}", stacklevel=1)
-
-
-def _close_all(wrappers: list[RunnerWrapper]) -> None:
-    with ExitStack() as stack:
-        for wrapper in wrappers:
-            stack.callback(wrapper.close)

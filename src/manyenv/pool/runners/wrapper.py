@@ -1,6 +1,7 @@
 """What a runner is. Add one to a pool with `Engine.add_runner`."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -65,3 +66,9 @@ class RunnerWrapper:
 
     def close(self) -> None:
         """Let go of the buffers and of its own resources. The engine closes each runner."""
+
+
+def close_all(wrappers: list[RunnerWrapper]) -> None:
+    with ExitStack() as stack:
+        for wrapper in wrappers:
+            stack.callback(wrapper.close)
