@@ -57,8 +57,45 @@ def test_a_pure_sim_maps_over_options_and_checks_them(make):
         jax.jit(lambda level: sim.init(0, {"level": level}))(0.5)
     with pytest.warns(UserWarning, match="ignores the reset option 'levle'"):
         sim.init(0, {"levle": 1})
-    with pytest.raises(Unsupported, match="take no options"):
-        manyenv.to_jax(make(Levels, 2, compile=True)).init(0, {"level": 1})
+
+
+def test_compiled_python_envs_take_the_options_of_the_first_init(make):
+    plain = gymnasium.make("CartPole-v1")
+    sim = manyenv.to_jax(make(lambda: gymnasium.make("CartPole-v1"), 2, compile=True))
+    with pytest.raises(Unsupported, match="one number for each env"):
+        sim.init(3, {"low": np.zeros((2, 2))})
+    state, shown = sim.init(3, {"low": 0.01, "high": [0.02, 0.03]})
+    assert sim.is_pure
+    again = jax.jit(lambda options: sim.reset(state, np.array([False, True]), 7, options))
+    later, others = again({"low": 0.125, "high": 0.25})
+    assert others[0].tolist() == shown[0].tolist()
+    for start, obs, seed, low, high in (
+        (later, others, 8, 0.125, 0.25),
+        (state, shown, 4, 0.01, 0.03),
+        (*sim.init(0), 1, -0.05, 0.05),
+    ):
+        first, _ = plain.reset(seed=seed, options={"low": low, "high": high})
+        assert obs[1].tolist() == first.tolist()
+        assert sim.step(start, jnp.ones(2, int))[1].obs[1].tolist() == plain.step(1)[0].tolist()
+    lanes = jax.vmap(lambda low: sim.init(0, {"low": low, "high": low})[1])(jnp.array([0.5, 1.0]))
+    assert lanes[:, 0, 0].tolist() == [0.5, 1]
+    with pytest.raises(Unsupported, match=r"first init\(\) \(high: float, low: float\)"):
+        sim.init(0, {"low": 0.0})
+
+
+def test_options_that_do_not_compile_leave_the_sim_as_it_was(make):
+    class Noisy(Levels):
+        def reset(self, *, seed=None, options=None):
+            if options:
+                self.level = np.random.randint(options["level"])
+            return super().reset(seed=seed)
+
+    sim = manyenv.to_jax(make(Noisy, 2, compile=True))
+    with pytest.raises(Unsupported, match="must compile a reset with options"):
+        sim.init(0, {"level": 1})
+    state, _ = sim.init(5)
+    for _ in range(2):
+        assert sim.step(state, jnp.zeros(2, int))[1].obs[0, 2] == 1
 
 
 @pytest.mark.parametrize("settings", [{"env": CompiledLevels}, {"env": Levels, "compile": True}])

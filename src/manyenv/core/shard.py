@@ -225,6 +225,12 @@ class ExportsRows(Protocol):
     def export_rows(self) -> RowImages | None:
         """None unless a row's size is fixed. Otherwise, from now on the shard is only stepped."""
 
+    def compile_resets(self, options: dict[str, Any]) -> None:
+        """Let exported rows take options like these, or raise `CompileError`.
+
+        No images may have been loaded yet. In either case the rows must be exported again.
+        """
+
 
 @runtime_checkable
 class RebuildsRows(Protocol):

@@ -176,13 +176,14 @@ class Sim(Closing):
         return read_state(state, self._backend.state_words)
 
     def _read_options(self, options: Any) -> Options:
-        if options and self.is_pure and self._backend.option_dtypes is None:
-            raise Unsupported(
-                "compile=True envs under a pure sim take no options, as a reset with options runs "
-                "in Python. Leave compile off, or make the pool with episode_seeds=True, which "
-                "gives a sim that is not pure"
-            )
-        return read_options(options, self.num_envs, self._backend.option_dtypes)
+        backend = self._backend
+        read = read_options(options, self.num_envs, backend.option_dtypes)
+        if read.forms and isinstance(backend, CopiedBackend):
+            # In one order, since `jit` sorts the keys of a dict that passes through it.
+            pairs = sorted(zip(read.forms, read.arrays, strict=True), key=lambda pair: pair[0].name)
+            read = Options(*zip(*pairs, strict=True))
+            backend.admit_options(read)
+        return read
 
     def _require_first_ready(self, what: str) -> None:
         if self.is_pure:

@@ -64,8 +64,22 @@ class OptionResets:
             self._counts[form] += min(len(places), _RESETS_BEFORE_COMPILING // 8)
             if self._counts[form] >= _RESETS_BEFORE_COMPILING:
                 self._tried.add(form)
-                with compiling(), contextlib.suppress(CompileError, NeedsStreams):
-                    self._compiled.add_entry(repr(form), reset_entry_for(self._plan, form))
+                with compiling(), contextlib.suppress(CompileError):
+                    self._compile(form)
+
+    def compile_like(self, options: dict[str, Any]) -> None:
+        """At once, for a flat dict of numbers."""
+        form, _ = _split(options)
+        assert form is not None
+        if not self._compiled.has_entry(repr(form)):
+            self._counts[form] += 1
+            self._compile(form)
+
+    def _compile(self, form: OptionsForm) -> None:
+        try:
+            self._compiled.add_entry(repr(form), reset_entry_for(self._plan, form))
+        except NeedsStreams:
+            raise CompileError("it draws from random or np.random") from None
 
     def explain(self) -> list[str]:
         lines = []

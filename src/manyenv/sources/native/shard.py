@@ -165,10 +165,14 @@ class NativeShard:
         self._exported = images is not None and not self._given_up
         return images if self._exported else None
 
+    def compile_resets(self, options: dict[str, Any]) -> None:
+        with self._compiling_resets():
+            self._option_resets.compile_like(options)
+
     def _run_in_python(self, request: StepRequest) -> StepExtras | None:
         if self._exported:
             raise Unsupported(
-                "compile=True envs under a pure sim take no options, and only seeds below 2**63"
+                "compile=True envs under a pure sim take only seeds and options below 2**63"
             )
         self._change(self._block if request.rows is None else request.rows.tolist())
         return self._python.run(request)
