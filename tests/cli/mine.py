@@ -44,6 +44,8 @@ class Walk(gymnasium.Env):
             Path(self.note).touch()
             time.sleep(1000)
         info = {"time": time.time()} if self.habit == "times" else {}
+        if self.habit == "gambles":
+            observation[0] = np.random.rand()
         return observation + 2 * (self.habit == "escapes"), 0.0, False, False, info
 
     def stumble(self):

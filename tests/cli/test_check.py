@@ -45,3 +45,20 @@ def test_an_env_that_cannot_be_compiled_still_passes(command):
     assert result.exit_code == 0
     assert "Leave compile off: the env cannot be compiled" in result.stdout
     assert re.search(r'mine.py", line \d+, in step\n +os.write', result.stdout)
+
+
+def test_an_env_that_draws_from_the_global_generators_passes_only_compiled(command):
+    plain = command("check mine:Walk -k habit=gambles --steps 3")
+    assert plain.exit_code == 1
+    (line,) = plain.stderr.splitlines()
+    assert line.count("not deterministic") == 1
+    assert line.endswith("pass --compile.")
+    compiled = command("check mine:Walk -k habit=gambles --steps 3 --compile")
+    assert (compiled.exit_code, compiled.stderr) == (0, "")
+    assert "passed" in compiled.stdout
+
+
+def test_with_the_compile_flag_an_env_that_is_refused_fails(command):
+    result = command("check mine:Walk -k habit=prints --steps 2 --compile")
+    assert result.exit_code == 1
+    assert "cannot be compiled" in result.stderr

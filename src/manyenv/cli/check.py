@@ -8,9 +8,14 @@ import click
 
 from manyenv.cli import options
 from manyenv.cli.targets import find_env
-from manyenv.core.errors import CompileError
+from manyenv.core.errors import CompileError, EnvError
 from manyenv.frontend import check as checking
 from manyenv.frontend.compiling import LEAST_GAIN
+
+_STREAMS_ADVICE = (
+    "Or use compile=True, which gives each env its own streams in place of the global generators "
+    "that this one draws from. To check it that way, pass --compile."
+)
 
 
 @click.command(
@@ -23,9 +28,10 @@ from manyenv.frontend.compiling import LEAST_GAIN
 @click.option(
     "--steps", type=options.COUNT, default=200, help="How many to play from each of three seeds."
 )
+@click.option("--compile", "compiled", is_flag=True, help="Check it for use with compile=True.")
 @options.seed
 @options.traceback
-def check(env: str, env_kwargs: dict[str, Any], steps: int, seed: int) -> None:
+def check(env: str, env_kwargs: dict[str, Any], steps: int, compiled: bool, seed: int) -> None:
     """Look for faults in ENV that would spoil data silently.
 
     Plays random actions, and fails at the first observation outside its space, reward that is not
@@ -37,9 +43,16 @@ def check(env: str, env_kwargs: dict[str, Any], steps: int, seed: int) -> None:
     # The env runs in this process, so a crash in its native code would otherwise say nothing.
     faulthandler.enable(sys.__stderr__ or sys.stderr)
     recipe = find_env(env).env
-    checking.check(recipe, env_kwargs=env_kwargs, steps=steps, seed=seed)
+    try:
+        checking.check(recipe, env_kwargs=env_kwargs, steps=steps, seed=seed, compile=compiled)
+    except checking.UnrepeatableError as error:
+        if compiled or not checking.gets_streams(recipe, env_kwargs):
+            raise
+        raise EnvError(f"{error.args[0]} {_STREAMS_ADVICE}", 0) from None
     last = seed + checking.SEEDS - 1
     click.echo(f"{env} passed: no fault in {steps:,} steps from each of seeds {seed} to {last}.")
+    if compiled:
+        return
     try:
         found = checking.check_compiled(recipe, env_kwargs, steps, seed, LEAST_GAIN)
     except CompileError as error:

@@ -78,19 +78,19 @@ def check(
     )
     try:
         either_kind(play, resolve(env))
-    except _Unrepeatable:
-        if not (compile and _gets_streams(env, env_kwargs)):
+    except UnrepeatableError:
+        if not (compile and gets_streams(env, env_kwargs)):
             raise
         either_kind(functools.partial(play, compile=True), resolve(env))
     if compile:
         check_compiled(env, env_kwargs, steps, seed)
 
 
-class _Unrepeatable(EnvError):
+class UnrepeatableError(EnvError):
     """A seed does not decide the episodes, as with draws from the global generators."""
 
 
-def _gets_streams(env: Any, env_kwargs: Mapping[str, Any] | None) -> bool:
+def gets_streams(env: Any, env_kwargs: Mapping[str, Any] | None) -> bool:
     """Whether it compiles, with streams of its own in place of the global generators."""
     try:
         return HAS_STREAMS in check_compiled(env, env_kwargs, 1, 0)
@@ -189,7 +189,7 @@ def _check_replay(record: list[Moment], replay: Iterator[Moment], who: str) -> N
             advice = "Draw only from self.np_random, seed it in reset(), and set all state there."
             if found.startswith("info"):
                 advice = "Only its info differs there, which is harmless if that holds a clock."
-            raise _Unrepeatable(
+            raise UnrepeatableError(
                 f"the env is not deterministic: given the same seed and actions, {who} differs "
                 f"{when}, where {found}. {advice}",
                 0,
@@ -204,7 +204,7 @@ def _check_independence(
         next(other)
     for (when, expected), (_, got) in zip(record, replay, strict=True):
         if found := difference(expected, got, ("alone", "beside the other")):
-            raise _Unrepeatable(
+            raise UnrepeatableError(
                 f"two envs in one process disturb each other: played in turn with another, an env "
                 f"differs {when}, where {found}. They share state, as on their class, in a module "
                 "or in a library. Keep it on the env, or give each env a process of its own with "
