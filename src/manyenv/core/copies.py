@@ -1,6 +1,7 @@
 """Copies of what envs and callers hand over, since either may reuse the original."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ _IMMUTABLE = frozenset(
     {int, float, bool, str, bytes, type(None)}
     | {kind for kind in np.sctypeDict.values() if issubclass(kind, np.number | np.bool_)}
 )
+CopyArray = Callable[[np.ndarray], np.ndarray]
 
 
-def own_copy(value: Any) -> Any:
+def own_copy(value: Any, copy_array: CopyArray = np.ndarray.copy) -> Any:
     """A deep copy that is quick for the usual infos. What cannot be copied passes as it is."""
     kind = type(value)
     if kind in _IMMUTABLE:
@@ -21,9 +23,11 @@ def own_copy(value: Any) -> Any:
     if kind is dict:
         if not value:
             return {}
-        return {key: v if type(v) in _IMMUTABLE else own_copy(v) for key, v in value.items()}
+        return {
+            key: v if type(v) in _IMMUTABLE else own_copy(v, copy_array) for key, v in value.items()
+        }
     if kind is np.ndarray and value.dtype.kind != "O":
-        return value.copy()
+        return copy_array(value)
     try:
         return copy.deepcopy(value)
     except Exception:

@@ -172,6 +172,8 @@ class Placement(NamedTuple):
     cursor: memoryview
     # A shard that can `rebuild` single rows should report an env's failure and go on.
     tolerant: bool = False
+    # For the arrays in infos. Its copies last only until the request's extras have been sent.
+    copy_info_array: Callable[[np.ndarray], np.ndarray] = np.ndarray.copy
 
 
 def own_cursor() -> memoryview:

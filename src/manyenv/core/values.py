@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
-from manyenv.core.copies import own_copy
+from manyenv.core.copies import CopyArray, own_copy
 
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _REAL = (int, float, np.floating, np.integer, np.bool_)
@@ -76,9 +76,9 @@ def read_vector(value: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
         raise SpaceMismatch(f"{name} {mismatch}") from None
 
 
-def own_info(info: Any) -> dict[Any, Any]:
+def own_info(info: Any, copy_array: CopyArray = np.ndarray.copy) -> dict[Any, Any]:
     if type(info) is dict:
-        return own_copy(info)
+        return own_copy(info, copy_array)
     if not isinstance(info, Mapping):
         raise SpaceMismatch(f"info must be a dict, got {info!r:.80}")
     return own_copy(dict(info))

@@ -4,6 +4,7 @@ A worker copies them into a slot that is free, and marks it as taken. The pool's
 the slot, which it frees once they are all gone. With no slot free, they go in the message.
 """
 
+import contextlib
 import mmap
 import os
 import pickle
@@ -29,39 +30,64 @@ class Slots:
         self._first = worker * len(taken)
         self._maps: dict[int, mmap.mmap] = {}
         self._lent: dict[int, weakref.ref[np.ndarray]] = {}
+        # The slot that the worker is filling, and where its arrays lie, by their addresses.
+        self._slot, self._end = -1, 0
+        self._placed: dict[int, tuple[int, np.ndarray]] = {}
         self._at_fork: list[tuple[int, bytes]] = []
+
+    def copy(self, array: np.ndarray) -> np.ndarray:
+        """For the worker: a copy that `pack` need not copy again, if it is a large one."""
+        if array.nbytes >= _LEAST_BYTES and not array.dtype.hasobject:
+            with contextlib.suppress(OSError):
+                placed = self._place(array.nbytes).view(array.dtype).reshape(array.shape)
+                placed[...] = array
+                return placed
+        return array.copy()
 
     def pack(self, value: object) -> bytes | None:
         """For the worker. None if the value is to be pickled in the ordinary way."""
-        slot, large = self._taken.tobytes().find(0), []
+        spans = []
 
         def stays(buffer: pickle.PickleBuffer) -> bool:
-            if (raw := buffer.raw()).nbytes >= _LEAST_BYTES:
-                large.append(raw)
-            return raw.nbytes < _LEAST_BYTES
+            if buffer.raw().nbytes < _LEAST_BYTES:
+                return True
+            raw = np.frombuffer(buffer.raw(), np.uint8)
+            if raw.ctypes.data not in self._placed:
+                raw = self.copy(raw)
+            if (found := self._placed.get(raw.ctypes.data)) is not None:
+                spans.append((found[0], found[0] + len(raw)))
+            return found is None
 
         try:
-            data = pickle.dumps(value, 5, buffer_callback=stays if slot >= 0 else None)
-            if not large:
-                return data
-            spans, end = [], 0
-            for raw in large:
-                start = end + -end % _ALIGNMENT
-                spans.append((start, end := start + raw.nbytes))
-            if end >= _SLOT_BYTES:
-                return None
-            memory = self._map(slot, end, grow=True)
+            data = pickle.dumps(value, 5, buffer_callback=stays)
         except Exception:
             return None
-        for (start, stop), raw in zip(spans, large, strict=True):
-            memory[start:stop] = raw
-        self._taken[slot] = 1
-        return IN_SLOT + pickle.dumps((slot, spans, data))
+        if not spans:
+            return data
+        self._taken[self._slot] = 1
+        return IN_SLOT + pickle.dumps((self._slot, self._end, spans, data))
+
+    def finish(self) -> None:
+        """For the worker, once a reply has been encoded, in whichever way."""
+        self._slot, self._end = -1, 0
+        self._placed.clear()
+
+    def _place(self, size: int) -> np.ndarray:
+        if self._slot < 0:
+            self._slot = self._taken.tobytes().find(0)
+        start = self._end + -self._end % _ALIGNMENT
+        if self._slot < 0 or start + size >= _SLOT_BYTES:
+            raise OSError("there is no room")
+        memory = self._map(self._slot, start + size, grow=True)
+        place, self._end = np.frombuffer(memory, np.uint8, size, start), start + size
+        # Held, so that the address is not used again.
+        self._placed[place.ctypes.data] = start, place
+        return place
 
     def unpack(self, packed: memoryview) -> object:
         """For the pool."""
-        slot, spans, data = pickle.loads(packed)
-        whole = np.frombuffer(self._map(slot, spans[-1][1], grow=False), np.uint8)
+        slot, size, spans, data = pickle.loads(packed)
+        whole = np.frombuffer(self._map(slot, size, grow=False), np.uint8)
         self._lent[slot] = weakref.ref(whole)
         _lenders.add(self)
         return pickle.loads(data, buffers=[whole[start:stop] for start, stop in spans])
@@ -86,6 +112,7 @@ class Slots:
     def _map(self, slot: int, size: int, grow: bool) -> mmap.mmap:
         if slot not in self._maps or len(self._maps[slot]) < size:
             if grow:
+                size = min(2 * size, _SLOT_BYTES - 1)
                 # Unlike `ftruncate`, this cannot shorten the file under another worker.
                 os.pwrite(self._descriptor, b"\0", self._offset(slot) + size)
             self._maps[slot] = map_file(self._descriptor, self._offset(slot), size, shared=True)

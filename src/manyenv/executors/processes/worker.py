@@ -7,7 +7,7 @@ import os
 import pickle
 import socket
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from time import perf_counter_ns, process_time_ns
 from typing import Any, NamedTuple
 
@@ -86,6 +86,9 @@ def _serve(channel: Channel) -> None:
     block, num_envs = setup.blocks[setup.worker], setup.blocks[-1].stop
     doorbells = setup.doorbells.map(finished.memory_size(setup.blocks))
     words = doorbell.words_of(doorbells, setup.worker)
+    placement, frames = Placement(block, num_envs, 1, words[doorbell.CURSOR :]), None
+    if slots.AVAILABLE:
+        frames = slots.Slots(setup.slots.descriptors[0], setup.worker, doorbell.slots_of(words))
     try:
         try:
             # The trainer has made the same imports, and has had their warnings.
@@ -94,8 +97,11 @@ def _serve(channel: Channel) -> None:
         except Exception as error:
             raise env_failure(error, block.start, "loading its recipe in a worker") from None
         output.follow_again(setup.output)
+        # A native shard may keep an info for a later request.
+        if frames and not source.native:
+            placement = placement._replace(copy_info_array=frames.copy)
         with global_random.building(setup.global_seed, block):
-            shard = source.build(Placement(block, num_envs, 1, words[doorbell.CURSOR :]))
+            shard = source.build(placement)
     except Exception as error:
         channel.send(encoding.encode_reply(Failed(error), None, block))
         # Leaving now would look like a crash, and could hide this error.
@@ -111,15 +117,11 @@ def _serve(channel: Channel) -> None:
         inbound = wire.ObjectColumns(columns, arrays, inbound=True)
         outbound = wire.ObjectColumns(columns, arrays, inbound=False)
         listed = finished.FinishedRows(doorbells, setup.blocks, setup.worker)
-        pack = None
-        if slots.AVAILABLE:
-            taken = doorbell.slots_of(words)
-            pack = slots.Slots(setup.slots.descriptors[0], setup.worker, taken).pack
         answers = doorbell.each_workers(doorbells, len(setup.blocks), ANSWERED)
         watch = WaitingWatch(num_envs, block, setup.watches_waiting)
         commands, seeds = arrays["commands"], arrays["seeds"]
         _Server(
-            channel, shard, block, inbound, outbound, commands, seeds, listed, output, watch, pack
+            channel, shard, block, inbound, outbound, commands, seeds, listed, output, watch, frames
         ).run(words, steps, answers, HomeCore(setup.worker, len(setup.blocks)))
     except EOFError:
         pass  # Or it would be in the traceback of whatever fails as the envs close.
@@ -139,7 +141,7 @@ class _Server(NamedTuple):
     listed: finished.FinishedRows
     output: OutputSender
     watch: WaitingWatch
-    pack: Callable[[Any], bytes | None] | None
+    frames: slots.Slots | None
 
     def run(self, words: memoryview, steps: int, answers: memoryview, home: HomeCore) -> None:
         channel, run, has_objects = self.channel, self.shard.run, bool(self.outbound)
@@ -240,8 +242,11 @@ class _Server(NamedTuple):
         if self.output.has_news:
             self.output.flush()
         # The pool keeps observations that are objects, and callers keep what they asked for.
-        pack = self.pack if objects is None and type(reply) in (StepExtras, Finished) else None
+        frames, has_infos = self.frames, objects is None and type(reply) in (StepExtras, Finished)
+        pack = frames.pack if frames and has_infos else None
         data = encoding.encode_reply(reply, objects, rows, streamed, pack)
+        if frames:
+            frames.finish()
         if streamed:
             self.listed.add(finished.MESSAGE)
         self.channel.send(data)

@@ -54,6 +54,7 @@ class PythonShard:
         self._placement = placement
         self._block = placement.block
         self._cursor = placement.cursor
+        self._copy_array = placement.copy_info_array
         self.snapshots = PythonSnapshots(self.envs, kwargs, placement)
 
     def attach(self, arrays: Arrays) -> None:
@@ -135,7 +136,7 @@ class PythonShard:
                     if ended and command == STEP_THEN_RESET:
                         self._store_final(i, observation)
                         if info:
-                            extras.final_infos[first + i] = own_info(info)
+                            extras.final_infos[first + i] = own_info(info, self._copy_array)
                         self._reset(i, command, None)
                         continue
                 if views is None:
@@ -147,7 +148,7 @@ class PythonShard:
                     except (TypeError, ValueError, BufferError):
                         self._store(i, observation)
                 if info:
-                    extras.infos[first + i] = own_info(info)
+                    extras.infos[first + i] = own_info(info, self._copy_array)
         except _ResetFailed as failed:
             return self._fail(failed.args[0], first + i, "reset()", command == STEP_THEN_RESET)
         except BaseException as error:
@@ -203,7 +204,7 @@ class PythonShard:
             observation, info = split_reset(result, self.description.observation.space)
             self._store(i, observation)
             if info:
-                self._extras.infos[self._block.start + i] = own_info(info)
+                self._extras.infos[self._block.start + i] = own_info(info, self._copy_array)
         except BaseException as error:
             raise _ResetFailed(error) from None
 
