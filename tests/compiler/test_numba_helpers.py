@@ -2,6 +2,7 @@
 
 import numba
 import numpy as np
+import psutil
 from numba.extending import register_jitable
 from support.compiling import assert_refused, assert_same, compile_cases
 
@@ -29,6 +30,16 @@ def drawn(values, rng, log):
     values += rng.random()
     log.append(len(log))
     return values[1:], (values + 1 if values[0] > 1.5 else None)
+
+
+@numba.njit
+def row_or_table(grid, i):
+    return i > 1, (grid[i] if i < 2 else np.ones((i, 3))[1] * i), 0.5
+
+
+@numba.njit
+def signs(grid, count):
+    return grid[:count] > 2
 
 
 @numba.njit
@@ -73,3 +84,22 @@ def test_views_generators_and_lists_go_through_python():
 def test_state_outside_the_row_is_refused():
     assert_refused(lambda: noisy(), match="Numba's own generator")
     assert_refused(lambda i: scale(TABLE, i), (0,), (1,), match="all envs share")
+
+
+def test_a_returned_array_is_new_or_a_view_with_no_call_back():
+    def function(grid, i):
+        is_new, row, half = row_or_table(grid, i)
+        row[1] += half
+        return is_new, row, grid, signs(grid, i), signs(grid, 1)
+
+    assert_same(function, *[(np.arange(6.0).reshape(2, 3) + i, i) for i in range(4)], calls=3)
+
+
+def test_numba_gets_back_the_memory_of_a_returned_array():
+    def function(grid):
+        return sum(signs(grid, 2).shape[0] for _ in range(1000))
+
+    rows = compile_cases(function, [(np.zeros((2, 50_000)),), (np.ones((2, 50_000)),)])
+    before = psutil.Process().memory_info().rss
+    assert not rows.run("call")
+    assert psutil.Process().memory_info().rss - before < 100e6

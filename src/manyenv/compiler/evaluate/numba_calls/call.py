@@ -87,7 +87,7 @@ def _call(ev: Evaluator, dispatcher: Any, args: tuple[Any, ...], in_python: Any)
     place = dispatcher.signatures.index(signature.args)
     address = ev.call(host_value, dispatchers.address_of, dispatcher, place)
     fail = ev.facts.made.setdefault(("fail", dispatcher), direct.raiser(dispatcher.__name__))
-    return ev.call(direct.call, address, fail, result, forms, args)
+    return ev.call(direct.call, address, fail, result, forms, args, writable)
 
 
 def _through_python(

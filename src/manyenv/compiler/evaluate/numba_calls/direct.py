@@ -9,16 +9,24 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.analysis.values import class_of, is_number
-from manyenv.compiler.evaluate.numba_calls.dispatchers import dtype_of, exception_at, is_tuple
+from manyenv.compiler.evaluate.numba_calls.dispatchers import (
+    dtype_of,
+    exception_at,
+    is_tuple,
+    release_address,
+)
 from manyenv.compiler.library.primitives import (
     address_of,
     allocate,
+    array_at,
     c_call,
     call_out_like,
     cast,
+    host_value,
     load,
     read,
     unrolled,
+    view,
 )
 from manyenv.compiler.library.registry import static
 
@@ -44,13 +52,34 @@ def forms_of(kinds: Sequence[Any], values: Sequence[Any]) -> Form:
 
 
 def result_form(kind: Any) -> Form:
-    """A structured dtype for a tuple. None if Python has to take the result over."""
+    """A structured dtype for a tuple or an array. None if Python has to take the result over."""
+    # Two arrays might share memory.
+    return _result_form(kind) if _count_arrays(kind) < 2 else None
+
+
+def _count_arrays(kind: Any) -> int:
+    return sum(map(_count_arrays, kind)) if is_tuple(kind) else type(kind).__name__ == "Array"
+
+
+def _array_form(kind: Any) -> Form:
+    """Numba's record of an array. The address of its data is named after the dtype."""
+    dtype = dtype_of(kind.dtype)
+    if dtype is None or kind.layout != "C" or not kind.mutable or not kind.ndim:
+        return None
+    geometry = [f"{part}{axis}" for part in ("length", "stride") for axis in range(kind.ndim)]
+    names = ["owner", "parent", "size", "itemsize", dtype.name, *geometry]
+    return np.dtype([(name, np.int64) for name in names], align=True)
+
+
+def _result_form(kind: Any) -> Form:
+    if type(kind).__name__ == "Array":
+        return _array_form(kind)
     if type(kind).__name__ == "NoneType":
         return np.dtype([])
     if type(kind).__name__ not in ("Tuple", "UniTuple"):
         dtype = dtype_of(kind)
         return None if dtype == np.uint64 else dtype
-    parts = [result_form(part) for part in kind]
+    parts = [_result_form(part) for part in kind]
     if not parts or any(part is None or not part.itemsize for part in parts):
         return None
     return np.dtype([(f"f{i}", part) for i, part in enumerate(parts)], align=True)
@@ -64,15 +93,15 @@ def raiser(name: str) -> Callable[[int], None]:
     return fail
 
 
-def call(address: int, fail: Any, result: Any, forms: Any, args: Any) -> Any:
-    """Compiled, not run."""
+def call(address: int, fail: Any, result: Any, forms: Any, args: Any, writable: Any) -> Any:
+    """Compiled, not run. `writable` has the arrays among the arguments, or None for shared ones."""
     frame = allocate((2 + result.itemsize // 8,), np.int64, True)
     start = address_of(frame, True)
     status = c_call(address, np.int32, start + 8, start, *_spread(forms, args))
     if status != _OK and status != _RETURNED_NONE:
         # Within `raise`, the call is not listed among those that cost time.
         raise RuntimeError(call_out_like(None, fail, cast(load(frame, 0), int)))
-    return _read(start + 8, result) if result.itemsize else None
+    return _read(start + 8, result, writable) if result.itemsize else None
 
 
 def _spread(form: Any, value: Any) -> Any:
@@ -87,15 +116,42 @@ def _spread(form: Any, value: Any) -> Any:
     return words
 
 
-def _read(address: int, form: Any) -> Any:
+def _read(address: int, form: Any, writable: Any) -> Any:
     if form.kind == "b":
         return bool(read(address, np.uint8) & 1)
     if form.kind != "V":
         return read(address, form).item()
     items: Any = ()
     for part, offset in unrolled(_fields(form)):
-        items = (*items, _read(address + offset, part))
-    return items
+        items = (*items, _read(address + offset, part, writable))
+    dtype = _array_dtype(form)
+    return items if dtype is None else _array(items, dtype, writable)
+
+
+def _array(words: Any, dtype: Any, writable: Any) -> Any:
+    """A copy of an array that Numba made, or a view of the argument that it is part of."""
+    rank = (len(words) - 5) // 2
+    owner, data, shape, strides = words[0], words[4], words[5 : 5 + rank], words[5 + rank :]
+    for given in unrolled(writable):
+        if given is not None and given.dtype == dtype and not owner and _spans(given, data):
+            return view(given, shape, strides, data - address_of(given))
+    copy = array_at(data, shape, dtype).copy()
+    if owner:
+        c_call(host_value(release_address), None, owner)
+    return copy
+
+
+def _spans(array: Any, address: int) -> bool:
+    low = high = address_of(array)
+    for axis in unrolled(range(array.ndim)):
+        reach = (array.shape[axis] - 1) * array.strides[axis]
+        low, high = low + min(reach, 0), high + max(reach, 0)
+    return low <= address <= high
+
+
+@static
+def _array_dtype(form: Any) -> Any:
+    return np.dtype(form.names[4]) if form.names[0] == "owner" else None
 
 
 @static

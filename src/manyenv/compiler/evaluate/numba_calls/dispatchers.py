@@ -6,6 +6,7 @@ import dis
 import inspect
 import itertools
 import pickle
+import sys
 import types
 import weakref
 from collections.abc import Iterator, Sequence
@@ -122,6 +123,11 @@ def address_of(dispatcher: Any, place: int) -> int:
     """That of the machine code of `dispatcher.signatures[place]`."""
     found = dispatcher.overloads[dispatcher.signatures[place]]
     return found.library.get_pointer_to_function(found.fndesc.llvm_func_name)
+
+
+def release_address() -> int:
+    """That of the function which drops a reference to memory that Numba allocated."""
+    return sys.modules["numba.core.runtime._nrt_python"].c_helpers["MemInfo_release"]
 
 
 def dtype_of(kind: Any) -> np.dtype | None:
