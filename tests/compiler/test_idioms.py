@@ -237,3 +237,38 @@ def test_a_property_that_clears_what_it_gives():
         return holder.value if holder.taken is not None else 0
 
     assert_same(take, (Once(1),), (Once(None),))
+
+
+class SetsOnly:
+    def __set__(self, obj, value):
+        obj.__dict__["doubled"] = 2 * value
+
+
+class DeletesOnly:
+    def __get__(self, obj, cls):
+        return -1
+
+    def __delete__(self, obj):
+        obj.deletions += 1
+
+
+class Described:
+    doubled, fixed = SetsOnly(), DeletesOnly()
+
+    def __init__(self, n):
+        self.doubled, self.deletions = n, 0
+        self.__dict__["fixed"] = n
+
+
+def test_descriptors_with_only_some_of_their_methods():
+    def function(obj, n):
+        before = obj.doubled
+        obj.doubled = n
+        del obj.fixed
+        if n == 1:
+            del obj.doubled
+        if n == 2:
+            obj.fixed = n
+        return before, obj.doubled, obj.fixed, obj.deletions
+
+    assert_same(function, *[(Described(n + 3), n) for n in range(4)], calls=2)

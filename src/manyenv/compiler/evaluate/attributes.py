@@ -138,11 +138,16 @@ def of_instance(ev: Evaluator, obj: Any, name: str, absent: _Absent) -> Any:
         return ev.call(instance_dicts.view_of, obj)
     if name in slots_of(cls) or cls is types.CellType:
         return if_set(ev, load_field(ev, obj, name), missing)
-    if hasattr(type(found), "__set__"):
+    if _overrides_instance(type(found)):
         read = functools.partial(_bind, ev, found, obj, name)
         return read() if absent is None else catching(ev, read, absent)
     on_class = missing if found is MISSING else functools.partial(_bind, ev, found, obj, name)
     return if_set(ev, load_field(ev, obj, name), on_class) if cls.__dictoffset__ else on_class()
+
+
+def _overrides_instance(kind: type) -> bool:
+    """Whether reading an attribute finds this kind of descriptor before the object's own value."""
+    return hasattr(kind, "__get__") and (hasattr(kind, "__set__") or hasattr(kind, "__delete__"))
 
 
 def _has_attributes(obj: Any) -> bool:
@@ -295,6 +300,10 @@ def set_on_instance(ev: Evaluator, obj: Any, name: str, value: Any) -> None:
         ev.apply(function, (obj,) if deleting else (obj, value), {})
     elif is_readable(class_attribute(ev, type(found), "__set__")) and not deleting:
         call_method(ev, found, "__set__", obj, value)
+    elif is_readable(class_attribute(ev, type(found), "__delete__")) and deleting:
+        call_method(ev, found, "__delete__", obj)
+    elif _lacks_half(ev, type(found), deleting):
+        fail(ev, AttributeError, "__delete__" if deleting else "__set__")
     elif obj is None or isinstance(obj, tuple | str | int | float):
         _missing(ev, obj, name)()
     elif not _has_attributes(obj) or (name[:2] == "__" and hasattr(type(found), "__set__")):
@@ -305,3 +314,8 @@ def set_on_instance(ev: Evaluator, obj: Any, name: str, value: Any) -> None:
         if deleting:
             if_set(ev, load_field(ev, obj, name), _missing(ev, obj, name))
         store_field(ev, obj, name, value)
+
+
+def _lacks_half(ev: Evaluator, kind: type, deleting: bool) -> bool:
+    """A descriptor that has one of `__set__` and `__delete__` is asked for the other too."""
+    return is_readable(class_attribute(ev, kind, "__set__" if deleting else "__delete__"))
