@@ -19,6 +19,18 @@ def test_a_result_keeps_its_layout_and_so_its_rounding():
     assert_same(products_of_results, *cases, native=False)
 
 
+def products_of_complex_views(m, v):
+    z = np.fft.fft2(m)
+    views = z[:, 1] @ v, z.T @ v, z[::-1] @ v, z[:, ::-1].copy() @ v
+    return views, (z * 2).real @ v, z.copy().real @ v, z[::2].imag.sum(), np.abs(z.T).sum()
+
+
+def test_a_complex_array_keeps_its_layout():
+    random = np.random.default_rng(0)
+    cases = [(random.normal(size=(4, 4)), random.normal(size=4)) for _ in range(6)]
+    assert_same(products_of_complex_views, *cases, native=False)
+
+
 def test_a_copy_of_any_view_islaid_out_alike():
     random = np.random.default_rng(0)
     for _ in range(300):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.strides import laid_out_alike
+from manyenv.compiler.analysis.strides import converted_alike, laid_out_alike
 from manyenv.compiler.library.primitives import call_out, record
 from manyenv.compiler.library.registry import static
 
@@ -81,7 +81,8 @@ class ComplexArray(Complex):
     @staticmethod
     def to_python(fields: dict[str, Any]) -> Any:
         real = fields["real"]
-        array = real.astype(np.promote_types(real.dtype, np.complex64))
+        dtype = np.promote_types(real.dtype, np.complex64)
+        array = converted_alike(real, dtype, dtype.itemsize)
         array.imag = fields["imag"]
         return array
 
@@ -99,7 +100,10 @@ class ComplexArray(Complex):
         self.real[key], self.imag[key] = np.real(value), np.imag(value)
 
     def copy(self) -> Any:
-        return _joined(self.real.copy(), self.imag.copy())
+        # As in NumPy, each part has gaps for the other.
+        both = np.empty((*self.real.shape, 2), self.real.dtype)
+        both[..., 0], both[..., 1] = self.real, self.imag
+        return _joined(both[..., 0], both[..., 1])
 
     def reshape(self, *shape: Any) -> Any:
         return _joined(self.real.reshape(*shape), self.imag.reshape(*shape))
