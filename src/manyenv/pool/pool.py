@@ -81,6 +81,16 @@ class Pool(AsyncCalls, VectorEnv):
     def action_space(self) -> spaces.Space:  # type: ignore[override]
         return self._batched(self.single_action_space, self._engine.description.action)
 
+    @cached_property
+    def reward_space(self) -> spaces.Space:
+        """Env 0's, as in MO-Gymnasium. Only a pool with vector rewards has one."""
+        description = self._engine.description
+        if not description.has_vector_rewards:
+            raise AttributeError("the pool has no reward_space, as each reward is one number")
+        with suppress(Unsupported, AttributeError):
+            return self.get_attr("reward_space", [0])[0]
+        return spaces.Box(-np.inf, np.inf, description.reward_shape, np.float64)
+
     def _batched(self, single: spaces.Space, layout: Layout) -> spaces.Space:
         if layout.row_spaces:
             return batch_differing_spaces(list(layout.row_spaces))

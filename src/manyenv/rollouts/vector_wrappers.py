@@ -16,6 +16,7 @@ from gymnasium.wrappers.vector import (
 )
 
 from manyenv.core.batching import Info
+from manyenv.core.copies import own_copy
 from manyenv.core.errors import Unsupported
 from manyenv.core.infos import overlay
 from manyenv.core.shard import declared_capabilities
@@ -67,8 +68,7 @@ class WrappedPool(VectorEnv):
         self.single_action_space = envs.single_action_space
         self.observation_space, self.action_space = envs.observation_space, envs.action_space
         if engine.description.has_vector_rewards:
-            adds_up = any(isinstance(layer, vector.VectorRewardWrapper) for layer in self._layers)
-            shape = () if adds_up else engine.description.reward_shape
+            shape = _reward_shape(self._layers, self.num_envs, engine.description.reward_shape)
             self.reward_space = spaces.Box(-np.inf, np.inf, shape)
         mode, known = engine.autoreset_mode, [cls.reset for cls in _KNOWN]
         unknown = [type(layer).__name__ for layer in self._layers if type(layer).reset not in known]
@@ -167,6 +167,21 @@ def _(envs: WrappedPool) -> frozenset[str]:
 
 def _layers_of(envs: Any) -> list[Any]:
     return [envs, *_layers_of(envs.env)] if isinstance(envs, VectorWrapper) else []
+
+
+def _reward_shape(layers: list[Any], count: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """A wrapper may or may not add vector rewards up. A copy of it is asked, lest it learn."""
+    rewards = np.ones((count, *shape))
+    for layer in reversed(layers):
+        if isinstance(layer, vector.VectorRewardWrapper):
+            twin = object.__new__(type(layer))
+            state = vars(layer).items()
+            vars(twin).update({key: v if key == "env" else own_copy(v) for key, v in state})
+            try:
+                rewards = twin.rewards(rewards)
+            finally:
+                vars(twin).clear()  # Older Gymnasium closes the envs when a wrapper is deleted.
+    return np.shape(rewards)[1:]
 
 
 def _heeding_mask(layer: Any, mask: np.ndarray, stack: contextlib.ExitStack) -> None:
