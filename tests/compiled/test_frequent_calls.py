@@ -41,6 +41,10 @@ class Board(Blank):
             raise ValueError("no price")
         return PRICES[0] + self.tax + self.market.fee
 
+    def key(self):
+        self.asked += 1
+        return (self.asked * 2**40 * 3**30 + int(self.cells[0])) % 1_000_000_007
+
     def logged(self):
         return open(__file__).close()
 
@@ -78,6 +82,14 @@ def test_results_and_effects_are_those_of_python(make, envs):
     assert "call('action_masks') runs as machine code" in envs.explain()
     assert "call('legal', 1) runs as machine code" in envs.explain()
     assert "call('logged') stays in Python" in envs.explain()
+
+
+def test_a_call_whose_ints_pass_64_bits_stays_in_python(make, envs):
+    python = make(lambda: Board(), 5, backend="inline")
+    python.reset(seed=0)
+    for _ in range(4):
+        assert envs.call("key") == python.call("key")
+    assert "call('key') stays in Python: compiled, it raised" in envs.explain()
 
 
 def test_it_sees_a_changed_global_or_attribute(envs, market):

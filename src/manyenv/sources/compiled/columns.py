@@ -88,5 +88,6 @@ class Columns:
         return self._arrays[name]
 
     def set(self, name: str, row: int, value: np.ndarray | float) -> None:
-        if name not in self._shared or not np.array_equal(self.get(name, row), value, True):
+        old = self.get(name, row)
+        if name not in self._shared or old.tobytes() != np.asarray(value, old.dtype).tobytes():
             self.whole(name)[row] = value

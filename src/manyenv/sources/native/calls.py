@@ -58,7 +58,14 @@ class CallEntries:
                 return False
             return self._watch is not None and self._watch.is_current()
 
-        return CompiledCall(run, is_current)
+        places = [row - block.start for row in request.rows]
+        roots = {place: compiled.load(place) for place in places}
+        try:
+            with compiled.borrowed_memory_kept(places):
+                return CompiledCall(run, is_current, run(request.rows))
+        finally:
+            compiled.store(roots)
+            self.follow_program()
 
     def follow_program(self) -> None:
         """Call after each compile, which takes the values of that moment as constant."""

@@ -74,4 +74,10 @@ def compile_call(
                 return False
         return watch.is_current()
 
-    return CompiledCall(run, is_current)
+    places = [row - block.start for row in request.rows]
+    before = {s.name: columns.take(s.name, places) for s in schema.own_slots() if s.writable}
+    try:
+        return CompiledCall(run, is_current, run(request.rows))
+    finally:
+        for name, values in before.items():
+            columns.whole(name)[places] = values
