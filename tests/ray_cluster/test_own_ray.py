@@ -10,11 +10,14 @@ from support.manual import code_of
 
 def test_a_pool_shuts_down_only_the_ray_that_it_started(run_script, nodes):
     script = """
-        import ray, manyenv
+        import os, ray, manyenv
+        os.environ["SLURM_CPUS_PER_TASK"] = "1"
         first, second = (manyenv.make("Taxi", 1, backend="ray") for _ in "12")
         first.close()
         print(second.reset()[0].shape, len(ray.nodes()) > 1)
+        cores = ray.cluster_resources()["CPU"]
         second.close()
+        assert cores == 1 or "RAY_ADDRESS" in os.environ
         print(ray.is_initialized())
     """
     assert run_script(script).splitlines()[-2:] == ["(1,) False", "False"]
