@@ -9,14 +9,15 @@ from manyenv.executors.processes.scheduling import Waiter
 MS = 1_000_000
 
 
-def share_polled(waiter, steps, work, loss):
+def share_polled(waiter, steps, work, loss, wake=0):
     """The share of the time that goes to steps that poll. `loss(step)` is what polling loses."""
     polled = total = 0
     for step in range(steps):
         lost = loss(step) if waiter.polls else 0
         polled += waiter.polls * (work + lost)
-        total += work + lost
-        waiter.note(work + lost, lost)
+        duration = work + (lost if waiter.polls else wake)
+        total += duration
+        waiter.note(duration, lost)
     return polled / total
 
 
@@ -24,10 +25,20 @@ def test_a_rare_interruption_does_not_end_polling():
     assert share_polled(Waiter(), 5000, MS // 10, lambda step: 3 * MS * (step % 500 == 0)) == 1
 
 
+def test_the_hand_over_of_a_very_short_step_is_no_loss():
+    assert share_polled(Waiter(), 5000, 10_000, lambda step: 20_000) == 1
+
+
+def test_polling_goes_on_despite_a_loss_where_sleeping_is_slower_still():
+    assert (
+        share_polled(Waiter(), 20_000, MS // 10, lambda step: 3 * MS * (step % 10 == 0), MS) > 0.9
+    )
+
+
 @pytest.mark.parametrize("work", [MS // 10, MS, 5 * MS])
 def test_on_a_busy_core_polling_is_rare_and_it_resumes_when_the_core_is_free(work):
     waiter, steps = Waiter(), 4000 * MS // work
-    assert share_polled(waiter, steps, work, lambda step: 3 * MS) < 0.03
+    assert share_polled(waiter, steps, work, lambda step: 3 * MS) < 0.06
     share_polled(waiter, steps, work, lambda step: 0)
     assert waiter.polls
 

@@ -2,7 +2,8 @@
 
 On a free core it is quickest to poll. On a busy one, a poller waits out another thread's whole time
 slice, whereas a sleeper is run when it is woken, and wherever there is room. So each process
-measures the time that it loses to other threads, and polls only while that stays small.
+measures the time that it loses to other threads, and when that grows it sleeps instead, for as long
+as its steps are the quicker for it.
 
 Times are in nanoseconds.
 """
@@ -20,20 +21,27 @@ from manyenv.executors.processes.doorbell import yield_core
 _POLL_TIME = 1_000_000
 # A longer yield went to a thread with real work, and so was no time spent on polling.
 _LONGEST_YIELD = 50_000
-# Polling goes on while it loses no more than this share of the steps' time, plus one time slice.
-_TOLERATED_SHARE, _TOLERATED_LOSS = 0.2, 4_000_000
+# Waking a sleeper can take this long, so a shorter delay is no loss.
+_WAKE_TIME = 100_000
+# Polling goes on while it loses no more than this share of the steps' time, plus an allowance.
+_TOLERATED_SHARE = 0.2
+_LEAST_ALLOWANCE, _MOST_ALLOWANCE = 4_000_000, 256_000_000
 # Of time in steps, so that what was learnt outlasts a pause for learning.
-_SHORTEST_REST, _LONGEST_REST, _REST_GROWTH = 20_000_000, 2_000_000_000, 4
+_SHORTEST_REST, _LONGEST_REST = 20_000_000, 2_000_000_000
+_GROWTH = 4
 
 
 class Waiter:
-    """One process's way of waiting. After a loss it rests from polling, longer if that recurs."""
+    """One process's way of waiting. After a loss it rests from polling, to see if that helps.
+
+    A rest that helps makes the next one longer. One that does not makes it bear more loss first.
+    """
 
     def __init__(self) -> None:
         self.polls = True
-        self._loss = 0.0
-        self._rest = _SHORTEST_REST
-        self._time = _LONGEST_REST  # Since polling resumed; below zero during a rest.
+        self._loss, self._allowance, self._rest = 0.0, _LEAST_ALLOWANCE, _SHORTEST_REST
+        self._time = self._steps = 0  # Since `polls` last changed.
+        self._polled_mean = 0.0
 
     def poll(self, is_over: Callable[[], object]) -> bool:
         """Returns False if it is time to sleep instead."""
@@ -50,14 +58,24 @@ class Waiter:
     def note(self, duration: int, lost: int) -> None:
         """After a step, of which `lost` passed while this process had work to do but no core."""
         self._time += duration
+        self._steps += 1
         if self.polls:
-            self._loss = max(0.0, self._loss + lost - _TOLERATED_SHARE * duration)
-            if self._loss > _TOLERATED_LOSS:
-                recurs = self._time - duration < _REST_GROWTH * _SHORTEST_REST
-                longer = min(_REST_GROWTH * self._rest, _LONGEST_REST)
-                self._rest = longer if recurs else _SHORTEST_REST
-                self._time, self._loss = -self._rest, _TOLERATED_LOSS
-        self.polls = self._time >= 0
+            self._loss = max(0.0, self._loss + lost - _WAKE_TIME - _TOLERATED_SHARE * duration)
+            if self._loss > self._allowance:
+                self._polled_mean = self._time / self._steps
+                self._switch()
+        elif self._time >= _SHORTEST_REST and self._time / self._steps > self._polled_mean:
+            self._rest = _SHORTEST_REST
+            self._allowance = min(_GROWTH * self._allowance, _MOST_ALLOWANCE)
+            self._switch()
+        elif self._time >= self._rest:
+            self._rest = min(_GROWTH * self._rest, _LONGEST_REST)
+            self._allowance = _LEAST_ALLOWANCE
+            self._switch()
+
+    def _switch(self) -> None:
+        self.polls = not self.polls
+        self._loss = self._time = self._steps = 0
 
 
 class HomeCore:
