@@ -5,7 +5,7 @@ Either side polls briefly and then sleeps on its socket, having said so, and the
 an empty message to wake it. Anything more than "step every row" and "done" is a real message.
 
 The words that end in `_AT` are times, in nanoseconds of `perf_counter`. `WORK` is the time that
-the worker's envs took in its latest step.
+the worker's envs took in its latest step, and `DURATION` that of the whole step before this one.
 
 `LISTED` counts a worker's entries in `finished.py`. The pool sleeps until they sum to `AWAITED`.
 """
@@ -18,7 +18,7 @@ from typing import Any
 
 # Written by the worker, in one cache line; by the pool, in the next; and by both, in the third.
 CURSOR, TICK, ANSWERED_AT, ANSWERED, HAS_REPLY, WORKER_ASLEEP, LISTED, WORK = range(8)
-ASKED, MESSAGES_SENT, POOL_ASLEEP, AWAITED, ASKED_AT, CLOSING = range(8, 14)
+ASKED, MESSAGES_SENT, POOL_ASLEEP, AWAITED, ASKED_AT, DURATION, CLOSING = range(8, 15)
 _SLOTS = slice(16, 20)
 BYTES = 256
 

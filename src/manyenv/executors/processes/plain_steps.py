@@ -11,6 +11,7 @@ from manyenv.executors.processes.doorbell import (
     ANSWERED_AT,
     ASKED,
     ASKED_AT,
+    DURATION,
     HAS_REPLY,
     POOL_ASLEEP,
     WORK,
@@ -38,10 +39,11 @@ class PlainSteps:
         """`post` sends a worker a message."""
         doorbells, fence = self._doorbells, self._fence
         self._step = step
+        duration = max(0, max(self._answer_times) - self._asked_at)
         self._asked_at = asked_at = perf_counter_ns()
         fence()
         for words in doorbells:
-            words[ASKED_AT], words[ASKED] = asked_at, step
+            words[ASKED_AT], words[DURATION], words[ASKED] = asked_at, duration, step
         fence()
         for worker, words in enumerate(doorbells):
             if words[WORKER_ASLEEP]:

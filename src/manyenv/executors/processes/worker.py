@@ -38,6 +38,7 @@ from manyenv.executors.processes.doorbell import (
     ASKED,
     ASKED_AT,
     CLOSING,
+    DURATION,
     HAS_REPLY,
     MESSAGES_SENT,
     POOL_ASLEEP,
@@ -147,6 +148,7 @@ class _Server(NamedTuple):
         channel, run, has_objects = self.channel, self.shard.run, bool(self.outbound)
         poll, fence, waiter = poller([channel]), doorbell.make_fence(), Waiter()
         messages_read, output, watch = wire.SETUP_MESSAGES, self.output, self.watch
+        lost = 0
 
         def has_work() -> bool:
             return words[ASKED] != steps or words[MESSAGES_SENT] > messages_read
@@ -169,6 +171,7 @@ class _Server(NamedTuple):
             if words[ASKED] != steps:
                 steps = words[ASKED]
                 fence()
+                before = words[DURATION]
                 asked_at, started, used = words[ASKED_AT], perf_counter_ns(), process_time_ns()
                 try:
                     reply: Any = watch.run(run, EVERY_ROW) if watch.is_active else run(EVERY_ROW)
@@ -186,7 +189,9 @@ class _Server(NamedTuple):
                     channel.send(b"")
                 # Polling is not to blame for a slow wake, nor for a wait on another's core.
                 since = asked_at if polled and not moved else woken
-                waiter.note(now - asked_at, now - since - used)
+                # A step late, since what counts is how long the slowest worker took.
+                waiter.note(before, lost)
+                lost = now - since - used
             for data in channel.take():
                 messages_read += 1
                 words[TICK] += 1
