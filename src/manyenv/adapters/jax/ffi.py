@@ -70,7 +70,7 @@ def differences(header: Header) -> list[str]:
 
 
 def is_usable() -> bool:
-    """Whether handlers of ours can be called. They run on the CPU alone."""
+    """Whether handlers of ours can be called by a program on the CPU."""
     if changed := differences(installed_header()):
         warnings.warn(
             f"JAX {jax.__version__} lays out XLA's FFI in a way that manyenv does not know "
@@ -79,7 +79,7 @@ def is_usable() -> bool:
             stacklevel=4,
         )
         return False
-    return jax.default_backend() == "cpu"
+    return True
 
 
 def register(name: str, handler: int) -> None:

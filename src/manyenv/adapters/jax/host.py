@@ -6,8 +6,10 @@ Every call takes the ticket from the one before, so XLA cannot change their orde
 import atexit
 import contextlib
 import functools
+import math
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,6 +28,10 @@ from manyenv.pool.engine import Engine
 
 # Up to this many, most steps end no episode, and a whole batch of final observations is waste.
 _FEW_ROWS = 128
+# `close` takes another thread's program for over once it has left the pool alone for this long,
+_PAUSE_SECONDS = 0.1
+# or this long if a result is still due. Nor does it wait longer for a thread that keeps calling.
+_PATIENCE_SECONDS = 3.0
 _STALE = (
     "the state is stale: these envs keep their state outside JAX, so each state works once, and "
     "none from before an init() or evaluate(). Pass the state that the latest call returned."
@@ -43,6 +49,23 @@ class _PoolState:
         self.in_flight = 0
         self.reads_infos = False  # Whether any sim passes on the envs' own.
         self.thread = 0  # The last to call a sim from Python.
+        self.last_call = -math.inf  # When a program last used the pool.
+
+    def before_close(self) -> None:
+        """JAX lets a thread wait only for its own programs, so others' are watched instead."""
+        _await_programs()
+        is_alone = threading.active_count() == 1 or not threading.main_thread().is_alive()
+        if is_alone or is_in_program() or fork.is_child():
+            return
+        start, due = time.monotonic(), jax.live_arrays()
+        while due := [array for array in due if not _is_settled(array)]:
+            if time.monotonic() > max(start, self.last_call) + _PATIENCE_SECONDS:
+                return
+            time.sleep(_PAUSE_SECONDS / 10)
+        # JAX runs a small program on the caller's thread, and its results do not exist yet.
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while time.monotonic() < min(self.last_call + _PAUSE_SECONDS, deadline):
+            time.sleep(_PAUSE_SECONDS / 10)
 
     def before_move(self, what: str) -> None:
         """A move made on the pool itself must not land between the steps of a program."""
@@ -76,7 +99,7 @@ class HostBackend:
         self._shared.reads_infos |= outputs.has_env_infos
         self._everyone = np.ones(engine.num_envs, np.bool_)
         self.note_caller()
-        engine.watch(self.before_access, _await_programs, self._shared.before_move)
+        engine.watch(self.before_access, self._shared.before_close, self._shared.before_move)
         # Last in, first out: this must run before the pools are closed at exit.
         atexit.unregister(_await_programs)
         atexit.register(_await_programs)
@@ -175,7 +198,7 @@ class HostBackend:
                     self._give_state(results[0])
                     writer.write(results[1:], *answer)
                 finally:
-                    shared.busy = False
+                    shared.busy, shared.last_call = False, time.monotonic()
 
         return run
 
@@ -251,6 +274,13 @@ def _interrupting(what: str) -> RuntimeError:
         f"{what} is refused: it interrupts a running JAX program, as a signal handler does. To "
         "checkpoint on a signal, set a flag in the handler, and act on it between programs."
     )
+
+
+def _is_settled(array: jax.Array) -> bool:
+    try:
+        return bool(array.is_ready())
+    except RuntimeError:
+        return True  # It has been donated or deleted.
 
 
 def _await_programs() -> None:

@@ -14,7 +14,6 @@ from types import FrameType
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.experimental import io_callback
 
@@ -22,6 +21,7 @@ from manyenv.adapters.jax import ffi
 from manyenv.adapters.jax.ffi import MEMORY
 from manyenv.adapters.jax.floats import usual_floats
 from manyenv.adapters.jax.handlers import register_callback
+from manyenv.adapters.jax.placement import ffi_or_callback, over_lanes
 from manyenv.compiler.targets.cpu.machine import BUILD_LOCK
 from manyenv.core.errors import Unsupported
 
@@ -64,15 +64,18 @@ class HostCall:
         return call(np.array([self._number, 0], np.uint32), *arguments)
 
     def _one_by_one(self, size: int, mapped: list[bool], number: Any, *arguments: Any) -> Any:
-        lanes = [
-            argument if has_axis else jnp.broadcast_to(argument, (size, *argument.shape))
-            for argument, has_axis in zip(arguments, mapped[1:], strict=True)
-        ]
-        return jax.lax.map(lambda lane: self(*lane), lanes), [True] * len(self._results)
+        in_turn = functools.partial(jax.lax.map, lambda lane: self(*lane))
+        return over_lanes(in_turn, size, mapped[1:], list(arguments)), [True] * len(self._results)
 
     def _bind(self, number: Any, *arguments: Any) -> list[jax.Array]:
         if not self._use_ffi:
             return io_callback(self.run_callback, self._results, *arguments, ordered=True)
+        return ffi_or_callback(self._through_ffi, self._through_python, number, *arguments)
+
+    def _through_python(self, number: Any, *arguments: Any) -> list[jax.Array]:
+        return io_callback(self.run_callback, self._results, *arguments)
+
+    def _through_ffi(self, number: Any, *arguments: Any) -> list[jax.Array]:
         with BUILD_LOCK.held():
             _register()
         # A ticket that is changed in place spares a loop a copy at every turn.

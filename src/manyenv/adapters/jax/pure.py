@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
@@ -13,6 +12,7 @@ from manyenv.adapters.jax.floats import usual_floats
 from manyenv.adapters.jax.handlers import register_routine
 from manyenv.adapters.jax.options import NO_OPTIONS, Options
 from manyenv.adapters.jax.outputs import Output, Outputs, Results, by_role
+from manyenv.adapters.jax.placement import ffi_or_callback, over_lanes
 from manyenv.adapters.jax.seeds import Seeds
 from manyenv.compiler.routines.builtin import BuiltinRoutine, read_fault
 from manyenv.compiler.targets.cpu.machine import BUILD_LOCK
@@ -83,7 +83,7 @@ class PureBackend:
         move = Move(layout, self._threads, arguments, constants, results)
         write(move)
         call = _Call(move.routine, len(arguments), len(constants), "state" in arguments)
-        bind = _mappable(call.through_ffi if self._use_ffi else call.through_python)
+        bind = _mappable(call.through_either if self._use_ffi else call.through_python)
         state, *arrays = bind(list(arguments.values()), list(constants.values()))
         return state, by_role(outputs, arrays)
 
@@ -127,7 +127,10 @@ class _Call:
         lanes = arguments[0].shape[: -1 if self._has_state else -2]
         return [jax.ShapeDtypeStruct((*lanes, *s.shape), s.dtype) for s in self._results]
 
-    def through_ffi(self, arguments: list[Any], constants: list[Any]) -> list[Any]:
+    def through_either(self, arguments: list[Any], constants: list[Any]) -> list[Any]:
+        return ffi_or_callback(self._through_ffi, self.through_python, arguments, constants)
+
+    def _through_ffi(self, arguments: list[Any], constants: list[Any]) -> list[Any]:
         call = jax.ffi.ffi_call(
             self._target(),
             [*self._structs(arguments), self._scratch],
@@ -160,13 +163,9 @@ def _mappable(bind: Callable[[list[Any], list[Any]], list[Any]]) -> Callable[...
 
     @function.def_vmap
     def over_axis(size: int, mapped: Any, arguments: list[Any], constants: list[Any]) -> Any:
-        whole = [
-            argument if has_axis else jnp.broadcast_to(argument, (size, *argument.shape))
-            for argument, has_axis in zip(arguments, mapped[0], strict=True)
-        ]
         # A `cond` on a mapped condition repeats even its constants.
         single = [c[0] if has_axis else c for c, has_axis in zip(constants, mapped[1], strict=True)]
-        results = function(whole, single)
+        results = over_lanes(function, size, mapped[0], arguments, single)
         return results, [True] * len(results)
 
     return function

@@ -64,7 +64,7 @@ def read_seed(seed: Any) -> Seeds:
 @jax.jit
 def _split(seeds: jax.Array) -> Seeds:
     low = seeds.astype(np.uint32)
-    zero = jnp.zeros_like(low)
+    zero = low & 0  # Under `vmap` over a mesh, it is split among devices as the seeds are.
     high = (seeds >> 32).astype(np.uint32) if seeds.dtype.itemsize == 8 else zero
     kinds = jnp.where(seeds < 0, NEGATIVE, SEEDED).astype(np.uint8)
     return Seeds(jnp.stack([low, high, zero, zero], -1), kinds)
