@@ -1,8 +1,9 @@
-"""`nox` runs every check, each in a virtual environment of its own."""
+"""`nox` runs every check that needs only pip, and `nox -t beyond-pip` runs the rest."""
 
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import tomllib
 from pathlib import Path
@@ -10,26 +11,48 @@ from pathlib import Path
 import nox
 
 nox.options.default_venv_backend = "venv"
-nox.options.sessions = ["lint", "tests", "rllib", "newest_python", "package"]
+nox.options.sessions = ["lint", "tests", "oldest", "package", "left_out"]
 # Tests start hundreds of interpreters, each of which would otherwise compile all that it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 ROOT = Path(__file__).parent
-GROUPS = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+GROUPS = PROJECT["dependency-groups"]
 TORCH = "torch==2.13.0"
+TORCH_FOLDERS = ("functorch", "torch", "torchgen")
 # RLlib is not among them: it pins an old Gymnasium.
 EXTRAS = ".[atari,dm-env,jax,mujoco,pettingzoo,ray,sb3,serve,torchrl,video]"
-# These start Ray, which must see no network but loopback.
-RAY_TESTS = ("tests/ray_cluster", "tests/ray_tests")
+IGNORED = [f"--ignore=tests/{folder}" for folder in ("gpu", "ray_cluster", "ray_tests")]
+# Ray must see no network but loopback.
 ISOLATED = ("python", "tests/ray_tests/isolated.py", "pytest")
 INTERFACE = "tests/docs/test_interface.py"
-PARALLEL = ("pytest", "-n", "auto", "--dist", "worksteal")
+PARALLEL = ("pytest", "-n", "auto", "--dist", "worksteal", "-rfEs")
+# What each session needs, if pip cannot install it.
+BEYOND_PIP = {
+    "system": "OSMesa, curl, and `unshare` with root or user namespaces",
+    "rllib": "`unshare` with root or user namespaces",
+    "newest_python": "Python 3.13",
+    "windows": "Wine and micromamba",
+}
 
 
 def install(session, *requirements):
     """With uv, for speed; but torch with pip, which can find a CPU build where uv would not."""
     session.install("--no-compile", "uv", *[TORCH] * (TORCH in requirements))
     session.run_install("uv", "pip", "install", "--quiet", *requirements)
+
+
+def tests_environment(session):
+    """The folder that the session `tests` installs into."""
+    return Path(session.cache_dir).resolve().parent / "tests"
+
+
+def floors(*extras):
+    """The oldest release of each requirement that pyproject.toml admits."""
+    optional = PROJECT["project"]["optional-dependencies"]
+    wanted = PROJECT["project"]["dependencies"] + [r for extra in extras for r in optional[extra]]
+    # The first psutil 5.9 with a wheel for our Python.
+    return [r.replace("psutil>=5.9", "psutil>=5.9.4").replace(">=", "==") for r in wanted]
 
 
 def find_python(version):
@@ -56,28 +79,54 @@ def lint(session):
 
 @nox.session
 def tests(session):
-    """Every test but RLlib's, on the newest Gymnasium. Arguments after `--` choose some."""
+    """The tests that need only pip, on the newest releases. Arguments after `--` choose some."""
     install(session, "-e", EXTRAS, TORCH, *GROUPS["test"], *GROUPS["neighbours"])
     install(session, "--no-deps", *GROUPS["third-party"])
-    session.run(*PARALLEL, *(f"--ignore={folder}" for folder in RAY_TESTS), *session.posargs)
-    if not session.posargs:
-        session.run(*ISOLATED, "tests/ray_cluster")
+    session.run(*PARALLEL, *IGNORED, "-m", "not system", *session.posargs)
 
 
 @nox.session
+def oldest(session):
+    """What depends most on a library's version, on the oldest releases that we support."""
+    if sys.version_info >= (3, 13):
+        session.skip("NumPy 1.26 needs Python 3.11 or 3.12")
+    pins = floors("dm-env", "jax", "mujoco", "pettingzoo", "serve")
+    install(session, "-e", ".", *pins, *GROUPS["test"], "jinja2")
+    install(session, "--no-deps", *(r for r in GROUPS["third-party"] if "robotics" in r))
+    session.run(*PARALLEL, "-m", "not system", *session.posargs or ["@tests/versions/oldest.txt"])
+
+
+@nox.session(python=False)
+def left_out(session):
+    """Names the sessions that plain `nox` does not run."""
+    for name, needs in BEYOND_PIP.items():
+        session.warn(f"Left out `nox -s {name}`, which needs {needs}.")
+
+
+@nox.session(python=False, tags=["beyond-pip"])
+def system(session):
+    """What `tests` leaves out, but for RLlib, in the environment that it has installed."""
+    programs = tests_environment(session) / "bin"
+    if not programs.exists():
+        session.error("Run `nox -s tests --install-only` first.")
+    session.env["PATH"] = f"{programs}{os.pathsep}{os.environ['PATH']}"
+    session.run(programs / "pytest", *IGNORED, "-m", "system")
+    session.run(programs / "python", *ISOLATED[1:], "tests/ray_cluster")
+
+
+@nox.session(tags=["beyond-pip"])
 def rllib(session):
-    """RLlib, and what depends on Gymnasium's version, on the oldest one that we support."""
-    install(session, "-e", ".[atari,mujoco,rllib]", "gymnasium==1.2.2", TORCH, *GROUPS["test"])
+    """RLlib, on the Gymnasium that it pins."""
+    # A link to the torch of `tests` saves unpacking and byte-compiling it again.
+    (packages,) = Path(session.virtualenv.location).glob("lib/*/site-packages")
+    for folder in tests_environment(session).glob(f"lib/{packages.parent.name}/site-packages/*"):
+        if folder.name.split("-")[0] in TORCH_FOLDERS and not (packages / folder.name).exists():
+            (packages / folder.name).symlink_to(folder)
+    install(session, "-e", ".[atari,mujoco,rllib]", TORCH, *GROUPS["test"])
     session.run(*ISOLATED, "tests/ray_tests")
-    folders = ("batched", "core", "envs", "pool", "frontend/test_make_vec.py")
-    # Where envs run does not depend on Gymnasium.
-    inline = ("-k", "not processes and not threads")
-    session.run(*PARALLEL, *inline, *(f"tests/{folder}" for folder in folders))
-    session.run(*PARALLEL, *map(str, ROOT.glob("tests/compiler/test_gymnasium_*.py")))
-    session.run("pytest", INTERFACE, "-k", "export or core")
 
 
-@nox.session(python=find_python("3.13"))
+@nox.session(python=find_python("3.13"), tags=["beyond-pip"])
 def newest_python(session):
     """The JAX adapter on the newest JAX, which needs a newer Python than the rest is tested on."""
     install(session, "-e", ".[atari,jax,mujoco]", *GROUPS["test"])
@@ -100,7 +149,7 @@ def package(session):
             session.run("pip", "uninstall", "--quiet", "--yes", "manyenv")
 
 
-@nox.session
+@nox.session(tags=["beyond-pip"])
 def windows(session):
     """The core tests on Windows' Python, under Wine. Arguments after `--` choose others."""
     session.install("--no-compile", "uv")

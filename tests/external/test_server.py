@@ -365,6 +365,7 @@ def test_spaces_without_a_json_form_are_refused():
             manyenv.serve(External(space, NUMBER))
 
 
+@pytest.mark.system
 def test_the_manuals_curl_session(served):
     poll, server = served(spaces.Box(-1, 1, (2,)), token="sesame")
     (script,) = code_of("protocol", "sh")

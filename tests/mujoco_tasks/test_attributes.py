@@ -93,6 +93,7 @@ def test_what_cannot_take_effect_is_refused(fast, reference, name, value, messag
     assert_same(play(envs, 3), play(reference("Hopper-v5", 2), 3))
 
 
+@pytest.mark.system
 def test_rendering_chosen_rows(run_script, edited_xml):
     # Software rendering spends its time on shadows.
     plain = '<visual><quality shadowsize="0" numslices="6" numstacks="4"/></visual><worldbody>'

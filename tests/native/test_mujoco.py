@@ -109,6 +109,7 @@ def test_reaching_saving_and_restoring_rows(both):
     assert "Compiles since" not in compiled.explain()
 
 
+@pytest.mark.system
 def test_frames_are_those_of_python_and_the_program_comes_from_the_cache(make):
     under_way(make(Robot, 1, compile=True, backend="inline", render_mode="rgb_array"))
     script = """
