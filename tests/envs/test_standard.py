@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.envs.classic_control import AcrobotEnv
+from gymnasium.envs.registration import load_env_creator
 from gymnasium.envs.toy_text import TaxiEnv
 from gymnasium.vector import SyncVectorEnv
 from support.compare import POOL_KEYS, assert_same, play
@@ -18,9 +19,13 @@ from manyenv.frontend.families import classic
 TAXI = "Taxi-v4" if "Taxi-v4" in gymnasium.registry else "Taxi-v3"
 NEW_RAIN = "rainy_probability" in inspect.signature(TaxiEnv).parameters
 CONTROL = ["Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0"]
-GRIDS = ["FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "CliffWalkingSlippery-v1", TAXI]
+CLIFFS = ["CliffWalking-v1", "CliffWalkingSlippery-v1"]
+if "CliffWalking-v0" in gymnasium.registry:
+    CLIFFS = ["CliffWalking-v0"]
+GRIDS = ["FrozenLake-v1", "FrozenLake8x8-v1", *CLIFFS, TAXI]
 IDS = [*CONTROL, *GRIDS, "Blackjack-v1"]
 ROWS = 4
+LATER_ARGUMENTS = {"fickle_passenger", "is_rainy", "reward_schedule", "success_rate"}
 
 
 class FloatProbability(gymnasium.Wrapper):
@@ -29,6 +34,13 @@ class FloatProbability(gymnasium.Wrapper):
     def reset(self, **arguments):
         observation, info = self.env.reset(**arguments)
         return observation, {k: float(v) if k == "prob" else v for k, v in info.items()}
+
+
+def require(env_id, *names):
+    """Gymnasium has gained arguments since the oldest release that we support."""
+    taken = inspect.signature(load_env_creator(gymnasium.spec(env_id).entry_point)).parameters
+    if lacking := sorted({*names} & LATER_ARGUMENTS - {*taken}):
+        pytest.skip(f"Gymnasium {gymnasium.__version__} has no {lacking[0]} for {env_id}")
 
 
 @pytest.fixture
@@ -40,6 +52,7 @@ def pair(make):
             own = {k: v.values[row] if isinstance(v, PerEnv) else v for k, v in kwargs.items()}
             return FloatProbability(gymnasium.make(env_id, max_episode_steps=limit, **own))
 
+        require(env_id, *kwargs)
         settings = {"autoreset_mode": mode, "max_episode_steps": limit, "backend": "inline"}
         ours = make(env_id, rows, env_kwargs=kwargs, **settings)
         assert path in repr(ours)
@@ -97,7 +110,7 @@ FLAGS = PerEnv([True, False, 1, np.False_])
         ("FrozenLake-v1", {"success_rate": PerEnv([0, 0.75, 1, 1.5])}),
         ("FrozenLake-v1", {"desc": LAKES, "reward_schedule": PerEnv([(1, 0, 0), [0.5, 2, 3]] * 2)}),
         ("FrozenLake-v1", {"map_name": "8x8"}),
-        ("CliffWalking-v1", {"is_slippery": FLAGS}),
+        (CLIFFS[0], {"is_slippery": FLAGS}),
         ("Blackjack-v1", {"sab": FLAGS, "natural": PerEnv([True, True, False, False])}),
     ],
 )
@@ -121,7 +134,7 @@ def test_arguments(pair, env_id, kwargs):
             lambda o, _, g: np.float32(np.sign(o[:, 1:]) * g.uniform(0.5, 1.5, (ROWS, 1))),
         ),
         (
-            "CliffWalking-v1",
+            CLIFFS[0],
             {},
             lambda o, *_: np.select([o == 36, o == 35], [0, 2], 1),
         ),
@@ -227,12 +240,13 @@ ACROBOT |= {"AVAIL_TORQUE": [[-2.0, 0.5, 1.0]] * ROWS, "MAX_VEL_2": 3.0, "dt": 0
         ("MountainCar-v0", {"state": np.array([-1.19, -0.05]), "force": 0.002}, ["low", "high"]),
         ("MountainCarContinuous-v0", {"state": np.float32([0.3, 0.06]), "power": 0.003}, []),
         ("FrozenLake-v1", {"s": 14}, ["nrow", "ncol", "desc", "lastaction", "reward_range"]),
-        ("CliffWalking-v1", {"initial_state_distrib": np.full(48, 1 / 48)}, ["s", "nS", "shape"]),
+        (CLIFFS[0], {"initial_state_distrib": np.full(48, 1 / 48)}, ["s", "nS", "shape"]),
         (TAXI, {"s": 97, "fickle_passenger": True, "fickle_step": True}, ["locs", "desc"]),
         ("Blackjack-v1", {"sab": False, "natural": True}, ["player", "dealer"]),
     ],
 )
 def test_attributes(pair, env_id, changes, others):
+    require(env_id, *changes)
     results, values = [], []
     for envs in pair(env_id, limit=25):
         envs.reset(seed=0)
@@ -256,7 +270,7 @@ def test_hands_can_be_set(pair):
     assert_same(*results)
 
 
-@pytest.mark.parametrize("env_id", ["FrozenLake-v1", "CliffWalking-v1", TAXI])
+@pytest.mark.parametrize("env_id", ["FrozenLake-v1", CLIFFS[0], TAXI])
 def test_a_state_that_does_not_exist_is_refused(make, env_id):
     envs = make(env_id, 2)
     envs.reset()
@@ -315,5 +329,6 @@ def test_a_subclass_is_not_replaced(make, monkeypatch):
 
 def test_maps_and_infos_reach_worker_processes(make, pair):
     kwargs = {"desc": LAKES, "success_rate": 0.5}
+    require("FrozenLake-v1", *kwargs)
     envs = make("FrozenLake-v1", ROWS, env_kwargs=kwargs, backend="processes", num_workers=2)
     assert_same(play(envs, 60), play(pair("FrozenLake-v1", **kwargs)[1], 60))

@@ -13,6 +13,7 @@ import pytest
 from manyenv.compiler import CompiledRows
 from manyenv.compiler.errors import Refused
 from manyenv.compiler.library.objects import attributes_of
+from manyenv.core.numpy_versions import IS_NUMPY_1
 
 
 class Case:
@@ -102,7 +103,8 @@ def assert_identical(got, expected, where="value", seen=None):
 def _parts(value):
     """By a suffix for the message. None for a value that `==` compares well enough."""
     if isinstance(value, BaseException):
-        return {" text": str(value)}
+        # Compiled code words its errors as NumPy 2 does.
+        return {} if IS_NUMPY_1 else {" text": str(value)}
     if isinstance(value, np.random.Generator):
         return {".bit_generator": value.bit_generator}
     if isinstance(value, np.random.BitGenerator):

@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import click
-from click.exceptions import Exit, NoArgsIsHelpError
+from click.exceptions import Exit
 from tqdm import tqdm
 
 from manyenv.cli.failures import explain
 from manyenv.cli.options import WANTS_TRACEBACK
 
+# Before click 8.2, a command without arguments shows its help and raises `Exit`.
+_NoArgsIsHelp = getattr(click.exceptions, "NoArgsIsHelpError", Exit)
 _INTERRUPTED = 130  # What a shell reports for a program that Ctrl-C ended.
 
 
@@ -32,7 +34,7 @@ class BriefGroup(click.Group):
 def _brief_errors(ctx: click.Context) -> Iterator[None]:
     try:
         yield
-    except (Exit, NoArgsIsHelpError, BrokenPipeError):
+    except (Exit, _NoArgsIsHelp, BrokenPipeError):
         raise  # Click ends these quietly.
     except click.UsageError as error:
         raise click.UsageError(" ".join(error.format_message().split())) from None

@@ -22,7 +22,9 @@ def list_ids(text: str) -> None:
             extra = f"{family.EXTRA}: installed"
         else:
             extra = f"{family.EXTRA}: not installed ({install_command(family.EXTRA)})"
-        rows += [(i, family.NAME, extra) for i in family.ids() if text.lower() in i.lower()]
+        for env_id in (i for i in family.ids() if text.lower() in i.lower()):
+            why = family.obstacle(env_id)
+            rows.append((env_id, "Python", why) if why else (env_id, family.NAME, extra))
     if len(rows) == 1:
         unlisted = [f.EXTRA for f in FAMILIES if f.EXTRA and not is_installed(*f.MODULES)]
         hint = "".join(f". For {extra} ids: {install_command(extra)}" for extra in unlisted)

@@ -1,7 +1,9 @@
 """Libraries that come only with one of the package's extras."""
 
 import importlib
+import importlib.metadata
 import importlib.util
+import re
 from types import ModuleType
 
 
@@ -9,6 +11,11 @@ def is_installed(*modules: str) -> bool:
     # With no origin it is only a folder of that name, such as the one that Ray keeps its logs in.
     specs = map(importlib.util.find_spec, modules)
     return all(spec is not None and spec.origin is not None for spec in specs)
+
+
+def release_of(distribution: str) -> tuple[int, ...]:
+    """Its major and minor version."""
+    return tuple(map(int, re.findall(r"\d+", importlib.metadata.version(distribution))[:2]))
 
 
 def install_command(extra: str) -> str:

@@ -8,8 +8,8 @@ import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
+from manyenv.core.numpy_versions import byte_bounds
 from manyenv.core.shared_memory import PrivateMap, map_file, nameless_file, new_tag
 
 LARGE_BYTES = 1 << 20

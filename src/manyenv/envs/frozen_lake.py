@@ -7,6 +7,7 @@ this reproduces.
 from collections.abc import Sequence
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
 
@@ -16,6 +17,8 @@ from manyenv.sources.compiled.env import CompiledEnv
 WAYS = ((0, -1), (1, 0), (0, 1), (-1, 0))  # The actions: left, down, right and up.
 START, HOLE, GOAL = b"SHG"
 ICE = 2  # The kinds of tile are numbered as in `reward_schedule`.
+# These releases have no `success_rate`, and their 1/3 to each side is not (1 - 1/3) / 2.
+_ONLY_THIRDS = gymnasium.__version__.startswith(("1.1.", "1.2.0"))
 
 
 class FrozenLake(CompiledEnv):
@@ -60,6 +63,8 @@ class FrozenLake(CompiledEnv):
         way, self.prob, self.action = action, 1.0, action
         if self.is_slippery:
             aside = (1 - self.success_rate) / 2
+            if _ONLY_THIRDS and self.success_rate == 1 / 3:
+                aside = 1 / 3
             turn = pick_of_three(aside, self.success_rate, aside, draw) - 1
             way, self.prob = (action + turn) % 4, aside if turn else self.success_rate
         # Every look-up comes before any branch, which lets several rows make it at once.
@@ -106,9 +111,10 @@ class FrozenLake(CompiledEnv):
     def _in_gymnasium(self) -> Any:
         from gymnasium.envs.toy_text import FrozenLakeEnv
 
-        return FrozenLakeEnv(
-            desc=self.desc.tolist(),
-            is_slippery=self.is_slippery,
-            success_rate=self.success_rate,
-            reward_schedule=self.reward_schedule.tolist(),
-        )
+        rules: Any = {
+            "success_rate": self.success_rate,
+            "reward_schedule": self.reward_schedule.tolist(),
+        }
+        if _ONLY_THIRDS and list(rules.values()) == [1 / 3, [1, 0, 0]]:
+            rules = {}
+        return FrozenLakeEnv(desc=self.desc.tolist(), is_slippery=self.is_slippery, **rules)

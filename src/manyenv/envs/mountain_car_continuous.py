@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from manyenv.core.numpy_versions import IS_NUMPY_1
 from manyenv.envs.common import paint
 from manyenv.sources.compiled.env import CompiledEnv
 
@@ -48,7 +49,7 @@ class MountainCarContinuous(CompiledEnv):
     def advance(self, action: np.ndarray) -> tuple[float, bool]:
         throttle = float(action[0])
         pull = GRAVITY * math.cos(self._rounded(3 * self.position))
-        if single(self.min_action) <= throttle <= single(self.max_action):
+        if not IS_NUMPY_1 and single(self.min_action) <= throttle <= single(self.max_action):
             speed_up = single(single(throttle * single(self.power)) - single(pull))
         else:
             speed_up = min(max(throttle, self.min_action), self.max_action) * self.power - pull
@@ -68,8 +69,8 @@ class MountainCarContinuous(CompiledEnv):
         return (100.0 if arrived else 0.0) - 0.1 * throttle**2, arrived
 
     def _rounded(self, number: float) -> float:
-        """To the precision of the state."""
-        return single(number) if self.is_float32 else number
+        """To the precision of the state. Under NumPy 1, Gymnasium's arithmetic is float64."""
+        return single(number) if self.is_float32 and not IS_NUMPY_1 else number
 
     def observe(self) -> tuple[float, float]:
         return self.position, self.velocity

@@ -13,6 +13,9 @@ from gymnasium import spaces
 from manyenv.envs.common import paint
 from manyenv.sources.compiled.env import CompiledEnv
 
+# What the installed NumPy makes of a Python float times a float32.
+_Term: Any = type(1.0 * np.float32(1))
+
 
 class Pendulum(CompiledEnv):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 30}
@@ -42,8 +45,8 @@ class Pendulum(CompiledEnv):
     def advance(self, action: np.ndarray) -> tuple[float, bool]:
         # Gymnasium's torque terms stay in float32, and a pendulum near the top magnifies that.
         torque = np.float32(min(max(float(action[0]), -self.max_torque), self.max_torque))
-        effort = float(np.float32(0.001) * (torque * torque))
-        push = float(np.float32(3 / (self.m * self.l**2)) * torque)
+        effort = float(_Term(0.001) * (_Term(torque) * torque))
+        push = float(_Term(3 / (self.m * self.l**2)) * torque)
 
         lean = self.theta - math.tau * np.rint(self.theta / math.tau)
         cost = lean**2 + 0.1 * self.theta_dot**2 + effort

@@ -126,5 +126,5 @@ class Taxi(CompiledEnv):
         from gymnasium.envs.toy_text import TaxiEnv
 
         # Taxi-v3 lacks this argument, and so refuses: its rain is not ours.
-        rain = {"rainy_probability": self.rainy_probability} if self.is_rainy else {}
-        return TaxiEnv(None, self.is_rainy, False, **rain)
+        rain: Any = {"is_rainy": True, "rainy_probability": self.rainy_probability}
+        return TaxiEnv(**rain) if self.is_rainy else TaxiEnv()

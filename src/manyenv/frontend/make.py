@@ -14,6 +14,7 @@ from manyenv.core.recipe import PerEnv
 from manyenv.core.shard import CAPABILITIES, Source
 from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.compiling import require_compile_mode, start_fastest
+from manyenv.frontend.families import obstacle_for
 from manyenv.frontend.kwargs import read_env_kwargs, read_wrappers, refuse_unknown
 from manyenv.frontend.plan import ExecutorPlan
 from manyenv.frontend.pool_spec import spec_as_made
@@ -138,6 +139,8 @@ def make(
         return _start(plan, mode, copy, episode_stats, seeds, required)
 
     engine = start_fastest(source, compile, fast_math, bool(options), start)
+    if not engine.source.native and (obstacle := obstacle_for(env)):
+        engine.why_not_faster = f"It runs in Python, since {obstacle}. {engine.why_not_faster}"
     pool = Pool(engine)
     if isinstance(observation_mode, tuple):
         pool.observation_space, pool.single_observation_space = observation_mode

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.numpy_versions import set_bit_generator
 from manyenv.state.objects import attributes_of, is_a
 
 
@@ -31,9 +32,8 @@ def copy_state(saved: Any, live: Any) -> bool:
     if isinstance(live, np.random.Generator):
         if type(saved.bit_generator) is not type(live.bit_generator):
             return False
-        # Unlike `state`, this carries the seed sequence that `spawn` draws on.
-        bits: Any = live.bit_generator
-        bits.__setstate__(saved.bit_generator.__getstate__())
+        bits = saved.bit_generator
+        set_bit_generator(live.bit_generator, bits.state, bits.seed_seq)
     elif isinstance(live, np.random.RandomState):
         live.set_state(saved.get_state(legacy=False))
     else:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
+from manyenv.core.numpy_versions import byte_bounds
 from manyenv.core.shared_memory import PrivateMap
 from manyenv.state.objects import is_a
 

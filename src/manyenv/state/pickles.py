@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.code_pickler import CodePickler, dumps_with_code
+from manyenv.core.numpy_versions import reduce_generator
 from manyenv.state import code, overlaps, windows
 from manyenv.state.generators import is_global
 from manyenv.state.moved import current_name
@@ -168,6 +169,8 @@ class _Pickler(CodePickler):
             raise SharedGenerator(
                 "it holds the global generator, which all envs of a process share"
             )
+        if reduced := reduce_generator(value):
+            return reduced
         if kind is object:
             raise Unsavable("it holds a bare object(), which would come back as another one")
         # Cloudpickle would bring a text file back as a string buffer.

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
+from manyenv.core.numpy_versions import byte_bounds
 from manyenv.state import overlaps
 from manyenv.state.objects import is_a
 

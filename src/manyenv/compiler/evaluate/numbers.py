@@ -17,6 +17,7 @@ from manyenv.compiler.analysis.values import (
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.control import branch, divert
 from manyenv.compiler.evaluate.faults import abort, abort_if, fail, fail_as, fail_if, message
+from manyenv.compiler.evaluate.promotion import weak_class
 from manyenv.compiler.evaluate.state import Evaluator
 from manyenv.compiler.evaluate.words import operand
 from manyenv.compiler.ir.builder import TRUE, word
@@ -134,6 +135,10 @@ def _promote(ev: Evaluator, number: Any, cls: type) -> Any:
 
 def binary(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
     """Each is a number, or a constant int of any size."""
+    if (weak := weak_class(ev, a, b)) and (operator not in COMPARISONS or is_float(weak)):
+        is_quotient = operator is op.truediv and not is_float(weak)
+        if not (is_quotient or (operator is op.pow and ev.facts.fast_math and is_float(weak))):
+            a, b = _promote(ev, a, weak), _promote(ev, b, weak)
     if type(a) is not Scalar and type(b) is not Scalar:
         try:
             return operator(a, b)

@@ -19,6 +19,7 @@ from manyenv.compiler.routines import words as w
 from manyenv.compiler.routines.routine import Operand, Routine
 from manyenv.compiler.runtime.tables import get, put
 from manyenv.compiler.threads.words import WANTS_HELPERS
+from manyenv.core.numpy_versions import C_API
 
 # The function's own words: C functions, objects, and then an entry for each array.
 _PYTHON_API = (
@@ -104,7 +105,7 @@ def _c_functions() -> list[int]:
     open_capsule = ctypes.PYFUNCTYPE(
         ctypes.POINTER(ctypes.c_int64), ctypes.py_object, ctypes.c_char_p
     )(("PyCapsule_GetPointer", ctypes.pythonapi))
-    table = open_capsule(np._core.multiarray._ARRAY_API, None)  # type: ignore[attr-defined]  # noqa: SLF001
+    table = open_capsule(C_API, None)
     python = [function_address(ctypes.pythonapi[name]) for name in _PYTHON_API]
     return python + [table[index] for index in _NUMPY_API]
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from manyenv.compiler.library.borrowed import Region, bytes_of, lends_memory, regions_of
 from manyenv.compiler.rows.binding import Binding
 from manyenv.compiler.rows.records import view_of
+from manyenv.core.numpy_versions import byte_bounds
 
 
 def borrowed_array(binding: Binding, dtype: np.dtype, geometry: tuple[int, ...]) -> Any:

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from manyenv.core import shared_memory
 from manyenv.core.large_arrays import ArrayStore, StoredArray, is_large
+from manyenv.core.numpy_versions import byte_bounds
 from manyenv.executors.pickling import dumps_for_worker, is_shared_tensor
 
 _FROM_A_FORK = (

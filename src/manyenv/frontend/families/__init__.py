@@ -3,7 +3,9 @@
 Every worker imports these, to register the ids, so a family imports its source only in `choose`.
 """
 
-from typing import Protocol
+from typing import Any, Protocol
+
+from gymnasium.envs.registration import EnvSpec
 
 from manyenv.core.shard import Source
 from manyenv.frontend.families import atari, classic, mujoco
@@ -25,8 +27,18 @@ class Family(Protocol):
         Returns advice, with a leading space, in case the id then proves unknown; or nothing.
         """
 
+    def obstacle(self, env_id: str) -> str | None:
+        """Why the installed versions leave this id to Python, if it is the family's and they do."""
+
     def choose(self, request: Request) -> Source | None:
         """The source for an id of this family, or None to leave it to `gymnasium.make`."""
 
 
 FAMILIES: tuple[Family, ...] = (classic, mujoco, atari)
+
+
+def obstacle_for(env: Any) -> str | None:
+    """Why an id that has a fast path cannot take it here."""
+    if not isinstance(env, EnvSpec):
+        return None
+    return next(filter(None, (family.obstacle(env.id) for family in FAMILIES)), None)

@@ -84,6 +84,10 @@ def _games() -> set[str]:
     return {rom.stem for folder in folders for rom in Path(folder).glob("roms/*.bin")}
 
 
+def obstacle(env_id: str) -> str | None:
+    return None
+
+
 def choose(request: Request) -> Source | None:
     spec = request.spec
     # The old ids have no vector env, so `gymnasium.make_vec` too runs them raw.

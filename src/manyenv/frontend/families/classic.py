@@ -84,6 +84,10 @@ def prepare(env_id: str) -> str:
     return ""
 
 
+def obstacle(env_id: str) -> str | None:
+    return None
+
+
 def choose(request: Request) -> Source | None:
     fast = _VERSIONS.get(request.entry_point)
     if fast is None or request.needs_python:

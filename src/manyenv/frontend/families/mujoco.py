@@ -1,6 +1,8 @@
 """Gymnasium's MuJoCo v5 tasks, on MuJoCo's own threads."""
 
-from manyenv.core.extras import import_extra
+from importlib.metadata import version
+
+from manyenv.core.extras import import_extra, is_installed, release_of
 from manyenv.core.shard import Source
 from manyenv.envs.mujoco import TASKS
 from manyenv.frontend.request import Request
@@ -23,6 +25,17 @@ def prepare(env_id: str) -> str:
     return ""
 
 
+def obstacle(env_id: str) -> str | None:
+    return _why_too_old() if env_id in ids() and is_installed("mujoco") else None
+
+
+def _why_too_old() -> str | None:
+    """Older releases lack the batch API."""
+    if release_of("mujoco") >= (4, 2):
+        return None
+    return f"the fast path needs mujoco 4.2 or newer, and {version('mujoco')} is installed"
+
+
 def choose(request: Request) -> Source | None:
     spec = request.spec
     if not request.entry_point.startswith("gymnasium.envs.mujoco."):
@@ -31,7 +44,7 @@ def choose(request: Request) -> Source | None:
         import_extra(module, "mujoco", spec.id)
     task = TASKS.get(request.entry_point)
     mode = request.full_kwargs.shared.get("render_mode")
-    if task is None or request.needs_python or mode not in _RENDER_MODES:
+    if task is None or request.needs_python or mode not in _RENDER_MODES or _why_too_old():
         return None
     # Imported late, because they load MuJoCo.
     from manyenv.sources.mujoco.parity import is_faithful

@@ -8,7 +8,7 @@ from manyenv.sources.mujoco.task import Index, Task
 
 # A value's type is kept beside it, because NumPy's arithmetic depends on it.
 KINDS = (bool, int, float, np.bool_, np.int32, np.int64, np.float32, np.float64)
-_WIDE = np.array([np.result_type(kind(0), np.float32) == np.float64 for kind in KINDS])
+_WIDE = np.array([type(kind(0) * np.float32(0)) is np.float64 for kind in KINDS])
 _MOST_FRAMES = 2**31 - 1
 
 

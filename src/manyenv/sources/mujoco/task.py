@@ -76,7 +76,8 @@ class Task:
         """The weighted sum of squared actions, which stays float32 under a Python weight."""
         weight, wide, total = getattr(self, setting), self._wide[setting], squares(action)
         if not isinstance(weight, np.ndarray):
-            return weight * total
+            # As for one env's scalar, which NumPy 1 promotes otherwise than an array.
+            return weight * total.astype(type(weight * total.dtype.type(1)), copy=False)
         narrow = weight.astype(total.dtype) * total
         return np.where(wide, weight * total, narrow) if wide.any() else narrow
 
@@ -91,7 +92,7 @@ def squares(values: np.ndarray) -> np.ndarray:
 
 def length(vectors: np.ndarray) -> np.ndarray:
     # Through the dot product that `np.linalg.norm` uses for a single vector.
-    return np.sqrt(np.vecdot(vectors, vectors))
+    return np.sqrt((vectors[..., None, :] @ vectors[..., None])[..., 0, 0])
 
 
 def clip(values: np.ndarray, low: Number, high: Number) -> np.ndarray:

@@ -31,6 +31,7 @@ from manyenv.compiler.library.primitives import (
     view,
 )
 from manyenv.compiler.library.registry import models, specialized, static
+from manyenv.core.numpy_versions import IS_NUMPY_1
 
 _DEEPEST = 6
 _LONGEST_FIXED_LIST = 8
@@ -208,6 +209,8 @@ def array(
 
 @specialized
 def _array(object: Any, dtype: Any, copy: Any, order: Any, ndmin: int) -> Any:
+    if IS_NUMPY_1 and copy is False:
+        copy = None  # It meant a copy only if one is needed.
     if isinstance(object, FlatIterator):
         object = as_array(object)
     if object is None and dtype is not None:
@@ -238,7 +241,7 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
-@models(np.astype)
+@models(*([] if IS_NUMPY_1 else [np.astype]))
 @specialized
 def astype(
     a: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", *, copy: Any = True

@@ -8,10 +8,10 @@ import numpy as np
 from manyenv.compiler.library.numpy.shapes import class_name
 from manyenv.compiler.library.primitives import cast, is_constant, load
 from manyenv.compiler.library.registry import specialized, static
+from manyenv.core.numpy_versions import IS_NUMPY_1
 
 NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 SEQUENCES = (tuple, list, collections.deque, range)
-VERSION = tuple(map(int, np.__version__.split(".")[:2]))
 _CONSTANT_DTYPES = (type, np.dtype, str)
 
 
@@ -103,7 +103,8 @@ def convert(x: Any, dtype: Any) -> Any:
         # A Python int is rounded twice on its way to a float32.
         return cast(cast(x, float), dtype)
     low, high = bounds(dtype)
-    if type(x) is int and not low <= x <= high:
+    # NumPy 1 lets it wrap.
+    if type(x) is int and not IS_NUMPY_1 and not low <= x <= high:
         if _goes_through_int32(dtype) and not -(2**31) <= x < 2**31:
             raise OverflowError(_too_large(dtype))
         raise OverflowError(f"Python integer {x} out of bounds for {dtype.name}")
@@ -128,6 +129,8 @@ def _truncated(x: float, dtype: Any) -> Any:
         if 0 <= x < 2.0**64:
             return cast(x, np.uint64)
         if -(2.0**63) <= x <= -1:
+            if IS_NUMPY_1:
+                return cast(cast(x, int), np.uint64)
             raise OverflowError(f"Python integer {cast(x, int)} out of bounds for uint64")
         if -1 < x < 0:
             return np.uint64(0)

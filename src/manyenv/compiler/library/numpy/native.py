@@ -11,10 +11,12 @@ import numpy as np
 
 from manyenv.compiler.library.objects import capsule_pointer
 from manyenv.compiler.library.primitives import address_of, allocate, c_call, host_value, store
+from manyenv.core.numpy_versions import C_API, IS_NUMPY_1
 
 _POINTERS = ctypes.POINTER(ctypes.c_void_p)
 # The place of `PyDataType_GetArrFuncs` in the API table, and of some of `PyArray_ArrFuncs`.
 _GET_FUNCTIONS = 365
+_FUNCTIONS_OFFSET = object.__basicsize__ + 48  # Of `f` in NumPy 1's `PyArray_Descr`.
 _SLOTS = {"dot": 27, "sort": 33, "stable sort": 35, "argsort": 36, "stable argsort": 38}
 
 
@@ -59,9 +61,11 @@ def call_loop(
 
 
 def _dtype_function(name: str, dtype: Any) -> int:
-    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]  # noqa: SLF001
-    api = ctypes.cast(capsule_pointer(capsule), _POINTERS)
-    functions = ctypes.PYFUNCTYPE(_POINTERS, ctypes.py_object)(api[_GET_FUNCTIONS])(dtype)
+    if IS_NUMPY_1:
+        functions = _POINTERS.from_address(id(dtype) + _FUNCTIONS_OFFSET)
+    else:
+        api = ctypes.cast(capsule_pointer(C_API), _POINTERS)
+        functions = ctypes.PYFUNCTYPE(_POINTERS, ctypes.py_object)(api[_GET_FUNCTIONS])(dtype)
     if not functions[_SLOTS[name]]:
         raise NotImplementedError(f"{dtype} has no plain C function for {name}")
     return functions[_SLOTS[name]]

@@ -23,7 +23,6 @@ from manyenv.compiler.library.numpy import (
 from manyenv.compiler.library.numpy.conversion import as_array, copied
 from manyenv.compiler.library.numpy.dtypes import (
     NUMBERS,
-    VERSION,
     as_python,
     convert,
     is_numeric,
@@ -33,6 +32,7 @@ from manyenv.compiler.library.numpy.operators import add_operators
 from manyenv.compiler.library.numpy.shapes import as_index, each
 from manyenv.compiler.library.primitives import indices, load, position, record, store, view
 from manyenv.compiler.library.registry import methods_of
+from manyenv.core.numpy_versions import NUMPY_VERSION
 
 
 class Shared:
@@ -208,7 +208,7 @@ def _row(a: Any, i: Any) -> Any:
 
 
 # Before NumPy 2.4, an array of one element converted too.
-_CONVERTS_ONE_ELEMENT = VERSION < (2, 4)
+_CONVERTS_ONE_ELEMENT = NUMPY_VERSION < (2, 4)
 
 
 def _only_element(a: Any) -> Any:

@@ -10,7 +10,6 @@ from manyenv.compiler.library.numpy.assignment import apart_from
 from manyenv.compiler.library.numpy.conversion import as_array, copied, present, takes_array
 from manyenv.compiler.library.numpy.dtypes import (
     NUMBERS,
-    VERSION,
     as_dtype,
     as_scalar,
     bounds,
@@ -21,6 +20,7 @@ from manyenv.compiler.library.numpy.fusing import multiply_add
 from manyenv.compiler.library.numpy.layout import geometry, merged
 from manyenv.compiler.library.numpy.shapes import Shape, as_axis, as_index, each
 from manyenv.compiler.library.numpy.ufuncs import kind_of
+from manyenv.compiler.library.numpy.value_based import as_numpy_1_takes
 from manyenv.compiler.library.primitives import (
     allocate,
     cases,
@@ -36,6 +36,7 @@ from manyenv.compiler.library.primitives import (
     view,
 )
 from manyenv.compiler.library.registry import models, specialized, static
+from manyenv.core.numpy_versions import IS_NUMPY_1, NUMPY_VERSION
 
 
 def _as_strong(x: Any) -> Any:
@@ -62,7 +63,10 @@ def clip(
 
 @specialized
 def _clip(a: Any, low: Any, high: Any, out: Any, dtype: Any) -> Any:
-    if a.dtype.kind in "iu" and a.dtype != np.int64:
+    if IS_NUMPY_1:
+        if low is not None and high is not None:
+            a, low, high = as_numpy_1_takes(False, a, low, high)
+    elif a.dtype.kind in "iu" and a.dtype != np.int64:
         # A Python int beyond the dtype's range is no bound at all.
         least, most = bounds(a.dtype)
         if type(low) is int and low <= least:
@@ -126,7 +130,9 @@ def _round(a: Any, decimals: Any) -> Any:
     if a.dtype.kind == "b":
         raise NotImplementedError("rounding bools gives float16")
     if a.dtype.kind != "f" and decimals >= 0:
-        return copied(a, None, "K")[()] if type(a) is np.ndarray and VERSION >= (2, 4) else a[()]
+        return (
+            copied(a, None, "K")[()] if type(a) is np.ndarray and NUMPY_VERSION >= (2, 4) else a[()]
+        )
     dtype = a.dtype if a.dtype.kind == "f" else np.dtype(float)
     power = 1.0
     for _ in range(abs(decimals)):

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.library.numpy.dtypes import VERSION
 from manyenv.compiler.library.numpy.elementwise import as_operand
 from manyenv.compiler.library.numpy.ufuncs import apply
 from manyenv.compiler.library.primitives import is_constant, sample
 from manyenv.compiler.library.registry import specialized, static
+from manyenv.core.numpy_versions import NUMPY_VERSION
 
 _ARITHMETIC = {
     "add": np.add,
@@ -51,7 +51,7 @@ def add_operators(model: type) -> None:
 def _operate(ufunc: Any, a: Any, b: Any, out: Any) -> Any:
     if a is None or b is None:
         return _with_none(ufunc, a, b)
-    if VERSION < (2, 3) and ufunc is np.power and type(a) is np.ndarray:  # noqa: SIM102
+    if NUMPY_VERSION < (2, 3) and ufunc is np.power and type(a) is np.ndarray:  # noqa: SIM102
         # These versions take short cuts for more exponents, of more classes.
         if not (type(b) in (int, float) and is_constant(b) and b not in (-1, 0, 1)):
             raise NotImplementedError("this power of an array, before NumPy 2.3")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.numpy.conversion import as_array, copied, takes_array
-from manyenv.compiler.library.numpy.dtypes import VERSION, promoted
+from manyenv.compiler.library.numpy.dtypes import promoted
 from manyenv.compiler.library.numpy.native import call_dtype_function, call_loop
 from manyenv.compiler.library.numpy.shapes import (
     Compact,
@@ -26,8 +26,9 @@ from manyenv.compiler.library.primitives import (
     view,
 )
 from manyenv.compiler.library.registry import models, outlined, specialized
+from manyenv.core.numpy_versions import NUMPY_VERSION
 
-_CROSS_SHAPES = ((2,), (3,)) if VERSION < (2, 5) else ((3,),)
+_CROSS_SHAPES = ((2,), (3,)) if NUMPY_VERSION < (2, 5) else ((3,),)
 _SIGNATURE = "(n?,k),(k,m?)->(n?,m?)"
 
 

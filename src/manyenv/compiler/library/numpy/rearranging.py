@@ -18,6 +18,7 @@ from manyenv.compiler.library.numpy.shapes import (
     as_axis,
     as_index,
     as_integers,
+    as_several,
     as_shape,
     each,
     frozen,
@@ -274,7 +275,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     at = as_axis(0 if axis is None else axis, a.ndim)
     length = a.shape[at]
     i = _checked(as_index(obj), length, length, at)
-    for added in cases(np.moveaxis(np.array(values, a.dtype, copy=None, ndmin=a.ndim), 0, at)):
+    for added in cases(np.moveaxis(np.array(values, a.dtype, ndmin=a.ndim), 0, at)):
         count = added.shape[at]
         out = _allocate_as(a, replaced(a.shape, at, length + count))
         copy_elements(section(out, at, 0, i), section(a, at, 0, i))
@@ -347,7 +348,7 @@ def meshgrid(*xi: Any, indexing: Any = "xy") -> Any:
     vectors = each(ravel, xi)
     axes = (1, 0, *range(2, len(xi))) if indexing == "xy" and len(xi) > 1 else (*range(len(xi)),)
     shape = each(lambda k: len(vectors[k]), axes)
-    return each(lambda k: _spread(vectors[k], shape, axes[k]), range(len(xi)))
+    return as_several(each(lambda k: _spread(vectors[k], shape, axes[k]), range(len(xi))))
 
 
 def _spread(vector: Any, shape: Shape, axis: int) -> Any:

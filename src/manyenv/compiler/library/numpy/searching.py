@@ -10,13 +10,14 @@ from manyenv.compiler.library.numpy.advanced_indexing import (
     true_indices,
 )
 from manyenv.compiler.library.numpy.conversion import as_array, copied, takes_array
-from manyenv.compiler.library.numpy.dtypes import VERSION, promoted, result_dtype
+from manyenv.compiler.library.numpy.dtypes import promoted, result_dtype
 from manyenv.compiler.library.numpy.elementwise import as_operand, elementwise
 from manyenv.compiler.library.numpy.index_functions import as_indices, take
 from manyenv.compiler.library.numpy.shapes import (
     as_index,
     require_constant,
 )
+from manyenv.compiler.library.numpy.value_based import as_numpy_1_takes
 from manyenv.compiler.library.numpy.views import atleast_1d
 from manyenv.compiler.library.primitives import (
     allocate,
@@ -29,6 +30,7 @@ from manyenv.compiler.library.primitives import (
     store,
 )
 from manyenv.compiler.library.registry import models, specialized
+from manyenv.core.numpy_versions import IS_NUMPY_1, NUMPY_VERSION
 
 _BOOL = np.dtype(bool)
 
@@ -44,6 +46,8 @@ def where(condition: Any, *choices: Any) -> Any:
 
 @specialized
 def _choose(condition: Any, x: Any, y: Any) -> Any:
+    if IS_NUMPY_1:
+        x, y = as_numpy_1_takes(False, x, y)
     dtype = result_dtype(sample(x), sample(y))
     operands = condition, _wrapped(x, dtype), _wrapped(y, dtype)
     return as_array(elementwise(select, (_BOOL, dtype, dtype, dtype), operands))
@@ -51,7 +55,7 @@ def _choose(condition: Any, x: Any, y: Any) -> Any:
 
 def _wrapped(x: Any, dtype: Any) -> Any:
     """Before NumPy 2.5, `where` let a Python int wrap."""
-    return x if type(x) is np.ndarray or VERSION >= (2, 5) else cast(x, dtype)
+    return x if type(x) is np.ndarray or NUMPY_VERSION >= (2, 5) else cast(x, dtype)
 
 
 @models(np.nonzero)
@@ -110,7 +114,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
         for index in indices(keys.shape):
             key = cast(load(keys, *index), dtype)
             # The steps of the search show if the array is not sorted.
-            if VERSION >= (2, 5):
+            if NUMPY_VERSION >= (2, 5):
                 store(out, _search_by_halves(a, key, side), *index)
                 continue
             if not is_first and _is_left_of(last, key, side):

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from manyenv.compiler.library.primitives import is_constant, is_fixed, select, unrolled, view
 from manyenv.compiler.library.registry import specialized, static
+from manyenv.core.numpy_versions import IS_NUMPY_1, normalize_axis_tuple
 
 Shape = tuple[Any, ...]
 
@@ -35,6 +35,11 @@ def each(function: Callable[..., Any], items: Any, *args: Any) -> tuple[Any, ...
     for item in unrolled(items):
         results += (function(item, *args),)
     return results
+
+
+def as_several(arrays: tuple[Any, ...]) -> Any:
+    """What a function gives that has an array for each of its arguments."""
+    return list(arrays) if IS_NUMPY_1 else arrays
 
 
 def require_constant(value: Any, name: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from manyenv.compiler.library.numpy import views
 from manyenv.compiler.library.numpy.conversion import as_array, takes_array
 from manyenv.compiler.library.numpy.dtypes import as_dtype
-from manyenv.compiler.library.numpy.shapes import as_index, as_integers, each, stretched
+from manyenv.compiler.library.numpy.shapes import as_index, as_integers, as_several, each, stretched
 from manyenv.compiler.library.primitives import call_out, cases, view
 from manyenv.compiler.library.registry import models, specialized
 
@@ -61,7 +61,7 @@ def broadcast_arrays(*args: Any) -> Any:
     total = np.zeros((), bool)
     for array in arrays:
         total = total | np.zeros(array.shape, bool)
-    return each(stretched, arrays, np.shape(total))
+    return as_several(each(stretched, arrays, np.shape(total)))
 
 
 @models(np.lib.stride_tricks.as_strided)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.numpy.conversion import copied
-from manyenv.compiler.library.numpy.dtypes import VERSION
 from manyenv.compiler.library.numpy.layout import as_vector
 from manyenv.compiler.library.numpy.native import call_loop
 from manyenv.compiler.library.numpy.shapes import Shape
@@ -23,6 +22,7 @@ from manyenv.compiler.library.primitives import (
     view,
 )
 from manyenv.compiler.library.registry import outlined
+from manyenv.core.numpy_versions import NUMPY_VERSION
 
 _BUFFER = np.getbufsize()
 # Below this length, the loop takes the elements one after another.
@@ -51,10 +51,10 @@ def reduce_in_runs(ufunc: Any, part: Any, run: Any, start: Any, skip: int) -> An
     """Reduce all of `part`, whose axes are in the order of memory, less its first `skip`."""
     dtype = np.dtype(type(start))
     # Before NumPy 2.3, every long run was cut, and always at the buffer's size.
-    block, step = run, _BUFFER if VERSION < (2, 3) else run
+    block, step = run, _BUFFER if NUMPY_VERSION < (2, 3) else run
     if part.ndim == 1 and part.dtype == dtype:
         return _reduce_vector(ufunc, *_loosened(part), start, skip, block, step)
-    if VERSION >= (2, 3) and run > _BUFFER:
+    if NUMPY_VERSION >= (2, 3) and run > _BUFFER:
         shape, strides = as_vector(part.shape), as_vector(part.strides)
         block, step = _buffering(shape, strides, run, part.dtype != dtype)
     flat = view(copied(part, dtype), (part.size,), (dtype.itemsize,))

@@ -8,7 +8,7 @@ import numpy as np
 from manyenv.compiler.abi import UFUNC_LOOP
 from manyenv.compiler.library.numpy.assignment import apart_from, assign
 from manyenv.compiler.library.numpy.conversion import copy_elements
-from manyenv.compiler.library.numpy.dtypes import as_dtype
+from manyenv.compiler.library.numpy.dtypes import as_dtype, as_scalar
 from manyenv.compiler.library.numpy.elementwise import (
     allocate_result,
     as_operand,
@@ -20,6 +20,7 @@ from manyenv.compiler.library.numpy.kernels import COMPARISONS, kernel_of
 from manyenv.compiler.library.numpy.layout import allocate_like, geometry
 from manyenv.compiler.library.numpy.native import call_loop
 from manyenv.compiler.library.numpy.shapes import Shape, each, require_constant, stretched
+from manyenv.compiler.library.numpy.value_based import as_numpy_1_takes
 from manyenv.compiler.library.primitives import (
     address_of,
     allocate,
@@ -33,6 +34,7 @@ from manyenv.compiler.library.primitives import (
     view,
 )
 from manyenv.compiler.library.registry import outlined, specialized, static
+from manyenv.core.numpy_versions import IS_NUMPY_1
 
 _DEFAULTS = (None, True, None, "same_kind")
 
@@ -78,6 +80,8 @@ def _is_default(option: Any, default: Any) -> bool:
 
 @specialized
 def _on_scalars(ufunc: Any, x: Any, *rest: Any) -> Any:
+    if IS_NUMPY_1:
+        x, rest = as_scalar(x), each(as_scalar, rest) if rest else rest
     kinds = (type(x), *each(type, rest)) if rest else (type(x),)
     dtypes, kernel = _resolve(ufunc, kinds, None, None, "same_kind")
     scalars: Shape = (prepared(x, dtypes[0]),)
@@ -92,6 +96,8 @@ def _on_scalars(ufunc: Any, x: Any, *rest: Any) -> Any:
 def apply(ufunc: Any, out: Any, dtype: Any, casting: Any, *operands: Any) -> Any:
     if out is not None and type(out) is not np.ndarray:
         raise NotImplementedError("`out` is not one array")
+    if IS_NUMPY_1:
+        operands = _as_numpy_1_takes(ufunc, operands)
     kinds = each(kind_of, operands)
     dtypes, kernel = _resolve(ufunc, kinds, None if out is None else out.dtype, dtype, casting)
     if out is None:
@@ -103,6 +109,12 @@ def apply(ufunc: Any, out: Any, dtype: Any, casting: Any, *operands: Any) -> Any
         assign(out, np.asarray(_run_native(ufunc, dtypes, operands)))
         return out
     return elementwise(kernel, dtypes, each(_safe_input, operands, out), out)
+
+
+def _as_numpy_1_takes(ufunc: Any, operands: Shape) -> Any:
+    if ufunc is np.ldexp:  # Its exponent takes no part in promotion.
+        return each(lambda x: x if type(x) is np.ndarray else as_scalar(x), operands)
+    return as_numpy_1_takes(ufunc in COMPARISONS or ufunc is np.true_divide, *operands)
 
 
 def kind_of(x: Any) -> Any:

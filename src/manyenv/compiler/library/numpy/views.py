@@ -24,6 +24,7 @@ from manyenv.compiler.library.numpy.shapes import (
     as_axis,
     as_index,
     as_integers,
+    as_several,
     broadcasts_to,
     each,
     frozen,
@@ -269,7 +270,7 @@ def atleast_3d(a: Any) -> Any:
 
 
 def _for_each_argument(real: Any, model: Any) -> None:
-    models(real)(lambda *arys: model(arys[0]) if len(arys) == 1 else each(model, arys))
+    models(real)(lambda *arys: model(arys[0]) if len(arys) == 1 else as_several(each(model, arys)))
 
 
 _for_each_argument(np.atleast_1d, atleast_1d)

@@ -10,6 +10,7 @@ from manyenv.compiler.library.primitives import allocate, new
 from manyenv.compiler.library.random import mersenne_twister
 from manyenv.compiler.library.random.algorithms import ALGORITHMS, Algorithm
 from manyenv.compiler.library.registry import methods_of, outlined, specialized, static
+from manyenv.core.numpy_versions import set_bit_generator
 
 
 @static
@@ -95,5 +96,5 @@ class BitGenerator:
     def from_fields(cls: Any, fields: dict[str, Any], into: Any) -> Any:
         obj = cls(0) if into is None else into
         state = {"bit_generator": cls.__name__, **algorithm_of(cls).from_words(fields["_state_"])}
-        obj.__setstate__((state, fields["_seed_seq_"]))
+        set_bit_generator(obj, state, fields["_seed_seq_"])
         return obj

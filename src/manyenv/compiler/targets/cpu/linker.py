@@ -52,7 +52,7 @@ def optimised(text: str, machine: Any) -> Any:
     """No instruction has fast-math flags, so LLVM neither fuses nor reorders float arithmetic."""
     import llvmlite.binding as llvm
 
-    context = llvm.create_context()
+    context = _new_context()
 
     def parse(source: str) -> Any:
         parsed = llvm.parse_assembly(source, context)
@@ -76,15 +76,38 @@ def optimised(text: str, machine: Any) -> Any:
         module = run(text)
     for wanted in trigonometry.definitions(str(module)) if "@manyenv_sin" in text else ():
         module.link_in(parse(wanted))
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_always_inliner_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_new_gvn_pass()
-        passes.add_jump_threading_pass()
-        passes.add_simplify_cfg_pass()
-        passes.add_sinking_pass()
-        passes.run(module, llvm.create_pass_builder(machine, tuning))
+        _inline(module, llvm.create_pass_builder(machine, tuning))
     return module
+
+
+def _is_llvm_15() -> bool:
+    import llvmlite.binding as llvm
+
+    return llvm.llvm_version_info[0] == 15
+
+
+def _new_context() -> Any:
+    """Our text has opaque pointers, which llvmlite 0.44 would otherwise turn on for Numba too."""
+    import llvmlite.binding as llvm
+
+    if _is_llvm_15():
+        return llvm.context.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))
+    return llvm.create_context()
+
+
+def _inline(module: Any, builder: Any) -> None:
+    import llvmlite.binding as llvm
+
+    if _is_llvm_15():
+        # In llvmlite 0.44, only the older pass manager has all of these.
+        passes, arguments = llvm.create_module_pass_manager(), [module]
+        names = "instruction_combining", "gvn", "jump_threading", "cfg_simplification", "sink"
+    else:
+        passes, arguments = llvm.create_new_module_pass_manager(), [module, builder]
+        names = "instruction_combine", "new_gvn", "jump_threading", "simplify_cfg", "sinking"
+    for name in ("always_inliner", *names):
+        getattr(passes, f"add_{name}_pass")()
+    passes.run(*arguments)
 
 
 def _has_vector_loop(module: Any, name: str) -> bool:

@@ -15,10 +15,11 @@ from fractions import Fraction
 from manyenv.compiler.abi import LARGEST_NEAR_ANGLE
 
 FUNCTIONS = ("manyenv_sin", "manyenv_cos", "manyenv_sin_near", "manyenv_cos_near")
-_PURE = "nounwind willreturn speculatable memory(none)"
+_PURE = "nounwind willreturn speculatable readnone"
 _WIDTHS = (2, 4, 8, 16)
 _RARELY = '!"branch_weights", i32 1, i32 2000'
 _CALL = re.compile(r"call [^@\n]*@manyenv_(sin|cos)(_near|)(\d*)\(")
+_INTRINSIC = re.compile(r"call ([^@\n]*) (@llvm\.[\w.]+)(\(.*)")
 
 _HALF_PI = Fraction("1.5707963267948966192313216916397514420985846996875529")
 _SMALL = 0.78  # Just under pi/4.
@@ -52,7 +53,16 @@ def definitions(text: str) -> list[str]:
     each = [_Definition(int(n or 0)).one(which, near) for which, near, n in used]
     each += [f"declare {_Definition(n).both_head()} {_PURE}" for n in widths]
     both = [_Definition(n).both() for n in widths]
-    return ["\n".join(each), "\n".join(both)] if used else []
+    return [_with_intrinsics("\n".join(module)) for module in (each, both)] if used else []
+
+
+def _with_intrinsics(text: str) -> str:
+    """Older LLVM does not declare them by itself."""
+    calls = sorted(
+        {(real, name, rest.count(real)) for real, name, rest in _INTRINSIC.findall(text)}
+    )
+    lines = [f"declare {real} {name}({', '.join([real] * count)})" for real, name, count in calls]
+    return "\n".join([text, *lines])
 
 
 def _pieces_of_half_pi() -> list[float]:
@@ -157,7 +167,8 @@ class _Definition:
     def _number(self, value: float) -> str:
         is_real = type(value) is float
         text = "0x" + struct.pack(">d", value).hex() if is_real else str(value)
-        return f"splat ({'double' if is_real else 'i64'} {text})" if self._width else text
+        lanes = [f"{'double' if is_real else 'i64'} {text}"] * self._width
+        return f"<{', '.join(lanes)}>" if self._width else text
 
     def _emit(self, instruction: str) -> str:
         self._lines.append(f"%t{len(self._lines)} = {instruction}")
