@@ -47,7 +47,7 @@ def improve(actor, critic, optimizer, obs, actions, advantages, targets):
             optimizer.step()
 
 
-def train(envs, seed=0):
+def train(envs, seed=0, goal=GOAL):
     """Returns the env steps taken, and the mean return of the last 100 episodes."""
     torch.manual_seed(seed)
     inputs = envs.single_observation_space.shape[0]
@@ -56,7 +56,7 @@ def train(envs, seed=0):
     obs, _ = envs.reset(seed=seed * envs.num_envs)
     ended, totals = np.zeros(envs.num_envs, bool), np.zeros(envs.num_envs)
     returns, steps = deque([0.0] * 100, 100), 0
-    while np.mean(returns) < GOAL and steps < MAX_UPDATES * HORIZON * envs.num_envs:
+    while np.mean(returns) < goal and steps < MAX_UPDATES * HORIZON * envs.num_envs:
         rollout = []
         for _ in range(HORIZON):
             with torch.no_grad():

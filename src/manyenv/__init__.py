@@ -36,6 +36,8 @@ if _typing.TYPE_CHECKING:
     from manyenv.sources.compiled.fields import array
     from manyenv.sources.external.external import External
 
+__version__: str
+
 __all__ = [
     "BatchedEnv",
     "Client",
@@ -98,6 +100,8 @@ _MODULES = {
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return _importlib.import_module("importlib.metadata").version(__name__)
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         module = _importlib.import_module(f"{__name__}.{_MODULES[name]}")

@@ -1,6 +1,7 @@
 """The public names and signatures are promised. To change one, edit its line in interface.txt."""
 
 import inspect
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,11 @@ def lines_of(values):
 @pytest.mark.parametrize("module", interface.MODULES, ids=lambda module: module.__name__)
 def test_the_exports(module):
     assert "\n".join(lines_of(interface.exported(module))) == PINNED[module.__name__]
+
+
+def test_the_version_is_the_project_s():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert manyenv.__version__ == project["version"]
 
 
 def test_the_one_exported_module():

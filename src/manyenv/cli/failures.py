@@ -10,7 +10,7 @@ from typing import Any
 
 import gymnasium
 
-from manyenv.core.errors import CompileError, EnvError
+from manyenv.core.errors import CompileError, EnvError, cause_of
 
 _HEADER = "Traceback (most recent call last):"
 # Frames are read from text, which is the only form in which they come back from a worker.
@@ -52,8 +52,8 @@ def explain(error: BaseException) -> Failure:
         return error
     full = _traceback_of(error)
     if isinstance(error, EnvError):
-        cause, header, trace = str(error).partition(_HEADER)
-        return Failure(cause.strip(), _user_frames(trace), header + trace or full)
+        cause = cause_of(error)
+        return Failure(cause.summary or str(error), _user_frames(cause.trace), cause.trace or full)
     if isinstance(error, CompileError):
         return Failure(str(error), full=full)
     frames = _user_frames(full)

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import functools
-import re
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from manyenv.cli.agents import agents_of, legal_moves
 from manyenv.cli.failures import Failure, explain, users_code
 from manyenv.cli.options import COUNT
 from manyenv.cli.targets import find_env, find_function
+from manyenv.core.errors import EnvError, UnknownArgument, cause_of
 from manyenv.frontend.either_kind import either_kind
 from manyenv.frontend.make import make
 from manyenv.frontend.plan import BACKENDS
@@ -107,11 +107,18 @@ def _explaining_video(video: str | None) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        failure = explain(error)
-        if video and re.search(r"render_mode|'render'\): NotImplementedError", failure.cause):
+        if video and _cannot_render(error):
+            failure = explain(error)
             need = '--video needs an env that takes render_mode="rgb_array" and has render()'
             raise Failure(f"{need}: {failure.cause}", failure.frames, failure.full) from None
         raise
+
+
+def _cannot_render(error: Exception) -> bool:
+    if isinstance(error, EnvError):
+        cause = cause_of(error)
+        return (cause.during, cause.raised) == ("call('render')", NotImplementedError.__name__)
+    return isinstance(error, UnknownArgument) and error.name == "render_mode"
 
 
 def _actor(envs: Pool, function: Policy | None, seed: int) -> Policy:

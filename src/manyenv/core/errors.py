@@ -7,11 +7,21 @@ import operator
 import traceback
 import uuid
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 
 from manyenv.core.interrupts import is_interrupt
+
+
+class Cause(NamedTuple):
+    """What lies behind an `EnvError`. Unlike `__cause__`, it crosses processes."""
+
+    summary: str = ""  # The message without `trace`.
+    trace: str = ""
+    raised: str = ""  # The name of the class of the env's exception.
+    during: str = ""  # Such as "step()".
+    worker_exit: str = ""  # Such as "exited with code 1".
 
 
 class EnvError(RuntimeError):
@@ -24,9 +34,19 @@ class EnvError(RuntimeError):
     def __init__(self, message: str, env_id: int) -> None:
         super().__init__(message)
         self.env_id = env_id
+        self._cause = Cause()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.args[0], self.env_id)
+        return type(self), (self.args[0], self.env_id), {"_cause": self._cause}
+
+
+def cause_of(error: EnvError) -> Cause:
+    return error._cause  # noqa: SLF001
+
+
+def with_cause(error: EnvError, cause: Cause) -> EnvError:
+    error._cause = cause  # noqa: SLF001
+    return error
 
 
 class EnvAttributeError(EnvError, AttributeError):
@@ -44,6 +64,7 @@ class EnvsLost(EnvError):
 
     def __init__(self, error: EnvError, rows: Iterable[int], stepped: bool = False) -> None:
         super().__init__(str(error), error.env_id)
+        self._cause = cause_of(error)
         self.rows = list(rows)
         self.stepped = stepped
         self.token = uuid.uuid4()
@@ -53,7 +74,17 @@ class EnvsLost(EnvError):
 
 
 class CompileError(TypeError):
-    """A `CompiledEnv` holds code that cannot be compiled, or would run differently if it were."""
+    """An env holds code that cannot be compiled, or would run differently if it were."""
+
+
+class NeedsMakeMulti(TypeError):
+    """A factory given to `make` has built a PettingZoo env."""
+
+
+class UnknownArgument(TypeError):
+    """An env's constructor does not take the argument `name`."""
+
+    name = ""
 
 
 class ResetNeeded(gymnasium.error.ResetNeeded, RuntimeError):
@@ -76,7 +107,8 @@ def env_failure(error: BaseException, env_id: int, during: str) -> EnvError:
     reaches = isinstance(error, AttributeError) and during.startswith(
         ("call(", "get_attr(", "set_attr(")
     )
-    return (EnvAttributeError if reaches else EnvError)(f"{summary}\n\n{trace}", env_id)
+    failure = (EnvAttributeError if reaches else EnvError)(f"{summary}\n\n{trace}", env_id)
+    return with_cause(failure, Cause(summary, trace, type(error).__name__, during))
 
 
 def did_you_mean(name: object, known: Iterable[str]) -> str:

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from manyenv.core.errors import EnvError
+from manyenv.core.errors import EnvError, NeedsMakeMulti, cause_of
 from manyenv.frontend.request import FactoryFor
 from manyenv.sources.multi_agent.source import MultiAgentSource
-from manyenv.sources.python.legacy import USE_MAKE_MULTI
 
 T = TypeVar("T")
 
@@ -21,7 +20,6 @@ def either_kind(use: Callable[[Any], T], env: Any) -> T:
     try:
         return use(env)
     except EnvError as error:
-        # From a worker, the cause comes back only as text.
-        if not (callable(env) and USE_MAKE_MULTI in str(error)):
+        if not (callable(env) and cause_of(error).raised == NeedsMakeMulti.__name__):
             raise
     return use(multi_agent(env))

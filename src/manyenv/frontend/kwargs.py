@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
-from manyenv.core.errors import did_you_mean
+from manyenv.core.errors import UnknownArgument, did_you_mean
 from manyenv.core.recipe import PerEnv, RowKwargs, one_each
 
 _BACKENDS = "Choose where envs run with backend='inline' (sync) or backend='processes' (async)."
@@ -51,9 +51,11 @@ def require_accepted(factory: Callable[..., Any], names: Iterable[str], label: s
         return
     known = [name for name in parameters if name != "self"]
     for name in sorted(set(names) - set(known)):
-        raise TypeError(
+        error = UnknownArgument(
             f"{label} takes no argument {name!r}; it takes {known}.{did_you_mean(name, known)}"
         )
+        error.name = name
+        raise error
 
 
 def read_wrappers(wrappers: Any) -> tuple[Callable[[Any], Any], ...]:

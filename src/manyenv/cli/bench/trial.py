@@ -18,7 +18,7 @@ from manyenv.cli.bench.stepping import FirstReadyStepper, Stepper
 from manyenv.cli.bench.workload import Workload
 from manyenv.cli.failures import Failure, explain
 from manyenv.core.closing import Closing
-from manyenv.core.errors import CompileError, EnvError
+from manyenv.core.errors import CompileError, EnvError, cause_of
 from manyenv.core.machine import usable_cores
 from manyenv.executors.processes.launch import THREAD_CAPS
 from manyenv.frontend.compiling import first_obstacle
@@ -65,7 +65,7 @@ class Trial(Closing):
                 cause = f"the env hung, or needs more than --timeout {self._timeout:g} seconds"
                 raise Failure(cause) from None
             # The rest of the message is about our pool of one, which the user does not know of.
-            how = str(error).partition("envs 0 to 0 ")[2].partition(" while ")[0]
+            how = cause_of(error).worker_exit
             raise Failure(f"the env's process {how}" if how else str(error)) from None
         if isinstance(answer, Failure):
             raise answer

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from manyenv.core.buffers import Arrays, Column, ShardSpec, lay_out, memory_size
-from manyenv.core.errors import EnvError, EnvsLost
+from manyenv.core.errors import Cause, EnvError, EnvsLost, with_cause
 from manyenv.core.machine import usable_cores
 from manyenv.core.shard import (
     EVERY_ROW,
@@ -337,14 +337,17 @@ class ProcessExecutor(WorkerExecutor):
         block, row = self.blocks[worker], self._doorbells[worker][CURSOR]
         when = "while running it" if row in block else "while no single env was running"
         row = row if row in block else block.start
+        how = how or self._workers[worker].how_it_ended()
         message = (
             f"env {row} is lost: the worker process for envs {block.start} to {block.stop - 1} "
-            f"{how or self._workers[worker].how_it_ended()} {when}."
+            f"{how} {when}."
         )
         loss = EnvsLost(EnvError(message, row), block)
         self._discard_worker(worker, loss)
         if not self._replaces_workers:
-            raise EnvError(f"{message} The pool is closed.", row) from None
+            raise with_cause(
+                EnvError(f"{message} The pool is closed.", row), Cause(worker_exit=how)
+            ) from None
 
     def _discard_worker(self, worker: int, loss: EnvsLost) -> None:
         self._dead[worker] = loss

@@ -13,7 +13,7 @@ from manyenv.compiler.errors import NeedsStreams
 from manyenv.compiler.rows.contents import Kind, kind_of
 from manyenv.core.buffers import Arrays
 from manyenv.core.commands import RESET, SEEDED_RESET
-from manyenv.core.errors import CompileError, EnvError, EnvsLost, Unsupported
+from manyenv.core.errors import CompileError, EnvError, EnvsLost, Unsupported, cause_of, with_cause
 from manyenv.core.heartbeat import announced
 from manyenv.core.kernel import ShardKernel
 from manyenv.core.packing import Places
@@ -351,4 +351,5 @@ class NativeShard:
 
 
 def _raise_first(losses: list[EnvsLost]) -> None:
-    raise EnvError(str(losses[0]), losses[0].env_id) from losses[0].__cause__
+    first = losses[0]
+    raise with_cause(EnvError(str(first), first.env_id), cause_of(first)) from first.__cause__

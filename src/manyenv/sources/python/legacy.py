@@ -10,12 +10,11 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import seeding
 
+from manyenv.core.errors import NeedsMakeMulti
 from manyenv.sources.python.inner import WrapsEnv
 
 # Reading a signature takes longer than building a small env.
 _signature = functools.lru_cache(64)(inspect.signature)
-
-USE_MAKE_MULTI = "is a PettingZoo env: use manyenv.make_multi"
 
 
 def as_gymnasium_env(env: Any) -> gymnasium.Env:
@@ -25,7 +24,7 @@ def as_gymnasium_env(env: Any) -> gymnasium.Env:
             "the vector env itself, or the BatchedEnv's class"
         )
     if hasattr(env, "possible_agents") and callable(getattr(env, "observation_space", None)):
-        raise TypeError(f"{type(env).__name__} {USE_MAKE_MULTI}")
+        raise NeedsMakeMulti(f"{type(env).__name__} is a PettingZoo env: use manyenv.make_multi")
     for name in ("reset", "step", "observation_space", "action_space"):
         if not hasattr(env, name):
             raise TypeError(f"the factory returned {env!r:.80}, which has no `{name}`")
