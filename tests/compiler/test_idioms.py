@@ -272,3 +272,12 @@ def test_descriptors_with_only_some_of_their_methods():
         return before, obj.doubled, obj.fixed, obj.deletions
 
     assert_same(function, *[(Described(n + 3), n) for n in range(4)], calls=2)
+
+
+def test_cast_takes_annotations_of_any_form():
+    def function(n):
+        pairs = typing.cast(typing.List[typing.Tuple[int, ...]], [(n, n)])  # noqa: UP006
+        point = typing.cast(typing.Optional[Point], Point(n))  # noqa: UP045
+        return pairs, point.x, typing.cast(typing.Callable[[int], typing.Literal[1]], abs)(-n)
+
+    assert_same(function, *NUMBERS)

@@ -4,6 +4,7 @@ import collections
 import enum
 import itertools
 import types
+import typing
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ _SINGLETONS = (
     type,
     types.UnionType,
     types.GenericAlias,
+    # Annotations, as `typing.cast` takes them.
+    *(type(typing.Optional), type(typing.List), type(typing.List[int]), typing.TypeVar),  # noqa: UP006
     slice,
     type(None),
     type(Ellipsis),

@@ -12,6 +12,7 @@ from manyenv.compiler.analysis.layout import Layout, pointed_to
 from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.analysis.values import UNSET, Array, Record, Ref, Scalar, Transient, Union
 from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.evaluate import sharing
 from manyenv.compiler.evaluate.faults import abort_if, transient_kept
 from manyenv.compiler.evaluate.state import Allocation, Evaluator
 from manyenv.compiler.evaluate.words import (
@@ -111,7 +112,7 @@ def load_field(ev: Evaluator, obj: Any, name: Any, hidden: bool = False) -> Any:
     target = obj.target if type(obj) is Ref else heap.type_of_object(obj)
     of = heap.field(target, name)
     slot = _field_slot(ev, in_memory(ev, obj), name) if of.size else NULL
-    value = load_slot(ev, of, slot, _alias(name))
+    value = sharing.as_loaded(ev, obj, name, load_slot(ev, of, slot, _alias(name)))
     if type(value) is Union and type(obj) is not Ref and ev.assigned & _bit(ev, obj, name):
         value = _without_placeholders(ev, value, target, name)
     if type(value) is Union and not hidden:
@@ -156,6 +157,7 @@ def _without_placeholders(ev: Evaluator, value: Union, target: HeapType, name: A
 def store_field(ev: Evaluator, obj: Any, name: Any, value: Any) -> None:
     ref = writable(ev, obj)
     _store(ev, ref, name, value, _field_slot(ev, ref, name))
+    sharing.note_store(ev, obj, name, value)
     if type(obj) is not Ref:
         ev.assigned |= _bit(ev, obj, name)
 
@@ -206,7 +208,7 @@ def writable(ev: Evaluator, obj: Any) -> Any:
     found = in_memory(ev, obj)
     if found.shared:
         raise Unsupported(
-            "this changes an object that all envs share, such as a global or a class attribute"
+            f"{sharing.WRITES_TO_SHARED}, such as a global or a class attribute"
             + (", or an array that is read-only" if type(found) is Array else ""),
             "give each env a copy of its own in `__init__` or `reset`",
         )

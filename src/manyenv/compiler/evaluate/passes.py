@@ -46,7 +46,8 @@ from manyenv.compiler.evaluate.primitives import (  # noqa: F401
     object_arrays,
     objects,
 )
-from manyenv.compiler.evaluate.state import Evaluator, Facts
+from manyenv.compiler.evaluate.sharing import WRITES_TO_SHARED
+from manyenv.compiler.evaluate.state import Evaluator, Facts, SharingFacts
 from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import I64, PTR, Function, Imm
 from manyenv.compiler.library import load_models
@@ -101,8 +102,11 @@ def build_program(
         for _ in range(_MOST_PASSES):
             ev = _run_pass(facts, entries)
             move_aliased_to_heap(facts.heap, facts.stored_again)
-            if not facts.heap.changed:
+            if facts.heap.changed:
+                continue
+            if facts.sharing or not any(WRITES_TO_SHARED in each.problem for each in ev.obstacles):
                 break
+            facts.sharing = SharingFacts()
         else:
             problem = f"the types of the env's state still grow after {_MOST_PASSES} passes"
             remedy = "look for a tuple or a list that is nested deeper at each step"

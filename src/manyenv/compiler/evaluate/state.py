@@ -27,6 +27,16 @@ class Dead(Exception):
 
 
 @dataclass
+class SharingFacts:
+    """See `sharing.py`."""
+
+    after_reset: set[Any] | None = None  # The fields that surely hold an object of the row's own.
+    # The names of the fields that may be given a shared object.
+    in_steps: set[Any] = field(default_factory=set)
+    in_functions: set[Any] = field(default_factory=set)  # In those that are not inlined.
+
+
+@dataclass
 class Facts:
     """What earlier passes have learnt. It only grows, so the passes come to an end.
 
@@ -57,6 +67,7 @@ class Facts:
     serials: Iterator[int] = field(default_factory=itertools.count)
     field_bits: dict[tuple[int, Any], int] = field(default_factory=dict)
     reached: dict[str, int] = field(default_factory=dict)  # The fields assigned by then, as bits.
+    sharing: SharingFacts | None = None
 
     def site(self, key: Any) -> int:
         return self.sites.setdefault((0, key), len(self.sites) + 1)

@@ -19,7 +19,7 @@ from manyenv.compiler.analysis.values import (
     is_objects,
 )
 from manyenv.compiler.errors import Unsupported
-from manyenv.compiler.evaluate import folding
+from manyenv.compiler.evaluate import folding, sharing
 from manyenv.compiler.evaluate.classes import python_class
 from manyenv.compiler.evaluate.containers import (
     fixed_dict,
@@ -170,6 +170,7 @@ def reached(ev: Evaluator, point: str) -> None:
     before = ev.facts.reached.get(point)
     ev.facts.reached[point] = ev.assigned if before is None else before & ev.assigned
     ev.heap.changed |= ev.facts.reached[point] != before
+    sharing.note_reset(ev)
 
 
 @whole
@@ -183,3 +184,4 @@ def assume_reached(ev: Evaluator, point: str) -> None:
         ev.ir.effect("unreachable")
         raise Dead
     ev.assigned |= ev.facts.reached[point]
+    sharing.assume_reset(ev)
