@@ -166,7 +166,7 @@ class CopiedBackend(HostBackend):
             )
         self._states.option_types = types
 
-    def _call(self, *arguments: Any) -> Any:  # type: ignore[override]
+    def _call(self, *arguments: Any) -> Any:
         self._states.is_used = True
         return super()._call(*arguments)
 
