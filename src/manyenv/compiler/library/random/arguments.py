@@ -21,9 +21,9 @@ from manyenv.compiler.library.registry import specialized, static
 
 # The integers of `RandomState` are C's `long`, which has 32 bits on Windows.
 LONG = np.dtype("long")
-_LARGEST_LONG = int(np.iinfo(LONG).max)
+LARGEST_LONG = int(np.iinfo(LONG).max)
 _LARGEST_RATE, _LARGEST_LEGACY_RATE = (
-    float(most - np.sqrt(most) * 10) for most in (2**63 - 1, _LARGEST_LONG)
+    float(most - np.sqrt(most) * 10) for most in (2**63 - 1, LARGEST_LONG)
 )
 
 
@@ -176,8 +176,11 @@ def legacy_rate(value: Any, name: str, in_array: bool) -> float:
 
 
 def legacy_count(value: Any, name: str, in_array: bool) -> int:
-    if int(value) > _LARGEST_LONG:
-        raise OverflowError("Python int too large to convert to C long")
+    if int(value) > LARGEST_LONG:
+        raise ValueError(
+            f"{name} is out of bounds for long, consider using the new generator API for 64bit "
+            "integers."
+        )
     return count(value, name, in_array)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from manyenv.compiler.library.primitives import c_call, cast, intrinsic
 from manyenv.compiler.library.random import exported
-from manyenv.compiler.library.random.arguments import LONG
+from manyenv.compiler.library.random.arguments import LARGEST_LONG
 from manyenv.compiler.library.random.bit_generators import next_double
 from manyenv.compiler.library.registry import outlined
 
@@ -157,7 +157,9 @@ def geometric(rng: Any, p: float) -> Any:
     if p >= 1.0 / 3.0:
         return _geometric_search(rng, p)
     trials = _divide(c_call("log1p", float, -next_double(rng._bits_)), _log(1.0 - p))
-    return cast(cast(cast(intrinsic("ceil", trials), int), LONG), int)
+    count = cast(intrinsic("ceil", trials), int)
+    # That is what x86 makes of a float that is too large for a `long`.
+    return count if count <= LARGEST_LONG else -LARGEST_LONG - 1
 
 
 @outlined
