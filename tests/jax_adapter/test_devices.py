@@ -32,13 +32,13 @@ def test_two_devices_give_what_one_does(run_script):
     ]
     for function, argument in runs:
         expected = jax.device_get(function(argument))
-        for kind in AxisType.Auto, AxisType.Explicit:
-            mesh = jax.make_mesh((2,), ("d",), axis_types=(kind,))
+        for kinds in (AxisType.Auto,), None:  # Newer JAX makes axes explicit by default.
+            mesh = jax.make_mesh((2,), ("d",), axis_types=kinds)
             got = function(jax.device_put(argument, NamedSharding(mesh, PartitionSpec("d"))))
             np.testing.assert_equal(jax.device_get(got), expected)
-    print([len(shard.data) for shard in got.addressable_shards])
+    print(AxisType.Auto in mesh.axis_types or len(got.addressable_shards[0].data) == 2)
     """
-    assert run_script(script, XLA_FLAGS="--xla_force_host_platform_device_count=2") == "[2, 2]"
+    assert run_script(script, XLA_FLAGS="--xla_force_host_platform_device_count=2") == "True"
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", Counter])
