@@ -35,6 +35,10 @@ GROUPS = {
         np.unwrap(v); np.linalg.cholesky(np.eye(2) + x); np.linalg.lstsq(m, m[0])[0]
         np.linalg.svd(m)[1]; np.linalg.slogdet(m)[1]; P.polyval(x, v); math.lgamma(x); b"abc"[i:]
     """,
+    "polynomials": """
+        P.Polynomial(n).coef; P.Polynomial(v, n[:2], w[:2]).domain; P.Polynomial(v).window[i - 1]
+        P.Polynomial([x, 0, 0], [0, i], [1, 3]).coef; P.Polynomial(v.astype(np.float32)).coef
+    """,
     "complex": """
         abs(complex(x, i)); ((x + 1j) / (1 + 2j)) ** 2; cmath.polar(x + 2j); cmath.rect(x, i).imag
         np.abs(np.exp(1j * v).mean()); (v + 1j * w)[i].conjugate(); np.angle(v + 1j * w)
