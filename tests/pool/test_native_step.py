@@ -15,6 +15,7 @@ import manyenv
 from manyenv.compiler.routines.builtin import BuiltinRoutine, read_fault
 from manyenv.core.device import NUMPY_OPS
 from manyenv.core.layout import Layout
+from manyenv.envs import Taxi
 from manyenv.executors.inline import InlineExecutor
 from manyenv.pool.native.checks import check_actions
 from manyenv.pool.normalization.moments import ArrayMoments
@@ -206,3 +207,17 @@ def test_normalisation_needs_no_numba_and_no_place_to_write(run_script, monkeypa
         print(abs(envs.reset(seed=0)[0]).max() > 0.5, "numba" in sys.modules)
     """)
     assert output == "True False"
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_a_compiled_envs_info_is_that_of_the_ordinary_step(make, mode):
+    pools = [make(Taxi, 70, autoreset_mode=mode, max_episode_steps=3) for _ in range(2)]
+    steps = []
+    for envs, mask in zip(pools, (None, np.ones(70, bool)), strict=True):
+        envs.reset(seed=0)
+        steps.append([envs.step(np.arange(i, i + 70) % 6, mask)[4] for i in range(5)])
+    for native, ordinary in zip(*steps, strict=True):
+        assert list(native) == list(ordinary)
+        np.testing.assert_equal(native, ordinary)
+        arrays = [value for value in native.values() if isinstance(value, np.ndarray)]
+        assert len(set(map(id, arrays))) == len(arrays)

@@ -36,6 +36,7 @@ class Pipeline:
         adds_to_info: Whether a step's info may hold more than `valid` and the shards' extras.
         has_changed: Set whenever the mode, the stages or the runners change.
         learn: Whether stages may update their running statistics.
+        occasional_keys: Those that the pool adds to the info of only some steps.
         dense_finals, env_infos: As in `Engine.claim`.
     """
 
@@ -79,7 +80,7 @@ class Pipeline:
         """The envs' own entries in the info of each row's latest observation."""
         if layout := self._description.info:
             return batch_dense_infos(layout.join(self._buffers.infos), started)
-        ours = {"valid", *self._occasional_keys, *(OWN_KEYS if self._description.agents else ())}
+        ours = {"valid", *self.occasional_keys, *(OWN_KEYS if self._description.agents else ())}
         return self.info_log.batched(lambda extras: self.results.infos(extras, None), ours)
 
     def current_info(self, started: Any) -> Info:
@@ -141,7 +142,7 @@ class Pipeline:
         if not (self.env_infos and (extras or self.results.has_dense_infos)):
             return {"valid": valid, "_valid": everyone}
         info: Info = self.results.infos(extras, rows)
-        for key in self._occasional_keys:
+        for key in self.occasional_keys:
             vacate(info, key)
         put(info, "valid", valid, everyone)
         return info
@@ -160,8 +161,8 @@ class Pipeline:
         """Work out now what need not be asked at each step."""
         self.has_changed = True
         # Ours on the steps where an episode ends, so an env's own must never be mistaken for them.
-        self._occasional_keys = ["final_obs", "final_info"] if self._same_step else []
-        self._occasional_keys += [key for stage in self.stages for key in stage.info_keys]
+        self.occasional_keys = ["final_obs", "final_info"] if self._same_step else []
+        self.occasional_keys += [key for stage in self.stages for key in stage.info_keys]
         self._final_stages = [stage for stage in self.stages if stage.has_final_info]
         self.adds_to_info = bool(
             self.stages

@@ -34,11 +34,22 @@ def _is_usual(dtype: np.dtype) -> bool:
     return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd")
 
 
+def _copied_info(description: ShardSpec, pipeline: Pipeline) -> dict[str, int]:
+    """Each key's buffer, if the envs' infos are flat arrays whose keys clash with nothing."""
+    layout = description.info if pipeline.env_infos else None
+    if not (layout and layout.flat_keys and all(_is_usual(x.dtype) for x in layout.leaves)):
+        return {}
+    ours = {"valid", *pipeline.occasional_keys}
+    clash = any(type(key) is not str or key[:1] == "_" or key in ours for key in layout.flat_keys)
+    return {} if clash else layout.flat_keys
+
+
 class _Call(NamedTuple):
     function: Callable[..., Any]
     routine: BuiltinRoutine
     kernel_number: int
     info_writers: list[InfoWriter]
+    info_start: int  # Where the results have the envs' own entries and their masks.
 
 
 class PlainStep:
@@ -61,6 +72,8 @@ class PlainStep:
         self._calls: dict[tuple[bool, np.dtype | None], _Call] = {}
         self._dtype: np.dtype | None = None  # That of the latest actions, if not their buffer's.
         self._learners = [stage.learns for stage in pipeline.stages]
+        self._own_info = _copied_info(description, pipeline)
+        self._own_keys = [name for key in self._own_info for name in (key, f"_{key}")]
         self._latest = self._call_for(None)
         self._is_bare = not (pipeline.adds_to_info or kernel.finish)
         self._is_one_array = pipeline.copies and description.observation.is_array
@@ -88,7 +101,11 @@ class PlainStep:
         else:
             extras = (own,) if kernel.finish and (own := kernel.finish()) else ()
             self._pipeline.info_log.latest = extras
-            info = self._pipeline.start_info(extras, None, results[_VALID], results[_EVERYONE])
+            if self._own_keys:
+                info = dict(zip(self._own_keys, results[call.info_start :], strict=False))
+                info["valid"], info["_valid"] = results[_VALID], results[_EVERYONE]
+            else:
+                info = self._pipeline.start_info(extras, None, results[_VALID], results[_EVERYONE])
             for write in call.info_writers:
                 write(results, info)
             if not self._keeps_ended:
@@ -158,9 +175,14 @@ class PlainStep:
         work = StageRoutine(routine, columns, rewards, observations, not self._keeps_ended, learn)
         writers = [stage.add_to(work) for stage in self._pipeline.stages]
         copies = {rewards: raw["rewards"], terminated: raw["terminated"]}
-        copies |= {truncated: raw["truncated"], everyone: routine.memory(np.ones(rows, np.bool_))}
+        all_true, info_start = routine.memory(np.ones(rows, np.bool_)), len(routine.results)
+        copies |= {truncated: raw["truncated"], everyone: all_true}
+        for place in self._own_info.values():
+            leaf = buffers.infos[place]
+            copies[routine.result(leaf.shape, leaf.dtype)] = routine.memory(leaf)
+            copies[routine.result((rows,), np.bool_)] = all_true
         copies |= {result: routine.memory(shown[i]) for i, result in observations.items()}
         for result, source in copies.items():
             if result not in work.filled:
                 routine.add(Phase.SHARED, operations.copy, result, source)
-        return _Call(routine.function(), routine, number, list(filter(None, writers)))
+        return _Call(routine.function(), routine, number, list(filter(None, writers)), info_start)
