@@ -177,3 +177,18 @@ def test_temporaries_of_any_size_and_a_silent_compiler(make, capfd, tmp_path, mo
         envs.reset()
         assert envs.step(actions)[1].tolist() == np.resize(expected, 20).tolist()
     assert capfd.readouterr().err == ""
+
+
+def test_an_int_becomes_the_nearest_float_in_a_vector(make):
+    class Converts(Blank):
+        action_space = spaces.Box(-(2**63), 2**63 - 1, (), np.int64)
+
+        def advance(self, action):
+            return float(action), False
+
+    rng = np.random.default_rng(0)
+    edges = [0, -1, 2**32, -(2**31), 2**53 + 1, 2**53 + 3, -(2**53) - 1, 2**63 - 1, -(2**63)]
+    actions = np.append(edges, rng.integers(-(2**63), 2**63, 503) >> rng.integers(0, 64, 503))
+    envs = make(Converts, len(actions))
+    envs.reset()
+    assert envs.step(actions)[1].tobytes() == actions.astype(float).tobytes()

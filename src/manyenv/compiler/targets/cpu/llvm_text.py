@@ -8,9 +8,11 @@ from manyenv.compiler.ir.nodes import (
     F32,
     F64,
     I1,
+    I64,
     PTR,
     Block,
     Function,
+    Imm,
     Instruction,
     Module,
     Operand,
@@ -126,6 +128,16 @@ class _Writer:
         signs = line(f"and i64 {line(f'xor i64 {x}, {result}')}, {other}")
         return f"icmp slt i64 {signs}, 0"
 
+    def _to_float(self, whole: Operand) -> str:
+        """Few processors convert a vector of int64. Each half goes into a float's low bits."""
+        x, line = _name(whole), self._line
+        high = line(f"xor i64 {line(f'lshr i64 {x}, 32')}, {0x4530000080000000}")
+        low = line(f"or i64 {line(f'and i64 {x}, {2**32 - 1}')}, {0x4330000000000000}")
+        high, low = (line(f"bitcast i64 {half} to double") for half in (high, low))
+        bias = _name(Imm(F64, 2.0**84 + 2.0**63 + 2.0**52))
+        # The difference is exact, so the sum rounds once, as a conversion does.
+        return f"fadd double {line(f'fsub double {high}, {bias}')}, {low}"
+
     def _line(self, text: str) -> str:
         self._lines.append(f"%t{len(self._lines)} = {text}")
         return f"%t{len(self._lines) - 1}"
@@ -191,6 +203,8 @@ class _Writer:
                 return ""
             case "unreachable":
                 return op
+            case "sitofp" if self._in_vectors and (args[0].type, type) == (I64, F64):
+                return self._to_float(args[0])
             case "fptosi" | "fptoui":
                 # The plain instruction is undefined for a number that does not fit.
                 return self._call(type, f"llvm.{op}.sat.{type}.{_FLOAT_SUFFIX[args[0].type]}", args)
