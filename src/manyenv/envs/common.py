@@ -19,7 +19,7 @@ def pick_of_three(first: float, second: float, third: float, draw: float) -> int
     """`pick` without branches, which a processor could only guess at."""
     past_first, past_second = draw >= first, draw >= first + second
     on_third = past_second & (draw < first + second + third)
-    return int(past_first) * (int(not past_second) + 2 * int(on_third))
+    return int(past_first & (not past_second)) + 2 * int(past_first & on_third)
 
 
 def walk(cell: int, down: int, right: int, rows: int, columns: int) -> int:

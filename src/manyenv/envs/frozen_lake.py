@@ -67,18 +67,16 @@ class FrozenLake(CompiledEnv):
                 aside = 1 / 3
             turn = pick_of_three(aside, self.success_rate, aside, draw) - 1
             way, self.prob = (action + turn) % 4, aside if turn else self.success_rate
-        # Every look-up comes before any branch, which lets several rows make it at once.
+        # Every look-up is needed before any branch, which lets several rows make it at once.
         tile = min(max(self.s, 0), len(self.kinds) - 1)
-        is_over, target = self.kinds[tile] != ICE, int(self.moves[tile, way])
+        is_over, ahead = self.kinds[tile] != ICE, int(self.moves[tile, way])
+        target = tile if is_over else ahead  # Someone has set `s` to an end.
         kind = self.kinds[target]
         reward = float(self.reward_schedule[kind])
         if tile != self.s:
             raise ValueError("the state is not a tile of the map")
-        if is_over:  # Someone has set `s` to an end.
-            self.prob = 1.0
-            return 0.0, True
-        self.s = target
-        return reward, bool(kind != ICE)
+        self.s, self.prob = target, 1.0 if is_over else self.prob
+        return (0.0 if is_over else reward), bool(kind != ICE)
 
     def observe(self) -> int:
         return self.s

@@ -17,6 +17,8 @@ SOUTH, NORTH, EAST, WEST, PICK_UP, DROP_OFF = range(6)
 STANDS = (0, 4, 20, 23)  # Cells are counted row by row.
 WALLS = ({1, 2}, {6, 7}, {15, 16}, {17, 18}, {20, 21}, {22, 23})
 ABOARD = 4  # The passenger's place, when it is not a stand.
+# For a pick-up or drop-off that cannot be, for any other move, and for a delivery.
+REWARDS = np.array([-10.0, -1.0, 20.0])
 
 # Tables are worked out once, in Python, and spare compiled code its branches.
 _OPEN = moves_on_grid(5, 5, ((1, 0), (-1, 0), (0, 1), (0, -1), (0, 0), (0, 0)))
@@ -62,8 +64,8 @@ class Taxi(CompiledEnv):
         self.prob, self.action, self.taxi_orientation = 1.0, -1, SOUTH
 
     def advance(self, action: int) -> tuple[float, bool]:
-        row, column, place, goal = self.decode(self.s)
-        cell, driving = 5 * row + column, action < PICK_UP
+        _, _, place, goal = self.decode(self.s)
+        cell, driving = self.s // 20, action < PICK_UP
         draw = self.np_random.random()  # Gymnasium draws even where nothing is left to chance.
         target, self.prob, self.action = ROADS[cell, action], 1.0, action
         self.taxi_orientation = action if driving else self.taxi_orientation
@@ -82,8 +84,7 @@ class Taxi(CompiledEnv):
             place = ABOARD if action == PICK_UP else STAND_AT[cell]
         self.s = 20 * target + 4 * place + goal
         delivered = served & (place == goal)
-        # 20 for a delivery, -10 for a pick-up or drop-off that cannot be, and otherwise -1.
-        return float(21 * int(delivered) - 9 * int(not (driving | served)) - 1), delivered
+        return float(REWARDS[int(driving | served) + int(delivered)]), delivered
 
     def observe(self) -> int:
         return self.s
