@@ -35,6 +35,7 @@ def of_vector_env(envs: Any, name: str) -> Layout:
 
 def _parts(single: spaces.Space, batched: Any) -> dict[Any, tuple[spaces.Space, Any]] | None:
     """Each part of a Dict or a Tuple, with its batch if there is one."""
+    batches: dict[Any, spaces.Space]
     if isinstance(single, spaces.Dict):
         batches = dict(batched.items()) if isinstance(batched, spaces.Dict) else {}
         return {key: (part, batches.get(key)) for key, part in single.items()}
@@ -118,6 +119,6 @@ def _hull(each: Sequence[Any]) -> spaces.Space:
 
 def _with_bounds(like: Any, low: Any, high: Any) -> spaces.Space:
     if isinstance(like, spaces.Box):
-        return spaces.Box(np.array(low), np.array(high), like.shape, like.dtype)  # type: ignore[arg-type]
+        return spaces.Box(np.array(low), np.array(high), like.shape, like.dtype)
     own_dtype: dict[str, Any] = {} if like.dtype == np.int64 else {"dtype": like.dtype}
     return type(like)(high - low + 1, start=low, **own_dtype)

@@ -7,8 +7,7 @@ from typing import Any
 import cloudpickle
 from gymnasium.envs.registration import EnvSpec
 
-from manyenv.core.recipe import RowKwargs
-from manyenv.frontend.kwargs import PerEnv
+from manyenv.core.recipe import PerEnv, RowKwargs
 
 
 class PoolSpec(EnvSpec):
@@ -72,5 +71,5 @@ def spec_as_made(
     if spec.additional_wrappers:
         return made  # `make_vec` refuses these beside a vector entry point.
     fields = {f.name: getattr(made, f.name) for f in dataclasses.fields(made) if f.init}
-    maker = _PoolMaker(make, made, num_envs, kwargs, settings)
-    return PoolSpec(**fields | {"vector_entry_point": maker})
+    fields["vector_entry_point"] = _PoolMaker(make, made, num_envs, kwargs, settings)
+    return PoolSpec(**fields)

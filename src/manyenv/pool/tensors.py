@@ -20,7 +20,8 @@ class TensorActionWriter:
     """As `ActionWriter`. Off the CPU, a bad action is only noted, for `raise_faults`."""
 
     def __init__(self, layout: Layout, buffers: Buffers, device: TorchOps) -> None:
-        self._layout, self._buffers, self._device = layout, buffers.actions, device
+        self._layout, self._device = layout, device
+        self._buffers: list[Any] = buffers.actions
         self._commands: Any = buffers.commands
         self._limits = [
             # As int64, since torch has no arithmetic for its wider unsigned types.

@@ -88,13 +88,13 @@ def _assigned_value(ev: Evaluator, node: ast.expr) -> Any:
     return ev.evaluate(node)
 
 
-def _may_wrap(ev: Evaluator, target: ast.expr) -> TypeGuard[ast.Name]:
+def _may_wrap(target: ast.expr, ev: Evaluator) -> TypeGuard[ast.Name]:
     is_wrapping = type(target) is ast.Name and target.id in ev.frame.syntax.wrapping
     return is_wrapping and not ev.frame.is_library
 
 
 def _assign_all(ev: Evaluator, targets: list[ast.expr], node: ast.expr) -> None:
-    if len(targets) == 1 and type(node) in (ast.BinOp, ast.Name) and _may_wrap(ev, targets[0]):
+    if len(targets) == 1 and type(node) in (ast.BinOp, ast.Name) and _may_wrap(targets[0], ev):
         low_bits.assign(ev, targets[0].id, node)
         return
     value = _assigned_value(ev, node)
@@ -116,7 +116,7 @@ def _augmented(ev: Evaluator, node: ast.AugAssign) -> None:
         return in_place(ev, OPERATORS[type(node.op)], old, ev.evaluate(node.value))
 
     target = node.target
-    if _may_wrap(ev, target):
+    if _may_wrap(target, ev):
         low_bits.augment(ev, target.id, type(node.op), OPERATORS[type(node.op)], node.value)
     elif type(target) is ast.Name:
         store_name(ev, target.id, updated(load_name(ev, target.id)))

@@ -8,8 +8,8 @@ import numpy as np
 
 from manyenv.compiler import abi
 from manyenv.compiler.analysis.layout import pointed_to
-from manyenv.compiler.analysis.strides import laid_out_alike
 from manyenv.compiler.errors import Location
+from manyenv.compiler.library.strides import laid_out_alike
 from manyenv.compiler.program import CallOut
 from manyenv.compiler.rows.binding import Binding, Misfit
 from manyenv.compiler.rows.encoding import Encoder
