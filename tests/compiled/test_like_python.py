@@ -210,3 +210,35 @@ def test_a_class_with_no_source(make):
     envs = make(namespace["Env"], 2, backend="processes")
     envs.reset()
     assert envs.step([1, 2])[1].tolist() == [2, 4]
+
+
+class ComputedName(Blank):
+    cost_a = 1.0
+
+    def __init__(self, kind):
+        super().__init__()
+        self.kind, self.cost_a, self.cost_b = kind, 2.0, 3.0
+
+    def advance(self, action):
+        return getattr(self, "cost_" + self.kind, 0.0), False
+
+
+@pytest.mark.parametrize("kind", ["a", "b"])
+def test_a_computed_name_never_misses_the_instance_s_value(make, kind):
+    with pytest.raises(manyenv.CompileError, match=f"self.cost_{kind}` by a computed name"):
+        make(ComputedName, env_kwargs={"kind": kind})
+
+
+class Hashing(Blank):
+    key: int = 1
+
+    def advance(self, action):
+        key = self.key * 6364136223846793005 + action
+        for i in range(3):
+            key = key * 1000003 ^ i
+        self.key = key & (2**48 - 1)
+        return float(self.key), False
+
+
+def test_a_hash_that_is_masked_at_its_end():
+    assert_compiles_true(Hashing, num_envs=20)

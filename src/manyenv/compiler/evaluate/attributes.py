@@ -141,6 +141,8 @@ def of_instance(ev: Evaluator, obj: Any, name: str, absent: _Absent) -> Any:
     if _overrides_instance(type(found)):
         read = functools.partial(_bind, ev, found, obj, name)
         return read() if absent is None else catching(ev, read, absent)
+    if found is MISSING and absent is not None and not ev.frame.is_library:
+        ev.heap.note_read(cls, name)
     on_class = missing if found is MISSING else functools.partial(_bind, ev, found, obj, name)
     return if_set(ev, load_field(ev, obj, name), on_class) if cls.__dictoffset__ else on_class()
 

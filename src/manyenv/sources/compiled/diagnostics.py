@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from manyenv.compiler.errors import Location, Obstacle
 from manyenv.compiler.program import Program
@@ -31,6 +31,18 @@ def check_names(schema: EnvSchema, program: Program) -> None:
     ]
     if wrong:
         raise compile_error(schema, wrong)
+    check_lookups(schema.cls, schema.unmentioned, program)
+
+
+def check_lookups(cls: type, left_out: Container[str], program: Program) -> None:
+    """Code that looks for one of these attributes would find the class's value, or a default."""
+    own = set(cls.__mro__) - set(env.CompiledEnv.__mro__)
+    for (_, name), (owner, _) in program.heap.globals_read.items():
+        if name in left_out and isinstance(owner, type) and owner in own:
+            raise CompileError(
+                f"{cls.__name__} cannot be compiled: it finds `self.{name}` by a computed name. "
+                "Declare it as a field, or write its name in the code"
+            )
 
 
 def _missing_attribute(schema: EnvSchema, problem: str) -> str | None:

@@ -51,6 +51,7 @@ class EnvSchema:
         constants: A fingerprint of each other value that the code reads, which is compiled in.
         own_constants: Those values that are the instance's, and not its class's.
         unusable: Why compiled code may not use each remaining attribute that it mentions.
+        unmentioned: The instance's other attributes, which compiled code's `self` lacks.
         objects: The attributes that may be state with no column, and whether each is set yet.
         sources: The files of its code that another process cannot find.
     """
@@ -77,6 +78,7 @@ class EnvSchema:
         program = Program(env)
         for name in sorted((program.names | env._fields.keys()) - ENGINE_ATTRIBUTES):
             self._classify(env, name, program)
+        self.unmentioned = vars(env).keys() - program.names - env._fields.keys() - ENGINE_ATTRIBUTES
         self.objects = _objects_of(env, program)
         self.reads_limit = "max_episode_steps" in program.names
         self.sources = program.sources()

@@ -15,6 +15,7 @@ from manyenv.sources.compiled.calls.watch import Watch
 from manyenv.sources.compiled.columns import Columns
 from manyenv.sources.compiled.compiling import load_method
 from manyenv.sources.compiled.constants import fingerprint
+from manyenv.sources.compiled.diagnostics import check_lookups
 from manyenv.sources.compiled.kernel import Job, spans_of
 from manyenv.sources.compiled.program import Program
 from manyenv.sources.compiled.row_code.plan import Plan
@@ -55,6 +56,8 @@ def compile_call(
         raise CompileError("it reads an attribute that holds the env or its state")
     with announced(None, placement):
         function = load_method(call_job, plan, Method.of(request, form))
+    left_out = vars(env).keys() - mentioned - schema.attributes.keys() - ENGINE_ATTRIBUTES
+    check_lookups(schema.cls, left_out, function.program)
     kernel = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(function.address)
     results, lent = Results(form, block), rows.log_of_loans()
     watch = Watch(function.program, plan.constants.values())
