@@ -93,7 +93,7 @@ def oldest(session):
     pins = floors("dm-env", "jax", "mujoco", "pettingzoo", "serve")
     install(session, "-e", ".", *pins, *GROUPS["test"], "jinja2")
     install(session, "--no-deps", *(r for r in GROUPS["third-party"] if "robotics" in r))
-    session.run(*PARALLEL, "-m", "not system", *session.posargs or ["@tests/versions/oldest.txt"])
+    session.run(*PARALLEL, *session.posargs or ["@tests/versions/oldest.txt"])
 
 
 @nox.session(python=False)

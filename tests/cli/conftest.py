@@ -8,6 +8,9 @@ from click.testing import CliRunner
 
 from manyenv.cli import main
 
+# Before click 8.2, stderr is mixed into stdout by default.
+APART = {"mix_stderr": False} if hasattr(CliRunner(), "mix_stderr") else {}
+
 
 @pytest.fixture(scope="session")
 def project(tmp_path_factory):
@@ -26,7 +29,7 @@ def command(project, monkeypatch):
     """Run a command line in this process, from the user's folder."""
     monkeypatch.chdir(project)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    return lambda line: CliRunner().invoke(main, line.split(), catch_exceptions=False)
+    return lambda line: CliRunner(**APART).invoke(main, line.split(), catch_exceptions=False)
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ normalize_axis_tuple = _find("normalize_axis_tuple", "numpy.core.numeric", "nump
 C_API = _find("_ARRAY_API", "numpy.core.multiarray", "numpy._core.multiarray")
 
 
-def set_bit_generator(bits: Any, state: dict[str, Any], sequence: Any) -> None:
+def set_bit_generator(bits: Any, state: Any, sequence: Any) -> None:
     """Unlike its `state`, this also sets the seed sequence that `spawn` draws on."""
     if not IS_NUMPY_1:
         bits.__setstate__((state, sequence))

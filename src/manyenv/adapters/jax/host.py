@@ -276,7 +276,7 @@ def _interrupting(what: str) -> RuntimeError:
     )
 
 
-def _is_settled(array: jax.Array) -> bool:
+def _is_settled(array: Any) -> bool:
     try:
         return bool(array.is_ready())
     except RuntimeError:

@@ -26,7 +26,7 @@ def ffi_or_callback(through_ffi: Call, through_python: Call, *arguments: Any) ->
     leaves, tree = jax.tree.flatten(arguments)
 
     def from_leaves(*given: Any) -> list[Any]:
-        return through_python(*tree.unflatten(given))
+        return through_python(*jax.tree.unflatten(tree, given))
 
     program = jax.make_jaxpr(through_ffi)(*arguments)
     return list(_call.bind(*leaves, program=program, through_python=from_leaves))

@@ -26,7 +26,7 @@ def prepare(env_id: str) -> str:
 
 
 def obstacle(env_id: str) -> str | None:
-    return _why_too_old() if env_id in ids() and is_installed("mujoco") else None
+    return _why_too_old() if env_id.rpartition("/")[2] in ids() and is_installed("mujoco") else None
 
 
 def _why_too_old() -> str | None:

@@ -53,7 +53,8 @@ def _by_value(x: Any, common: Any, witnesses: Shape) -> Any:
     if is_constant(x) or isinstance(x, (bool, np.bool_)):
         return cast(x, common)
     if isinstance(x, (float, np.floating)):
-        if common.itemsize < 8 and type(x) is not np.float32 and _MOST_SINGLE <= abs(x) < np.inf:
+        size = abs(cast(x, float))
+        if common.itemsize < 8 and type(x) is not np.float32 and _MOST_SINGLE <= size < np.inf:
             abort(OverflowError, _WIDENS)
     else:
         low, high = _range_within(common, witnesses)
