@@ -1,26 +1,11 @@
-"""Compiled CartPole, and the inventory example as a user's own compiled env."""
+"""The inventory example, as a user's own `CompiledEnv`."""
 
 import gymnasium
 from contenders import example, started
-from timing import CORES, Contender
-
-CARTPOLE = "CartPole-v1"
+from timing import Contender
 
 
 def measure(results, arguments):
-    for n, target in (4096, 200), (64, 30):
-        work = f"Compiled CartPole, {n} envs"
-        field = {
-            "manyenv": Contender("manyenv_by_id", CARTPOLE, n),
-            "Gymnasium NumPy": Contender("gymnasium_numpy", CARTPOLE, n),
-        }
-        for threads in sorted({1, CORES}):
-            field[f"EnvPool ({threads} threads)"] = Contender(
-                "envpool", CARTPOLE, n, threads=threads
-            )
-        speeds = results.race(work, field)
-        results.ratio(work, speeds, "EnvPool", "EnvPool", target)
-        results.ratio(work, speeds, "Gymnasium's NumPy CartPole", "Gymnasium", 3 * (n == 4096))
     work = "The inventory example, 1024 envs"
     field = {
         "manyenv": Contender("groups.compiled.inventory", "Inventory", 1024, compiled=True),

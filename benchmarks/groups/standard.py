@@ -21,7 +21,7 @@ IDS = {
         "Blackjack-v1",
     )
 } | {"Taxi-v4" if "Taxi-v4" in gymnasium.registry else "Taxi-v3": "Taxi-v3"}
-# There are 22 races, so each gets this share of the rounds.
+# There are 22 races, so each but CartPole's gets this share of the rounds.
 SHARE = 0.4
 
 
@@ -33,7 +33,7 @@ def envpool(env_id, n, threads):
 
 def measure(results, arguments):
     rounds = max(min(arguments.rounds, 5), int(arguments.rounds * SHARE))
-    for n, target in (4096, 10), (64, 4):
+    for n, target, cartpole_target in (4096, 10, 200), (64, 4, 30):
         ratios = []
         for env_id in IDS:
             work = f"{env_id}, {n} envs"
@@ -42,8 +42,14 @@ def measure(results, arguments):
                 field[f"EnvPool ({threads} threads)"] = Contender(
                     "groups.standard.envpool", env_id, n, threads=threads
                 )
-            speeds = results.race(work, field, rounds)
-            ratios.append(results.ratio(work, speeds, "EnvPool", "EnvPool", target))
+            if env_id != "CartPole-v1":
+                speeds = results.race(work, field, rounds)
+                ratios.append(results.ratio(work, speeds, "EnvPool", "EnvPool", target))
+                continue
+            field["Gymnasium NumPy"] = Contender("gymnasium_numpy", env_id, n)
+            speeds = results.race(work, field)
+            ratios.append(results.ratio(work, speeds, "EnvPool", "EnvPool", cartpole_target))
+            results.ratio(work, speeds, "Gymnasium's NumPy CartPole", "Gymnasium", 3 * (n == 4096))
         mean = statistics.geometric_mean(ratios)
         work = f"Classic control and toy text, {n} envs, against EnvPool: geometric mean"
         results.at_least(work, mean, 130 * (n == 4096))
