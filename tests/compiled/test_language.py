@@ -281,7 +281,7 @@ WALLS = {(0, 1), (2, 2)}
 
 
 class Everyday(Blank):
-    """Idioms from Gymnasium's own envs and tutorials, which Numba alone refuses."""
+    """Idioms from Gymnasium's own envs and tutorials."""
 
     observation_space = spaces.Box(-np.inf, np.inf, (9,), np.float64)
     action_space = spaces.Box(-2, 2, (2,))

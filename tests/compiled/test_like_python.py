@@ -55,6 +55,28 @@ def test_subtle_values(make):
     }
 
 
+class Renames(Blank):
+    a: np.ndarray = manyenv.array(3)
+
+    def advance(self, action):
+        other = self.a
+        if action == 0:
+            self.a += 1
+        elif action == 1:
+            self.a = self.a[::-1]
+        else:
+            self.a = self.a + 1
+        self.a[0], other[1] = 5, 7
+        return 10 * other[0] + self.a[1], False
+
+
+@pytest.mark.parametrize("compile", [False, True])
+def test_another_name_for_an_array_outlives_only_an_update_in_place(make, compile):
+    envs = make(lambda: Renames(), 3, compile=True) if compile else make(Renames, 3)
+    envs.reset()
+    assert envs.step([0, 1, 2])[1].tolist() == [57, 0, 1]
+
+
 class Faulty(Blank):
     fault: int = 0
     position: np.ndarray = manyenv.array(3)

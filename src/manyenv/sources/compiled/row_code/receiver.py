@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.primitives import (
+    address_of,
     allocate,
     cases,
     cast,
@@ -58,7 +59,7 @@ def leave(plan: Plan, place: dict[str, int], entries: Any, env: Any) -> None:
             entry, value = entries[place[slot.name]], get_field(env, slot.name)
             if not slot.shape:
                 store(entry, value)
-            elif value is not entry:
+            elif not is_same_array(value, entry):
                 for index in indices(slot.shape):
                     store(entry, load(value, *index), *index)
     for name in unrolled(field_names(env)):
@@ -112,11 +113,22 @@ def set_attribute(env: Any, given: str, value: Any) -> None:
         slot = _assignable(get_field(env, _PLAN), name)
         if not slot.shape:
             set_field(env, name, as_number(slot, value))
-        elif value is not get_field(env, name):
+        elif not is_same_array(value, get_field(env, name)):
             # Names for the old array keep its values. `leave` moves the new one into the row.
             array = allocate(slot.shape, slot.dtype)
             stores.put(array, value, "self." + name, True)
             set_field(env, name, array)
+
+
+def is_same_array(given: Any, current: Any) -> Any:
+    """In place of `is`, which compiled code cannot answer for arrays, as after `self.a += 1`."""
+    for value in cases(given):
+        if not isinstance(value, np.ndarray) or value.dtype != current.dtype:
+            return False
+        if value.ndim != current.ndim or address_of(value) != address_of(current):
+            return False
+        return value.shape == current.shape and value.strides == current.strides
+    raise AssertionError
 
 
 def as_number(slot: Slot, given: Any) -> Any:

@@ -56,9 +56,10 @@ def set_attribute(env: Any, given: str, value: Any) -> None:
         elif value is not (current := get_field(env, name)):
             if kind == "table":
                 raise NotImplementedError(receiver.WRITES_TO_SHARED)
-            array = allocate(current.shape, current.dtype)
-            stores.put(array, value, "self." + name, True)
-            set_field(env, name, array)
+            if not receiver.is_same_array(value, current):
+                array = allocate(current.shape, current.dtype)
+                stores.put(array, value, "self." + name, True)
+                set_field(env, name, array)
 
 
 @static
