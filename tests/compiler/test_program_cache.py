@@ -1,5 +1,6 @@
 """A program from the cache is never stale."""
 
+import copy
 import importlib
 import sys
 import textwrap
@@ -128,3 +129,27 @@ def test_another_process_finds_its_own_addresses(run_script, tmp_path):
     """)
     printed = [run_script(script, MANYENV_CACHE_DIR=str(tmp_path)) for _ in range(2)]
     assert printed == ["evaluated", "cached"]
+
+
+class Unseeded:
+    def __init__(self):
+        self.rng = np.random.default_rng()
+
+    def step(self, row, argument):
+        self.child = self.rng.spawn(1)[0]
+        self.result = self.rng.random(), self.child.random()
+
+
+def test_generators_that_numpy_seeded_share_a_program(tmp_path, monkeypatch):
+    monkeypatch.setenv("MANYENV_CACHE_DIR", str(tmp_path))
+    for count in 2, 5:
+        originals = [Unseeded() for _ in range(count)]
+        rows = CompiledRows(copy.deepcopy(originals), {"step": Unseeded.step})
+        assert rows.run("step") == {}
+        for row, expected in enumerate(originals):
+            expected.step(row, 0)
+            found, entropy = rows.load(row), expected.rng.bit_generator.seed_seq.entropy
+            assert found.result == expected.result
+            assert found.rng.bit_generator.seed_seq.entropy == entropy
+            assert found.child.bit_generator.seed_seq.entropy == entropy
+    assert not rows.program.module

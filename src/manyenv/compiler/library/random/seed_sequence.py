@@ -1,15 +1,18 @@
 """`np.random.SeedSequence`: the hash that spreads a seed over a generator's state."""
 
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from manyenv.compiler.analysis.values import INT_MAX
 from manyenv.compiler.library.primitives import (
+    abort,
     address_of,
     allocate,
     c_call,
     cast,
+    constant_array,
     dynamic,
     is_constant,
     load,
@@ -17,11 +20,23 @@ from manyenv.compiler.library.primitives import (
     store,
     unrolled,
 )
-from manyenv.compiler.library.registry import methods_of, outlined, specialized, static
+from manyenv.compiler.library.registry import methods_of, outlined, specialized
 
 POOL_SIZE = 4
 _IS_WINDOWS = sys.platform == "win32"
 _FIRST_MIXING_KEY, _FIRST_OUTPUT_KEY = np.uint32(0x43B0D7E5), np.uint32(0x8B51F9DD)
+
+
+class _WideSeed(NamedTuple):
+    """The words of a seed such as NumPy draws for itself, which give the same pool as the seed.
+
+    As an int it would be a constant of the program, and no two pools could share one.
+    """
+
+    lowest: np.uint32
+    low: np.uint32
+    high: np.uint32
+    highest: np.uint32
 
 
 @outlined
@@ -38,8 +53,7 @@ def system_entropy() -> Any:
     return cast(load(buffer, 0) >> 1, int)
 
 
-@static
-def constant_words(number: int) -> Any:
+def _constant_words(number: int) -> Any:
     count = max(1, -(-number.bit_length() // 32))
     return np.frombuffer(number.to_bytes(4 * count, "little"), "<u4").copy()
 
@@ -51,7 +65,7 @@ def words_of(entropy: Any) -> Any:
         if entropy < 0:
             raise ValueError("expected non-negative integer")
         if is_constant(entropy):
-            return constant_words(int(entropy))
+            return constant_array(_constant_words, int(entropy))
         return _split(cast(entropy, np.uint64))
     if not isinstance(entropy, list | tuple | range | np.ndarray):
         raise TypeError(f"SeedSequence expects int or sequence of ints for entropy not {entropy}")
@@ -135,7 +149,10 @@ class SeedSequence:
 
     @property
     def entropy(self: Any) -> Any:
-        return self._entropy_
+        entropy = self._entropy_
+        if isinstance(entropy, _WideSeed):
+            abort(OverflowError, "the seed sequence's entropy does not fit in 64 bits")
+        return entropy
 
     @property
     def spawn_key(self: Any) -> Any:
@@ -167,8 +184,11 @@ class SeedSequence:
 
     @staticmethod
     def to_fields(obj: Any) -> dict[str, Any]:
+        entropy = obj.entropy
+        if type(entropy) is int and INT_MAX < entropy < 2**128:
+            entropy = _WideSeed(*np.frombuffer(entropy.to_bytes(16, "little"), "<u4"))
         return {
-            "_entropy_": obj.entropy,
+            "_entropy_": entropy,
             "_spawn_key_": obj.spawn_key,
             "_spawned_": obj.n_children_spawned,
             "_pool_": tuple(obj.pool),
@@ -177,9 +197,11 @@ class SeedSequence:
     @staticmethod
     def from_fields(cls: Any, fields: dict[str, Any], into: Any) -> Any:
         obj = cls.__new__(cls) if into is None else into
+        if type(entropy := fields["_entropy_"]) is _WideSeed:
+            entropy = int.from_bytes(np.array(entropy, "<u4").tobytes(), "little")
         np.random.SeedSequence.__init__(
             obj,
-            fields["_entropy_"],
+            entropy,
             spawn_key=fields["_spawn_key_"],
             pool_size=len(fields["_pool_"]),
             n_children_spawned=fields["_spawned_"],
