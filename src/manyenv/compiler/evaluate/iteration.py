@@ -1,5 +1,6 @@
 """Loops. A generator is never suspended: the loop's body is evaluated at each `yield`."""
 
+import ast
 import collections
 import enum
 import functools
@@ -53,6 +54,8 @@ Body = Callable[[Any], None]
 # How many copies of a body unrolling may make: to give a list a fixed length, for speed alone,
 # and for items that are unlike each other or a body that compiles in no other way.
 FOR_A_FIXED_LIST, _FOR_SPEED, _FOR_NEED = 16, 4, 64
+# In operations. Copies of a larger body gain too little for the time that they take to compile.
+_LARGE_BODY, _LARGE_LOOP = 1_500, 10_000
 _INDEXED = (np.ndarray, list, tuple, collections.deque, str)
 
 
@@ -97,13 +100,36 @@ def iterate(ev: Evaluator, iterable: Any, body: Body) -> Any:
     return None
 
 
-def unroll(ev: Evaluator, items: Sequence[Any], body: Body) -> None:
+def unroll(ev: Evaluator, items: Sequence[Any], body: Body, turns: slice = slice(None)) -> None:
     site, copies = ev.site, ev.copies
-    for i, item in enumerate(items):
+    for i in range(len(items))[turns]:
         ev.site, ev.copies = ev.child(i), copies * len(items)
-        body(item)
+        body(items[i])
         ev.site = site
     ev.copies = copies
+
+
+def _unroll_unless_large(ev: Evaluator, items: Sequence[Any], body: Body) -> bool:
+    """The first turn tells. Nothing is emitted for a loop that is too large."""
+    node, start, before = ev.node, checkpoint(ev), ev.ir.count
+    if node in ev.facts.large_loops:
+        return False
+    unroll(ev, items, body, slice(1))
+    size = ev.ir.count - before
+    is_large = size > _LARGE_BODY and size * len(items) > _LARGE_LOOP
+    if is_large and len(ev.obstacles) == start.obstacles:
+        roll_back(ev, start)
+        ev.facts.large_loops.add(node)
+        return False
+    unroll(ev, items, body, slice(1, None))
+    return True
+
+
+def _may_stay_a_loop(ev: Evaluator, items: Sequence[Any]) -> bool:
+    """A list or a tuple that a comprehension makes may be needed at a fixed length."""
+    frame = ev.frame
+    is_free = frame.unroll == 1 or type(frame.syntax.node) is ast.DictComp
+    return is_free and not frame.is_library and fits_table(ev, tuple(items))
 
 
 def _are_alike(items: Sequence[Any]) -> bool:
@@ -129,9 +155,13 @@ def _over_known(ev: Evaluator, source: Any, items: Sequence[Any], body: Body) ->
     if ev.frame.unroll > 1 and len(items) <= ev.frame.unroll:
         # The rows of a small matrix each have a fixed length too.
         limit = max(limit, _FOR_NEED)
-    if len(items) <= 1 or len(items) * ev.copies <= limit or site in ev.facts.unrolled:
-        unroll(ev, items, body)
-        return
+    if len(items) <= 1 or site in ev.facts.unrolled:
+        return unroll(ev, items, body)
+    if len(items) * ev.copies <= limit:
+        if not _may_stay_a_loop(ev, items):
+            return unroll(ev, items, body)
+        if _unroll_unless_large(ev, items, body):
+            return None
     start, done = checkpoint(ev), ev.label()
     if isinstance(items, range):
         attempt(ev, lambda: count(ev, items.start, items.stop, items.step, body), done)

@@ -44,7 +44,7 @@ def _take(ev: Evaluator, target: HeapType, size: Imm | Operand, zeroed: bool) ->
     if context is None:
         raise Unsupported("a function with a C signature cannot make objects")
     start = ir.emit(PTR, "call", context, size)
-    fixed = size if isinstance(size, Imm) and ev.routine.is_entry else None
+    fixed = size if isinstance(size, Imm) and ev.routine.has_stack else None
     ev.allocations.append(Allocation(ir.block.instructions[-1], target, fixed, ev.loop_depth > 0))
     message = "the env needs more memory than one row may have"
     abort_if(ev, ir.compare("eq", start, NULL), MemoryError, message)
@@ -237,7 +237,7 @@ def place_in_memory(ev: Evaluator, layout: Layout) -> None:
         assert base is not None
         instruction.args = base, word((layout.pinned if pinned else layout.static)[id(obj)][1])
     # A fault's arguments are read after the entry has returned.
-    outliving = layout.reachable(pointed_to(fault.arguments for fault in ev.faults))
+    outliving = layout.reachable(pointed_to([*(f.arguments for f in ev.faults), *ev.returned]))
     # A slot on the stack is used again on each turn of a loop, so nothing may hold on to it.
     holders: list[Type] = [of for carried in ev.facts.loops.values() for of in carried.values()]
     holders += [of for block in layout.blocks for of in block.target.fields.values()]

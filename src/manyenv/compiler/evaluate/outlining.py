@@ -29,7 +29,8 @@ from manyenv.compiler.ir.nodes import I64, PTR, Block, Function
 
 _DEEPEST_RECURSION = 1000
 _DEEPEST_INLINING = 24
-_LARGE = 12_000  # Operations.
+# In operations. Where a function is inlined, work towards a result that goes unused is dropped.
+_LARGE, _LARGE_WITHOUT_RESULT = 12_000, 2_000
 
 
 def emit_function(ev: Evaluator, function: Function, body: Callable[[], None], kind: str) -> None:
@@ -129,11 +130,11 @@ def inline_unless_large(ev: Evaluator, closure: Closure, values: dict[str, Any])
         return inline(ev, closure, values)
     if closure.function in ev.facts.large:
         return call_outlined(ev, closure, values)
-    before = ev.ir.count
+    before, result = ev.ir.count, UNSET
     try:
-        return inline(ev, closure, values)
+        return (result := inline(ev, closure, values))
     finally:
-        if ev.ir.count - before > _LARGE:
+        if ev.ir.count - before > (_LARGE_WITHOUT_RESULT if result is None else _LARGE):
             ev.facts.large.add(closure.function)
 
 
@@ -226,9 +227,12 @@ def _define(ev: Evaluator, closure: Closure, site: int, inputs: Type, keys: list
     words = block_for(ev, [inputs]).parameters
     entry: Block = ev.ir.new_block(PTR, PTR)
     entry.parameters += words
+    # What it makes can then outlive it only in the row, or by way of its result.
+    has_stack = closure.function in ev.facts.large and not words and not ev.recursing
 
     def body() -> None:
-        ev.site, ev.node, ev.routine = site, closure.syntax.node, ev.routine._replace(raises=raises)
+        ev.site, ev.node = site, closure.syntax.node
+        ev.routine = ev.routine._replace(raises=raises, has_stack=has_stack)
         (passed,), names = parameters(ev, words, [inputs]), closure.syntax.parameters
         given = [ev.passed_closures[site].get(i, value) for i, value in enumerate(passed)]
         ev.variables.update(zip(keys, given[len(names) :], strict=True))
@@ -240,6 +244,8 @@ def _define(ev: Evaluator, closure: Closure, site: int, inputs: Type, keys: list
         )
         # Only a call from within has been emitted by now.
         ev.heap.changed |= outputs is not known and site in ev.recursing
+        if has_stack:
+            ev.returned.append(outputs)
         store_slot(ev, result, outputs, entry.parameters[1], None)
         ev.ir.effect("return", word(0))
 

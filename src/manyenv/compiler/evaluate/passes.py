@@ -147,6 +147,11 @@ def _run_pass(facts: Facts, entries: Mapping[str, Entry]) -> _Pass:
     return ev
 
 
+# CPython keeps frames in chunks of 16 KiB, and maps and unmaps one whenever a call crosses an edge.
+# A frame of 1 MiB gets a chunk of 2 MiB, and the evaluator's deep calls fit in the rest of it.
+_run_pass.__code__ = _run_pass.__code__.replace(co_stacksize=2**17)
+
+
 def _distinct(obstacles: list[Obstacle]) -> list[Obstacle]:
     """Without those that only follow from another."""
     return list(dict.fromkeys(obstacle for obstacle in obstacles if obstacle.problem))

@@ -54,6 +54,7 @@ class Facts:
     signatures: dict[tuple[int, str], Type] = field(default_factory=dict)  # Of outlined functions.
     unrolled: set[int] = field(default_factory=set)  # Loops that compile only when unrolled.
     not_unrolled: set[int] = field(default_factory=set)  # Those that it did not help.
+    large_loops: set[ast.AST] = field(default_factory=set)  # Too large to unroll for speed.
     not_fixed: set[int] = field(default_factory=set)  # Comprehensions of run-time length.
     resumable: set[int] = field(default_factory=set)  # Iterators that must keep their place.
     formatted: set[int] = field(default_factory=set)  # Calls that need their f-strings' text.
@@ -139,7 +140,7 @@ class Cleanup(NamedTuple):
 class Allocation(NamedTuple):
     instruction: Instruction
     target: HeapType
-    size: Imm | None  # If it is the same each time, and the function is an entry.
+    size: Imm | None  # If it is the same each time, and the function has a stack.
     in_loop: bool
 
 
@@ -149,7 +150,7 @@ class Routine(NamedTuple):
     context: Operand | None
     row: Operand | None = None
     static: Operand | None = None
-    is_entry: bool = False
+    has_stack: bool = False  # Its temporaries may go on the stack.
     raises: set[type] | None = None
 
 
@@ -187,6 +188,7 @@ class Evaluator(abc.ABC):
         self.used: dict[int, Any] = {}
         self.addresses: list[tuple[Instruction, Any, Routine]] = []
         self.allocations: list[Allocation] = []
+        self.returned: list[Type] = []  # By the outlined functions that have a stack.
         self.late: list[tuple[Imm, Callable[[Any], int]]] = []
 
         # The path being evaluated.
