@@ -173,6 +173,12 @@ def test_a_converted_env_that_makes_a_surface_at_each_reset(both):
     assert "Compiles since then" not in compiled.explain()
 
 
+def test_fast_math(make_multi):
+    """Nothing in this env rounds otherwise."""
+    fast = make_multi(**VISITORS, num_envs=5, compile=True, fast_math=True)
+    assert_same(play(fast, 12), play(make_multi(**VISITORS, num_envs=5), 12))
+
+
 def test_spaces_of_variable_size_stay_in_python(make_multi, caplog):
     with pytest.raises(manyenv.CompileError, match=r"action\['host'\]\[0\] is Text"):
         make_multi(Talkers, compile=True)
