@@ -14,15 +14,8 @@ from support.source_cases import CASES
 import manyenv.sources
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.errors import Unsupported
-from manyenv.core.shard import (
-    CAPABILITIES,
-    Assign,
-    Call,
-    InspectsSnapshots,
-    Rebuild,
-    WaitingShard,
-    env_objects,
-)
+from manyenv.core.shard import CAPABILITIES, Assign, Call, Rebuild
+from manyenv.core.shard_features import InspectsSnapshots, WaitingShard, env_objects
 from manyenv.executors.supervision import SupervisedSource
 
 

@@ -7,15 +7,8 @@ import numpy as np
 
 from manyenv.core.buffers import Buffers, lay_out
 from manyenv.core.commands import RESET, SEEDED_RESET, STEP
-from manyenv.core.shard import (
-    EVERY_ROW,
-    InspectsSnapshots,
-    Load,
-    Placement,
-    Save,
-    StepRequest,
-    own_cursor,
-)
+from manyenv.core.shard import EVERY_ROW, Load, Placement, Save, StepRequest, own_cursor
+from manyenv.core.shard_features import InspectsSnapshots
 from manyenv.executors.pickling import dumps_for_worker
 
 NUM_ENVS = 4

@@ -1,7 +1,7 @@
 """The contract between a source, the executor that runs its shards, and the pool."""
 
 import functools
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -123,7 +123,7 @@ class Assign(NamedTuple):
 
 
 class Query(NamedTuple):
-    """Ask each shard about its rows, through one of the optional protocols. It changes no env.
+    """Ask each shard about its rows, through a protocol of `shard_features`. It changes no env.
 
     `ask(shard, rows)` runs where the shard lives, and gives one answer for each row.
     """
@@ -207,106 +207,6 @@ class Shard(Protocol):
         """Raises `ValueError`, with no row changed, if the state does not fit."""
 
     def close(self) -> None: ...
-
-
-# What a shard may offer beyond `Shard`.
-
-
-class RowImages(Protocol):
-    """Copies all rows of a shard to and from `size` bytes, which only that shard can take back."""
-
-    size: int
-
-    def save(self, out: np.ndarray) -> None: ...
-
-    def load(self, saved: np.ndarray) -> None: ...
-
-
-@runtime_checkable
-class ExportsRows(Protocol):
-    def export_rows(self) -> RowImages | None:
-        """None unless a row's size is fixed. Otherwise, from now on the shard is only stepped."""
-
-    def compile_resets(self, options: dict[str, Any]) -> None:
-        """Let exported rows take options like these, or raise `CompileError`.
-
-        No images may have been loaded yet. In either case the rows must be exported again.
-        """
-
-
-@runtime_checkable
-class RebuildsRows(Protocol):
-    """It can replace single envs. Under `Placement.tolerant` it also goes on past a failure."""
-
-    def rebuild(self, request: Rebuild) -> None: ...
-
-
-@runtime_checkable
-class HoldsEnvs(Protocol):
-    """Its rows are Python objects."""
-
-    def env_objects(self, rows: list[int]) -> list[Any]:
-        """The envs themselves, not copies. None for a row that has no such object."""
-
-
-@runtime_checkable
-class WaitingShard(Protocol):
-    """Its rows wait for work that is done elsewhere. It keeps its own deadlines."""
-
-    def begin(self, request: StepRequest) -> None: ...
-
-    def finished(self, wait: bool) -> tuple[list[int], StepExtras | None]:
-        """The begun rows that have finished since the last call; with `wait`, at least one."""
-
-    def abandon(self) -> None:
-        """Stop waiting for the rows that were begun."""
-
-    def interrupt(self) -> None:
-        """As `Interruptible.interrupt`."""
-
-
-class SnapshotInspection(NamedTuple):
-    """What a look at a shard's live envs, and at their code, says about saving them."""
-
-    obstacle: str | None = None  # Why they cannot be saved, if that is plain already.
-    # One row for each kind of env, on whose copy snapshots are to be tried out.
-    rows: Mapping[Hashable, int] = {}
-    # A sign of state outside the envs, such as "it calls pybullet.connect".
-    suspicion: str | None = None
-    # The author has said what the state is, with `get_state`.
-    has_get_state: bool = False
-
-
-@runtime_checkable
-class InspectsSnapshots(Protocol):
-    """It runs a user's Python code, so whether its snapshots are exact has to be found out."""
-
-    def inspect_snapshots(self) -> SnapshotInspection:
-        """Called only once a snapshot is wanted, and before any `save` or `load`."""
-
-
-@runtime_checkable
-class SharesGenerators(Protocol):
-    """Its envs may draw from the generators behind `np.random.*` and `random.*`."""
-
-    def global_draw(self) -> str | None:
-        """Where their code does so, if it does."""
-
-
-class Explains(Protocol):
-    """It has found out something about how its envs run."""
-
-    def explain(self) -> list[str]: ...
-
-
-def explanation(shard: Explains, rows: list[int]) -> list[list[str]]:
-    """A `Query` to put to one row of each shard."""
-    return [shard.explain()]
-
-
-def env_objects(shard: Shard, rows: list[int]) -> list[Any]:
-    """A `Query` for shards in this process."""
-    return shard.env_objects(rows) if isinstance(shard, HoldsEnvs) else [None] * len(rows)
 
 
 @dataclass(frozen=True)

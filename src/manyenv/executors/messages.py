@@ -10,12 +10,12 @@ from manyenv.core.shard import (
     Load,
     Query,
     Rebuild,
-    RebuildsRows,
     Save,
     Shard,
     StepExtras,
     StepRequest,
 )
+from manyenv.core.shard_features import RebuildsRows
 from manyenv.executors.supervision import SupervisedShard
 
 

@@ -13,13 +13,13 @@ from manyenv.core.shard import (
     Load,
     Placement,
     Rebuild,
-    RebuildsRows,
     Save,
     Shard,
     Source,
     StepExtras,
     StepRequest,
 )
+from manyenv.core.shard_features import RebuildsRows
 
 # After this many failures in one request, the rest of the block is given up with them.
 _MOST_RETRIES = 64

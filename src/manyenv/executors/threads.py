@@ -10,15 +10,8 @@ from typing import Any
 
 from manyenv.core.buffers import Arrays, Column, ShardSpec, block_of, lay_out
 from manyenv.core.commands import SEEDED_RESET
-from manyenv.core.shard import (
-    EVERY_ROW,
-    Placement,
-    SharesGenerators,
-    Source,
-    StepExtras,
-    StepRequest,
-    own_cursor,
-)
+from manyenv.core.shard import EVERY_ROW, Placement, Source, StepExtras, StepRequest, own_cursor
+from manyenv.core.shard_features import SharesGenerators
 from manyenv.executors.advice import WaitingWatch
 from manyenv.executors.messages import Failed, replies
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor

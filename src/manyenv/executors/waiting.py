@@ -1,7 +1,8 @@
 """One shard in the caller's thread, whose rows wait for work that is done elsewhere."""
 
 from manyenv.core.buffers import ShardSpec
-from manyenv.core.shard import Source, StepExtras, StepRequest, WaitingShard
+from manyenv.core.shard import Source, StepExtras, StepRequest
+from manyenv.core.shard_features import WaitingShard
 from manyenv.executors.inline import InlineExecutor
 
 

@@ -5,7 +5,8 @@ import hashlib
 import tempfile
 from collections.abc import Mapping
 
-from manyenv.core.shard import InspectsSnapshots, Query, Runner, SnapshotInspection, Source
+from manyenv.core.shard import Query, Runner, Source
+from manyenv.core.shard_features import InspectsSnapshots, SnapshotInspection
 from manyenv.executors.deadline import START_SECONDS
 from manyenv.executors.pickling import dumps_for_worker
 from manyenv.executors.processes.task import last_result

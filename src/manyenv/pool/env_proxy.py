@@ -13,7 +13,8 @@ from gymnasium import spaces
 
 from manyenv.core.copies import own_copy
 from manyenv.core.errors import EnvError, Unsupported, env_failure
-from manyenv.core.shard import UNWRAPPED, Query, Shard, env_objects
+from manyenv.core.shard import UNWRAPPED, Query, Shard
+from manyenv.core.shard_features import env_objects
 from manyenv.pool.engine import Engine
 
 _MOVES = ("reset", "step", "close")

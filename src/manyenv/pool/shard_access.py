@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from manyenv.core import shard
+from manyenv.core import shard_features
 from manyenv.core.errors import Unsupported
 from manyenv.core.shard import Query, RemoteJob, Runner
 from manyenv.pool.engine import Engine
@@ -23,7 +23,7 @@ def env_objects(engine: Engine) -> list[Any]:
     """Each row's own env, not a copy, if the rows have such objects in this process."""
     if engine.backend not in ("inline", "threads") or not engine.source.traits.has_wrappers:
         return []
-    query = Query(list(range(engine.num_envs)), shard.env_objects)
+    query = Query(list(range(engine.num_envs)), shard_features.env_objects)
     return [env for env in engine.access("reaching the envs", query) if env is not None]
 
 
@@ -31,12 +31,14 @@ def explain(pool: object, engine: Engine) -> str:
     """What is known of how the envs run, a line for each fact."""
     lines = [repr(pool), engine.why_not_faster]
     if engine.source.traits.explains:
-        query = Query([block.start for block in engine.blocks], shard.explanation)
+        query = Query([block.start for block in engine.blocks], shard_features.explanation)
         try:
             answers = engine.access("explain()", query)
         except Unsupported:
             # A pure sim keeps the pool from the envs' state, which this query does not touch.
-            answers = [answer for _, answer in ask_shards(engine, "explain()", shard.explanation)]
+            answers = [
+                answer for _, answer in ask_shards(engine, "explain()", shard_features.explanation)
+            ]
         lines += [line for answer in answers for line in answer]
     return "\n".join(dict.fromkeys(filter(None, lines)))
 

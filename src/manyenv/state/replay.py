@@ -16,15 +16,8 @@ import numpy as np
 from manyenv.core.buffers import Arrays, Buffers, lay_out
 from manyenv.core.commands import RESET, SEEDED_RESET, STEP
 from manyenv.core.errors import EnvError, Unsupported
-from manyenv.core.shard import (
-    InspectsSnapshots,
-    Load,
-    Placement,
-    Save,
-    Source,
-    StepRequest,
-    own_cursor,
-)
+from manyenv.core.shard import Load, Placement, Save, Source, StepRequest, own_cursor
+from manyenv.core.shard_features import InspectsSnapshots
 from manyenv.state import plain
 from manyenv.state.isolation import Isolation
 

@@ -13,7 +13,8 @@ from manyenv.adapters.jax.options import Forms, Options
 from manyenv.adapters.jax.outputs import Outputs
 from manyenv.adapters.jax.pure import refuse_access
 from manyenv.core.errors import CompileError, Unsupported
-from manyenv.core.shard import ExportsRows, Query, RowImages
+from manyenv.core.shard import Query
+from manyenv.core.shard_features import ExportsRows, RowImages
 from manyenv.pool.engine import Engine
 from manyenv.pool.pure.moves import UNSEEDED
 from manyenv.pool.shard_access import ask_shards

@@ -19,10 +19,10 @@ from manyenv.core.shard import (
     Load,
     Placement,
     Save,
-    SnapshotInspection,
     StepExtras,
     StepRequest,
 )
+from manyenv.core.shard_features import SnapshotInspection
 from manyenv.core.values import SpaceMismatch, batch_values, unbatch_values
 from manyenv.sources.batched.batch import Batch, Seeds
 from manyenv.sources.batched.snapshot import BatchSnapshots

@@ -12,7 +12,7 @@ from manyenv.core.buffers import Arrays
 from manyenv.core.errors import Unsupported, env_failure
 from manyenv.core.layout import path_name
 from manyenv.core.recipe import RowKwargs
-from manyenv.core.shard import SnapshotInspection
+from manyenv.core.shard_features import SnapshotInspection
 from manyenv.sources.batched.user_batch import UserBatch
 from manyenv.state import blobs, code, columns, settings
 from manyenv.state.generators import copy_state, generators_of

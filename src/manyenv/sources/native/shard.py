@@ -24,12 +24,11 @@ from manyenv.core.shard import (
     Load,
     Placement,
     Rebuild,
-    RowImages,
     Save,
-    SnapshotInspection,
     StepExtras,
     StepRequest,
 )
+from manyenv.core.shard_features import RowImages, SnapshotInspection
 from manyenv.sources.compiled.calls.frequent import CompiledCall, FrequentCalls
 from manyenv.sources.compiled.calls.results import put_result
 from manyenv.sources.native.calls import CallEntries

@@ -22,10 +22,10 @@ from manyenv.core.shard import (
     Rebuild,
     RowOptions,
     Save,
-    SnapshotInspection,
     StepExtras,
     StepRequest,
 )
+from manyenv.core.shard_features import SnapshotInspection
 from manyenv.core.values import SpaceMismatch, own_info, read_number
 from manyenv.sources.python.building import build_envs, close_envs, describe_env, rebuild_env
 from manyenv.sources.python.layers import layers_of, names_of

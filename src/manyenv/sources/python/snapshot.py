@@ -13,7 +13,8 @@ from manyenv.core.copies import own_copy
 from manyenv.core.errors import Unsupported, env_failure
 from manyenv.core.interrupts import is_interrupt
 from manyenv.core.recipe import RowKwargs
-from manyenv.core.shard import Placement, SnapshotInspection
+from manyenv.core.shard import Placement
+from manyenv.core.shard_features import SnapshotInspection
 from manyenv.sources.python import own_state
 from manyenv.sources.python.fallback import FallbackWatch
 from manyenv.sources.python.layers import (
