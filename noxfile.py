@@ -90,8 +90,9 @@ def oldest(session):
     """What depends most on a library's version, on the oldest releases that we support."""
     if sys.version_info >= (3, 13):
         session.skip("NumPy 1.26 needs Python 3.11 or 3.12")
-    pins = floors("dm-env", "jax", "mujoco", "pettingzoo", "serve")
-    install(session, "-e", ".", *pins, *GROUPS["test"], "jinja2")
+    # Fetch can be built only on an older MuJoCo. Its package imports these.
+    for_fetch = "jinja2", "pettingzoo==1.25.0"
+    install(session, "-e", ".", *floors("jax", "mujoco"), *GROUPS["test"], *for_fetch)
     install(session, "--no-deps", *(r for r in GROUPS["third-party"] if "robotics" in r))
     session.run(*PARALLEL, *session.posargs or ["@tests/versions/oldest.txt"])
 
