@@ -1,6 +1,7 @@
 """A call that is made often is compiled, and gives what it gave in Python."""
 
 import types
+import weakref
 
 import gymnasium
 import numpy as np
@@ -131,3 +132,13 @@ def test_an_array_is_used_again_only_if_nothing_could_tell(use):
     again = arrays.copies()[2]
     assert (again.tolist(), again.flags.writeable) == ([1, 1, 1], True)
     assert kept is None or not np.any(kept)
+
+
+def test_an_array_with_a_weak_reference_is_not_filled_again():
+    values = np.zeros((4, 3))
+    arrays = RowArrays(values)
+    weak = weakref.ref(arrays.copies()[2])
+    values += 1
+    for _ in range(5):
+        arrays.copies()
+        assert weak() is None or not weak().any()

@@ -13,7 +13,7 @@ from manyenv.compiler.evaluate import numbers
 from manyenv.compiler.evaluate.names import load_name, load_wrapped, store_name, store_wrapped
 from manyenv.compiler.evaluate.operators import in_place
 from manyenv.compiler.evaluate.state import Evaluator
-from manyenv.compiler.evaluate.wrapping import CUT, KEEP_LOW_BITS, SHIFT_DOWN
+from manyenv.compiler.evaluate.wrapping import CUT, KEEP_LOW_BITS, OPERATORS
 
 _BITS = 64
 
@@ -31,10 +31,7 @@ class _Postponed(NamedTuple):
 
 
 def evaluate_cut(ev: Evaluator, node: ast.BinOp) -> Any:
-    left, right = _postponed(ev, node.left), _postponed(ev, node.right)
-    operator = CUT[type(node.op)]
-    value = _cut(ev, operator, left, right)
-    return ev.binary(operator, _exact(ev, left), _exact(ev, right)) if value is None else value
+    return _exact(ev, _postponed(ev, node))
 
 
 def assign(ev: Evaluator, name: str, node: ast.expr) -> None:
@@ -44,8 +41,7 @@ def assign(ev: Evaluator, name: str, node: ast.expr) -> None:
 
 def augment(ev: Evaluator, name: str, kind: type, operator: Any, node: ast.expr) -> None:
     left, right = _variable(ev, name), _postponed(ev, node)
-    value = _cut(ev, operator, left, right) if kind in CUT else _put_off(kind, left, right)
-    if value is None:
+    if (value := _combined(ev, kind, left, right)) is None:
         value = in_place(ev, operator, _exact(ev, left), _exact(ev, right))
     _store(ev, name, value)
 
@@ -62,6 +58,10 @@ def _variable(ev: Evaluator, name: str) -> Any:
     return load_name(ev, name) if found is None else _Wrapped(*found)
 
 
+def _combined(ev: Evaluator, kind: type, left: Any, right: Any) -> Any:
+    return _cut(ev, CUT[kind], left, right) if kind in CUT else _put_off(kind, left, right)
+
+
 def _cut(ev: Evaluator, operator: Any, left: Any, right: Any) -> Any:
     """None unless only bits are left that wrapping arithmetic gets right."""
     if operator is op.and_ and type(left) is int:
@@ -72,9 +72,7 @@ def _cut(ev: Evaluator, operator: Any, left: Any, right: Any) -> Any:
     if not 0 <= mask < 2 ** _bits_of(left) or (operator is op.mod and right & mask):
         return None
     low = numbers.binary(ev, op.and_, _wrapped(ev, left).low, _wrapped(ev, mask).low)
-    if mask >= 2 ** (_BITS - 1):
-        numbers.check_fits(ev, numbers.binary(ev, op.lt, low, 0))
-    return low
+    return low if mask < 2 ** (_BITS - 1) else _Wrapped(low, numbers.binary(ev, op.lt, low, 0))
 
 
 def _postponed(ev: Evaluator, node: ast.expr) -> Any:
@@ -82,12 +80,12 @@ def _postponed(ev: Evaluator, node: ast.expr) -> Any:
     if type(node) is ast.Name:
         found = load_wrapped(ev, node.id)
         return ev.evaluate(node) if found is None else _Wrapped(*found)
-    if type(node) is not ast.BinOp or (kind := type(node.op)) not in KEEP_LOW_BITS | SHIFT_DOWN:
+    if type(node) is not ast.BinOp or (kind := type(node.op)) not in OPERATORS:
         return ev.evaluate(node)
     left, right = _postponed(ev, node.left), _postponed(ev, node.right)
-    if (value := _put_off(kind, left, right)) is None:
+    if (value := _combined(ev, kind, left, right)) is None:
         outer, ev.node = ev.node, node
-        value = ev.binary((KEEP_LOW_BITS | SHIFT_DOWN)[kind], _exact(ev, left), _exact(ev, right))
+        value = ev.binary(OPERATORS[kind], _exact(ev, left), _exact(ev, right))
         ev.node = outer
     return value
 

@@ -10,8 +10,8 @@ from typing import Any
 
 KEEP_LOW_BITS: dict[type, Any] = {ast.Add: op.add, ast.Sub: op.sub, ast.Mult: op.mul}
 KEEP_LOW_BITS |= {ast.BitXor: op.xor, ast.BitOr: op.or_, ast.LShift: op.lshift}
-SHIFT_DOWN: dict[type, Any] = {ast.RShift: op.rshift, ast.FloorDiv: op.floordiv}
 CUT: dict[type, Any] = {ast.BitAnd: op.and_, ast.Mod: op.mod}
+OPERATORS = KEEP_LOW_BITS | CUT | {ast.RShift: op.rshift, ast.FloorDiv: op.floordiv}
 
 
 def flag_of(name: str) -> str:
@@ -42,7 +42,7 @@ def wrapping_variables(nodes: list[ast.AST]) -> set[str]:
 
 def _parts(node: ast.expr) -> Iterator[ast.expr]:
     yield node
-    if type(node) is ast.BinOp and type(node.op) in KEEP_LOW_BITS | SHIFT_DOWN:
+    if type(node) is ast.BinOp and type(node.op) in OPERATORS:
         yield from _parts(node.left)
         yield from _parts(node.right)
 
