@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.library.numpy import views
 from manyenv.compiler.library.numpy.conversion import as_array, takes_array
 from manyenv.compiler.library.numpy.dtypes import as_dtype
 from manyenv.compiler.library.numpy.shapes import as_index, as_integers, as_several, each, stretched
@@ -39,20 +38,6 @@ def asarray_chkfinite(a: Any, dtype: Any = None) -> Any:
 @takes_array
 def asfortranarray(a: Any, dtype: Any = None) -> Any:
     return np.ascontiguousarray(a.T, dtype).T
-
-
-def _split_along(axis: int, name: str) -> None:
-    @models(getattr(np, name))
-    @takes_array
-    def split(ary: Any, indices_or_sections: Any) -> Any:
-        least = 1 if axis == 1 else max(axis + 1, 2)
-        if ary.ndim < least:
-            raise ValueError(f"{name} only works on arrays of {least} or more dimensions")
-        return views.split(ary, indices_or_sections, min(axis, ary.ndim - 1))
-
-
-for _axis, _name in enumerate(("vsplit", "hsplit", "dsplit")):
-    _split_along(_axis, _name)
 
 
 @models(np.broadcast_arrays)

@@ -33,11 +33,10 @@ from manyenv.compiler.library.numpy.shapes import (
     product,
     replaced,
     require_constant,
-    section,
     stretched,
     with_constant_axis,
 )
-from manyenv.compiler.library.primitives import allocate, cases, is_constant, select, unrolled, view
+from manyenv.compiler.library.primitives import allocate, cases, select, unrolled, view
 from manyenv.compiler.library.registry import models, outlined, specialized, static
 
 
@@ -343,46 +342,6 @@ def reinterpret(a: Any, dtype: Any = None) -> Any:
     if dtype.itemsize != a.itemsize or (dtype != a.dtype and "b" in (dtype.kind, a.dtype.kind)):
         raise NotImplementedError("a view as bools, or as a dtype of another size")
     return view(a, a.shape, a.strides, 0, dtype)
-
-
-@models(np.array_split)
-@takes_array
-def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
-    at = _split_axis(ary, axis)
-    if isinstance(indices_or_sections, (int, np.integer)):
-        count = as_index(indices_or_sections)
-        if count <= 0:
-            raise ValueError("number sections must be larger than 0.")
-        if is_constant(count):
-            return [*each(_even_part, range(count), ary, at, count)]
-        return [_even_part(i, ary, at, count) for i in range(count)]
-    cuts = (0, *as_integers(indices_or_sections), None)
-    return [*each(_part_between, range(len(cuts) - 1), ary, at, cuts)]
-
-
-def _split_axis(a: Any, axis: Any) -> int:
-    require_constant(axis, "axis")
-    if not -a.ndim <= axis < a.ndim:
-        raise IndexError("tuple index out of range")
-    return as_axis(axis, a.ndim)
-
-
-def _even_part(i: Any, a: Any, axis: int, count: Any) -> Any:
-    length, extra = a.shape[axis] // count, a.shape[axis] % count
-    return section(a, axis, i * length + min(i, extra), length + (i < extra))
-
-
-def _part_between(i: int, a: Any, axis: int, cuts: Shape) -> Any:
-    return a[(slice(None),) * axis + (slice(cuts[i], cuts[i + 1]),)]
-
-
-@models(np.split)
-@takes_array
-def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
-    is_count = isinstance(indices_or_sections, (int, np.integer))
-    if is_count and ary.shape[_split_axis(ary, axis)] % indices_or_sections:
-        raise ValueError("array split does not result in an equal division")
-    return array_split(ary, indices_or_sections, axis)
 
 
 @models(np.shape)

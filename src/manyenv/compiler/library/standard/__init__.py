@@ -1,1 +1,1 @@
-"""Models of the standard library, one file for each module."""
+"""Models of the standard library, in files named after its modules."""

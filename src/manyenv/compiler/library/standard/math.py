@@ -2,7 +2,6 @@
 
 import math
 import operator
-import sys
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from manyenv.compiler.library.equality import NUMBERS
 from manyenv.compiler.library.hashing import type_name
 from manyenv.compiler.library.numbers import INFINITY, truncated
 from manyenv.compiler.library.primitives import (
-    bit_cast,
     c_call,
     cast,
     dynamic,
@@ -19,11 +17,9 @@ from manyenv.compiler.library.primitives import (
     is_constant,
     is_fast_math,
 )
-from manyenv.compiler.library.registry import models, outlined, specialized
+from manyenv.compiler.library.registry import models, specialized
 
 _DOMAIN, _RANGE = "math domain error", "math range error"
-_SPLITS_PRODUCTS = sys.version_info < (3, 12)
-_SMALLEST_NORMAL = sys.float_info.min
 
 
 @specialized
@@ -35,7 +31,7 @@ def real(value: Any) -> Any:
     return float(value)
 
 
-def _is_finite(x: float) -> Any:
+def is_finite(x: float) -> Any:
     return intrinsic("fabs", x) < INFINITY
 
 
@@ -48,10 +44,10 @@ def _model_unary(name: str, can_overflow: bool) -> None:
                 raise ValueError(_DOMAIN)
             return c_call("manyenv_" + name, float, x)
         result = c_call(name, float, x)
-        if not _is_finite(result) and x == x:
-            if result != result or (_is_finite(x) and not can_overflow):
+        if not is_finite(result) and x == x:
+            if result != result or (is_finite(x) and not can_overflow):
                 raise ValueError(_DOMAIN)
-            if _is_finite(x):
+            if is_finite(x):
                 raise OverflowError(_RANGE)
         return result
 
@@ -90,7 +86,7 @@ def pow_(base: Any, exponent: Any, /) -> Any:
     x, y = real(base), real(exponent)
     is_square = is_fast_math() and is_constant(y) and y == 2
     result = x * x if is_square else c_call("pow", float, x, y)
-    if not _is_finite(result) and _is_finite(x) and _is_finite(y):
+    if not is_finite(result) and is_finite(x) and is_finite(y):
         if result != result or x == 0.0:
             raise ValueError(_DOMAIN)
         raise OverflowError(_RANGE)
@@ -130,7 +126,7 @@ def ldexp(value: Any, exponent: Any, /) -> Any:
         raise TypeError("Expected an int as second argument to ldexp.")
     x = real(value)
     result = c_call("ldexp", float, x, cast(max(-9999, min(exponent + 0, 9999)), np.int32))
-    if _is_finite(x) and not _is_finite(result):
+    if is_finite(x) and not is_finite(result):
         raise OverflowError(_RANGE)
     return result
 
@@ -138,13 +134,13 @@ def ldexp(value: Any, exponent: Any, /) -> Any:
 @models(math.frexp)
 def frexp(value: Any, /) -> Any:
     x = real(value)
-    if x == 0.0 or not _is_finite(x):
+    if x == 0.0 or not is_finite(x):
         return x, 0
-    exponent = _exponent(x)
+    exponent = exponent_of(x)
     return c_call("ldexp", float, x, cast(-exponent, np.int32)), exponent
 
 
-def _exponent(x: float) -> Any:
+def exponent_of(x: float) -> Any:
     return cast(c_call("ilogb", np.int32, x), int) + 1
 
 
@@ -177,7 +173,7 @@ def radians(x: Any, /) -> Any:
 
 @models(math.isfinite)
 def isfinite(x: Any, /) -> Any:
-    return _is_finite(real(x))
+    return is_finite(real(x))
 
 
 @models(math.isinf)
@@ -196,7 +192,7 @@ def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-09, abs_tol: Any = 0.0) -> Any:
     a, b, rel_tol, abs_tol = real(a), real(b), real(rel_tol), real(abs_tol)
     if rel_tol < 0.0 or abs_tol < 0.0:
         raise ValueError("tolerances must be non-negative")
-    if a == b or not (_is_finite(a) and _is_finite(b)):
+    if a == b or not (is_finite(a) and is_finite(b)):
         return a == b
     gap = fabs(b - a)
     return gap <= fabs(rel_tol * b) or gap <= fabs(rel_tol * a) or gap <= abs_tol
@@ -298,118 +294,3 @@ def prod(items: Any, /, *, start: Any = 1) -> Any:
     for item in items:
         start = start * item
     return start
-
-
-@models(math.fsum)
-def fsum(items: Any, /) -> Any:
-    """Shewchuk's algorithm: the sum is kept exactly, as floats whose bits do not overlap."""
-    parts: list[float] = []
-    special = infinite = 0.0
-    for item in items:
-        x = real(item)
-        if _is_finite(x):
-            _add_part(parts, x)
-        else:
-            special += x
-            infinite += x if x == x else 0.0
-            parts.clear()
-    if infinite != infinite:
-        raise ValueError("-inf + inf in fsum")
-    return special if special != 0.0 else _rounded_sum(parts)
-
-
-@outlined
-def _add_part(parts: list[float], x: float) -> None:
-    kept = 0
-    for y in parts:
-        large, small = (y, x) if fabs(x) < fabs(y) else (x, y)
-        x = large + small
-        if (error := small - (x - large)) != 0.0:
-            parts[kept] = error
-            kept += 1
-    del parts[kept:]
-    if not _is_finite(x):
-        raise OverflowError("intermediate overflow in fsum")
-    if x != 0.0:
-        parts.append(x)
-
-
-@outlined
-def _rounded_sum(parts: list[float]) -> float:
-    total, error = parts.pop() if parts else 0.0, 0.0
-    while parts and error == 0.0:
-        x, y = total, parts.pop()
-        total = x + y
-        error = y - (total - x)
-    # What is left breaks a tie.
-    if parts and (error < 0.0) == (parts[-1] < 0.0):
-        nudged = total + 2.0 * error
-        if nudged - total == 2.0 * error:
-            return nudged
-    return total
-
-
-@models(math.hypot)
-def hypot(*coordinates: Any) -> Any:
-    return _norm(tuple([fabs(x) for x in coordinates]))
-
-
-@models(math.dist)
-def dist(p: Any, q: Any, /) -> Any:
-    p, q = tuple(p), tuple(q)
-    if len(p) != len(q):
-        raise ValueError("both points must have the same number of dimensions")
-    return _norm(tuple([fabs(real(p[i]) - real(q[i])) for i in range(len(p))]))
-
-
-@outlined
-def _norm(lengths: Any) -> Any:
-    """CPython's sum of squares in extended precision, which changed in 3.12."""
-    largest, has_nan = 0.0, False
-    for x in lengths:
-        largest, has_nan = x if x > largest else largest, has_nan or x != x
-    if has_nan and largest != INFINITY:
-        return math.nan
-    if largest == INFINITY or largest == 0.0 or len(lengths) <= 1:
-        return largest
-    unit, sums = 1.0, (1.0, 0.0, 0.0, 0.0)
-    if largest < 0.25 * _SMALLEST_NORMAL:
-        if _SPLITS_PRODUCTS:
-            total, error = 1.0, 0.0
-            for x in lengths:
-                total, error = _two_sum(total, error, (x / largest) * (x / largest))
-            return largest * intrinsic("sqrt", total - 1.0 + error)
-        unit = _SMALLEST_NORMAL
-    exponent = (bit_cast(largest / unit, int) >> 52) - 1022
-    if -1022 < exponent < 1023:
-        scale = bit_cast((1023 - exponent) << 52, float)
-    else:
-        scale = c_call("ldexp", float, 1.0, cast(-_exponent(largest / unit), np.int32))
-    for x in lengths:
-        sums = _add_square(sums, x / unit * scale, 1.0)
-    root = intrinsic("sqrt", sums[0] - 1.0 + (sums[1] + sums[2] + sums[3]))
-    sums = _add_square(sums, root, -1.0)
-    root += (sums[0] - 1.0 + (sums[1] + sums[2] + sums[3])) / (2.0 * root)
-    return unit * (root / scale)
-
-
-def _two_sum(total: float, error: float, x: float) -> Any:
-    added = total + x
-    return added, error + ((total - added) + x)
-
-
-def _add_square(sums: Any, x: float, sign: float) -> Any:
-    total, first, second, third = sums
-    if not _SPLITS_PRODUCTS:
-        square = sign * x * x
-        total, second = _two_sum(total, second, square)
-        return total, first + intrinsic("fma", sign * x, x, -square), second, third
-    spread = x * (2.0**27 + 1.0)
-    high = spread - (spread - x)
-    low = x - high
-    total, first = _two_sum(total, first, sign * high * high)
-    total, second = _two_sum(total, second, sign * 2.0 * high * low)
-    if sign > 0.0:
-        return total, first, second, third + low * low
-    total, third = _two_sum(total, third, -low * low)
-    return total, first, second, third
