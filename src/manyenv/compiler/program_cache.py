@@ -20,7 +20,8 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from manyenv.compiler.analysis.heap import Heap, HeapType
+from manyenv.compiler.analysis.heap import Heap
+from manyenv.compiler.analysis.heap_types import HeapType
 from manyenv.compiler.analysis.layout import Layout
 from manyenv.compiler.analysis.values import UNSET, offset_in_root, root_of
 from manyenv.compiler.errors import NeedsStreams

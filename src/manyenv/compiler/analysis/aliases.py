@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.heap import Heap, HeapType
+from manyenv.compiler.analysis.heap import Heap
+from manyenv.compiler.analysis.heap_types import HeapType
 from manyenv.compiler.analysis.layout import persistent_types
 from manyenv.compiler.analysis.types import ArrayType, ConstantType, RecordType, Type
 from manyenv.compiler.analysis.values import root_of

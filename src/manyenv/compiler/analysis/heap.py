@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manyenv.compiler.analysis.heap_types import HeapType, is_hidden_part
 from manyenv.compiler.analysis.joins import BY_VALUE, Joins
 from manyenv.compiler.analysis.types import (
     NOTHING,
@@ -51,8 +52,6 @@ from manyenv.compiler.library.objects import (
 )
 from manyenv.compiler.library.primitives import Vector
 
-# The one field of a `Vector`.
-ITEM = "item"
 _BORROWED_SITE = -1
 UNSET_TYPE = Type({UNSET_TAG: ConstantType(UNSET)})
 
@@ -63,35 +62,6 @@ class HostValue(NamedTuple):
     cell: np.ndarray
     function: Callable[..., int]
     args: tuple[Any, ...]
-
-
-class HeapType:
-    """Objects of one class that share a layout. For arrays it is their memory, with no fields."""
-
-    def __init__(self, cls: type) -> None:
-        self.cls = cls
-        self.fields: dict[Any, Type] = {}  # Only those that the program uses.
-        self.members: dict[int, Any] = {}  # The Python objects that are of this type, by id.
-        self.written = False
-        self.borrowed = False  # Whether an array may be in memory that is not a block.
-        self.lent = False  # Whether one may be a native object's: see `library/borrowed.py`.
-        self.listed = False  # Whether the program takes `fields` for all that its objects have.
-        # The fields that every object made by compiled code starts with. None if it makes none.
-        self.certain: frozenset[Any] | None = None
-        self.cleared: set[tuple[Any, int]] = set()  # The fields that code sets to None or deletes.
-        self.parent: HeapType | None = None
-
-    def find(self) -> "HeapType":
-        """The type that this one has been unified into. Only that one is kept up to date."""
-        found = self
-        while found.parent is not None:
-            found = found.parent
-        if found is not self:
-            self.parent = found
-        return found
-
-    def __repr__(self) -> str:
-        return f"<{self.cls.__name__} {id(self.find()):x}>"
 
 
 class Heap(Joins):
@@ -110,9 +80,8 @@ class Heap(Joins):
         self._by_site: dict[tuple[int, type], HeapType] = {}
         self._by_object: dict[int, HeapType] = {}
         self._hidden: dict[int, tuple[Any, dict[Any, Any]]] = {}
-        self._holders: dict[
-            int, Any
-        ] = {}  # The object that each hidden vector or array is part of.
+        # The object that each hidden vector or array is part of.
+        self._holders: dict[int, Any] = {}
         self._made: dict[int, Any] = {}
         self._pending: list[tuple[HeapType, Any, Type | None]] = []
 
@@ -416,8 +385,3 @@ class Heap(Joins):
 
     def _generalize(self, type: Type) -> Type:
         return Type({tag: self.generalize(variant) for tag, variant in type.variants.items()})
-
-
-def is_hidden_part(name: Any, value: Any) -> bool:
-    """Whether a hidden field is memory of the model's own, rather than something it was given."""
-    return type(name) is str and type(value) in (Vector, np.ndarray)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manyenv.compiler.abi import HEADER, WORD
-from manyenv.compiler.analysis.heap import ITEM, Heap, HeapType
+from manyenv.compiler.analysis.heap import Heap
+from manyenv.compiler.analysis.heap_types import ITEM, HeapType
 from manyenv.compiler.analysis.types import ArrayType, RecordType, RefType, Type
 from manyenv.compiler.analysis.values import is_objects
 from manyenv.compiler.library.primitives import Vector

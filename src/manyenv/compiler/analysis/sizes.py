@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from manyenv.compiler.abi import HEADER
-from manyenv.compiler.analysis.heap import HeapType
+from manyenv.compiler.analysis.heap_types import HeapType
 from manyenv.compiler.analysis.layout import Layout
 from manyenv.compiler.analysis.types import ArrayType, RecordType, RefType, Type
 

@@ -14,7 +14,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from manyenv.compiler import abi
-from manyenv.compiler.analysis.heap import ITEM
+from manyenv.compiler.analysis.heap_types import ITEM
 from manyenv.compiler.analysis.types import (
     NOTHING,
     ArrayType,

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.heap import ITEM, HeapType
+from manyenv.compiler.analysis.heap_types import ITEM, HeapType
 from manyenv.compiler.analysis.types import (
     ArrayType,
     ConstantType,

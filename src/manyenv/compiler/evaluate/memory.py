@@ -7,7 +7,7 @@ import numpy as np
 
 from manyenv.compiler import abi
 from manyenv.compiler.analysis.aliases import sites_in
-from manyenv.compiler.analysis.heap import ITEM, HeapType
+from manyenv.compiler.analysis.heap_types import ITEM, HeapType
 from manyenv.compiler.analysis.layout import Layout, pointed_to
 from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.analysis.values import UNSET, Array, Record, Ref, Scalar, Transient, Union

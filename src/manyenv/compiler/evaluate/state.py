@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from manyenv.compiler.analysis.heap import Heap, HeapType
+from manyenv.compiler.analysis.heap import Heap
+from manyenv.compiler.analysis.heap_types import HeapType
 from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.errors import Location, Obstacle
 from manyenv.compiler.evaluate.syntax import Syntax

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.abi import HEADER, SIZE_AT, WORD
-from manyenv.compiler.analysis.heap import ITEM
+from manyenv.compiler.analysis.heap_types import ITEM
 from manyenv.compiler.analysis.layout import BlockLayout
 from manyenv.compiler.analysis.types import (
     ArrayType,

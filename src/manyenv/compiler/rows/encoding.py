@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.abi import HEADER, WORD
-from manyenv.compiler.analysis.heap import ITEM, HeapType, is_hidden_part
+from manyenv.compiler.analysis.heap_types import ITEM, HeapType, is_hidden_part
 from manyenv.compiler.analysis.layout import BlockLayout, pointed_to
 from manyenv.compiler.analysis.types import (
     ArrayType,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.heap import ITEM, is_hidden_part
+from manyenv.compiler.analysis.heap_types import ITEM, is_hidden_part
 from manyenv.compiler.analysis.layout import BlockLayout
 from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.analysis.values import is_objects

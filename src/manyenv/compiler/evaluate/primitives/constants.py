@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.heap import ITEM, HostValue
+from manyenv.compiler.analysis.heap import HostValue
+from manyenv.compiler.analysis.heap_types import ITEM
 from manyenv.compiler.analysis.types import ConstantType
 from manyenv.compiler.analysis.values import (
     UNSET,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.abi import WORD
-from manyenv.compiler.analysis.heap import ITEM
+from manyenv.compiler.analysis.heap_types import ITEM
 from manyenv.compiler.analysis.values import Array, Ref
 from manyenv.compiler.evaluate import memory, numbers
 from manyenv.compiler.evaluate.primitives.arrays import contiguous
