@@ -15,7 +15,7 @@ from manyenv.compiler.library import load_models
 from manyenv.compiler.program import Program
 from manyenv.compiler.program_cache import load_program
 from manyenv.compiler.rows.assumptions import Assumptions
-from manyenv.compiler.rows.binding import Misfit
+from manyenv.compiler.rows.binding import ProgramMismatch
 from manyenv.compiler.rows.callbacks import Callbacks, RowFault
 from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.rows.encoding import StaticMemory
@@ -152,11 +152,11 @@ class CompiledRows:
             self._roots[row] = root
         try:
             self._states.store(roots)
-        except Misfit as misfit:
+        except ProgramMismatch as mismatch:
             for row in range(len(self._roots)):
                 if row not in roots:
                     self.load(row)
-            reason = str(misfit)
+            reason = str(mismatch)
         else:
             return None
         before_compiling()
@@ -236,12 +236,12 @@ class CompiledRows:
     def _compile(self) -> None:
         try:
             self._build(cached=True)
-        except Misfit:
+        except ProgramMismatch:
             # A program from the cache was compiled for other rows, which may have varied less.
             try:
                 self._build(cached=False)
-            except Misfit as misfit:
-                raise Refused([Obstacle(None, str(misfit), "leave `compile` off")]) from None
+            except ProgramMismatch as mismatch:
+                raise Refused([Obstacle(None, str(mismatch), "leave `compile` off")]) from None
 
     def _build(self, cached: bool) -> None:
         symbols = {name: f"manyenv_entry{i}" for i, name in enumerate(self._entries)}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from manyenv.compiler.routines.builtin import MISFIT, BuiltinRoutine, read_fault
+from manyenv.compiler.routines.builtin import MISMATCH, BuiltinRoutine, read_fault
 from manyenv.compiler.routines.routine import Address, Operand
 from manyenv.compiler.routines.words import NULL_BASE, Phase
 from manyenv.core.buffers import Buffers, ShardSpec
@@ -135,7 +135,7 @@ class PlainStep:
             self._kernel.fail(row, value)
         if number >= call.kernel_number:
             raise call.routine.complaints[number](row, value)
-        if number != MISFIT or self._split or type(actions) is not np.ndarray:
+        if number != MISMATCH or self._split or type(actions) is not np.ndarray:
             return None
         # Such as JAX's int32, which NumPy would convert without a word.
         wanted = self._buffers.actions[0].dtype

@@ -43,7 +43,7 @@ _DATA, _RANK, _SHAPE, _STRIDES, _OWNER, _DTYPE, _FLAGS = range(_TYPE + 1, _TYPE 
 _C_CONTIGUOUS = 1
 _METH_FASTCALL = 0x80
 # In place of an operation's number: an argument is not an array of the very form that it must be.
-MISFIT = -1
+MISMATCH = -1
 
 
 class Fault(NamedTuple):
@@ -118,7 +118,7 @@ def _call(own: int, arguments: int, count: int) -> int:
     arrays = get(words, _ARRAYS)
     if count != arrays - get(words, _RESULTS) or not _all_fit(words, arguments):
         fault = stack_memory(3 * WORD)
-        for index, word in enumerate((MISFIT, 0, 0)):
+        for index, word in enumerate((MISMATCH, 0, 0)):
             put(fault, index, word)
         return c_call(get(words, _NEW_BYTES), int, fault, 3 * WORD)
     frame = running.new_frame(get(words, _ROUTINE), arrays)

@@ -10,7 +10,7 @@ from manyenv.compiler.analysis.heap import Heap
 from manyenv.compiler.analysis.values import UNSET, offset_in_root, root_of
 from manyenv.compiler.library.borrowed import is_borrowed
 from manyenv.compiler.library.objects import attributes_of, namespace_of
-from manyenv.compiler.rows.binding import Binding, Misfit, describe, immutable_pairs
+from manyenv.compiler.rows.binding import Binding, ProgramMismatch, describe, immutable_pairs
 from manyenv.compiler.rows.contents import (
     Contents,
     Kind,
@@ -52,7 +52,7 @@ class Assumptions:
         for (_, name), (owner, value) in self._heap.globals_read.items():
             now = namespace_of(owner).get(name, UNSET)
             if now is not value and not _same_atom(value, now):
-                raise Misfit(f"`{name}` has changed")
+                raise ProgramMismatch(f"`{name}` has changed")
 
     def owned_yet_shared(self) -> list[Any]:
         """Objects that only one row holds, but that the program also reaches by way of a global."""
@@ -134,7 +134,7 @@ class CheckedBinding(Binding):
             if kind_of(type(obj)) in (Kind.ATOM, *_MUTABLE):
                 return
         elif not self.could_be(constant, obj):
-            raise Misfit(f"{describe(constant)} has become {describe(obj)}")
+            raise ProgramMismatch(f"{describe(constant)} has become {describe(obj)}")
         kind = kind_of(type(obj))
         if kind is Kind.ATOM:
             return
@@ -148,7 +148,7 @@ class CheckedBinding(Binding):
             constant, obj = self.heap.canonical(root_of(constant)), root_of(obj)
         if not self.heap.is_owned(constant):
             if contents_of(constant) != contents_of(obj):
-                raise Misfit(f"{describe(obj)} has changed")
+                raise ProgramMismatch(f"{describe(obj)} has changed")
         elif id(constant) not in self._counterparts:
             self.claim(obj)
             self._counterparts[id(constant)], self.constants[id(obj)] = obj, constant
@@ -157,7 +157,7 @@ class CheckedBinding(Binding):
     def claim(self, obj: Any) -> None:
         super().claim(obj)
         if self._owners.get(id(obj), self.row) != self.row:
-            raise Misfit(f"{describe(obj)} is now shared among rows")
+            raise ProgramMismatch(f"{describe(obj)} is now shared among rows")
         self.claimed[id(obj)] = obj
 
     def next_typed(self) -> tuple[Any, Any] | None:
@@ -172,7 +172,7 @@ class CheckedBinding(Binding):
         if (before := self._assumptions.of(constant)) is not None:
             now = self._assumptions.read(constant, obj)
             if now[:2] != before[:2] or len(now.values) != len(before.values):
-                raise Misfit(f"{describe(obj)} has changed")
+                raise ProgramMismatch(f"{describe(obj)} has changed")
             for pair in zip(before.values, now.values, strict=True):
                 self.expect(*pair)
 

@@ -10,7 +10,7 @@ from manyenv.compiler.rows.contents import Kind, atom_key, frozen_parts, is_view
 from manyenv.compiler.rows.counterparts import RowCounterparts
 
 
-class Misfit(Exception):
+class ProgramMismatch(Exception):
     """An object is not what the program was compiled for."""
 
 
@@ -58,12 +58,12 @@ class Binding:
     def expect(self, constant: Any, obj: Any) -> None:
         """The program takes this object for that constant."""
         if not self.could_be(constant, obj):
-            raise Misfit(f"{describe(constant)} has become {describe(obj)}")
+            raise ProgramMismatch(f"{describe(constant)} has become {describe(obj)}")
 
     def claim(self, obj: Any) -> None:
         """The program takes this object for the row's own."""
         if self.counterparts.is_elsewhere(obj, self.row):
-            raise Misfit(f"{describe(obj)} is now shared among rows")
+            raise ProgramMismatch(f"{describe(obj)} is now shared among rows")
 
     def next_typed(self) -> tuple[Any, Any] | None:
         """A constant and its counterpart whose constant fields are still to be checked."""

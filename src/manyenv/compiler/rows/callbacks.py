@@ -11,7 +11,7 @@ from manyenv.compiler.analysis.layout import pointed_to
 from manyenv.compiler.errors import Location
 from manyenv.compiler.library.strides import laid_out_alike
 from manyenv.compiler.program import CallOut
-from manyenv.compiler.rows.binding import Binding, Misfit
+from manyenv.compiler.rows.binding import Binding, ProgramMismatch
 from manyenv.compiler.rows.encoding import Encoder
 from manyenv.compiler.rows.state import RowStates
 from manyenv.compiler.runtime import tables
@@ -94,9 +94,11 @@ class Callbacks:
         try:
             encoder.put_slot(call.result, _with_own_memory(value), 0)
             encoder.put_queued()
-        except Misfit as misfit:
+        except ProgramMismatch as mismatch:
             name = getattr(call.function, "__name__", call.function)
-            problem = f"`{name}` returned another kind of value than when it was compiled: {misfit}"
+            problem = (
+                f"`{name}` returned another kind of value than when it was compiled: {mismatch}"
+            )
             raise TypeError(problem) from None
         blocks, address = len(encoder.data) - size, 0
         if blocks:

@@ -28,7 +28,7 @@ from manyenv.compiler.library.borrowed import is_borrowed
 from manyenv.compiler.library.objects import attributes_of, hidden_fields_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.program import Program
-from manyenv.compiler.rows.binding import Binding, Misfit, describe
+from manyenv.compiler.rows.binding import Binding, ProgramMismatch, describe
 from manyenv.compiler.rows.contents import Kind, atom_key, kind_of
 from manyenv.compiler.rows.records import to_items
 from manyenv.compiler.runtime.tables import KEPT_SIZE
@@ -125,8 +125,8 @@ class Encoder:
     def put_field(self, obj: Any, name: Any, slot: Type, value: Any, at: int) -> None:
         try:
             self._put(slot, value, at, at + WORD * len(slot.scalars))
-        except Misfit as misfit:
-            raise Misfit(f"in `{type(obj).__name__}.{name}`, {misfit}") from None
+        except ProgramMismatch as mismatch:
+            raise ProgramMismatch(f"in `{type(obj).__name__}.{name}`, {mismatch}") from None
 
     def put_slot(self, slot: Type, value: Any, at: int) -> None:
         self._put(slot, value, at, at + WORD * len(slot.scalars))
@@ -160,7 +160,7 @@ class Encoder:
             self._point(pointers_at, value, variant)
         elif kind is ArrayType and (geometry := _geometry(variant, value)) is not None:
             if not (variant.shared or value.flags.writeable) and variant.target.find().written:
-                raise Misfit(f"{describe(value)} is now read-only")
+                raise ProgramMismatch(f"{describe(value)} is now read-only")
             struct.pack_into(f"{len(geometry)}q", self.data, at, *geometry)
             if is_borrowed(value):
                 self._binding.loans.append(root_of(value))
@@ -177,7 +177,7 @@ class Encoder:
                 at += WORD * len(item_slot.scalars)
                 pointers_at += WORD * item_slot.pointers
         else:
-            raise Misfit(f"{describe(value)} was not expected")
+            raise ProgramMismatch(f"{describe(value)} was not expected")
 
     def _choose(self, slot: Type, value: Any) -> tuple[int, Variant]:
         candidates = self._static.variants_for(slot, type(value))
@@ -185,7 +185,7 @@ class Encoder:
             return candidates[0]
         fitting = [pair for pair in candidates if self._fits(pair[1], value)]
         if not fitting:
-            raise Misfit(f"{describe(value)} was not expected")
+            raise ProgramMismatch(f"{describe(value)} was not expected")
         if len(fitting) > 1:
             by_reference = self._binding.was_in_heap(value)
             by_reference &= kind_of(type(value)) in (Kind.CONTAINER, Kind.INSTANCE)
@@ -239,13 +239,13 @@ class Encoder:
         if pinned is None and address is None:
             is_folded = constant is not None and key in self._heap.folded
             if is_folded and self._heap.known_type(constant) is not target:
-                raise Misfit(f"{describe(obj)} is now also here")
+                raise ProgramMismatch(f"{describe(obj)} is now also here")
             self._point_within(at, self._place(obj, target))
             return
         if self._heap.type_of_object(constant) is not target:
-            raise Misfit(f"{describe(obj)} is now also here")
+            raise ProgramMismatch(f"{describe(obj)} is now also here")
         if self._heap.is_shared(constant) and target.written and not variant.shared:
-            raise Misfit(f"{describe(obj)} is now shared among rows")
+            raise ProgramMismatch(f"{describe(obj)} is now shared among rows")
         self._binding.expect(constant, obj)
         if pinned is None:
             _put_word(self.data, at, address)
@@ -259,7 +259,7 @@ class Encoder:
     def _place(self, obj: Any, target: HeapType) -> int:
         if (found := self.placed.get(id(obj))) is not None:
             if found[2] is not target and not isinstance(obj, str | tuple | frozenset):
-                raise Misfit(f"{describe(obj)} is now in two places")
+                raise ProgramMismatch(f"{describe(obj)} is now in two places")
             if found[2] is target:
                 return found[1]
         at = len(self.data) + HEADER
@@ -280,7 +280,7 @@ class _StaticEncoder(Encoder):
         return self._heap.hidden_fields(obj)
 
     def _place(self, obj: Any, target: HeapType) -> int:
-        raise Misfit(f"{describe(obj)} belongs to one env, but is held by what all share")
+        raise ProgramMismatch(f"{describe(obj)} belongs to one env, but is held by what all share")
 
 
 class RowEncoder(Encoder):
@@ -331,7 +331,7 @@ class RowEncoder(Encoder):
         name = next(n for n, part in self._heap.hidden_fields(holder).items() if part is constant)
         part = hidden_fields_of(obj).get(name)
         if not is_hidden_part(name, part) or _extent(part) != _extent(constant):
-            raise Misfit(f"{describe(obj)} has changed")
+            raise ProgramMismatch(f"{describe(obj)} has changed")
         return part
 
     def _check_constants(self) -> None:
@@ -348,7 +348,7 @@ class RowEncoder(Encoder):
 
 def check_names(obj: Any, values: dict[Any, Any], target: HeapType) -> None:
     if target.listed and not values.keys() <= target.fields.keys():
-        raise Misfit(f"{describe(obj)} has a new key or attribute")
+        raise ProgramMismatch(f"{describe(obj)} has a new key or attribute")
 
 
 def _class_in(variant: Any) -> Any:

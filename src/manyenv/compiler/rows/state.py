@@ -8,7 +8,7 @@ from typing import Any
 from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.analysis.values import UNSET
 from manyenv.compiler.rows.assumptions import Assumptions, CheckedBinding
-from manyenv.compiler.rows.binding import Binding, CopiedBinding, Misfit, describe
+from manyenv.compiler.rows.binding import Binding, CopiedBinding, ProgramMismatch, describe
 from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.rows.decoding import Decoder
 from manyenv.compiler.rows.encoding import RowEncoder, StaticMemory
@@ -71,7 +71,7 @@ class RowStates:
         self._hold(row)
 
     def store(self, roots: Mapping[int, Any]) -> None:
-        """Raises `Misfit` if the program is out of date. Some rows may have been stored by then."""
+        """Raises `ProgramMismatch` if the program is out of date, maybe with some rows stored."""
         for i, (row, root) in enumerate(roots.items()):
             before = self.binding(row)
             hints = dict(before.constants) if isinstance(before, CheckedBinding) else {}
@@ -84,7 +84,7 @@ class RowStates:
                 if not (late := self._bound_too_late(encoder, binding)):
                     break
                 if all(hints.get(key) is constant for key, constant in late.items()):
-                    raise Misfit("objects are now shared in another way within the env")
+                    raise ProgramMismatch("objects are now shared in another way within the env")
                 hints |= late
             binding.origins = encoder.origins
             self.memory.fill(row, row + 1, encoder.image())
@@ -127,11 +127,11 @@ class RowStates:
         late, pinned = {}, self.static.program.layout.pinned
         for key, obj in encoder.records.items():
             if key in encoder.placed or key in binding.constants:
-                raise Misfit(f"{describe(obj)} is now in two places")
+                raise ProgramMismatch(f"{describe(obj)} is now in two places")
         for key, (obj, _, target) in encoder.placed.items():
             if (constant := binding.constants.get(key)) is not None:
                 if self._heap.known_type(constant) is not target:
-                    raise Misfit(f"{describe(obj)} is now in two places")
+                    raise ProgramMismatch(f"{describe(obj)} is now in two places")
                 if id(constant) in pinned or id(constant) in self.static.addresses:
                     late[key] = constant
         return late

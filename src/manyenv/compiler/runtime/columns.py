@@ -25,7 +25,7 @@ def run_tile(control: int, argument: int, left: int, start: int, stop: int) -> N
     while lane < end:
         wait = wait_of(plan, first + lane) - 1
         if wait == tables.IN_COLUMNS and not enter(control, first + lane):
-            wait = tables.AFTER_MISFIT
+            wait = tables.AFTER_MISMATCH
         set_wait(plan, first + lane, wait)
         outside += cast(wait != tables.IN_COLUMNS, int)
         lane = _next_set(tile, lane + 1, end)

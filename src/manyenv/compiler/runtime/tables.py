@@ -10,7 +10,7 @@ JOB_TABLE, JOB_SPAN_COUNT, JOB_FAULT_ROW, JOB_FAULT, JOB_TIMING, JOB_SPANS = ran
 FAULTED = 1
 
 # A job's table: the control block of the rows, and the entry to run on each.
-TABLE_CONTROL, TABLE_ENTRY, TABLE_ARGUMENT, TABLE_WORDS = range(4)
+TABLE_CONTROL, TABLE_ENTRY, TABLE_ARGUMENT = range(3)
 
 # The control block, one for all rows of a program.
 (
@@ -47,7 +47,7 @@ SLOT_HEAP, SLOT_LIVE, SLOT_PINNED = range(3)
 COLUMN_SIZE = WORD * TILE + 64  # With a power of two, all columns would share a set of the cache.
 IN_COLUMNS, NEXT_JOB = 0, 1
 # A row that Python or another entry reads between all steps is better off outside.
-AFTER_VISIT, AFTER_MISFIT = 2, 3
+AFTER_VISIT, AFTER_MISMATCH = 2, 3
 
 # Both functions start with (the entry's argument, static memory, its size, the number of the tile's
 # first row, the tile). With (left, start, stop), the first runs those lanes, and sets a byte of

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.routines.builtin import MISFIT, BuiltinRoutine, read_fault
+from manyenv.compiler.routines.builtin import MISMATCH, BuiltinRoutine, read_fault
 from manyenv.compiler.routines.words import Phase
 
 
@@ -15,7 +15,7 @@ def run(kernel: Callable[..., Any], settings: tuple[float, ...], *arrays: np.nda
     answer = _function(kernel, settings, *[(a.shape, a.dtype) for a in arrays])(*arrays)
     if type(answer) is tuple:
         return True
-    if read_fault(answer).number != MISFIT:
+    if read_fault(answer).number != MISMATCH:
         return False
     # The arrays that a kernel writes to are our own, and need no copy.
     return run(kernel, settings, *map(np.ascontiguousarray, arrays))

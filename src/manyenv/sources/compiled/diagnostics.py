@@ -58,7 +58,7 @@ def _explain(schema: EnvSchema, obstacle: Obstacle) -> str:
 
 
 def _cause(schema: EnvSchema, obstacle: Obstacle) -> str:
-    problem, remedy = obstacle.problem.removeprefix("Misfit: "), obstacle.remedy
+    problem, remedy = obstacle.problem.removeprefix("FormMismatch: "), obstacle.remedy
     if name := _missing_attribute(schema, problem):
         if name in schema.unusable:
             return f"`self.{name}` cannot be used: {schema.unusable[name]}"

@@ -39,7 +39,7 @@ from manyenv.sources.compiled.row_code.plan import (
 from manyenv.sources.compiled.schema import ELAPSED, ENGINE, GENERATOR, LIMIT, RESTART
 
 # What a program raises by a slip of the pen, and never on purpose.
-_MISTAKES = (TypeError, AttributeError, NameError, KeyError, stores.Misfit)
+_MISTAKES = (TypeError, AttributeError, NameError, KeyError, stores.FormMismatch)
 
 
 def advance(_: int, entries: Any, plan: Plan) -> None:

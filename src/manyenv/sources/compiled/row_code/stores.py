@@ -23,7 +23,7 @@ from manyenv.sources.compiled.fields import type_name
 from manyenv.sources.compiled.row_code.plan import Part
 
 
-class Misfit(ValueError):
+class FormMismatch(ValueError):
     """A value does not have the form of its space."""
 
 
@@ -33,7 +33,7 @@ def leaves_of(part: Part, given: Any) -> Iterator[tuple[Part, Any]]:
         return
     for value in cases(given):
         if not _has_form(part, value):
-            raise Misfit(_form_problem(part))
+            raise FormMismatch(_form_problem(part))
         for i in unrolled(range(len(part.keys))):
             yield from leaves_of(part.parts[i], value[part.keys[i]])
 
@@ -63,14 +63,14 @@ def _put(target: Any, given: Any, whole: Any) -> None:
     for value in cases(given):
         if isinstance(value, np.ndarray):
             if value.dtype.kind == "c":
-                raise Misfit(f"{whole[0]} must hold real numbers")
+                raise FormMismatch(f"{whole[0]} must hold real numbers")
             if value.ndim != target.ndim or value.shape != target.shape:
-                raise Misfit(f"{_shape_problem(*whole[:2])}, got shape {value.shape}")
+                raise FormMismatch(f"{_shape_problem(*whole[:2])}, got shape {value.shape}")
             _put_array(target, value, whole)
         elif target.ndim == 0:
             store(target, _converted(value, target.dtype, whole))
         elif not isinstance(value, (tuple, list, range)) or len(value) != len(target):
-            raise Misfit(_shape_problem(*whole[:2]))
+            raise FormMismatch(_shape_problem(*whole[:2]))
         elif is_fixed(value):
             for i in unrolled(range(len(target))):
                 _put(_row(target, i), value[i], whole)
@@ -103,7 +103,7 @@ def _put_array(target: Any, array: Any, whole: Any) -> None:
 def _converted(number: Any, dtype: Any, whole: Any) -> Any:
     name, _, is_field = whole
     if not is_number(type(number)):
-        raise Misfit(_shape_problem(*whole[:2]) + ", and hold only numbers")
+        raise FormMismatch(_shape_problem(*whole[:2]) + ", and hold only numbers")
     if is_field:
         refuse_fraction(type(number), dtype, name)
     converted = cast(number, dtype)
