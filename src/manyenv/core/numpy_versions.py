@@ -27,7 +27,7 @@ def set_bit_generator(bits: Any, state: Any, sequence: Any) -> None:
     # In NumPy 1, only seeding sets the sequence.
     if sequence is not None and sequence is not bits.seed_seq:
         bits.__init__(sequence)
-    elif sequence is None and bits.seed_seq is not None:
+    elif sequence is None and isinstance(bits, np.random.MT19937):  # No other can be without.
         bits._legacy_seeding(0)  # noqa: SLF001
     bits.state = state
 
