@@ -27,6 +27,9 @@ CONTEXT_WORDS = FAULT_ARGUMENTS + FAULT_WORDS
 
 RAISED_IN_CALL_OUT = -1
 
+# A Python int is one signed word.
+INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+
 # Every program has these functions, which take a block from above the word.
 ALLOCATORS = {HEAP_TOP: "manyenv_take_heap", SCRATCH_TOP: "manyenv_take_scratch"}
 # The detail of a call of one of NumPy's inner loops, on scalars that each have their own block.

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.abi import INT_MAX, INT_MIN
 from manyenv.compiler.ir.nodes import F32, F64, I1, I64, Operand
 from manyenv.compiler.library.objects import UNSET as UNSET
 from manyenv.compiler.library.objects import Unset as Unset
@@ -19,7 +20,6 @@ MACHINE_TYPES |= {np.float32: F32, np.float64: F64}
 MACHINE_TYPES |= {np.dtype(code).type: f"i{8 * np.dtype(code).itemsize}" for code in "bhilqBHILQ"}
 _CHARACTERS = (np.dtype("U1"), np.dtype("S1"))
 UNFORMATTED = "an f-string"  # What an `Opaque` with a `text` is.
-INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 
 
 class Value:

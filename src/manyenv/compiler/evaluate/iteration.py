@@ -10,15 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.values import (
-    INT_MAX,
-    Opaque,
-    Record,
-    Scalar,
-    Union,
-    class_of,
-    is_number,
-)
+from manyenv.compiler.abi import INT_MAX
+from manyenv.compiler.analysis.values import Opaque, Record, Scalar, Union, class_of, is_number
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate import numbers
 from manyenv.compiler.evaluate.classes import (

@@ -6,14 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.values import (
-    INT_MAX,
-    INT_MIN,
-    MACHINE_TYPES,
-    Scalar,
-    Union,
-    class_of,
-)
+from manyenv.compiler.abi import INT_MAX, INT_MIN
+from manyenv.compiler.analysis.values import MACHINE_TYPES, Scalar, Union, class_of
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.control import branch, divert
 from manyenv.compiler.evaluate.faults import abort, abort_if, fail, fail_as, fail_if, message

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyenv.compiler.analysis.values import INT_MAX
+from manyenv.compiler.abi import INT_MAX
 from manyenv.compiler.library.primitives import (
     abort,
     address_of,
