@@ -1,21 +1,17 @@
 """Compiles our own functions over raw memory. One from the cache does not need the evaluator."""
 
 import ctypes
-import functools
 import hashlib
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from manyenv.compiler.ir.builder import Builder, word
 from manyenv.compiler.ir.nodes import I64, PTR, Function
 from manyenv.compiler.library.registry import LIBRARY_PACKAGES
 from manyenv.compiler.targets.cpu.cache import read_cached, write_cached
 from manyenv.compiler.targets.cpu.linker import compile_module, link
-from manyenv.compiler.targets.cpu.machine import BUILD_LOCK, describe_machine
+from manyenv.compiler.targets.cpu.machine import BUILD_LOCK
+from manyenv.compiler.toolchain import describe_toolchain
 
 _SYMBOL = "manyenv_function"
 _addresses: dict[tuple[Any, ...], int] = {}
@@ -30,7 +26,7 @@ def compile_function(function: Callable[..., Any], parameters: int, *constants: 
     key = (function, parameters, constants)
     if key not in _addresses:
         with BUILD_LOCK.held():
-            name = hashlib.sha256((_toolchain() + describe(key)).encode()).hexdigest()
+            name = hashlib.sha256((describe_toolchain() + describe(key)).encode()).hexdigest()
             if (object_code := read_cached(name)) is None:
                 write_cached(name, object_code := _compile(*key))
             _addresses[key] = link(object_code, [_SYMBOL])[_SYMBOL]
@@ -81,10 +77,3 @@ def _compile(function: Callable[..., Any], parameters: int, constants: tuple[Any
     functions = [each for each in program.module if each.name.startswith("c_function")]
     functions[0].name, functions[0].exported = _SYMBOL, True
     return compile_module(functions)
-
-
-@functools.cache
-def _toolchain() -> str:
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    sources = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-    return repr((describe_machine(), sys.version, np.__version__, sources))

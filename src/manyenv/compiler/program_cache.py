@@ -14,7 +14,6 @@ import pickle
 import sys
 import types
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -35,7 +34,7 @@ from manyenv.compiler.rows.records import view_of
 from manyenv.compiler.runtime import tables
 from manyenv.compiler.targets.cpu.cache import read_cached, write_cached
 from manyenv.compiler.targets.cpu.linker import compile_module, link
-from manyenv.compiler.targets.cpu.machine import describe_machine
+from manyenv.compiler.toolchain import describe_toolchain
 
 # The owner of a namespace, as its number or as "module:qualified name", and a name in it.
 Read = tuple[str | int, str]
@@ -122,7 +121,7 @@ class _ProgramCache:
         fingerprint = Fingerprint(self._counterparts)
         fingerprint.add(self._entries)
         return fingerprint, hashlib.sha256(
-            (_toolchain() + fingerprint.digest()).encode()
+            (describe_toolchain() + gymnasium.__version__ + fingerprint.digest()).encode()
         ).hexdigest()
 
     def _digest(self, fingerprint: Fingerprint, data: list[int]) -> str:
@@ -284,10 +283,3 @@ class _Reader(pickle.Unpickler):
         view = view_of(*key[1:4]).view()
         view.flags.writeable = key[4]
         return view
-
-
-@functools.cache
-def _toolchain() -> str:
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    sources = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-    return repr((describe_machine(), sys.version, np.__version__, gymnasium.__version__, sources))
