@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from manyenv.core.buffers import Arrays, Column, ShardSpec
-from manyenv.core.errors import EnvsLost
+from manyenv.core.errors import EnvsLost, env_failure
 
 # What a source may be able to do; `make(require=...)` takes these names.
 CAPABILITIES = frozenset(
@@ -120,6 +120,14 @@ class Assign(NamedTuple):
     rows: list[int]
     name: str
     values: list[Any]
+
+    def apply(self, assign: Callable[[int, str, Any], None], first_row: int) -> None:
+        """Call `assign(row - first_row, name, value)` for each row. A failure is that env's."""
+        for row, value in zip(self.rows, self.values, strict=True):
+            try:
+                assign(row - first_row, self.name, value)
+            except Exception as error:
+                raise env_failure(error, row, f"set_attr({self.name!r})") from error
 
 
 class Query(NamedTuple):

@@ -128,11 +128,7 @@ class CompiledShard:
         return results
 
     def assign(self, request: Assign) -> None:
-        for row, value in zip(request.rows, request.values, strict=True):
-            try:
-                self._rows.assign(row - self._first, request.name, value)
-            except Exception as error:
-                raise env_failure(error, row, f"set_attr({request.name!r})") from error
+        request.apply(self._rows.assign, self._first)
 
     def save(self, request: Save) -> Arrays:
         return self._snapshots.save(request.rows)

@@ -79,11 +79,7 @@ class MujocoShard:
         return results
 
     def assign(self, request: Assign) -> None:
-        for row, value in zip(request.rows, request.values, strict=True):
-            try:
-                self._python_view.assign(row - self._first, request.name, value)
-            except Exception as error:
-                raise env_failure(error, row, f"set_attr({request.name!r})") from error
+        request.apply(self._python_view.assign, self._first)
 
     def save(self, request: Save) -> Arrays:
         places = [row - self._first for row in request.rows]
