@@ -18,7 +18,7 @@ from manyenv.pool.stages.statistics import EpisodeStatistics
 from manyenv.rollouts import remote, worker_parts
 from manyenv.rollouts.borrowing import MoveCheck, Player
 from manyenv.rollouts.infos import InfoRecorder, read_info_keys, without_finals
-from manyenv.rollouts.recorder import AgentRecorder, Recorder
+from manyenv.rollouts.recorder import AgentRecorder, RolloutRecorder
 from manyenv.rollouts.rollout import USER, Rollout, Transitions
 from manyenv.rollouts.vector_wrappers import WrappedPool, is_wrapped_pool
 
@@ -88,7 +88,7 @@ def _require_room(engine: Engine, steps: int) -> None:
 
 def _collect(player: Player, steps: int, engine: Engine) -> Transitions:
     policy, with_info = player.policy_for(engine), player.with_info
-    kind = AgentRecorder if engine.description.agents else Recorder
+    kind = AgentRecorder if engine.description.agents else RolloutRecorder
     recorder = kind(engine, steps, player.info_keys)
 
     def record(loan: Loan) -> None:

@@ -15,7 +15,7 @@ from manyenv.rollouts.infos import InfoRecorder
 from manyenv.rollouts.rollout import Transitions
 
 
-class Recorder:
+class RolloutRecorder:
     """The engine must be in SameStep mode, with dense finals."""
 
     def __init__(self, engine: Engine, steps: int, info_keys: tuple[Any, ...]) -> None:
@@ -58,7 +58,7 @@ class Recorder:
         return Transitions(*tracks, self._reward, *flags, self._over, self._infos)
 
 
-class AgentRecorder(Recorder):
+class AgentRecorder(RolloutRecorder):
     """Each agent's transition is written at the step in which its outcome comes."""
 
     def __init__(self, engine: Engine, steps: int, info_keys: tuple[Any, ...]) -> None:

@@ -13,7 +13,7 @@ from manyenv.sources.atari.episode import ale_seed
 from manyenv.sources.atari.native import (
     INFO_KEYS,
     NO_SEED,
-    NativeShard,
+    AleShard,
     describe,
     open_vector_env,
     refusal,
@@ -24,7 +24,7 @@ from manyenv.sources.atari.settings import Settings
 _ANY_STEP = bytes([STEP_THEN_RESET]), bytes([STEP])
 
 
-class LockstepShard(NativeShard):
+class LockstepShard(AleShard):
     capabilities = frozenset({"masked_reset", "seed"})
     row_by_row = False
 

@@ -52,7 +52,7 @@ def describe(settings: Settings, controls: Controls, capabilities: frozenset[str
     return ShardSpec(observation, action, settings.metadata(), None, capabilities)
 
 
-class NativeShard:
+class AleShard:
     """The vector env shows nothing of its games but their results."""
 
     description: ShardSpec

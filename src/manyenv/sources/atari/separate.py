@@ -12,7 +12,7 @@ from manyenv.core.errors import env_failure
 from manyenv.core.machine import usable_cores
 from manyenv.core.shard import InfoBlock, Placement, StepExtras, StepRequest
 from manyenv.sources.atari.console import Console
-from manyenv.sources.atari.native import INFO_KEYS, NativeShard, describe
+from manyenv.sources.atari.native import INFO_KEYS, AleShard, describe
 from manyenv.sources.atari.scores import Scores
 from manyenv.sources.atari.settings import Settings
 
@@ -20,7 +20,7 @@ from manyenv.sources.atari.settings import Settings
 _BACKLOG = 16
 
 
-class SeparateShard(NativeShard):
+class SeparateShard(AleShard):
     capabilities = frozenset({"rest", "masked_reset", "seed", "first_ready"})
     row_by_row = True
 
