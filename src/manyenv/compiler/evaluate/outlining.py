@@ -44,7 +44,8 @@ def emit_function(ev: Evaluator, function: Function, body: Callable[[], None], k
         row, static = (
             ir.load(PTR, ir.offset(context, n * abi.WORD)) for n in (abi.ROW, abi.STATIC)
         )
-        ev.routine = Routine(context, row, static, kind == "entry", set())
+        is_entry = kind == "entry"
+        ev.routine = Routine(context, row, static, is_entry, set(), is_entry)
     ev.module.append(function)
     attempt(ev, body)
     ir.block, ev.variables, ev.assigned, ev.routine, ev.exits, place = saved

@@ -153,6 +153,7 @@ class Routine(NamedTuple):
     static: Operand | None = None
     has_stack: bool = False  # Its temporaries may go on the stack.
     raises: set[type] | None = None
+    is_entry: bool = False
 
 
 class Evaluator(abc.ABC):
