@@ -304,3 +304,10 @@ def test_the_old_inclusive_integers():
         return rng.random_integers(n), rng.random_integers(-n, n, 4)
 
     assert_same(draw, (0, 3), (1, 9))
+
+
+def test_a_sequence_with_long_entropy_that_differs_by_row_spawns():
+    def function(sequence):
+        return [np.random.default_rng(child).random() for child in sequence.spawn(2)]
+
+    assert_same(function, *[(np.random.SeedSequence(n),) for n in (2**127 + 5, 2**90, 7)], calls=2)

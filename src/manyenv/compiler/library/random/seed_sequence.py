@@ -14,8 +14,10 @@ from manyenv.compiler.library.primitives import (
     cast,
     constant_array,
     dynamic,
+    is_choice,
     is_constant,
     load,
+    lookup,
     new,
     store,
     unrolled,
@@ -66,6 +68,8 @@ def words_of(entropy: Any) -> Any:
             raise ValueError("expected non-negative integer")
         if is_constant(entropy):
             return constant_array(_constant_words, int(entropy))
+        if is_choice(entropy):  # Beyond 64 bits, as from a sequence that was given no seed.
+            return lookup(_constant_words, entropy)
         return _split(cast(entropy, np.uint64))
     if not isinstance(entropy, list | tuple | range | np.ndarray):
         raise TypeError(f"SeedSequence expects int or sequence of ints for entropy not {entropy}")
