@@ -66,6 +66,7 @@ from manyenv.compiler.evaluate.outlining import (
     call_outlined,
     call_recursive,
     inline_unless_large,
+    inline_unless_repeated,
     recursion_root,
 )
 from manyenv.compiler.evaluate.purity import GLOBAL_GENERATORS, is_pure
@@ -176,6 +177,8 @@ def _call_closure(ev: Evaluator, closure: Closure, args: Args, keywords: Keyword
         return call_recursive(ev, closure, values, root)
     if closure.parent is None and closure.function in OUTLINED:
         return call_outlined(ev, closure, values)
+    if ev.facts.is_compact and closure.parent is None and not closure.is_library:
+        return inline_unless_repeated(ev, closure, values)
     if ev.facts.room > 1 and closure.parent is None and not closure.is_library:
         return inline_unless_large(ev, closure, values)
     return inline(ev, closure, values)

@@ -9,7 +9,7 @@ from manyenv.compiler.analysis.types import NOTHING, ArrayType, ConstantType, Re
 from manyenv.compiler.analysis.values import MACHINE_TYPES, UNSET, Scalar, Value, is_number
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate.control import attempt, divert
-from manyenv.compiler.evaluate.faults import abort_if, end_with_fault, handler_for
+from manyenv.compiler.evaluate.faults import abort_if, end_with_fault, handler_for, transient_kept
 from manyenv.compiler.evaluate.folding import key_of
 from manyenv.compiler.evaluate.functions import Closure, inline
 from manyenv.compiler.evaluate.memory import forget_tests
@@ -19,6 +19,7 @@ from manyenv.compiler.evaluate.syntax import Names, Syntax
 from manyenv.compiler.evaluate.words import (
     arguments,
     block_for,
+    holds_transient,
     load_slot,
     operand,
     parameters,
@@ -31,6 +32,7 @@ _DEEPEST_RECURSION = 1000
 _DEEPEST_INLINING = 24
 # In operations. Where a function is inlined, work towards a result that goes unused is dropped.
 _LARGE, _LARGE_WITHOUT_RESULT = 12_000, 2_000
+_SMALL = 300
 
 
 def emit_function(ev: Evaluator, function: Function, body: Callable[[], None], kind: str) -> None:
@@ -139,6 +141,44 @@ def inline_unless_large(ev: Evaluator, closure: Closure, values: dict[str, Any])
             ev.facts.large.add(closure.function)
 
 
+def inline_unless_repeated(ev: Evaluator, closure: Closure, values: dict[str, Any]) -> Any:
+    """For a program that is too large otherwise: only a small function is inlined at each call."""
+    function, facts, args = closure.function, ev.facts, tuple(values.values())
+    if function in facts.large and function not in facts.inlined and _can_outline(ev, args):
+        noted, call_outs = len(ev.obstacles), len(ev.call_outs)
+        try:
+            return call_outlined(ev, closure, {n: _varying(v) for n, v in values.items()})
+        except Unsupported:
+            noted = -1
+            raise
+        finally:
+            calls_back = any(
+                call.result and not call.only_before_faults for call in ev.call_outs[call_outs:]
+            )
+            if len(ev.obstacles) > noted or calls_back:
+                # It may need its arguments to be constant.
+                facts.inlined.add(function)
+                ev.heap.changed = True
+    before = ev.ir.count
+    try:
+        return inline(ev, closure, values)
+    finally:
+        if ev.ir.count - before > _SMALL and function in ev.called:
+            facts.large.add(function)
+        ev.called.add(function)
+
+
+def _can_outline(ev: Evaluator, args: tuple[Any, ...]) -> bool:
+    return not ev.regions and holds_transient(ev.heap.type_of(args)) is None
+
+
+def _varying(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(_varying, value))
+    is_word = is_number(value) and (type(value) is not int or -(2**63) <= value < 2**63)
+    return Scalar(_class(value), operand(value)) if is_word else value
+
+
 def _class(number: Any) -> type:
     return number.cls if type(number) is Scalar else type(number)
 
@@ -238,6 +278,8 @@ def _define(ev: Evaluator, closure: Closure, site: int, inputs: Type, keys: list
         given = [ev.passed_closures[site].get(i, value) for i, value in enumerate(passed)]
         ev.variables.update(zip(keys, given[len(names) :], strict=True))
         value = inline(ev, closure, dict(zip(names, given, strict=False)))
+        if (what := holds_transient(ev.heap.type_of(value))) is not None and ev.facts.is_compact:
+            raise transient_kept(what)
         result = (value, *(ev.variables.get(key, UNSET) for key in _assignable(closure)))
         known = ev.facts.signatures.get((site, "outputs"), NOTHING)
         ev.facts.signatures[site, "outputs"] = outputs = ev.heap.join(

@@ -94,7 +94,21 @@ def build_program(
     entries: Mapping[str, Entry], counterparts: Counterparts, generators: Any = None
 ) -> Program:
     load_models()
+    try:
+        return _build(entries, counterparts, generators, is_compact=False)
+    except _Oversized:
+        return _build(entries, counterparts, generators, is_compact=True)
+
+
+class _Oversized(Refused):
+    pass
+
+
+def _build(
+    entries: Mapping[str, Entry], counterparts: Counterparts, generators: Any, is_compact: bool
+) -> Program:
     facts = Facts(Heap(counterparts), {} if generators is None else generators)
+    facts.is_compact = is_compact
     facts.fast_math = any(entry.fast_math for entry in entries.values())
     facts.room = max(entry.room for entry in entries.values())
     facts.models = {id(real): model for e in entries.values() for real, model in e.models}
@@ -142,7 +156,7 @@ def _run_pass(facts: Facts, entries: Mapping[str, Entry]) -> _Pass:
             f"or over {facts.room * MOST_WORK:,} in all passes of the compiler"
         )
         remedy = "call its large functions from fewer places, or leave `compile` off"
-        raise Refused([Obstacle(ev.location(), problem, remedy)]) from None
+        raise _Oversized([Obstacle(ev.location(), problem, remedy)]) from None
     facts.operations += ev.ir.count
     return ev
 

@@ -49,6 +49,8 @@ class Facts:
     fast_math: bool = False
     room: int = 1
     large: set[Any] = field(default_factory=set)  # Functions that are no longer inlined.
+    is_compact: bool = False  # Whether most functions are compiled once, to fit the size limit.
+    inlined: set[Any] = field(default_factory=set)  # Those that did not compile that way.
     models: dict[int, Any] = field(default_factory=dict)  # This program's own, by the real id.
     sites: dict[tuple[int, Any], int] = field(default_factory=dict)
     loops: dict[int, dict[tuple[int, str], Type]] = field(default_factory=dict)  # At their heads.
@@ -173,6 +175,7 @@ class Evaluator(abc.ABC):
         self.failed: dict[int, list[Obstacle]] = {}  # The outlined functions that did not compile.
         self.constant_objects: dict[int, tuple[Any, bool]] = {}
         self.looks_for_writes = False  # In the Python text of a function that Numba will run.
+        self.called: set[Any] = set()  # The functions that a compact program has inlined.
         self.recursing: set[int] = set()
         self.passed_closures: dict[int, dict[int, Any]] = {}
         self.closures: dict[Any, Any] = {}
