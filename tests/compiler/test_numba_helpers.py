@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 import psutil
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 from support.compiling import assert_refused, assert_same, compile_cases
 
 TABLE = np.arange(4.0)
@@ -40,6 +40,21 @@ def row_or_table(grid, i):
 @numba.njit
 def signs(grid, count):
     return grid[:count] > 2
+
+
+def layout_of(array):
+    raise NotImplementedError
+
+
+@overload(layout_of)
+def _layout_of(array):
+    number = "CFA".index(array.layout)
+    return lambda array: number
+
+
+@numba.njit
+def corner(grid):
+    return layout_of(grid), grid[-1, -1]
 
 
 @numba.njit
@@ -103,3 +118,10 @@ def test_numba_gets_back_the_memory_of_a_returned_array():
     before = psutil.Process().memory_info().rss
     assert not rows.run("call")
     assert psutil.Process().memory_info().rss - before < 100e6
+
+
+def test_an_array_whose_order_varies_reaches_numbas_code_for_that_order():
+    def function(grid, n):
+        return corner((grid, grid.T, grid[:, 1:], grid[:1, :], grid[:, :1], grid.T[:, :1])[n])
+
+    assert_same(function, *[(np.arange(6.0).reshape(2, 3) + n, n) for n in range(6)])

@@ -10,7 +10,7 @@ import numpy as np
 from manyenv.compiler.analysis.values import Array, Record, Union, Value, class_of
 from manyenv.compiler.errors import Unsupported
 from manyenv.compiler.evaluate import call_outs, memory
-from manyenv.compiler.evaluate.control import attempt, checkpoint, roll_back, split
+from manyenv.compiler.evaluate.control import attempt, checkpoint, roll_back, split, split_options
 from manyenv.compiler.evaluate.faults import fail_as
 from manyenv.compiler.evaluate.numba_calls import direct, dispatchers, through_python
 from manyenv.compiler.evaluate.state import Args, Evaluator, Keywords
@@ -44,7 +44,7 @@ def call_numba(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> 
             values[: len(bound.args)],
             dict(zip(bound.kwargs, values[len(bound.args) :], strict=True)),
         )
-        return _call(ev, dispatchers.with_bounds_checks(function), values, in_python)
+        return _for_orders(ev, dispatchers.with_bounds_checks(function), values, in_python)
 
     return _for_variants(ev, given, call)
 
@@ -64,10 +64,25 @@ def _for_variants(ev: Evaluator, value: Any, use: Any) -> Any:
     return rest(())
 
 
-def _call(ev: Evaluator, dispatcher: Any, args: tuple[Any, ...], in_python: Any) -> Any:
+def _for_orders(ev: Evaluator, dispatcher: Any, args: tuple[Any, ...], in_python: Any) -> Any:
+    """If the order of one array is known only at run time, each order has its own direct call."""
+    unknown = [array for array in _arrays_in(args) if not _has_known_order(array)]
+    if len(unknown) != 1 or call_outs.is_in_try(ev):
+        return _call(ev, dispatcher, args, in_python)
+
+    def call(order: str) -> Any:
+        in_any_order = functools.partial(_call, ev, dispatcher, args, in_python)
+        return _call(ev, dispatcher, args, in_any_order, order)
+
+    return split_options(ev, ev.call(direct.order_of, unknown[0]), call)
+
+
+def _call(
+    ev: Evaluator, dispatcher: Any, args: tuple[Any, ...], in_python: Any, order: str | None = None
+) -> Any:
     spec = inspect.getfullargspec(dispatcher.py_func)
     try:
-        samples = _sample(ev, args)
+        samples = _sample(ev, args, order or "C")
     except Unsupported:
         return in_python()
     count = len(spec.args)
@@ -81,7 +96,8 @@ def _call(ev: Evaluator, dispatcher: Any, args: tuple[Any, ...], in_python: Any)
     writable = tuple(None if _is_shared(ev, a) else memory.writable(ev, a) for a in arrays)
     forms = None if spec.varargs else direct.forms_of(signature.args, args)
     result = direct.result_form(signature.return_type)
-    is_plain = all(map(_has_known_order, arrays)) and not dispatchers.needs_the_gil(dispatcher)
+    is_ordered = order is not None or all(map(_has_known_order, arrays))
+    is_plain = is_ordered and not dispatchers.needs_the_gil(dispatcher)
     if forms is None or result is None or not is_plain or call_outs.is_in_try(ev):
         return _through_python(ev, dispatcher, args, signature.return_type, writable)
     place = dispatcher.signatures.index(signature.args)
@@ -143,16 +159,17 @@ def _has_known_order(array: Any) -> bool:
     return not any(isinstance(number, Value) for number in (*lengths, *array.strides))
 
 
-def _sample(ev: Evaluator, value: Any) -> Any:
+def _sample(ev: Evaluator, value: Any, order: Any = "C") -> Any:
     """A real object to which Numba gives the same type."""
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), [_sample(ev, item) for item in value])
+        return tuple.__new__(type(value), [_sample(ev, item, order) for item in value])
     if class_of(value) is np.random.Generator:
         return np.random.default_rng(0)
     if type(value) is Array:
         shape = [2 if isinstance(length, Value) else length for length in value.shape]
         if not _has_known_order(value):
-            return np.zeros(shape, value.dtype)
+            whole = np.zeros([4] * len(shape), value.dtype, "F" if order == "F" else "C")
+            return whole[::2] if order == "A" else whole
         # Numba looks at its flags, and reads no element.
         return np.lib.stride_tricks.as_strided(np.zeros(1, value.dtype), shape, value.strides)
     if type(value) is np.ndarray or dispatchers.is_dispatcher(value):

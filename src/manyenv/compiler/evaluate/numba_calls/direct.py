@@ -104,6 +104,21 @@ def call(address: int, fail: Any, result: Any, forms: Any, args: Any, writable: 
     return _read(start + 8, result, writable) if result.itemsize else None
 
 
+def order_of(array: Any) -> str:
+    """The layout in the type that Numba gives it."""
+    if array.size == 0 or _is_dense(array.shape[::-1], array.strides[::-1], array.itemsize):
+        return "C"
+    return "F" if array.ndim > 1 and _is_dense(array.shape, array.strides, array.itemsize) else "A"
+
+
+def _is_dense(shape: Any, strides: Any, step: int) -> bool:
+    for axis in unrolled(range(len(shape))):
+        if shape[axis] != 1 and strides[axis] != step:
+            return False
+        step *= shape[axis]
+    return True
+
+
 def _spread(form: Any, value: Any) -> Any:
     if form is np.ndarray:
         # It has no owner and no Python object, so Numba counts no references to it.
