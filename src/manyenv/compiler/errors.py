@@ -6,6 +6,10 @@ from typing import Any, NamedTuple
 
 from manyenv.core.errors import CompileError
 
+# How the problems begin that other parts of the compiler act on.
+WRITES_TO_SHARED = "this changes an object that all envs share"
+WRITES_TO_READ_ONLY = "this writes to an array that is read-only"
+
 
 class Location(NamedTuple):
     file: str
@@ -22,6 +26,10 @@ class Obstacle(NamedTuple):
     location: Location | None
     problem: str
     remedy: str
+
+    @property
+    def is_forbidden_write(self) -> bool:
+        return self.problem.startswith((WRITES_TO_SHARED, WRITES_TO_READ_ONLY))
 
     def __str__(self) -> str:
         place = f"{self.location}\n" if self.location else ""

@@ -11,7 +11,7 @@ from manyenv.compiler.analysis.heap_types import ITEM, HeapType
 from manyenv.compiler.analysis.layout import Layout, pointed_to
 from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.analysis.values import UNSET, Array, Record, Ref, Scalar, Transient, Union
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import WRITES_TO_READ_ONLY, WRITES_TO_SHARED, Unsupported
 from manyenv.compiler.evaluate import sharing
 from manyenv.compiler.evaluate.faults import abort_if, transient_kept
 from manyenv.compiler.evaluate.state import Allocation, Evaluator
@@ -204,11 +204,11 @@ def _note_stored(ev: Evaluator, value: Any) -> None:
 def writable(ev: Evaluator, obj: Any) -> Any:
     """The `Ref` or `Array` of something that is about to be changed."""
     if type(obj) is np.ndarray and not obj.flags.writeable:
-        raise Unsupported("this writes to an array that is read-only", "write to a copy of it")
+        raise Unsupported(WRITES_TO_READ_ONLY, "write to a copy of it")
     found = in_memory(ev, obj)
     if found.shared:
         raise Unsupported(
-            f"{sharing.WRITES_TO_SHARED}, such as a global or a class attribute"
+            f"{WRITES_TO_SHARED}, such as a global or a class attribute"
             + (", or an array that is read-only" if type(found) is Array else ""),
             "give each env a copy of its own in `__init__` or `reset`",
         )

@@ -18,7 +18,7 @@ from manyenv.compiler.analysis.layout import Layout
 from manyenv.compiler.analysis.sizes import most_live_bytes
 from manyenv.compiler.analysis.values import Scalar
 from manyenv.compiler.columns.derive import add_columns
-from manyenv.compiler.errors import NeedsStreams, Obstacle, Refused
+from manyenv.compiler.errors import WRITES_TO_SHARED, NeedsStreams, Obstacle, Refused
 from manyenv.compiler.evaluate import (
     attributes,
     calls,
@@ -46,7 +46,6 @@ from manyenv.compiler.evaluate.primitives import (  # noqa: F401
     object_arrays,
     objects,
 )
-from manyenv.compiler.evaluate.sharing import WRITES_TO_SHARED
 from manyenv.compiler.evaluate.state import Evaluator, Facts, SharingFacts
 from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import I64, PTR, Function, Imm

@@ -19,7 +19,6 @@ from manyenv.compiler.library.objects import UNSET, has_fields
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model, is_hidden_name
 
-WRITES_TO_SHARED = "this changes an object that all envs share"
 # What is known on a path is kept among its variables, under a site that no frame has.
 _SITE = -1
 _IN_STEP: Any = _SITE, (None, None)

@@ -9,7 +9,7 @@ from manyenv.compiler.program import Program
 from manyenv.core.errors import CompileError, did_you_mean
 from manyenv.sources.compiled import env
 from manyenv.sources.compiled.kernel import show_line
-from manyenv.sources.compiled.row_code.receiver import WRITES_TO_SHARED
+from manyenv.sources.compiled.row_code.receiver import CHANGES_A_TABLE
 from manyenv.sources.compiled.schema import EnvSchema
 
 # The method that returns what a problem begins with.
@@ -71,8 +71,8 @@ def _cause(schema: EnvSchema, obstacle: Obstacle) -> str:
         return f"{problem}.{did_you_mean(problem.removeprefix('KeyError: '), keys)}"
     if problem.startswith("UFuncTypeError"):
         return "the result does not fit the array's dtype, as when a float would lose its fraction"
-    if re.match("this (changes an object that all envs share|writes to an array that is)", problem):
-        return WRITES_TO_SHARED
+    if obstacle.is_forbidden_write:
+        return CHANGES_A_TABLE
     # There is no `compile` to leave off.
     return f"{problem}. To mend it, {remedy}" if remedy and "`compile`" not in remedy else problem
 

@@ -155,7 +155,7 @@ def _assignable(plan: Plan, name: str) -> Slot:
     if slot is not None and slot.writable:
         return slot
     if slot is not None and slot.shape:
-        raise NotImplementedError(WRITES_TO_SHARED)
+        raise NotImplementedError(CHANGES_A_TABLE)
     if name == "elapsed_steps" and slot is None:
         raise NotImplementedError(READ_ONLY_COUNT)
     raise NotImplementedError(
@@ -165,7 +165,7 @@ def _assignable(plan: Plan, name: str) -> Slot:
     )
 
 
-WRITES_TO_SHARED = (
+CHANGES_A_TABLE = (
     "this changes what all envs share. An array is a read-only table unless it is declared with "
     "`manyenv.array(shape, dtype)`, and a generator ignores the env's seed unless it is "
     "`self.np_random`"

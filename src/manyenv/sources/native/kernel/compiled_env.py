@@ -55,7 +55,7 @@ def set_attribute(env: Any, given: str, value: Any) -> None:
             object.__setattr__(env, name, value)
         elif value is not (current := get_field(env, name)):
             if kind == "table":
-                raise NotImplementedError(receiver.WRITES_TO_SHARED)
+                raise NotImplementedError(receiver.CHANGES_A_TABLE)
             if not receiver.is_same_array(value, current):
                 array = allocate(current.shape, current.dtype)
                 stores.put(array, value, "self." + name, True)
