@@ -100,7 +100,7 @@ def choose(request: Request) -> Source | None:
         return None
     if fast is envs.Taxi and _has_old_rain(original) and any(row.get("is_rainy") for row in rows):
         return None
-    if fast is envs.FrozenLake and len({*map(_map_shape, rows)}) > 1:
+    if fast is envs.FrozenLake and len({*map(_count_tiles, rows)}) > 1:
         return None  # A compiled env's arrays have one shape.
     if fast is envs.FrozenLake and any(map(_wants_random_map, rows)):
         request = _with_random_maps(request)
@@ -129,10 +129,10 @@ def _has_old_rain(taxi: Any) -> bool:
     return "rainy_probability" not in inspect.signature(taxi).parameters
 
 
-def _map_shape(arguments: Mapping[str, Any]) -> tuple[int, ...]:
+def _count_tiles(arguments: Mapping[str, Any]) -> int:
     if (desc := arguments.get("desc")) is not None:
-        return np.asarray(desc, "c").shape
-    return (4, 4) if arguments.get("map_name", "4x4") == "4x4" else (8, 8)
+        return np.asarray(desc, "c").size
+    return 4 * 4 if arguments.get("map_name", "4x4") == "4x4" else 8 * 8
 
 
 def _wants_random_map(arguments: Mapping[str, Any]) -> bool:
