@@ -64,7 +64,9 @@ class _PoolState:
             time.sleep(_PAUSE_SECONDS / 10)
         # JAX runs a small program on the caller's thread, and its results do not exist yet.
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while time.monotonic() < min(self.last_call + _PAUSE_SECONDS, deadline):
+        while (now := time.monotonic()) < deadline:
+            if not self.busy and now > self.last_call + _PAUSE_SECONDS:
+                return
             time.sleep(_PAUSE_SECONDS / 10)
 
     def before_move(self, what: str) -> None:
@@ -198,7 +200,7 @@ class HostBackend:
                     self._give_state(results[0])
                     writer.write(results[1:], *answer)
                 finally:
-                    shared.busy, shared.last_call = False, time.monotonic()
+                    shared.last_call, shared.busy = time.monotonic(), False
 
         return run
 
