@@ -1,5 +1,7 @@
 import logging
+import re
 import threading
+import time
 
 import gymnasium
 import numpy as np
@@ -11,6 +13,7 @@ import manyenv
 from manyenv.compiler.library.registry import FUNCTIONS
 from manyenv.core.shard import Placement, own_cursor
 from manyenv.sources.native import compiling
+from manyenv.sources.native.python_rows import PythonRows
 
 
 def test_an_id_keeps_its_fast_path_unless_wrappers_rule_it_out(make):
@@ -127,3 +130,16 @@ def test_evaluate_collect_and_normalize(both):
         return [returns, rollout.reward, play(envs, 9)]
 
     assert_same(*map(script, both(Walk)))
+
+
+def test_a_slow_first_step_does_not_end_the_trial(make, monkeypatch):
+    delays = [0.0, 0.15]
+
+    def run(rows, request, real=PythonRows.run):
+        time.sleep(delays.pop(0) if delays else 0.0)
+        return real(rows, request)
+
+    monkeypatch.setattr(PythonRows, "run", run)
+    explained = make(Walk, 2, compile=True).explain()
+    assert not delays
+    assert int(re.search(r"equal to Python over (\d+) steps", explained)[1]) > 1

@@ -148,7 +148,8 @@ class _Player:
                 times.append(taken)
                 # An env may raise at an action that is illegal.
                 buffers.commands[:] = np.where(moment["raises"], RESET, STEP_THEN_RESET)
-                if step and sum(times) > seconds:
+                # The first reset and step may pay for lazy imports, or for Numba's compiles.
+                if sum(times[2:]) > seconds:
                     return moments, times
         return moments, times
 
