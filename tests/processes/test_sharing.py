@@ -64,8 +64,8 @@ def test_a_large_table_is_stored_once(make, route, tmp_path):
     # Two interpreters with Gymnasium take about 60 MiB.
     assert memory_of(envs.call("pid")) < (100 + 90) * MIB
     envs.reset()
-    one_for_each_worker = route in ("closure", "read-only memmap")
-    expected = [1, 2, 4, 7, 5, 10, 16, 23] if one_for_each_worker else range(1, 9)
+    # The envs in one process share what a closure holds.
+    expected = [1, 2, 4, 7, 5, 10, 16, 23] if route == "closure" else range(1, 9)
     assert envs.step(np.arange(8))[1].tolist() == list(expected)
     assert table[0] == 1
 
@@ -94,6 +94,40 @@ def test_in_one_process_more_envs_than_descriptors_share_a_table(make, backend):
     assert memory_of([os.getpid()]) - before < 100 * MIB
     envs.reset()
     assert (envs.step(np.arange(200) % 8)[1] == 1 + np.arange(200) % 8).all()
+
+
+@pytest.mark.parametrize("backend", ["inline", "processes"])
+def test_an_envs_copy_is_in_c_order_whatever_its_size(make, backend):
+    def build(table):
+        table.reshape(-1)[1] = 7  # In any other order this writes to a temporary copy.
+        return Lookup(table)
+
+    tables = manyenv.PerEnv([np.zeros((2, 2)).T, np.zeros((512, 512)).T])
+    envs = make(build, 2, backend=backend, num_workers=1, env_kwargs={"table": tables})
+    assert envs.call("total") == (7, 7)
+
+
+def test_a_memmap_can_be_filled_again_for_another_pool(make, tmp_path):
+    table = np.memmap(tmp_path / "table", np.float64, "w+", shape=MIB // 8)
+    table[:] = 1
+    envs = make(Lookup, env_kwargs={"table": table}, on_error="restart")
+    envs.reset()
+    table[:] = 5
+    assert envs.call("total") == (len(table),)
+    os.kill(*envs.call("pid"), 9)
+    envs.step([0])
+    assert envs.call("total") == (len(table),)
+
+
+def test_a_pool_inside_a_worker_gets_a_table_as_it_is_by_then(make):
+    table = np.ones(MIB // 8)
+
+    def build():
+        table[:] = 2
+        with manyenv.make(Lookup, 1, backend="inline", env_kwargs={"table": table}) as inner:
+            return Lookup(np.array(inner.call("total")))
+
+    assert make(build).call("total") == (2 * len(table),)
 
 
 def test_beyond_the_limit_on_maps_envs_get_plain_copies(make, monkeypatch):

@@ -64,7 +64,7 @@ class StoredArray(NamedTuple):
     def receive(self) -> np.ndarray:
         """Map it in a worker, and note where the worker's envs can get maps of their own."""
         array = self.map()
-        if self.writable and not self.shared:
+        if array.flags.writeable and not self.shared:
             _received[id(array)] = array, self
         return array
 
@@ -72,8 +72,10 @@ class StoredArray(NamedTuple):
 class ArrayStore:
     """Arrays as they were when first added, in one file. Maps of them outlive the store."""
 
-    def __init__(self) -> None:
+    def __init__(self, from_recipe: bool = False) -> None:
         self.descriptors: list[int] = []
+        # Any other store in a worker is an env's, which may have written to what it received.
+        self._received = _received if from_recipe else {}
         self._stored: dict[int, tuple[np.ndarray, StoredArray]] = {}
         self._named: list[mmap.mmap] = []
         self._end = 0
@@ -81,19 +83,24 @@ class ArrayStore:
         weakref.finalize(self, _close_all, self.descriptors)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ArrayStore, ()
+        return ArrayStore, (True,)
 
     def own_copy(self, array: np.ndarray) -> np.ndarray:
-        """A copy of a large, writable array that takes memory only where it is written."""
-        if id(array) in _received:
-            return _received[id(array)][1].map()
-        # Like any other subclass, the caller's own memmap is passed on as it is.
-        return self.add(array).map() if type(array) is np.ndarray else array
+        """A copy of a large, writable array that takes memory only where it is written.
 
-    def add(self, array: np.ndarray) -> StoredArray:
+        That of a plain array is in C order, as `array.copy()` is.
+        """
+        is_plain = type(array) is np.ndarray
+        if id(array) in self._received and (array.flags.c_contiguous or not is_plain):
+            return self._received[id(array)][1].map()
+        # Like any other subclass, the caller's own memmap is passed on as it is.
+        return self.add(array, c_order=True).map() if is_plain else array
+
+    def add(self, array: np.ndarray, c_order: bool = False) -> StoredArray:
         with self._lock:
             if id(array) not in self._stored:
-                dense = array if array.flags.forc else array.copy()
+                is_dense = array.flags.c_contiguous if c_order else array.flags.forc
+                dense = array if is_dense else array.copy()
                 data = np.asarray(dense).ravel("K").view(np.uint8).data
                 stored = StoredArray.at(dense, *self._write(data))
                 self._stored[id(array)] = array, stored._replace(writable=array.flags.writeable)

@@ -15,6 +15,7 @@ import numpy as np
 
 from manyenv.core import shared_memory
 from manyenv.core.large_arrays import ArrayStore, StoredArray, is_large
+from manyenv.core.machine import usable_memory
 from manyenv.core.numpy_versions import byte_bounds
 from manyenv.executors.pickling import dumps_for_worker, is_shared_tensor
 
@@ -102,10 +103,17 @@ class RecipePickler:
         low, high = byte_bounds(array)
         for each in self._shared_maps:
             if each.start <= low and high <= each.stop:
+                # Workers would see what the caller writes later, on the pages that they have not.
+                if is_memmap and each.writable and array.nbytes <= self._room:
+                    return None
                 descriptor = self.duplicate_for_child(each.descriptor)
                 stored = StoredArray.at(array, descriptor, each.offset + low - each.start)
                 return stored._replace(shared=each.writable and not is_memmap)
         return None
+
+    @functools.cached_property
+    def _room(self) -> int:
+        return usable_memory() // 3
 
     @functools.cached_property
     def _shared_maps(self) -> list["_SharedMap"]:
