@@ -1,9 +1,11 @@
 """Logs, warnings and prints arrive as they would in one process."""
 
 import logging
+import os
 import time
 import warnings
 
+import psutil
 import pytest
 from support.envs import Scripted
 
@@ -110,3 +112,34 @@ def test_an_env_that_prints_for_ever_still_times_out(make):
 
     with pytest.raises(manyenv.EnvError, match="passed the timeout"):
         make(Scripted, timeout=1, env_kwargs={"on_reset": chatter}).reset()
+
+
+def test_what_an_env_logged_before_it_crashed_is_not_lost(make, caplog):
+    def complain_and_crash():
+        for line in range(50):
+            logging.getLogger("sim").error("%d %s", line, "." * 200)
+        os._exit(1)
+
+    envs = make(Scripted, env_kwargs={"on_step": complain_and_crash})
+    envs.reset()
+    worker = psutil.Process(*envs.call("evaluate", os.getpid))
+    envs.send([0])
+    while worker.status() != psutil.STATUS_ZOMBIE:
+        time.sleep(0.01)
+    time.sleep(0.2)  # A learner's turn, after which the pool looks for dead workers at once.
+    with pytest.raises(manyenv.EnvError, match="exited with code 1"):
+        envs.recv()
+    assert [int(message.split()[0]) for message in caplog.messages] == list(range(50))
+
+
+def test_odd_uses_of_logging_and_warnings_do_not_fail_the_env(make, caplog):
+    def speak():
+        loop = []
+        loop.append(loop)
+        logging.getLogger("sim").error("odd", extra={"loop": loop, "number": 3})
+        warnings.showwarning("shown", UserWarning, filename="sim.py", lineno=1, file=None)
+
+    envs = make(Scripted, env_kwargs={"on_reset": speak})
+    with pytest.warns(UserWarning, match="shown"):
+        envs.reset()
+    assert [(record.message, record.number) for record in caplog.records] == [("odd", 3)]

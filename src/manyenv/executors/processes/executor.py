@@ -49,6 +49,7 @@ from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
 # An env's own children can hold a dead worker's socket open, so we also look at the process.
 _CHECK_SECONDS = 0.1
+_LAST_WORDS_SECONDS = 0.05
 
 
 class ProcessExecutor(WorkerExecutor):
@@ -343,6 +344,9 @@ class ProcessExecutor(WorkerExecutor):
             f"{how} {when}."
         )
         loss = EnvsLost(EnvError(message, row), block)
+        # What it said last may be the only clue to why it died.
+        channel = self._workers[worker].channel
+        receiver.deliver_rest([channel], time.monotonic() + _LAST_WORDS_SECONDS)
         self._discard_worker(worker, loss)
         if not self._replaces_workers:
             raise with_cause(

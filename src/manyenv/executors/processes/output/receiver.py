@@ -83,7 +83,7 @@ def deliver(data: bytes) -> None:
 
 
 def deliver_rest(channels: list[Channel], deadline: float) -> None:
-    """What envs say as they close, until every worker has hung up."""
+    """What envs say as they close or crash, until every worker has hung up."""
     by_descriptor = {channel.socket.fileno(): channel for channel in channels}
     by_descriptor.pop(-1, None)  # One that is closed already.
     while by_descriptor and (left := deadline - time.monotonic()) > 0:

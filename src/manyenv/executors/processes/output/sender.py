@@ -50,10 +50,12 @@ class OutputSender:
             if not self.send(Logged(_portable(record), own)) or own:
                 call_handlers(logger, record)
 
-        def warn(message: Any, category: type, filename: str, line: int, *rest: Any) -> None:
+        def warn(
+            message: Any, category: type, filename: str, lineno: int, *rest: Any, **named: Any
+        ) -> None:
             names = [name_of(cls) for cls in category.__mro__]
-            if not self.send(Warned(str(message), names, filename, line, _module_of(filename))):
-                show(message, category, filename, line, *rest)
+            if not self.send(Warned(str(message), names, filename, lineno, _module_of(filename))):
+                show(message, category, filename, lineno, *rest, **named)
 
         logging.Logger.callHandlers = log  # type: ignore[method-assign,assignment]
         warnings.showwarning = warn  # type: ignore[assignment]
@@ -145,7 +147,13 @@ def _portable(record: logging.LogRecord) -> dict[str, Any]:
         message = f"{record.msg} (which does not fit its arguments)"
     trace = record.exc_info and logging.Formatter().formatException(record.exc_info)
     fields = vars(record) | {"msg": message, "args": None, "exc_info": None}
-    return {name: _plain(value) for name, value in fields.items()} | {"exc_text": trace or None}
+    fields["exc_text"] = trace or record.exc_text
+    for name, value in fields.items():
+        try:
+            fields[name] = _plain(value)
+        except Exception:
+            fields[name] = object.__repr__(value)
+    return fields
 
 
 def _plain(value: Any) -> Any:
