@@ -276,3 +276,11 @@ class Pickled:
 
 def test_copying_through_reduce_is_refused():
     assert_refused(lambda: copy.deepcopy(Pickled()), match="pickled")
+
+
+def test_operator_is_tells_arrays_apart():
+    def pick(n):
+        arrays = [np.full(2, n), np.full(2, n + 1)]
+        return operator.is_(arrays[n % 2], arrays[n // 2 % 2])
+
+    assert_same(pick, (0,), (1,), (2,), (3,), call_outs=True)

@@ -49,7 +49,8 @@ def arguments_of(env_id):
 
 def test_every_v5_task_is_there():
     specs = [spec for spec in gymnasium.registry.values() if spec.namespace is None]
-    expected = [s.id for s in specs if s.version == 5 and "envs.mujoco" in str(s.entry_point)]
+    own = [spec for spec in specs if str(spec.entry_point).startswith("gymnasium.envs.mujoco")]
+    expected = [spec.id for spec in own if spec.version == 5]
     assert sorted(IDS) == sorted(expected)
     assert len(IDS) == 11
 

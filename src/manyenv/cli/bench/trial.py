@@ -4,8 +4,10 @@ That process is the worker of a pool of one, which already has deadlines, report
 all that it started, even if the command is killed.
 """
 
+import logging
 import os
 import time
+import warnings
 from typing import Any
 
 import gymnasium
@@ -85,6 +87,8 @@ class _TrialServer(gymnasium.Env):
         with open(os.devnull, "w") as nothing:
             os.dup2(nothing.fileno(), 1)
             os.dup2(nothing.fileno(), 2)
+        logging.disable()
+        warnings.showwarning = lambda *args, **kwargs: None
 
     def answer(self, method: str, *arguments: Any) -> Any:
         try:

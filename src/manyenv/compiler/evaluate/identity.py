@@ -31,6 +31,9 @@ from manyenv.compiler.evaluate.words import in_memory
 from manyenv.compiler.ir.builder import word
 from manyenv.compiler.library.objects import has_fields
 
+# Its `is_` asks for the program.
+_OPERATOR_MODELS = "manyenv.compiler.library.standard.operator"
+
 
 def identical(ev: Evaluator, a: Any, b: Any) -> Any:
     """`a is b`."""
@@ -78,7 +81,7 @@ def _identical_values(ev: Evaluator, a: Any, b: Any, cls: type) -> Any:
         return numbers.binary(ev, op.eq, a, b)
     if cls is np.ndarray and in_memory(ev, a).target.find() is not in_memory(ev, b).target.find():
         return False
-    if ev.frame.is_library:
+    if ev.frame.is_library and ev.frame.function.__module__ != _OPERATOR_MODELS:
         # Models ask only to save work.
         return False
     raise Unsupported(

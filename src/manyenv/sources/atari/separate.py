@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from manyenv.core.buffers import join_seed, join_specs
+from manyenv.core.buffers import join_seed
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.core.errors import env_failure
 from manyenv.core.machine import usable_cores
@@ -35,7 +35,9 @@ class SeparateShard(AleShard):
             except Exception as error:
                 raise env_failure(error, row, "its constructor") from error
             descriptions.append(describe(settings, self._consoles[-1].controls, self.capabilities))
-        self.description = join_specs(descriptions, [1] * len(rows), self._first)
+            # An action's number means another thing in each game, unless they have one set.
+            descriptions[0].require_same_spaces(descriptions[-1], self._first, row)
+        self.description = descriptions[0]
         self._cursor[0] = -1
         self._scores = Scores(rows)
         threads = placement.threads
