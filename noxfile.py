@@ -130,7 +130,7 @@ def rllib(session):
 @nox.session(python=find_python("3.13"), tags=["beyond-pip"])
 def newest_python(session):
     """The JAX adapter on the newest JAX, which needs a newer Python than the rest is tested on."""
-    install(session, "-e", ".[atari,jax,mujoco]", *GROUPS["test"])
+    install(session, "-e", ".[atari,jax,mujoco,pettingzoo]", *GROUPS["test"])
     session.run(*PARALLEL, "tests/jax_adapter", "--ignore=tests/jax_adapter/test_example.py")
     # The compiler reads `random` as it is, and that changes with Python.
     session.run("pytest", "tests/compiler/test_python_random.py")

@@ -283,4 +283,4 @@ def test_operator_is_tells_arrays_apart():
         arrays = [np.full(2, n), np.full(2, n + 1)]
         return operator.is_(arrays[n % 2], arrays[n // 2 % 2])
 
-    assert_same(pick, (0,), (1,), (2,), (3,), call_outs=True)
+    assert_same(pick, (0,), (1,), (2,), (3,), native=False)

@@ -1,3 +1,5 @@
+import math
+
 import gymnasium
 import numpy as np
 import pytest
@@ -88,6 +90,11 @@ class CompiledEscapes(Blank):
         return 0.0, False
 
 
+class MagnifiesRounding(Blank):
+    def advance(self, action):
+        return math.sin(3 * self.np_random.random()) * 2**53 % 16, False
+
+
 class Overflows(Blank):
     def advance(self, action):
         return (action + 2) ** 70 / 1e30, False
@@ -104,7 +111,8 @@ class Overflows(Blank):
         (lambda: Scripted(observation=2), "outside Discrete"),
         (lambda: Scripted(observation=[0]), r"must have shape \(\)"),
         (lambda: Scripted(reward=float("nan")), "the reward is nan"),
-        (Overflows, "the compiled env and its Python form differ at step 1 from seed 0: reward"),
+        (Overflows, "OverflowError: an int in compiled code must fit in 64 bits"),
+        (MagnifiesRounding, r"the compiled env and its Python form differ at step \d+ .*: reward"),
     ],
 )
 def test_a_fault_is_found_and_named(env, message):

@@ -11,8 +11,8 @@ from support.plain_envs import Diarist, GlobalDraws, Walk
 
 import manyenv
 from manyenv.compiler.library.registry import FUNCTIONS
+from manyenv.core import heartbeat
 from manyenv.core.shard import Placement, own_cursor
-from manyenv.sources.native import compiling
 from manyenv.sources.native.python_rows import PythonRows
 
 
@@ -54,10 +54,10 @@ def test_every_pool_explains_itself(make):
 
 
 def test_a_long_compile_says_so(monkeypatch, caplog):
-    monkeypatch.setattr(compiling, "_QUIET_SECONDS", 0.0)
+    monkeypatch.setattr(heartbeat, "_QUIET_SECONDS", 0.0)
     placement, said = Placement(range(2), 2, 1, own_cursor()), threading.Event()
-    monkeypatch.setattr(compiling.logger, "filters", [lambda record: said.set() or True])
-    with caplog.at_level(logging.WARNING), compiling.announced("compiling Walk...", placement):
+    monkeypatch.setattr(heartbeat.logger, "filters", [lambda record: said.set() or True])
+    with caplog.at_level(logging.WARNING), heartbeat.announced("compiling Walk...", placement):
         assert said.wait(60)
     assert caplog.messages == ["compiling Walk..."]
     assert placement.cursor[1] > 0

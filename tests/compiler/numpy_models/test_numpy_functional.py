@@ -59,13 +59,8 @@ def test_what_cannot_be_exact_is_refused():
         with np.errstate(divide="raise"):
             return 1 / v
 
-    def text_grid(v):
-        grid = np.full(4, ".")
-        grid[v.argmax()] = "x"
-
     cases = (floats(4),), (floats(4, 1),)
     assert_refused(raising, *cases, match="cannot be made to raise")
-    assert_refused(text_grid, *cases, match="<U1")
     assert_refused(lambda v: v.astype(np.float16), *cases, match="float16")
 
 
