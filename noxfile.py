@@ -19,7 +19,6 @@ ROOT = Path(__file__).parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 GROUPS = PROJECT["dependency-groups"]
 TORCH = "torch==2.13.0"
-TORCH_FOLDERS = ("functorch", "torch", "torchgen")
 # RLlib is not among them: it pins an old Gymnasium.
 EXTRAS = ".[atari,dm-env,jax,mujoco,pettingzoo,ray,sb3,serve,torchrl,video]"
 IGNORED = [f"--ignore=tests/{folder}" for folder in ("gpu", "ray_cluster", "ray_tests")]
@@ -118,11 +117,6 @@ def system(session):
 @nox.session(tags=["beyond-pip"])
 def rllib(session):
     """RLlib, on the Gymnasium that it pins."""
-    # A link to the torch of `tests` saves unpacking and byte-compiling it again.
-    (packages,) = Path(session.virtualenv.location).glob("lib/*/site-packages")
-    for folder in tests_environment(session).glob(f"lib/{packages.parent.name}/site-packages/*"):
-        if folder.name.split("-")[0] in TORCH_FOLDERS and not (packages / folder.name).exists():
-            (packages / folder.name).symlink_to(folder)
     install(session, "-e", ".[atari,mujoco,rllib]", TORCH, *GROUPS["test"])
     session.run(*ISOLATED, "tests/ray_tests")
 

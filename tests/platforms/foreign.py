@@ -8,7 +8,15 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 VERSION = "3.12"
-FOR_TESTS = "hypothesis", "pytest", "pytest-timeout", "pytest-xdist", "scipy", "threadpoolctl"
+FOR_TESTS = (
+    "hypothesis",
+    "pytest",
+    "pytest-rerunfailures",
+    "pytest-timeout",
+    "pytest-xdist",
+    "scipy",
+    "threadpoolctl",
+)
 
 
 def require(*programs):

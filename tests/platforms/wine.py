@@ -20,6 +20,8 @@ OVERRIDES = (
     # No installers, menu entries or debugger.
     "mscoree,mshtml,winemenubuilder.exe,winedbg.exe=d",
 )
+# Now and then Wine itself fails to start a process, with this error.
+RETRY = "--reruns", "2", "--only-rerun", "WinError 1359"
 
 
 def wine(*command, overrides=OVERRIDES):
@@ -50,7 +52,7 @@ def run(folder, arguments):
     finish(wine(base / "python.exe", "-m", "venv", "--without-pip", venv))
     shutil.copy(base / "ucrtbase.dll", venv / "Scripts")
     install(venv / "Lib/site-packages", "x86_64-pc-windows-msvc")
-    finish(wine(venv / "Scripts/python.exe", "-u", "-m", "pytest", *arguments))
+    finish(wine(venv / "Scripts/python.exe", "-u", "-m", "pytest", *RETRY, *arguments))
 
 
 def main():

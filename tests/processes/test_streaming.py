@@ -1,12 +1,11 @@
 """First-ready rows come back through shared memory, or by message if they have an info."""
 
 import collections
-import os
-import signal
 import time
 
 import gymnasium
 import numpy as np
+import psutil
 import pytest
 from gymnasium import spaces
 from support.envs import Scripted, only_in
@@ -63,7 +62,7 @@ def test_a_batch_fills_from_two_workers_that_then_both_stall(make, tmp_path):
 
 
 def test_a_worker_that_dies_after_finishing_rows_returns_each_row_once(make):
-    kwargs = only_in(2, 4, on_step=lambda: os.kill(os.getpid(), signal.SIGKILL))
+    kwargs = only_in(2, 4, on_step=lambda: psutil.Process().kill())
     envs = make(Scripted, 4, num_workers=1, env_kwargs=kwargs, on_error="restart")
     envs.reset()
     for _ in range(2):
