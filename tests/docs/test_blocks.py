@@ -11,10 +11,10 @@ from support.manual import BLOCKS, PAGES, ROOT, prose_of
 
 # These need a server, or a network with only loopback.
 RUN_BY = {
-    ("protocol", "sh"): "tests/external/test_server.py",
+    ("simulators", "sh"): "tests/external/test_server.py",
     ("ray", "python"): "tests/ray_cluster/test_own_ray.py",
     ("ray", "sh"): "tests/ray_cluster/test_own_ray.py",
-    ("rllib", "python"): "tests/ray_tests/test_rllib_remote.py",
+    ("trainers#RLlib", "python"): "tests/ray_tests/test_rllib_remote.py",
 }
 # Commands that install or measure. Each pattern has a file, and what that file must hold.
 MATCHED = {
@@ -25,15 +25,16 @@ MATCHED = {
     r"python benchmarks/(\w+\.py).*": (r"benchmarks/\1", "__main__"),
     r"(python -m venv )?\.venv-puffer.*": ("benchmarks/run.py", "--puffer-python"),
 }
-# Only these pages may have `text` blocks, for a drawing or for what a command prints.
-WITH_TEXT = ("architecture", "command-line")
+# Only these pages may have `text` blocks, for a drawing.
+WITH_TEXT = ("architecture",)
 
 
 def run_here(language):
     return [
         pytest.param(block, id=f"{block.page}-{block.number}")
         for block in BLOCKS
-        if block.language == language and (block.page, language) not in RUN_BY
+        if block.language == language
+        and not any(block.is_at(place) and kind == language for place, kind in RUN_BY)
     ]
 
 
@@ -69,9 +70,9 @@ def test_a_shell_block_runs(tmp_path, block):
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize(("page", "language"), RUN_BY)
-def test_the_other_blocks_have_a_test_that_reads_them(page, language):
-    assert f'code_of("{page}", "{language}")' in (ROOT / RUN_BY[page, language]).read_text()
+@pytest.mark.parametrize(("place", "language"), RUN_BY)
+def test_the_other_blocks_have_a_test_that_reads_them(place, language):
+    assert f'code_of("{place}", "{language}")' in (ROOT / RUN_BY[place, language]).read_text()
 
 
 def test_no_block_is_of_a_kind_that_is_not_run():

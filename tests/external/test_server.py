@@ -368,7 +368,7 @@ def test_spaces_without_a_json_form_are_refused():
 @pytest.mark.system
 def test_the_manuals_curl_session(served):
     poll, server = served(spaces.Box(-1, 1, (2,)), token="sesame")
-    (script,) = code_of("protocol", "sh")
+    (script,) = code_of("simulators", "sh")
     command = ["bash", "-ec", f"export no_proxy='*'; URL={server.url} TOKEN=sesame\n{script}"]
     session = background(subprocess.check_output, command)
     (episode,) = poll.poll(WAIT)[0]

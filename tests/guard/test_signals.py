@@ -76,7 +76,7 @@ def test_snapshots_at_any_moment_are_exact_or_refused(make, backend, env):
 
 
 def test_the_manuals_way_to_checkpoint_survives_preemptions(make, tmp_path):
-    (code,) = code_of("concurrency", "python")
+    (code,) = code_of("recipes#Checkpoint on preemption", "python")
     # It runs until it is signalled, and shows each step.
     code = code.replace("range(1000)", "iter(int, 1)").replace(
         "        if stopping:",

@@ -22,7 +22,7 @@ SOURCES = {
 
 
 def documented(source):
-    page = (Path(__file__).parents[2] / "docs/capabilities.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/choosing.md").read_text()
     header, row = (
         re.search(rf"^\| {name} \| (.*) \|$", page, re.M)[1] for name in ("Source", source)
     )

@@ -75,7 +75,7 @@ def test_the_examples_return_rises(cluster):
 
 def test_the_manuals_block_runs(cluster):
     """In this process, where Ray is running and RLlib is imported."""
-    (code,) = code_of("rllib", "python")
+    (code,) = code_of("trainers#RLlib", "python")
     names = {}
     exec(code, names)
     assert names["algorithm"].iteration == 1

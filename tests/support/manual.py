@@ -11,22 +11,30 @@ _FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
 class Block(NamedTuple):
     page: str
+    section: str  # The title of the nearest `##` heading above it.
     number: int
     language: str
     code: str
 
-
-BLOCKS = [
-    Block(page.stem, number, *found)
-    for page in PAGES
-    for number, found in enumerate(_FENCED.findall(page.read_text()))
-]
+    def is_at(self, place):
+        """A place is a page, or a section of one, as in "trainers#RLlib"."""
+        return place in (self.page, f"{self.page}#{self.section}")
 
 
-def code_of(page, language):
-    """Each block of that language on a page, which must have one."""
-    found = [block.code for block in BLOCKS if (block.page, block.language) == (page, language)]
-    assert found, f"{page}.md has no {language} block"
+def _blocks_of(page):
+    text = page.read_text()
+    for number, found in enumerate(_FENCED.finditer(text)):
+        titles = ["", *re.findall(r"^## (.*)", text[: found.start()], re.MULTILINE)]
+        yield Block(page.stem, titles[-1], number, *found.groups())
+
+
+BLOCKS = [block for page in PAGES for block in _blocks_of(page)]
+
+
+def code_of(place, language):
+    """Each block of that language in a page or section, which must have one."""
+    found = [block.code for block in BLOCKS if block.is_at(place) and block.language == language]
+    assert found, f"{place} has no {language} block"
     return found
 
 

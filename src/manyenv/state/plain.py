@@ -1,6 +1,6 @@
 """Plain data as JSON and raw bytes. Reading it builds only the types that are named here.
 
-docs/snapshot-format.md describes the encoding, which files depend on.
+docs/snapshots.md describes the encoding, which files depend on.
 """
 
 import collections

@@ -1,6 +1,6 @@
 """A snapshot's file: a ZIP of NumPy arrays, sealed with a version and a checksum.
 
-docs/snapshot-format.md describes it. Every later release must read what this one writes.
+docs/snapshots.md describes it. Every later release must read what this one writes.
 """
 
 import errno
