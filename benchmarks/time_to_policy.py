@@ -16,6 +16,7 @@ import time
 import warnings
 from pathlib import Path
 
+import envpool
 import gymnasium
 import numpy as np
 import torch
@@ -41,16 +42,14 @@ def factory(name):
     return lambda: make_env(name)
 
 
-def envpool(name, seed):
-    import envpool
-
+def make_envpool(name, seed):
     return envpool.make_gymnasium(name, num_envs=NUM_ENVS, num_threads=CORES, seed=seed)
 
 
 MAKERS = {
     "compile=True": lambda name, _: manyenv.make(factory(name), NUM_ENVS, compile=True),
     "SyncVectorEnv": lambda name, _: gymnasium.vector.SyncVectorEnv([factory(name)] * NUM_ENVS),
-    "EnvPool": envpool,
+    "EnvPool": make_envpool,
 }
 
 
