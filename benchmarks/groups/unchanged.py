@@ -157,7 +157,12 @@ def memory(name, rows=4096):
 
 
 def _sync(factory, n):
-    return gymnasium.vector.SyncVectorEnv([factory] * n)
+    if not factory().has_wrapper_attr("reward_space"):
+        return gymnasium.vector.SyncVectorEnv([factory] * n)
+    # Its subclass for vector rewards.
+    from mo_gymnasium.wrappers.vector import MOSyncVectorEnv
+
+    return MOSyncVectorEnv([factory] * n)
 
 
 def main(kind, *names):
