@@ -58,7 +58,7 @@ class OutputSender:
                 show(message, category, filename, lineno, *rest, **named)
 
         logging.Logger.callHandlers = log  # type: ignore[method-assign,assignment]
-        warnings.showwarning = warn  # type: ignore[assignment]
+        warnings.showwarning = warn
 
     def send(self, output: Logged | Warned | Printed) -> bool:
         if os.getpid() != self._pid:
