@@ -16,6 +16,7 @@ from manyenv.frontend.families import atari
 from manyenv.frontend.ids import RegisteredEnv
 from manyenv.frontend.kwargs import read_env_kwargs, read_wrappers
 from manyenv.frontend.make import make
+from manyenv.frontend.pool_spec import arguments_of
 from manyenv.frontend.request import Request
 from manyenv.pool.pool import Pool
 from manyenv.sources.batched.env import BatchedEnv
@@ -61,8 +62,7 @@ def register(id: str, env: Any, *, reward_threshold: float | None = None, **make
         max_episode_steps=limit or base.max_episode_steps,
         reward_threshold=base.reward_threshold if reward_threshold is None else reward_threshold,
     )
-    fields = {f.name: getattr(spec, f.name) for f in dataclasses.fields(spec) if f.init}
-    gymnasium.register(**{**fields, "vector_entry_point": pool_maker(spec, make_args)})
+    gymnasium.register(**{**arguments_of(spec), "vector_entry_point": pool_maker(spec, make_args)})
 
 
 def pool_maker(spec: EnvSpec, defaults: dict[str, Any]) -> Callable[..., Pool]:

@@ -16,7 +16,7 @@ from manyenv.core.differences import difference
 from manyenv.core.errors import CompileError, EnvError, positive
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Placement, own_cursor
-from manyenv.core.values import batch_values
+from manyenv.core.values import batch_values, on_host
 from manyenv.frontend.check_agents import play_agents, require_inside
 from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.compiling import can_compile
@@ -261,7 +261,7 @@ def _on_host(value: Any) -> Any:
         return {key: _on_host(part) for key, part in value.items()}
     if type(value) is tuple:
         return tuple(map(_on_host, value))
-    return value.detach().cpu().numpy() if hasattr(value, "detach") else value
+    return on_host(value)
 
 
 def _conforming(pool: Pool, moments: Iterator[Moment]) -> Iterator[Moment]:

@@ -10,11 +10,16 @@ from gymnasium.envs.registration import EnvSpec
 from manyenv.core.recipe import PerEnv, RowKwargs
 
 
+def arguments_of(spec: EnvSpec) -> dict[str, Any]:
+    """Those that would build it again."""
+    return {f.name: getattr(spec, f.name) for f in dataclasses.fields(spec) if f.init}
+
+
 class PoolSpec(EnvSpec):
     """It compares, and is written as JSON, as the spec of one env."""
 
     def of_one_env(self) -> EnvSpec:
-        fields = {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.init}
+        fields = arguments_of(self)
         if isinstance(self.vector_entry_point, _PoolMaker):
             fields["vector_entry_point"] = self.vector_entry_point.spec.vector_entry_point
         return EnvSpec(**fields)
@@ -70,6 +75,6 @@ def spec_as_made(
     )
     if spec.additional_wrappers:
         return made  # `make_vec` refuses these beside a vector entry point.
-    fields = {f.name: getattr(made, f.name) for f in dataclasses.fields(made) if f.init}
+    fields = arguments_of(made)
     fields["vector_entry_point"] = _PoolMaker(make, made, num_envs, kwargs, settings)
     return PoolSpec(**fields)

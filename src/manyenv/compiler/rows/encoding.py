@@ -4,13 +4,13 @@ import collections
 import ctypes
 import pickle
 import struct
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from manyenv.compiler.abi import HEADER, WORD
-from manyenv.compiler.analysis.heap_types import ITEM, HeapType, is_hidden_part
+from manyenv.compiler.analysis.heap_types import ITEM, HeapType
 from manyenv.compiler.analysis.layout import BlockLayout, pointed_to
 from manyenv.compiler.analysis.types import (
     ArrayType,
@@ -31,12 +31,11 @@ from manyenv.compiler.program import Program
 from manyenv.compiler.rows.binding import Binding, ProgramMismatch, describe
 from manyenv.compiler.rows.contents import Kind, atom_key, kind_of
 from manyenv.compiler.rows.records import to_items
-from manyenv.compiler.runtime.tables import KEPT_SIZE
 from manyenv.core.shared_memory import PrivateMap
 
 _put_word = struct.Struct("q").pack_into
 _put_float = struct.Struct("d").pack_into
-_put_header = struct.Struct("IIq").pack_into
+put_header = struct.Struct("IIq").pack_into
 
 
 class StaticMemory:
@@ -106,7 +105,7 @@ class Encoder:
     def put_block(self, at: int, obj: Any, target: HeapType, origin: int) -> None:
         index = self._layout.index_of(target)
         block = self._layout.blocks[index]
-        _put_header(self.data, at - HEADER, index, origin, _size_of(obj, block))
+        put_header(self.data, at - HEADER, index, origin, _size_of(obj, block))
         fields = block.target.fields
         values = {} if type(obj) in (np.ndarray, Vector) else self.fields_of(obj)
         self.blocks.append((obj, at, block, values))
@@ -283,69 +282,6 @@ class _StaticEncoder(Encoder):
         raise ProgramMismatch(f"{describe(obj)} belongs to one env, but is held by what all share")
 
 
-class RowEncoder(Encoder):
-    """Makes the image of a row: its pinned blocks, and then its heap."""
-
-    def __init__(
-        self, static: StaticMemory, binding: Binding, hidden: Mapping[int, Any] | None = None
-    ) -> None:
-        """`hidden` has the hidden fields of some objects, by id."""
-        self._hidden = hidden or {}
-        super().__init__(static, binding, static.program.layout.pinned_size + KEPT_SIZE)
-        left = dict(static.pinned)
-        self._check_constants()
-        # A pointer can lead to an object that the row was not yet known to have.
-        while self._put_pinned(left) | self.put_queued():
-            self._check_constants()
-        for offset, constant in left.items():
-            index = self._layout.index_of(self._heap.type_of_object(constant))
-            _put_header(self.data, offset - HEADER, index, 0, self._layout.size_of(constant))
-        self._keep_origins()
-
-    def _hidden_fields(self, obj: Any) -> dict[Any, Any]:
-        return self._hidden.get(id(obj)) or hidden_fields_of(obj)
-
-    def _keep_origins(self) -> None:
-        """See `KEPT_SIZE`. A container's items can change while its own block does not."""
-        places = (self.placed[id(obj)] for obj in self.origins)
-        kept = [at for obj, at, of in places if of.written or kind_of(type(obj)) is Kind.CONTAINER]
-        if kept:
-            start = len(self.data) + HEADER
-            self.data += bytes(HEADER + WORD * len(kept))
-            _put_header(self.data, start - HEADER, len(self._layout.blocks), 0, WORD * len(kept))
-            self._point_within(self._layout.pinned_size, start)
-            for i, at in enumerate(kept):
-                self._point_within(start + WORD * i, at)
-
-    def _put_pinned(self, left: dict[int, Any]) -> bool:
-        found = [(at, obj) for at, c in left.items() if (obj := self._own(c)) is not None]
-        for offset, obj in found:
-            self.put_block(offset, obj, self._heap.type_of_object(left.pop(offset)), 0)
-        return bool(found)
-
-    def _own(self, constant: Any) -> Any:
-        holder = self._heap.holder(constant)
-        obj = self._binding.own(holder)
-        if holder is constant or obj is None:
-            return obj
-        name = next(n for n, part in self._heap.hidden_fields(holder).items() if part is constant)
-        part = hidden_fields_of(obj).get(name)
-        if not is_hidden_part(name, part) or _extent(part) != _extent(constant):
-            raise ProgramMismatch(f"{describe(obj)} has changed")
-        return part
-
-    def _check_constants(self) -> None:
-        """Slots without words, which the program knows without the object being in memory."""
-        while (pair := self._binding.next_typed()) is not None:
-            constant, obj = pair
-            if type(obj) is not np.ndarray:
-                values, target = self.fields_of(obj), self._heap.type_of_object(constant)
-                check_names(obj, values, target)
-                for name, slot in target.fields.items():
-                    if slot.only is not None and not slot.size:
-                        self.put_field(obj, name, slot, values.get(name, UNSET), 0)
-
-
 def check_names(obj: Any, values: dict[Any, Any], target: HeapType) -> None:
     if target.listed and not values.keys() <= target.fields.keys():
         raise ProgramMismatch(f"{describe(obj)} has a new key or attribute")
@@ -362,7 +298,7 @@ def _choice_key(value: Any) -> Hashable:
     return atom_key(value) if kind_of(type(value)) is Kind.ATOM else id(value)
 
 
-def _extent(part: Any) -> int:
+def extent_of(part: Any) -> int:
     return len(part) if type(part) is Vector else part.nbytes
 
 

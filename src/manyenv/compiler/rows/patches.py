@@ -13,7 +13,8 @@ from manyenv.compiler.library.objects import UNSET
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.rows.binding import Binding
 from manyenv.compiler.rows.contents import Kind, kind_of
-from manyenv.compiler.rows.encoding import Encoder, RowEncoder, StaticMemory, check_names, memory_of
+from manyenv.compiler.rows.encoding import Encoder, StaticMemory, check_names, memory_of
+from manyenv.compiler.rows.row_encoding import RowEncoder
 
 
 class Unlike(Exception):

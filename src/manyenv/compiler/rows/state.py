@@ -11,10 +11,11 @@ from manyenv.compiler.rows.assumptions import Assumptions, CheckedBinding
 from manyenv.compiler.rows.binding import Binding, CopiedBinding, ProgramMismatch, describe
 from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.rows.decoding import Decoder
-from manyenv.compiler.rows.encoding import RowEncoder, StaticMemory
+from manyenv.compiler.rows.encoding import StaticMemory
 from manyenv.compiler.rows.packed import PackedRows
 from manyenv.compiler.rows.patches import Patches, Unlike
 from manyenv.compiler.rows.records import set_attributes
+from manyenv.compiler.rows.row_encoding import RowEncoder
 from manyenv.compiler.runtime.memory import RowMemory
 
 
