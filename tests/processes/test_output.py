@@ -70,6 +70,31 @@ def test_a_script_says_the_same_as_with_inline_envs(run_script):
         assert inline.count(part) == 1
 
 
+def test_a_first_ready_row_never_overtakes_what_its_env_printed(run_script):
+    output = run_script(
+        """
+        import contextlib, io, gymnasium, manyenv
+        class Talker(gymnasium.Env):
+            observation_space = action_space = gymnasium.spaces.Discrete(2)
+            def reset(self, *, seed=None, options=None):
+                return 0, {}
+            def step(self, action):
+                print("stepped")
+                return 0, 0.0, False, False, {}
+        with manyenv.make(Talker, 1, backend="processes") as envs:
+            envs.reset()
+            late = 0
+            for _ in range(2000):
+                # A new stream means new settings, whose answer wakes the pool early.
+                with contextlib.redirect_stdout(io.StringIO()) as caught:
+                    envs.send([0]), envs.recv()
+                late += caught.getvalue() != "stepped\\n"
+        print(late)
+        """
+    )
+    assert output == "0"
+
+
 def test_python_u_holds_in_workers(run_script):
     output = run_script(
         """

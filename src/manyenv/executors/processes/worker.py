@@ -224,7 +224,9 @@ class _Server(NamedTuple):
                 raise EOFError
             if is_query:
                 words[doorbell.CURSOR] = -1
-            if lists_rows and type(reply) is Finished and reply.extras is None:
+            # A listed row could overtake what its env has said, which travels on the socket.
+            is_silent = lists_rows and not self.output.has_news
+            if is_silent and type(reply) is Finished and reply.extras is None:
                 if self.listed.add(reply.rows[0]):
                     self.channel.send(b"")
                     doorbell.yield_core()
