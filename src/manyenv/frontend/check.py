@@ -28,7 +28,7 @@ from manyenv.pool.pool import Pool, engine_of
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.source import CompiledSource
 from manyenv.sources.native.source import NativeSource
-from manyenv.sources.native.trial import HAS_STREAMS, Trial
+from manyenv.sources.native.trial import HAS_STREAMS, TrialSettings
 from manyenv.sources.python.legacy import FiveValues
 
 SEEDS = 3
@@ -145,14 +145,14 @@ def check_compiled(
     env: Any, env_kwargs: Mapping[str, Any] | None, steps: int, seed: int, least_gain: float = 0.0
 ) -> list[str]:
     """What `explain` says after a long comparison. Nothing, unless it is a Python env."""
-    trial = Trial(tuple(range(seed, seed + SEEDS)), steps, math.inf)
+    trial = TrialSettings(tuple(range(seed, seed + SEEDS)), steps, math.inf)
     return either_kind(
         lambda recipe: _compared(recipe, env_kwargs, trial, least_gain), resolve(env)
     )
 
 
 def _compared(
-    recipe: Any, env_kwargs: Mapping[str, Any] | None, trial: Trial, least_gain: float
+    recipe: Any, env_kwargs: Mapping[str, Any] | None, trial: TrialSettings, least_gain: float
 ) -> list[str]:
     source = choose_source(Request(recipe, 1, read_env_kwargs(env_kwargs, None, 1)))
     if not can_compile(source):

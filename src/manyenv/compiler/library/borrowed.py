@@ -17,7 +17,7 @@ from manyenv.compiler.library.registry import heap_model
 BASE_TESTS: list[Callable[[Any], bool]] = []
 
 
-class Region(NamedTuple):
+class BorrowedMemory(NamedTuple):
     address: int
     size: int
     used: int  # How much of its start holds state.
@@ -26,13 +26,13 @@ class Region(NamedTuple):
 class _Loan:
     """The base of an array over a region. It keeps the region's owner alive."""
 
-    def __init__(self, owner: Any, region: Region) -> None:
+    def __init__(self, owner: Any, region: BorrowedMemory) -> None:
         self.owner = owner
         data, shape = (region.address, False), (region.size,)
         self.__array_interface__ = {"data": data, "shape": shape, "typestr": "|u1", "version": 3}
 
 
-def bytes_of(owner: Any, region: Region) -> np.ndarray:
+def bytes_of(owner: Any, region: BorrowedMemory) -> np.ndarray:
     return np.asarray(_Loan(owner, region))
 
 
@@ -40,7 +40,7 @@ def lends_memory(cls: type) -> bool:
     return bool(BASE_TESTS) and hasattr(heap_model(cls), "regions")
 
 
-def regions_of(obj: Any) -> list[Region]:
+def regions_of(obj: Any) -> list[BorrowedMemory]:
     return heap_model(type(obj)).regions(obj)
 
 

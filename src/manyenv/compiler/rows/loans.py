@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.library.borrowed import Region, bytes_of, lends_memory, regions_of
+from manyenv.compiler.library.borrowed import BorrowedMemory, bytes_of, lends_memory, regions_of
 from manyenv.compiler.rows.binding import Binding
 from manyenv.compiler.rows.records import view_of
 from manyenv.core.numpy_versions import byte_bounds
@@ -38,12 +38,12 @@ def memory_kept(bindings: Iterable[Binding]) -> Iterator[None]:
                 place[:] = copy
 
 
-def _regions(binding: Binding) -> Iterator[tuple[Any, Region]]:
+def _regions(binding: Binding) -> Iterator[tuple[Any, BorrowedMemory]]:
     for obj in _lenders(binding):
         yield from ((obj, region) for region in regions_of(obj))
     for root in binding.loans:
         start, stop = byte_bounds(root)
-        yield root, Region(start, stop - start, 0)
+        yield root, BorrowedMemory(start, stop - start, 0)
 
 
 def _lenders(binding: Binding) -> Iterator[Any]:

@@ -9,7 +9,7 @@ from manyenv.core.buffers import Column, lay_out
 from manyenv.sources.compiled.schema import GENERATOR, OPTION, TILE, Slot
 
 
-class Columns:
+class ShardColumns:
     """A slot that is not writable is stored once for all rows, until some row's value differs."""
 
     def __init__(self, slots: list[Slot], rows: int, values: Mapping[str, np.ndarray]) -> None:

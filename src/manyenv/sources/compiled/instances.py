@@ -9,7 +9,7 @@ import numpy as np
 from manyenv.core.copies import own_copy, own_data
 from manyenv.core.errors import did_you_mean
 from manyenv.core.values import SpaceMismatch, conform
-from manyenv.sources.compiled.columns import Columns
+from manyenv.sources.compiled.columns import ShardColumns
 from manyenv.sources.compiled.env import (
     READ_ONLY_COUNT,
     CompiledEnv,
@@ -17,7 +17,7 @@ from manyenv.sources.compiled.env import (
     has_own_step_count,
 )
 from manyenv.sources.compiled.fields import Field, python_number
-from manyenv.sources.compiled.program import same_constant
+from manyenv.sources.compiled.reachable import same_constant
 from manyenv.sources.compiled.schema import (
     ELAPSED,
     GENERATOR,
@@ -29,7 +29,7 @@ from manyenv.sources.compiled.schema import (
 _WORD = 2**64
 
 
-class PythonRows:
+class RowInstances:
     """Lends a row's state to a Python instance, and takes back what that instance changes.
 
     A row gets its instance on first use and keeps it, with whatever Python-only attributes
@@ -37,7 +37,7 @@ class PythonRows:
     """
 
     def __init__(
-        self, schema: EnvSchema, columns: Columns, make_env: Callable[[int], CompiledEnv]
+        self, schema: EnvSchema, columns: ShardColumns, make_env: Callable[[int], CompiledEnv]
     ) -> None:
         self._schema = schema
         self._columns = columns

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.shard import RowOptions
-from manyenv.sources.compiled.columns import Columns
+from manyenv.sources.compiled.columns import ShardColumns
 from manyenv.sources.compiled.env import read_options
 from manyenv.sources.compiled.schema import OPTION, EnvSchema
 
@@ -13,7 +13,7 @@ from manyenv.sources.compiled.schema import OPTION, EnvSchema
 class OptionColumns:
     """Each dict is read once, for as long as the same list of choices keeps coming."""
 
-    def __init__(self, schema: EnvSchema, columns: Columns, block: range) -> None:
+    def __init__(self, schema: EnvSchema, columns: ShardColumns, block: range) -> None:
         self._schema, self._columns = schema, columns
         self._block = slice(block.start, block.stop)
         self._first_choice = np.zeros(block.stop, np.int64)

@@ -22,7 +22,7 @@ _LIBRARIES = frozenset(["gymnasium", "numba", *sys.stdlib_module_names])
 _BY_NAME = frozenset(["getattr", "setattr", "hasattr"])
 
 
-class Program:
+class ReachableCode:
     """What can be reached from the entry points of an env.
 
     Attributes:

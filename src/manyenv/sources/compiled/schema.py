@@ -19,7 +19,7 @@ from manyenv.core.shard import CAPABILITIES
 from manyenv.sources.compiled.constants import fingerprint, walk
 from manyenv.sources.compiled.env import CompiledEnv, annotated, option_defaults
 from manyenv.sources.compiled.fields import is_mutable_object
-from manyenv.sources.compiled.program import Program
+from manyenv.sources.compiled.reachable import ReachableCode
 
 # The engine's own slots sit beside the env's, under this prefix.
 ENGINE = "_pool_"
@@ -75,15 +75,15 @@ class EnvSchema:
         self.constants: dict[str, str] = {}
         self.own_constants: dict[str, Any] = {}
         self.unusable: dict[str, str] = {}
-        program = Program(env)
-        for name in sorted((program.names | env._fields.keys()) - ENGINE_ATTRIBUTES):
-            self._classify(env, name, program)
-        self.unmentioned = vars(env).keys() - program.names - env._fields.keys() - ENGINE_ATTRIBUTES
-        self.objects = _objects_of(env, program)
-        self.reads_limit = "max_episode_steps" in program.names
-        self.sources = program.sources()
+        code = ReachableCode(env)
+        for name in sorted((code.names | env._fields.keys()) - ENGINE_ATTRIBUTES):
+            self._classify(env, name, code)
+        self.unmentioned = vars(env).keys() - code.names - env._fields.keys() - ENGINE_ATTRIBUTES
+        self.objects = _objects_of(env, code)
+        self.reads_limit = "max_episode_steps" in code.names
+        self.sources = code.sources()
 
-    def _classify(self, env: CompiledEnv, name: str, program: Program) -> None:
+    def _classify(self, env: CompiledEnv, name: str, code: ReachableCode) -> None:
         field = env._fields.get(name)
         member = inspect.getattr_static(env, name, _MISSING)
         is_own = name in vars(env)
@@ -96,9 +96,9 @@ class EnvSchema:
         elif (value := column_value(member)) is not None:
             is_state = field is not None and not field.is_parameter
             # A parameter that the code assigns is state with a first value.
-            varies = field is not None and field.dtype is not None and name in program.assigned
+            varies = field is not None and field.dtype is not None and name in code.assigned
             self.attributes[name] = Slot(name, value.shape, value.dtype, is_state or varies)
-        elif name not in program.names:
+        elif name not in code.names:
             return
         elif is_own and leads_back_to(env, member):
             self.unusable[name] = "it holds the env or its state. Pass those as arguments"
@@ -144,13 +144,13 @@ def column_value(value: Any) -> np.ndarray | None:
     return None
 
 
-def _objects_of(env: CompiledEnv, program: Program) -> dict[str, bool]:
+def _objects_of(env: CompiledEnv, code: ReachableCode) -> dict[str, bool]:
     found = {}
-    for name in (annotated(type(env)) | vars(env).keys()) & program.names - ENGINE_ATTRIBUTES:
+    for name in (annotated(type(env)) | vars(env).keys()) & code.names - ENGINE_ATTRIBUTES:
         value = inspect.getattr_static(env, name, None)
         is_helper = has_fields(type(value)) and heap_model(type(value)) is None
         is_helper &= not (isinstance(value, spaces.Space) or is_dataclass(value))
-        may_change = is_helper or is_mutable_object(value) or name in program.assigned
+        may_change = is_helper or is_mutable_object(value) or name in code.assigned
         if may_change and column_value(value) is None and not isinstance(value, property):
             found[name] = name in vars(env) or hasattr(type(env), name)
     return found

@@ -15,11 +15,11 @@ from manyenv.core.packing import Places, RowPacker
 from manyenv.core.shard import EVERY_ROW, Assign, Call, Load, Placement, Save, StepRequest
 from manyenv.sources.compiled.calls.frequent import FrequentCalls
 from manyenv.sources.compiled.calls.over_columns import compile_call
-from manyenv.sources.compiled.columns import Columns
+from manyenv.sources.compiled.columns import ShardColumns
 from manyenv.sources.compiled.env import CompiledEnv
+from manyenv.sources.compiled.instances import RowInstances
 from manyenv.sources.compiled.kernel import CompiledKernel, Job, fault_error, load, spans_of
 from manyenv.sources.compiled.options import OptionColumns
-from manyenv.sources.compiled.rows import PythonRows
 from manyenv.sources.compiled.schema import EnvSchema
 from manyenv.sources.compiled.snapshot import CompiledSnapshots
 from manyenv.sources.compiled.thread_pool import SharedJob
@@ -42,8 +42,8 @@ class CompiledShard:
         self._count = len(placement.block)
         self._threads = placement.threads
         self._kernel, self._program = load(compiled), compiled.program
-        self._columns = Columns(schema.own_slots(), self._count, values)
-        self._rows = PythonRows(schema, self._columns, lambda row: make_env(first + row))
+        self._columns = ShardColumns(schema.own_slots(), self._count, values)
+        self._rows = RowInstances(schema, self._columns, lambda row: make_env(first + row))
         self._options = OptionColumns(schema, self._columns, placement.block)
         self._frequent = FrequentCalls(
             partial(compile_call, schema, self._columns, self._rows, placement)

@@ -7,7 +7,7 @@ import numpy as np
 
 from manyenv.core.buffers import Arrays
 from manyenv.core.packing import Places
-from manyenv.sources.compiled.columns import Columns
+from manyenv.sources.compiled.columns import ShardColumns
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.schema import ELAPSED, GENERATOR, LIMIT, EnvSchema, Slot
 from manyenv.state import blobs, columns, settings
@@ -23,7 +23,7 @@ class CompiledSnapshots:
     """An env is known by its fields and constants. Its code may be edited, moved or upgraded."""
 
     def __init__(
-        self, schema: EnvSchema, env: CompiledEnv, own: Columns, seeded: np.ndarray, first: int
+        self, schema: EnvSchema, env: CompiledEnv, own: ShardColumns, seeded: np.ndarray, first: int
     ) -> None:
         self._name = schema.cls.__name__
         self._columns = own

@@ -20,7 +20,7 @@ from manyenv.sources.compiled.compiling import kernel_for
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.export import export_kernel
 from manyenv.sources.compiled.kernel import CompiledKernel
-from manyenv.sources.compiled.program import provide_sources, same_constant
+from manyenv.sources.compiled.reachable import provide_sources, same_constant
 from manyenv.sources.compiled.schema import (
     LIMIT,
     NO_LIMIT,

@@ -11,7 +11,7 @@ from manyenv.core.interrupts import is_interrupt
 from manyenv.core.shard import Call
 from manyenv.sources.compiled.calls.frequent import CompiledCall
 from manyenv.sources.compiled.calls.methods import Method
-from manyenv.sources.compiled.calls.results import Results, form_of
+from manyenv.sources.compiled.calls.results import CallResults, form_of
 from manyenv.sources.compiled.calls.watch import Watch
 from manyenv.sources.compiled.kernel import spans_of
 from manyenv.sources.native.kernel.row import call_entry_for
@@ -37,7 +37,7 @@ class CallEntries:
         except NeedsStreams:
             raise CompileError("it draws from random or np.random") from None
         self._renew_watch()
-        results = Results(method.form, block)
+        results = CallResults(method.form, block)
         every_row = compiled.prepared(entry, results.address, [(0, len(block))])
 
         def run(rows: list[int]) -> list[Any]:

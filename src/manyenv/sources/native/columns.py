@@ -10,7 +10,7 @@ import numpy as np
 from manyenv.core.batching import batch_column
 from manyenv.core.garbage import without_garbage_collection
 from manyenv.sources.native.kernel import words
-from manyenv.sources.native.kernel.plan import PICKLE_PADDING, Column, Form, Pickled
+from manyenv.sources.native.kernel.plan import PICKLE_PADDING, OutputColumn, Pickled, Storage
 
 _FIRST_CAPACITY = 16
 
@@ -18,13 +18,13 @@ _FIRST_CAPACITY = 16
 class ColumnArrays:
     """Zero wherever the mask is, except for the elements of a SIZED column."""
 
-    def __init__(self, column: Column, record: np.ndarray, count: int) -> None:
+    def __init__(self, column: OutputColumn, record: np.ndarray, count: int) -> None:
         self.column = column
         self._record = record
         self._mask = np.zeros(count, np.bool_)
         self._shapes = np.zeros((count, column.ndim), np.int64)
         record[words.MASK], record[words.SHAPES] = self._mask.ctypes.data, self._shapes.ctypes.data
-        self._allocate((_FIRST_CAPACITY,) if column.form is Form.SIZED else column.shape)
+        self._allocate((_FIRST_CAPACITY,) if column.form is Storage.SIZED else column.shape)
 
     def _allocate(self, shape: tuple[int, ...]) -> None:
         self._values = np.zeros((len(self._mask), *shape), self.column.dtype)
@@ -33,7 +33,7 @@ class ColumnArrays:
 
     def take(self, places: np.ndarray | None, constants: np.ndarray) -> "Taken":
         """What the kernel has written, which is all in `places`. The column is then empty."""
-        mask, values, is_sized = self._mask, self._values, self.column.form is Form.SIZED
+        mask, values, is_sized = self._mask, self._values, self.column.form is Storage.SIZED
         if places is None:
             taken = Taken(self.column, mask.copy(), values if is_sized else values.copy())
             mask.fill(0)
@@ -45,13 +45,13 @@ class ColumnArrays:
         if is_sized:
             taken.shapes = self._shapes if places is None else self._shapes[places]
             taken.constants = constants
-        elif self.column.form is Form.CONSTANT:
+        elif self.column.form is Storage.CONSTANT:
             taken.values = constants.take(taken.values)
         return taken
 
     def make_room(self) -> None:
         """For the largest value so far. Call it after `take`."""
-        if self.column.form is Form.SIZED:
+        if self.column.form is Storage.SIZED:
             needed = int(self._shapes.prod(axis=1).max())
             if needed > self._values.shape[1]:
                 self._allocate((needed + needed // 2,))
@@ -64,12 +64,12 @@ class Taken:
     shapes: np.ndarray
     constants: np.ndarray
 
-    def __init__(self, column: Column, mask: np.ndarray, values: np.ndarray) -> None:
+    def __init__(self, column: OutputColumn, mask: np.ndarray, values: np.ndarray) -> None:
         self.column, self.mask, self.values = column, mask, values
 
     def batch(self) -> np.ndarray:
         """As Gymnasium batches these values."""
-        if self.column.form is not Form.SIZED:
+        if self.column.form is not Storage.SIZED:
             return self.values
         if self.column.cls is Pickled:
             return batch_column(self.by_place(), len(self.mask))
@@ -87,7 +87,7 @@ class Taken:
     def by_place(self) -> dict[int, Any]:
         """Each value as the env gave it."""
         (places,) = self.mask.nonzero()
-        if self.column.form is Form.SIZED:
+        if self.column.form is Storage.SIZED:
             values = self._sized(places)
         elif self.column.cls in (bool, int, float):
             values = self.values[places].tolist()

@@ -25,8 +25,8 @@ from manyenv.core.locks import ProcessLock
 from manyenv.core.shard import EVERY_ROW, StepExtras
 from manyenv.sources.native import streams
 from manyenv.sources.native.python_rows import PythonRows
-from manyenv.sources.native.stepper import Stepper
-from manyenv.sources.native.trial import Trial
+from manyenv.sources.native.stepper import NativeStepper
+from manyenv.sources.native.trial import TrialSettings
 
 # An env may draw from the system's entropy so seldom that two compiled runs agree by chance.
 _ATTEMPTS = 3
@@ -53,7 +53,9 @@ class _Mismatch(Exception):
     pass
 
 
-def compare(compiled: CompiledRows, spares: PythonRows, first: int, trial: Trial) -> Comparison:
+def compare(
+    compiled: CompiledRows, spares: PythonRows, first: int, trial: TrialSettings
+) -> Comparison:
     """The spares are the compiled rows from `first` on. Raises `CompileError` if they differ."""
     with _silenced(), streams.globals_kept():
         player = _Player(compiled, spares, first, trial)
@@ -70,7 +72,7 @@ def compare(compiled: CompiledRows, spares: PythonRows, first: int, trial: Trial
     )
 
 
-class _TimedStepper(Stepper):
+class _TimedStepper(NativeStepper):
     """The rest of a run is paid for once, however many rows there are."""
 
     kernel_seconds = 0.0
@@ -84,7 +86,7 @@ class _TimedStepper(Stepper):
 
 class _Player:
     def __init__(
-        self, compiled: CompiledRows, spares: PythonRows, first: int, trial: Trial
+        self, compiled: CompiledRows, spares: PythonRows, first: int, trial: TrialSettings
     ) -> None:
         self._compiled, self._spares, self._first, self._trial = compiled, spares, first, trial
         self._description = description = spares.shard.description

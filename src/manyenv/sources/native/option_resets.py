@@ -12,7 +12,7 @@ from manyenv.compiler.errors import NeedsStreams
 from manyenv.core.errors import CompileError
 from manyenv.core.shard import RowOptions
 from manyenv.sources.compiled.kernel import spans_of
-from manyenv.sources.native.kernel.plan import Plan
+from manyenv.sources.native.kernel.plan import SpacePlan
 from manyenv.sources.native.kernel.row import OptionsForm, reset_entry_for
 
 # Python takes about as long over this many resets as compiling does.
@@ -27,7 +27,7 @@ NO_OPTIONS: OptionsForm = ((None, None),)
 class OptionResets:
     """Each form of options is one more entry of the rows' program. Its numbers stay data."""
 
-    def __init__(self, compiled: CompiledRows, plan: Plan, block: range) -> None:
+    def __init__(self, compiled: CompiledRows, plan: SpacePlan, block: range) -> None:
         self._compiled, self._plan, self._block = compiled, plan, block
         self._counts: collections.Counter[OptionsForm] = collections.Counter()
         self._tried: set[OptionsForm] = set()

@@ -11,13 +11,13 @@ from manyenv.core.layout import Layout, Path
 from manyenv.core.values import own_info
 from manyenv.sources.native.columns import ColumnArrays, Taken
 from manyenv.sources.native.kernel import callbacks, words
-from manyenv.sources.native.kernel.plan import INFO, Column, Form
+from manyenv.sources.native.kernel.plan import INFO, OutputColumn, Storage
 from manyenv.sources.python.outputs import observation_writer
 
 _EXACT_IN_FLOAT = 2**53
 
 
-class Outputs:
+class OutputTable:
     """One of the kernel's two output tables, with all that it points to."""
 
     def __init__(self, layout: Layout, observations: list[np.ndarray], count: int) -> None:
@@ -39,7 +39,7 @@ class Outputs:
         self._columns = {
             index: ColumnArrays(column, records[index], self._count)
             for index, column in enumerate(constants)
-            if type(column) is Column
+            if type(column) is OutputColumn
         }
 
     def put_info(self, place: int, info: Any) -> None:
@@ -110,7 +110,7 @@ class _Entry:
         columns = self.columns
         if len(columns) == 1 and not self.others:
             (only,) = columns
-            is_dict = only.column.form is Form.DICT
+            is_dict = only.column.form is Storage.DICT
             return self.batch_entries(count) if is_dict else only.batch(), only.mask
         if not self.others and (merged := _merge_numbers(columns)) is not None:
             return merged
@@ -122,7 +122,7 @@ class _Entry:
     def by_place(self) -> dict[int, Any]:
         values: dict[int, Any] = {}
         for taken in self.columns:
-            if taken.column.form is Form.DICT:
+            if taken.column.form is Storage.DICT:
                 values |= {place: {} for place in taken.mask.nonzero()[0].tolist()}
             else:
                 values |= taken.by_place()
@@ -134,7 +134,7 @@ class _Entry:
 
 def _merge_numbers(columns: list[Taken]) -> tuple[np.ndarray, np.ndarray] | None:
     """Numbers of several classes in one array, where the result is plain to see."""
-    if not all(t.column.form is Form.FIXED and t.column.cls is not np.ndarray for t in columns):
+    if not all(t.column.form is Storage.FIXED and t.column.cls is not np.ndarray for t in columns):
         return None
     dtypes = {taken.values.dtype for taken in columns}
     dtype = np.result_type(*dtypes)

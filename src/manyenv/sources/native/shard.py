@@ -40,8 +40,8 @@ from manyenv.sources.native.kernel.plan import plan_for
 from manyenv.sources.native.option_resets import Group, OptionResets
 from manyenv.sources.native.packing import NativePacker
 from manyenv.sources.native.python_rows import SETTINGS, PythonRows, build_spares
-from manyenv.sources.native.stepper import Stepper
-from manyenv.sources.native.trial import HAS_STREAMS, Trial
+from manyenv.sources.native.stepper import NativeStepper
+from manyenv.sources.native.trial import HAS_STREAMS, TrialSettings
 from manyenv.sources.python.source import PythonSource
 
 # Every call of a pure sim copies this much for each row, at most.
@@ -61,7 +61,7 @@ class NativeShard:
         self,
         source: PythonSource,
         placement: Placement,
-        trial: Trial,
+        trial: TrialSettings,
         least_gain: float,
         fast_math: bool,
     ) -> None:
@@ -104,7 +104,7 @@ class NativeShard:
     def attach(self, arrays: Arrays) -> None:
         self._python.attach(arrays)
         threads = self._placement.threads if self._suits_threads else 1
-        self._stepper = Stepper(
+        self._stepper = NativeStepper(
             self._compiled, self.description, self._python.buffers, self._block, threads=threads
         )
         self._closers.callback(self._stepper.close)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from manyenv.core.garbage import without_full_collections
 from manyenv.core.shard import CAPABILITIES, Placement
 from manyenv.sources.native.cells import Cells, pack_cells, unpack_cells
-from manyenv.sources.native.trial import Trial
+from manyenv.sources.native.trial import TrialSettings
 from manyenv.sources.python.source import PythonSource
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class NativeSource:
 
     python: PythonSource
     least_gain: float = 0.0
-    trial: Trial = dataclasses.field(default_factory=Trial)
+    trial: TrialSettings = dataclasses.field(default_factory=TrialSettings)
     fast_math: bool = False
     cells: Cells = dataclasses.field(default_factory=dict)
 

@@ -19,7 +19,7 @@ from manyenv.sources.multi_agent.record import FLAGS
 from manyenv.sources.native.kernel import words
 from manyenv.sources.native.kernel.row import LeftToPython
 from manyenv.sources.native.option_resets import NO_OPTIONS, Group, OptionResets
-from manyenv.sources.native.outputs import Outputs
+from manyenv.sources.native.outputs import OutputTable
 
 ENTRY = "run"
 
@@ -42,7 +42,7 @@ class _SharedJob(SharedJob, _Job):
     pass
 
 
-class Stepper:
+class NativeStepper:
     """The pool's rows in `block` are the compiled rows from `first` on, which is 0 with threads.
 
     It reports every failure as a loss, and goes on with the other rows.
@@ -64,7 +64,7 @@ class Stepper:
         if description.agents:
             shown = list(buffers.current.values()), list(buffers.finals.values())
             flags = [buffers.outcomes[name] for name in FLAGS]
-        self._current, self._final = (Outputs(layout, arrays, count) for arrays in shown)
+        self._current, self._final = (OutputTable(layout, arrays, count) for arrays in shown)
         self._resetting = np.zeros(count, np.bool_)
         self._table = table = np.zeros(words.ACTIONS + len(buffers.actions) + len(flags), np.int64)
         self._address = table.ctypes.data

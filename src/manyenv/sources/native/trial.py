@@ -5,7 +5,7 @@ from typing import NamedTuple
 HAS_STREAMS = "Each env has its own streams in place of random and np.random."
 
 
-class Trial(NamedTuple):
+class TrialSettings(NamedTuple):
     """These steps are played from each seed. Python stops early once it has used its time."""
 
     seeds: tuple[int, ...] = (0,)

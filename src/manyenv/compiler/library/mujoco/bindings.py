@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.library.borrowed import BASE_TESTS, Region
+from manyenv.compiler.library.borrowed import BASE_TESTS, BorrowedMemory
 from manyenv.compiler.library.mujoco import calls, elements, members
 from manyenv.compiler.library.mujoco.members import LISTS, PARTS, bindings_class, holder_of
 from manyenv.compiler.library.mujoco.signatures import signatures
@@ -46,7 +46,7 @@ class _InPlace:
         return {}
 
     @staticmethod
-    def regions(obj: Any) -> list[Region]:
+    def regions(obj: Any) -> list[BorrowedMemory]:
         return []
 
 
@@ -123,11 +123,11 @@ def _model_owner(cls: type, kind: str) -> None:
     def to_fields(obj: Any) -> dict[str, Any]:
         return {"_address_": address_of_struct(obj), "_structure_": structure_of(obj, kind)}
 
-    def regions(obj: Any) -> list[Region]:
-        found = [Region(address_of_struct(obj), struct(kind).size, struct(kind).size)]
-        found.append(Region(pointer_in(obj, kind, "buffer"), obj.nbuffer, obj.nbuffer))
+    def regions(obj: Any) -> list[BorrowedMemory]:
+        found = [BorrowedMemory(address_of_struct(obj), struct(kind).size, struct(kind).size)]
+        found.append(BorrowedMemory(pointer_in(obj, kind, "buffer"), obj.nbuffer, obj.nbuffer))
         if kind == DATA:
-            found.append(Region(pointer_in(obj, kind, "arena"), obj.narena, obj.parena))
+            found.append(BorrowedMemory(pointer_in(obj, kind, "arena"), obj.narena, obj.parena))
         return found
 
     entries = _properties(cls, members.get_of_owner, members.set_of_owner, kind)
@@ -148,9 +148,9 @@ def _model_element(cls: type, method: str) -> Callable[..., Any]:
     def from_fields(_: type, fields: dict[str, Any], into: Any) -> Any:
         return getattr(fields["_owner_"], method)(fields["_id_"])
 
-    def regions(obj: Any) -> list[Region]:
+    def regions(obj: Any) -> list[BorrowedMemory]:
         arrays = (a for name in names if type(a := getattr(obj, name)) is np.ndarray and a.size)
-        return [Region(array.ctypes.data, array.nbytes, 0) for array in arrays]
+        return [BorrowedMemory(array.ctypes.data, array.nbytes, 0) for array in arrays]
 
     entries = _properties(cls, elements.get_of_element, elements.set_of_element, method)
     _define(cls, entries, to_fields=to_fields, from_fields=from_fields, regions=regions)
@@ -165,7 +165,7 @@ def _model_part(cls: type) -> None:
     kind, from_fields = holder_of(cls).item, functools.partial(_part_of_owner, cls)
     if cls.__name__ in LISTS:
         entries = _properties(cls, members.get_of_list, members.set_of_list)
-        return _define(cls, entries, members.List, from_fields=from_fields)
+        return _define(cls, entries, members.ElementList, from_fields=from_fields)
     entries = _properties(cls, members.get_of_part, members.set_of_part)
     if not any(member.shape for member in struct(kind).members.values()):
         return _define(cls, entries, from_fields=from_fields)
@@ -174,7 +174,7 @@ def _model_part(cls: type) -> None:
         entries,
         from_fields=from_fields,
         to_fields=lambda obj: {"_address_": address_by_array(obj, kind)},
-        regions=lambda obj: [Region(address_by_array(obj, kind), struct(kind).size, 0)],
+        regions=lambda obj: [BorrowedMemory(address_by_array(obj, kind), struct(kind).size, 0)],
     )
 
 

@@ -187,7 +187,7 @@ def _slices_have_own_length() -> bool:
     return len(probe()[1].contact[:0]) == 0
 
 
-class List:
+class ElementList:
     """With a count of None, its length is always that of the owner's list at the time."""
 
     def __len__(self: Any) -> int:

@@ -29,7 +29,7 @@ _samples: dict[str, weakref.WeakSet[Any]] = {}
 _lock = threading.RLock()
 
 
-class Place(NamedTuple):
+class ArrayPlace(NamedTuple):
     """Where the arrays of one name are, for some of a model's bodies, joints or the like."""
 
     pointer: int | None  # The offset of the member that points to them. None if all are empty.
@@ -130,7 +130,7 @@ def element_id(structure: str, method: str, key: int | str) -> int:
 
 @static
 @functools.cache
-def element_place(structure: str, method: str, name: str, index: int | None) -> Place:
+def element_place(structure: str, method: str, name: str, index: int | None) -> ArrayPlace:
     """For one element, or with None for all."""
     owner, kind = _sample(structure), kind_of(structure)
     indices = range(len(element_names(structure, method))) if index is None else [index]
@@ -141,7 +141,7 @@ def element_place(structure: str, method: str, name: str, index: int | None) -> 
     if not all(array.flags.c_contiguous and array.ndim == arrays[0].ndim for array in arrays):
         raise NotImplementedError(f"compiled code cannot read `{name}` of a {method}")
     lengths = zip(*(array.shape for array in arrays), strict=True)
-    return Place(
+    return ArrayPlace(
         None if field is None else struct(kind).members[field].offset,
         arrays[0].dtype,
         tuple(axis[0] if len(set(axis)) == 1 else None for axis in lengths),

@@ -21,7 +21,7 @@ from manyenv.compiler.library.registry import LIBRARY_PACKAGES, static
 from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.tables import get, put
 from manyenv.core.shard import Call
-from manyenv.sources.compiled.calls.results import Form, put_result
+from manyenv.sources.compiled.calls.results import ResultForm, put_result
 from manyenv.sources.compiled.row_code import job, receiver, stores
 from manyenv.sources.compiled.row_code.plan import Plan
 
@@ -34,15 +34,15 @@ class Method(NamedTuple):
     name: str
     args: tuple[Any, ...]
     keywords: tuple[tuple[str, Any], ...]
-    form: Form
+    form: ResultForm
 
     @classmethod
-    def of(cls, request: Call, form: Form) -> "Method":
+    def of(cls, request: Call, form: ResultForm) -> "Method":
         return cls(request.name, tuple(request.args), tuple(request.kwargs.items()), form)
 
 
 def answer(method: Method, found: Any, results: int, place: Any) -> None:
-    """`found` is the env's attribute, and `results` the address of a `Results`."""
+    """`found` is the env's attribute, and `results` the address of a `CallResults`."""
     form, keywords = method.form, {name: value for name, value in unrolled(method.keywords)}  # noqa: C416
     for value in cases(found(*method.args, **keywords) if callable(found) else found):
         if not isinstance(value, _DATA):
@@ -54,7 +54,7 @@ def answer(method: Method, found: Any, results: int, place: Any) -> None:
             call_out_like(None, put_result, results, place, value)
 
 
-def _has_form(value: Any, form: Form) -> Any:
+def _has_form(value: Any, form: ResultForm) -> Any:
     if type(value) is not form.cls:
         return False
     if form.cls is np.ndarray:
@@ -67,7 +67,7 @@ def _has_form(value: Any, form: Form) -> Any:
 
 
 @static
-def _bytes_of(form: Form) -> int:
+def _bytes_of(form: ResultForm) -> int:
     return math.prod(form.shape) * np.dtype(form.item).itemsize
 
 

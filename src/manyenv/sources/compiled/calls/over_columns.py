@@ -10,16 +10,16 @@ from manyenv.core.heartbeat import announced
 from manyenv.core.shard import Call, Placement
 from manyenv.sources.compiled.calls.frequent import CompiledCall
 from manyenv.sources.compiled.calls.methods import Method, call_job
-from manyenv.sources.compiled.calls.results import Results, form_of
+from manyenv.sources.compiled.calls.results import CallResults, form_of
 from manyenv.sources.compiled.calls.watch import Watch
-from manyenv.sources.compiled.columns import Columns
+from manyenv.sources.compiled.columns import ShardColumns
 from manyenv.sources.compiled.compiling import load_method
 from manyenv.sources.compiled.constants import fingerprint
 from manyenv.sources.compiled.diagnostics import check_lookups
+from manyenv.sources.compiled.instances import RowInstances
 from manyenv.sources.compiled.kernel import Job, spans_of
-from manyenv.sources.compiled.program import Program
+from manyenv.sources.compiled.reachable import ReachableCode
 from manyenv.sources.compiled.row_code.plan import Plan
-from manyenv.sources.compiled.rows import PythonRows
 from manyenv.sources.compiled.schema import ENGINE_ATTRIBUTES, EnvSchema, leads_back_to
 
 
@@ -30,15 +30,15 @@ class _Memory(NamedTuple):
 
 def compile_call(
     schema: EnvSchema,
-    columns: Columns,
-    rows: PythonRows,
+    columns: ShardColumns,
+    rows: RowInstances,
     placement: Placement,
     request: Call,
     example: Any,
 ) -> CompiledCall:
     block, env = placement.block, rows.instance(request.rows[0] - placement.block.start)
     named = [request.name, *(arg for arg in request.args if isinstance(arg, str))]
-    mentioned = Program(env, named).names
+    mentioned = ReachableCode(env, named).names
     # The kernel has no column for these, so they are on each row's instance, and may differ.
     others = sorted(mentioned - schema.attributes.keys() - ENGINE_ATTRIBUTES)
 
@@ -59,7 +59,7 @@ def compile_call(
     left_out = vars(env).keys() - mentioned - schema.attributes.keys() - ENGINE_ATTRIBUTES
     check_lookups(schema.cls, left_out, function.program)
     kernel = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(function.address)
-    results, lent = Results(form, block), rows.log_of_loans()
+    results, lent = CallResults(form, block), rows.log_of_loans()
     watch = Watch(function.program, plan.constants.values())
     table = np.array([columns.table.ctypes.data, results.address], np.int64)
     memory = _Memory(table, (columns, results))

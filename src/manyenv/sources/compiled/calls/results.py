@@ -12,7 +12,7 @@ from manyenv.sources.compiled.calls.recycling import RowArrays
 _PYTHON_NUMBERS = (bool, int, float)
 
 
-class Form(NamedTuple):
+class ResultForm(NamedTuple):
     """The results that go in an array: numbers, arrays, or flat lists or tuples of one class."""
 
     cls: Any  # None if no result does.
@@ -20,22 +20,22 @@ class Form(NamedTuple):
     shape: tuple[int, ...] = ()
 
 
-def form_of(example: Any) -> Form:
+def form_of(example: Any) -> ResultForm:
     cls = type(example)
     if cls in MACHINE_TYPES:
-        return Form(cls, cls)
+        return ResultForm(cls, cls)
     if cls is np.ndarray and example.dtype.type in MACHINE_TYPES and example.ndim:
-        return Form(cls, example.dtype.type, example.shape)
+        return ResultForm(cls, example.dtype.type, example.shape)
     items = set(map(type, example)) if cls in (list, tuple) else set()
     if len(items) == 1 and items <= MACHINE_TYPES.keys():
-        return Form(cls, items.pop(), (len(example),))
-    return Form(None)
+        return ResultForm(cls, items.pop(), (len(example),))
+    return ResultForm(None)
 
 
-class Results:
+class CallResults:
     """Those of any other form come through `put_result`."""
 
-    def __init__(self, form: Form, block: range) -> None:
+    def __init__(self, form: ResultForm, block: range) -> None:
         self._form, self._first = form, block.start
         self._every_row = list(block)
         self._values: np.ndarray = np.zeros((len(block), *form.shape), form.item)
@@ -67,7 +67,7 @@ class Results:
         return results
 
 
-_BY_ADDRESS: weakref.WeakValueDictionary[int, Results] = weakref.WeakValueDictionary()
+_BY_ADDRESS: weakref.WeakValueDictionary[int, CallResults] = weakref.WeakValueDictionary()
 
 
 def put_result(address: int, place: int, value: Any) -> None:

@@ -31,7 +31,13 @@ from manyenv.compiler.library.registry import static
 from manyenv.compiler.library.strings import codes_of
 from manyenv.core.layout import Path
 from manyenv.sources.native.kernel import callbacks, pickles, words
-from manyenv.sources.native.kernel.plan import INFO, PICKLE_PADDING, Form, Pickled, is_native_number
+from manyenv.sources.native.kernel.plan import (
+    INFO,
+    PICKLE_PADDING,
+    Pickled,
+    Storage,
+    is_native_number,
+)
 from manyenv.sources.native.kernel.tables import column_record, is_number, mark, size_of, word
 
 # A dict's type may hold itself, so that nesting has no end that the compiler can see.
@@ -70,7 +76,7 @@ def _write_value(path: Path, given: Any, outputs: int, place: int) -> Any:
     for value in cases(given):
         cls = type(value)
         if is_number(cls):
-            record = column_record(outputs, path, Form.FIXED, cls, cls)
+            record = column_record(outputs, path, Storage.FIXED, cls, cls)
             write(word(record, words.VALUES) + place * size_of(cls), value)
             mark(record, place)
         elif cls is str:
@@ -84,7 +90,7 @@ def _write_value(path: Path, given: Any, outputs: int, place: int) -> Any:
         elif (
             cls is dict and len(path) < _LONGEST_PATH and (is_fixed(value) or not has_table(value))
         ):
-            mark(column_record(outputs, path, Form.DICT), place)
+            mark(column_record(outputs, path, Storage.DICT), place)
             _write_entries(path, value, outputs, place)
         else:
             return _write_pickle(path, value, outputs, place)
@@ -99,7 +105,7 @@ def write_text(path: Path, text: Any, outputs: int, place: int) -> Any:
 
 
 def _write_constant(path: Path, value: Any, outputs: int, place: int) -> None:
-    record = column_record(outputs, path, Form.CONSTANT)
+    record = column_record(outputs, path, Storage.CONSTANT)
     address = word(record, words.VALUES) + place * size_of(np.int32)
     write(address, cast(constant_index(value) + 1, np.int32))
     mark(record, place)
@@ -108,10 +114,10 @@ def _write_constant(path: Path, value: Any, outputs: int, place: int) -> None:
 def _write_array(path: Path, array: Any, cls: type, outputs: int, place: int) -> Any:
     item, shape = array.dtype.type, array.shape
     if cls is np.ndarray and is_constant(shape):
-        record = column_record(outputs, path, Form.FIXED, np.ndarray, item, shape)
+        record = column_record(outputs, path, Storage.FIXED, np.ndarray, item, shape)
         address = word(record, words.VALUES) + place * _bytes_of(shape, item)
     else:
-        record = column_record(outputs, path, Form.SIZED, cls, item, (), array.ndim)
+        record = column_record(outputs, path, Storage.SIZED, cls, item, (), array.ndim)
         address = _room(record, place, shape, array.size, item)
         if not address:
             return False
@@ -134,7 +140,7 @@ def _are_numbers(classes: tuple[type, ...]) -> bool:
 
 def _write_items(path: Path, items: Any, outputs: int, place: int) -> Any:
     cls = (*_item_classes(items), int)[0]
-    record = column_record(outputs, path, Form.SIZED, type(items), cls, (), 1)
+    record = column_record(outputs, path, Storage.SIZED, type(items), cls, (), 1)
     address = _room(record, place, (len(items),), len(items), cls)
     if not address:
         return False
@@ -146,7 +152,7 @@ def _write_items(path: Path, items: Any, outputs: int, place: int) -> Any:
 
 
 def _write_pickle(path: Path, value: Any, outputs: int, place: int) -> Any:
-    record = column_record(outputs, path, Form.SIZED, Pickled, np.uint8, (), 1)
+    record = column_record(outputs, path, Storage.SIZED, Pickled, np.uint8, (), 1)
     start = _room(record, place, (0,), 0, np.uint8)
     size = pickles.put(value, start, start + word(record, words.CAPACITY), 0) - start
     if start + size >= pickles.FAILED:

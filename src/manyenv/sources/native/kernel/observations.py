@@ -21,19 +21,19 @@ from manyenv.compiler.library.primitives import (
 from manyenv.compiler.library.registry import static
 from manyenv.sources.native.kernel import callbacks, words
 from manyenv.sources.native.kernel.infos import write_text
-from manyenv.sources.native.kernel.plan import Part
+from manyenv.sources.native.kernel.plan import SpacePart
 from manyenv.sources.native.kernel.tables import is_number, word
 
 # A list of mixed numbers becomes floats first, which hold every int up to here.
 _EXACT_IN_FLOAT = 2**53
 
 
-def write_observation(part: Part, observation: Any, outputs: int, place: int) -> None:
+def write_observation(part: SpacePart, observation: Any, outputs: int, place: int) -> None:
     if not write_part(part, observation, outputs, place):
         call_out_like(None, callbacks.put_observation, outputs, place, observation)
 
 
-def write_part(part: Part, given: Any, outputs: int, place: int) -> Any:
+def write_part(part: SpacePart, given: Any, outputs: int, place: int) -> Any:
     """Whether it could. For a part with offsets, `outputs` is the address that they count from."""
     if part.offset is not None:
         return _write_numbers(given, part.shape, part.dtype, outputs + part.offset, False)

@@ -15,12 +15,12 @@ from manyenv.core.layout import Layout, Path, Tree
 INFO = "info"
 
 
-class Part(NamedTuple):
+class SpacePart(NamedTuple):
     """A space. `form` is dict, tuple, np.ndarray, or object for a leaf of variable size."""
 
     form: type
     keys: tuple[Any, ...] = ()
-    parts: tuple["Part", ...] = ()
+    parts: tuple["SpacePart", ...] = ()
     leaf: int = -1
     shape: tuple[int, ...] = ()
     dtype: Any = None
@@ -29,14 +29,14 @@ class Part(NamedTuple):
     offset: int | None = None  # If the leaves lie in one piece of memory, and not in buffers.
 
 
-class Plan(NamedTuple):
-    observation: Part
-    action: Part
+class SpacePlan(NamedTuple):
+    observation: SpacePart
+    action: SpacePart
     has_agents: bool = False
-    reward: Part | None = None  # Only for vector rewards.
+    reward: SpacePart | None = None  # Only for vector rewards.
 
 
-class Form(enum.Enum):
+class Storage(enum.Enum):
     """How a column holds each row's value."""
 
     DICT = enum.auto()  # Only that there is one. Its entries have longer paths.
@@ -54,11 +54,11 @@ PICKLE_PADDING = 8
 
 
 @dataclass(frozen=True)
-class Column:
+class OutputColumn:
     """The values of one class that occur at one path."""
 
     path: Path
-    form: Form
+    form: Storage
     cls: type = object
     item: type = np.int32
     shape: tuple[int, ...] = ()
@@ -69,16 +69,18 @@ class Column:
         return np.dtype(self.item)
 
 
-def plan_for(spec: ShardSpec) -> Plan:
+def plan_for(spec: ShardSpec) -> SpacePlan:
     reward = None
     if spec.has_vector_rewards:
         shape, dtype = spec.reward_shape, np.dtype(np.float64)
         size = shape[0] * dtype.itemsize
-        reward = Part(np.ndarray, shape=shape, dtype=dtype, row_bytes=size, offset=0)
-    return Plan(part_of(spec.observation), part_of(spec.action), spec.agents is not None, reward)
+        reward = SpacePart(np.ndarray, shape=shape, dtype=dtype, row_bytes=size, offset=0)
+    return SpacePlan(
+        part_of(spec.observation), part_of(spec.action), spec.agents is not None, reward
+    )
 
 
-def part_of(layout: Layout, offsets: list[int] | None = None) -> Part:
+def part_of(layout: Layout, offsets: list[int] | None = None) -> SpacePart:
     return _part(layout, layout.tree, offsets)
 
 
@@ -89,20 +91,24 @@ def is_native_number(cls: type) -> bool:
 _NUMBERS = frozenset({bool, int, float} | {np.dtype(code).type for code in "?bhilqBHILQfd"})
 
 
-def _part(layout: Layout, tree: Tree, offsets: list[int] | None) -> Part:
+def _part(layout: Layout, tree: Tree, offsets: list[int] | None) -> SpacePart:
     if isinstance(tree, dict):
-        return Part(dict, tuple(tree), tuple(_part(layout, b, offsets) for b in tree.values()))
+        return SpacePart(dict, tuple(tree), tuple(_part(layout, b, offsets) for b in tree.values()))
     if isinstance(tree, tuple):
-        return Part(tuple, tuple(range(len(tree))), tuple(_part(layout, b, offsets) for b in tree))
+        return SpacePart(
+            tuple, tuple(range(len(tree))), tuple(_part(layout, b, offsets) for b in tree)
+        )
     leaf = layout.leaves[tree]
     if not (leaf.fixed and is_native_number(leaf.dtype.type)):
         structured = isinstance(leaf.space, spaces.Graph | spaces.OneOf | spaces.Sequence)
-        return Part(object, leaf=tree, takes_text=not (leaf.fixed or structured))
-    part = Part(np.ndarray, leaf=tree, shape=leaf.shape, dtype=leaf.dtype, row_bytes=leaf.row_bytes)
+        return SpacePart(object, leaf=tree, takes_text=not (leaf.fixed or structured))
+    part = SpacePart(
+        np.ndarray, leaf=tree, shape=leaf.shape, dtype=leaf.dtype, row_bytes=leaf.row_bytes
+    )
     return part if offsets is None else part._replace(offset=offsets[tree])
 
 
 @functools.cache
-def interned(column: Column, spelling: str) -> Column:
+def interned(column: OutputColumn, spelling: str) -> OutputColumn:
     """Constants are told apart by identity. `spelling` keeps the keys 1 and True apart."""
     return column

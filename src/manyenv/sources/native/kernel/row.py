@@ -31,7 +31,7 @@ from manyenv.sources.native.kernel import (
 from manyenv.sources.native.kernel.agents.row import report_nothing, report_step, show_row
 from manyenv.sources.native.kernel.infos import write_info
 from manyenv.sources.native.kernel.observations import write_observation, write_part
-from manyenv.sources.native.kernel.plan import Part, Plan
+from manyenv.sources.native.kernel.plan import SpacePart, SpacePlan
 from manyenv.sources.native.kernel.tables import is_number, word
 from manyenv.sources.python.legacy import five_values, split_reset
 
@@ -60,7 +60,7 @@ class LeftToPython(Exception):
     """The reset has options that are not compiled, or a seed too large for a machine word."""
 
 
-def entry_for(plan: Plan) -> Callable[[Row, int, int], None]:
+def entry_for(plan: SpacePlan) -> Callable[[Row, int, int], None]:
     def entry(row: Row, number: int, table: int) -> None:
         _run_row(row, plan, number, table)
 
@@ -74,7 +74,7 @@ def call_entry_for(method: Method) -> Callable[[Row, int, int], None]:
     return entry
 
 
-def reset_entry_for(plan: Plan, form: OptionsForm) -> Callable[[Row, int, int], None]:
+def reset_entry_for(plan: SpacePlan, form: OptionsForm) -> Callable[[Row, int, int], None]:
     """Its argument points to the kernel's table, and then to a word for each row and option."""
 
     def entry(row: Row, number: int, argument: int) -> None:
@@ -99,7 +99,7 @@ def _option(kind: Any, address: int) -> Any:
     return cast(read(address, np.int64), kind)
 
 
-def _run_row(row: Row, plan: Plan, number: int, table: int) -> None:
+def _run_row(row: Row, plan: SpacePlan, number: int, table: int) -> None:
     place = number - word(table, words.FIRST_ROW)
     command = cast(read(word(table, words.COMMANDS) + place, np.uint8), int)
     if plan.has_agents:
@@ -137,7 +137,7 @@ def _run_row(row: Row, plan: Plan, number: int, table: int) -> None:
     _reset(row, plan, command, None, table, place)
 
 
-def _reset(row: Row, plan: Plan, command: int, options: Any, table: int, place: int) -> None:
+def _reset(row: Row, plan: SpacePlan, command: int, options: Any, table: int, place: int) -> None:
     takes_path("reset")
     seed = None
     if command == SEEDED_RESET:
@@ -155,14 +155,14 @@ def _reset(row: Row, plan: Plan, command: int, options: Any, table: int, place: 
     write(word(table, words.RESETTING) + place, np.uint8(0))
 
 
-def _show(row: Row, plan: Plan, observation: Any, outputs: int, place: int) -> None:
+def _show(row: Row, plan: SpacePlan, observation: Any, outputs: int, place: int) -> None:
     if plan.has_agents:
         show_row(row.env.row, outputs, place)
     else:
         write_observation(plan.observation, observation, outputs, place)
 
 
-def _action(part: Part, table: int, place: int) -> Any:
+def _action(part: SpacePart, table: int, place: int) -> Any:
     """In memory of its own: an env may keep or change it."""
     if part.form is np.ndarray:
         address = word(table, words.ACTIONS + part.leaf) + place * part.row_bytes
@@ -190,11 +190,11 @@ def _number(given: Any, name: str) -> Any:
     raise AssertionError
 
 
-def _has_one_reward(plan: Plan) -> bool:
+def _has_one_reward(plan: SpacePlan) -> bool:
     return not plan.has_agents and plan.reward is None
 
 
-def _write_vector(part: Part, reward: Any, table: int, place: int) -> None:
+def _write_vector(part: SpacePart, reward: Any, table: int, place: int) -> None:
     address = word(table, words.REWARDS) + part.row_bytes * place
     if not write_part(part, reward, address, 0):
         call_out_like(None, callbacks.put_reward, address, part.shape[0], reward)

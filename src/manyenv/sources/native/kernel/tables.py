@@ -8,7 +8,7 @@ from manyenv.compiler.library.primitives import constant_index, read, write
 from manyenv.compiler.library.registry import static
 from manyenv.core.layout import Path
 from manyenv.sources.native.kernel import words
-from manyenv.sources.native.kernel.plan import Column, Form, interned, is_native_number
+from manyenv.sources.native.kernel.plan import OutputColumn, Storage, interned, is_native_number
 
 
 def word(table: int, index: int) -> Any:
@@ -26,12 +26,12 @@ def size_of(cls: type) -> int:
 
 
 @static
-def _column(path: Path, *description: Any) -> Column:
-    return interned(Column(path, *description), repr(path))
+def _column(path: Path, *description: Any) -> OutputColumn:
+    return interned(OutputColumn(path, *description), repr(path))
 
 
-def column_record(outputs: int, path: Path, form: Form, *description: Any) -> Any:
-    """The address of the record of `Column(path, form, *description)`."""
+def column_record(outputs: int, path: Path, form: Storage, *description: Any) -> Any:
+    """The address of the record of `OutputColumn(path, form, *description)`."""
     index = constant_index(_column(path, form, *description))
     return word(outputs, words.COLUMNS) + words.WORD * words.RECORD_WORDS * index
 

@@ -8,15 +8,15 @@ from manyenv.core.agents import AgentLayout
 from manyenv.core.buffers import Role, ShardSpec
 from manyenv.core.layout import Layout
 from manyenv.sources.multi_agent.record import FLAGS, Record, end_to_end
-from manyenv.sources.native.kernel.plan import Part, part_of
+from manyenv.sources.native.kernel.plan import SpacePart, part_of
 
 Span = tuple[int, int]  # An offset and a size, in bytes.
 
 
-class Slots(NamedTuple):
+class AgentSlots(NamedTuple):
     """Where each agent's value goes. Agents with spaces of one form share a part, and so code."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[SpacePart, ...]
     kinds: tuple[int, ...]  # Each agent's place in `parts`.
     offsets: tuple[int, ...]
     sizes: tuple[int, ...]
@@ -30,9 +30,9 @@ class RecordPlan(NamedTuple):
     flags_word: int  # The first of their buffers, counted from `words.ACTIONS`.
     fresh_bytes: int
     size: int
-    observations: Slots
-    moves: Slots | None
-    state: Slots | None
+    observations: AgentSlots
+    moves: AgentSlots | None
+    state: AgentSlots | None
     mask_offsets: tuple[int, ...]
     mask_sizes: tuple[int, ...]
 
@@ -72,10 +72,10 @@ def leaf_offsets(layout: Layout) -> list[int]:
     return end_to_end(leaf.row_bytes for leaf in layout.leaves)
 
 
-def _slots(layouts: list[Layout], start: int) -> Slots:
+def _slots(layouts: list[Layout], start: int) -> AgentSlots:
     offsets = list(map(leaf_offsets, layouts))
     parts = [part_of(*pair) for pair in zip(layouts, offsets, strict=True)]
     distinct: dict[Any, int] = {part: k for k, part in enumerate(dict.fromkeys(parts))}
     sizes = tuple(each[-1] for each in offsets)
     starts = tuple(itertools.accumulate(sizes[:-1], initial=start))
-    return Slots(tuple(distinct), tuple(map(distinct.__getitem__, parts)), starts, sizes)
+    return AgentSlots(tuple(distinct), tuple(map(distinct.__getitem__, parts)), starts, sizes)

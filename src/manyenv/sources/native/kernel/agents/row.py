@@ -24,7 +24,7 @@ from manyenv.sources.multi_agent.parallel import ParallelBridge
 from manyenv.sources.multi_agent.row import AgentRow
 from manyenv.sources.native.kernel import words
 from manyenv.sources.native.kernel.agents import callbacks
-from manyenv.sources.native.kernel.agents.plan import RecordPlan, Slots, record_plan
+from manyenv.sources.native.kernel.agents.plan import AgentSlots, RecordPlan, record_plan
 from manyenv.sources.native.kernel.observations import write_part
 from manyenv.sources.native.kernel.tables import is_number, word
 
@@ -133,7 +133,7 @@ def _zero(target: int, size: int) -> None:
     c_call("memset", int, target, np.int32(0), size)
 
 
-def _write_slot(slots: Slots, number: int, value: Any, address: int) -> Any:
+def _write_slot(slots: AgentSlots, number: int, value: Any, address: int) -> Any:
     """Whether it could."""
     last = len(slots.parts) - 1
     for kind in unrolled(range(last)):
