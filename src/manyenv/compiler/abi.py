@@ -5,8 +5,8 @@ a context of its own, an array of the 64-bit words below.
 """
 
 (
-    ROW,  # The running row's pinned blocks: see `Layout.pinned`.
-    STATIC,  # The blocks that all rows share: see `Layout.static`.
+    ROW,  # The running row's pinned blocks: see `HeapLayout.pinned`.
+    STATIC,  # The blocks that all rows share: see `HeapLayout.static`.
     HEAP_TOP,  # Blocks that may outlive the entry are taken from here, upwards...
     HEAP_END,  # ...up to here.
     SCRATCH_TOP,  # The same for blocks that are dead when the entry returns.

@@ -36,7 +36,7 @@ class Obstacle(NamedTuple):
         return f"{place}  Problem: {self.problem}\n  Remedy: {self.remedy}"
 
 
-class Unsupported(Exception):
+class Uncompilable(Exception):
     """The path being evaluated cannot be compiled. Other paths go on, so that all are reported."""
 
     def __init__(self, problem: str, remedy: str = "") -> None:

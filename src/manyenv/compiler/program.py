@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from manyenv.compiler.analysis.heap import Heap
-from manyenv.compiler.analysis.layout import Layout
+from manyenv.compiler.analysis.layout import HeapLayout
 from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.errors import Location
 from manyenv.compiler.ir.nodes import Module
@@ -38,7 +38,7 @@ def format_part(value: Any, conversion: int, spec: str) -> str:
     return format(convert[conversion](value) if conversion in convert else value, spec)
 
 
-class Fault(NamedTuple):
+class FaultSite(NamedTuple):
     """An exception that compiled code can raise. Its arguments are a slot of this tuple type."""
 
     cls: type[BaseException]
@@ -96,7 +96,7 @@ class Catching:
         return None if self.drops_result else result
 
 
-class Columns(NamedTuple):
+class ColumnTable(NamedTuple):
     """How the runtime keeps rows in columns for one entry."""
 
     entry: str
@@ -110,12 +110,12 @@ class Program:
 
     module: Module
     heap: Heap
-    layout: Layout
-    faults: list[Fault]
+    layout: HeapLayout
+    faults: list[FaultSite]
     locations: list[Location | None]
     call_outs: list[CallOut]
     most_live_bytes: int | None  # In one row's heap, if there is a bound.
-    columns: Columns | str = ""  # Or what the entry's usual path does that rules them out.
+    columns: ColumnTable | str = ""  # Or what the entry's usual path does that rules them out.
     key: str | None = None  # A digest of all that it was made from, if the cache could take it.
 
     def describe_call_outs(self, hidden: Container[Any] = ()) -> list[str]:

@@ -21,7 +21,7 @@ import numpy as np
 
 from manyenv.compiler.analysis.heap import Heap
 from manyenv.compiler.analysis.heap_types import HeapType
-from manyenv.compiler.analysis.layout import Layout
+from manyenv.compiler.analysis.layout import HeapLayout
 from manyenv.compiler.analysis.values import UNSET, offset_in_root, root_of
 from manyenv.compiler.errors import NeedsStreams
 from manyenv.compiler.library.objects import namespace_of
@@ -248,8 +248,8 @@ class _Writer(pickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if type(obj) is HeapType:
             return object.__new__, (HeapType,), vars(obj) | {"members": {}}
-        if type(obj) is Layout:
-            return object.__new__, (Layout,), vars(obj) | {"pinned": {}, "static": {}}
+        if type(obj) is HeapLayout:
+            return object.__new__, (HeapLayout,), vars(obj) | {"pinned": {}, "static": {}}
         return NotImplemented
 
 

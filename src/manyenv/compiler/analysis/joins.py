@@ -16,7 +16,7 @@ from manyenv.compiler.analysis.types import (
     Variant,
 )
 from manyenv.compiler.analysis.values import is_number
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 
 _MOST_RECORD_KINDS = 12
 _DEEPEST_RECORD = 12
@@ -108,7 +108,7 @@ class Joins(abc.ABC):
 
     def _too_varied(self, records: list[RecordType], how: str) -> None:
         if not all(record.sites for record in records):
-            raise Unsupported(f"the tuples that reach this point {how}", "use a list for them")
+            raise Uncompilable(f"the tuples that reach this point {how}", "use a list for them")
         for record in records:
             self.move_to_heap(record.sites)
 

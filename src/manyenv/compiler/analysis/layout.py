@@ -22,7 +22,7 @@ class BlockLayout(NamedTuple):
     pointers: tuple[int, ...]  # The offsets of its pointer words.
 
 
-class Layout:
+class HeapLayout:
     """`used` are the Python objects that the code names directly: canonical, and arrays' roots.
 
     Each of them has a fixed offset, from the row's address if it is `pinned` and from that of the

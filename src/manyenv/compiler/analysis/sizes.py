@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from manyenv.compiler.abi import HEADER
 from manyenv.compiler.analysis.heap_types import HeapType
-from manyenv.compiler.analysis.layout import Layout
+from manyenv.compiler.analysis.layout import HeapLayout
 from manyenv.compiler.analysis.types import ArrayType, RecordType, RefType, Type
 
 
-def most_live_bytes(layout: Layout, made: Iterable[tuple[HeapType, int | None]]) -> int | None:
+def most_live_bytes(layout: HeapLayout, made: Iterable[tuple[HeapType, int | None]]) -> int | None:
     """`made` has the size of each allocation, or None where it is known only at run time.
 
     Returns None if there is no bound, as with a list that grows or objects that form a chain,

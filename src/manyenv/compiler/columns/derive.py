@@ -10,7 +10,7 @@ from manyenv.compiler.columns.memory import Memory
 from manyenv.compiler.columns.plan import Plan, make_plan
 from manyenv.compiler.columns.stages import Stages
 from manyenv.compiler.columns.tracing import TooLong, Tracer
-from manyenv.compiler.program import Columns, Program
+from manyenv.compiler.program import ColumnTable, Program
 from manyenv.compiler.runtime import tables
 
 _MOST_COLUMNS = 128
@@ -23,7 +23,7 @@ _LARGEST_CONSTANT = 1024
 _TOO_LONG = "is too long to run without branches"
 
 
-def add_columns(program: Program, name: str, paths: Sequence[Sequence[str]]) -> Columns | str:
+def add_columns(program: Program, name: str, paths: Sequence[Sequence[str]]) -> ColumnTable | str:
     """Adds functions for the entry of this name, or says what its usual path does to prevent it."""
     if any(block.target.lent for block in program.layout.blocks):
         return "works on a library's own memory"
@@ -46,7 +46,7 @@ def add_columns(program: Program, name: str, paths: Sequence[Sequence[str]]) -> 
             traces.append(trace)
     module += *tile_functions(x, plan), row_function(x, plan)
     calls = [node for node in plan.updates[0].nodes() if node.per_row and scalar_call(node)]
-    return Columns(name, _table(plan), len(calls))
+    return ColumnTable(name, _table(plan), len(calls))
 
 
 def _constant_bytes(program: Program) -> dict[int, int]:

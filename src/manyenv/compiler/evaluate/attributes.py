@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.analysis.values import UNSET, Array, Choice, Opaque, Record, Ref, Union, Value
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import deferred
 from manyenv.compiler.evaluate.classes import (
     MISSING,
@@ -23,7 +23,14 @@ from manyenv.compiler.evaluate.classes import (
     type_name,
 )
 from manyenv.compiler.evaluate.containers import is_container, moved_to_heap
-from manyenv.compiler.evaluate.control import attempt, branch, land, resume, split, split_options
+from manyenv.compiler.evaluate.control import (
+    branch,
+    continue_from,
+    join_at,
+    run_path,
+    split,
+    split_options,
+)
 from manyenv.compiler.evaluate.faults import caught_in_python, fail, fail_as, unusable
 from manyenv.compiler.evaluate.folding import NOT_FOLDED, fold, is_constant
 from manyenv.compiler.evaluate.memory import load_field, store_field
@@ -73,7 +80,7 @@ def get_attribute(ev: Evaluator, obj: Any, name: str, absent: _Absent = None) ->
             return obj.items[obj.names.index(name)]
         if issubclass(obj.cls, BaseException):
             if is_readable(class_attribute(ev, obj.cls, "__init__")):
-                raise Unsupported(
+                raise Uncompilable(
                     f"compiled code cannot read `{name}` of an exception that has an `__init__`",
                     "keep the value on the env before raising",
                 )
@@ -112,9 +119,9 @@ def catching(ev: Evaluator, path: Callable[[], Any], instead: Callable[[], Any])
         ev.regions = (*ev.regions, Handler(AttributeError, caught))
         return path()
 
-    attempt(ev, guarded, done)
-    resume(ev, caught, instead, done)
-    return land(ev, done)
+    run_path(ev, guarded, done)
+    continue_from(ev, caught, instead, done)
+    return join_at(ev, done)
 
 
 def if_set(ev: Evaluator, value: Any, instead: Callable[[], Any]) -> Any:
@@ -178,7 +185,7 @@ def _without_fields(ev: Evaluator, obj: Any, name: str, found: Any, absent: _Abs
             else _bind(ev, found, obj, name)
         )
     if not ev.heap.is_unchanged(obj):
-        raise Unsupported(
+        raise Uncompilable(
             f"this {cls.__name__} differs from env to env, and compiled code cannot hold one",
             "turn it into numbers, arrays, lists or dicts in `__init__`",
         )
@@ -224,7 +231,7 @@ def _bind(ev: Evaluator, found: Any, obj: Any, name: str) -> Any:
         return found
     if is_readable(class_attribute(ev, kind, "__get__")):
         return call_method(ev, found, "__get__", obj, python_class(obj))
-    raise Unsupported(f"compiled code cannot read `{name}` of a {type_name(obj)}")
+    raise Uncompilable(f"compiled code cannot read `{name}` of a {type_name(obj)}")
 
 
 def _of_module(ev: Evaluator, module: types.ModuleType, name: str, absent: _Absent) -> Any:
@@ -285,7 +292,7 @@ def set_on_instance(ev: Evaluator, obj: Any, name: str, value: Any) -> None:
     if type(obj) is Opaque:
         raise unusable(obj, "change")
     if isinstance(obj, type | types.ModuleType | types.FunctionType):
-        raise Unsupported(
+        raise Uncompilable(
             f"this sets an attribute of {obj.__name__}, which all envs share",
             "keep the value on the env, as in `self.name = ...`",
         )
@@ -294,7 +301,7 @@ def set_on_instance(ev: Evaluator, obj: Any, name: str, value: Any) -> None:
     if type(found) is property:
         if (function := found.fdel if deleting else found.fset) is None and name in dir(cls):
             if getattr(found.fget, "__module__", "").startswith("manyenv."):
-                raise Unsupported(f"compiled code cannot set `{name}` of a {type_name(obj)}")
+                raise Uncompilable(f"compiled code cannot set `{name}` of a {type_name(obj)}")
             role = "deleter" if deleting else "setter"
             fail(
                 ev, AttributeError, f"property '{name}' of '{type_name(obj)}' object has no {role}"
@@ -309,7 +316,7 @@ def set_on_instance(ev: Evaluator, obj: Any, name: str, value: Any) -> None:
     elif obj is None or isinstance(obj, tuple | str | int | float):
         _missing(ev, obj, name)()
     elif not _has_attributes(obj) or (name[:2] == "__" and hasattr(type(found), "__set__")):
-        raise Unsupported(f"compiled code cannot set `{name}` of a {type_name(obj)}")
+        raise Uncompilable(f"compiled code cannot set `{name}` of a {type_name(obj)}")
     elif not (cls.__dictoffset__ or name in slots_of(cls) or cls is types.CellType):
         _missing(ev, obj, name)()
     else:

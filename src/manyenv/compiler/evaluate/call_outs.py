@@ -33,8 +33,8 @@ from manyenv.compiler.analysis.values import (
     is_number,
     is_numeric_array,
 )
-from manyenv.compiler.errors import Unsupported
-from manyenv.compiler.evaluate.control import divert, jump, split_all, switch, unwind
+from manyenv.compiler.errors import Uncompilable
+from manyenv.compiler.evaluate.control import jump, side_exit, split_all, switch, unwind
 from manyenv.compiler.evaluate.faults import end_with_fault, fail_as, transient_kept
 from manyenv.compiler.evaluate.folding import is_constant
 from manyenv.compiler.evaluate.purity import is_pure
@@ -65,7 +65,7 @@ _TRIALS = 6
 _REMEDY = "use functions that compile, or compute this in `__init__`"
 
 
-class PandasResult(Unsupported):
+class PandasResult(Uncompilable):
     def __init__(self, function: Any, cls: type) -> None:
         problem = f"{name_of(function)} gives a {cls.__name__}, which compiled code cannot hold"
         super().__init__(problem, "take the table's columns as arrays in `__init__`")
@@ -107,7 +107,7 @@ def _arguments(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> 
     if (what := holds_transient(types)) is None:
         return given, types
     if what:
-        raise Unsupported(f"{name_of(function)} does not compile with {what}")
+        raise Uncompilable(f"{name_of(function)} does not compile with {what}")
     raise transient_kept(what)
 
 
@@ -131,7 +131,7 @@ def _emit(ev: Evaluator, function: Any, args: Args, keywords: Keywords, result: 
         return _call(ev, function, args, keywords, result)
     inside = ev.regions[ev.regions.index(handlers[-1]) :]
     if any(isinstance(region, Cleanup) and region.skipped_for for region in inside):
-        raise Unsupported(
+        raise Uncompilable(
             f"{name_of(function)} runs in Python, and `with` cannot pass on what it raises there",
             "move the `try` inside the `with`",
         )
@@ -147,7 +147,7 @@ def _emit(ev: Evaluator, function: Any, args: Args, keywords: Keywords, result: 
         place = error.items[0].operand
         switch(ev, place, range(len(handlers)), lambda i: jump(ev, handlers[i].label, error))
 
-    divert(ev, ev.ir.compare("eq", value.scalars[0], word(tag)), handle)
+    side_exit(ev, ev.ir.compare("eq", value.scalars[0], word(tag)), handle)
     return narrowed(ev, value, [other for other in value.type.variants if other != tag])
 
 
@@ -161,9 +161,9 @@ def _may_catch(region: Any) -> TypeGuard[Handler]:
 
 
 def _call(ev: Evaluator, function: Any, args: Args, keywords: Keywords, result: Type | None) -> Any:
-    ir, context = ev.ir, ev.routine.context
+    ir, context = ev.ir, ev.current.context
     if context is None:
-        raise Unsupported("a function with a C signature cannot call back into Python")
+        raise Uncompilable("a function with a C signature cannot call back into Python")
     given, types = _arguments(ev, function, args, keywords)
     ev.call_outs.append(
         CallOut(function, tuple(keywords), types, result, ev.location(), ev.raising)
@@ -179,7 +179,7 @@ def _call(ev: Evaluator, function: Any, args: Args, keywords: Keywords, result: 
         unwind(ev, 0)
         end_with_fault(ev, word(abi.RAISED_IN_CALL_OUT))
 
-    divert(ev, ir.compare("ne", raised, word(0)), pass_on)
+    side_exit(ev, ir.compare("ne", raised, word(0)), pass_on)
     return None if result is None else load_slot(ev, result, outputs, None)
 
 
@@ -211,20 +211,20 @@ def _result_type(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -
             continue
         if pickle.dumps(samples.mutable) != before or _aliases(result, samples.mutable):
             problem = f"{name_of(function)} has no model, and changes or shares its argument"
-            raise Unsupported(problem, _REMEDY)
+            raise Uncompilable(problem, _REMEDY)
         if is_from_pandas(type(result)):
             raise PandasResult(function, type(result))
         try:
             for example in in_both_domains(function, result):
                 joined = ev.heap.join(joined, _type_like(ev, example, ()))
-        except Unsupported as error:
-            raise Unsupported(f"{name_of(function)} gives {error.problem}", _REMEDY) from None
+        except Uncompilable as error:
+            raise Uncompilable(f"{name_of(function)} gives {error.problem}", _REMEDY) from None
     if joined.variants:
         return joined
     if all(isinstance(error, TypeError) for error in errors):
         # It is the classes that are wrong, so the real call would fail too.
         fail_as(ev, errors[0])
-    raise Unsupported(
+    raise Uncompilable(
         f"{name_of(function)} has no model, and fails on sample arguments ({errors[0]!r})", _REMEDY
     )
 
@@ -272,7 +272,7 @@ def _type_like(
                     heap.widen(target, name, _type_like(ev, part, (*path, name)))
         return Type({heap.tag(("ref", cls)): RefType(cls, target, False)})
     else:
-        raise Unsupported(f"a {cls.__name__}, which compiled code cannot hold")
+        raise Uncompilable(f"a {cls.__name__}, which compiled code cannot hold")
     return Type({heap.tag_of(example): variant})
 
 
@@ -301,7 +301,7 @@ class _Samples:
             return self._record(variant)
         if type(variant) is ArrayType:
             if variant.dtype == object:
-                raise Unsupported("a function with no model is given an array of objects", _REMEDY)
+                raise Uncompilable("a function with no model is given an array of objects", _REMEDY)
             shape = variant.geometry[: len(variant.geometry) // 2]
             size = 2 + self._trial // 2
             made = self._numbers(variant.dtype, tuple(size if n is None else n for n in shape))
@@ -313,7 +313,7 @@ class _Samples:
 
     def _constant(self, value: Any) -> Any:
         if not (is_constant(self._ev, value) or is_pure(value)):
-            raise Unsupported(
+            raise Uncompilable(
                 f"a function with no model is given a {type(value).__name__} that may change",
                 "pass it numbers, strings, arrays or lists",
             )
@@ -330,7 +330,7 @@ class _Samples:
 
     def _record(self, variant: RecordType) -> Any:
         if variant.cls is Message:
-            raise Unsupported("the text is needed")
+            raise Uncompilable("the text is needed")
         items = [self.of(item) for item in variant.items]
         if issubclass(variant.cls, tuple):
             return tuple.__new__(variant.cls, items)
@@ -343,7 +343,7 @@ class _Samples:
         if issubclass(variant.cls, BaseException):
             return Exception("sample")
         if variant.cls is not list and variant.cls is not dict:
-            raise Unsupported(
+            raise Uncompilable(
                 f"a function with no model is given a {variant.cls.__name__}", _REMEDY
             )
         made = items if variant.cls is list else dict(zip(variant.names or (), items, strict=True))
@@ -363,7 +363,7 @@ class _Samples:
             return cls(items)
         if cls in (dict, set, frozenset) and self._ev.frame.is_library:
             return cls()
-        raise Unsupported(
+        raise Uncompilable(
             f"a function with no model is given a {cls.__name__} that may change",
             "pass it numbers, strings, arrays or lists",
         )

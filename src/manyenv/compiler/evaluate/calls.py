@@ -21,7 +21,7 @@ from manyenv.compiler.analysis.values import (
     is_characters,
     is_objects,
 )
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import complex_calls
 from manyenv.compiler.evaluate.call_outs import name_of
 from manyenv.compiler.evaluate.classes import (
@@ -40,10 +40,10 @@ from manyenv.compiler.evaluate.construction import (
     is_generated,
 )
 from manyenv.compiler.evaluate.control import (
-    attempt,
     checkpoint,
-    land,
+    join_at,
     roll_back,
+    run_path,
     split,
     split_all,
     split_options,
@@ -200,7 +200,7 @@ def _call_library(ev: Evaluator, function: Any, args: Args, keywords: Keywords) 
         try:
             return function(*args, **keywords)
         except NotImplementedError as error:
-            raise Unsupported(str(error)) from None
+            raise Uncompilable(str(error)) from None
         except Exception as error:
             fail_as(ev, error)
     closure = closure_of(ev, function)
@@ -245,7 +245,7 @@ def _call_known(
     if model is None:
         if pure():
             return call_out(ev, real, args, keywords)
-        raise Unsupported(
+        raise Uncompilable(
             f"manyenv cannot compile {name_of(real)}: it has no model, and cannot be called back "
             "as it may have side effects",
             "call it in `__init__` or `render`, or do without it while the env steps",
@@ -253,15 +253,15 @@ def _call_known(
     site = ev.child("iterator") if model in RESUMABLE else None
     model = RESUMABLE[model] if site in ev.facts.resumable else model
     start, done = checkpoint(ev), ev.label()
-    attempt(ev, lambda: _call_library(ev, model, (*receiver, *args), keywords), done)
+    run_path(ev, lambda: _call_library(ev, model, (*receiver, *args), keywords), done)
     if len(ev.obstacles) > start.obstacles and pure():
         obstacles = ev.obstacles[start.obstacles :]
         roll_back(ev, start)
-        attempt(ev, lambda: call_out(ev, real, args, keywords), done)
+        run_path(ev, lambda: call_out(ev, real, args, keywords), done)
         if len(ev.obstacles) > start.obstacles:
             ev.obstacles[start.obstacles :] = obstacles
             raise Dead
-    result = land(ev, done)
+    result = join_at(ev, done)
     if site is not None and type(result) is Generator:
         result.site = site
     return result

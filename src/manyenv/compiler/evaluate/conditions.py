@@ -7,7 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 from manyenv.compiler.analysis.values import Scalar, Union
-from manyenv.compiler.evaluate.control import attempt, divert, jump, land, leave, resume, split
+from manyenv.compiler.evaluate.control import (
+    continue_from,
+    end_at,
+    join_at,
+    jump,
+    run_path,
+    side_exit,
+    split,
+)
 from manyenv.compiler.evaluate.identity import identical
 from manyenv.compiler.evaluate.names import scope_of
 from manyenv.compiler.evaluate.state import Dead, Evaluator, Label
@@ -55,9 +63,9 @@ def decide(ev: Evaluator, test: ast.expr, wanted: bool, otherwise: Label) -> boo
         def rest() -> None:
             undecided = all(decide(ev, part, not wanted, done) for part in test.values[:-1])
             if undecided and decide(ev, test.values[-1], wanted, otherwise):
-                leave(ev, done)
+                end_at(ev, done)
 
-        attempt(ev, rest)
+        run_path(ev, rest)
         return _lands(ev, done)
     if (key := _union_under_test(ev, test)) is not None:
 
@@ -102,7 +110,7 @@ def _decide_attribute(
             ev.variables[key] = True
         jump(ev, otherwise)
 
-    divert(ev, is_none.operand, leave_this_way, when=not goes_on_if_none)
+    side_exit(ev, is_none.operand, leave_this_way, when=not goes_on_if_none)
     if not goes_on_if_none:
         ev.variables[key] = True
     return True
@@ -110,7 +118,7 @@ def _decide_attribute(
 
 def _lands(ev: Evaluator, label: Label) -> bool:
     try:
-        land(ev, label)
+        join_at(ev, label)
     except Dead:
         return False
     return True
@@ -118,9 +126,9 @@ def _lands(ev: Evaluator, label: Label) -> bool:
 
 def _decide_value(ev: Evaluator, truth: Any, wanted: bool, otherwise: Label) -> bool:
     if type(truth) is Scalar:
-        divert(ev, truth.operand, lambda: jump(ev, otherwise), when=not wanted)
+        side_exit(ev, truth.operand, lambda: jump(ev, otherwise), when=not wanted)
     elif truth != wanted:
-        leave(ev, otherwise)
+        end_at(ev, otherwise)
         return False
     return True
 
@@ -135,15 +143,15 @@ def either(
     """`yes() if test else no()`. Nothing reads the `dead` variables afterwards."""
     otherwise, place = ev.label(), ev.place()
     goes_on: list[bool] = []
-    attempt(ev, lambda: goes_on.append(decide(ev, test, True, otherwise)))
+    run_path(ev, lambda: goes_on.append(decide(ev, test, True, otherwise)))
     # Most tests in models are constant, and then there is nothing to join.
     if goes_on != [True]:
-        land(ev, otherwise)
+        join_at(ev, otherwise)
         return no()
     if len(ev.exits) == otherwise.start:
         return yes()
     done = Label(otherwise.start, otherwise.frames, otherwise.regions, dead())
     ev.return_to(place)
-    attempt(ev, yes, done)
-    resume(ev, otherwise, no, done)
-    return land(ev, done)
+    run_path(ev, yes, done)
+    continue_from(ev, otherwise, no, done)
+    return join_at(ev, done)

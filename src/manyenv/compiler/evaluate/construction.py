@@ -8,7 +8,7 @@ import types
 from typing import Any
 
 from manyenv.compiler.analysis.values import Record, Union, class_of
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.attributes import set_attribute, set_on_instance
 from manyenv.compiler.evaluate.classes import class_attribute, is_readable
 from manyenv.compiler.evaluate.control import split
@@ -64,14 +64,14 @@ def _by_position(ev: Evaluator, cls: Any, args: Args, keywords: Keywords) -> tup
     given = inspect.signature(cls.__init__).bind_partial(None, *args, **keywords)
     given.apply_defaults()
     if given.kwargs:
-        raise Unsupported("an exception's arguments must go by position in compiled code")
+        raise Uncompilable("an exception's arguments must go by position in compiled code")
     return given.args[1:]
 
 
 def blank(ev: Evaluator, cls: type) -> Any:
     """`object.__new__(cls)`."""
     if not has_fields(cls):
-        raise Unsupported(f"compiled code cannot make a {cls.__name__}")
+        raise Uncompilable(f"compiled code cannot make a {cls.__name__}")
     if inspect.isabstract(cls):
         try:
             object.__new__(cls)
@@ -88,7 +88,7 @@ def _member(ev: Evaluator, cls: Any, value: Any) -> Any:
     if (known := precompute(ev, cls, (value,), {}, modelled=True)) is not NOT_FOLDED:
         return known
     if cls._missing_.__func__ is not enum.Enum._missing_.__func__:  # type: ignore[attr-defined]
-        raise Unsupported(f"{cls.__name__} makes new members, which compiled code cannot")
+        raise Uncompilable(f"{cls.__name__} makes new members, which compiled code cannot")
     text = message("", value, f" is not a valid {cls.__qualname__}")
     text = text._replace(parts=((value, ord("r"), ""), text.parts[2]))
     members = {member._value_: member for member in cls} if value_hashes(cls) else {}

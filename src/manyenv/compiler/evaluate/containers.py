@@ -6,7 +6,7 @@ import types
 from typing import Any
 
 from manyenv.compiler.analysis.values import Record
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.state import Evaluator
 from manyenv.compiler.library import dicts, lists
 
@@ -22,7 +22,7 @@ def fixed_items(ev: Evaluator, value: Any) -> Any:
         if cls is tuple:
             return value
         if cls.__iter__ is not tuple.__iter__ or cls.__len__ is not tuple.__len__:
-            raise Unsupported(f"{cls.__name__} is a tuple with its own `__iter__` or `__len__`")
+            raise Uncompilable(f"{cls.__name__} is a tuple with its own `__iter__` or `__len__`")
         return tuple.__getitem__(value, slice(None))
     return value if cls is list and ev.heap.is_unchanged(value) else None
 

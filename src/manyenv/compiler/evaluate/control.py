@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from manyenv.compiler.analysis.types import NOTHING, Type
 from manyenv.compiler.analysis.values import UNSET, Choice, Scalar, Transient, Union
-from manyenv.compiler.errors import Obstacle, Unsupported
+from manyenv.compiler.errors import Obstacle, Uncompilable
 from manyenv.compiler.evaluate.state import Cleanup, Dead, Evaluator, Exit, Frame, Label, Variables
 from manyenv.compiler.evaluate.words import arguments, block_for, parameters, variant_value
 from manyenv.compiler.ir.nodes import Block, Operand
@@ -18,13 +18,13 @@ _MOST_CASES = 512
 _MOST_WIDENINGS = 40
 
 
-def leave(ev: Evaluator, label: Label, value: Any = None) -> None:
+def end_at(ev: Evaluator, label: Label, value: Any = None) -> None:
     """End this path at a label."""
     if len(ev.regions) > label.regions:
         unwind(ev, label.regions, label)
     variables = ev.variables
     for frame in ev.frames[label.frames :]:
-        forget(ev, frame)
+        drop_locals(ev, frame)
     for key in label.dead:
         variables.pop(key, None)
     ev.exits.append(Exit(label, ev.ir.block, variables, ev.assigned, value))
@@ -40,43 +40,43 @@ def unwind(ev: Evaluator, regions: int, label: Label | None = None) -> None:
     ev.return_to(place)
 
 
-def forget(ev: Evaluator, frame: Frame) -> None:
+def drop_locals(ev: Evaluator, frame: Frame) -> None:
     for name in frame.syntax.locals:
         ev.variables.pop((frame.site, name), None)
 
 
 def jump(ev: Evaluator, label: Label, value: Any = None) -> NoReturn:
-    leave(ev, label, value)
+    end_at(ev, label, value)
     raise Dead
 
 
-def attempt(ev: Evaluator, path: Callable[[], Any], label: Label | None = None) -> None:
+def run_path(ev: Evaluator, path: Callable[[], Any], label: Label | None = None) -> None:
     """Evaluate a path to its end, and bring its value to the label if it gets that far."""
     place = ev.place()
     try:
         value = path()
         if label is not None:
-            leave(ev, label, value)
+            end_at(ev, label, value)
     except Dead:
         pass
-    except Unsupported as error:
+    except Uncompilable as error:
         note_obstacle(ev, error)
     ev.return_to(place)
 
 
-def note_obstacle(ev: Evaluator, error: Unsupported) -> None:
+def note_obstacle(ev: Evaluator, error: Uncompilable) -> None:
     ev.obstacles.append(Obstacle(ev.location(), error.problem, error.remedy))
 
 
-def take_exits(ev: Evaluator, label: Label) -> list[Exit]:
+def pop_exits(ev: Evaluator, label: Label) -> list[Exit]:
     recent = ev.exits[label.start :]
     ev.exits[label.start :] = [exit for exit in recent if exit.label is not label]
     return [exit for exit in recent if exit.label is label]
 
 
-def land(ev: Evaluator, label: Label) -> Any:
+def join_at(ev: Evaluator, label: Label) -> Any:
     """Go on from a label, with the value that the paths brought."""
-    exits = take_exits(ev, label)
+    exits = pop_exits(ev, label)
     if not exits:
         raise Dead
     first = exits[0]
@@ -130,14 +130,14 @@ def _join_all(ev: Evaluator, values: list[Any]) -> Type:
     return joined
 
 
-def resume(ev: Evaluator, label: Label, path: Callable[[], Any], done: Label) -> None:
+def continue_from(ev: Evaluator, label: Label, path: Callable[[], Any], done: Label) -> None:
     """Take a path from one label to another, if any gets to the first."""
 
     def after_landing() -> Any:
-        land(ev, label)
+        join_at(ev, label)
         return path()
 
-    attempt(ev, after_landing, done)
+    run_path(ev, after_landing, done)
 
 
 def fork(ev: Evaluator, arms: Sequence[tuple[Block, Any, Callable[[], Any]]]) -> Any:
@@ -145,9 +145,9 @@ def fork(ev: Evaluator, arms: Sequence[tuple[Block, Any, Callable[[], Any]]]) ->
     label, variables, assigned, site = ev.label(), ev.variables, ev.assigned, ev.site
     for ev.ir.block, token, arm in arms:
         ev.variables, ev.assigned, ev.site = variables.copy(), assigned, ev.child(token)
-        attempt(ev, arm, label)
+        run_path(ev, arm, label)
         ev.site = site
-    return land(ev, label)
+    return join_at(ev, label)
 
 
 def branch(ev: Evaluator, condition: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
@@ -157,19 +157,21 @@ def branch(ev: Evaluator, condition: Any, yes: Callable[[], Any], no: Callable[[
     return fork(ev, [(true, True, yes), (false, False, no)])
 
 
-def divert(ev: Evaluator, condition: Operand, path: Callable[[], Any], when: bool = True) -> None:
+def side_exit(
+    ev: Evaluator, condition: Operand, path: Callable[[], Any], when: bool = True
+) -> None:
     """Take a path that does not come back if the condition is `when`. Otherwise go on."""
     variables, assigned = ev.variables, ev.assigned
     arms = ev.ir.branch(condition)
     ev.ir.block, ev.variables = arms[not when], variables.copy()
-    attempt(ev, path)
+    run_path(ev, path)
     ev.ir.block, ev.variables, ev.assigned = arms[when], variables, assigned
 
 
 def switch(ev: Evaluator, index: Operand, cases: Sequence[int], arm: Callable[[int], Any]) -> Any:
     """The index is sure to be one of the cases."""
     if len(cases) > _MOST_CASES:
-        raise Unsupported(
+        raise Uncompilable(
             f"this can be any of {len(cases)} objects, and each would need code of its own",
             "keep them in a list or an array",
         )
@@ -259,10 +261,10 @@ def loop(ev: Evaluator, body: Callable[[], None], dead: Sequence[tuple[int, str]
         before, again = ev.variables.copy(), ev.label(dead)
         ev.loop_depth += 1
         fresh, ev.fresh = ev.fresh, {}
-        attempt(ev, body, again)
+        run_path(ev, body, again)
         ev.fresh = fresh
         ev.loop_depth -= 1
-        exits = take_exits(ev, again)
+        exits = pop_exits(ev, again)
         if not _widen(ev, carried, start.variables, before, exits):
             for exit in exits:
                 ev.ir.block = exit.block
@@ -270,7 +272,7 @@ def loop(ev: Evaluator, body: Callable[[], None], dead: Sequence[tuple[int, str]
                 ev.ir.jump(head, *arguments(ev, values, types))
             raise Dead
         roll_back(ev, start)
-    raise Unsupported("a variable of this loop takes a new type on every turn")
+    raise Uncompilable("a variable of this loop takes a new type on every turn")
 
 
 def _widen(

@@ -34,8 +34,8 @@ _MOST_ROWS = 20_000
 _INDEX = "<index>"
 
 
-class Call(NamedTuple):
-    """`function` is a string for an attribute. An argument may be a `Call` too."""
+class DeferredCall(NamedTuple):
+    """`function` is a string for an attribute. An argument may be a `DeferredCall` too."""
 
     function: Any
     args: tuple[Any, ...]
@@ -43,7 +43,7 @@ class Call(NamedTuple):
 
 
 def look_up(call: Any) -> Any:
-    if type(call) is not Call:
+    if type(call) is not DeferredCall:
         return tuple(map(look_up, call)) if type(call) is tuple else call
     args, keywords = look_up(call.args), dict(look_up(call.keywords))
     if type(call.function) is str:
@@ -53,7 +53,7 @@ def look_up(call: Any) -> Any:
 
 @dataclass(eq=False)
 class Deferred(Transient):
-    call: Call
+    call: DeferredCall
     stands_for: type
 
     what = "a row or a slice of a pandas table"
@@ -63,7 +63,7 @@ def attribute(ev: Evaluator, deferred: Deferred, name: str) -> Any:
     found = getattr(deferred.stands_for, name, None)
     if callable(found) and not isinstance(found, type):
         return bound(found, deferred)
-    return _force(ev, Call(name, (deferred.call,)))
+    return _force(ev, DeferredCall(name, (deferred.call,)))
 
 
 def call_out(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
@@ -71,7 +71,7 @@ def call_out(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> An
         values = tuple([value.call if type(value) is Deferred else value for value in given])
         named = tuple(zip(keywords, values[len(args) :], strict=True))
         if Deferred in map(type, given) or _rows_of(values):
-            return _force(ev, Call(function, values[: len(args)], named))
+            return _force(ev, DeferredCall(function, values[: len(args)], named))
         return call_outs.call_out(ev, function, values[: len(args)], dict(named))
 
     return split_all(ev, (*args, *keywords.values()), call)
@@ -95,7 +95,7 @@ def _variables(ev: Evaluator, value: Any) -> list[Any]:
     return [] if is_constant(ev, value) else [value]
 
 
-def _force(ev: Evaluator, call: Call) -> Any:
+def _force(ev: Evaluator, call: DeferredCall) -> Any:
     variables = _variables(ev, call)
     index = variables[0] if variables and all(v is variables[0] for v in variables) else None
     results = []
@@ -141,11 +141,11 @@ def _with_index(value: Any, index: Scalar, number: Any) -> Any:
     return number if value is index else value
 
 
-def _for_each_row(ev: Evaluator, call: Call, index: Scalar) -> list[Any]:
+def _for_each_row(ev: Evaluator, call: DeferredCall, index: Scalar) -> list[Any]:
     """The results for 0, 1, 2 and so on, up to the first that raises."""
     key = "rows", index.cls, key_of(_with_index(call, index, _INDEX))
     if key not in ev.facts.made:
-        inner = [arg for arg in call.args if type(arg) is Call and _variables(ev, arg)]
+        inner = [arg for arg in call.args if type(arg) is DeferredCall and _variables(ev, arg)]
         before = {id(arg): _for_each_row(ev, arg, index) for arg in inner}
         rows, results = _rows_of(call), []
         with warnings.catch_warnings():

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from manyenv.compiler.analysis.values import Union
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.classes import call_method
 from manyenv.compiler.evaluate.conditions import decide
 from manyenv.compiler.evaluate.containers import fixed_dict, fixed_items, make_dict, make_list
-from manyenv.compiler.evaluate.control import attempt, forget, land, leave
+from manyenv.compiler.evaluate.control import drop_locals, end_at, join_at, run_path
 from manyenv.compiler.evaluate.faults import fail
 from manyenv.compiler.evaluate.folding import is_immutable
 from manyenv.compiler.evaluate.functions import enter, new_generator
@@ -140,7 +140,7 @@ def _producer(ev: Evaluator, node: Comprehension, resumes: bool = False) -> Call
         frame = enter(ev, syntax_of(node), parent, parent)
         frame.unroll = unroll
         _clause(ev, node, 0, first, frame, add)
-        forget(ev, frame)
+        drop_locals(ev, frame)
         ev.return_to(place)
 
     return produce
@@ -166,10 +166,10 @@ def _clause(ev: Evaluator, node: Any, depth: int, iterable: Any, frame: Frame, a
                 add((ev.evaluate(node.key), ev.evaluate(node.value)))
             else:
                 add(ev.evaluate(node.elt))
-            leave(ev, following)
+            end_at(ev, following)
 
-        attempt(ev, body)
-        land(ev, following)
+        run_path(ev, body)
+        join_at(ev, following)
 
     iterate(ev, iterable, turn)
 
@@ -226,7 +226,7 @@ def call_arguments(ev: Evaluator, node: ast.Call) -> tuple[list[Any], dict[str, 
                 fail(ev, TypeError, f"got multiple values for keyword argument '{min(repeated)}'")
             keywords.update(mapping)
         else:
-            raise Unsupported(
+            raise Uncompilable(
                 "the keywords after `**` are known only at run time", "pass them one by one"
             )
     return args, keywords

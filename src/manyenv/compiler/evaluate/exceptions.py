@@ -6,10 +6,17 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from manyenv.compiler.analysis.values import UNSET, Record, Scalar
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.classes import MISSING, call_method, type_name
 from manyenv.compiler.evaluate.conditions import either
-from manyenv.compiler.evaluate.control import attempt, branch, land, resume, split, split_options
+from manyenv.compiler.evaluate.control import (
+    branch,
+    continue_from,
+    join_at,
+    run_path,
+    split,
+    split_options,
+)
 from manyenv.compiler.evaluate.expressions import text_of
 from manyenv.compiler.evaluate.faults import caught_in_python, fail, throw
 from manyenv.compiler.evaluate.folding import is_immutable
@@ -58,7 +65,7 @@ def _raise(ev: Evaluator, value: Any) -> NoReturn:
     if value.cls is Caught:
         raise caught_in_python()
     if value.cls is NotImplementedError and ev.frame.is_library:
-        raise Unsupported(
+        raise Uncompilable(
             *map(_as_text, value.items or ("this use of a library does not compile",))
         )
     throw(ev, value)
@@ -106,24 +113,26 @@ def try_statement(ev: Evaluator, node: ast.Try, dead: list[tuple[int, str]]) -> 
         finished = ev.label()
         kinds = [BaseException if h.type is None else ev.evaluate(h.type) for h in node.handlers]
         if not is_immutable(tuple(kinds)):
-            raise Unsupported("what `except` catches is known only at run time", "name the classes")
+            raise Uncompilable(
+                "what `except` catches is known only at run time", "name the classes"
+            )
         pairs = zip(kinds, node.handlers, strict=True)
         handlers = [Handler(kind, ev.label(), True, bool(clause.name)) for kind, clause in pairs]
         passed = ev.label()
-        attempt(ev, _within(ev, handlers[::-1], lambda: ev.execute(node.body)), passed)
-        resume(ev, passed, lambda: ev.execute(node.orelse), finished)
+        run_path(ev, _within(ev, handlers[::-1], lambda: ev.execute(node.body)), passed)
+        continue_from(ev, passed, lambda: ev.execute(node.orelse), finished)
         for handler, clause in zip(handlers, node.handlers, strict=True):
-            attempt(ev, functools.partial(_handle, ev, handler, clause), finished)
-        land(ev, finished)
+            run_path(ev, functools.partial(_handle, ev, handler, clause), finished)
+        join_at(ev, finished)
 
-    attempt(ev, _within(ev, [Cleanup(finalize)] if node.finalbody else [], guarded), done)
+    run_path(ev, _within(ev, [Cleanup(finalize)] if node.finalbody else [], guarded), done)
     ev.site = site
-    land(ev, done)
+    join_at(ev, done)
 
 
 def _handle(ev: Evaluator, handler: Handler, clause: ast.ExceptHandler) -> None:
     frame, outer = ev.frame, ev.frame.handling
-    frame.handling = land(ev, handler.label)
+    frame.handling = join_at(ev, handler.label)
     try:
         if clause.name:
             store_name(ev, clause.name, frame.handling)
@@ -154,9 +163,9 @@ def _managed(ev: Evaluator, node: ast.With, dead: list[Any], start: int, manager
     done, caught = ev.label(dead), ev.label()
     rest = functools.partial(with_statement, ev, node, dead, start + 1)
     if type(manager) is Record and manager.cls is Suppress and is_immutable(manager.items):
-        attempt(ev, _within(ev, [Handler(manager.items[0], caught, True)], rest), done)
-        resume(ev, caught, lambda: None, done)
-        land(ev, done)
+        run_path(ev, _within(ev, [Handler(manager.items[0], caught, True)], rest), done)
+        continue_from(ev, caught, lambda: None, done)
+        join_at(ev, done)
         return
 
     def leave_normally() -> None:
@@ -169,6 +178,6 @@ def _managed(ev: Evaluator, node: ast.With, dead: list[Any], start: int, manager
 
     # An exception passes the cleanup by, since `leave_with` takes its place.
     regions = [Cleanup(leave_normally, skipped_for=caught), Handler(BaseException, caught)]
-    attempt(ev, _within(ev, regions, rest), done)
-    attempt(ev, lambda: split(ev, land(ev, caught), leave_with), done)
-    land(ev, done)
+    run_path(ev, _within(ev, regions, rest), done)
+    run_path(ev, lambda: split(ev, join_at(ev, caught), leave_with), done)
+    join_at(ev, done)

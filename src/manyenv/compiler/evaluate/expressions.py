@@ -7,11 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from manyenv.compiler.analysis.values import Record, Union, Value
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import displays, low_bits, operators
 from manyenv.compiler.evaluate.attributes import get_attribute
 from manyenv.compiler.evaluate.conditions import either
-from manyenv.compiler.evaluate.control import attempt, branch, divert, jump, land, split
+from manyenv.compiler.evaluate.control import branch, join_at, jump, run_path, side_exit, split
 from manyenv.compiler.evaluate.folding import is_immutable
 from manyenv.compiler.evaluate.functions import Closure, plain_lambda
 from manyenv.compiler.evaluate.identity import identical
@@ -77,7 +77,7 @@ def _short_circuit(ev: Evaluator, value: Any, stops_at: bool, rest: Callable[[],
 
     def test(variant: Any) -> None:
         if isinstance(truth := ev.truth(variant), Value):
-            divert(ev, truth.operand, lambda: jump(ev, done, variant), when=stops_at)  # type: ignore[attr-defined]
+            side_exit(ev, truth.operand, lambda: jump(ev, done, variant), when=stops_at)  # type: ignore[attr-defined]
         elif truth == stops_at:
             jump(ev, done, variant)
 
@@ -85,8 +85,8 @@ def _short_circuit(ev: Evaluator, value: Any, stops_at: bool, rest: Callable[[],
         split(ev, value, test)
         return rest()
 
-    attempt(ev, otherwise, done)
-    return land(ev, done)
+    run_path(ev, otherwise, done)
+    return join_at(ev, done)
 
 
 def _boolean(ev: Evaluator, node: ast.BoolOp, start: int = 0) -> Any:
@@ -198,7 +198,7 @@ def _yield(ev: Evaluator, node: ast.Yield | ast.YieldFrom) -> Any:
 
 
 def _unsupported(ev: Evaluator, node: ast.expr) -> Any:
-    raise Unsupported(f"`{ast.unparse(node)}` is a kind of expression that does not compile")
+    raise Uncompilable(f"`{ast.unparse(node)}` is a kind of expression that does not compile")
 
 
 _HANDLERS: dict[type, Callable[[Evaluator, Any], Any]] = {

@@ -6,13 +6,13 @@ from typing import Any, NoReturn
 
 from manyenv.compiler import abi
 from manyenv.compiler.analysis.values import UNFORMATTED, Opaque, Record, class_of
-from manyenv.compiler.errors import Unsupported
-from manyenv.compiler.evaluate.control import divert, jump, unwind
+from manyenv.compiler.errors import Uncompilable
+from manyenv.compiler.evaluate.control import jump, side_exit, unwind
 from manyenv.compiler.evaluate.state import Dead, Evaluator, Handler
 from manyenv.compiler.evaluate.words import holds_transient, store_slot
 from manyenv.compiler.ir.builder import Builder, word
 from manyenv.compiler.ir.nodes import I64, PTR, Function, Operand
-from manyenv.compiler.program import Fault, Message
+from manyenv.compiler.program import FaultSite, Message
 
 REPORT = "manyenv_report_fault"
 
@@ -28,19 +28,19 @@ def fail(ev: Evaluator, cls: type[BaseException], *args: Any) -> NoReturn:
 
 def fail_as(ev: Evaluator, error: BaseException) -> NoReturn:
     """Raise what Python raised while compiling."""
-    if isinstance(error, Unsupported):
+    if isinstance(error, Uncompilable):
         raise error
     if isinstance(error, NotImplementedError) and ev.frame.is_library:
-        raise Unsupported(str(error))
+        raise Uncompilable(str(error))
     fail(ev, type(error), *error.args)
 
 
 def fail_if(ev: Evaluator, condition: Operand, cls: type[BaseException], *args: Any) -> None:
-    divert(ev, condition, functools.partial(fail, ev, cls, *args))
+    side_exit(ev, condition, functools.partial(fail, ev, cls, *args))
 
 
 def abort_if(ev: Evaluator, condition: Operand, cls: type[BaseException], *args: Any) -> None:
-    divert(ev, condition, functools.partial(abort, ev, cls, *args))
+    side_exit(ev, condition, functools.partial(abort, ev, cls, *args))
 
 
 def handler_for(ev: Evaluator, cls: type) -> Handler | None:
@@ -53,15 +53,15 @@ def handler_for(ev: Evaluator, cls: type) -> Handler | None:
 def throw(ev: Evaluator, exception: Record) -> NoReturn:
     if handler := handler_for(ev, exception.cls):
         jump(ev, handler.label, exception)
-    if ev.routine.raises is not None:
-        ev.routine.raises.add(exception.cls)
+    if ev.current.raises is not None:
+        ev.current.raises.add(exception.cls)
     unwind(ev, 0)
     abort(ev, exception.cls, *exception.items)
 
 
 def abort(ev: Evaluator, cls: type[BaseException], *args: Any) -> NoReturn:
     """A fault that no handler sees, as where a limit of compiled code is passed."""
-    context = ev.routine.context
+    context = ev.current.context
     if context is None:
         ev.ir.effect("unreachable")
         raise Dead
@@ -76,7 +76,7 @@ def abort(ev: Evaluator, cls: type[BaseException], *args: Any) -> NoReturn:
         store_slot(ev, args, types, ev.ir.offset(context, abi.FAULT_ARGUMENTS * abi.WORD), None)
     text = _constant_text(args[0]) if args else ""
     is_implicit = ev.frame.is_library or type(ev.node) is not ast.Raise
-    ev.faults.append(Fault(cls, types, ev.location(), text, is_implicit))
+    ev.faults.append(FaultSite(cls, types, ev.location(), text, is_implicit))
     end_with_fault(ev, word(len(ev.faults) - 1))
 
 
@@ -89,9 +89,9 @@ def _constant_text(value: Any) -> str:
 
 
 def end_with_fault(ev: Evaluator, fault: Operand) -> NoReturn:
-    assert ev.routine.context is not None
+    assert ev.current.context is not None
     location = ev.locations.setdefault(ev.location(), len(ev.locations))
-    ev.ir.effect("call", ev.routine.context, fault, word(location), detail=REPORT)
+    ev.ir.effect("call", ev.current.context, fault, word(location), detail=REPORT)
     ev.ir.effect("return", word(1))
     raise Dead
 
@@ -107,25 +107,25 @@ def fault_reporter() -> Function:
     return Function(REPORT, None, ir.block, cold=True)
 
 
-def unusable(value: Any, use: str) -> Unsupported:
+def unusable(value: Any, use: str) -> Uncompilable:
     """The obstacle for a value that cannot be used in some way."""
     if type(value) is not Opaque:
-        return Unsupported(f"compiled code cannot {use} a {class_of(value).__qualname__}")
+        return Uncompilable(f"compiled code cannot {use} a {class_of(value).__qualname__}")
     return transient_kept(value.what)
 
 
-def transient_kept(what: str) -> Unsupported:
+def transient_kept(what: str) -> Uncompilable:
     if not what:
         # The value stands in for an obstacle that has been noted already.
-        return Unsupported("")
-    return Unsupported(
+        return Uncompilable("")
+    return Uncompilable(
         f"{what} is kept in an object, or differs between the paths that meet here",
         "use it where it is made, or keep a list or a method in its place",
     )
 
 
-def caught_in_python() -> Unsupported:
-    return Unsupported(
+def caught_in_python() -> Uncompilable:
+    return Uncompilable(
         "this exception may come from a call back into Python, and compiled code has only its text",
         "only print or format it, or move that call out of the `try`",
     )

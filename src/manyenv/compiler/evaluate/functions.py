@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from manyenv.compiler.analysis.values import Record, Transient
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.containers import make_dict
-from manyenv.compiler.evaluate.control import attempt, forget, land, leave
+from manyenv.compiler.evaluate.control import drop_locals, end_at, join_at, run_path
 from manyenv.compiler.evaluate.faults import fail
 from manyenv.compiler.evaluate.source import nested_code, syntax_of_function
 from manyenv.compiler.evaluate.state import Args, Evaluator, Facts, Frame, Keywords
@@ -64,7 +64,7 @@ def is_library(function: types.FunctionType) -> bool:
 def closure_of(ev: Evaluator, function: types.FunctionType) -> Closure:
     if function not in ev.closures:
         if not ev.heap.is_unchanged(function):
-            raise Unsupported(
+            raise Uncompilable(
                 f"the function {function.__qualname__} differs from env to env",
                 "keep what differs in an attribute of the env, and read it from there",
             )
@@ -124,7 +124,7 @@ def bind(ev: Evaluator, closure: Closure, args: Args, keywords: Keywords) -> dic
 def _mismatch(ev: Evaluator, closure: Closure, problem: str) -> None:
     if closure.is_library:
         name = closure.syntax.name.strip("_")
-        raise Unsupported(f"these arguments of {name}() do not compile: it {problem}")
+        raise Uncompilable(f"these arguments of {name}() do not compile: it {problem}")
     name = closure.function.__qualname__ if closure.parent is None else closure.syntax.name
     fail(ev, TypeError, f"{name}() {problem}")
 
@@ -132,7 +132,7 @@ def _mismatch(ev: Evaluator, closure: Closure, problem: str) -> None:
 def enter(ev: Evaluator, scope: Syntax, of: Closure | Frame, parent: Frame | None) -> Frame:
     """Begin a scope. The caller goes back to its own place afterwards."""
     if len(ev.frames) > _DEEPEST:
-        raise Unsupported("calls nest without limit here", "use a loop in place of the recursion")
+        raise Uncompilable("calls nest without limit here", "use a loop in place of the recursion")
     size, room = ev.ir.count, ev.facts.room
     if size > room * LARGEST_PROGRAM or ev.facts.operations + size > room * MOST_WORK:
         raise TooLarge
@@ -169,8 +169,8 @@ def inline(
         result = last.value if type(last) is ast.Return else last
         finish(ev, None if result is None else ev.evaluate(result))
 
-    attempt(ev, body)
-    value = land(ev, returns)
+    run_path(ev, body)
+    value = join_at(ev, returns)
     ev.return_to(place)
     return value
 
@@ -178,12 +178,12 @@ def inline(
 def finish(ev: Evaluator, value: Any) -> None:
     """Return from the function. A closure that it returns still needs the variables it captures."""
     frame = ev.frame
-    leave(ev, frame.returns, value)
+    end_at(ev, frame.returns, value)
     if frame.makes_closures and _holds_closure(value):
         for name in frame.syntax.locals - frame.syntax.captured:
             ev.variables.pop((frame.site, name), None)
     else:
-        forget(ev, frame)
+        drop_locals(ev, frame)
 
 
 def _holds_closure(value: Any) -> bool:

@@ -16,7 +16,7 @@ from manyenv.compiler.analysis.values import (
     is_number,
     root_of,
 )
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import numbers
 from manyenv.compiler.evaluate.classes import (
     python_class,
@@ -84,7 +84,7 @@ def _identical_values(ev: Evaluator, a: Any, b: Any, cls: type) -> Any:
     if ev.frame.is_library and ev.frame.function.__module__ != _OPERATOR_MODELS:
         # Models ask only to save work.
         return False
-    raise Unsupported(
+    raise Uncompilable(
         f"compiled code cannot tell whether two values of class {cls.__name__} are one object",
         "compare them with `==`, or with `np.array_equal`",
     )

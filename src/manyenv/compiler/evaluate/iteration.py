@@ -12,7 +12,7 @@ import numpy as np
 
 from manyenv.compiler.abi import INT_MAX
 from manyenv.compiler.analysis.values import Opaque, Record, Scalar, Union, class_of, is_number
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import numbers
 from manyenv.compiler.evaluate.classes import (
     class_attribute,
@@ -22,13 +22,13 @@ from manyenv.compiler.evaluate.classes import (
 )
 from manyenv.compiler.evaluate.containers import fixed_dict, fixed_items, make_list
 from manyenv.compiler.evaluate.control import (
-    attempt,
     checkpoint,
-    divert,
+    join_at,
     jump,
-    land,
     loop,
     roll_back,
+    run_path,
+    side_exit,
     split,
 )
 from manyenv.compiler.evaluate.faults import fail, message, unusable
@@ -157,26 +157,26 @@ def _over_known(ev: Evaluator, source: Any, items: Sequence[Any], body: Body) ->
             return None
     start, done = checkpoint(ev), ev.label()
     if isinstance(items, range):
-        attempt(ev, lambda: count(ev, items.start, items.stop, items.step, body), done)
+        run_path(ev, lambda: count(ev, items.start, items.stop, items.step, body), done)
     else:
 
         def turn(i: Scalar) -> None:
             body(get_item(ev, source, i) if type(source) is list else table(ev, i, items))
 
-        attempt(ev, lambda: count(ev, 0, len(items), 1, turn), done)
+        run_path(ev, lambda: count(ev, 0, len(items), 1, turn), done)
     may_unroll = len(items) * ev.copies <= _FOR_NEED and site not in ev.facts.not_unrolled
     if len(ev.obstacles) > start.obstacles and may_unroll:
         # The body may need its item as a constant, as for the name of an attribute.
         roll_back(ev, start)
-        attempt(ev, lambda: unroll(ev, items, body), done)
+        run_path(ev, lambda: unroll(ev, items, body), done)
         helped = len(ev.obstacles) == start.obstacles
         (ev.facts.unrolled if helped else ev.facts.not_unrolled).add(site)
-    land(ev, done)
+    join_at(ev, done)
 
 
 def count(ev: Evaluator, start: Any, stop: Any, step: Any, body: Body) -> None:
     if not all(map(is_number, (start, stop, step))):
-        raise Unsupported("a range in compiled code must fit in 64 bits", "use `while` for it")
+        raise Uncompilable("a range in compiled code must fit in 64 bits", "use `while` for it")
     ir, key = ev.ir, (ev.child("count"), "index")
     may_wrap = type(step) is Scalar or (
         abs(step) > 1 and (type(stop) is Scalar or not is_number(stop + step))
@@ -191,7 +191,7 @@ def count(ev: Evaluator, start: Any, stop: Any, step: Any, body: Body) -> None:
             ended = ir.select(ir.compare("sgt", step.operand, word(0)), *ends)
         else:
             ended = ir.compare("sge" if step > 0 else "sle", index.operand, operand(stop))
-        divert(ev, ended, lambda: jump(ev, done))
+        side_exit(ev, ended, lambda: jump(ev, done))
         body(index)
         following = numbers.unchecked(ev, op.add, index, step)
         if may_wrap:
@@ -203,15 +203,15 @@ def count(ev: Evaluator, start: Any, stop: Any, step: Any, body: Body) -> None:
     ev.facts.loops.setdefault(ev.child("loop"), {}).setdefault(
         key, ev.heap.type_of(ev.variables[key])
     )
-    attempt(ev, lambda: loop(ev, turn))
-    land(ev, done)
+    run_path(ev, lambda: loop(ev, turn))
+    join_at(ev, done)
 
 
 def _consume(ev: Evaluator, generator: Generator, body: Body) -> Any:
     look = ev.variables.get if generator.is_resumable else ev.variables.pop
     if look(generator.key, None) is not generator:
         generator.keep_place(ev.facts)
-        raise Unsupported(
+        raise Uncompilable(
             "this generator may have been used before, and compiled code can go through one once",
             "make a list of it",
         )
@@ -219,7 +219,7 @@ def _consume(ev: Evaluator, generator: Generator, body: Body) -> Any:
 
     def take(value: Any) -> None:
         if any(isinstance(region, Cleanup) for region in ev.regions[len(regions) :]):
-            raise Unsupported("a `yield` inside `with` or `finally` does not compile")
+            raise Uncompilable("a `yield` inside `with` or `finally` does not compile")
         place = ev.place()
         ev.site = ev.child("yield")
         ev.frame, ev.regions, ev.node = frame, regions, node
@@ -240,7 +240,7 @@ def _by_methods(ev: Evaluator, iterable: Any, body: Body) -> None:
             lambda x: iterate(ev, x if type(x) is Generator else ev.call(_advance, x), body),
         )
     elif hasattr(cls, "__iter__"):
-        raise Unsupported(
+        raise Uncompilable(
             f"compiled code cannot loop over a {type_name(iterable)}",
             "make a list of it in `__init__`",
         )
@@ -327,8 +327,8 @@ def spread(ev: Evaluator, iterable: Any) -> Sequence[Any]:
     return items
 
 
-def unknown_count() -> Unsupported:
-    return Unsupported(
+def unknown_count() -> Uncompilable:
+    return Uncompilable(
         "the number of arguments after `*` is known only at run time",
         "pass the sequence itself, or index it",
     )

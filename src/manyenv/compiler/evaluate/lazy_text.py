@@ -21,8 +21,8 @@ from manyenv.compiler.analysis.types import (
     Type,
 )
 from manyenv.compiler.analysis.values import UNFORMATTED, Opaque, Unset
-from manyenv.compiler.errors import Unsupported
-from manyenv.compiler.evaluate.control import attempt, checkpoint, land, roll_back
+from manyenv.compiler.errors import Uncompilable
+from manyenv.compiler.evaluate.control import checkpoint, join_at, roll_back, run_path
 from manyenv.compiler.evaluate.folding import is_immutable
 from manyenv.compiler.evaluate.state import Evaluator
 from manyenv.compiler.library.primitives import Vector
@@ -53,15 +53,15 @@ def expression_statement(ev: Evaluator, node: ast.Expr) -> None:
         ev.apply(function, args, {each.arg: ev.evaluate(each.value) for each in call.keywords})
         for writes, read in reads:
             if read and any(t is None or t.find() in read for t in ev.written[writes:]):
-                raise Unsupported("what the string tells of may change before it is formatted")
+                raise Uncompilable("what the string tells of may change before it is formatted")
 
-    attempt(ev, lazily, done)
+    run_path(ev, lazily, done)
     if len(ev.obstacles) > start.obstacles:
         roll_back(ev, start)
         ev.facts.formatted.add(site)
         ev.evaluate(call)
     else:
-        land(ev, done)
+        join_at(ev, done)
 
 
 def _passes_text(call: ast.expr) -> bool:
@@ -85,7 +85,7 @@ def _argument(ev: Evaluator, node: ast.expr, reads: list[_Read]) -> Any:
         spec = "" if part.format_spec is None else ev.evaluate(part.format_spec)
         is_plain = type(spec) is str and not (spec and part.conversion >= 0)
         if not (is_plain and _cannot_fail(ev, ev.heap.type_of(value), spec, read)):
-            raise Unsupported("formatting this may fail, or run the program's code")
+            raise Uncompilable("formatting this may fail, or run the program's code")
         parts.append((value, part.conversion, spec))
     text = Message(tuple(parts))
     return str(text) if is_immutable(text) else Opaque(UNFORMATTED, text)

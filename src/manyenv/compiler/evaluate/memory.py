@@ -8,10 +8,10 @@ import numpy as np
 from manyenv.compiler import abi
 from manyenv.compiler.analysis.aliases import sites_in
 from manyenv.compiler.analysis.heap_types import ITEM, HeapType
-from manyenv.compiler.analysis.layout import Layout, pointed_to
+from manyenv.compiler.analysis.layout import HeapLayout, pointed_to
 from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.analysis.values import UNSET, Array, Record, Ref, Scalar, Transient, Union
-from manyenv.compiler.errors import WRITES_TO_READ_ONLY, WRITES_TO_SHARED, Unsupported
+from manyenv.compiler.errors import WRITES_TO_READ_ONLY, WRITES_TO_SHARED, Uncompilable
 from manyenv.compiler.evaluate import sharing
 from manyenv.compiler.evaluate.faults import abort_if, transient_kept
 from manyenv.compiler.evaluate.state import Allocation, Evaluator
@@ -33,18 +33,18 @@ _LARGEST_ON_STACK = 2048
 _LARGEST_BLOCK = 2**48
 
 
-def late(ev: Evaluator, value: Callable[[Layout], int]) -> Imm:
+def late(ev: Evaluator, value: Callable[[HeapLayout], int]) -> Imm:
     """A number that is known only once the heap is laid out."""
     ev.late.append((word(None), value))
     return ev.late[-1][0]
 
 
 def _take(ev: Evaluator, target: HeapType, size: Imm | Operand, zeroed: bool) -> Operand:
-    ir, context = ev.ir, ev.routine.context
+    ir, context = ev.ir, ev.current.context
     if context is None:
-        raise Unsupported("a function with a C signature cannot make objects")
+        raise Uncompilable("a function with a C signature cannot make objects")
     start = ir.emit(PTR, "call", context, size)
-    fixed = size if isinstance(size, Imm) and ev.routine.has_stack else None
+    fixed = size if isinstance(size, Imm) and ev.current.has_stack else None
     ev.allocations.append(Allocation(ir.block.instructions[-1], target, fixed, ev.loop_depth > 0))
     message = "the env needs more memory than one row may have"
     abort_if(ev, ir.compare("eq", start, NULL), MemoryError, message)
@@ -193,7 +193,7 @@ def _note_stored(ev: Evaluator, value: Any) -> None:
     elif isinstance(value, Transient):
         value.keep_place(ev.facts)
     elif type(value) is Record and value.cls is InstanceDict:
-        raise Unsupported("an object's `__dict__` is kept in another", "keep a copy of it")
+        raise Uncompilable("an object's `__dict__` is kept in another", "keep a copy of it")
     elif type(value) is Record or isinstance(value, tuple):
         if type(value) is Record and ev.fresh.pop(id(value), None) is None:
             ev.facts.stored_again |= value.sites
@@ -204,10 +204,10 @@ def _note_stored(ev: Evaluator, value: Any) -> None:
 def writable(ev: Evaluator, obj: Any) -> Any:
     """The `Ref` or `Array` of something that is about to be changed."""
     if type(obj) is np.ndarray and not obj.flags.writeable:
-        raise Unsupported(WRITES_TO_READ_ONLY, "write to a copy of it")
+        raise Uncompilable(WRITES_TO_READ_ONLY, "write to a copy of it")
     found = in_memory(ev, obj)
     if found.shared:
-        raise Unsupported(
+        raise Uncompilable(
             f"{WRITES_TO_SHARED}, such as a global or a class attribute"
             + (", or an array that is read-only" if type(found) is Array else ""),
             "give each env a copy of its own in `__init__` or `reset`",
@@ -227,13 +227,13 @@ def element_address(ev: Evaluator, array: Array, index: Any) -> Operand:
     return ir.offset(pointer, known)
 
 
-def place_in_memory(ev: Evaluator, layout: Layout) -> None:
+def place_in_memory(ev: Evaluator, layout: HeapLayout) -> None:
     """Finish the code: each object gets its address, and each allocation its kind of memory."""
     for number, value in ev.late:
         number.value = value(layout)
-    for instruction, obj, routine in ev.addresses:
+    for instruction, obj, function in ev.addresses:
         pinned = id(obj) in layout.pinned
-        base = routine.row if pinned else routine.static
+        base = function.row if pinned else routine.static
         assert base is not None
         instruction.args = base, word((layout.pinned if pinned else layout.static)[id(obj)][1])
     # A fault's arguments are read after the entry has returned.

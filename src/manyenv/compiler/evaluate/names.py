@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.analysis.values import UNSET, Union, class_of
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.attributes import if_set
 from manyenv.compiler.evaluate.faults import fail
 from manyenv.compiler.evaluate.memory import load_field, store_field
@@ -39,7 +39,7 @@ def load_name(ev: Evaluator, name: str) -> Any:
         if value is not UNSET and (type(value) is not Union or 0 not in value.type.variants):
             return value
         if frame not in ev.frames:
-            raise Unsupported(
+            raise Uncompilable(
                 f"a closure needs `{name}` after the function that made it has returned",
                 "pass the value as an argument, or keep it on the env",
             )
@@ -90,7 +90,7 @@ def store_name(ev: Evaluator, name: str, value: Any) -> None:
     elif (cell := _cell(ev, name)) is not None:
         store_field(ev, cell, "cell_contents", value)
     else:
-        raise Unsupported(
+        raise Uncompilable(
             f"this sets the global `{name}`, which all envs share",
             f"keep it on the env, as `self.{name}`",
         )

@@ -8,8 +8,8 @@ import numpy as np
 
 from manyenv.compiler.abi import INT_MAX, INT_MIN
 from manyenv.compiler.analysis.values import MACHINE_TYPES, Scalar, Union, class_of
-from manyenv.compiler.errors import Unsupported
-from manyenv.compiler.evaluate.control import branch, divert
+from manyenv.compiler.errors import Uncompilable
+from manyenv.compiler.evaluate.control import branch, side_exit
 from manyenv.compiler.evaluate.faults import abort, abort_if, fail, fail_as, fail_if, message
 from manyenv.compiler.evaluate.promotion import weak_class
 from manyenv.compiler.evaluate.state import Evaluator
@@ -102,7 +102,7 @@ def _class_for(ev: Evaluator, operator: Any, *operands: Any) -> type:
     except TypeError as error:
         fail_as(ev, error)
     if cls not in MACHINE_TYPES:
-        raise Unsupported(f"compiled code has no numbers of the class {cls.__name__}")
+        raise Uncompilable(f"compiled code has no numbers of the class {cls.__name__}")
     return cls
 
 
@@ -186,7 +186,7 @@ def _with_wide_constant(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
     if operator is op.and_ and _is_wide(a):
         a, b = b, a
     if operator not in (op.and_, op.mod) or not _is_wide(b) or b < 0:
-        raise Unsupported(_TOO_LARGE, _TO_WRAP)
+        raise Uncompilable(_TOO_LARGE, _TO_WRAP)
     a = cast(ev, a, int)
     abort_if(ev, ev.ir.compare("slt", a.operand, word(0)), OverflowError, _TOO_LARGE)
     return a if operator is op.mod else binary(ev, operator, a, b & INT_MAX)
@@ -234,13 +234,13 @@ def _integer_operation(ev: Evaluator, operator: Any, a: Any, b: Any, cls: type) 
 
 
 def _check_overflow(ev: Evaluator, overflows: Operand) -> None:
-    if ev.routine.context is not None:
+    if ev.current.context is not None:
         abort_if(ev, overflows, OverflowError, _TOO_LARGE)
 
 
 def check_fits(ev: Evaluator, overflowed: Any) -> None:
     if overflowed is True:
-        raise Unsupported(_TOO_LARGE, _TO_WRAP)
+        raise Uncompilable(_TOO_LARGE, _TO_WRAP)
     if overflowed is not False:
         _check_overflow(ev, operand(overflowed))
 
@@ -341,7 +341,7 @@ def _compare_exactly(ev: Evaluator, operator: Any, whole: Any, real: Any) -> Any
     if type(real) is float and not _EXACT_IN_FLOAT <= abs(real) <= 2**63:
         return rounded
     if _is_wide(whole):
-        raise Unsupported(_TOO_LARGE, "compare with a float")
+        raise Uncompilable(_TOO_LARGE, "compare with a float")
     ir = ev.ir
     tie = _compare(ev, op.eq, cast(ev, whole, float), real, bool).operand
     exact = _compare(ev, operator, whole, Scalar(int, ir.emit(I64, "fptosi", operand(real))), bool)
@@ -380,7 +380,7 @@ def unchecked(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
 
 def require(ev: Evaluator, truth: Any, cls: type[BaseException], *args: Any) -> None:
     if type(truth) is Scalar:
-        divert(ev, truth.operand, functools.partial(fail, ev, cls, *args), when=False)
+        side_exit(ev, truth.operand, functools.partial(fail, ev, cls, *args), when=False)
     elif not truth:
         fail(ev, cls, *args)
 

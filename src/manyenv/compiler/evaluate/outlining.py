@@ -7,14 +7,14 @@ from typing import Any
 from manyenv.compiler import abi
 from manyenv.compiler.analysis.types import NOTHING, ArrayType, ConstantType, RecordType, Type
 from manyenv.compiler.analysis.values import MACHINE_TYPES, UNSET, Scalar, Value, is_number
-from manyenv.compiler.errors import Unsupported
-from manyenv.compiler.evaluate.control import attempt, divert
+from manyenv.compiler.errors import Uncompilable
+from manyenv.compiler.evaluate.control import run_path, side_exit
 from manyenv.compiler.evaluate.faults import abort_if, end_with_fault, handler_for, transient_kept
 from manyenv.compiler.evaluate.folding import key_of
 from manyenv.compiler.evaluate.functions import Closure, inline
 from manyenv.compiler.evaluate.memory import forget_tests
 from manyenv.compiler.evaluate.numbers import cast
-from manyenv.compiler.evaluate.state import Dead, Evaluator, Frame, Handler, Routine
+from manyenv.compiler.evaluate.state import CurrentFunction, Dead, Evaluator, Frame, Handler
 from manyenv.compiler.evaluate.syntax import Names, Syntax
 from manyenv.compiler.evaluate.words import (
     arguments,
@@ -38,19 +38,19 @@ _SMALL = 300
 def emit_function(ev: Evaluator, function: Function, body: Callable[[], None], kind: str) -> None:
     """Evaluate a body into a function of its own. `kind` is "entry", "internal" or "c"."""
     ir = ev.ir
-    saved = ir.block, ev.variables, ev.assigned, ev.routine, ev.exits, ev.place()
+    saved = ir.block, ev.variables, ev.assigned, ev.current, ev.exits, ev.place()
     ir.block, ev.variables, ev.assigned, ev.exits = function.entry, {}, 0, []
-    ev.regions, ev.loop_depth, ev.copies, ev.routine = (), 0, 1, Routine(None)
+    ev.regions, ev.loop_depth, ev.copies, ev.current = (), 0, 1, CurrentFunction(None)
     if kind != "c":
         context = function.entry.parameters[0]
         row, static = (
             ir.load(PTR, ir.offset(context, n * abi.WORD)) for n in (abi.ROW, abi.STATIC)
         )
         is_entry = kind == "entry"
-        ev.routine = Routine(context, row, static, is_entry, set(), is_entry)
+        ev.current = CurrentFunction(context, row, static, is_entry, set(), is_entry)
     ev.module.append(function)
-    attempt(ev, body)
-    ir.block, ev.variables, ev.assigned, ev.routine, ev.exits, place = saved
+    run_path(ev, body)
+    ir.block, ev.variables, ev.assigned, ev.current, ev.exits, place = saved
     ev.return_to(place)
 
 
@@ -116,7 +116,7 @@ def recursion_root(ev: Evaluator, closure: Closure, values: dict[str, Any]) -> F
 
 def call_outlined(ev: Evaluator, closure: Closure, values: dict[str, Any]) -> Any:
     """A model that is compiled once for each signature."""
-    if ev.routine.context is None or any(isinstance(region, Handler) for region in ev.regions):
+    if ev.current.context is None or any(isinstance(region, Handler) for region in ev.regions):
         return inline(ev, closure, values)
     values = {n: Scalar(_class(v), operand(v)) if is_number(v) else v for n, v in values.items()}
     key = (
@@ -148,7 +148,7 @@ def inline_unless_repeated(ev: Evaluator, closure: Closure, values: dict[str, An
         noted, call_outs = len(ev.obstacles), len(ev.call_outs)
         try:
             return call_outlined(ev, closure, {n: _varying(v) for n, v in values.items()})
-        except Unsupported:
+        except Uncompilable:
             noted = -1
             raise
         finally:
@@ -210,9 +210,9 @@ def _call(
     ev: Evaluator, closure: Closure, values: dict[str, Any], site: int, recursive: bool
 ) -> Any:
     """The variables that a closure captures go in with its arguments, and out with its result."""
-    ir, context = ev.ir, ev.routine.context
+    ir, context = ev.ir, ev.current.context
     if context is None:
-        raise Unsupported("a function with a C signature cannot recurse")
+        raise Uncompilable("a function with a C signature cannot recurse")
     if recursive:
         ev.recursing.add(site)
     names, keys = closure.syntax.parameters, _captured(closure, lambda syntax: syntax.captured)
@@ -221,7 +221,7 @@ def _call(
     closures = {i: value for i, value in enumerate(given) if type(value) is Closure}
     given = tuple(None if i in closures else value for i, value in enumerate(given))
     if ev.passed_closures.setdefault(site, closures) != closures:
-        raise Unsupported("a recursive function is given a new closure at each call")
+        raise Uncompilable("a recursive function is given a new closure at each call")
     inputs = _widened(ev, site, "inputs", given)
     if site not in ev.outlined:
         _define(ev, closure, site, inputs, keys)
@@ -230,12 +230,12 @@ def _call(
         raise Dead
     name, raises = ev.outlined[site]
     if any(handler_for(ev, cls) for cls in raises):
-        raise Unsupported(
+        raise Uncompilable(
             "`except` cannot catch what a recursive function raises in compiled code",
             "return a value that tells of the failure",
         )
-    if ev.routine.raises is not None:
-        ev.routine.raises.update(raises)
+    if ev.current.raises is not None:
+        ev.current.raises.update(raises)
     outputs = ev.facts.signatures.get((site, "outputs"), NOTHING)
     slot, depth = ir.emit(PTR, "alloca", detail=outputs.size), ir.offset(context, abi.DEPTH * 8)
     if recursive:
@@ -244,7 +244,7 @@ def _call(
         abort_if(ev, too_deep, RecursionError, "maximum recursion depth exceeded")
         ir.store(depth, ir.binary("add", before, word(1)))
     status = ir.emit(I64, "call", context, slot, *arguments(ev, [given], [inputs]), detail=name)
-    divert(ev, ir.compare("ne", status, word(0)), functools.partial(_pass_fault_on, ev, closure))
+    side_exit(ev, ir.compare("ne", status, word(0)), functools.partial(_pass_fault_on, ev, closure))
     if recursive:
         ir.store(depth, before)
     forget_tests(ev)
@@ -255,10 +255,10 @@ def _call(
 
 
 def _pass_fault_on(ev: Evaluator, closure: Closure) -> None:
-    assert ev.routine.context is not None
+    assert ev.current.context is not None
     if closure.is_library:
         # The model has many callers, and the line that matters is this one's.
-        end_with_fault(ev, ev.ir.load(I64, ev.ir.offset(ev.routine.context, abi.FAULT * abi.WORD)))
+        end_with_fault(ev, ev.ir.load(I64, ev.ir.offset(ev.current.context, abi.FAULT * abi.WORD)))
     ev.ir.effect("return", word(1))
 
 
@@ -273,7 +273,7 @@ def _define(ev: Evaluator, closure: Closure, site: int, inputs: Type, keys: list
 
     def body() -> None:
         ev.site, ev.node = site, closure.syntax.node
-        ev.routine = ev.routine._replace(raises=raises, has_stack=has_stack)
+        ev.current = ev.current._replace(raises=raises, has_stack=has_stack)
         (passed,), names = parameters(ev, words, [inputs]), closure.syntax.parameters
         given = [ev.passed_closures[site].get(i, value) for i, value in enumerate(passed)]
         ev.variables.update(zip(keys, given[len(names) :], strict=True))

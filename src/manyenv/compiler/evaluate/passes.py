@@ -14,7 +14,7 @@ import numpy as np
 
 from manyenv.compiler.analysis.aliases import move_aliased_to_heap
 from manyenv.compiler.analysis.heap import Heap
-from manyenv.compiler.analysis.layout import Layout
+from manyenv.compiler.analysis.layout import HeapLayout
 from manyenv.compiler.analysis.sizes import most_live_bytes
 from manyenv.compiler.analysis.values import Scalar
 from manyenv.compiler.columns.derive import add_columns
@@ -126,7 +126,7 @@ def _build(
             raise Refused([*_distinct(ev.obstacles), Obstacle(None, problem, remedy)])
     if ev.obstacles:
         raise Refused(_distinct(ev.obstacles))
-    layout = Layout(facts.heap, ev.used.values())
+    layout = HeapLayout(facts.heap, ev.used.values())
     sizes = [(each.target, each.instruction.args[1]) for each in ev.allocations]
     place_in_memory(ev, layout)
     live = most_live_bytes(layout, [(t, n.value if isinstance(n, Imm) else None) for t, n in sizes])

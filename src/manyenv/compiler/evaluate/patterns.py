@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from manyenv.compiler.analysis.values import Scalar
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.conditions import decide
-from manyenv.compiler.evaluate.control import attempt, divert, jump, land, leave
+from manyenv.compiler.evaluate.control import end_at, join_at, jump, run_path, side_exit
 from manyenv.compiler.evaluate.identity import identical
 from manyenv.compiler.evaluate.iteration import unpack
 from manyenv.compiler.evaluate.names import store_name
@@ -27,19 +27,19 @@ def match_statement(ev: Evaluator, node: ast.Match, dead: list[tuple[int, str]])
                 _match(ev, case.pattern, subject, following)
                 if case.guard is None or decide(ev, case.guard, True, following):
                     ev.execute(case.body)
-                    leave(ev, done)
+                    end_at(ev, done)
 
-            attempt(ev, arm)
-            land(ev, following)
+            run_path(ev, arm)
+            join_at(ev, following)
 
-    attempt(ev, cases, done)
-    land(ev, done)
+    run_path(ev, cases, done)
+    join_at(ev, done)
 
 
 def _require(ev: Evaluator, test: Any, otherwise: Label) -> None:
     truth = ev.truth(test)
     if type(truth) is Scalar:
-        divert(ev, truth.operand, lambda: jump(ev, otherwise), when=False)
+        side_exit(ev, truth.operand, lambda: jump(ev, otherwise), when=False)
     elif not truth:
         jump(ev, otherwise)
 
@@ -69,7 +69,7 @@ def _match(ev: Evaluator, pattern: ast.pattern, value: Any, otherwise: Label) ->
                 _require(ev, ev.call(hasattr, value, name), otherwise)
                 _match(ev, part, ev.attribute(value, name), otherwise)
         case _:
-            raise Unsupported("this kind of pattern does not compile", "write it as an `if`")
+            raise Uncompilable("this kind of pattern does not compile", "write it as an `if`")
 
 
 def _match_any(ev: Evaluator, patterns: list[ast.pattern], value: Any, otherwise: Label) -> None:
@@ -78,11 +78,11 @@ def _match_any(ev: Evaluator, patterns: list[ast.pattern], value: Any, otherwise
     def each() -> None:
         for pattern in patterns:
             following = ev.label()
-            attempt(ev, lambda: _match(ev, pattern, value, following), matched)  # noqa: B023
-            land(ev, following)
+            run_path(ev, lambda: _match(ev, pattern, value, following), matched)  # noqa: B023
+            join_at(ev, following)
 
-    attempt(ev, each, otherwise)
-    land(ev, matched)
+    run_path(ev, each, otherwise)
+    join_at(ev, matched)
 
 
 def _is_sequence(value: Any) -> bool:

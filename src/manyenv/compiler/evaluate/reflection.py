@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from manyenv.compiler.analysis.values import UNSET, Choice, Opaque, Record, Union, Value
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import operators
 from manyenv.compiler.evaluate.attributes import (
     get_attribute,
@@ -41,7 +41,7 @@ def _bool(ev: Evaluator, value: Any = False) -> Any:
 @intrinsic(type)
 def _type(ev: Evaluator, value: Any, *definition: Any) -> Any:
     if definition:
-        raise Unsupported("a class is defined while the env steps", "define it in the module")
+        raise Uncompilable("a class is defined while the env steps", "define it in the module")
     if type(value) is Opaque:
         raise unusable(value, "inspect")
     if type(value) is Union:
@@ -97,7 +97,7 @@ def _callable(ev: Evaluator, value: Any) -> Any:
 def _with_name(ev: Evaluator, name: Any, use: Any) -> Any:
     def known(text: Any) -> Any:
         if isinstance(text, Value) and python_class(text) is str:
-            raise Unsupported(
+            raise Uncompilable(
                 "the name of this attribute is made at run time",
                 "keep the values in a list or a dict",
             )

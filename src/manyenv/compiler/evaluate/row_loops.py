@@ -7,7 +7,7 @@ import numpy as np
 
 from manyenv.compiler import abi
 from manyenv.compiler.analysis.values import MACHINE_TYPES, Array, Scalar
-from manyenv.compiler.errors import Obstacle, Unsupported
+from manyenv.compiler.errors import Obstacle, Uncompilable
 from manyenv.compiler.evaluate import outlining
 from manyenv.compiler.evaluate.containers import fixed_items
 from manyenv.compiler.evaluate.faults import REPORT
@@ -34,7 +34,7 @@ def over_rows(
     alike: Any = False,
     vectors: bool = False,
 ) -> Scalar:
-    ir, context, site = ev.ir, ev.routine.context, ev.child("rows")
+    ir, context, site = ev.ir, ev.current.context, ev.child("rows")
     pairs = [(in_memory(ev, array), use) for array, use in fixed_items(ev, columns) or ()]
     described = [_describe(array, use) for array, use in pairs]
     inputs = ev.heap.type_of(args)
@@ -58,8 +58,8 @@ def over_rows(
     )
 
     assert context is not None
-    assert ev.routine.static is not None
-    given: list[Operand] = [context, ev.routine.static, recycle, operand(first), operand(count)]
+    assert ev.current.static is not None
+    given: list[Operand] = [context, ev.current.static, recycle, operand(first), operand(count)]
     given += [NULL if x is None else _start(ev, in_memory(ev, x)) for x in (chosen, unless)]
     given.append(operand(alike))
     given += [_start(ev, array) for array, _ in pairs]
@@ -89,7 +89,7 @@ def _describe(array: Array, use: int) -> Column:
     shape, stride = array.shape[1:], array.strides[0]
     is_known = all(type(n) is int for n in shape)
     if not is_known or (all(shape) and array.strides[1:] != np.empty(shape, array.dtype).strides):
-        raise Unsupported("a column's entries must be in C order, and of a known shape")
+        raise Uncompilable("a column's entries must be in C order, and of a known shape")
     # A bool is copied as the byte that it is.
     element = MACHINE_TYPES[np.uint8 if array.dtype == bool else array.dtype.type]
     return Column(use, element, math.prod(shape), stride if type(stride) is int else None)

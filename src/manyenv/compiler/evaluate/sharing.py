@@ -53,8 +53,8 @@ def note_store(ev: Evaluator, obj: Any, name: Any, value: Any) -> None:
         return
     for key in [key for key in ev.variables if key[0] == _SITE and key[1][0] == name]:
         del ev.variables[key]
-    if not ev.routine.is_entry or _IN_STEP in ev.variables:
-        names = facts.in_steps if ev.routine.is_entry else facts.in_functions
+    if not ev.current.is_entry or _IN_STEP in ev.variables:
+        names = facts.in_steps if ev.current.is_entry else facts.in_functions
         ev.heap.changed |= name not in names
         names.add(name)
 

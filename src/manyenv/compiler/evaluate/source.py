@@ -9,7 +9,7 @@ import types
 import warnings
 from collections.abc import Iterator
 
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.bytecode.tree import tree_of
 from manyenv.compiler.evaluate.syntax import FunctionNode, Syntax, syntax_of
 
@@ -74,16 +74,16 @@ def syntax_of_function(function: types.FunctionType, trusted: bool) -> Syntax:
             warnings.simplefilter("ignore")
             try:
                 _found[key] = _find(function, trusted)
-            except Unsupported as missing:
+            except Uncompilable as missing:
                 _found[key] = _from_bytecode(code, missing)
     return _found[key]
 
 
-def _from_bytecode(code: types.CodeType, missing: Unsupported) -> Syntax:
+def _from_bytecode(code: types.CodeType, missing: Uncompilable) -> Syntax:
     try:
         return syntax_of(tree_of(code))
-    except Unsupported as error:
-        raise Unsupported(f"{missing.problem}, and {error.problem}", missing.remedy) from None
+    except Uncompilable as error:
+        raise Uncompilable(f"{missing.problem}, and {error.problem}", missing.remedy) from None
 
 
 def _find(function: types.FunctionType, trusted: bool) -> Syntax:
@@ -94,7 +94,7 @@ def _find(function: types.FunctionType, trusted: bool) -> Syntax:
     linecache.checkcache(name)
     text = "".join(linecache.getlines(name, function.__globals__))
     if not text:
-        raise Unsupported(
+        raise Uncompilable(
             f"{code.co_qualname} has no source code to read",
             "define it in a file or a notebook, not at a prompt or with `exec`",
         )
@@ -107,14 +107,14 @@ def _find(function: types.FunctionType, trusted: bool) -> Syntax:
     except SyntaxError:
         same = False
     if not same:
-        raise Unsupported(
+        raise Uncompilable(
             f"the source of {code.co_qualname} in {name} is not the code that Python loaded",
             "restart the program, or reload the module, after editing the file",
         )
     if len(candidates) > 1:
         candidates = [pair for pair in candidates if _spans(pair[0], code)][-1:]
     if not candidates:
-        raise Unsupported("cannot tell the lambdas on this line apart", "put each on its own line")
+        raise Uncompilable("cannot tell the lambdas on this line apart", "put each on its own line")
     return syntax_of(*candidates[0])
 
 

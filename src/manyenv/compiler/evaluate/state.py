@@ -15,7 +15,7 @@ from manyenv.compiler.evaluate.syntax import Syntax
 from manyenv.compiler.ir.builder import Builder
 from manyenv.compiler.ir.nodes import Block, Function, Imm, Instruction, Operand
 from manyenv.compiler.loops.column_loops import ColumnLoop
-from manyenv.compiler.program import CallOut, Fault
+from manyenv.compiler.program import CallOut, FaultSite
 
 Args = Sequence[Any]
 Keywords = dict[str, Any]
@@ -147,7 +147,7 @@ class Allocation(NamedTuple):
     in_loop: bool
 
 
-class Routine(NamedTuple):
+class CurrentFunction(NamedTuple):
     """The function being emitted. One with a C signature has no context."""
 
     context: Operand | None
@@ -167,7 +167,7 @@ class Evaluator(abc.ABC):
         self.module: list[Function] = []
         self.obstacles: list[Obstacle] = []
         self.exits: list[Exit] = []
-        self.faults: list[Fault] = []
+        self.faults: list[FaultSite] = []
         self.call_outs: list[CallOut] = []
         self.column_loops: list[ColumnLoop] = []
         self.locations: dict[Location | None, int] = {None: 0}
@@ -191,7 +191,7 @@ class Evaluator(abc.ABC):
         self.foreign_memory: set[HeapType] = set()
         # What is filled in once the layout is known.
         self.used: dict[int, Any] = {}
-        self.addresses: list[tuple[Instruction, Any, Routine]] = []
+        self.addresses: list[tuple[Instruction, Any, CurrentFunction]] = []
         self.allocations: list[Allocation] = []
         self.returned: list[Type] = []  # By the outlined functions that have a stack.
         self.late: list[tuple[Imm, Callable[[Any], int]]] = []
@@ -200,7 +200,7 @@ class Evaluator(abc.ABC):
         self.variables: Variables = {}
         self.assigned = 0  # A bit for each field of a constant object that it has surely assigned.
         # Where it is.
-        self.routine = Routine(None)
+        self.current = CurrentFunction(None)
         self.frame: Any = None
         self.frames: tuple[Frame, ...] = ()
         self.regions: tuple[Handler | Cleanup, ...] = ()

@@ -6,12 +6,19 @@ from collections.abc import Callable
 from typing import Any, TypeGuard
 
 from manyenv.compiler.analysis.values import UNSET, Opaque
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import exceptions, low_bits
 from manyenv.compiler.evaluate.attributes import get_attribute, set_attribute
 from manyenv.compiler.evaluate.conditions import decide, either
 from manyenv.compiler.evaluate.containers import make_dict, make_list
-from manyenv.compiler.evaluate.control import attempt, jump, land, loop, note_obstacle, resume
+from manyenv.compiler.evaluate.control import (
+    continue_from,
+    join_at,
+    jump,
+    loop,
+    note_obstacle,
+    run_path,
+)
 from manyenv.compiler.evaluate.expressions import OPERATORS, function_of
 from manyenv.compiler.evaluate.faults import fail_as
 from manyenv.compiler.evaluate.functions import finish
@@ -47,7 +54,7 @@ def _execute_past_obstacles(ev: Evaluator, statement: ast.stmt) -> None:
     try:
         _HANDLERS[type(statement)](ev, statement)
         return
-    except Unsupported as error:
+    except Uncompilable as error:
         note_obstacle(ev, error)
     except Dead:
         # After a statement that may have jumped, what follows may never run.
@@ -153,10 +160,10 @@ def _turn(ev: Evaluator, body: Callable[[], None], done: Label, dead: list[Any])
     frame, following = ev.frame, ev.label(dead)
     loops, frame.loops = frame.loops, (*frame.loops, (done, following))
     try:
-        attempt(ev, body, following)
+        run_path(ev, body, following)
     finally:
         frame.loops = loops
-    land(ev, following)
+    join_at(ev, following)
 
 
 def _while(ev: Evaluator, node: ast.While) -> None:
@@ -167,9 +174,9 @@ def _while(ev: Evaluator, node: ast.While) -> None:
             raise Dead
         _turn(ev, lambda: execute(ev, node.body), done, dead)
 
-    attempt(ev, lambda: loop(ev, turn, dead))
-    resume(ev, ended, lambda: execute(ev, node.orelse), done)
-    land(ev, done)
+    run_path(ev, lambda: loop(ev, turn, dead))
+    continue_from(ev, ended, lambda: execute(ev, node.orelse), done)
+    join_at(ev, done)
 
 
 def _for(ev: Evaluator, node: ast.For) -> None:
@@ -186,14 +193,14 @@ def _for(ev: Evaluator, node: ast.For) -> None:
         iterate(ev, iterable, lambda item: _turn(ev, lambda: body(item), done, dead))
         execute(ev, node.orelse)
 
-    attempt(ev, whole, done)
-    land(ev, done)
+    run_path(ev, whole, done)
+    join_at(ev, done)
 
 
 def _block(ev: Evaluator, node: Block) -> None:
     ev.frame.blocks[node] = end = ev.label(_dead_after(ev, node))
-    attempt(ev, lambda: execute(ev, node.body), end)
-    land(ev, end)
+    run_path(ev, lambda: execute(ev, node.body), end)
+    join_at(ev, end)
 
 
 def _return(ev: Evaluator, node: ast.Return) -> None:
@@ -228,8 +235,8 @@ def _import(ev: Evaluator, node: ast.Import | ast.ImportFrom) -> None:
 
 def _unsupported(ev: Evaluator, node: ast.stmt) -> None:
     if type(node) is ast.ClassDef:
-        raise Unsupported("a class is defined while the env steps", "define it in the module")
-    raise Unsupported(f"a statement of the kind {type(node).__name__} does not compile")
+        raise Uncompilable("a class is defined while the env steps", "define it in the module")
+    raise Uncompilable(f"a statement of the kind {type(node).__name__} does not compile")
 
 
 def _nothing(ev: Evaluator, node: ast.stmt) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.analysis.values import UNSET, Choice, Opaque, Scalar, Union, class_of
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import numbers
 from manyenv.compiler.evaluate.classes import (
     MISSING,
@@ -18,7 +18,7 @@ from manyenv.compiler.evaluate.classes import (
     type_name,
 )
 from manyenv.compiler.evaluate.containers import fixed_dict, fixed_items, make_list
-from manyenv.compiler.evaluate.control import divert, split
+from manyenv.compiler.evaluate.control import side_exit, split
 from manyenv.compiler.evaluate.deferred import call_out
 from manyenv.compiler.evaluate.faults import fail, fail_as, fail_if, unusable
 from manyenv.compiler.evaluate.folding import NOT_FOLDED, as_python, fold, is_constant
@@ -133,10 +133,10 @@ def by_int_key(ev: Evaluator, mapping: Any, key: Scalar, missing: Callable[[], A
     values = {int(other): value for other, value in mapping.items()}
     index, low, high = numbers.cast(ev, key, int), min(values), max(values)
     place = numbers.unchecked(ev, op.sub, index, low)
-    divert(ev, ev.ir.compare("ugt", place.operand, word(high - low)), missing)
+    side_exit(ev, ev.ir.compare("ugt", place.operand, word(high - low)), missing)
     if len(values) <= high - low:
         present = table(ev, place, [other in values for other in range(low, high + 1)])
-        divert(ev, present.operand, missing, when=False)
+        side_exit(ev, present.operand, missing, when=False)
     return sparse_table(ev, index, values)
 
 
@@ -151,7 +151,7 @@ def set_item(ev: Evaluator, obj: Any, key: Any, value: Any) -> None:
     if cls is Vector:
         split(ev, key, lambda index: store_item(ev, obj, numbers.cast(ev, index, int), value))
     elif is_foreign(cls) and cls is not np.ndarray and not cls.__module__.startswith("numpy"):
-        raise Unsupported(
+        raise Uncompilable(
             f"compiled code cannot change a {cls.__name__}",
             "keep what changes in arrays, lists or dicts",
         )

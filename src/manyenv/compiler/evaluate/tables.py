@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.analysis.values import Choice, Scalar, Value, root_of
-from manyenv.compiler.evaluate.control import attempt, split_options, switch
+from manyenv.compiler.evaluate.control import run_path, split_options, switch
 from manyenv.compiler.evaluate.faults import fail_as
 from manyenv.compiler.evaluate.folding import (
     NOT_FOLDED,
@@ -79,7 +79,7 @@ def _raise_for(ev: Evaluator, choice: Choice, errors: dict[int, Any], goes_on: b
     ir.effect("switch", choice.operand, detail=(others, cases))
     for option, ir.block in cases:
         ev.variables, ev.assigned = variables.copy(), assigned
-        attempt(ev, lambda: fail_as(ev, errors[option]))  # noqa: B023
+        run_path(ev, lambda: fail_as(ev, errors[option]))  # noqa: B023
     ir.block, ev.variables, ev.assigned = others, variables, assigned
     if not goes_on:
         ir.effect("unreachable")

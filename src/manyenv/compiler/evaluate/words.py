@@ -30,7 +30,7 @@ from manyenv.compiler.analysis.values import (
     offset_in_root,
     root_of,
 )
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.state import Dead, Evaluator
 from manyenv.compiler.ir.builder import NULL, word
 from manyenv.compiler.ir.nodes import F32, F64, PTR, Block, Imm, Operand
@@ -47,13 +47,13 @@ def operand(number: Any) -> Operand:
 
 def address(ev: Evaluator, obj: Any) -> Operand:
     """The block of an object that existed before the program ran."""
-    if ev.routine.context is None:
-        raise Unsupported("a function with a C signature cannot reach objects")
+    if ev.current.context is None:
+        raise Uncompilable("a function with a C signature cannot reach objects")
     obj = ev.heap.canonical(obj)
     ev.heap.type_of_object(obj)
     ev.used[id(obj)] = obj
     pointer = ev.ir.emit(PTR, "offset")
-    ev.addresses.append((ev.ir.block.instructions[-1], obj, ev.routine))
+    ev.addresses.append((ev.ir.block.instructions[-1], obj, ev.current))
     return pointer
 
 

@@ -12,8 +12,8 @@ from manyenv.compiler.library.borrowed import is_borrowed
 from manyenv.compiler.library.objects import attributes_of, namespace_of
 from manyenv.compiler.rows.binding import Binding, ProgramMismatch, describe, immutable_pairs
 from manyenv.compiler.rows.contents import (
-    Contents,
     Kind,
+    ObjectContents,
     atom_key,
     contents_of,
     frozen_parts,
@@ -28,21 +28,21 @@ class Assumptions:
 
     def __init__(self, heap: Heap, static: Iterable[Any]) -> None:
         self._heap = heap
-        self._contents: dict[int, tuple[Any, Contents]] = {}
+        self._contents: dict[int, tuple[Any, ObjectContents]] = {}
         for obj in (*heap.folded.values(), *static):
             if kind_of(type(obj)) in _MUTABLE and heap.holder(obj) is obj:
                 self._contents[id(obj)] = obj, self.read(obj, obj)
 
-    def read(self, constant: Any, obj: Any) -> Contents:
+    def read(self, constant: Any, obj: Any) -> ObjectContents:
         """As much of an object as the program knows of this constant."""
         target = self._heap.known_type(constant)
         whole = id(constant) in self._heap.folded or kind_of(type(obj)) is not Kind.INSTANCE
         if whole or target is None:
             return contents_of(obj)
         attributes = attributes_of(obj)
-        return Contents(None, None, [attributes.get(name, UNSET) for name in target.fields])
+        return ObjectContents(None, None, [attributes.get(name, UNSET) for name in target.fields])
 
-    def of(self, constant: Any) -> Contents | None:
+    def of(self, constant: Any) -> ObjectContents | None:
         found = self._contents.get(id(constant))
         return None if found is None else found[1]
 
@@ -61,7 +61,7 @@ class Assumptions:
         values += (value for _, contents in self._shared() for value in contents.values)
         return [obj for obj in _mutable_parts(values) if self._heap.is_owned(obj)]
 
-    def _shared(self) -> Iterator[tuple[Any, Contents]]:
+    def _shared(self) -> Iterator[tuple[Any, ObjectContents]]:
         return (found for found in self._contents.values() if self._heap.is_shared(found[0]))
 
 

@@ -32,7 +32,7 @@ class Kind(enum.Enum):
     FOREIGN = enum.auto()
 
 
-class Contents(NamedTuple):
+class ObjectContents(NamedTuple):
     structure: Any  # Names and lengths.
     data: Any  # Whatever is not an object of its own. Plain equality compares it.
     values: Sequence[Any]
@@ -112,26 +112,26 @@ def _global_names(code: types.CodeType) -> tuple[str, ...]:
     return (*names, *(name for inner in nested for name in _global_names(inner)))
 
 
-def contents_of(obj: Any, hidden_fields: Callable[[Any], Any] = hidden_fields_of) -> Contents:
+def contents_of(obj: Any, hidden_fields: Callable[[Any], Any] = hidden_fields_of) -> ObjectContents:
     """The present state of a mutable object, one level deep. An array must be a root."""
     cls = type(obj)
     if cls is list or cls is Vector:
-        return Contents(len(obj), None, tuple(obj))
+        return ObjectContents(len(obj), None, tuple(obj))
     if cls is dict:
-        return Contents(len(obj), None, (*obj, *obj.values()))
+        return ObjectContents(len(obj), None, (*obj, *obj.values()))
     kind = kind_of(cls)
     if kind is Kind.ARRAY:
         if obj.dtype == object:
-            return Contents(None, None, obj.ravel().tolist())
-        return Contents(None, _shortened(obj.tobytes("A")), ())
+            return ObjectContents(None, None, obj.ravel().tolist())
+        return ObjectContents(None, _shortened(obj.tobytes("A")), ())
     if kind is Kind.FOREIGN:
-        return Contents(None, pickled(obj), ())
+        return ObjectContents(None, pickled(obj), ())
     attributes = attributes_of(obj)
     structure, data, values = list(attributes), [], list(attributes.values())
     try:
         hidden = hidden_fields(obj)
     except Exception:  # The evaluator reports this, if the program uses the object.
-        return Contents(None, pickled(obj), values)
+        return ObjectContents(None, pickled(obj), values)
     for name, value in hidden.items():
         if type(value) is Vector:
             structure.append((name, len(value)))
@@ -142,7 +142,7 @@ def contents_of(obj: Any, hidden_fields: Callable[[Any], Any] = hidden_fields_of
         else:
             structure.append(name)
             values.append(value)
-    return Contents(tuple(structure), data, values)
+    return ObjectContents(tuple(structure), data, values)
 
 
 def children_of(obj: Any) -> Sequence[Any]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manyenv.compiler.abi import WORD
-from manyenv.compiler.analysis.layout import Layout
+from manyenv.compiler.analysis.layout import HeapLayout
 from manyenv.compiler.runtime import loop, tables
 
 Kernel = Callable[[ctypes.c_void_p], int]
@@ -34,7 +34,7 @@ class RowMemory:
     def __init__(
         self,
         native: Runtime,
-        layout: Layout,
+        layout: HeapLayout,
         count: int,
         static: np.ndarray,
         heap_limit: int,
@@ -145,7 +145,7 @@ def _free(native: Runtime, control: np.ndarray, rows: np.ndarray) -> None:
     native.free_rows(control.ctypes.data, len(rows))
 
 
-def _layout_table(layout: Layout) -> np.ndarray:
+def _layout_table(layout: HeapLayout) -> np.ndarray:
     """See `tables.LAYOUTS`. The last two are for the kept pointers and the pinned blocks."""
     roots: list[int] = []
     for obj, offset in layout.pinned.values():

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from manyenv.compiler.compiled_function import CompiledFunction, load_function, program_for
-from manyenv.compiler.errors import Refused, Unsupported
+from manyenv.compiler.errors import Refused, Uncompilable
 from manyenv.compiler.program import Entry
 from manyenv.sources.compiled.diagnostics import check_names, compile_error
 from manyenv.sources.compiled.env import CompiledEnv
@@ -18,7 +18,7 @@ from manyenv.sources.compiled.schema import EnvSchema
 
 class _NoGenerators(dict[int, Any]):
     def __missing__(self, key: int) -> Any:
-        raise Unsupported("this generator ignores the env's seed. Draw from `self.np_random`")
+        raise Uncompilable("this generator ignores the env's seed. Draw from `self.np_random`")
 
 
 def kernel_for(schema: EnvSchema) -> CompiledKernel:

@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 
 NULL = None  # The empty slot beside a function that is called.
 _TEMPORARY = "."
@@ -109,7 +109,7 @@ class Stack:
             elif (handler := getattr(self, f"_{name.lower()}", None)) is not None:
                 handler(each)
             else:
-                raise Unsupported(f"its bytecode has {each.opname}")
+                raise Uncompilable(f"its bytecode has {each.opname}")
 
     # Variables, attributes and items
 
@@ -261,7 +261,7 @@ class Stack:
         if each.argrepr == "INTRINSIC_LIST_TO_TUPLE":
             return self._list_to_tuple(each)
         if each.argrepr != "INTRINSIC_UNARY_POSITIVE":
-            raise Unsupported(f"its bytecode has {each.argrepr}")
+            raise Uncompilable(f"its bytecode has {each.argrepr}")
         return self.push(ast.UnaryOp(ast.UAdd(), *self.pop(1)))
 
     # Containers and strings
@@ -348,7 +348,7 @@ class Stack:
         defaults = _items(given[_DEFAULTS]) if _DEFAULTS in given else []
         named = given.get(_KEYWORD_DEFAULTS, ast.Dict([], []))
         if defaults is None or type(named) is not ast.Dict:
-            raise Unsupported("it defines a function with unusual defaults")
+            raise Uncompilable("it defines a function with unusual defaults")
         keywords = {key.value: value for key, value in zip(named.keys, named.values, strict=True)}  # type: ignore[union-attr]
         name = self.temporary()
         self.emit(self._define(name, code, defaults, keywords))

@@ -10,7 +10,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.bytecode.flow import Node, flow_of
 from manyenv.compiler.evaluate.bytecode.stack import Stack, name_of
 from manyenv.compiler.evaluate.syntax import Block, Leave
@@ -33,7 +33,7 @@ def _define(
     """Nested functions share `numbers`, or their temporaries would look like captured ones."""
     instructions = list(dis.get_instructions(code))
     if any(each.opname == "PUSH_EXC_INFO" for each in instructions):
-        raise Unsupported("it has `try` or `with`")
+        raise Uncompilable("it has `try` or `with`")
     stored = {(each.opname, each.argval) for each in instructions if "STORE" in each.opname}
     body = [
         ast.Global([name for opname, name in stored if opname == "STORE_GLOBAL"]),
@@ -124,7 +124,7 @@ class _Nesting:
             following = node.successors
             return stack.body + (self._go(following[0], stack.values) if following else [])
         if "_IF_" not in last.opname:
-            raise Unsupported(f"its bytecode has {last.opname}")
+            raise Uncompilable(f"its bytecode has {last.opname}")
         keeps = last.opname.endswith("_OR_POP")
         if keeps:
             stack.settle()

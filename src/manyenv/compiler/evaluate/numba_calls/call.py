@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.analysis.values import Array, Record, Union, Value, class_of
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import call_outs, memory
-from manyenv.compiler.evaluate.control import attempt, checkpoint, roll_back, split, split_options
+from manyenv.compiler.evaluate.control import checkpoint, roll_back, run_path, split, split_options
 from manyenv.compiler.evaluate.faults import fail_as
 from manyenv.compiler.evaluate.numba_calls import direct, dispatchers, through_python
 from manyenv.compiler.evaluate.state import Args, Evaluator, Keywords
@@ -20,7 +20,7 @@ from manyenv.compiler.library.primitives import host_value
 
 def call_numba(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
     if not ev.heap.is_unchanged(function):
-        raise Unsupported(
+        raise Uncompilable(
             "this function under Numba differs from env to env", "define it once, in its module"
         )
     if not dispatchers.is_dispatcher(function):
@@ -83,7 +83,7 @@ def _call(
     spec = inspect.getfullargspec(dispatcher.py_func)
     try:
         samples = _sample(ev, args, order or "C")
-    except Unsupported:
+    except Uncompilable:
         return in_python()
     count = len(spec.args)
     folded = (*samples[:count], samples[count:]) if spec.varargs else samples
@@ -146,7 +146,7 @@ def _is_shared(ev: Evaluator, value: Any) -> bool:
 def _refuse_writes_to_shared(ev: Evaluator, in_python: Any) -> None:
     """The function's Python text shows what it writes to. The code made of that is dropped."""
     start, ev.looks_for_writes = checkpoint(ev), True
-    attempt(ev, in_python)
+    run_path(ev, in_python)
     ev.looks_for_writes = False
     met = ev.obstacles[start.obstacles :]
     roll_back(ev, start)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.source import nested_code
 
 _checked: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
@@ -64,7 +64,7 @@ def require_no_hidden_draws(dispatcher: Any) -> None:
     for value in reachable(dispatcher):
         module = type(getattr(value, "__self__", None)).__module__
         if module in ("random", "numpy.random.mtrand") or value is np.random.seed:
-            raise Unsupported(
+            raise Uncompilable(
                 f"{dispatcher.__name__}() draws from Numba's own generator, which belongs to a "
                 "thread and not to an env",
                 "pass it `self.np_random`, or the numbers that you have drawn from that",
@@ -161,7 +161,7 @@ def examples_of(kind: Any) -> list[Any]:
     if is_tuple(kind):
         cls = getattr(kind, "instance_class", tuple)
         return [tuple.__new__(cls, items) for items in itertools.product(*map(examples_of, kind))]
-    raise Unsupported(
+    raise Uncompilable(
         f"a function under Numba returns a {kind}, which compiled code cannot hold",
         "return numbers, arrays, or tuples or lists of them",
     )

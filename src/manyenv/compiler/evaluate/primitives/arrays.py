@@ -15,7 +15,7 @@ from manyenv.compiler.analysis.values import (
     has_memory,
     is_numeric_array,
 )
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import memory, numbers
 from manyenv.compiler.evaluate.control import split, split_options
 from manyenv.compiler.evaluate.faults import message
@@ -39,7 +39,7 @@ from manyenv.compiler.ir.nodes import I64
 def _array(ev: Evaluator, value: Any) -> Array:
     if not (value.dtype.type in MACHINE_TYPES if type(value) is Array else is_numeric_array(value)):
         kind = getattr(value, "dtype", class_of(value).__name__)
-        raise Unsupported(
+        raise Uncompilable(
             f"compiled code holds arrays of bools, ints and floats, but not of {kind}",
             "use numbers as codes, or a list",
         )

@@ -15,7 +15,7 @@ from manyenv.compiler.analysis.values import (
     class_of,
     is_number,
 )
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import numbers
 from manyenv.compiler.evaluate.calls import INTRINSICS
 from manyenv.compiler.evaluate.containers import (
@@ -54,14 +54,14 @@ def for_variants(handler: Handler) -> Handler:
 def scalar_class(cls: Any) -> type:
     found = cls.type if isinstance(cls, np.dtype) else cls
     if found not in MACHINE_TYPES:
-        raise Unsupported(f"compiled code has no numbers of the type {cls}")
+        raise Uncompilable(f"compiled code has no numbers of the type {cls}")
     return found
 
 
 def ints(ev: Evaluator, values: Any) -> tuple[Any, ...]:
     items = fixed_items(ev, values)
     if items is None:
-        raise Unsupported("the number of an array's dimensions is known only at run time")
+        raise Uncompilable("the number of an array's dimensions is known only at run time")
     return tuple([n if type(n) is int else cast(ev, n, int) for n in items])
 
 
@@ -73,7 +73,7 @@ def cast(ev: Evaluator, number: Any, cls: Any) -> Any:
         return split(ev, number, lambda variant: cast(ev, variant, cls))
     number = as_int(ev, number)
     if not is_number(number) and type(number) is not int:
-        raise Unsupported(f"a {class_of(number).__name__} is used where a number is needed")
+        raise Uncompilable(f"a {class_of(number).__name__} is used where a number is needed")
     return numbers.cast(ev, number, scalar_class(cls))
 
 

@@ -19,7 +19,7 @@ from manyenv.compiler.analysis.values import (
     is_number,
     is_objects,
 )
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import folding, sharing
 from manyenv.compiler.evaluate.classes import python_class
 from manyenv.compiler.evaluate.containers import (
@@ -101,7 +101,7 @@ def constants(ev: Evaluator, value: Any) -> Any:
 def unrolled(ev: Evaluator, items: Any) -> Any:
     def run(take: Body, variant: Any) -> None:
         if (known := known_items(ev, variant)) is None:
-            raise Unsupported("the length of this sequence is known only at run time")
+            raise Uncompilable("the length of this sequence is known only at run time")
         unroll(ev, known, take)
 
     return new_generator(

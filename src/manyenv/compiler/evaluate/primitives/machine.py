@@ -129,8 +129,8 @@ def prefetch(ev: Evaluator, address: Any) -> None:
 
 @whole
 def context_address(ev: Evaluator) -> Scalar:
-    assert ev.routine.context is not None
-    return Scalar(int, ev.ir.emit(I64, "ptrtoint", ev.routine.context))
+    assert ev.current.context is not None
+    return Scalar(int, ev.ir.emit(I64, "ptrtoint", ev.current.context))
 
 
 @whole

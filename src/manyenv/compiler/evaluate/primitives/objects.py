@@ -16,7 +16,7 @@ from manyenv.compiler.analysis.values import (
     Union,
     class_of,
 )
-from manyenv.compiler.errors import Unsupported
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import memory, numbers
 from manyenv.compiler.evaluate.construction import is_generated
 from manyenv.compiler.evaluate.containers import (
@@ -94,7 +94,7 @@ def attribute_order(ev: Evaluator, obj: Any) -> tuple[str, ...]:
         orders.add(_order_of_init(target.cls))
     is_deleted = any(tag == UNSET_TAG for _, tag in target.cleared)
     if len(orders) != 1 or is_deleted or set(order := orders.pop()) != set(names):
-        raise Unsupported(
+        raise Uncompilable(
             f"compiled code cannot tell the order of the attributes of a {target.cls.__name__}",
             "name them one by one, or make the class a dataclass",
         )
