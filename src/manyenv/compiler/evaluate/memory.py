@@ -233,7 +233,7 @@ def place_in_memory(ev: Evaluator, layout: HeapLayout) -> None:
         number.value = value(layout)
     for instruction, obj, function in ev.addresses:
         pinned = id(obj) in layout.pinned
-        base = function.row if pinned else routine.static
+        base = function.row if pinned else function.static
         assert base is not None
         instruction.args = base, word((layout.pinned if pinned else layout.static)[id(obj)][1])
     # A fault's arguments are read after the entry has returned.
