@@ -1,14 +1,36 @@
 """Why a program cannot be compiled."""
 
+import enum
 import linecache
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from manyenv.core.errors import CompileError
 
-# How the problems begin that other parts of the compiler act on.
-WRITES_TO_SHARED = "this changes an object that all envs share"
-WRITES_TO_READ_ONLY = "this writes to an array that is read-only"
+
+class ForbiddenWrite(enum.Enum):
+    """What a program would write to, and may not."""
+
+    SHARED = enum.auto()
+    READ_ONLY = enum.auto()
+
+
+class MissingName(NamedTuple):
+    """What an `AttributeError` or a `NameError` did not find."""
+
+    name: str
+    owner: str | None = None  # The name of the object's class, for an attribute.
+
+
+class Raised(NamedTuple):
+    """An exception, as far as it is known while compiling."""
+
+    cls: type[BaseException]
+    text: str  # As much of its message as is constant.
+    missing: MissingName | None = None
+
+    def __str__(self) -> str:
+        return f"{self.cls.__name__}: {self.text}"
 
 
 class Location(NamedTuple):
@@ -23,27 +45,27 @@ class Location(NamedTuple):
 
 
 class Obstacle(NamedTuple):
+    """`problem` and `remedy` are for people. Code acts on the other fields."""
+
     location: Location | None
     problem: str
-    remedy: str
-
-    @property
-    def is_forbidden_write(self) -> bool:
-        return self.problem.startswith((WRITES_TO_SHARED, WRITES_TO_READ_ONLY))
+    remedy: str = ""
+    write: ForbiddenWrite | None = None
+    raised: Raised | None = None  # If the obstacle is an exception that no path avoids...
+    label: str | None = None  # ...the label of the `must_return` that met it.
 
     def __str__(self) -> str:
         place = f"{self.location}\n" if self.location else ""
-        return f"{place}  Problem: {self.problem}\n  Remedy: {self.remedy}"
+        remedy = self.remedy or "write this line in another way, or leave `compile` off"
+        return f"{place}  Problem: {self.problem}\n  Remedy: {remedy}"
 
 
 class Uncompilable(Exception):
     """The path being evaluated cannot be compiled. Other paths go on, so that all are reported."""
 
-    def __init__(self, problem: str, remedy: str = "") -> None:
+    def __init__(self, problem: str, remedy: str = "", write: ForbiddenWrite | None = None) -> None:
         super().__init__(problem)
-        self.problem = problem
-        self.remedy = remedy or "write this line in another way, or leave `compile` off"
-        self.location: Location | None = None
+        self.problem, self.remedy, self.write = problem, remedy, write
 
 
 class SimulationError(RuntimeError):

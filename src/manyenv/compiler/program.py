@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from manyenv.compiler.analysis.heap import Heap
 from manyenv.compiler.analysis.layout import HeapLayout
 from manyenv.compiler.analysis.types import Type
-from manyenv.compiler.errors import Location
+from manyenv.compiler.errors import Location, MissingName, Obstacle, Raised
 from manyenv.compiler.ir.nodes import Module
 
 
@@ -46,9 +46,11 @@ class FaultSite(NamedTuple):
     location: Location | None = None
     text: str = ""  # As much of its message as is constant.
     is_implicit: bool = False  # An operation raises it, and no `raise` of the program's own.
+    missing: MissingName | None = None
 
-    def summary(self) -> str:
-        return f"{self.cls.__name__}: {self.text}"
+    def as_obstacle(self, label: str | None = None) -> Obstacle:
+        raised = Raised(self.cls, self.text, self.missing)
+        return Obstacle(self.location, str(raised), raised=raised, label=label)
 
 
 class CallOut(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.analysis.values import UNSET, Array, Choice, Opaque, Record, Ref, Union, Value
-from manyenv.compiler.errors import Uncompilable
+from manyenv.compiler.errors import MissingName, Uncompilable
 from manyenv.compiler.evaluate import deferred
 from manyenv.compiler.evaluate.classes import (
     MISSING,
@@ -31,7 +31,7 @@ from manyenv.compiler.evaluate.control import (
     split,
     split_options,
 )
-from manyenv.compiler.evaluate.faults import caught_in_python, fail, fail_as, unusable
+from manyenv.compiler.evaluate.faults import caught_in_python, fail, fail_as, fail_to_find, unusable
 from manyenv.compiler.evaluate.folding import NOT_FOLDED, fold, is_constant
 from manyenv.compiler.evaluate.memory import load_field, store_field
 from manyenv.compiler.evaluate.numbers import has_tag, unchecked
@@ -108,7 +108,7 @@ def _is_hidden(ev: Evaluator, cls: type, name: str) -> bool:
 
 
 def _missing(ev: Evaluator, obj: Any, name: str) -> Callable[[], Any]:
-    return lambda: fail(ev, AttributeError, f"'{type_name(obj)}' object has no attribute '{name}'")
+    return lambda: fail_to_find(ev, MissingName(name, type_name(obj)))
 
 
 def catching(ev: Evaluator, path: Callable[[], Any], instead: Callable[[], Any]) -> Any:
@@ -267,7 +267,7 @@ def _of_super(ev: Evaluator, after: type, obj: Any, name: str) -> Any:
         fail(ev, TypeError, "super(type, obj): obj must be an instance or subtype of type")
     found = class_attribute(ev, cls, name, after)
     if found is MISSING:
-        fail(ev, AttributeError, f"'super' object has no attribute '{name}'")
+        fail_to_find(ev, MissingName(name, "super"))
     if type(found) is classmethod:
         return bound(found.__func__, cls)
     return found if obj is cls and type(found) is not staticmethod else _bind(ev, found, obj, name)

@@ -65,7 +65,7 @@ def run_path(ev: Evaluator, path: Callable[[], Any], label: Label | None = None)
 
 
 def note_obstacle(ev: Evaluator, error: Uncompilable) -> None:
-    ev.obstacles.append(Obstacle(ev.location(), error.problem, error.remedy))
+    ev.obstacles.append(Obstacle(ev.location(), error.problem, error.remedy, error.write))
 
 
 def pop_exits(ev: Evaluator, label: Label) -> list[Exit]:

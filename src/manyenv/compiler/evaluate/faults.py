@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from manyenv.compiler import abi
 from manyenv.compiler.analysis.values import UNFORMATTED, Opaque, Record, class_of
-from manyenv.compiler.errors import Uncompilable
+from manyenv.compiler.errors import MissingName, Uncompilable
 from manyenv.compiler.evaluate.control import jump, side_exit, unwind
 from manyenv.compiler.evaluate.state import Dead, Evaluator, Handler
 from manyenv.compiler.evaluate.words import holds_transient, store_slot
@@ -24,6 +24,13 @@ def message(*parts: Any) -> Message:
 
 def fail(ev: Evaluator, cls: type[BaseException], *args: Any) -> NoReturn:
     throw(ev, Record(cls, args))
+
+
+def fail_to_find(ev: Evaluator, missing: MissingName) -> NoReturn:
+    name, owner = missing
+    if owner is None:
+        throw(ev, Record(NameError, (f"name '{name}' is not defined",)), missing)
+    throw(ev, Record(AttributeError, (f"'{owner}' object has no attribute '{name}'",)), missing)
 
 
 def fail_as(ev: Evaluator, error: BaseException) -> NoReturn:
@@ -50,16 +57,18 @@ def handler_for(ev: Evaluator, cls: type) -> Handler | None:
     return None
 
 
-def throw(ev: Evaluator, exception: Record) -> NoReturn:
+def throw(ev: Evaluator, exception: Record, missing: MissingName | None = None) -> NoReturn:
     if handler := handler_for(ev, exception.cls):
         jump(ev, handler.label, exception)
     if ev.current.raises is not None:
         ev.current.raises.add(exception.cls)
     unwind(ev, 0)
-    abort(ev, exception.cls, *exception.items)
+    abort(ev, exception.cls, *exception.items, missing=missing)
 
 
-def abort(ev: Evaluator, cls: type[BaseException], *args: Any) -> NoReturn:
+def abort(
+    ev: Evaluator, cls: type[BaseException], *args: Any, missing: MissingName | None = None
+) -> NoReturn:
     """A fault that no handler sees, as where a limit of compiled code is passed."""
     context = ev.current.context
     if context is None:
@@ -76,7 +85,7 @@ def abort(ev: Evaluator, cls: type[BaseException], *args: Any) -> NoReturn:
         store_slot(ev, args, types, ev.ir.offset(context, abi.FAULT_ARGUMENTS * abi.WORD), None)
     text = _constant_text(args[0]) if args else ""
     is_implicit = ev.frame.is_library or type(ev.node) is not ast.Raise
-    ev.faults.append(FaultSite(cls, types, ev.location(), text, is_implicit))
+    ev.faults.append(FaultSite(cls, types, ev.location(), text, is_implicit, missing))
     end_with_fault(ev, word(len(ev.faults) - 1))
 
 

@@ -11,7 +11,7 @@ from manyenv.compiler.analysis.heap_types import ITEM, HeapType
 from manyenv.compiler.analysis.layout import HeapLayout, pointed_to
 from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.analysis.values import UNSET, Array, Record, Ref, Scalar, Transient, Union
-from manyenv.compiler.errors import WRITES_TO_READ_ONLY, WRITES_TO_SHARED, Uncompilable
+from manyenv.compiler.errors import ForbiddenWrite, Uncompilable
 from manyenv.compiler.evaluate import sharing
 from manyenv.compiler.evaluate.faults import abort_if, transient_kept
 from manyenv.compiler.evaluate.state import Allocation, Evaluator
@@ -204,13 +204,18 @@ def _note_stored(ev: Evaluator, value: Any) -> None:
 def writable(ev: Evaluator, obj: Any) -> Any:
     """The `Ref` or `Array` of something that is about to be changed."""
     if type(obj) is np.ndarray and not obj.flags.writeable:
-        raise Uncompilable(WRITES_TO_READ_ONLY, "write to a copy of it")
+        raise Uncompilable(
+            "this writes to an array that is read-only",
+            "write to a copy of it",
+            ForbiddenWrite.READ_ONLY,
+        )
     found = in_memory(ev, obj)
     if found.shared:
         raise Uncompilable(
-            f"{WRITES_TO_SHARED}, such as a global or a class attribute"
+            "this changes an object that all envs share, such as a global or a class attribute"
             + (", or an array that is read-only" if type(found) is Array else ""),
             "give each env a copy of its own in `__init__` or `reset`",
+            ForbiddenWrite.SHARED,
         )
     ev.heap.note_write(found.target)
     ev.written.append(found.target)

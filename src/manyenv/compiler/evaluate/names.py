@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.analysis.values import UNSET, Union, class_of
-from manyenv.compiler.errors import Uncompilable
+from manyenv.compiler.errors import MissingName, Uncompilable
 from manyenv.compiler.evaluate.attributes import if_set
-from manyenv.compiler.evaluate.faults import fail
+from manyenv.compiler.evaluate.faults import fail, fail_to_find
 from manyenv.compiler.evaluate.memory import load_field, store_field
 from manyenv.compiler.evaluate.numbers import check_fits
 from manyenv.compiler.evaluate.state import Evaluator, Frame
@@ -47,10 +47,9 @@ def load_name(ev: Evaluator, name: str) -> Any:
         value = if_set(ev, value, lambda: fail(ev, UnboundLocalError, text))
         ev.variables[frame.site, name] = value
         return value
-    undefined = f"name '{name}' is not defined"
     if (cell := _cell(ev, name)) is not None:
         return if_set(
-            ev, load_field(ev, cell, "cell_contents"), lambda: fail(ev, NameError, undefined)
+            ev, load_field(ev, cell, "cell_contents"), lambda: fail_to_find(ev, MissingName(name))
         )
     namespace = ev.frame.function.__globals__
     if name in namespace:
@@ -59,7 +58,9 @@ def load_name(ev: Evaluator, name: str) -> Any:
         return namespace[name]
     if name == "hash" or not ev.frame.is_library:
         ev.heap.note_read(builtins, name)
-    return getattr(builtins, name) if hasattr(builtins, name) else fail(ev, NameError, undefined)
+    return (
+        getattr(builtins, name) if hasattr(builtins, name) else fail_to_find(ev, MissingName(name))
+    )
 
 
 def _overflowed(ev: Evaluator, frame: Frame, name: str) -> Any:

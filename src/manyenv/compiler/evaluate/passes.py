@@ -18,7 +18,7 @@ from manyenv.compiler.analysis.layout import HeapLayout
 from manyenv.compiler.analysis.sizes import most_live_bytes
 from manyenv.compiler.analysis.values import Scalar
 from manyenv.compiler.columns.derive import add_columns
-from manyenv.compiler.errors import WRITES_TO_SHARED, NeedsStreams, Obstacle, Refused
+from manyenv.compiler.errors import ForbiddenWrite, NeedsStreams, Obstacle, Refused
 from manyenv.compiler.evaluate import (
     attributes,
     calls,
@@ -117,7 +117,7 @@ def _build(
             move_aliased_to_heap(facts.heap, facts.stored_again)
             if facts.heap.changed:
                 continue
-            if facts.sharing or not any(WRITES_TO_SHARED in each.problem for each in ev.obstacles):
+            if facts.sharing or not any(o.write is ForbiddenWrite.SHARED for o in ev.obstacles):
                 break
             facts.sharing = SharingFacts()
         else:
@@ -154,7 +154,7 @@ def _run_pass(facts: Facts, entries: Mapping[str, Entry]) -> _Pass:
             f"the program is too large: it has over {facts.room * LARGEST_PROGRAM:,} operations, "
             f"or over {facts.room * MOST_WORK:,} in all passes of the compiler"
         )
-        remedy = "call its large functions from fewer places, or leave `compile` off"
+        remedy = "call its large functions from fewer places"
         raise _Oversized([Obstacle(ev.location(), problem, remedy)]) from None
     facts.operations += ev.ir.count
     return ev

@@ -7,7 +7,7 @@ import numpy as np
 
 from manyenv.compiler import abi
 from manyenv.compiler.analysis.values import MACHINE_TYPES, Array, Scalar
-from manyenv.compiler.errors import Obstacle, Uncompilable
+from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import outlining
 from manyenv.compiler.evaluate.containers import fixed_items
 from manyenv.compiler.evaluate.faults import REPORT
@@ -103,7 +103,9 @@ def _entry(ev: Evaluator, number: int, column: Array, use: int, pointer: Operand
 
 
 @whole
-def must_return(ev: Evaluator, mistakes: Any, function: Any, /, *args: Any, **keywords: Any) -> Any:
+def must_return(
+    ev: Evaluator, label: str, mistakes: Any, function: Any, /, *args: Any, **keywords: Any
+) -> Any:
     faults, obstacles = len(ev.faults), len(ev.obstacles)
     try:
         return ev.apply(function, args, keywords)
@@ -111,5 +113,5 @@ def must_return(ev: Evaluator, mistakes: Any, function: Any, /, *args: Any, **ke
         if len(ev.obstacles) == obstacles:
             for fault in ev.faults[faults:]:
                 if issubclass(fault.cls, mistakes):
-                    ev.obstacles.append(Obstacle(fault.location, fault.summary(), ""))
+                    ev.obstacles.append(fault.as_obstacle(label))
         raise

@@ -1,20 +1,17 @@
 """Says why a `CompiledEnv` cannot be compiled: the cause, and the env's own line."""
 
 import inspect
-import re
 from collections.abc import Container, Iterable
+from typing import TypeGuard
 
-from manyenv.compiler.errors import Location, Obstacle
+from manyenv.compiler.errors import Location, MissingName, Obstacle, Raised
 from manyenv.compiler.program import Program
 from manyenv.core.errors import CompileError, did_you_mean
 from manyenv.sources.compiled import env
 from manyenv.sources.compiled.kernel import show_line
 from manyenv.sources.compiled.row_code.receiver import CHANGES_A_TABLE
+from manyenv.sources.compiled.row_code.stores import FormMismatch
 from manyenv.sources.compiled.schema import EnvSchema
-
-# The method that returns what a problem begins with.
-_METHODS = {"observation": "observe", "info": "info", "advance": "advance"}
-_NO_ATTRIBUTE = r"AttributeError: '{}' object has no attribute '(\w+)'"
 
 
 def compile_error(schema: EnvSchema, obstacles: Iterable[Obstacle]) -> CompileError:
@@ -25,9 +22,9 @@ def compile_error(schema: EnvSchema, obstacles: Iterable[Obstacle]) -> CompileEr
 def check_names(schema: EnvSchema, program: Program) -> None:
     """A name that does not exist is refused even on a path that is seldom taken."""
     wrong = [
-        Obstacle(fault.location, fault.summary(), "")
+        fault.as_obstacle()
         for fault in program.faults
-        if fault.cls is NameError or _missing_attribute(schema, fault.summary())
+        if fault.cls is NameError or _is_own_attribute(schema, fault.missing)
     ]
     if wrong:
         raise compile_error(schema, wrong)
@@ -45,41 +42,45 @@ def check_lookups(cls: type, left_out: Container[str], program: Program) -> None
             )
 
 
-def _missing_attribute(schema: EnvSchema, problem: str) -> str | None:
-    found = re.fullmatch(_NO_ATTRIBUTE.format(re.escape(schema.cls.__name__)), problem)
-    return found[1] if found else None
+def _is_own_attribute(schema: EnvSchema, missing: MissingName | None) -> TypeGuard[MissingName]:
+    return missing is not None and missing.owner == schema.cls.__name__
 
 
 def _explain(schema: EnvSchema, obstacle: Obstacle) -> str:
     location, cause = obstacle.location, _cause(schema, obstacle)
     if location is None or location.file == env.__file__:
-        location = _definition(schema, cause)
+        # The env's own code has ended by then, so what a method returned is at fault.
+        location = _definition(schema.cls, obstacle.label) if obstacle.label else None
     return cause if location is None else f"{cause}\n{show_line(location.file, location.line)}"
 
 
 def _cause(schema: EnvSchema, obstacle: Obstacle) -> str:
-    problem, remedy = obstacle.problem.removeprefix("FormMismatch: "), obstacle.remedy
-    if name := _missing_attribute(schema, problem):
+    if obstacle.raised:
+        return _cause_of_exception(schema, obstacle.raised)
+    if obstacle.write:
+        return CHANGES_A_TABLE
+    problem, remedy = obstacle.problem, obstacle.remedy
+    return f"{problem}. To mend it, {remedy}" if remedy else problem
+
+
+def _cause_of_exception(schema: EnvSchema, raised: Raised) -> str:
+    cls, text, missing = raised
+    if _is_own_attribute(schema, missing):
+        name = missing.name
         if name in schema.unusable:
             return f"`self.{name}` cannot be used: {schema.unusable[name]}"
         hint = did_you_mean(name, [*schema.attributes, *dir(schema.cls)])
         return f"`self.{name}` is not declared in the class or set in `__init__`.{hint}"
-    if found := re.fullmatch(r"NameError: name '(\w+)' is not defined", problem):
-        return f"`{found[1]}` is not defined"
-    if problem.startswith("KeyError: "):
+    if cls is NameError and missing:
+        return f"`{missing.name}` is not defined"
+    if cls is KeyError:
         keys = [key for leaf in schema.action.leaves for key in leaf.path if isinstance(key, str)]
-        return f"{problem}.{did_you_mean(problem.removeprefix('KeyError: '), keys)}"
-    if problem.startswith("UFuncTypeError"):
+        return f"{raised}.{did_you_mean(text, keys)}"
+    if cls.__name__ == "UFuncTypeError":  # NumPy does not export the class.
         return "the result does not fit the array's dtype, as when a float would lose its fraction"
-    if obstacle.is_forbidden_write:
-        return CHANGES_A_TABLE
-    # There is no `compile` to leave off.
-    return f"{problem}. To mend it, {remedy}" if remedy and "`compile`" not in remedy else problem
+    return text if cls is FormMismatch else str(raised)
 
 
-def _definition(schema: EnvSchema, cause: str) -> Location | None:
-    subject = re.match(r"(?:\w+Error: )?([a-z]+)", cause)
-    if subject is None or subject[1] not in _METHODS:
-        return None
-    code = getattr(inspect.unwrap(getattr(schema.cls, _METHODS[subject[1]])), "__code__", None)
+def _definition(cls: type, method: str) -> Location | None:
+    code = getattr(inspect.unwrap(getattr(cls, method)), "__code__", None)
     return code and Location(code.co_filename, code.co_firstlineno, code.co_name)

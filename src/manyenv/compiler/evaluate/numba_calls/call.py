@@ -150,7 +150,7 @@ def _refuse_writes_to_shared(ev: Evaluator, in_python: Any) -> None:
     ev.looks_for_writes = False
     met = ev.obstacles[start.obstacles :]
     roll_back(ev, start)
-    ev.obstacles += [obstacle for obstacle in met if obstacle.is_forbidden_write]
+    ev.obstacles += [obstacle for obstacle in met if obstacle.write]
 
 
 def _has_known_order(array: Any) -> bool:

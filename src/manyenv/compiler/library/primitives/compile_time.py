@@ -92,8 +92,10 @@ def is_fast_math() -> Any:
 
 
 @primitive
-def must_return(mistakes: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call it. If no path returns, its exceptions of these classes are obstacles."""
+def must_return(
+    label: str, mistakes: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    """Call it. If no path returns, its exceptions of these classes are obstacles, so labelled."""
 
 
 @primitive

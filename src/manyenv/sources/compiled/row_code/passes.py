@@ -46,8 +46,8 @@ def advance(_: int, entries: Any, plan: Plan) -> None:
     place = plan.advance.place
     command = load(entries[place[COMMANDS]])
     env = receiver.enter(plan, place, entries)
-    result = must_return(_MISTAKES, env.advance, _action(plan.action, place, entries))
-    reward, terminated, truncated = must_return(_MISTAKES, _outcome, result)
+    result = must_return("advance", _MISTAKES, env.advance, _action(plan.action, place, entries))
+    reward, terminated, truncated = must_return("advance", _MISTAKES, _outcome, result)
     receiver.leave(plan, place, entries, env)
     elapsed = load(entries[place[ELAPSED]]) + 1
     truncated |= elapsed >= load(entries[place[LIMIT]])
@@ -91,7 +91,7 @@ def restart(_: int, entries: Any, plan: Plan) -> None:
     env = receiver.enter(plan, place, entries)
     set_field(env, "_elapsed_steps", 0)
     options = {name: receiver.value_of(entries[place[at]]) for name, at in unrolled(plan.options)}
-    must_return(_MISTAKES, env.start, **options)
+    must_return("start", _MISTAKES, env.start, **options)
     receiver.leave(plan, place, entries, env)
     store(entries[place[ELAPSED]], 0)
 
@@ -107,11 +107,11 @@ def observe(_: int, entries: Any, plan: Plan) -> None:
 
 def _write_outputs(plan: Plan, place: dict[str, int], entries: Any, prefix: str) -> None:
     env = receiver.enter(plan, place, entries)
-    observation = must_return(_MISTAKES, env.observe)
-    must_return(_MISTAKES, _write, plan.observation, observation, place, entries, prefix)
+    observation = must_return("observe", _MISTAKES, env.observe)
+    must_return("observe", _MISTAKES, _write, plan.observation, observation, place, entries, prefix)
     if plan.has_info:
-        info = must_return(_MISTAKES, env.info)
-        must_return(_MISTAKES, _write, plan.info or _NO_INFO, info, place, entries, prefix)
+        info = must_return("info", _MISTAKES, env.info)
+        must_return("info", _MISTAKES, _write, plan.info or _NO_INFO, info, place, entries, prefix)
     receiver.leave(plan, place, entries, env)
 
 
@@ -129,8 +129,8 @@ class InfoHolds(Exception):
 
 def survey_info(_: int, entries: Any, plan: Plan) -> None:
     """This never runs. The faults that it could raise tell the dtypes of the info."""
-    info = must_return(_MISTAKES, receiver.enter(plan, plan.observe.place, entries).info)
-    must_return(_MISTAKES, _survey_leaves, plan.info, info)
+    info = must_return("info", _MISTAKES, receiver.enter(plan, plan.observe.place, entries).info)
+    must_return("info", _MISTAKES, _survey_leaves, plan.info, info)
 
 
 def _survey_leaves(part: Part, info: Any) -> None:
