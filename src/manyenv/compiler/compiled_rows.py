@@ -30,6 +30,7 @@ from manyenv.core.garbage import without_garbage_collection
 __all__ = ["CompiledRows", "RowFault"]
 
 HEAP_LIMIT = 256 * 2**20
+Spans = Sequence[tuple[int, int]] | np.ndarray  # Each is (start, stop).
 
 
 class CompiledRows:
@@ -77,14 +78,12 @@ class CompiledRows:
             self._tables[entry, argument] = np.array(self._table(entry, argument), np.int64)
         return self._tables[entry, argument]
 
-    def run(
-        self, entry: str, argument: int = 0, spans: Sequence[tuple[int, int]] | None = None
-    ) -> dict[int, RowFault]:
+    def run(self, entry: str, argument: int = 0, spans: Spans | None = None) -> dict[int, RowFault]:
         """Run an entry on this thread, without the GIL. A row's fault does not stop the others."""
         return self.prepared(entry, argument, spans)()
 
     def prepared(
-        self, entry: str, argument: int, spans: Sequence[tuple[int, int]] | None
+        self, entry: str, argument: int, spans: Spans | None
     ) -> Callable[[], dict[int, RowFault]]:
         """`run`, ready to repeat."""
         bounds = np.ravel([(0, len(self._roots))] if spans is None else spans)

@@ -77,8 +77,9 @@ class Job:
 def spans_of(rows: np.ndarray) -> np.ndarray:
     """(start, stop) for each run of consecutive rows."""
     rows = np.sort(rows)
-    starts = np.diff(rows, prepend=-2) != 1
-    return np.stack([rows[starts], rows[np.roll(starts, -1)] + 1], axis=1)
+    stops, is_edge = rows + 1, np.ones(len(rows) + 1, np.bool_)
+    np.not_equal(rows[1:], stops[:-1], out=is_edge[1:-1])
+    return np.array([rows[is_edge[:-1]], stops[is_edge[1:]]]).T
 
 
 def note_fault(context: int, row: int, fault: RowFault) -> None:

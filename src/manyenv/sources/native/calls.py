@@ -46,7 +46,7 @@ class CallEntries:
             if places is None:
                 faults = every_row()
             else:
-                faults = compiled.run(entry, results.address, spans_of(places).tolist())
+                faults = compiled.run(entry, results.address, spans_of(places))
             for place, (error, _) in faults.items():
                 if is_interrupt(error):
                     raise error

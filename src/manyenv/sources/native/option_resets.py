@@ -18,6 +18,7 @@ from manyenv.sources.native.kernel.row import OptionsForm, reset_entry_for
 # Python takes about as long over this many resets as compiling does.
 _RESETS_BEFORE_COMPILING = 2000
 _MOST_FORMS = 4
+_UNREAD = -1
 _NUMBERS = frozenset({bool, int, float, np.bool_, np.int32, np.int64, np.float32, np.float64})
 # The places of some rows, their options' form, and each row's numbers as 64-bit words.
 Group = tuple[np.ndarray, OptionsForm | None, np.ndarray]
@@ -31,28 +32,18 @@ class OptionResets:
         self._compiled, self._plan, self._block = compiled, plan, block
         self._counts: collections.Counter[OptionsForm] = collections.Counter()
         self._tried: set[OptionsForm] = set()
+        self._rows = slice(block.start, block.stop)
+        self._choices = _Choices([])
 
     def groups(self, options: Any, places: np.ndarray) -> list[Group]:
         """`places` ascend. The form is None for options that only Python can be given."""
-        choices, numbers = [options], np.zeros(len(places), np.int64)
         if isinstance(options, RowOptions):
-            choices, numbers = options.choices, options.numbers[places + self._block.start]
-        used, which = np.unique(numbers, return_inverse=True)
-        members: dict[OptionsForm | None, list[int]] = {}
-        values = []
-        for i, number in enumerate(used.tolist()):
-            form, own = _split(choices[number])
-            members.setdefault(form, []).append(i)
-            values.append(own)
-        groups = []
-        for form, chosen in members.items():
-            ranks = np.full(len(used), -1)
-            ranks[chosen] = np.arange(len(chosen))
-            own_ranks = ranks[which]
-            has = own_ranks >= 0
-            words = _words(form, [values[i] for i in chosen])
-            groups.append((places[has], form, words[own_ranks[has]]))
-        return groups
+            choices, numbers = options.choices, options.numbers[self._rows][places]
+        else:
+            choices, numbers = [options], np.zeros(len(places), np.int64)
+        if not self._choices.holds(choices):
+            self._choices = _Choices(choices, follows=self._choices)
+        return self._choices.groups(places, numbers)
 
     def compile_frequent(self, groups: list[Group], compiling: Callable[[], Any]) -> None:
         """No row may have changes in Python. `compiling()` is the context for a compile."""
@@ -96,7 +87,53 @@ class OptionResets:
         by_place = np.empty((len(self._block), numbers.shape[1]), np.int64)
         by_place[places] = numbers
         argument = np.array([table, by_place.ctypes.data], np.int64)
-        return self._compiled.run(repr(form), argument.ctypes.data, spans_of(places).tolist())
+        return self._compiled.run(repr(form), argument.ctypes.data, spans_of(places))
+
+
+class _Choices:
+    """The forms and the words of a list of dicts. Each is read once, when a row first needs it."""
+
+    def __init__(self, choices: list[Any], follows: "_Choices | None" = None) -> None:
+        self.choices = choices
+        # A list that has grown is likely to grow again.
+        room = len(choices) * (2 if follows and follows.choices is choices else 1)
+        self._forms: list[OptionsForm | None] = []
+        self._form_numbers: dict[OptionsForm | None, int] = {}
+        self._form_of = np.full(room, _UNREAD)
+        self._words = np.zeros((room, 0), np.int64)
+
+    def holds(self, choices: list[Any]) -> bool:
+        return choices is self.choices and len(choices) <= len(self._form_of)
+
+    def groups(self, places: np.ndarray, numbers: np.ndarray) -> list[Group]:
+        """The row at each of `places` has the choice at that entry of `numbers`."""
+        forms = self._form_of[numbers]
+        if np.count_nonzero(unread := forms == _UNREAD):
+            self._read(np.unique(numbers[unread]).tolist())
+            forms = self._form_of[numbers]
+        words = self._words.take(numbers, 0)
+        if len(forms) and not np.count_nonzero(forms != forms[0]):
+            return [self._group(places, forms[0], words)]
+        return [self._group(places[forms == i], i, words[forms == i]) for i in np.unique(forms)]
+
+    def _group(self, places: np.ndarray, form_number: int, words: np.ndarray) -> Group:
+        form = self._forms[form_number]
+        return places, form, words[:, : len(form or ())]
+
+    def _read(self, numbers: list[int]) -> None:
+        by_form: dict[OptionsForm | None, dict[int, list[Any]]] = {}
+        for number in numbers:
+            form, values = _split(self.choices[number])
+            by_form.setdefault(form, {})[number] = values
+        for form, values_of in by_form.items():
+            words, chosen = _words(form, list(values_of.values())), list(values_of)
+            if (lacking := words.shape[1] - self._words.shape[1]) > 0:
+                self._words = np.pad(self._words, ((0, 0), (0, lacking)))
+            self._words[chosen, : words.shape[1]] = words
+            if form not in self._form_numbers:
+                self._forms.append(form)
+                self._form_numbers[form] = len(self._forms) - 1
+            self._form_of[chosen] = self._form_numbers[form]
 
 
 def _split(options: Any) -> tuple[OptionsForm | None, list[Any]]:

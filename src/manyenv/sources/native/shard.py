@@ -37,7 +37,7 @@ from manyenv.sources.native.compiling import compile_rows
 from manyenv.sources.native.kernel import callbacks
 from manyenv.sources.native.kernel.agents import callbacks as agent_callbacks
 from manyenv.sources.native.kernel.plan import plan_for
-from manyenv.sources.native.option_resets import Group, OptionResets
+from manyenv.sources.native.option_resets import NO_OPTIONS, Group, OptionResets
 from manyenv.sources.native.packing import NativePacker
 from manyenv.sources.native.python_rows import SETTINGS, PythonRows, build_spares
 from manyenv.sources.native.stepper import NativeStepper
@@ -123,12 +123,15 @@ class NativeShard:
             _raise_first(extras.losses)
         return extras
 
-    def _plan_resets(self, request: StepRequest) -> tuple[OptionResets, list[Group]]:
+    def _plan_resets(self, request: StepRequest) -> tuple[OptionResets, list[Group]] | None:
+        """None if no row that is to reset has options."""
         commands, rows = self._python.buffers.commands, request.rows
         places = ((commands == RESET) | (commands == SEEDED_RESET)).nonzero()[0]
         if rows is not None:
             places = np.intersect1d(places, rows - self._block.start, assume_unique=True)
         groups = self._option_resets.groups(request.options, places)
+        if all(form is NO_OPTIONS for _, form, _ in groups):
+            return None
         if not self._exported:
             self._option_resets.compile_frequent(groups, self._compiling_resets)
         return self._option_resets, groups

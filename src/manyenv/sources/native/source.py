@@ -38,8 +38,12 @@ class NativeSource:
 
     def __post_init__(self) -> None:
         self.name, self.row_bytes = self.python.name, self.python.row_bytes
+        traits = self.python.traits
         self.traits = dataclasses.replace(
-            self.python.traits, saved_kind=self.python.kind, explains=True
+            traits,
+            saved_kind=self.python.kind,
+            explains=True,
+            caches_row_options=traits.takes_row_options,
         )
 
     def for_block(self, block: range) -> "NativeSource":

@@ -145,7 +145,7 @@ class NativeStepper:
     def _run_kernel(self, places: np.ndarray | None, has_options: bool) -> dict[int, Any]:
         self._table[words.HAS_OPTIONS] = has_options
         if places is not None:
-            spans = spans_of(places + self._first).tolist()
+            spans = spans_of(places + self._first)
             return self._compiled.run(ENTRY, self._address, spans)
         self._job.faulted = False
         self._job.run()
