@@ -8,7 +8,7 @@ import pytest
 
 from manyenv.cli.bench import peers
 from manyenv.cli.bench.advice import advise
-from manyenv.cli.bench.contenders import Contender, line_up
+from manyenv.cli.bench.contenders import Contender, choose_contenders
 from manyenv.cli.bench.probe import EnvProfile
 from manyenv.cli.bench.report import BenchReport
 from manyenv.cli.bench.stepping import FirstReadyStepper, Stepper
@@ -118,23 +118,25 @@ def test_gymnasium_gets_the_env_that_our_rows_are():
 
 
 def test_gymnasium_is_not_given_more_envs_than_it_can_build():
-    with pytest.raises(peers.TooLarge, match="to build"):
+    with pytest.raises(peers.TooManyEnvs, match="to build"):
         peers.vector_env("SyncVectorEnv", Workload("CartPole-v1", 10**7, {}, None, 0), 1)
 
 
 def test_the_line_up():
-    field = line_up(PYTHON, 4096, (), ())
+    field = choose_contenders(PYTHON, 4096, (), ())
     settings = [each.settings for each in field]
     assert settings[:3] == [{}, {"backend": "threads"}, {"backend": "inline"}]
     assert {"batch_size": 2048} in settings
     assert "ray" not in [each.name for each in field]
     assert [each.skipped for each in field[-2:]] == [None, "It would start 4,096 processes."]
 
-    waiting = line_up(dataclasses.replace(PYTHON, waits=True), 4096, (), ())
+    waiting = choose_contenders(dataclasses.replace(PYTHON, waits=True), 4096, (), ())
     assert max(each.workers for each in waiting if each.name == "threads") >= 64
 
     count = usable_cores() + 1
-    asked = [each.settings for each in line_up(PYTHON, 4096, ["ray"], [count]) if each.ours]
+    asked = [
+        each.settings for each in choose_contenders(PYTHON, 4096, ["ray"], [count]) if each.ours
+    ]
     assert asked == [{}, {"backend": "ray", "num_workers": count}]
 
 

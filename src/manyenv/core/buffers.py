@@ -220,8 +220,8 @@ class Buffers:
         self.truncated[rows] = True
         if self.agents and self.final_agents:
             self.agents.truncated[rows] = self.agents.alive[rows]
-            self.agents.dismiss(rows)
-            self.final_agents.dismiss(rows)
+            self.agents.remove_agents(rows)
+            self.final_agents.remove_agents(rows)
 
 
 class AgentBuffers:
@@ -272,7 +272,7 @@ class AgentBuffers:
                 allowed = ~forbidden[wrong, mask]
                 chosen[wrong] = start + (allowed * (1 + rng.random(allowed.shape))).argmax(1)
 
-    def dismiss(self, rows: np.ndarray) -> None:
+    def remove_agents(self, rows: np.ndarray) -> None:
         """Leave no agent alive in these rows. Those that had gone already become blank."""
         layout = self.layout
         for number, leaves in enumerate(layout.observation_leaves):

@@ -12,13 +12,13 @@ _PYTHON = b"%d.%d\n" % sys.version_info[:2]
 
 
 def pack(
-    value: Any, anchors: Sequence[Any] = (), with_windows: bool = False
+    value: Any, anchors: Sequence[Any] = (), with_mujoco_views: bool = False
 ) -> tuple[bytes, set[type]]:
     """Plain data if it is that, or else a pickle and the classes in it. Raises `Unsavable`."""
     try:
         return pack_plain(value, anchors), set()
     except plain.NotPlain:
-        data, classes = pickles.dumps(value, anchors, with_windows)
+        data, classes = pickles.dumps(value, anchors, with_mujoco_views)
     return _PICKLE + _PYTHON + data, classes
 
 

@@ -10,7 +10,7 @@ from manyenv.core.shared_memory import PrivateMap
 from manyenv.state.objects import is_a
 
 
-def entangled(arrays: Iterable[Any]) -> list[list[Any]]:
+def overlapping(arrays: Iterable[Any]) -> list[list[Any]]:
     """The groups of arrays and tensors in which a write to one may show in another."""
     groups: list[list[Any]] = []
     reach = 0
@@ -37,7 +37,7 @@ def owner_of(array: np.ndarray) -> Any:
 
 
 def is_borrowed(array: np.ndarray) -> bool:
-    """Whether an array may be a window on a native object, such as a simulator."""
+    """Whether an array may be a view of a native object, such as a simulator."""
     owner = owner_of(array)
     return not (
         owner is None

@@ -17,7 +17,7 @@ import numpy as np
 
 from manyenv.core.code_pickler import CodePickler, dumps_with_code
 from manyenv.core.numpy_versions import reduce_generator
-from manyenv.state import code, overlaps, windows
+from manyenv.state import code, mujoco_views, overlaps
 from manyenv.state.generators import is_global
 from manyenv.state.moved import current_name
 from manyenv.state.natives import reduce_native
@@ -49,23 +49,25 @@ class _Enough(BaseException):
 
 
 def dumps(
-    value: Any, anchors: Sequence[Any] = (), with_windows: bool = False
+    value: Any, anchors: Sequence[Any] = (), with_mujoco_views: bool = False
 ) -> tuple[bytes, set[type]]:
     """Also returns the classes met. `anchors` are not saved: the reader supplies its own.
 
-    Views of a MuJoCo simulation are saved only `with_windows`.
+    Views of a MuJoCo simulation are saved only `with_mujoco_views`.
     """
     file = io.BytesIO()
-    pickler = _Pickler(file, anchors, with_windows)
+    pickler = _StatePickler(file, anchors, with_mujoco_views)
     if views := pickler.run(value):
         file = io.BytesIO()
-        _Pickler(file, anchors, with_windows, views).run(value)
+        _StatePickler(file, anchors, with_mujoco_views, views).run(value)
     return file.getvalue(), pickler.classes
 
 
-def try_out(value: Any, anchors: Sequence[Any], with_windows: bool = False) -> set[type]:
+def try_out(value: Any, anchors: Sequence[Any], with_mujoco_views: bool = False) -> set[type]:
     """Raises what `dumps` would, as far as a quick look can tell, and takes no memory."""
-    pickler = _Trial(types.SimpleNamespace(write=lambda data: None), anchors, with_windows)
+    pickler = _TrialPickler(
+        types.SimpleNamespace(write=lambda data: None), anchors, with_mujoco_views
+    )
     with contextlib.suppress(_Enough):
         pickler.run(value)
     return pickler.classes
@@ -73,26 +75,26 @@ def try_out(value: Any, anchors: Sequence[Any], with_windows: bool = False) -> s
 
 def loads(data: memoryview, anchors: Sequence[Any] = ()) -> Any:
     try:
-        return _Unpickler(io.BytesIO(data), anchors).load()
+        return _StateUnpickler(io.BytesIO(data), anchors).load()
     except Exception as error:
         raise ValueError(
             f"the snapshot cannot be unpickled here ({type(error).__name__}: {error})"
         ) from error
 
 
-class _Pickler(CodePickler):
+class _StatePickler(CodePickler):
     def __init__(
         self,
         file: Any,
         anchors: Sequence[Any],
-        with_windows: bool,
+        with_mujoco_views: bool,
         views: dict[int, Any] | None = None,
     ) -> None:
         super().__init__(file, 5)
         self.classes: set[type] = set()
         self._anchors = {id(anchor): i for i, anchor in enumerate(anchors)}
         self._views = views or {}
-        self._with_windows = with_windows
+        self._with_mujoco_views = with_mujoco_views
         self._owners: list[Any] = []
         self._parts: list[Any] = []
         self._arrays: list[Any] = []
@@ -111,7 +113,7 @@ class _Pickler(CodePickler):
             reached = code.functions_behind((), self._functions)
             if draw := code.first_outside_draw(reached):
                 raise SharedGenerator(draw)
-        found = self._find_windows()
+        found = self._find_mujoco_views()
         self._arrays = [array for array in self._arrays if id(array) not in found]
         arrays = [array for array in self._arrays if isinstance(array, np.ndarray)]
         owners = [c for c in self.classes if native_base(c) and package_of(c) not in _FAITHFUL]
@@ -119,13 +121,13 @@ class _Pickler(CodePickler):
             raise Unsavable("an array is a view of a native object's memory. Keep a copy instead")
         if self._bytearrays and any(id(overlaps.owner_of(a)) in self._bytearrays for a in arrays):
             raise Unsavable("an array and a bytearray share memory, and would come back apart")
-        groups = overlaps.entangled(self._arrays)
+        groups = overlaps.overlapping(self._arrays)
         return found | {id(a): overlaps.as_view(a) for group in groups for a in _views_in(group)}
 
-    def _find_windows(self) -> dict[int, Any]:
+    def _find_mujoco_views(self) -> dict[int, Any]:
         arrays = (a for a in self._arrays if type(a) is np.ndarray and overlaps.is_borrowed(a))
         values = (*arrays, *self._parts) if self._owners else ()
-        found = {id(x): how for x in values if (how := windows.reduce_window(x, self._owners))}
+        found = {id(x): how for x in values if (how := mujoco_views.reduce_view(x, self._owners))}
         for part in self._parts:
             if id(part) not in found:
                 raise Unsavable(f"it holds a {type(part).__name__} without its model or data")
@@ -159,9 +161,9 @@ class _Pickler(CodePickler):
             if not is_a(value, "torch.nn.Parameter"):
                 self._arrays.append(value)
             return self._views.get(id(value), NotImplemented)
-        if self._with_windows and windows.is_owner(value):
+        if self._with_mujoco_views and mujoco_views.is_owner(value):
             self._owners.append(value)
-        if self._with_windows and windows.is_part(value):
+        if self._with_mujoco_views and mujoco_views.is_part(value):
             self._parts.append(value)
             # Until its owner is known, anything will do.
             return self._views.get(id(value), (tuple, ()))
@@ -182,7 +184,7 @@ class _Pickler(CodePickler):
         return _as_it_is(value) if _has_own_hooks(kind) else NotImplemented
 
 
-class _Trial(_Pickler):
+class _TrialPickler(_StatePickler):
     _count = 0
 
     def persistent_id(self, value: Any) -> Any:
@@ -192,7 +194,7 @@ class _Trial(_Pickler):
         return super().persistent_id(value)
 
 
-class _Unpickler(pickle.Unpickler):
+class _StateUnpickler(pickle.Unpickler):
     """Prefers the classes that the env's own code uses, so that `isinstance` and `is` hold."""
 
     def __init__(self, file: io.BytesIO, anchors: Sequence[Any]) -> None:
@@ -208,7 +210,7 @@ class _Unpickler(pickle.Unpickler):
             found = self._near(module, name) or getattr(sys.modules.get(module), name, None)
             if found is None and by_value is None:
                 raise LookupError(f"{module}.{name} is not defined")
-            self._found[module, name] = found or _Unpickler(io.BytesIO(by_value), ()).load()
+            self._found[module, name] = found or _StateUnpickler(io.BytesIO(by_value), ()).load()
         return self._found[module, name]
 
     def find_class(self, module: str, name: str) -> Any:

@@ -16,7 +16,7 @@ from gymnasium import spaces
 from gymnasium.wrappers.utils import RunningMeanStd
 
 from manyenv.state.generators import is_global
-from manyenv.state.overlaps import entangled
+from manyenv.state.overlaps import overlapping
 
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, collections.OrderedDict)}
@@ -37,12 +37,12 @@ class NotPlain(Exception):
 
 def encode(value: Any, anchors: Sequence[Any] = ()) -> bytes:
     """`anchors` are not saved: the reader supplies the objects that stand in their places."""
-    writer = _Writer(anchors)
+    writer = _PlainEncoder(anchors)
     try:
         text = json.dumps(writer.node(value), separators=(",", ":")).encode()
     except RecursionError:
         raise NotPlain from None
-    if any(array.base is not None for array in writer.arrays) and entangled(writer.arrays):
+    if any(array.base is not None for array in writer.arrays) and overlapping(writer.arrays):
         raise NotPlain
     return b"".join([_LENGTH.pack(len(text)), text, *writer.chunks])
 
@@ -50,12 +50,12 @@ def encode(value: Any, anchors: Sequence[Any] = ()) -> bytes:
 def decode(data: memoryview, anchors: Sequence[Any] = ()) -> Any:
     try:
         end = _LENGTH.size + _LENGTH.unpack_from(data)[0]
-        return _Reader(data[end:], anchors).value(json.loads(bytes(data[_LENGTH.size : end])))
+        return _PlainDecoder(data[end:], anchors).value(json.loads(bytes(data[_LENGTH.size : end])))
     except Exception as error:
         raise ValueError(f"the snapshot is damaged ({type(error).__name__}: {error})") from None
 
 
-class _Writer:
+class _PlainEncoder:
     """Numbers each node as it is finished, so that a later one can be "the same as" it."""
 
     def __init__(self, anchors: Sequence[Any]) -> None:
@@ -141,7 +141,7 @@ class _Writer:
         return len(data)
 
 
-class _Reader:
+class _PlainDecoder:
     def __init__(self, raw: memoryview, anchors: Sequence[Any]) -> None:
         self._raw = raw
         self._done = list(anchors)

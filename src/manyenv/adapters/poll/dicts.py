@@ -32,7 +32,7 @@ class DictReader:
     def advance(self, row: RowResult) -> PolledEnv:
         episode, result = self._episodes[row.env], row.observation
         if row.restarted:
-            return episode.cut()
+            return episode.truncate()
         return episode.take(result, episode.conventions.read_step(result))
 
     def check(self, env: int, agent: Agent, action: Any) -> Any:

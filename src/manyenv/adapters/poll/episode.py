@@ -54,7 +54,7 @@ class PolledEpisode:
             shown, paid, terminateds, truncateds, told, None if over else tuple(waiting)
         )
 
-    def cut(self) -> PolledEnv:
+    def truncate(self) -> PolledEnv:
         """End an episode that was lost to a fault."""
         infos = {agent: {"restarted": True} for agent in self.ledger.alive}
         return self.enter(AgentResults({}, {}, {}, infos, (False, True)))

@@ -60,7 +60,7 @@ class MultiAgentReader:
     def advance(self, row: RowResult) -> PolledEnv:
         episode, results = self._episodes[row.env], row.observation
         if row.restarted:
-            return episode.cut()
+            return episode.truncate()
         if row.info:
             infos = {self._by_key.get(key, key): own for key, own in row.info.items()}
             for agent, own in results.infos.items():

@@ -7,10 +7,10 @@ import click
 
 from manyenv.cli import options
 from manyenv.cli.bench.advice import advise
-from manyenv.cli.bench.contenders import line_up
-from manyenv.cli.bench.race import idle_cores, race
+from manyenv.cli.bench.contender_process import ContenderProcess
+from manyenv.cli.bench.contenders import choose_contenders
 from manyenv.cli.bench.report import BenchReport
-from manyenv.cli.bench.trial import Trial
+from manyenv.cli.bench.rounds import idle_cores, time_in_rounds
 from manyenv.cli.bench.workload import Workload
 from manyenv.frontend.plan import BACKENDS
 
@@ -74,12 +74,12 @@ def bench(
     will train with, as the best settings depend on it. What the env prints is discarded.
     """
     workload = Workload(env, num_envs, env_kwargs, max_episode_steps, seed)
-    with Trial(workload, timeout) as trial:
-        profile = trial.probe()
+    with ContenderProcess(workload, timeout) as process:
+        profile = process.probe()
     workload = dataclasses.replace(workload, has_agents=profile.has_agents)
-    field = line_up(profile, num_envs, backends, worker_counts, fast_math)
-    race(workload, field, seconds, timeout)
-    if not any(contender.speeds for contender in field):
-        raise next(contender.failure for contender in field if contender.failure)
-    report = BenchReport(workload, profile, field, advise(field), idle_cores())
+    contenders = choose_contenders(profile, num_envs, backends, worker_counts, fast_math)
+    time_in_rounds(workload, contenders, seconds, timeout)
+    if not any(contender.speeds for contender in contenders):
+        raise next(contender.failure for contender in contenders if contender.failure)
+    report = BenchReport(workload, profile, contenders, advise(contenders), idle_cores())
     click.echo(report.as_json() if as_json else report.as_text(ctx.meta[options.WANTS_TRACEBACK]))

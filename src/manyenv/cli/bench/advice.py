@@ -25,9 +25,9 @@ class Advice:
     gymnasium_wins: bool
 
 
-def advise(field: list[Contender]) -> Advice:
+def advise(contenders: list[Contender]) -> Advice:
     """Ours must come in order of preference."""
-    timed = [each for each in field if each.speeds]
+    timed = [each for each in contenders if each.speeds]
     stepped = [each for each in timed if each.ours and not each.batch_size]
     unbeaten = (each for each in stepped if not any(clearly_beats(o, each) for o in stepped))
     choice = next(unbeaten, None)

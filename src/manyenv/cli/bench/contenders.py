@@ -47,7 +47,7 @@ class Contender:
         return (self.settings or {}).get("batch_size")
 
     @property
-    def in_race(self) -> bool:
+    def is_usable(self) -> bool:
         return self.skipped is None and self.failure is None
 
     @property
@@ -60,7 +60,7 @@ class Contender:
         return low, high
 
 
-def line_up(
+def choose_contenders(
     profile: EnvProfile,
     num_envs: int,
     backends: Sequence[str],
@@ -81,20 +81,20 @@ def line_up(
             contender.skipped = f"The env runs only on {', '.join(profile.backends)}."
         return contender
 
-    field = [ours(default, usual)]
+    contenders = [ours(default, usual)]
     for backend in backends or profile.backends:
         counts = worker_counts or _worker_counts(profile, backend, cores)
-        field += [ours(backend, min(count, num_envs)) for count in counts]
-    # Only Python envs finish one by one. Whether their times are uneven enough, the race shows.
+        contenders += [ours(backend, min(count, num_envs)) for count in counts]
+    # Only Python envs finish one by one. Whether their times are uneven enough, the timing shows.
     if not (profile.native or profile.batched) and default in (backends or [default]):
         sizes = num_envs // 2, num_envs // 4
-        field += [ours(default, usual, batch_size=size) for size in sizes if size > 1]
+        contenders += [ours(default, usual, batch_size=size) for size in sizes if size > 1]
     if profile.can_compile and "threads" in (backends or ["threads"]):
         compiled = {"compile": True} | ({"fast_math": True} if fast_math else {})
-        field.append(Contender(COMPILED, usual, compiled))
-    field = [each for i, each in enumerate(field) if each not in field[:i]]
-    field.sort(key=lambda each: len(each.settings or {}))
-    return field + _gymnasiums(profile, num_envs, cores)
+        contenders.append(Contender(COMPILED, usual, compiled))
+    contenders = [each for i, each in enumerate(contenders) if each not in contenders[:i]]
+    contenders.sort(key=lambda each: len(each.settings or {}))
+    return contenders + _gymnasiums(profile, num_envs, cores)
 
 
 def _worker_counts(profile: EnvProfile, backend: str, cores: int) -> list[int]:

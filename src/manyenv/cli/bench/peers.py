@@ -19,12 +19,12 @@ _FORK_BYTES = 2**24
 _FEW_ENVS, _SAMPLE_ENVS, _SAMPLE_SECONDS = 16, 256, 0.1
 
 
-class TooLarge(Exception):
+class TooManyEnvs(Exception):
     """So many single envs would take too long to build, or too much memory."""
 
 
 def vector_env(name: str, workload: Workload, seconds: float) -> VectorEnv:
-    """Raises `TooLarge` rather than take more than about `seconds`, or half the free memory."""
+    """Raises `TooManyEnvs` rather than take more than about `seconds`, or half the free memory."""
     count = workload.num_envs
     build = _row_builder(workload)
     each_seconds, each_bytes = _cost_of_one(build, count)
@@ -32,9 +32,9 @@ def vector_env(name: str, workload: Workload, seconds: float) -> VectorEnv:
         forks = multiprocessing.get_start_method() == "fork"
         each_bytes += _FORK_BYTES if forks else resident_memory()
     if count * each_seconds > seconds:
-        raise TooLarge(f"Its envs would take {count * each_seconds:,.0f} s to build.")
+        raise TooManyEnvs(f"Its envs would take {count * each_seconds:,.0f} s to build.")
     if count * each_bytes > usable_memory() / 2:
-        raise TooLarge(f"It would need {count * each_bytes / 2**30:,.1f} GiB of memory.")
+        raise TooManyEnvs(f"It would need {count * each_bytes / 2**30:,.1f} GiB of memory.")
     return getattr(gymnasium.vector, name)([functools.partial(build, row) for row in range(count)])
 
 

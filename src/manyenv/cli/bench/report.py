@@ -19,13 +19,13 @@ _QUIET_SHARE = 0.7
 class BenchReport:
     workload: Workload
     profile: EnvProfile
-    field: list[Contender]
+    contenders: list[Contender]
     advice: Advice
     idle_cores: float
 
     def as_json(self) -> str:
         advice = self.advice
-        refused = next((c for c in self.field if c.name == COMPILED and c.skipped), None)
+        refused = next((c for c in self.contenders if c.name == COMPILED and c.skipped), None)
         return json.dumps(
             {
                 "env": self.workload.target,
@@ -33,7 +33,7 @@ class BenchReport:
                 "num_envs": self.workload.num_envs,
                 "cores": usable_cores(),
                 "idle_cores": round(self.idle_cores, 1),
-                "results": [_result(each) for each in self.field if each is not refused],
+                "results": [_result(each) for each in self.contenders if each is not refused],
                 "not_compiled": refused and refused.skipped,
                 "recommended": self._recommended(advice.choice),
                 "first_ready": self._recommended(advice.first_ready),
@@ -60,7 +60,7 @@ class BenchReport:
         return "\n".join(["import manyenv", *self.profile.imports, line])
 
     def _heading(self) -> str:
-        rounds = max(len(each.speeds) for each in self.field)
+        rounds = max(len(each.speeds) for each in self.contenders)
         return (
             f"{self.workload.target} ({self.profile.kind}), "
             f"{_count(self.workload.num_envs, 'env')} "
@@ -68,8 +68,10 @@ class BenchReport:
         )
 
     def _table(self) -> str:
-        timed = sorted((each for each in self.field if each.speeds), key=lambda each: -each.speed)
-        base = next((each for each in self.field if each.speeds), timed[0])
+        timed = sorted(
+            (each for each in self.contenders if each.speeds), key=lambda each: -each.speed
+        )
+        base = next((each for each in self.contenders if each.speeds), timed[0])
         rows = [("", "WORKERS", "STEPS/S", "NOISE", "RELATIVE")]
         for each in timed:
             low, high = each.quartiles
@@ -84,7 +86,7 @@ class BenchReport:
 
     def _absent(self, tracebacks: bool) -> str:
         labels: dict[tuple[str, str], list[str]] = {}
-        for each in self.field:
+        for each in self.contenders:
             workers = (each.settings or {}).get("num_workers")
             label = _label(each) + (f" with {_count(workers, 'worker')}" if workers else "")
             if each.skipped:
@@ -105,7 +107,7 @@ class BenchReport:
         )
 
     def _verdicts(self) -> list[str]:
-        advice, default = self.advice, self.field[0]
+        advice, default = self.advice, self.contenders[0]
         choice, peer, first_ready = advice.choice, advice.gymnasium, advice.first_ready
         if choice is None:
             verdicts = ["No manyenv backend could step this env."]

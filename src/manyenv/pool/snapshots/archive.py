@@ -28,7 +28,7 @@ _FIELDS = {
     "pool_wide": dict,
 }
 # Always stored in full, so that the file's size bounds its number of rows.
-_WITNESS = "pool/started"
+_FULL_COLUMN = "pool/started"
 
 
 def write(contents: Contents, members: zipfile.ZipFile) -> None:
@@ -43,7 +43,7 @@ def write(contents: Contents, members: zipfile.ZipFile) -> None:
     for section, arrays in (("columns", contents.columns), ("pool_wide", contents.pool_wide)):
         manifest[section] = {}
         for name, array in arrays.items():
-            once = section == "columns" and name != _WITNESS and columns.is_uniform(array)
+            once = section == "columns" and name != _FULL_COLUMN and columns.is_uniform(array)
             entry = {"member": str(number), "once": once, "bytes": array.dtype == object}
             for suffix, part in _stored(array[:1] if once else array).items():
                 # A `ZipInfo` has a fixed date, so equal snapshots make equal files.
@@ -85,8 +85,8 @@ def read(members: zipfile.ZipFile, size: int) -> tuple[Contents, list[str]]:
             raise ValueError(f"{name!r} has shape {array.shape}, for {count} rows")
         state[name] = np.broadcast_to(array, (count, *array.shape[1:]))
     pool_wide = {name: reader.array(name, entry) for name, entry in manifest["pool_wide"].items()}
-    witness = state.get(_WITNESS)
-    if witness is None or manifest["columns"][_WITNESS]["once"] or not 0 < count <= witness.nbytes:
+    full = state.get(_FULL_COLUMN)
+    if full is None or manifest["columns"][_FULL_COLUMN]["once"] or not 0 < count <= full.nbytes:
         raise ValueError(f"it declares {count} rows, and does not hold them")
     parts, whole = list(map(str, manifest["parts"])), manifest["whole"]
     return Contents(manifest["identity"], count, state, parts, whole, pool_wide), reader.pickled

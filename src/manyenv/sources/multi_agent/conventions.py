@@ -41,7 +41,7 @@ class Conventions:
             if any(flags):
                 endings[agent] = flags
         outcome = endings.pop(ALL, GOING_ON)
-        self._refuse_strangers(result, rewards, endings)
+        self._refuse_unknown_agents(result, rewards, endings)
         if ALL in terminateds or ALL in truncateds:
             for agent in () if any(outcome) else infos.keys() - observations.keys():
                 if agent in self._alive and agent not in endings:
@@ -58,7 +58,9 @@ class Conventions:
             raise self._refuse(ALL, "has an observation, but that id is kept for the whole env")
         return result.dicts
 
-    def _refuse_strangers(self, result: DictResult, rewards: ByAgent, endings: ByAgent) -> None:
+    def _refuse_unknown_agents(
+        self, result: DictResult, rewards: ByAgent, endings: ByAgent
+    ) -> None:
         observations = result.dicts[0]
         infos = result.dicts[4].keys() - _COMMON
         for what, named in ("a reward", rewards), ("an end", endings), ("an info", infos):

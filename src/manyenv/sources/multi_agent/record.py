@@ -13,7 +13,7 @@ MARKS = ("alive", "active", *FLAGS)
 _ALIGNMENT = 16
 
 
-class Record:
+class AgentRecord:
     """It starts with the rewards and the marks. The other CURRENT columns follow, in order.
 
     Attributes:

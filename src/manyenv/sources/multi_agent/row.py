@@ -12,7 +12,7 @@ from manyenv.core.buffers import AgentBuffers, Arrays, Role, ShardSpec
 from manyenv.core.copies import own_copy
 from manyenv.core.layout import Layout
 from manyenv.core.values import SpaceMismatch, as_numbers, read_number
-from manyenv.sources.multi_agent.record import FLAGS, MARKS, Record
+from manyenv.sources.multi_agent.record import FLAGS, MARKS, AgentRecord
 
 _BOOLS = bool, np.bool_
 
@@ -66,7 +66,7 @@ class AgentRow:
     Agents are given by number.
 
     Attributes:
-        memory: The bytes of its `Record`, of which the arrays below are views.
+        memory: The bytes of its `AgentRecord`, of which the arrays below are views.
         current: An array of one row for each of the spec's CURRENT columns.
         flags: The same for each of `FLAGS`.
         rewards: An array with each agent's.
@@ -76,7 +76,7 @@ class AgentRow:
 
     def __init__(self, spec: ShardSpec, agents: AgentLayout) -> None:
         self._spec, self._agents = spec, agents
-        record = Record(spec)
+        record = AgentRecord(spec)
         self.memory = np.zeros(record.size, np.uint8)
         arrays = record.arrays(self.memory)
         self.current: Arrays = {

@@ -27,7 +27,7 @@ class MultiAgentShard(PythonShard):
         self._rewards = self._buffers.rewards
         self._flags = [self._buffers.outcomes[name] for name in FLAGS]
         self._store, self._store_final = self._store_row, self._store_final_row
-        self._copiers: dict[int, _Copier] = {}
+        self._copiers: dict[int, _RowCopier] = {}
 
     def run(self, request: StepRequest) -> StepExtras | None:
         rows: Any = ...
@@ -41,7 +41,7 @@ class MultiAgentShard(PythonShard):
     def _store_row(self, i: int, observations: Any) -> None:
         row, copier = self.envs[i].row, self._copiers.get(i)
         if copier is None or copier.row is not row:  # The env is new, or has been rebuilt.
-            copier = self._copiers[i] = _Copier(row, self._buffers.current, self._flags, i)
+            copier = self._copiers[i] = _RowCopier(row, self._buffers.current, self._flags, i)
         for target, source in copier.after_step if row.has_stepped else copier.after_reset:
             target[:] = source
 
@@ -56,7 +56,7 @@ class MultiAgentShard(PythonShard):
         return [bridge.env for bridge in super().env_objects(rows)]
 
 
-class _Copier:
+class _RowCopier:
     """The pairs of a place in the buffers, and the part of a bridge's row that goes there."""
 
     def __init__(self, row: AgentRow, current: Arrays, flags: list[Any], i: int) -> None:

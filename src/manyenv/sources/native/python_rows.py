@@ -17,7 +17,7 @@ from manyenv.core.shard import Assign, Call, Load, Placement, Rebuild, Save, Ste
 from manyenv.sources.native import streams
 from manyenv.sources.native.kernel.row import Row
 from manyenv.sources.python.building import close_envs
-from manyenv.sources.python.layers import keeps_own_state, layers_of, wake_generators
+from manyenv.sources.python.layers import create_lazy_generators, keeps_own_state, layers_of
 from manyenv.sources.python.shard import PythonShard
 from manyenv.sources.python.snapshot import PythonSnapshots
 from manyenv.sources.python.source import PythonSource
@@ -38,7 +38,7 @@ class PythonRows:
     def __init__(self, shard: PythonShard, block: range) -> None:
         self.shard, self.block = shard, block
         self.roots = [Row(env) for env in shard.envs]
-        shard.snapshots.with_windows = True
+        shard.snapshots.with_mujoco_views = True
 
     @property
     def has_streams(self) -> bool:
@@ -122,9 +122,9 @@ class PythonRows:
     def has_get_state(self) -> bool:
         return any(keeps_own_state(layer) for env in self.shard.envs for layer in layers_of(env))
 
-    def wake_generators(self, rows: list[int]) -> None:
+    def create_lazy_generators(self, rows: list[int]) -> None:
         for row in rows:
-            wake_generators(layers_of(self.shard.envs[row - self.block.start]))
+            create_lazy_generators(layers_of(self.shard.envs[row - self.block.start]))
 
     def give_away(self, place: int) -> Callable[[], None]:
         """Take an env out of its row, which must be rebuilt or closed next. Returns its closer."""

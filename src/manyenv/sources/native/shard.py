@@ -246,7 +246,7 @@ class NativeShard:
         if to_pack and packer and (unshared := packer.unshared(places)):
             rows = [self._block[place] for place in unshared]
             self._change(rows)
-            self._python.wake_generators(rows)
+            self._python.create_lazy_generators(rows)
             self._leave_python()
             if packer.program is not self._compiled.program or self._given_up:
                 return self.row_packer(places, to_pack)

@@ -38,7 +38,7 @@ def layers_of(env: Any) -> list[Any]:
         env = getattr(env, name)
 
 
-def wake_generators(layers: list[Any]) -> None:
+def create_lazy_generators(layers: list[Any]) -> None:
     """Make the generators that are yet to be used, whose draws would differ at each restore."""
     sampled = sampled_attributes(frozenset(map(type, layers)))
     for layer in layers:
@@ -52,7 +52,7 @@ def wake_generators(layers: list[Any]) -> None:
                 spaces += parts.values() if isinstance(parts, dict) else parts
 
 
-def excuse_checker(env: Any) -> None:
+def skip_step_check(env: Any) -> None:
     """Gymnasium's checker fails at a step if it has seen no reset, as after a restore."""
     while isinstance(env, gymnasium.Wrapper):
         if type(env) is gymnasium.wrappers.PassiveEnvChecker:

@@ -18,13 +18,13 @@ from manyenv.core.shard_features import SnapshotInspection
 from manyenv.sources.python import own_state
 from manyenv.sources.python.fallback import FallbackWatch
 from manyenv.sources.python.layers import (
-    excuse_checker,
+    create_lazy_generators,
     keeps_own_state,
     layers_of,
     names_of,
     put_state,
+    skip_step_check,
     state_of,
-    wake_generators,
 )
 from manyenv.state import blobs, code, columns, pickles, settings
 from manyenv.state.objects import attributes_of, replace_attributes
@@ -48,7 +48,7 @@ class PythonSnapshots:
         # Each row has streams in place of the global generators, and they are saved beside it.
         self.has_own_streams = False
         # Whether views of a MuJoCo simulation are saved, or refused.
-        self.with_windows = False
+        self.with_mujoco_views = False
         self._inspected = False
         # By row: its env, which may since have been rebuilt, and a record for each layer.
         self._originals: dict[int, tuple[Any, list[own_state.Originals]]] = {}
@@ -66,7 +66,7 @@ class PythonSnapshots:
                 has_get_state &= keeps_own_state(layers[-1])
             except Unsavable as reason:
                 return SnapshotInspection(
-                    f"env {row}: {_explain(layers, reason, self.with_windows)}"
+                    f"env {row}: {_explain(layers, reason, self.with_mujoco_views)}"
                 )
             except Exception as error:
                 if is_interrupt(error):
@@ -94,7 +94,7 @@ class PythonSnapshots:
         """Raises `Unsavable`, or returns the classes of the env and of what it holds."""
         # `get_state` need not work before a reset.
         others = [layer for layer in layers if not keeps_own_state(layer)]
-        held = pickles.try_out(list(map(state_of, others)), layers, self.with_windows)
+        held = pickles.try_out(list(map(state_of, others)), layers, self.with_mujoco_views)
         classes = code.classes_around(layers) | held
         if self.has_own_streams:
             return classes
@@ -118,18 +118,18 @@ class PythonSnapshots:
 
     def save(self, rows: Sequence[int]) -> Arrays:
         self._rely_on_watch()
-        makeups, states = [], []
+        structures, states = [], []
         for row in rows:
             with self._at(row, "get_state()") as layers:
-                makeups.append(blobs.pack_plain(self._makeup(row, layers)))
+                structures.append(blobs.pack_plain(self._structure(row, layers)))
                 states.append(self._pack(row, layers))
-        return {"layers": columns.of_bytes(makeups), "state": columns.of_bytes(states)}
+        return {"layers": columns.of_bytes(structures), "state": columns.of_bytes(states)}
 
     def save_env(self, env: gymnasium.Env, row: int) -> Arrays:
         """For an env without `get_state` that is in no row. Errors name it as `row`."""
         layers = layers_of(env)
         saved = {
-            "layers": blobs.pack_plain(self._makeup(row, layers)),
+            "layers": blobs.pack_plain(self._structure(row, layers)),
             "state": self._pack(row, layers),
         }
         return {name: columns.of_bytes([blob]) for name, blob in saved.items()}
@@ -138,14 +138,14 @@ class PythonSnapshots:
         columns.require_forms(state, _FORMS, "a Python env")
         self._rely_on_watch()
         decoded = []
-        for row, makeup, blob in zip(rows, state["layers"], state["state"], strict=True):
+        for row, structure, blob in zip(rows, state["layers"], state["state"], strict=True):
             with self._at(row, "restore()") as layers:
-                decoded.append(self._unpack(row, layers, blobs.unpack(makeup), blob))
+                decoded.append(self._unpack(row, layers, blobs.unpack(structure), blob))
         with contextlib.ExitStack() as undo:
             for row, states in zip(rows, decoded, strict=True):
                 with self._at(row, "set_state()") as layers:
                     self._put(row, layers, states, undo)
-                excuse_checker(self._envs[row - self._first])
+                skip_step_check(self._envs[row - self._first])
             undo.pop_all()
 
     def _rely_on_watch(self) -> None:
@@ -156,7 +156,7 @@ class PythonSnapshots:
                 raise Unsupported(self.watch.reason)
             self.watch.relied_on = True
 
-    def _makeup(self, row: int, layers: list[Any]) -> dict[str, Any]:
+    def _structure(self, row: int, layers: list[Any]) -> dict[str, Any]:
         own = [keeps_own_state(layer) for layer in layers]
         names = [name + _OWN * has for name, has in zip(names_of(layers), own, strict=True)]
         # Where attributes are saved, they carry whatever the arguments decided.
@@ -167,27 +167,29 @@ class PythonSnapshots:
         return settings.describe({**registered, **self._kwargs.of(row)})
 
     def _pack(self, row: int, layers: list[Any]) -> bytes:
-        wake_generators(layers)
+        create_lazy_generators(layers)
         anchors = _anchors(layers)
         try:
             states = [
                 own_state.state_of(layer, originals) if keeps_own_state(layer) else state_of(layer)
                 for layer, originals in zip(layers, self._originals_of(row, layers), strict=True)
             ]
-            blob, classes = blobs.pack(states, anchors, self.with_windows)
+            blob, classes = blobs.pack(states, anchors, self.with_mujoco_views)
             if not self.has_own_streams:
                 _refuse_outside_draws(layers, classes, self.watch is not None)
         except Unsavable as reason:
-            raise Unsupported(f"env {row}: {_explain(layers, reason, self.with_windows)}") from None
+            raise Unsupported(
+                f"env {row}: {_explain(layers, reason, self.with_mujoco_views)}"
+            ) from None
         return blob
 
-    def _unpack(self, row: int, layers: list[Any], makeup: Any, blob: bytes) -> list[Any]:
-        own = self._makeup(row, layers)
-        if not isinstance(makeup, dict) or makeup.keys() != own.keys():
+    def _unpack(self, row: int, layers: list[Any], structure: Any, blob: bytes) -> list[Any]:
+        own = self._structure(row, layers)
+        if not isinstance(structure, dict) or structure.keys() != own.keys():
             raise ValueError("the snapshot is damaged: it does not list an env's layers")
-        if makeup["names"] != own["names"]:
+        if structure["names"] != own["names"]:
             raise ValueError(
-                f"the snapshot is of {_nested(makeup['names'])}, "
+                f"the snapshot is of {_nested(structure['names'])}, "
                 f"and env {row} is {_nested(own['names'])}"
             )
         states = blobs.unpack(blob, _anchors(layers))
@@ -196,7 +198,7 @@ class PythonSnapshots:
         held = states[-1].get("own")
         owner = f"env {row}, whose get_state() does not hold it"
         held = held if isinstance(held, dict) else ()
-        settings.require_same(makeup["arguments"], own["arguments"], owner, held)
+        settings.require_same(structure["arguments"], own["arguments"], owner, held)
         return states
 
     def _put(
@@ -205,7 +207,7 @@ class PythonSnapshots:
         each = zip(layers, states, self._originals_of(row, layers), strict=True)
         for layer, state, originals in reversed(list(each)):
             if keeps_own_state(layer):
-                undo.callback(_way_back(layer, originals))
+                undo.callback(_undo_function(layer, originals))
                 own_state.put_state(layer, state, originals)
             else:
                 undo.callback(replace_attributes, layer, attributes_of(layer))
@@ -235,7 +237,7 @@ class PythonSnapshots:
             self._cursor[0] = -1
 
 
-def _way_back(layer: Any, originals: own_state.Originals) -> Callable[[], None]:
+def _undo_function(layer: Any, originals: own_state.Originals) -> Callable[[], None]:
     try:
         before = own_state.state_of(layer, originals)
     except Exception:
@@ -243,7 +245,7 @@ def _way_back(layer: Any, originals: own_state.Originals) -> Callable[[], None]:
         return functools.partial(replace_attributes, layer, attributes_of(layer))
     before = {name: own_copy(value) for name, value in before.items()}
 
-    def go_back() -> None:
+    def undo() -> None:
         try:
             own_state.put_state(layer, before, originals)
         except Exception as error:
@@ -252,7 +254,7 @@ def _way_back(layer: Any, originals: own_state.Originals) -> Callable[[], None]:
                 f"{type(layer).__name__} refused its own state: {error!r}"
             ) from error
 
-    return go_back
+    return undo
 
 
 def _anchors(layers: list[Any]) -> list[Any]:
@@ -268,17 +270,17 @@ def _refuse_outside_draws(layers: list[Any], held: set[type], watched: bool) -> 
         raise SharedGenerator(reason)
 
 
-def _explain(layers: list[Any], reason: Unsavable, with_windows: bool) -> str:
-    culprit, text = layers[-1], str(reason)
+def _explain(layers: list[Any], reason: Unsavable, with_mujoco_views: bool) -> str:
+    at_fault, text = layers[-1], str(reason)
     for layer, name, value in _saved_attributes(layers):
         try:
-            pickles.try_out(value, layers, with_windows)
+            pickles.try_out(value, layers, with_mujoco_views)
         except Unsavable as found:
-            culprit, reason = layer, found
+            at_fault, reason = layer, found
             text = f"in {type(layer).__name__}.{name}, {found}"
             break
-    if not (keeps_own_state(culprit) or isinstance(reason, SharedGenerator)):
-        text += f". It can be if {type(culprit).__name__} has get_state() and set_state(state)"
+    if not (keeps_own_state(at_fault) or isinstance(reason, SharedGenerator)):
+        text += f". It can be if {type(at_fault).__name__} has get_state() and set_state(state)"
     return f"{type(layers[-1]).__name__} cannot be saved exactly: {text}"
 
 

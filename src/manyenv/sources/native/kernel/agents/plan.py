@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from manyenv.core.agents import AgentLayout
 from manyenv.core.buffers import Role, ShardSpec
 from manyenv.core.layout import Layout
-from manyenv.sources.multi_agent.record import FLAGS, Record, end_to_end
+from manyenv.sources.multi_agent.record import FLAGS, AgentRecord, end_to_end
 from manyenv.sources.native.kernel.plan import SpacePart, part_of
 
 Span = tuple[int, int]  # An offset and a size, in bytes.
@@ -48,7 +48,7 @@ def record_plan(spec: ShardSpec) -> RecordPlan:
 
 
 def _plan(spec: ShardSpec, agents: AgentLayout) -> RecordPlan:
-    record = Record(spec)
+    record = AgentRecord(spec)
     spans = {name: (record.offsets[name], c.row_bytes) for name, c in record.columns.items()}
     masks = [mask or slice(0, 0) for mask in agents.masks]
     return RecordPlan(

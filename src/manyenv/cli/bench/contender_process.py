@@ -30,7 +30,7 @@ from manyenv.frontend.make import make
 _WARM_UP_SHARE = 0.2
 
 
-class Trial(Closing):
+class ContenderProcess(Closing):
     """The command's side. Each method raises `Failure` if the contender fails."""
 
     def __init__(self, workload: Workload, timeout: float) -> None:
@@ -38,7 +38,7 @@ class Trial(Closing):
         # It stands for the user's program, whose maths libraries are not held to one thread.
         threads = {name: os.environ.get(name, usable_cores()) for name in THREAD_CAPS}
         self._pool = make(
-            _TrialServer,
+            _ContenderEnv,
             backend="processes",
             env_kwargs={"workload": workload},
             timeout=timeout,
@@ -74,7 +74,7 @@ class Trial(Closing):
         return answer
 
 
-class _TrialServer(gymnasium.Env):
+class _ContenderEnv(gymnasium.Env):
     """The worker's side. It is an env only so that a pool will hold it."""
 
     observation_space = action_space = gymnasium.spaces.Discrete(1)
@@ -105,7 +105,7 @@ class _TrialServer(gymnasium.Env):
         if contender.settings is None:
             try:
                 self._envs = peers.vector_env(contender.name, workload, seconds)
-            except peers.TooLarge as reason:
+            except peers.TooManyEnvs as reason:
                 return str(reason)
             self._stepper = Stepper(self._envs, workload.seed)
         else:

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import psutil
 from tqdm import tqdm
 
+from manyenv.cli.bench.contender_process import ContenderProcess
 from manyenv.cli.bench.contenders import Contender
-from manyenv.cli.bench.trial import Trial
 from manyenv.cli.bench.workload import Workload
 from manyenv.cli.failures import Failure
 from manyenv.core.machine import usable_cores
@@ -19,16 +19,18 @@ _LONGEST_ROUND_SECONDS = 0.5
 _LOAD_SECONDS = 0.2
 
 
-def race(workload: Workload, field: list[Contender], seconds: float, timeout: float) -> None:
+def time_in_rounds(
+    workload: Workload, contenders: list[Contender], seconds: float, timeout: float
+) -> None:
     """Give each contender its speeds, or the reason that it has none."""
     with contextlib.ExitStack() as stack:
         entries = []
-        starters = [contender for contender in field if contender.in_race]
-        for contender in tqdm(starters, "building", leave=False, disable=None):
-            trial = stack.enter_context(Trial(workload, timeout))
-            with _dropping_out(contender, trial):
-                contender.skipped = trial.build(contender)
-            entries.append((contender, trial))
+        usable = [contender for contender in contenders if contender.is_usable]
+        for contender in tqdm(usable, "building", leave=False, disable=None):
+            process = stack.enter_context(ContenderProcess(workload, timeout))
+            with _noting_failure(contender, process):
+                contender.skipped = process.build(contender)
+            entries.append((contender, process))
         _run_rounds(entries, seconds, min(_LONGEST_ROUND_SECONDS, timeout / 4))
 
 
@@ -42,15 +44,17 @@ def idle_cores() -> float:
     return min(idle, float(usable_cores()))
 
 
-def _run_rounds(entries: list[tuple[Contender, Trial]], seconds: float, longest: float) -> None:
+def _run_rounds(
+    entries: list[tuple[Contender, ContenderProcess]], seconds: float, longest: float
+) -> None:
     rounds, began = 0, time.perf_counter()
     bar_format = "timing: {percentage:3.0f}%|{bar}|"
     with tqdm(total=seconds, bar_format=bar_format, leave=False, disable=None) as bar:
-        while entries := [entry for entry in entries if entry[0].in_race]:
+        while entries := [entry for entry in entries if entry[0].is_usable]:
             length = min(seconds / _USUAL_ROUNDS / len(entries), longest)
-            for contender, trial in entries:
-                with _dropping_out(contender, trial):
-                    contender.speeds.append(trial.speed(length))
+            for contender, process in entries:
+                with _noting_failure(contender, process):
+                    contender.speeds.append(process.speed(length))
                 bar.update(min(time.perf_counter() - began, seconds) - bar.n)
             rounds += 1
             if rounds >= _FEWEST_ROUNDS and time.perf_counter() - began >= seconds:
@@ -58,11 +62,11 @@ def _run_rounds(entries: list[tuple[Contender, Trial]], seconds: float, longest:
 
 
 @contextlib.contextmanager
-def _dropping_out(contender: Contender, trial: Trial) -> Iterator[None]:
+def _noting_failure(contender: Contender, process: ContenderProcess) -> Iterator[None]:
     try:
         yield
     except Failure as failure:
         contender.failure = failure
         contender.speeds.clear()
-    if not contender.in_race:
-        trial.close()
+    if not contender.is_usable:
+        process.close()

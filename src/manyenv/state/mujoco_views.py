@@ -26,7 +26,7 @@ def is_part(value: Any) -> bool:
     return is_ours and (name in _STRUCTS or bool(_ELEMENT.fullmatch(name)))
 
 
-def reduce_window(value: Any, owners: list[Any]) -> tuple[Any, ...] | None:
+def reduce_view(value: Any, owners: list[Any]) -> tuple[Any, ...] | None:
     """How to pickle a part or an array. None if it is in none of these owners."""
     for owner in owners:
         if type(value) is np.ndarray:
@@ -34,7 +34,7 @@ def reduce_window(value: Any, owners: list[Any]) -> tuple[Any, ...] | None:
             for path, whole in _arrays_of(owner):
                 if whole.ctypes.data <= start and stop <= whole.ctypes.data + whole.nbytes:
                     form = value.shape, value.strides, value.dtype, value.flags.writeable
-                    return window, (owner, path, value.ctypes.data - whole.ctypes.data, *form)
+                    return array_view, (owner, path, value.ctypes.data - whole.ctypes.data, *form)
         elif found := _ELEMENT.fullmatch(type(value).__name__):
             method = found[2].lower()
             try:
@@ -60,7 +60,7 @@ def _arrays_of(owner: Any) -> Iterator[tuple[tuple[str, ...], np.ndarray]]:
 # Pickles name the functions below, so a move needs an entry in `moved.py`.
 
 
-def window(owner: Any, path: tuple[str, ...], *place: Any) -> np.ndarray:
+def array_view(owner: Any, path: tuple[str, ...], *place: Any) -> np.ndarray:
     return overlaps.view(functools.reduce(getattr, path, owner), *place)
 
 
