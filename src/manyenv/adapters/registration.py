@@ -9,7 +9,8 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from manyenv.adapters.make_args import NAMES, overlay, require_known, varies
-from manyenv.core.errors import Unsupported, positive_or_none
+from manyenv.core.argument_checks import positive_or_none
+from manyenv.core.errors import Unsupported
 from manyenv.core.recipe import RowKwargs
 from manyenv.frontend.choose_source import choose_source, resolve
 from manyenv.frontend.families import atari

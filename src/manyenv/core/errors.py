@@ -1,9 +1,6 @@
-"""The errors that manyenv raises beside Python's own, and the checks of common arguments."""
+"""The errors that manyenv raises beside Python's own."""
 
 import difflib
-import math
-import numbers
-import operator
 import traceback
 import uuid
 from collections.abc import Iterable
@@ -116,33 +113,3 @@ def did_you_mean(name: object, known: Iterable[str]) -> str:
     by_lower = {candidate.lower(): candidate for candidate in known}
     nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=1)
     return f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
-
-
-def positive(argument: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{argument} must be an integer, got {value!r:.80}")
-    if operator.index(value) < 1:
-        raise ValueError(f"{argument} must be at least 1, got {value}")
-    return operator.index(value)
-
-
-def positive_or_none(argument: str, value: Any) -> int | None:
-    return None if value is None else positive(argument, value)
-
-
-def seconds_or_none(argument: str, value: Any, limit: float = math.inf) -> float | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{argument} must be a number of seconds, got {value!r:.80}")
-    if not 0 < float(value) < limit:
-        raise ValueError(f"{argument} must be above 0 and finite, or None; got {value}")
-    return float(value)
-
-
-def not_one_of(argument: str, value: object, known: Iterable[str]) -> ValueError:
-    choices = list(known)
-    listed = ", ".join(map(repr, choices))
-    return ValueError(
-        f"unknown {argument} {value!r}: choose from {listed}.{did_you_mean(value, choices)}"
-    )

@@ -22,6 +22,9 @@ CAPABILITIES = frozenset(
     }
 )
 
+# The backends whose shards live in the pool's own process.
+IN_PROCESS = ("inline", "threads")
+
 
 @functools.singledispatch
 def declared_capabilities(envs: Any) -> frozenset[str] | None:

@@ -12,8 +12,9 @@ import gymnasium
 import numpy as np
 
 from manyenv.core.action_masks import MASK_METHOD, find_mask, sample_legal
+from manyenv.core.argument_checks import positive
 from manyenv.core.differences import difference
-from manyenv.core.errors import CompileError, EnvError, positive
+from manyenv.core.errors import CompileError, EnvError
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Placement, own_cursor
 from manyenv.core.values import batch_values, on_host

@@ -8,7 +8,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from manyenv.core.errors import not_one_of, positive_or_none
+from manyenv.core.argument_checks import not_one_of, positive_or_none
 from manyenv.core.machine import require_memory
 from manyenv.core.recipe import PerEnv
 from manyenv.core.shard import CAPABILITIES, Source

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from manyenv.core.argument_checks import not_one_of, seconds_or_none
 from manyenv.core.buffers import ShardSpec, join_specs
-from manyenv.core.errors import EnvError, Unsupported, not_one_of, seconds_or_none
+from manyenv.core.errors import EnvError, Unsupported
 from manyenv.core.machine import usable_cores
 from manyenv.core.row_spaces import require_equal_rows
 from manyenv.core.shard import Executor, Source

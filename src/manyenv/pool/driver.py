@@ -12,6 +12,7 @@ from manyenv.core.copies import own_copy
 from manyenv.core.errors import Unsupported
 from manyenv.core.kernel import shard_kernel
 from manyenv.core.shard import (
+    IN_PROCESS,
     Executor,
     Query,
     RowOptions,
@@ -113,7 +114,7 @@ class Driver:
 
     def _plan_plain_step(self) -> PlainStep | None:
         executor, pipeline, self._plain = self._executor, self.pipeline, None
-        in_reach = executor.backend in ("inline", "threads") and len(executor.blocks) == 1
+        in_reach = executor.backend in IN_PROCESS and len(executor.blocks) == 1
         is_plain = self.runner is executor and all(stage.is_native for stage in pipeline.stages)
         if self._source.native and in_reach and is_plain and suits(self._description):
             key = *self.mode_settings(), len(pipeline.stages)

@@ -12,7 +12,7 @@ from gymnasium.vector import AutoresetMode
 from manyenv.core.batching import Info
 from manyenv.core.buffers import Buffers, ShardSpec
 from manyenv.core.layout import Layout
-from manyenv.core.shard import Assign, Call, Executor, Query, Runner, Source
+from manyenv.core.shard import IN_PROCESS, Assign, Call, Executor, Query, Runner, Source
 from manyenv.pool.admission import Admission
 from manyenv.pool.arguments import AutomaticReset, Seed, read_mask
 from manyenv.pool.capabilities import needs_one_reward
@@ -65,6 +65,7 @@ class Engine(Admission):
         self.source, self.description, self.ops = source, description, description.ops
         self.blocks, self.num_envs = executor.blocks, executor.blocks[-1].stop
         self.backend, self.num_workers = executor.backend, executor.num_workers
+        self.in_process = executor.backend in IN_PROCESS
         self.batch_size = batch_size or self.num_envs
         self.capabilities = description.capabilities
         self.owner: str | None = None

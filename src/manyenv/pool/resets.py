@@ -28,7 +28,7 @@ def add_reset_runner(
             engine.require(capability, "episode_seeds=")
         engine.add_stage("make()", lambda _: SeedReport(seeds, engine.episodes, engine.ops))
     kept, traits = options or KeptOptions.none(engine.num_envs), engine.source.traits
-    settings = traits, seeds, kept, engine.backend in ("inline", "threads")
+    settings = traits, seeds, kept, engine.in_process
     return engine.wrap_runner(
         lambda inner, buffers: ResetRunner(inner, buffers, engine.ops, *settings)
     )

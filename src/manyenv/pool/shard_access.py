@@ -21,7 +21,7 @@ def ask_shards(
 
 def env_objects(engine: Engine) -> list[Any]:
     """Each row's own env, not a copy, if the rows have such objects in this process."""
-    if engine.backend not in ("inline", "threads") or not engine.source.traits.has_wrappers:
+    if not engine.in_process or not engine.source.traits.has_wrappers:
         return []
     query = Query(list(range(engine.num_envs)), shard_features.env_objects)
     return [env for env in engine.access("reaching the envs", query) if env is not None]

@@ -6,7 +6,7 @@ from typing import Any
 
 from gymnasium.vector import AutoresetMode, VectorWrapper
 
-from manyenv.core.errors import positive
+from manyenv.core.argument_checks import positive
 from manyenv.core.machine import usable_memory
 from manyenv.multi.flat import FlatPool
 from manyenv.multi.pool import MultiPool, engine_under

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.vector import VectorWrapper
 
 from manyenv.core.agents import Agent
-from manyenv.core.errors import positive_or_none
+from manyenv.core.argument_checks import positive_or_none
 from manyenv.multi.flat import FlatPool
 from manyenv.multi.pool import MultiPool, engine_under
 from manyenv.pool.engine import Engine

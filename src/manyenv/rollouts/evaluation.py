@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.agents import AgentLayout
+from manyenv.core.argument_checks import positive
 from manyenv.core.buffers import SEED_LIMIT, join_seed
-from manyenv.core.errors import positive
 from manyenv.core.machine import usable_memory
 from manyenv.pool.arguments import read_seed_list
 from manyenv.rollouts.infos import NO_INFOS, with_infos

@@ -7,8 +7,8 @@ import threading
 from concurrent.futures import Future
 from typing import Any
 
+from manyenv.core.argument_checks import positive
 from manyenv.core.closing import Closing
-from manyenv.core.errors import positive
 from manyenv.core.extras import import_extra
 from manyenv.serving import wire
 from manyenv.serving.auth import Authenticator, is_loopback

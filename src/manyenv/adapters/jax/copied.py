@@ -119,7 +119,7 @@ def _listed(types: dict[str, type]) -> str:
 
 def can_copy(engine: Engine) -> bool:
     """Whether the pool's rows have a fixed size, and are all in this process's memory."""
-    in_reach = engine.backend in ("inline", "threads") and len(engine.blocks) == 1
+    in_reach = engine.in_process and len(engine.blocks) == 1
     if engine not in _states and in_reach:
         (rows,) = engine.access("to_jax()", Query([0], _export))
         if rows is not None:

@@ -15,7 +15,8 @@ from manyenv.adapters.jax.host import HostBackend
 from manyenv.adapters.jax.outputs import Outputs
 from manyenv.adapters.jax.pure import PureBackend
 from manyenv.adapters.jax.seeds import Seeds, count_from, read_seed
-from manyenv.core.errors import EnvError, positive
+from manyenv.core.argument_checks import positive
+from manyenv.core.errors import EnvError
 from manyenv.pool.engine import Engine
 from manyenv.rollouts.evaluation import MOST_REPLAYS, Evaluation, actions_and_state, episode_seeds
 

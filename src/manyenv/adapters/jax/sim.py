@@ -15,8 +15,9 @@ from manyenv.adapters.jax.options import Options, read_options
 from manyenv.adapters.jax.outputs import Outputs, TimeStep
 from manyenv.adapters.jax.pure import PureBackend
 from manyenv.adapters.jax.seeds import Seeds, read_seeds
+from manyenv.core.argument_checks import not_one_of
 from manyenv.core.closing import Closing
-from manyenv.core.errors import Unsupported, not_one_of
+from manyenv.core.errors import Unsupported
 from manyenv.core.kernel import ExportsKernel
 from manyenv.multi.flat import FlatPool
 from manyenv.multi.pool import MultiPool, engine_under

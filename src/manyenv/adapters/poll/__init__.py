@@ -84,8 +84,8 @@ def _from_factories(factories: Factories, seed: Seed, make_args: dict[str, Any])
     builders: Any = [FactoryFor(source, factory) for factory in factories]
     pool = make(builders, autoreset_mode="Disabled", **make_args)
     try:
-        pickles = pool.backend not in ("inline", "threads")
-        return Poller(engine_of(pool, _USER), DictReader(pickles), seed)
+        engine = engine_of(pool, _USER)
+        return Poller(engine, DictReader(pickles=not engine.in_process), seed)
     except BaseException:
         pool.close()
         raise

@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from manyenv.core.errors import Unsupported, not_one_of
+from manyenv.core.argument_checks import not_one_of
+from manyenv.core.errors import Unsupported
 from manyenv.core.extras import import_extra
 from manyenv.core.machine import usable_cores
 

@@ -114,7 +114,7 @@ class Packer:
 def packer_for(engine: Engine) -> Packer | None:
     """There is one if the pool has a single shard in this process, and arrays of fixed size."""
     spec = engine.description
-    if engine.backend not in ("inline", "threads") or len(engine.blocks) > 1 or spec.device:
+    if not engine.in_process or len(engine.blocks) > 1 or spec.device:
         return None
     if spec.action.row_spaces or any(c.dtype == object for c in spec.columns().values()):
         return None

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.errors import Unsupported, positive
+from manyenv.core.argument_checks import positive
+from manyenv.core.errors import Unsupported
 from manyenv.core.extras import import_extra
 from manyenv.core.values import on_host
 from manyenv.pool.arguments import read_env_ids

@@ -11,7 +11,8 @@ import numpy as np
 from ale_py import ALEInterface, roms
 from gymnasium import spaces
 
-from manyenv.core.errors import did_you_mean, not_one_of
+from manyenv.core.argument_checks import not_one_of
+from manyenv.core.errors import did_you_mean
 
 RENDER_MODES = ("rgb_array", "human")
 # ALE counts in 32 bits, and adds one to its frame limit.

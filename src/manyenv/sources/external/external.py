@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from manyenv.core.argument_checks import positive, seconds_or_none
 from manyenv.core.closing import Closing
-from manyenv.core.errors import positive, seconds_or_none
 from manyenv.sources.external import errors
 from manyenv.sources.external.agents import Agents, Spaces
 from manyenv.sources.external.calls import Calls
