@@ -5,6 +5,7 @@ from support.compiling import assert_refused, assert_same
 
 SOURCE = """
 import math
+import numpy as np
 
 class Base:
     def bonus(self, n, *more, by=2, **named):
@@ -75,6 +76,68 @@ def guarded(n, x):
         return n / x
     except ZeroDivisionError:
         return 0.0
+
+def inverses(n):
+    for i in range(n):
+        yield 1 / (5 - i)
+
+def clauses(n, x):
+    log, kept = [], n * 2
+    for i in range(n):
+        try:
+            try:
+                if (1, 2, 3)[i] / x > 1 or i == 1:
+                    continue
+                log.append([{0: 1}[k] for k in range(i)][0])
+            except (KeyError, ValueError):
+                log.append(-1)
+                if n == 7:
+                    raise
+            except ZeroDivisionError as error:
+                log.append(len(error.args))
+                break
+            else:
+                log.append(-2)
+            finally:
+                log.append(-3)
+        except IndexError:
+            kept += i
+        except:
+            return log, "bare", kept
+    try:
+        for value in inverses(n):
+            kept += value
+    except ArithmeticError:
+        log.append(-4)
+    while True:
+        try:
+            n -= 1
+            return log, kept, [4, 5][n]
+        except Exception:
+            pass
+
+def passed_on(n, x):
+    try:
+        total = math.lgamma(x)
+    except KeyError:
+        total = 0.0
+    try:
+        return total + (1, 2)[n]
+    finally:
+        if n == 7:
+            return "instead"
+
+def called_back(n, x):
+    try:
+        return float(np.linalg.inv(np.eye(2) * x)[0, 0])
+    except KeyError:
+        return 1.0
+    except np.linalg.LinAlgError:
+        return 2.0
+
+def managed(n, x):
+    with np.errstate(all="ignore"):
+        return n
 """
 FUNCTIONS = {"__name__": "typed_in"}
 exec(SOURCE, FUNCTIONS)
@@ -86,5 +149,10 @@ def test_it_gives_what_python_gives(name):
     assert_same(FUNCTIONS[name], *CASES, native=False)
 
 
-def test_try_needs_the_source():
-    assert_refused(FUNCTIONS["guarded"], *CASES, match="no source code to read, and it has `try`")
+@pytest.mark.parametrize("name", ["guarded", "clauses", "passed_on", "called_back"])
+def test_exceptions_go_where_they_do_in_python(name):
+    assert_same(FUNCTIONS[name], *CASES, native=False)
+
+
+def test_with_needs_the_source():
+    assert_refused(FUNCTIONS["managed"], *CASES, match="no source code to read, and its bytecode")

@@ -139,6 +139,14 @@ class Syntax:
                     head |= inside
                 self._head[node] = head
                 return head | _names(node.iter) if isinstance(node, ast.For) else head
+            case ast.Try(finalbody=[]):
+                # The body can go to a handler from anywhere.
+                caught = always
+                for handler in node.handlers:
+                    caught |= self._live(handler.body, live, loop, always) - {handler.name}
+                    caught |= _names(handler.type) if handler.type else frozenset()
+                passed = self._live(node.orelse, live, loop, always)
+                return self._live(node.body, passed, loop, caught)
             case ast.Try() | ast.With() | ast.Match():
                 # Control can leave these from anywhere, so all that they mention stays.
                 always = always | live | loop[0] | loop[1] | _names(node)

@@ -2,10 +2,21 @@
 
 import dis
 import types
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 _ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
+_WITHOUT_EFFECT = ("PUSH_EXC_INFO", "EXTENDED_ARG", "NOP")
 _JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
+
+
+class Clause(NamedTuple):
+    """An `except` or a `finally`, which starts with `depth` values of the stack kept."""
+
+    classes: list[dis.Instruction]  # They compute what it catches. With none, it catches all.
+    body: "Node"
+    depth: int
 
 
 @dataclass(eq=False)
@@ -17,11 +28,17 @@ class Node:
     """
 
     instructions: list[dis.Instruction]
+    handler: Any = None  # The entry of the exception table that covers it.
     successors: list["Node"] = field(default_factory=list)
+    clauses: list[Clause] = field(default_factory=list)  # Those around it, innermost first.
     predecessors: list["Node"] = field(default_factory=list)
     loop: set["Node"] = field(default_factory=set)  # If it heads one, all of it.
     inner: list["Node"] = field(default_factory=list)
     outer: list["Node"] = field(default_factory=list)
+
+    @property
+    def targets(self) -> list["Node"]:
+        return [*self.successors, *(clause.body for clause in self.clauses)]
 
 
 def flow_of(code: types.CodeType) -> Node:
@@ -30,8 +47,8 @@ def flow_of(code: types.CodeType) -> Node:
     rank = {node: i for i, node in enumerate(order)}
     dominators: dict[Node, list[Node]] = {order[0]: [order[0]]}
     for node in order:
-        for successor in node.successors:
-            successor.predecessors.append(node)
+        for target in node.targets:
+            target.predecessors.append(node)
     for node in order:
         _find_loop(node, [each for each in node.predecessors if rank[each] >= rank[node]])
     for node in order[1:]:
@@ -49,6 +66,8 @@ def flow_of(code: types.CodeType) -> Node:
 def _basic_blocks(code: types.CodeType) -> Node:
     instructions = list(dis.get_instructions(code))
     targets = {each.argval for each in instructions if each.opcode in _JUMPS}
+    table = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    targets |= {offset for entry in table for offset in (entry.start, entry.end, entry.target)}
     nodes: dict[int, Node] = {}
     last, is_first = None, True
     for each in instructions:
@@ -56,6 +75,7 @@ def _basic_blocks(code: types.CodeType) -> Node:
             # A long jump goes to the prefix of its target, which is then a block of its own.
             is_prefix = last and all(i.opname == "EXTENDED_ARG" for i in last.instructions)
             last = nodes[each.offset] = last if last and is_prefix else Node([])
+            last.handler = next((e for e in table if e.start <= each.offset < e.end), None)
         assert last is not None
         last.instructions.append(each)
         is_first = each.opcode in _JUMPS or each.opname in _ENDS
@@ -67,18 +87,39 @@ def _basic_blocks(code: types.CodeType) -> Node:
             node.successors.append(following)
         if end.opcode in _JUMPS:
             node.successors.append(nodes[end.argval])
+    for node in blocks:
+        node.clauses = list(_clauses(node.handler, nodes))
     return blocks[0]
 
 
+def _clauses(handler: Any, nodes: dict[int, Node]) -> Iterator[Clause]:
+    """Follow an exception through the tests of `except`, and outwards if it passes them all."""
+    while handler is not None:
+        node = nodes[handler.target]
+        # Any other handler only tidies the interpreter's own state, and raises again.
+        is_written = node.instructions[0].opname == "PUSH_EXC_INFO"
+        while is_written:
+            body = [each for each in node.instructions if each.opname not in _WITHOUT_EFFECT]
+            names = [each.opname for each in body]
+            if names == ["RERAISE"]:
+                break
+            if names[-2:-1] != ["CHECK_EXC_MATCH"]:
+                yield Clause([], node, handler.depth)
+                return
+            yield Clause(body[:-2], node.successors[0], handler.depth)
+            node = node.successors[1]
+        handler = node.handler
+
+
 def _reverse_postorder(entry: Node) -> list[Node]:
-    order, seen, path = [], {entry}, [(entry, reversed(entry.successors))]
+    order, seen, path = [], {entry}, [(entry, reversed(entry.targets))]
     while path:
         following = next((each for each in path[-1][1] if each not in seen), None)
         if following is None:
             order.append(path.pop()[0])
         else:
             seen.add(following)
-            path.append((following, reversed(following.successors)))
+            path.append((following, reversed(following.targets)))
     return order[::-1]
 
 

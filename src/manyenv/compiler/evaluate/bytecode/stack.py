@@ -11,9 +11,11 @@ from manyenv.compiler.errors import Uncompilable
 
 NULL = None  # The empty slot beside a function that is called.
 _TEMPORARY = "."
+EXCEPTION = f"{_TEMPORARY}e"  # Begins the name of the exception that a clause is handling.
 _IGNORED = frozenset(
     "RESUME NOP CACHE PRECALL MAKE_CELL COPY_FREE_VARS EXTENDED_ARG NOT_TAKEN GET_ITER "  # noqa: SIM905
-    "SET_FUNCTION_ATTRIBUTE JUMP_FORWARD JUMP_BACKWARD JUMP_BACKWARD_NO_INTERRUPT".split()
+    "SET_FUNCTION_ATTRIBUTE JUMP_FORWARD JUMP_BACKWARD JUMP_BACKWARD_NO_INTERRUPT "
+    "PUSH_EXC_INFO".split()
 )
 _UNARY = {"NEGATIVE": ast.USub, "POSITIVE": ast.UAdd, "INVERT": ast.Invert, "NOT": ast.Not}
 _DISPLAYS: dict[str, Any] = {"TUPLE": ast.Tuple, "LIST": ast.List, "SET": ast.Set}
@@ -45,6 +47,10 @@ def _items(value: Any) -> list[Any] | None:
     if type(constant) is tuple:
         return [ast.Constant(item) for item in constant]
     return value.elts if type(value) in (ast.Tuple, ast.List) else None
+
+
+def _is_exception(value: Any) -> bool:
+    return type(value) is ast.Name and value.id.startswith(EXCEPTION)
 
 
 class Stack:
@@ -210,7 +216,8 @@ class Stack:
 
     def _pop_top(self, each: Any) -> None:
         (value,) = self.pop(1)
-        self.emit(ast.Expr(value))
+        if not _is_exception(value):
+            self.emit(ast.Expr(value))
 
     _pop_iter = _pop_top
 
@@ -366,6 +373,15 @@ class Stack:
     def _return_const(self, each: Any) -> None:
         self.emit(ast.Return(ast.Constant(each.argval)))
 
+    # Exceptions
+
     def _raise_varargs(self, each: Any) -> None:
         error, cause, *_ = *self.pop(each.arg), None, None
-        self.emit(ast.Raise(error, cause))
+        handled = next(filter(_is_exception, self.values[::-1]), None)
+        self.emit(ast.Raise(error or handled, cause))
+
+    def _reraise(self, each: Any) -> None:
+        self.emit(ast.Raise(*self.pop(1), None))
+
+    def _pop_except(self, each: Any) -> None:
+        self.pop(1)

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from manyenv.compiler.errors import Uncompilable
-from manyenv.compiler.evaluate.bytecode.flow import Node, flow_of
-from manyenv.compiler.evaluate.bytecode.stack import Stack, name_of
+from manyenv.compiler.evaluate.bytecode.flow import Clause, Node, flow_of
+from manyenv.compiler.evaluate.bytecode.stack import EXCEPTION, Stack, name_of
 from manyenv.compiler.evaluate.syntax import Block, Leave
 
 Body = list[Any]
@@ -32,8 +32,6 @@ def _define(
 ) -> ast.FunctionDef:
     """Nested functions share `numbers`, or their temporaries would look like captured ones."""
     instructions = list(dis.get_instructions(code))
-    if any(each.opname == "PUSH_EXC_INFO" for each in instructions):
-        raise Uncompilable("it has `try` or `with`")
     stored = {(each.opname, each.argval) for each in instructions if "STORE" in each.opname}
     body = [
         ast.Global([name for opname, name in stored if opname == "STORE_GLOBAL"]),
@@ -62,6 +60,7 @@ class _Nesting:
         self._blocks: dict[Node, Block] = {}  # The one whose end is the way to a node.
         # The paths that have come to a node: the statements that end in the jump, and the stack.
         self._arrivals: dict[Node, list[tuple[Body, list[Any]]]] = {}
+        self._exceptions: dict[Node, ast.Name] = {}  # By the body of the clause that handles it.
 
     def tree(self, node: Node, values: list[Any]) -> Body:
         """The code of a node, and of all that can be reached only through it."""
@@ -105,7 +104,7 @@ class _Nesting:
         loop = ast.For(name_of(item, ast.Store), values[-1], [turn], [], lineno=line)
         # Since 3.12, the instructions after the loop take it off the stack.
         left = [*values, None] if sys.version_info >= (3, 12) else values[:-1]
-        return [loop, *self._go(after, left)]
+        return [*self._guarded(head, [loop], values), *self._go(after, left)]
 
     def _go(self, node: Node, values: list[Any]) -> Body:
         if node not in self._blocks:
@@ -121,8 +120,8 @@ class _Nesting:
         stack.run(node.instructions[:-1] if is_branch else node.instructions, self._code)
         if not is_branch:
             stack.settle()
-            following = node.successors
-            return stack.body + (self._go(following[0], stack.values) if following else [])
+            body = self._guarded(node, stack.body, values)
+            return body + (self._go(node.successors[0], stack.values) if node.successors else [])
         if "_IF_" not in last.opname:
             raise Uncompilable(f"its bytecode has {last.opname}")
         keeps = last.opname.endswith("_OR_POP")
@@ -136,4 +135,28 @@ class _Nesting:
         stays = self._go(node.successors[0], stack.values)
         jumps = self._go(node.successors[1], stack.values + [test] * keeps)
         arms = (stays, jumps) if "_FALSE" in last.opname else (jumps, stays)
-        return [*stack.body, stack.placed(ast.If(test, *arms))]
+        if not node.clauses:
+            return [*stack.body, stack.placed(ast.If(test, *arms))]
+        # The test is inside the `try`, and the arms are outside it.
+        block = Block()
+        stack.body.append(stack.placed(ast.If(test, [Leave(block)], [])))
+        block.body = self._guarded(node, stack.body, values) + arms[1]
+        return [block, *arms[0]]
+
+    def _guarded(self, node: Node, body: Body, values: list[Any]) -> Body:
+        """Each basic block has a `try` of its own, whose handlers jump to the clauses."""
+        if not node.clauses:
+            return body
+        return [ast.Try(body, [self._handler(clause, values) for clause in node.clauses], [], [])]
+
+    def _handler(self, clause: Clause, values: list[Any]) -> ast.ExceptHandler:
+        classes = self._stack([])
+        classes.run(clause.classes, self._code)
+        if classes.body:
+            raise Uncompilable("what `except` catches is computed there")
+        if clause.body not in self._exceptions:
+            self._exceptions[clause.body] = name_of(f"{EXCEPTION}{next(self._numbers)}")
+        error = self._exceptions[clause.body]
+        # The first takes the place of the exception that was being handled before.
+        body = self._go(clause.body, [*values[: clause.depth], error, error])
+        return ast.ExceptHandler(classes.values[0] if classes.values else None, error.id, body)
