@@ -1,4 +1,5 @@
 import collections
+import dataclasses
 import itertools
 
 import numpy as np
@@ -167,6 +168,32 @@ def test_sorting_without_a_total_order_is_never_guessed():
     assert list(faults) == [0]
     assert "cannot sort NaN" in str(faults[0].error)
     assert_refused(lambda items: items.sort(), ([{1}, {2}],), ([{3}],), match="total order")
+
+
+@dataclasses.dataclass(order=True)
+class Task:
+    rank: int
+    cost: float
+
+
+@pytest.mark.parametrize(
+    ("key", "problem"),
+    [
+        (lambda rank, x: (rank, [x]), "NaN"),
+        (lambda rank, x: (rank, np.array([x])), "NaN"),
+        (Task, "NaN"),
+        (lambda rank, x: (rank, {x > 0}), "by sets"),
+    ],
+)
+def test_a_part_of_a_key_needs_an_order_only_if_it_decides(key, problem):
+    def order(pairs):
+        return sorted(range(len(pairs)), key=lambda i: key(*pairs[i]))
+
+    rows = compile_cases(order, [([(1, 1.0), (0, np.nan)],), ([(0, 1.0), (0, np.nan), (0, 2.0)],)])
+    faults = rows.run("call")
+    assert list(faults) == [1]
+    assert f"cannot sort {problem}" in str(faults[1].error)
+    assert rows.load(0).result == [1, 0]
 
 
 class Stack(list):
