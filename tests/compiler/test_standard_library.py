@@ -118,6 +118,11 @@ def descending(a, b):
     return b - a
 
 
+def sort_by_two_keys(pairs):
+    key = functools.cmp_to_key(descending)
+    return sorted(pairs, key=lambda pair: (key(pair[0]), pair[1]))
+
+
 def suppressing(body, i):
     with contextlib.suppress(KeyError, IndexError):
         return body.position[i] / i
@@ -131,6 +136,7 @@ def test_functools_operator_and_dataclasses():
         lambda body, i: functools.reduce(lambda a, b: a - b, body.position, i),
         lambda body, i: (functools.partial(scale, i, offset=1)(3), DOUBLE(i, offset=i)),
         lambda body, i: sorted(body.position, key=functools.cmp_to_key(descending)),
+        lambda body, i: sort_by_two_keys([(i, 2), (i, 1)]),
         lambda body, i: (body.start, body.position.append(i)),
         lambda body, i: (operator.itemgetter(i)(body.position), operator.itemgetter(1, 0)((i, 2))),
         lambda body, i: operator.attrgetter("mass", "mass.real")(body),
@@ -166,6 +172,35 @@ def test_heaps_and_bisection():
     ]
     lists = [[], [1], [5, 3.0, 8, 3, -8, 1, 9, 2, 3, 7]]
     assert_each(operations, *itertools.product(lists, (0, 3)), calls=2)
+
+
+class Ranked:
+    """Two of one rank tie under `<`, and are not equal."""
+
+    def __init__(self, number):
+        self.number = number
+
+    def __lt__(self, other):
+        return self.number % 2 < other.number % 2
+
+
+def test_the_best_few_break_ties_as_the_heap_does():
+    def best(numbers, count):
+        items = [Ranked(number) for number in numbers]
+        found = heapq.nsmallest(count, items) + heapq.nlargest(count, (item for item in items))
+        return [item.number for item in found]
+
+    rng = random.Random(0)
+    assert_same(best, *[(rng.sample(range(99), size), n) for size in (0, 9) for n in range(-1, 11)])
+
+
+def test_a_list_that_has_ended_stays_so_in_zip_longest():
+    def pad(items, count):
+        for item, _ in itertools.zip_longest(items, range(count)):
+            if item is None:
+                items += [9, 9]
+
+    assert_same(pad, ([1], 3), ([1, 2], 1), ([], 0))
 
 
 def test_queues():
@@ -254,6 +289,17 @@ def copy_constant(x):
     return grid
 
 
+class Lookalike:
+    _fields = ("x",)  # As a named tuple has.
+
+
+def copy_lookalike(x):
+    original = Lookalike()
+    original.x = x
+    copy.copy(original).x += 1
+    return original.x
+
+
 def test_copies():
     operations = [
         copy_aliases,
@@ -262,6 +308,7 @@ def test_copies():
         copy_own_way,
         copy_generator,
         copy_constant,
+        copy_lookalike,
         lambda x: copy.deepcopy((collections.deque([[x]], 2), {x, 9, 17}, {x: Body([x])})),
         lambda x: copy.deepcopy(collections.defaultdict(list, a=[x])),
         lambda x: (copy.copy([x]), copy.copy({"a": x}), copy.copy(np.full((2, 3), x).T).strides),

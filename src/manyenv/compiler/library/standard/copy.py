@@ -130,7 +130,8 @@ def _rebuild(source: Any, result: Any, convert: Any) -> Any:
 @specialized
 def shallow_copy(x: Any) -> Any:
     cls = type(x)
-    if _is_atom(cls) or cls is tuple or cls is frozenset or hasattr(cls, "_fields"):
+    is_named_tuple = isinstance(x, tuple) and hasattr(cls, "_fields")
+    if _is_atom(cls) or cls is tuple or cls is frozenset or is_named_tuple:
         return x
     if cls is np.ndarray:
         return np.copy(x)

@@ -3,13 +3,14 @@
 import builtins
 import enum
 import functools
+import operator
 import types
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.library.equality import NUMBERS
+from manyenv.compiler.library.equality import NUMBERS, ordered_by
 from manyenv.compiler.library.primitives import call_out, is_constant, record, set_field
 from manyenv.compiler.library.registry import methods_of, models, specialized, static
 
@@ -55,20 +56,24 @@ class Partial:
         return cls(fields["func"], *fields["args"], **fields["keywords"])
 
 
-class _Ordered:
-    compare: Any
-    obj: Any
+def _compare_keys(first: Any, second: Any, test: Any) -> Any:
+    return test(first.compare(first.obj, second.obj), 0)
 
-    def __lt__(self, other: Any) -> Any:
-        return self.compare(self.obj, other.obj) < 0
 
-    def __gt__(self, other: Any) -> Any:
-        return self.compare(self.obj, other.obj) > 0
+_Ordered: Any = ordered_by(_compare_keys)
+
+
+class _ComparisonKey(_Ordered):
+    def __eq__(self, other: Any) -> Any:
+        return _compare_keys(self, other, operator.eq)
+
+    def __ne__(self, other: Any) -> Any:
+        return _compare_keys(self, other, operator.ne)
 
 
 @models(functools.cmp_to_key)
 def cmp_to_key(mycmp: Any) -> Any:
-    return lambda obj: record(_Ordered, compare=mycmp, obj=obj)
+    return lambda obj: record(_ComparisonKey, compare=mycmp, obj=obj)
 
 
 @models(functools.cached_property.__get__)

@@ -233,14 +233,14 @@ def pairwise(items: Any, /) -> Iterator[Any]:
 @models(itertools.zip_longest)
 def zip_longest(*iterables: Any, fillvalue: Any = None) -> Iterator[Any]:
     sources, index = tuple([cursor(items) for items in iterables]), dynamic(0)
+    ended = dynamic(0)  # A bit for each. One that has ended stays so, even if it grows.
     while True:
         row: Any = ()
-        has_any = False
-        for source in unrolled(sources):
-            found = item_of(source, index)
+        for i in unrolled(range(len(sources))):
+            found = None if ended >> i & 1 else item_of(sources[i], index)
             row += (fillvalue if found is None else found[0],)
-            has_any = has_any or found is not None
-        if not has_any:
+            ended |= (found is None) << i
+        if ended + 1 == 1 << len(sources):
             return
         yield row
         index += 1

@@ -153,7 +153,7 @@ _getters: dict[Any, Any] = {}
 
 @static
 def _real(cls: Any, arguments: Any) -> Any:
-    return _getters.setdefault((cls, repr(arguments)), cls(*arguments))
+    return _getters.setdefault((cls, repr(arguments), *map(type, arguments)), cls(*arguments))
 
 
 def _get_items(obj: Any, keys: Any) -> Any:
