@@ -54,7 +54,8 @@ class Results:
 
     def at_least(self, work, ratio, target):
         wanted, verdict = (f"≥ {target}x", _met(ratio >= target)) if target else ("", "")
-        self.targets.append((work, wanted, f"{_short(ratio)}x", verdict))
+        shown = f"{ratio:.3g}" if ratio < 999.5 else f"{float(f'{ratio:.3g}'):,.0f}"
+        self.targets.append((work, wanted, f"{shown}x", verdict))
 
     def rate(self, work, value, target, unit):
         self.targets.append(
