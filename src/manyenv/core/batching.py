@@ -64,9 +64,12 @@ def batch_blocks(blocks: list[InfoBlock], count: int) -> Info:
 
 
 def _is_complete(values: Info) -> bool:
-    """Whether it is a flat batch whose every key has its mask, with no clash among them."""
-    keys = [key for key, value in values.items() if f"_{key}" in values and type(value) is not dict]
-    return 2 * len(keys) == len(values) and not any(is_mask(values, key) for key in keys)
+    """Whether it is a flat batch of plain keys, each of which its mask follows."""
+    entries = iter(values.items())
+    for (key, value), (mask_key, _) in zip(entries, entries, strict=False):
+        if type(key) is not str or key[:1] == "_" or mask_key != "_" + key or type(value) is dict:
+            return False
+    return not len(values) % 2
 
 
 def split_blocks(blocks: list[InfoBlock]) -> dict[int, Info]:

@@ -42,6 +42,10 @@ class NumpyOps:
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> Any:
         return np.zeros(shape, dtype)
 
+    def constant(self, number: int, dtype: Any) -> Any:
+        """In the form that arithmetic is quickest with: NumPy converts an int at each use."""
+        return np.array(number, dtype)
+
     def send(self, array: np.ndarray) -> Any:
         return array
 
@@ -112,6 +116,9 @@ class TorchOps(NumpyOps):
         # Ordinary tensors even under `inference_mode`, so that they can be written outside it.
         with self.xp.inference_mode(False):
             return self.xp.zeros(shape, dtype=self.dtype(dtype), device=self.device)
+
+    def constant(self, number: int, dtype: Any) -> Any:
+        return number
 
     def send(self, array: Any) -> Any:
         if self.xp.is_tensor(array):

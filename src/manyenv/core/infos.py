@@ -32,14 +32,20 @@ def restrict(info: Any, rows: Any, ops: NumpyOps, gaps: Any = None) -> Info:
     if not (info and ops.may_have(rows)):
         return kept
     gaps = ops.choose(~rows) if gaps is None else gaps
-    for key, value in _entries(info):
-        has, own_gaps, own_mask = ops.copy(rows), gaps, info.get(f"_{key}")
+    for key, value in info.items():
+        mask_key = f"_{key}"
+        if mask_key[:2] == "__" and is_mask(info, key):
+            continue
+        has, own_gaps, own_mask = ops.copy(rows), gaps, info.get(mask_key)
         if own_mask is not None:
             has &= ops.conform(own_mask, tuple(rows.shape), np.bool_, f"info['_{key}']")
             if not ops.may_have(has):
                 continue
             own_gaps = ops.choose(~has)
-        if type(value) is not np.ndarray and isinstance(value, Mapping):
+        if _is_numbers_for(rows, value):
+            value = value.copy()
+            value[own_gaps] = 0
+        elif isinstance(value, Mapping):
             value = restrict(value, has, ops, own_gaps)
         else:
             value = _column(value, len(rows), ops)
@@ -47,7 +53,7 @@ def restrict(info: Any, rows: Any, ops: NumpyOps, gaps: Any = None) -> Info:
                 ops.put(value, 0, own_gaps)
             elif ops.readable:
                 value[ops.fetch(own_gaps)] = _gap(value.dtype)
-        kept[key], kept[f"_{key}"] = value, has
+        kept[key], kept[mask_key] = value, has
     return kept
 
 
@@ -74,6 +80,12 @@ def union(lower: Info, upper: Info) -> Info:
                 picks = (above[i] if has[i] else below[i] for i in range(len(has)))
                 merged[key] = np.fromiter(picks, object, len(has))
     return merged
+
+
+def _is_numbers_for(rows: Any, value: Any) -> bool:
+    """The usual entry, which needs no converting."""
+    is_array = type(value) is type(rows) is np.ndarray
+    return is_array and value.dtype.kind in "biuf" and value.shape[:1] == rows.shape
 
 
 def _entries(info: Mapping[Any, Any]) -> list[tuple[Any, Any]]:

@@ -30,6 +30,7 @@ from manyenv.sources.batched.user_batch import UserBatch
 from manyenv.state import code
 
 _BOOL, _FLOAT = np.dtype(np.bool_), np.dtype(np.float64)
+_MOVES = STEP, RESET, STEP_THEN_RESET, SEEDED_RESET
 
 
 class BatchedShard:
@@ -50,6 +51,10 @@ class BatchedShard:
         self._rows = np.arange(placement.block.start, placement.block.stop)
         self._limit = max_episode_steps or batch.max_episode_steps
         self._elapsed = self._ops.zeros((self._count,), np.int64)
+        constant = self._ops.constant
+        self._codes = {command: constant(command, np.uint8) for command in _MOVES}
+        self._one = constant(1, np.int64)
+        self._last_step = constant(min(self._limit or 0, np.iinfo(np.int64).max), np.int64)
         self._resets_itself = "masked_reset" not in batch.description.capabilities
         self._snapshots: BatchSnapshots | None = None
         if isinstance(batch, UserBatch):
@@ -68,7 +73,10 @@ class BatchedShard:
         # Which commands occur: bytes answer `in` sooner than any array does.
         held: Any = ops.fetch(commands).tobytes() if ops.readable else request.only
         resetting = self._told(commands, held, RESET, SEEDED_RESET)
-        stepping = self._told(commands, held, STEP, STEP_THEN_RESET)
+        if resetting is not None and STEP in held and REST not in held:
+            stepping = ~resetting
+        else:
+            stepping = self._told(commands, held, STEP, STEP_THEN_RESET)
         if stepping is None and request is EVERY_ROW and self._resets_itself:
             # Every row has ended. Its own autoreset may differ from `reset()`, so it still steps.
             stepping = ~resetting
@@ -107,17 +115,19 @@ class BatchedShard:
             self._fail(error, during)
         return extras if extras.infos or extras.final_infos else None
 
-    @staticmethod
-    def _told(commands: Any, held: Any, one: int, other: int) -> Any:
+    def _told(self, commands: Any, held: Any, one: int, other: int) -> Any:
         """The mask of the rows with either command, or None if there are none."""
         if one not in held:
-            return commands == other if other in held else None
-        return (commands == one) | (commands == other) if other in held else commands == one
+            return commands == self._codes[other] if other in held else None
+        told = commands == self._codes[one]
+        return told | (commands == self._codes[other]) if other in held else told
 
     def _step_all(self, stepping: Any, resets: Any) -> Any:
         """No row rests: whole arrays are copied, and the few rows that reset are then mended."""
         buffers = self._buffers
-        observations, buffers.rewards[...], terminated, truncated, info = self._step(stepping, 1)
+        observations, buffers.rewards[...], terminated, truncated, info = self._step(
+            stepping, self._one
+        )
         self._store(observations, None)
         self._both(terminated, stepping, out=buffers.terminated)
         self._both(truncated, stepping, out=buffers.truncated)
@@ -149,7 +159,7 @@ class BatchedShard:
         truncated = conform(truncated, shape, _BOOL, "truncated")
         if self._limit is not None:
             self._elapsed += ticks
-            truncated = truncated | (self._elapsed >= self._limit)
+            truncated = truncated | (self._elapsed >= self._last_step)
         return observations, rewards, terminated, truncated, info
 
     def _actions(self) -> Any:

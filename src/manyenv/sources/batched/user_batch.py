@@ -4,14 +4,14 @@ import inspect
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from manyenv.core.buffers import ShardSpec
 from manyenv.core.copies import own_copy
-from manyenv.core.device import NUMPY_OPS, TorchOps
+from manyenv.core.device import NUMPY_OPS, NumpyOps, TorchOps
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call
@@ -23,6 +23,7 @@ _NO_OBJECTS = "a BatchedEnv has no object for each env"
 _SEED_BITS = 2**63 - 1
 # Knuth's constants for a 64-bit linear congruential generator (MMIX).
 _MULTIPLIER, _INCREMENT = 6364136223846793005, 1442695040888963407
+_SHIFT = 31  # It mends that generator's weak low bits.
 
 
 def takes(function: Any, name: str) -> bool:
@@ -71,6 +72,7 @@ class UserBatch:
         # Each row's latest seed. Its next follows from that alone, whatever other rows do.
         self.seeds = self._ops.zeros((count,), np.int64)
         self.seeds[...] = self._ops.send(np.frombuffer(os.urandom(8 * count), np.int64))
+        self._following = _seed_sequence(self._ops)
         # The state in which `np_random` was left when it was seeded, if it has been.
         self.seeded_as: str | None = None
 
@@ -78,7 +80,7 @@ class UserBatch:
         self, mask: Any, choice: Any, seeds: Seeds | None, options: dict[str, Any] | None
     ) -> tuple[Any, Any]:
         ops, extra = self._ops, {}
-        ops.update(self.seeds, _following, choice)
+        ops.update(self.seeds, self._following, choice)
         if seeds is not None:
             self._take(seeds)
         if self._takes_options:
@@ -109,7 +111,8 @@ class UserBatch:
         ops = self._ops
         low, high = seeds.words.view(np.int64).T
         # A seed too large for an int64 is folded into one.
-        folded = _following(_following(low) ^ high) ^ (low < 0)
+        following = _seed_sequence(NUMPY_OPS)
+        folded = following(following(low) ^ high) ^ (low < 0)
         given = np.where((low < 0) | (high != 0), folded, low)
         ops.put(self.seeds, ops.send(given), ops.choose(ops.send(seeds.rows)))
         # Seeding a few rows must not make the draws of the others repeat.
@@ -148,10 +151,16 @@ def _ends_in_dict(result: Any) -> bool:
     return type(result) is tuple and len(result) == 2 and isinstance(result[1], dict)
 
 
-def _following(seeds: Any) -> Any:
-    """The seed of each row's next episode. The shift mends the generator's weak low bits."""
-    seeds = (seeds * _MULTIPLIER + _INCREMENT) & _SEED_BITS
-    return seeds ^ (seeds >> 31)
+def _seed_sequence(ops: NumpyOps) -> Callable[[Any], Any]:
+    """What gives the seed of each row's next episode, from that of its last."""
+    numbers = _MULTIPLIER, _INCREMENT, _SEED_BITS, _SHIFT
+    multiplier, increment, bits, shift = (ops.constant(number, np.int64) for number in numbers)
+
+    def following(seeds: Any) -> Any:
+        seeds = (seeds * multiplier + increment) & bits
+        return seeds ^ (seeds >> shift)
+
+    return following
 
 
 def _device_of(env: BatchedEnv) -> TorchOps | None:
