@@ -18,7 +18,7 @@ from manyenv.sources.atari.native import (
     open_vector_env,
     refusal,
 )
-from manyenv.sources.atari.scores import Scores
+from manyenv.sources.atari.scores import SCORE_KEYS, Scores
 from manyenv.sources.atari.settings import Settings
 
 _ANY_STEP = bytes([STEP_THEN_RESET]), bytes([STEP])
@@ -32,6 +32,7 @@ class LockstepShard(AleShard):
         self._settings, self._threads = settings, placement.threads
         self._first, self._count = placement.block.start, len(placement.block)
         self._rows = np.array(placement.block)
+        self._everyone = np.ones(self._count, np.bool_)
         self._full_strength = [1.0] * self._count
         try:
             self._power_on()
@@ -75,16 +76,21 @@ class LockstepShard(AleShard):
             actions = buffers.actions[0].tolist(), self._full_strength
         self._busy = True
         self._ale.send(*actions)
+        # While the games run, and so that the pool has nothing to add.
+        infos = self._masks_alone()
         frames, rewards, terminated, truncated, info = self._ale.recv()
         restarted, self._ended = self._ended, terminated | truncated
-        self._scores.count_steps(slice(None), rewards, self._ended)
-        self._scores.reset(restarted, new_game=True)
+        self._scores.count_step_of_all(rewards, self._ended)
+        if np.count_nonzero(restarted):
+            self._scores.reset(restarted, new_game=True)
         self._busy = False
         buffers.observations[0][:] = frames
         buffers.rewards[:] = self._scores.rewards(slice(None))
         buffers.terminated[:] = terminated
         buffers.truncated[:] = truncated
-        extras = StepExtras([self._infos_of(slice(None), info)])
+        for key in INFO_KEYS:
+            infos[key] = info[key]
+        extras = StepExtras([InfoBlock(self._rows, infos | self._scores.infos(slice(None)))])
         if same_step_commands is not None and self._ended.any():
             (places,) = (self._ended & (same_step_commands == STEP_THEN_RESET)).nonzero()
             if len(places):
@@ -112,7 +118,14 @@ class LockstepShard(AleShard):
         self._buffers.observations[0][places] = frames[places]
         return self._infos_of(places, info)
 
-    def _infos_of(self, places: Any, info: dict[str, np.ndarray]) -> InfoBlock:
+    def _masks_alone(self) -> dict[str, Any]:
+        """An info of every row, with each key in its place before its mask, but no values yet."""
+        infos: dict[str, Any] = {}
+        for key in (*INFO_KEYS, *SCORE_KEYS):
+            infos[key], infos[f"_{key}"] = None, self._everyone.copy()
+        return infos
+
+    def _infos_of(self, places: np.ndarray, info: dict[str, np.ndarray]) -> InfoBlock:
         own = {key: info[key][places] for key in INFO_KEYS}
         return InfoBlock(self._rows[places], own | self._scores.infos(places))
 

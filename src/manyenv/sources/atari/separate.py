@@ -102,7 +102,7 @@ class SeparateShard(AleShard):
         """Returns whether the episode has ended."""
         reward, terminated, truncated = self._consoles[i].finish_step()
         ended = terminated or truncated
-        self._scores.count_steps(i, reward, ended and not self._consoles[i].game_goes_on)
+        self._scores.count_step(i, reward, ended and not self._consoles[i].game_goes_on)
         self._write(i, self._scores.rewards(i), terminated, truncated)
         return ended
 
