@@ -8,6 +8,7 @@ from support.plain_envs import GlobalDraws, Walk
 
 import manyenv
 from manyenv.compiler import CompiledRows
+from manyenv.sources.native.inspection import closing_may_read
 
 ACTIONS = np.array([0, 1, 2, 1, 1])
 
@@ -127,6 +128,31 @@ def test_a_snapshot_holds_the_rows_streams(make):
     snapshot, expected = envs.snapshot(), steps(envs)
     envs.restore(snapshot)
     assert_same(steps(envs), expected)
+
+
+TOTALS = []
+
+
+def note_total(env):
+    TOTALS.append(env.steps)
+
+
+@pytest.mark.parametrize(
+    ("close", "may_read"),
+    [
+        (lambda self: TOTALS.append(self.steps), True),
+        (lambda self: TOTALS.append(self.total), True),
+        (lambda self: TOTALS.extend(self.steps for _ in "a"), True),
+        (lambda self: TOTALS.append(self.__dict__["steps"]), True),
+        (lambda self: note_total(self), True),
+        (lambda self: note_total(self.unwrapped), True),
+        (lambda self: self.render_mode and self.window.close(), False),
+    ],
+)
+def test_whether_close_may_read_the_state(close, may_read):
+    cls = type("Summarised", (Walk,), {"close": close, "total": property(lambda self: self.steps)})
+    layers = cls, wrappers.PassiveEnvChecker, wrappers.TimeLimit
+    assert closing_may_read(layers, {"steps", "env"}) == may_read
 
 
 def test_close_sees_the_rows_last_state(make):

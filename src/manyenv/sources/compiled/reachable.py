@@ -5,15 +5,15 @@ be used on the env and on every module, class or object in reach.
 """
 
 import dis
-import inspect
 import linecache
 import os
 import sys
 import types
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from manyenv.compiler.library.objects import FOREIGN_PACKAGES
+from manyenv.core.code_objects import nested_code
 from manyenv.sources.compiled.constants import fingerprint, walk
 from manyenv.sources.compiled.env import CompiledEnv
 
@@ -76,9 +76,9 @@ class ReachableCode:
 
     def _visit_function(self, function: types.FunctionType) -> None:
         self.files.add(function.__code__.co_filename)
-        for code in _code_objects(function.__code__):
+        for code in nested_code(function.__code__):
             if not _BY_NAME.isdisjoint(code.co_names):
-                named = {text for text, _ in walk(code.co_consts) if isinstance(text, str)}
+                named = {value for value, _ in walk(code.co_consts) if isinstance(value, str)}
                 self.names |= named
                 self.assigned |= named if "setattr" in code.co_names else set()
             for instruction in dis.get_instructions(code):
@@ -106,10 +106,3 @@ def provide_sources(sources: Mapping[str, list[str]]) -> None:
 def same_constant(compiled_in: str, member: Any) -> bool:
     """Whether an env's attribute would compile to the constant with this fingerprint."""
     return fingerprint(member) == compiled_in
-
-
-def _code_objects(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if inspect.iscode(constant):
-            yield from _code_objects(constant)

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import functools
-import inspect
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,6 +14,7 @@ from manyenv.core.buffers import Arrays, Buffers, join_seed
 from manyenv.core.commands import SEEDED_RESET
 from manyenv.core.shard import Assign, Call, Load, Placement, Rebuild, Save, StepExtras, StepRequest
 from manyenv.sources.native import streams
+from manyenv.sources.native.inspection import closing_may_read, does_the_same, is_plain_data
 from manyenv.sources.native.kernel.row import Row
 from manyenv.sources.python.building import close_envs
 from manyenv.sources.python.layers import create_lazy_generators, keeps_own_state, layers_of
@@ -25,7 +25,6 @@ from manyenv.state import blobs, columns
 
 _SPARES = 2
 _STREAMS = "streams"
-_ATOMS = (int, float, str, np.float32, np.float64, np.int64)
 # An env is given these when it is built, and trainers ask every row for them.
 SETTINGS = frozenset({"render_mode", "metadata"})
 # Properties of Gymnasium's wrappers that only read.
@@ -72,17 +71,11 @@ class PythonRows:
     def only_reads(self, request: Call) -> bool:
         """Whether a call is sure to run none of the envs' code."""
         envs = (self.roots[row - self.block.start].env for row in request.rows)
-        return request.name in _READ_ONLY or all(_is_plain_data(e, request.name) for e in envs)
+        return request.name in _READ_ONLY or all(is_plain_data(e, request.name) for e in envs)
 
     def closing_may_read(self, fields: set[Any]) -> bool:
-        """Whether an env's `close` names one of these attributes, or calls another method."""
-        for cls in {type(layer) for root in self.roots for layer in layers_of(root.env)}:
-            for base in cls.__mro__:
-                code = getattr(vars(base).get("close"), "__code__", None)
-                for name in set(code.co_names if code else ()) - {"close", "env"}:
-                    if name in fields or inspect.isfunction(getattr(cls, name, None)):
-                        return True
-        return False
+        classes = {type(layer) for root in self.roots for layer in layers_of(root.env)}
+        return closing_may_read(classes, fields)
 
     def call(self, request: Call) -> list[Any]:
         if not self.has_streams or self.only_reads(request):
@@ -143,7 +136,7 @@ class PythonRows:
         self._load(request)
         # A lambda comes back as a copy, which would have to be compiled again.
         for attributes, name, function in functions:
-            if _does_the_same(function, attributes.get(name)):
+            if does_the_same(function, attributes.get(name)):
                 attributes[name] = function
 
     def _load(self, request: Load) -> None:
@@ -185,27 +178,3 @@ def build_spares(source: PythonSource, rows: PythonRows, placement: Placement) -
     with streams.globals_kept():
         placement = placement._replace(block=block, num_envs=block.stop, tolerant=True)
         return PythonRows(source.shard_class(make_env, placement, source.kwargs), block)
-
-
-def _does_the_same(function: types.FunctionType, other: Any) -> bool:
-    if type(other) is not types.FunctionType or function.__code__ != other.__code__:
-        return False
-    ours, theirs = _captured(function), _captured(other)
-    return len(ours) == len(theirs) and all(
-        a is b or (type(a) is type(b) and type(a) in _ATOMS and repr(a) == repr(b))
-        for a, b in zip(ours, theirs, strict=True)
-    )
-
-
-def _captured(function: types.FunctionType) -> list[Any]:
-    cells = [cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()]
-    return [*cells, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-
-
-def _is_plain_data(env: Any, name: str) -> bool:
-    while name not in vars(env) and not hasattr(type(env), name):
-        if not isinstance(env, gymnasium.Wrapper):
-            return False
-        env = env.env
-    found = inspect.getattr_static(env, name)
-    return not (callable(found) or hasattr(found, "__get__"))

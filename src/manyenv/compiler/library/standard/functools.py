@@ -5,7 +5,6 @@ import enum
 import functools
 import operator
 import types
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from manyenv.compiler.library.equality import NUMBERS, ordered_by
 from manyenv.compiler.library.primitives import call_out, is_constant, record, set_field
 from manyenv.compiler.library.registry import methods_of, models, specialized, static
+from manyenv.core.code_objects import nested_code
 
 CACHED: Any = type(functools.cache(len))
 _VALUES = (*NUMBERS, str, type(None), enum.Enum)
@@ -123,19 +123,12 @@ def _call_now(cached: Any, /, *args: Any, **kwargs: Any) -> Any:
     return cached(*args, **kwargs)
 
 
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for nested in code.co_consts:
-        if isinstance(nested, types.CodeType):
-            yield from _names_in(nested)
-
-
 def mentioned_by(cached: Any) -> list[Any]:
     """The globals that a function may use, and those of the functions among them."""
     found, waiting = {}, [cached.__wrapped__]
     while waiting:
         function = waiting.pop()
-        names = set(_names_in(function.__code__))
+        names = {name for code in nested_code(function.__code__) for name in code.co_names}
         values = [
             function.__globals__[name] for name in sorted(names & function.__globals__.keys())
         ]
