@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from support.compare import assert_compiles_true
@@ -71,6 +73,8 @@ def test_a_python_method_works_on_the_rows_own_state(make, backend):
         ("price", "3", "holds one float"),
         ("costs", np.zeros(4), r"shape \(3,\)"),
         ("style", "fancy", "compiled in"),
+        ("max_episode_steps", 0, "positive integer or None"),
+        ("max_episode_steps", 2.5, "positive integer or None"),
     ],
 )
 def test_a_bad_set_attr_changes_nothing(make, name, value, message):
@@ -85,6 +89,26 @@ def test_a_constant_is_chosen_for_the_whole_pool(make):
     assert rewards(make(Shop, 1, env_kwargs={"style": "fancy"})) == [102.0]
     with pytest.raises(manyenv.CompileError, match="style differs between env 0 and env 1"):
         make(Shop, 2, env_kwargs={"style": PerEnv(["plain", "fancy"])})
+
+
+class Exacting(Blank):
+    state: float = -0.0
+    parameter: float = 0.0
+
+    def __init__(self, **parameters):
+        super().__init__(**parameters)
+        self.is_open = np.ones(2).all()
+
+    def advance(self, action):
+        self.state *= 2
+        signs = math.copysign(10, self.state) + math.copysign(100, self.parameter)
+        return signs + ~self.is_open, False
+
+
+def test_numpy_scalars_and_negative_zeros_stay_as_they_are(make):
+    envs = make(Exacting, 2, env_kwargs={"parameter": PerEnv([0.0, -0.0])})
+    assert rewards(envs) == [90.0, -110.0]
+    assert envs.get_attr("is_open")[0] is np.True_
 
 
 def test_rows_need_the_same_sizes(make):

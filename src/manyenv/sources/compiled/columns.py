@@ -28,7 +28,8 @@ class ShardColumns:
             value = values.get(slot.name)
             if slot.writable:
                 self.place(slot.name, state[slot.name])
-                if value is not None and value.any():
+                # Writing zeros would make the system commit the memory.
+                if value is not None and value.tobytes().strip(b"\0"):
                     state[slot.name][...] = value
             elif value is not None and value.ndim > len(slot.shape):
                 self.place(slot.name, np.array(value, slot.dtype, order="C"))

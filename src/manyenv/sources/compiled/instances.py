@@ -16,7 +16,7 @@ from manyenv.sources.compiled.env import (
     elapsed_steps,
     has_own_step_count,
 )
-from manyenv.sources.compiled.fields import Field, python_number
+from manyenv.sources.compiled.fields import Field
 from manyenv.sources.compiled.reachable import same_constant
 from manyenv.sources.compiled.schema import (
     ELAPSED,
@@ -24,6 +24,7 @@ from manyenv.sources.compiled.schema import (
     LIMIT,
     NO_LIMIT,
     EnvSchema,
+    limit_value,
 )
 
 _WORD = 2**64
@@ -59,8 +60,7 @@ class RowInstances:
         if (slot := self._schema.attributes.get(name)) is None:
             return None
         values = self._columns.take(name, rows)
-        is_plain = not slot.shape and not isinstance(python_number(slot.dtype.type()), np.generic)
-        return values.tolist() if is_plain else list(values)
+        return list(values) if slot.shape or slot.is_numpy_scalar else values.tolist()
 
     def assign(self, row: int, name: str, value: Any) -> None:
         if name in self._schema.attributes:
@@ -86,10 +86,10 @@ class RowInstances:
             raise AttributeError(f"{type(env).__name__} has no attribute {name!r}.{hint}")
 
     def _read(self, row: int, name: str) -> Any:
-        value = self._columns.get(name, row)
-        if not value.ndim:
-            return python_number(value[()])
-        if self._schema.attributes[name].writable:
+        value, slot = self._columns.get(name, row), self._schema.attributes[name]
+        if not slot.shape:
+            return value[()] if slot.is_numpy_scalar else value.item()
+        if slot.writable:
             return value.copy()
         value.flags.writeable = False
         return value
@@ -145,6 +145,7 @@ class RowInstances:
                         "cannot change. Pass it in env_kwargs instead."
                     )
             values = {k: self._convert(k, getattr(env, k)) for k in self._schema.attributes}
+            values[LIMIT] = limit_value(env.max_episode_steps)
         except Exception:
             del self._instances[row]
             raise
@@ -153,6 +154,5 @@ class RowInstances:
         spare = generator["has_uint32"] << 32 | generator["uinteger"]
         values[GENERATOR] = np.array([state_low, state_high, step_low, step_high, spare], np.uint64)
         values[ELAPSED] = elapsed_steps(env)
-        values[LIMIT] = env.max_episode_steps or NO_LIMIT
         for name, value in values.items():
             self._columns.set(name, row, value)

@@ -41,6 +41,7 @@ class Slot:
     shape: tuple[int, ...]
     dtype: np.dtype
     writable: bool
+    is_numpy_scalar: bool = False  # The env holds it as NumPy's number, and not as Python's.
 
 
 class EnvSchema:
@@ -97,7 +98,10 @@ class EnvSchema:
             is_state = field is not None and not field.is_parameter
             # A parameter that the code assigns is state with a first value.
             varies = field is not None and field.dtype is not None and name in code.assigned
-            self.attributes[name] = Slot(name, value.shape, value.dtype, is_state or varies)
+            is_numpy = isinstance(member, np.ndarray | np.generic) and not value.shape
+            self.attributes[name] = Slot(
+                name, value.shape, value.dtype, is_state or varies, is_numpy
+            )
         elif name not in code.names:
             return
         elif is_own and leads_back_to(env, member):
@@ -133,6 +137,15 @@ class EnvSchema:
 
 def buffer_slots(description: ShardSpec) -> list[Slot]:
     return [Slot(ENGINE + k, c.shape, c.dtype, True) for k, c in description.columns().items()]
+
+
+def limit_value(limit: Any) -> np.ndarray:
+    """An env's `max_episode_steps` as one row of the column `LIMIT`."""
+    if limit is not None and not (isinstance(limit, int | np.integer) and limit > 0):
+        raise ValueError(f"max_episode_steps must be a positive integer or None, got {limit!r}")
+    if limit is not None and limit > NO_LIMIT:
+        raise ValueError(f"max_episode_steps must be below 2**63 for a compiled env, got {limit}")
+    return np.asarray(limit or NO_LIMIT, np.int64)
 
 
 def column_value(value: Any) -> np.ndarray | None:

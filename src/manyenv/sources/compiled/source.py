@@ -23,10 +23,10 @@ from manyenv.sources.compiled.kernel import CompiledKernel
 from manyenv.sources.compiled.reachable import provide_sources, same_constant
 from manyenv.sources.compiled.schema import (
     LIMIT,
-    NO_LIMIT,
     OPTION,
     EnvSchema,
     column_value,
+    limit_value,
 )
 from manyenv.sources.compiled.shard import CompiledShard
 
@@ -141,14 +141,7 @@ class CompiledSource:
 
     def _first_values(self, env: CompiledEnv) -> dict[str, Any]:
         values = {name: column_value(getattr(env, name, None)) for name in self._schema.attributes}
-        limit = env.max_episode_steps
-        if limit is not None and not (isinstance(limit, int | np.integer) and limit > 0):
-            raise ValueError(f"max_episode_steps must be a positive integer or None, got {limit!r}")
-        if limit is not None and limit > NO_LIMIT:
-            raise ValueError(
-                f"max_episode_steps must be below 2**63 for a compiled env, got {limit}"
-            )
-        return values | {LIMIT: np.asarray(limit or NO_LIMIT, np.int64)}
+        return values | {LIMIT: limit_value(env.max_episode_steps)}
 
     def _add_row(self, row: int, num_envs: int) -> None:
         """Take in the values of a row that has constructor arguments of its own."""
@@ -172,7 +165,7 @@ class CompiledSource:
                     name, row, f"each must be like the first, {slot.dtype} of shape {slot.shape}"
                 )
             if not self._by_row(name):
-                if np.array_equal(value, self._values[name], equal_nan=True):
+                if value.astype(slot.dtype).tobytes() == self._values[name].tobytes():
                     continue
                 require_memory(num_envs, value.nbytes)
                 self._values[name] = np.repeat(self._values[name][None], num_envs, axis=0)

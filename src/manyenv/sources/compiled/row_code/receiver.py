@@ -38,7 +38,9 @@ _SPARE, _HAS_HALF, _HALF = 4, 4, 5
 
 
 def enter(plan: Plan, place: dict[str, int], entries: Any) -> Any:
-    fields = {slot.name: value_of(entries[place[slot.name]]) for slot in unrolled(plan.fields)}
+    fields = {
+        s.name: value_of(entries[place[s.name]], s.is_numpy_scalar) for s in unrolled(plan.fields)
+    }
     bits = new(
         np.random.PCG64, _state_=unpack_generator(entries[place[GENERATOR]]), _seed_seq_=None
     )
@@ -82,8 +84,10 @@ def _is_kept(plan: Plan, name: str) -> bool:
     return name in plan.attributes or name in plan.constants or name in engine
 
 
-def value_of(entry: Any) -> Any:
+def value_of(entry: Any, is_numpy_scalar: bool = False) -> Any:
     """As the Python form holds it."""
+    if is_numpy_scalar:
+        return load(entry)
     return entry if entry.ndim else cast(load(entry), _class_for(entry.dtype))
 
 
