@@ -130,6 +130,7 @@ LOGGER = logging.getLogger(__name__)
 
 def test_a_logger_is_called_only_while_its_level_lets_the_message_through(caplog, monkeypatch):
     rows = compile_cases(lambda x: LOGGER.debug("x is %d", x), [(1,), (2,)])
+    assert "Python for logging (only while" in rows.program.describe_call_outs()[0]
     checks = []
     is_enabled = LOGGER.isEnabledFor
     monkeypatch.setattr(LOGGER, "isEnabledFor", lambda n: checks.append(n) or is_enabled(n))

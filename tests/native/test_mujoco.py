@@ -286,7 +286,10 @@ def change_a_connection(env, action):
         (lambda env, action: mujoco.MjData(env.model).time, "object is made here"),
         (lambda env, action: copy.deepcopy(env.data).time, "object is copied here"),
         (lambda env, action: env.data.timer[0].duration, "cannot use `timer`"),
-        (lambda env, action: mujoco.mj_printData(env.model, env.data, "data"), "has no model"),
+        (
+            lambda env, action: mujoco.mj_printData(env.model, env.data, "data"),
+            "does not know this function",
+        ),
     ],
 )
 def test_refusals(make, then, message):

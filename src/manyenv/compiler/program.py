@@ -83,7 +83,7 @@ class Catching:
     drops_result: bool
 
     def __getattr__(self, name: str) -> Any:
-        if name not in ("__name__", "__qualname__"):
+        if name not in ("__name__", "__qualname__", "called_back_for"):
             raise AttributeError(name)
         return getattr(self.function, name)
 
@@ -126,7 +126,8 @@ class Program:
         for call in self.call_outs:
             if not (call.only_before_faults or call.function in hidden):
                 name, at = getattr(call.function, "__name__", repr(call.function)), call.location
-                found[f"Python for {name}()" + (f" at {at.file}:{at.line}" if at else "")] = None
+                purpose = getattr(call.function, "called_back_for", f"{name}()")
+                found[f"Python for {purpose}" + (f" at {at.file}:{at.line}" if at else "")] = None
         return list(found)
 
     @property

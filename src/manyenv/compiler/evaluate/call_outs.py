@@ -210,7 +210,7 @@ def _result_type(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -
             errors.append(error)
             continue
         if pickle.dumps(samples.mutable) != before or _aliases(result, samples.mutable):
-            problem = f"{name_of(function)} has no model, and changes or shares its argument"
+            problem = f"{name_of(function)} runs in Python, and changes or shares its argument"
             raise Uncompilable(problem, _REMEDY)
         if is_from_pandas(type(result)):
             raise PandasResult(function, type(result))
@@ -225,7 +225,8 @@ def _result_type(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -
         # It is the classes that are wrong, so the real call would fail too.
         fail_as(ev, errors[0])
     raise Uncompilable(
-        f"{name_of(function)} has no model, and fails on sample arguments ({errors[0]!r})", _REMEDY
+        f"{name_of(function)} runs in Python, and fails on sample arguments ({errors[0]!r})",
+        _REMEDY,
     )
 
 
@@ -301,7 +302,9 @@ class _Samples:
             return self._record(variant)
         if type(variant) is ArrayType:
             if variant.dtype == object:
-                raise Uncompilable("a function with no model is given an array of objects", _REMEDY)
+                raise Uncompilable(
+                    "a function that runs in Python is given an array of objects", _REMEDY
+                )
             shape = variant.geometry[: len(variant.geometry) // 2]
             size = 2 + self._trial // 2
             made = self._numbers(variant.dtype, tuple(size if n is None else n for n in shape))
@@ -314,7 +317,7 @@ class _Samples:
     def _constant(self, value: Any) -> Any:
         if not (is_constant(self._ev, value) or is_pure(value)):
             raise Uncompilable(
-                f"a function with no model is given a {type(value).__name__} that may change",
+                f"a function that runs in Python is given a {type(value).__name__} that may change",
                 "pass it numbers, strings, arrays or lists",
             )
         return value
@@ -344,7 +347,7 @@ class _Samples:
             return Exception("sample")
         if variant.cls is not list and variant.cls is not dict:
             raise Uncompilable(
-                f"a function with no model is given a {variant.cls.__name__}", _REMEDY
+                f"a function that runs in Python is given a {variant.cls.__name__}", _REMEDY
             )
         made = items if variant.cls is list else dict(zip(variant.names or (), items, strict=True))
         self.mutable.append(made)
@@ -364,7 +367,7 @@ class _Samples:
         if cls in (dict, set, frozenset) and self._ev.frame.is_library:
             return cls()
         raise Uncompilable(
-            f"a function with no model is given a {cls.__name__} that may change",
+            f"a function that runs in Python is given a {cls.__name__} that may change",
             "pass it numbers, strings, arrays or lists",
         )
 

@@ -246,8 +246,8 @@ def _call_known(
         if pure():
             return call_out(ev, real, args, keywords)
         raise Uncompilable(
-            f"manyenv cannot compile {name_of(real)}: it has no model, and cannot be called back "
-            "as it may have side effects",
+            f"manyenv cannot compile {name_of(real)}: it does not know this function, and cannot "
+            "leave it to Python as it may have side effects",
             "call it in `__init__` or `render`, or do without it while the env steps",
         )
     site = ev.child("iterator") if model in RESUMABLE else None

@@ -8,8 +8,9 @@ import warnings
 from typing import Any
 
 from manyenv.compiler.library.primitives import call_out_like, host_value, is_constant, read
-from manyenv.compiler.library.registry import models, static
+from manyenv.compiler.library.registry import called_back_for, models, static
 
+_WHILE_ON = "logging (only while that is switched on)"
 _LEVELS = {
     "debug": logging.DEBUG,
     "info": logging.INFO,
@@ -69,11 +70,13 @@ def _gate_address(logger: logging.Logger, level: int) -> int:
     return ctypes.addressof(_gate(logger, level).is_closed)
 
 
+@called_back_for(_WHILE_ON)
 def _write(function: Any, logger: Any, level: int, /, *args: Any, **kwargs: Any) -> None:
     function(*args, **kwargs)
     _gate(logger, level).close_if_dropping()
 
 
+@called_back_for(_WHILE_ON)
 def _is_enabled(logger: Any, level: int) -> bool:
     found = logger.isEnabledFor(level)
     _gate(logger, level).close_if_dropping()

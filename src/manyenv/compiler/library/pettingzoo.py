@@ -4,11 +4,12 @@ import sys
 from typing import Any
 
 from manyenv.compiler.library.primitives import call_out_like
-from manyenv.compiler.library.registry import models
+from manyenv.compiler.library.registry import called_back_for, models
 
 _MODULE = "pettingzoo.utils.env_logger"
 
 
+@called_back_for("a warning of PettingZoo's")
 def pettingzoo_warning(method: str, /, *args: Any, **kwargs: Any) -> None:
     getattr(sys.modules[_MODULE].EnvLogger, method)(*args, **kwargs)
 

@@ -15,7 +15,14 @@ from manyenv.compiler.library.primitives import (
     set_field,
     unrolled,
 )
-from manyenv.compiler.library.registry import methods_of, models, outlined, specialized, static
+from manyenv.compiler.library.registry import (
+    called_back_for,
+    methods_of,
+    models,
+    outlined,
+    specialized,
+    static,
+)
 
 _ABOVE, _BELOW, _LEFT, _RIGHT = 1, 2, 4, 8
 
@@ -60,7 +67,7 @@ def _four(*args: Any) -> Any:
         return _box(args[0])
     if len(args) == 1 and isinstance(args[0], tuple | list):
         return _four(*args[0])
-    raise NotImplementedError("a rectangle is given in a form that has no model")
+    raise NotImplementedError("a rectangle is given in a form that the compiler does not know")
 
 
 @static
@@ -308,6 +315,7 @@ def _pygame_error() -> Any:
     return sys.modules["pygame"].error
 
 
+@called_back_for("pygame.font.init()")
 def init_fonts() -> None:
     sys.modules["pygame.font"].init()
 

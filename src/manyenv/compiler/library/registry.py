@@ -96,6 +96,16 @@ def outlined(function: F) -> F:
     return function
 
 
+def called_back_for(purpose: str) -> Callable[[F], F]:
+    """What `explain` says of a model's call back to this function, in place of its name."""
+
+    def describe(function: F) -> F:
+        function.called_back_for = purpose  # type: ignore[attr-defined]
+        return function
+
+    return describe
+
+
 def collects(table: dict[int, Callable[..., Any]]) -> Callable[..., Callable[[F], F]]:
     """A decorator like `models`, for models that serve only for some arguments."""
 

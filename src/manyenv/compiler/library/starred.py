@@ -10,6 +10,7 @@ from typing import Any
 
 from manyenv.compiler.library.iteration import is_indexed
 from manyenv.compiler.library.primitives import call_out_like, is_constant, unrolled
+from manyenv.compiler.library.registry import called_back_for
 from manyenv.compiler.library.sequences import blank
 
 MODELS: dict[int, Callable[..., Any]] = {}
@@ -88,6 +89,7 @@ def union(before: Any, items: Any, after: Any, /) -> Any:
     return result
 
 
+@called_back_for("print()")
 def _print_all(items: Any, /, **keywords: Any) -> None:
     print(*items, **keywords)
 

@@ -56,7 +56,9 @@ def _order(name: str, given: int, keywords: tuple[str, ...]) -> tuple[int | str 
     rest = [p.name if p.name in keywords else None for p in parameters[given:]]
     needed = [p for p in parameters[given:] if p.name not in keywords and not p.is_optional]
     if needed or given > len(parameters) or not set(keywords) <= set(rest):
-        raise NotImplementedError(f"`{name}` is called with arguments that it has no model for")
+        raise NotImplementedError(
+            f"`{name}` is called with arguments that the compiler does not know"
+        )
     return *range(given), *rest
 
 

@@ -18,7 +18,7 @@ def algorithm_of(cls: type) -> Algorithm:
     for base in cls.__mro__:
         if base in ALGORITHMS:
             return ALGORITHMS[base]
-    raise NotImplementedError(f"{cls.__name__} has no model, but PCG64, SFC64 and MT19937 do")
+    raise NotImplementedError(f"{cls.__name__} does not compile, but PCG64, SFC64 and MT19937 do")
 
 
 @outlined
