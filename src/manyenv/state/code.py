@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
+from manyenv.core.code_objects import nested_code
 from manyenv.state.generators import is_generator, is_global
 from manyenv.state.objects import attributes_of, is_a, package_of
 
@@ -57,7 +58,7 @@ def functions_behind(
             if function is None or function in found:
                 continue
             found[function] = None
-            names.update(name for code in _code_objects(function) for name in code.co_names)
+            names.update(name for code in nested_code(function.__code__) for name in code.co_names)
             for _, value in () if is_library(function) else _outside_values(function):
                 if isinstance(value, type) and not is_library(value):
                     holders.update(value.__mro__)
@@ -74,13 +75,15 @@ def classes_around(envs: Iterable[Any]) -> frozenset[type]:
 
 
 def mentions(functions: Iterable[types.FunctionType], name: str) -> bool:
-    return any(name in code.co_names for f in functions for code in _code_objects(f))
+    return any(name in code.co_names for f in functions for code in nested_code(f.__code__))
 
 
 @functools.lru_cache(256)
 def sampled_attributes(classes: frozenset[type]) -> frozenset[str]:
     """Each `name` for which the code of these classes has `.name.sample`."""
-    codes = (code for function in functions_behind(classes) for code in _code_objects(function))
+    codes = (
+        code for function in functions_behind(classes) for code in nested_code(function.__code__)
+    )
     return frozenset(
         first[1]
         for code in codes
@@ -134,7 +137,7 @@ def outside_state(classes: frozenset[type]) -> str | None:
         for path, value in _outside_values(function):
             if _is_foreign(value):
                 return f"{function.__qualname__}() uses {path}, which is native code"
-        for code in _code_objects(function):
+        for code in nested_code(function.__code__):
             for operation, name in _operations(code):
                 if operation == "STORE_GLOBAL":
                     return f"{function.__qualname__}() sets the global variable {name}"
@@ -180,7 +183,7 @@ def _draws(function: types.FunctionType, path: str, value: Any) -> bool:
     if isinstance(value, _METHODS):
         name = getattr(value, "__name__", None)
         if name in _TORCH_DRAWS and package_of(value) == "torch":
-            keywords = (c for code in _code_objects(function) for c in code.co_consts)
+            keywords = (c for code in nested_code(function.__code__) for c in code.co_consts)
             return not any(type(c) is tuple and "generator" in c for c in keywords)
         return name not in _NO_DRAW and is_generator(getattr(value, "__self__", None))
     if is_global(value):
@@ -229,20 +232,13 @@ def _function_in(member: Any) -> types.FunctionType | None:
     return member if isinstance(member, types.FunctionType) else None
 
 
-def _code_objects(function: types.FunctionType) -> Iterator[types.CodeType]:
-    codes = [function.__code__]
-    for code in codes:
-        yield code
-        codes += [c for c in code.co_consts if isinstance(c, types.CodeType)]
-
-
 def _outside_values(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
     """Each global, imported or enclosed value that a function loads, followed through modules."""
     near = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):
             near[name] = cell.cell_contents
-    for code in _code_objects(function):
+    for code in nested_code(function.__code__):
         path, value, imported = "", None, None
         for operation, name in _operations(code):
             if path and isinstance(value, types.ModuleType) and operation in _ATTRIBUTE_LOADS:

@@ -11,10 +11,11 @@ from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.containers import make_dict
 from manyenv.compiler.evaluate.control import drop_locals, end_at, join_at, run_path
 from manyenv.compiler.evaluate.faults import fail
-from manyenv.compiler.evaluate.source import nested_code, syntax_of_function
+from manyenv.compiler.evaluate.source import syntax_of_function
 from manyenv.compiler.evaluate.state import Args, Evaluator, Facts, Frame, Keywords
 from manyenv.compiler.evaluate.syntax import Syntax
 from manyenv.compiler.library.registry import LIBRARY_PACKAGES
+from manyenv.core.code_objects import nested_code
 
 _DEEPEST = 400
 # In variables and blocks. The first makes a refusal quick, and the second bounds all passes.

@@ -7,11 +7,11 @@ import functools
 import linecache
 import types
 import warnings
-from collections.abc import Iterator
 
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.bytecode.tree import tree_of
 from manyenv.compiler.evaluate.syntax import FunctionNode, Syntax, syntax_of
+from manyenv.core.code_objects import nested_code
 
 _FUTURE = __future__.annotations.compiler_flag
 
@@ -53,13 +53,6 @@ class _File:
             compiled = (compile(unit, "", "exec", options, dont_inherit=True) for unit in units)
             self._compiled[flags, apart] = {code for unit in compiled for code in nested_code(unit)}
         return self._compiled[flags, apart]
-
-
-def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from nested_code(constant)
 
 
 _parse = functools.lru_cache(maxsize=512)(_File)

@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from manyenv.compiler.library.equality import ordered_by, same
-from manyenv.compiler.library.hashing import type_name
-from manyenv.compiler.library.objects import UNSET
+from manyenv.compiler.library.objects import UNSET, type_name
 from manyenv.compiler.library.primitives import Vector, dynamic, move, new, new_vector, resized
 from manyenv.compiler.library.registry import methods_of
 from manyenv.compiler.library.sequences import LAST, clamped, position

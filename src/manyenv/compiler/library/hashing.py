@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.equality import INTEGERS, NUMBERS
+from manyenv.compiler.library.objects import type_name
 from manyenv.compiler.library.primitives import (
     address_of,
     allocate,
@@ -172,14 +173,6 @@ def _kind_of(cls: type) -> str:
         return "address"
     is_generated = getattr(getattr(method, "__code__", None), "co_filename", "") == "<string>"
     return "dataclass" if is_generated and dataclasses.is_dataclass(cls) else "custom"
-
-
-@static
-def type_name(cls: type) -> str:
-    """As CPython's messages have it."""
-    is_python = cls.__flags__ & (1 << 9) and not cls.__flags__ & (1 << 8)
-    is_bare = is_python or cls.__module__ == "builtins"
-    return cls.__name__ if is_bare else f"{cls.__module__}.{cls.__name__}"
 
 
 @static

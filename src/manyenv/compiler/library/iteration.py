@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.dict_views import ITEMS, KEYS, VALUES
-from manyenv.compiler.library.hashing import type_name
+from manyenv.compiler.library.objects import type_name
 from manyenv.compiler.library.primitives import is_fixed, is_resumable, unrolled
 from manyenv.compiler.library.registry import models, specialized, static
 from manyenv.compiler.library.sequences import backwards

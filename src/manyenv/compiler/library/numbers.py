@@ -7,7 +7,7 @@ import numpy as np
 
 from manyenv.compiler.library.equality import FLOATS, INTEGERS, NUMBERS
 from manyenv.compiler.library.formatting import parsed_integer
-from manyenv.compiler.library.hashing import type_name
+from manyenv.compiler.library.objects import type_name
 from manyenv.compiler.library.primitives import (
     call_out,
     cast,

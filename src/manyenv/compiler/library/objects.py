@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from manyenv.compiler.library.primitives import Vector
-from manyenv.compiler.library.registry import heap_model
+from manyenv.compiler.library.registry import heap_model, static
 
 # The evaluator never reads these packages. Their objects are constants, and their functions are
 # modelled, called back, or refused.
@@ -71,11 +71,21 @@ def has_fields(cls: type) -> bool:
     return cls is not object and all(map(_is_plain_class, cls.__mro__[:-1]))
 
 
+@static
+def type_name(cls: type) -> str:
+    """As CPython's messages have it."""
+    is_bare = _is_made_in_python(cls) or cls.__module__ == "builtins"
+    return cls.__name__ if is_bare else f"{cls.__module__}.{cls.__name__}"
+
+
+def _is_made_in_python(cls: type) -> bool:
+    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
+
+
 def _is_plain_class(cls: type) -> bool:
     if cls.__module__ == "typing":
         return True
-    is_python = cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
-    return is_python and not is_foreign(cls) and not _has_native_methods(cls)
+    return _is_made_in_python(cls) and not is_foreign(cls) and not _has_native_methods(cls)
 
 
 def _has_native_methods(cls: type) -> bool:

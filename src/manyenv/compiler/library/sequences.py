@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.equality import ordered_by, same
-from manyenv.compiler.library.hashing import type_name
+from manyenv.compiler.library.objects import type_name
 from manyenv.compiler.library.primitives import (
     dynamic,
     is_constant,

@@ -25,6 +25,11 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(repr([text for _, text in walk(value)]).encode()).hexdigest()
 
 
+def same_constant(compiled_in: str, member: Any) -> bool:
+    """Whether an env's attribute would compile to the constant with this fingerprint."""
+    return fingerprint(member) == compiled_in
+
+
 def walk(start: Any) -> Iterator[tuple[Any, str]]:
     """All that a value holds, each with text for what is its own. Globals are not followed."""
     stack: list[Any] = [start]

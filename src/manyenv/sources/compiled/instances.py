@@ -10,6 +10,7 @@ from manyenv.core.copies import own_copy, own_data
 from manyenv.core.errors import did_you_mean
 from manyenv.core.values import SpaceMismatch, conform
 from manyenv.sources.compiled.columns import ShardColumns
+from manyenv.sources.compiled.constants import same_constant
 from manyenv.sources.compiled.env import (
     READ_ONLY_COUNT,
     CompiledEnv,
@@ -17,7 +18,6 @@ from manyenv.sources.compiled.env import (
     has_own_step_count,
 )
 from manyenv.sources.compiled.fields import Field
-from manyenv.sources.compiled.reachable import same_constant
 from manyenv.sources.compiled.schema import (
     ELAPSED,
     GENERATOR,

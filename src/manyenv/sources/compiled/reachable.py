@@ -5,8 +5,6 @@ be used on the env and on every module, class or object in reach.
 """
 
 import dis
-import linecache
-import os
 import sys
 import types
 from collections.abc import Iterable, Mapping
@@ -14,7 +12,7 @@ from typing import Any
 
 from manyenv.compiler.library.objects import FOREIGN_PACKAGES
 from manyenv.core.code_objects import nested_code
-from manyenv.sources.compiled.constants import fingerprint, walk
+from manyenv.sources.compiled.constants import walk
 from manyenv.sources.compiled.env import CompiledEnv
 
 ENTRY_POINTS = ("start", "advance", "observe", "info")
@@ -89,20 +87,3 @@ class ReachableCode:
                     self.names.add(name)
                     if instruction.opname == "STORE_ATTR":
                         self.assigned.add(name)
-
-    def sources(self) -> dict[str, list[str]]:
-        """The text of the main script and of a notebook's cells, which a worker cannot import."""
-        main = getattr(sys.modules.get("__main__"), "__file__", None)
-        own = (file for file in self.files if file == main or not os.path.exists(file))
-        return {file: lines for file in own if (lines := linecache.getlines(file))}
-
-
-def provide_sources(sources: Mapping[str, list[str]]) -> None:
-    for file, lines in sources.items():
-        # With no time of change, `linecache` keeps it whatever is on the disk.
-        linecache.cache[file] = sum(map(len, lines)), None, lines, file
-
-
-def same_constant(compiled_in: str, member: Any) -> bool:
-    """Whether an env's attribute would compile to the constant with this fingerprint."""
-    return fingerprint(member) == compiled_in

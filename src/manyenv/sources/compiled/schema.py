@@ -20,6 +20,7 @@ from manyenv.sources.compiled.constants import fingerprint, walk
 from manyenv.sources.compiled.env import CompiledEnv, annotated, option_defaults
 from manyenv.sources.compiled.fields import is_mutable_object
 from manyenv.sources.compiled.reachable import ReachableCode
+from manyenv.sources.compiled.source_text import text_of_files
 
 # The engine's own slots sit beside the env's, under this prefix.
 ENGINE = "_pool_"
@@ -54,7 +55,7 @@ class EnvSchema:
         unusable: Why compiled code may not use each remaining attribute that it mentions.
         unmentioned: The instance's other attributes, which compiled code's `self` lacks.
         objects: The attributes that may be state with no column, and whether each is set yet.
-        sources: The files of its code that another process cannot find.
+        source_text: The lines of those files of its code that another process cannot find.
     """
 
     def __init__(self, env: CompiledEnv) -> None:
@@ -82,7 +83,7 @@ class EnvSchema:
         self.unmentioned = vars(env).keys() - code.names - env._fields.keys() - ENGINE_ATTRIBUTES
         self.objects = _objects_of(env, code)
         self.reads_limit = "max_episode_steps" in code.names
-        self.sources = code.sources()
+        self.source_text = text_of_files(code.files)
 
     def _classify(self, env: CompiledEnv, name: str, code: ReachableCode) -> None:
         field = env._fields.get(name)

@@ -17,10 +17,10 @@ from manyenv.core.recipe import RowKwargs
 from manyenv.core.row_spaces import joined
 from manyenv.core.shard import CAPABILITIES, Placement, SourceTraits
 from manyenv.sources.compiled.compiling import kernel_for
+from manyenv.sources.compiled.constants import same_constant
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.export import export_kernel
 from manyenv.sources.compiled.kernel import CompiledKernel
-from manyenv.sources.compiled.reachable import provide_sources, same_constant
 from manyenv.sources.compiled.schema import (
     LIMIT,
     OPTION,
@@ -29,6 +29,7 @@ from manyenv.sources.compiled.schema import (
     limit_value,
 )
 from manyenv.sources.compiled.shard import CompiledShard
+from manyenv.sources.compiled.source_text import provide_text
 
 
 class CompiledSource:
@@ -91,7 +92,7 @@ class CompiledSource:
 
     def kernel(self) -> CompiledKernel:
         if self._kernel is None:
-            provide_sources(self._schema.sources)
+            provide_text(self._schema.source_text)
             self._kernel = kernel_for(self._schema)
         return self._kernel
 

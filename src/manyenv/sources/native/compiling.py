@@ -8,7 +8,7 @@ from manyenv.compiler.errors import NeedsStreams
 from manyenv.core.buffers import ShardSpec
 from manyenv.core.errors import CompileError
 from manyenv.sources.native import streams
-from manyenv.sources.native.kernel.plan import is_native_number, plan_for
+from manyenv.sources.native.kernel.plan import is_number, plan_for
 from manyenv.sources.native.kernel.row import PATHS, entry_for
 from manyenv.sources.native.python_rows import PythonRows
 from manyenv.sources.native.stepper import ENTRY
@@ -22,7 +22,7 @@ def compile_rows(
     if agents := description.agents:
         leaves += [*agents.observation.leaves, *(agents.state.leaves if agents.state else ())]
     for leaf in leaves:
-        if not (leaf.fixed and is_native_number(leaf.dtype.type)):
+        if not (leaf.fixed and is_number(leaf.dtype.type)):
             raise CompileError(
                 f"the env cannot be compiled: the space of its {leaf.name} is {leaf.space}, and "
                 "compiled envs take only bools, integers, float32 and float64 in fixed shapes. "

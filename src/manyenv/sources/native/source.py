@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from manyenv.core.garbage import without_full_collections
 from manyenv.core.shard import CAPABILITIES, Placement
-from manyenv.sources.native.cells import Cells, pack_cells, unpack_cells
+from manyenv.sources.compiled.source_text import SourceText, provide_text, text_of_session
 from manyenv.sources.native.trial import TrialSettings
 from manyenv.sources.python.source import PythonSource
 
@@ -23,13 +23,14 @@ class NativeSource:
         least_gain: How many times the speed of Python the compiled env must have.
         trial: How long the two are compared.
         fast_math: Whether results may differ from Python's by rounding.
+        source_text: What a worker needs to read the env's code, once this is cut to its block.
     """
 
     python: PythonSource
     least_gain: float = 0.0
     trial: TrialSettings = dataclasses.field(default_factory=TrialSettings)
     fast_math: bool = False
-    cells: Cells = dataclasses.field(default_factory=dict)
+    source_text: SourceText = dataclasses.field(default_factory=dict)
 
     kind: str = "compiled Python"
     capabilities: frozenset[str] = CAPABILITIES
@@ -47,12 +48,14 @@ class NativeSource:
         )
 
     def for_block(self, block: range) -> "NativeSource":
-        return dataclasses.replace(self, python=self.python.for_block(block), cells=pack_cells())
+        return dataclasses.replace(
+            self, python=self.python.for_block(block), source_text=text_of_session()
+        )
 
     def build(self, placement: Placement) -> "NativeShard":
         # Programs that compile nothing should not wait for the compiler to be imported.
         from manyenv.sources.native.shard import NativeShard
 
-        unpack_cells(self.cells)
+        provide_text(self.source_text)
         with without_full_collections():
             return NativeShard(self.python, placement, self.trial, self.least_gain, self.fast_math)

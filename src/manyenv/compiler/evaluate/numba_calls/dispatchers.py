@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.errors import Uncompilable
-from manyenv.compiler.evaluate.source import nested_code
+from manyenv.core.code_objects import nested_code
 
 _checked: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.equality import NUMBERS
-from manyenv.compiler.library.hashing import type_name
 from manyenv.compiler.library.numbers import INFINITY, truncated
+from manyenv.compiler.library.objects import type_name
 from manyenv.compiler.library.primitives import (
     c_call,
     cast,

@@ -38,7 +38,7 @@ def put_reward(address: int, size: int, reward: Any) -> None:
     ).tolist()
 
 
-def as_float(value: Any, name: str) -> float:
+def as_float(name: str, value: Any) -> float:
     if name == "reward" and hasattr(value, "__float__") and not hasattr(value, "__len__"):
         return float(value)
     return read_number(value, name)

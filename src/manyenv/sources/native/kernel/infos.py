@@ -36,9 +36,9 @@ from manyenv.sources.native.kernel.plan import (
     PICKLE_PADDING,
     Pickled,
     Storage,
-    is_native_number,
+    is_number,
 )
-from manyenv.sources.native.kernel.tables import column_record, is_number, mark, size_of, word
+from manyenv.sources.native.kernel.tables import column_record, mark, size_of, word
 
 # A dict's type may hold itself, so that nesting has no end that the compiler can see.
 _LONGEST_PATH = 4
@@ -135,7 +135,7 @@ def _item_classes(items: Any) -> Any:
 @static
 def _are_numbers(classes: tuple[type, ...]) -> bool:
     """Of one class."""
-    return len(classes) <= 1 and all(map(is_native_number, classes))
+    return len(classes) <= 1 and all(map(is_number, classes))
 
 
 def _write_items(path: Path, items: Any, outputs: int, place: int) -> Any:

@@ -1,4 +1,4 @@
-"""Copies an observation to its row, if `Layout.conform` would surely accept it."""
+"""Reads an observation or a reward natively, if the checks in Python would surely accept it."""
 
 import math
 from typing import Any
@@ -21,11 +21,22 @@ from manyenv.compiler.library.primitives import (
 from manyenv.compiler.library.registry import static
 from manyenv.sources.native.kernel import callbacks, words
 from manyenv.sources.native.kernel.infos import write_text
-from manyenv.sources.native.kernel.plan import SpacePart
-from manyenv.sources.native.kernel.tables import is_number, word
+from manyenv.sources.native.kernel.plan import SpacePart, is_number
+from manyenv.sources.native.kernel.tables import word
 
 # A list of mixed numbers becomes floats first, which hold every int up to here.
 _EXACT_IN_FLOAT = 2**53
+
+
+def as_float(given: Any, in_python: Any, *context: Any) -> Any:
+    """A reward or a flag. Any unusual one is left to `in_python(*context, value)`."""
+    for value in cases(given):
+        if is_number(type(value)):
+            return cast(value, float)
+        if type(value) is np.ndarray and is_number(value.dtype.type) and value.size == 1:
+            return cast(load(value, *(0,) * value.ndim), float)
+        return call_out_like(0.0, in_python, *context, value)
+    raise AssertionError
 
 
 def write_observation(part: SpacePart, observation: Any, outputs: int, place: int) -> None:

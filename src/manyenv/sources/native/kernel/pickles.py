@@ -25,7 +25,8 @@ from manyenv.compiler.library.primitives import (
 )
 from manyenv.compiler.library.registry import outlined, specialized, static
 from manyenv.compiler.library.strings import codes_of
-from manyenv.sources.native.kernel.tables import is_number, size_of
+from manyenv.sources.native.kernel.plan import is_number
+from manyenv.sources.native.kernel.tables import size_of
 
 # Set in the address after a value that has no such form. Nothing is written from then on.
 FAILED = 1 << 62

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from manyenv.compiler.analysis.values import MACHINE_TYPES
+from manyenv.compiler.library.registry import static
 from manyenv.core.buffers import ShardSpec
 from manyenv.core.layout import Layout, Path, Tree
 
@@ -84,11 +86,10 @@ def part_of(layout: Layout, offsets: list[int] | None = None) -> SpacePart:
     return _part(layout, layout.tree, offsets)
 
 
-def is_native_number(cls: type) -> bool:
-    return cls in _NUMBERS
-
-
-_NUMBERS = frozenset({bool, int, float} | {np.dtype(code).type for code in "?bhilqBHILQfd"})
+@static
+def is_number(cls: type) -> bool:
+    """Whether compiled code holds a value of this class as a machine number."""
+    return cls in MACHINE_TYPES
 
 
 def _part(layout: Layout, tree: Tree, offsets: list[int] | None) -> SpacePart:
@@ -99,7 +100,7 @@ def _part(layout: Layout, tree: Tree, offsets: list[int] | None) -> SpacePart:
             tuple, tuple(range(len(tree))), tuple(_part(layout, b, offsets) for b in tree)
         )
     leaf = layout.leaves[tree]
-    if not (leaf.fixed and is_native_number(leaf.dtype.type)):
+    if not (leaf.fixed and is_number(leaf.dtype.type)):
         structured = isinstance(leaf.space, spaces.Graph | spaces.OneOf | spaces.Sequence)
         return SpacePart(object, leaf=tree, takes_text=not (leaf.fixed or structured))
     part = SpacePart(

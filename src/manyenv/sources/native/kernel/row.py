@@ -10,7 +10,6 @@ from manyenv.compiler.library.primitives import (
     array_at,
     assume_reached,
     call_out_like,
-    cases,
     cast,
     indices,
     load,
@@ -30,9 +29,9 @@ from manyenv.sources.native.kernel import (
 )
 from manyenv.sources.native.kernel.agents.row import report_nothing, report_step, show_row
 from manyenv.sources.native.kernel.infos import write_info
-from manyenv.sources.native.kernel.observations import write_observation, write_part
+from manyenv.sources.native.kernel.observations import as_float, write_observation, write_part
 from manyenv.sources.native.kernel.plan import SpacePart, SpacePlan
-from manyenv.sources.native.kernel.tables import is_number, word
+from manyenv.sources.native.kernel.tables import word
 from manyenv.sources.python.legacy import five_values, split_reset
 
 # The paths through the entry that rows in columns can take. The last is that of a row at rest.
@@ -181,13 +180,7 @@ def _action(part: SpacePart, table: int, place: int) -> Any:
 
 
 def _number(given: Any, name: str) -> Any:
-    for value in cases(given):
-        if is_number(type(value)):
-            return cast(value, float)
-        if type(value) is np.ndarray and is_number(value.dtype.type) and value.size == 1:
-            return cast(load(value, *(0,) * value.ndim), float)
-        return call_out_like(0.0, callbacks.as_float, value, name)
-    raise AssertionError
+    return as_float(given, callbacks.as_float, name)
 
 
 def _has_one_reward(plan: SpacePlan) -> bool:

@@ -8,16 +8,11 @@ from manyenv.compiler.library.primitives import constant_index, read, write
 from manyenv.compiler.library.registry import static
 from manyenv.core.layout import Path
 from manyenv.sources.native.kernel import words
-from manyenv.sources.native.kernel.plan import OutputColumn, Storage, interned, is_native_number
+from manyenv.sources.native.kernel.plan import OutputColumn, Storage, interned
 
 
 def word(table: int, index: int) -> Any:
     return read(table + words.WORD * index)
-
-
-@static
-def is_number(cls: type) -> bool:
-    return is_native_number(cls)
 
 
 @static

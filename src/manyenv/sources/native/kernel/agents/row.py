@@ -25,8 +25,9 @@ from manyenv.sources.multi_agent.row import AgentRow
 from manyenv.sources.native.kernel import words
 from manyenv.sources.native.kernel.agents import callbacks
 from manyenv.sources.native.kernel.agents.plan import AgentSlots, RecordPlan, record_plan
-from manyenv.sources.native.kernel.observations import write_part
-from manyenv.sources.native.kernel.tables import is_number, word
+from manyenv.sources.native.kernel.observations import as_float, write_part
+from manyenv.sources.native.kernel.plan import is_number
+from manyenv.sources.native.kernel.tables import word
 
 
 @static
@@ -101,13 +102,7 @@ class CompiledAgentRow:
             call_out_like(None, callbacks.put_mask, self._agents, number, mask, address)
 
     def _read(self, what: str, number: int, given: Any) -> Any:
-        for value in cases(given):
-            if is_number(type(value)):
-                return cast(value, float)
-            if type(value) is np.ndarray and is_number(value.dtype.type) and value.size == 1:
-                return cast(load(value, *(0,) * value.ndim), float)
-            return call_out_like(0.0, callbacks.as_float, self._agents, number, what, value)
-        raise AssertionError
+        return as_float(given, callbacks.as_float, self._agents, number, what)
 
 
 @models(ParallelBridge._all_go_on)  # noqa: SLF001
