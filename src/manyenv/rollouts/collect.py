@@ -20,6 +20,7 @@ from manyenv.rollouts.borrowing import MoveCheck, Player
 from manyenv.rollouts.infos import InfoRecorder, read_info_keys, without_finals
 from manyenv.rollouts.recorder import AgentRecorder, RolloutRecorder
 from manyenv.rollouts.rollout import USER, Rollout, Transitions
+from manyenv.rollouts.tracks import Tracks
 from manyenv.rollouts.vector_wrappers import WrappedPool, is_wrapped_pool
 
 # Asking the system what is free takes as long as a small rollout does.
@@ -60,7 +61,7 @@ def collect(
         remote.require_able(engine, USER, is_wrapped=bool(wrapped))
 
     def play(engine: Engine) -> Rollout:
-        gather = _collect_on_workers if on_workers else _collect
+        gather = _collect_on_workers if on_workers else _collect_here
         return gather(player, steps, engine).rollout(engine, flat)
 
     if wrapped:
@@ -86,16 +87,20 @@ def _require_room(engine: Engine, steps: int) -> None:
             )
 
 
-def _collect(player: Player, steps: int, engine: Engine) -> Transitions:
+def _collect_here(player: Player, steps: int, engine: Engine) -> Transitions:
+    return _record(player, Tracks((steps, engine.num_envs), engine.ops), engine)
+
+
+def _record(player: Player, tracks: Tracks, engine: Engine) -> Transitions:
     policy, with_info = player.policy_for(engine), player.with_info
     kind = AgentRecorder if engine.description.agents else RolloutRecorder
-    recorder = kind(engine, steps, player.info_keys)
+    recorder = kind(engine, tracks, player.info_keys)
 
     def record(loan: Loan) -> None:
         _require_episodes(engine)
         info = current_info(engine, USER) if with_info else {}
         check, current = MoveCheck(engine, loan, USER), engine.observations()
-        for t in range(steps):
+        for t in range(tracks.shape[0]):
             recorder.obs.write(t, current)
             actions = policy(current, without_finals(info)) if with_info else policy(current)
             check.after_policy()
@@ -133,4 +138,5 @@ def _collect_on_workers(player: Player, steps: int, engine: Engine) -> Transitio
 
 
 def _collect_part(player: Player, steps: int, engine: Engine) -> worker_parts.WorkerPart:
-    return worker_parts.part_of(_collect(player, steps, engine))
+    tracks = worker_parts.WorkerTracks((steps, engine.num_envs))
+    return tracks.part_of(_record(player, tracks, engine))

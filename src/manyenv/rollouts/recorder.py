@@ -5,28 +5,26 @@ from typing import Any
 import numpy as np
 
 from manyenv.core.batching import Info
-from manyenv.core.copies import own_copy
-from manyenv.core.device import NumpyOps
-from manyenv.core.layout import Layout
-from manyenv.core.values import unbatch_values
 from manyenv.pool.actions import ActionWriter
 from manyenv.pool.engine import Engine
 from manyenv.rollouts.infos import InfoRecorder
 from manyenv.rollouts.rollout import Transitions
+from manyenv.rollouts.tracks import Tracks
 
 
 class RolloutRecorder:
     """The engine must be in SameStep mode, with dense finals."""
 
-    def __init__(self, engine: Engine, steps: int, info_keys: tuple[Any, ...]) -> None:
-        description, ops, shape = engine.description, engine.ops, (steps, engine.num_envs)
+    def __init__(self, engine: Engine, tracks: Tracks, info_keys: tuple[Any, ...]) -> None:
+        description, (steps, _) = engine.description, tracks.shape
         self._engine = engine
-        self.obs, self._next_obs = (Track(engine.observation_layout, shape, ops) for _ in range(2))
-        self._action = Track(description.action, shape, ops)
-        self._reward = ops.zeros((*shape, *description.reward_shape), np.float64)
-        flags = (*shape, len(description.agents)) if description.agents else shape
+        self.obs = tracks.track(engine.observation_layout)
+        self._next_obs = tracks.next_observations(engine.observation_layout)
+        self._action = tracks.track(description.action)
+        self._reward = tracks.array(description.reward_shape, np.float64)
+        flags = (len(description.agents),) if description.agents else ()
         self._terminated, self._truncated, self._valid = (
-            ops.zeros(flags, np.bool_) for _ in range(3)
+            tracks.array(flags, np.bool_) for _ in range(3)
         )
         self._over: np.ndarray | None = None
         self._infos = InfoRecorder(info_keys, steps * engine.num_envs, description.agents)
@@ -43,7 +41,7 @@ class RolloutRecorder:
         step = self._engine.step(actions)
         observations, self._reward[t], self._terminated[t], self._truncated[t], info = step
         self._action.write_leaves(t, self._taken)
-        self._next_obs.write(t, info["final_obs"])
+        self._next_obs.write_next(t, info["final_obs"], info["_final_obs"])
         self._valid[t] = info["valid"]
         if self._infos.keys:
             self._write_infos(t, info, self._engine.ops.fetch(step[2] | step[3]))
@@ -61,9 +59,9 @@ class RolloutRecorder:
 class AgentRecorder(RolloutRecorder):
     """Each agent's transition is written at the step in which its outcome comes."""
 
-    def __init__(self, engine: Engine, steps: int, info_keys: tuple[Any, ...]) -> None:
-        super().__init__(engine, steps, info_keys)
-        self._over = np.zeros((steps, engine.num_envs), np.bool_)
+    def __init__(self, engine: Engine, tracks: Tracks, info_keys: tuple[Any, ...]) -> None:
+        super().__init__(engine, tracks, info_keys)
+        self._over = np.zeros(tracks.shape, np.bool_)
         self._now, self._final = engine.buffers.agents, engine.buffers.final_agents
 
     def step(self, t: int, actions: Any) -> tuple[Any, Info]:
@@ -76,8 +74,8 @@ class AgentRecorder(RolloutRecorder):
         by_agent: Any
         for table, by_agent in zip(tables, (*outcomes, info["valid"]), strict=True):
             table[t].T[...] = list(by_agent.values())
-        self._next_obs.write(t, info["final_obs"])
         self._over[t] = over = info["episode_over"]
+        self._next_obs.write_next(t, info["final_obs"], over)
         if self._infos.keys:
             self._write_infos(t, info, over)
         if now.has_move is None or final.has_move is None:
@@ -90,28 +88,3 @@ class AgentRecorder(RolloutRecorder):
         self._action.write_leaves(t, moves)
         self._valid[t] &= np.where(over[:, None], final.has_move, now.has_move)
         return observations, info
-
-
-class Track:
-    """A batch for each step. A leaf of variable size is an array of objects."""
-
-    def __init__(self, layout: Layout, shape: tuple[int, int], ops: NumpyOps) -> None:
-        self._layout = layout
-        self.arrays = [ops.zeros((*shape, *leaf.shape), leaf.dtype) for leaf in layout.leaves]
-
-    def write(self, t: int, batch: Any) -> None:
-        if self._layout.is_array:
-            self.arrays[0][t] = batch
-            return
-        count, parts = self.arrays[0].shape[1], self._layout.split(batch)
-        self.write_leaves(
-            t,
-            [
-                part if leaf.fixed else unbatch_values(leaf.space, part, count)
-                for leaf, part in zip(self._layout.leaves, parts, strict=True)
-            ],
-        )
-
-    def write_leaves(self, t: int, parts: list[Any]) -> None:
-        for leaf, array, part in zip(self._layout.leaves, self.arrays, parts, strict=True):
-            array[t] = part if leaf.fixed else np.fromiter(map(own_copy, part), object, len(part))
