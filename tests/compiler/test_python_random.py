@@ -57,4 +57,4 @@ def test_copies_and_saved_states():
 
 
 def test_bits_that_do_not_fit_are_refused():
-    assert_refused(lambda seed: random.Random(seed).getrandbits(128), (0,), (1,), match="64-bit")
+    assert_refused(lambda seed: random.Random(seed).getrandbits(256), (0,), (1,), match="192 bits")

@@ -29,6 +29,7 @@ RAISED_IN_CALL_OUT = -1
 
 # A Python int is one signed word.
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+LOST_CARRY = INT_MIN  # See the primitive `low_and_carry`.
 
 # Every program has these functions, which take a block from above the word.
 ALLOCATORS = {HEAP_TOP: "manyenv_take_heap", SCRATCH_TOP: "manyenv_take_scratch"}

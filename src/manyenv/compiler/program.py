@@ -118,6 +118,7 @@ class Program:
     call_outs: list[CallOut]
     most_live_bytes: int | None  # In one row's heap, if there is a bound.
     columns: ColumnTable | str = ""  # Or what the entry's usual path does that rules them out.
+    read_only: frozenset[str] = frozenset()  # The entries that leave the row as it was.
     key: str | None = None  # A digest of all that it was made from, if the cache could take it.
 
     def describe_call_outs(self, hidden: Container[Any] = ()) -> list[str]:

@@ -24,6 +24,7 @@ from manyenv.compiler.analysis.types import (
     ScalarType,
     Type,
     Variant,
+    WideType,
 )
 from manyenv.compiler.analysis.values import (
     UNSET,
@@ -36,13 +37,17 @@ from manyenv.compiler.analysis.values import (
     Transient,
     Union,
     Unset,
+    WideInt,
     has_memory,
     is_number,
     is_objects,
+    is_wide,
     offset_in_root,
     root_of,
+    signed_bits,
 )
 from manyenv.compiler.library.borrowed import is_borrowed
+from manyenv.compiler.library.low_bits import LowBits
 from manyenv.compiler.library.objects import (
     Counterparts,
     attributes_of,
@@ -319,6 +324,8 @@ class Heap(Joins):
             return self.tag(value.cls)
         if is_number(value):
             return self.tag(cls)
+        if is_wide(value) or cls is LowBits:
+            return self.tag(int)
         if cls is Array or has_memory(value):
             return self.tag(("array", value.dtype, len(value.shape)))
         if cls is Record:
@@ -343,6 +350,10 @@ class Heap(Joins):
         cls = type(value)
         if cls is Scalar:
             return ScalarType(value.cls)
+        if cls is WideInt:
+            return WideType.holding(value.bits, None if value.lost is None else value.known)
+        if cls is LowBits:
+            return WideType.holding(0, value.count)
         if cls is Ref:
             return RefType(value.cls, value.target, value.shared)
         if cls is Array:
@@ -371,6 +382,8 @@ class Heap(Joins):
         value = variant.value
         if is_number(value):
             return ScalarType(type(value))
+        if is_wide(value):
+            return WideType.holding(signed_bits(value), None)
         if has_memory(value):
             geometry = (*value.shape, *value.strides, offset_in_root(value))
             shared = self.is_shared(root_of(value)) or not value.flags.writeable

@@ -14,6 +14,7 @@ from manyenv.compiler.analysis.types import (
     RefType,
     Type,
     Variant,
+    WideType,
 )
 from manyenv.compiler.analysis.values import is_number
 from manyenv.compiler.errors import Uncompilable
@@ -66,6 +67,8 @@ class Joins(abc.ABC):
         if type(a) is ConstantType and type(b) is ConstantType and self._same(a.value, b.value):
             return a
         a, b = self.generalize(a), self.generalize(b)
+        if type(a) is WideType or type(b) is WideType:
+            return _join_ints(a, b)
         if type(a) is ChoiceType:
             return a if b.options <= a.options else ChoiceType(a.cls, a.options | b.options)
         if type(a) is RefType:
@@ -127,3 +130,12 @@ class Joins(abc.ABC):
                 variant = RecordType(variant.cls, items, variant.names, variant.sites)
             variants[tag] = variant
         return Type(variants)
+
+
+def _join_ints(a: Any, b: Any) -> Variant:
+    if type(a) is not WideType or type(b) is not WideType:
+        wide: WideType = a if type(a) is WideType else b
+        return wide
+    known = min((each.known for each in (a, b) if each.known is not None), default=None)
+    bits = max(a.bits, b.bits)
+    return a if (bits, known) == (a.bits, a.known) else WideType(bits, known)

@@ -4,12 +4,12 @@ Types never widen a number: an int on one path and a float on another stay two v
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from manyenv.compiler.analysis.values import MACHINE_TYPES
-from manyenv.compiler.ir.nodes import I64
+from manyenv.compiler.analysis.values import MACHINE_TYPES, WIDE_BITS
+from manyenv.compiler.ir.nodes import I1, I64
 
 
 class Variant:
@@ -67,6 +67,30 @@ class ScalarType(Variant):
 
     def words(self) -> tuple[tuple[str, ...], int]:
         return (MACHINE_TYPES[self.cls],), 0
+
+
+@dataclass(slots=True, eq=False)
+class WideType(Variant):
+    """An int's words, the lowest first. Unless `known` is None, whether it has lost any follows."""
+
+    bits: int
+    known: int | None
+
+    cls: ClassVar[type] = int
+
+    @staticmethod
+    def holding(bits: int, known: int | None) -> "WideType":
+        """There are few of them, so that a slot is widened only a few times."""
+        if known is None:
+            return WideType(65 if bits <= 65 else WIDE_BITS, None)
+        return WideType(WIDE_BITS, max(n for n in (0, 32, 64, WIDE_BITS) if n <= known))
+
+    @property
+    def limbs(self) -> int:
+        return -(-self.bits // 64)
+
+    def words(self) -> tuple[tuple[str, ...], int]:
+        return (I64,) * self.limbs + (I1,) * (self.known is not None), 0
 
 
 @dataclass(slots=True, eq=False)

@@ -6,18 +6,19 @@ values of both sorts.
 
 import types
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from manyenv.compiler.abi import INT_MAX, INT_MIN
-from manyenv.compiler.ir.nodes import F32, F64, I1, I64, Operand
+from manyenv.compiler.ir.nodes import BITS, F32, F64, I1, I64, I192, Operand
 from manyenv.compiler.library.objects import UNSET as UNSET
 from manyenv.compiler.library.objects import Unset as Unset
 
 MACHINE_TYPES: dict[type, str] = {bool: I1, int: I64, float: F64, np.bool_: I1}
 MACHINE_TYPES |= {np.float32: F32, np.float64: F64}
 MACHINE_TYPES |= {np.dtype(code).type: f"i{8 * np.dtype(code).itemsize}" for code in "bhilqBHILQ"}
+WIDE_BITS = BITS[I192]
 _CHARACTERS = (np.dtype("U1"), np.dtype("S1"))
 UNFORMATTED = "an f-string"  # What an `Opaque` with a `text` is.
 
@@ -32,6 +33,18 @@ class Value:
 class Scalar(Value):
     cls: type
     operand: Operand
+
+
+@dataclass(slots=True, eq=False)
+class WideInt(Value):
+    """A Python int that may need more than 64 bits. See `evaluate/wide_ints.py`."""
+
+    operand: Operand
+    bits: int  # The most that it needs, with its sign.
+    lost: Operand | None = None  # Whether it has outgrown the operand, if it can have.
+    known: int = WIDE_BITS  # How many of the operand's low bits are right even then.
+
+    cls: ClassVar[type] = int
 
 
 @dataclass(slots=True, eq=False)
@@ -116,6 +129,16 @@ def is_number(value: Any) -> bool:
     return cls is Scalar or cls in MACHINE_TYPES
 
 
+def signed_bits(number: int) -> int:
+    return max(number, ~number).bit_length() + 1
+
+
+def is_wide(value: Any) -> bool:
+    """Whether it is a `WideInt`, or a constant that only one of those could hold."""
+    cls = type(value)
+    return 64 < signed_bits(value) <= WIDE_BITS if cls is int else cls is WideInt
+
+
 def is_numeric_array(value: Any) -> bool:
     return type(value) is np.ndarray and value.dtype.type in MACHINE_TYPES and value.dtype.isnative
 
@@ -139,7 +162,7 @@ def has_memory(value: Any) -> bool:
 
 def class_of(value: Any) -> type:
     cls = type(value)
-    if cls is Scalar or cls is Ref or cls is Record or cls is Choice:
+    if cls is Scalar or cls is Ref or cls is Record or cls is Choice or cls is WideInt:
         return value.cls
     return np.ndarray if cls is Array else cls
 

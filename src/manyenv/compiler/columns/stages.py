@@ -2,6 +2,7 @@
 
 from manyenv.compiler.columns.calls import scalar_call
 from manyenv.compiler.columns.expressions import Node, reachable
+from manyenv.compiler.ir.nodes import BITS
 
 
 class Stages:
@@ -24,11 +25,18 @@ class Stages:
                 # As late as it can be, so that fewer values wait.
                 stages[node] = min(users[node]) & -2
             for arg in node.args:
-                users.setdefault(arg, set()).add(stages[node])
+                users.setdefault(arg, set()).update(
+                    users[node] if _is_wide(node) else [stages[node]]
+                )
         # The stage that makes each value that later ones use, and those that use it.
         self.waiting = {
             node: (stages[node], users[node] - {stages[node]})
             for node in nodes
-            if max(users[node]) > stages[node]
+            if max(users[node]) > stages[node] and not _is_wide(node)
         }
         self.in_use = sorted({self.last, *(made for made, _ in self.waiting.values())})
+
+
+def _is_wide(node: Node) -> bool:
+    """It would not fit in a column, so each stage that uses it makes it anew."""
+    return BITS[node.type] > 64

@@ -24,6 +24,7 @@ from manyenv.compiler.analysis.types import (
     RefType,
     ScalarType,
     Type,
+    WideType,
 )
 from manyenv.compiler.analysis.values import (
     UNSET,
@@ -293,7 +294,7 @@ class _Samples:
         variant = variants[(self._trial + self._count) % len(variants)]
         if type(variant) is ConstantType:
             return self._constant(variant.value)
-        if type(variant) is ScalarType:
+        if type(variant) is ScalarType or type(variant) is WideType:
             return variant.cls(self._numbers(np.dtype(variant.cls), ()))
         if type(variant) is ChoiceType:
             options = sorted(variant.options)

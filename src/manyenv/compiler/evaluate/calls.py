@@ -62,6 +62,7 @@ from manyenv.compiler.evaluate.functions import (
 )
 from manyenv.compiler.evaluate.numba_calls.call import call_numba
 from manyenv.compiler.evaluate.numba_calls.dispatchers import is_from_numba
+from manyenv.compiler.evaluate.numbers import may_pass_int
 from manyenv.compiler.evaluate.outlining import (
     call_outlined,
     call_recursive,
@@ -72,6 +73,7 @@ from manyenv.compiler.evaluate.outlining import (
 from manyenv.compiler.evaluate.purity import GLOBAL_GENERATORS, is_pure
 from manyenv.compiler.evaluate.state import Args, Dead, Evaluator, Keywords
 from manyenv.compiler.evaluate.tables import precompute
+from manyenv.compiler.evaluate.words import as_wide
 from manyenv.compiler.library import characters, object_arrays
 from manyenv.compiler.library.numpy import record_arrays
 from manyenv.compiler.library.objects import has_fields, is_foreign
@@ -112,6 +114,8 @@ def apply(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
         raise unusable(function, "call")
     if isinstance(function, Value):
         return _call_object(ev, function, args, keywords)
+    if function is int and len(args) == 1 and not keywords and _is_word_of_program(ev, args[0]):
+        return as_wide(ev, args[0])
     if (model := model_of(function)) is not None:
         return _call_known(ev, function, model, args, keywords)
     if kind in _BOUND and (unbound := _unbind(ev, function)) is not None:
@@ -125,6 +129,11 @@ def apply(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
     if kind is types.FunctionType or kind in _BOUND + NATIVE_METHODS or isinstance(function, type):
         return _call_known(ev, function, None, args, keywords)
     return _call_object(ev, function, args, keywords)
+
+
+def _is_word_of_program(ev: Evaluator, value: Any) -> bool:
+    """An `np.uint64` whose int needs all its bits. The models' own are sizes and counts."""
+    return type(value) is Scalar and may_pass_int(value.cls) and not ev.frame.is_library
 
 
 def _runs_in_python(function: types.FunctionType) -> bool:

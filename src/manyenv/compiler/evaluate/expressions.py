@@ -8,7 +8,7 @@ from typing import Any
 
 from manyenv.compiler.analysis.values import Record, Union, Value
 from manyenv.compiler.errors import Uncompilable
-from manyenv.compiler.evaluate import displays, low_bits, operators
+from manyenv.compiler.evaluate import displays, masks, operators
 from manyenv.compiler.evaluate.attributes import get_attribute
 from manyenv.compiler.evaluate.conditions import either
 from manyenv.compiler.evaluate.control import branch, join_at, jump, run_path, side_exit, split
@@ -22,7 +22,6 @@ from manyenv.compiler.evaluate.starred import apply_spread
 from manyenv.compiler.evaluate.state import Evaluator
 from manyenv.compiler.evaluate.subscripts import get_item
 from manyenv.compiler.evaluate.syntax import syntax_of
-from manyenv.compiler.evaluate.wrapping import CUT
 from manyenv.compiler.library import strings
 from manyenv.compiler.program import Message
 
@@ -54,8 +53,8 @@ def _call(ev: Evaluator, node: ast.Call) -> Any:
 
 
 def _binary(ev: Evaluator, node: ast.BinOp) -> Any:
-    if not ev.frame.is_library and type(node.op) in CUT:
-        return low_bits.evaluate_cut(ev, node)
+    if not ev.frame.is_library and type(node.op) in masks.MASKS:
+        return masks.evaluate_masked(ev, node)
     return ev.binary(OPERATORS[type(node.op)], ev.evaluate(node.left), ev.evaluate(node.right))
 
 

@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.abi import INT_MAX
-from manyenv.compiler.analysis.values import Opaque, Record, Scalar, Union, class_of, is_number
+from manyenv.compiler.analysis.values import (
+    Opaque,
+    Record,
+    Scalar,
+    Union,
+    WideInt,
+    class_of,
+    is_number,
+)
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import numbers
 from manyenv.compiler.evaluate.classes import (
@@ -175,6 +183,9 @@ def _over_known(ev: Evaluator, source: Any, items: Sequence[Any], body: Body) ->
 
 
 def count(ev: Evaluator, start: Any, stop: Any, step: Any, body: Body) -> None:
+    start, stop, step = (
+        numbers.cast(ev, n, int) if type(n) is WideInt else n for n in (start, stop, step)
+    )
     if not all(map(is_number, (start, stop, step))):
         raise Uncompilable("a range in compiled code must fit in 64 bits", "use `while` for it")
     ir, key = ev.ir, (ev.child("count"), "index")

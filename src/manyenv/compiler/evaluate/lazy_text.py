@@ -19,6 +19,7 @@ from manyenv.compiler.analysis.types import (
     RefType,
     ScalarType,
     Type,
+    WideType,
 )
 from manyenv.compiler.analysis.values import UNFORMATTED, Opaque, Unset
 from manyenv.compiler.errors import Uncompilable
@@ -98,7 +99,7 @@ def _cannot_fail(ev: Evaluator, of: Type, spec: str, seen: set[Any]) -> bool:
             variant = ev.heap.generalize(variant)
         cls: Any = getattr(variant, "cls", np.ndarray if type(variant) is ArrayType else object)
         if spec:
-            if type(variant) is not ScalarType or not _takes(cls, spec):
+            if type(variant) not in (ScalarType, WideType) or not _takes(cls, spec):
                 return False
         elif cls not in _CONTAINERS:
             if not issubclass(cls, _ATOMS):

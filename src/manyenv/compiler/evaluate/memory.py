@@ -112,7 +112,8 @@ def load_field(ev: Evaluator, obj: Any, name: Any, hidden: bool = False) -> Any:
     target = obj.target if type(obj) is Ref else heap.type_of_object(obj)
     of = heap.field(target, name)
     slot = _field_slot(ev, in_memory(ev, obj), name) if of.size else NULL
-    value = sharing.as_loaded(ev, obj, name, load_slot(ev, of, slot, _alias(name)))
+    value = load_slot(ev, of, slot, _alias(name), (target.find(), name))
+    value = sharing.as_loaded(ev, obj, name, value)
     if type(value) is Union and type(obj) is not Ref and ev.assigned & _bit(ev, obj, name):
         value = _without_placeholders(ev, value, target, name)
     if type(value) is Union and not hidden:
@@ -165,7 +166,7 @@ def store_field(ev: Evaluator, obj: Any, name: Any, value: Any) -> None:
 def load_item(ev: Evaluator, vector: Any, index: Any) -> Any:
     vector = in_memory(ev, vector)
     of = ev.heap.field(vector.target, ITEM)
-    return load_slot(ev, of, item_slot(ev, vector, index), "item")
+    return load_slot(ev, of, item_slot(ev, vector, index), "item", (vector.target.find(), ITEM))
 
 
 def store_item(ev: Evaluator, vector: Any, index: Any, value: Any) -> None:
@@ -183,7 +184,8 @@ def _store(ev: Evaluator, ref: Ref, name: Any, value: Any, slot: Operand, alias:
     if ev.heap.tag_of(None) in given.variants:
         forget_tests(ev, name)
     _note_stored(ev, value)
-    store_slot(ev, value, ev.heap.widen(ref.target, name, given), slot, alias or _alias(name))
+    to = ev.heap.widen(ref.target, name, given)
+    store_slot(ev, value, to, slot, alias or _alias(name), (ref.target.find(), name))
 
 
 def _note_stored(ev: Evaluator, value: Any) -> None:

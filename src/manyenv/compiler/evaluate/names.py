@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.values import UNSET, Union, class_of
+from manyenv.compiler.analysis.values import UNSET, Union
 from manyenv.compiler.errors import MissingName, Uncompilable
 from manyenv.compiler.evaluate.attributes import if_set
 from manyenv.compiler.evaluate.faults import fail, fail_to_find
 from manyenv.compiler.evaluate.memory import load_field, store_field
-from manyenv.compiler.evaluate.numbers import check_fits
 from manyenv.compiler.evaluate.state import Evaluator, Frame
-from manyenv.compiler.evaluate.wrapping import flag_of
 
 _MUTABLE = (list, dict, set, np.ndarray)
 
@@ -32,9 +30,6 @@ def _cell(ev: Evaluator, name: str) -> Any:
 
 def load_name(ev: Evaluator, name: str) -> Any:
     if (frame := scope_of(ev, name)) is not None:
-        if name in frame.syntax.wrapping:
-            check_fits(ev, _overflowed(ev, frame, name))
-            ev.variables.pop((frame.site, flag_of(name)), None)
         value = ev.variables.get((frame.site, name), UNSET)
         if value is not UNSET and (type(value) is not Union or 0 not in value.type.variants):
             return value
@@ -63,31 +58,10 @@ def load_name(ev: Evaluator, name: str) -> Any:
     )
 
 
-def _overflowed(ev: Evaluator, frame: Frame, name: str) -> Any:
-    flag = ev.variables.get((frame.site, flag_of(name)), False)
-    return if_set(ev, flag, lambda: False)
-
-
-def load_wrapped(ev: Evaluator, name: str) -> tuple[Any, Any] | None:
-    """The low bits of an int that may have overflowed, and whether it has."""
-    frame = scope_of(ev, name)
-    if frame is None or (frame.site, flag_of(name)) not in ev.variables:
-        return None
-    low = ev.variables.get((frame.site, name))
-    return (low, _overflowed(ev, frame, name)) if class_of(low) is int else None
-
-
-def store_wrapped(ev: Evaluator, name: str, low: Any, overflowed: Any) -> None:
-    ev.variables[ev.frame.site, name] = low
-    ev.variables[ev.frame.site, flag_of(name)] = overflowed
-
-
 def store_name(ev: Evaluator, name: str, value: Any) -> None:
     """With `UNSET`, delete it."""
     if (frame := scope_of(ev, name)) is not None:
         ev.variables[frame.site, name] = value
-        if name in frame.syntax.wrapping:
-            ev.variables.pop((frame.site, flag_of(name)), None)
     elif (cell := _cell(ev, name)) is not None:
         store_field(ev, cell, "cell_contents", value)
     else:

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.abi import INT_MAX, INT_MIN
-from manyenv.compiler.analysis.values import MACHINE_TYPES, Scalar, Union, class_of
+from manyenv.compiler.analysis.values import MACHINE_TYPES, Scalar, Union, Value, WideInt, class_of
 from manyenv.compiler.errors import Uncompilable
+from manyenv.compiler.evaluate import wide_ints
 from manyenv.compiler.evaluate.control import branch, side_exit
 from manyenv.compiler.evaluate.faults import abort, abort_if, fail, fail_as, fail_if, message
 from manyenv.compiler.evaluate.promotion import weak_class
 from manyenv.compiler.evaluate.state import Evaluator
-from manyenv.compiler.evaluate.words import operand
+from manyenv.compiler.evaluate.words import as_wide, operand
 from manyenv.compiler.ir.builder import TRUE, word
 from manyenv.compiler.ir.nodes import BITS, F32, F64, I1, I64, I128, Imm, Operand
 from manyenv.compiler.library import arithmetic
@@ -26,8 +27,6 @@ _BITWISE = {op.and_: "and", op.or_: "or", op.xor: "xor"}
 # The constant that leaves the other operand as it is, and the one that decides the result.
 _IDENTITIES: dict[Any, tuple[int, int | None]] = {(op.add, int): (0, None), (op.mul, int): (1, 0)}
 _IDENTITIES |= {(op.and_, bool): (True, False), (op.or_, bool): (False, True)}
-_TOO_LARGE = "an int in compiled code must fit in 64 bits"
-_TO_WRAP = "use a float, or a NumPy integer if it is meant to wrap"
 _EXACT_IN_FLOAT = 2**53
 
 
@@ -45,7 +44,9 @@ def may_pass_int(cls: type) -> bool:
 
 
 def cast(ev: Evaluator, number: Any, cls: type) -> Any:
-    """Convert as C does."""
+    """Convert as C does. A wide int must first fit in 64 bits, unless it becomes a float."""
+    if type(number) is WideInt:
+        number = wide_ints.for_cast(ev, number, cls)
     source = class_of(number)
     if source is cls:
         return number
@@ -129,6 +130,8 @@ def _promote(ev: Evaluator, number: Any, cls: type) -> Any:
 
 def binary(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
     """Each is a number, or a constant int of any size."""
+    if type(a) is WideInt or type(b) is WideInt:
+        return _with_wide_int(ev, operator, a, b)
     if (weak := weak_class(ev, a, b)) and (operator not in COMPARISONS or is_float(weak)):
         is_quotient = operator is op.truediv and not is_float(weak)
         if not (is_quotient or (operator is op.pow and ev.facts.fast_math and is_float(weak))):
@@ -144,8 +147,8 @@ def binary(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
     if operator in COMPARISONS:
         return _compare(ev, operator, a, b, cls)
     if _is_wide(a) or _is_wide(b):
-        if cls is int:
-            return _with_wide_constant(ev, operator, a, b)
+        if {class_of(a), class_of(b)} <= {int, bool}:
+            return _with_wide_int(ev, operator, a, b)
     elif operator is op.truediv and {class_of(a), class_of(b)} <= {int, bool}:
         _check_divisor(ev, operator, a, b)
         return ev.call(arithmetic.true_divide, cast(ev, a, int), cast(ev, b, int))
@@ -182,22 +185,37 @@ def _is_wide(number: Any) -> bool:
     return type(number) is int and not INT_MIN <= number <= INT_MAX
 
 
-def _with_wide_constant(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
-    if operator is op.and_ and _is_wide(a):
-        a, b = b, a
-    if operator not in (op.and_, op.mod) or not _is_wide(b) or b < 0:
-        raise Uncompilable(_TOO_LARGE, _TO_WRAP)
-    a = cast(ev, a, int)
-    abort_if(ev, ev.ir.compare("slt", a.operand, word(0)), OverflowError, _TOO_LARGE)
-    return a if operator is op.mod else binary(ev, operator, a, b & INT_MAX)
+def _with_wide_int(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
+    cls, other = _class_for(ev, operator, a, b), class_of(b if class_of(a) is int else a)
+    if operator in COMPARISONS and not is_float(other):
+        return Scalar(cls, wide_ints.compare(ev, COMPARISONS[operator], a, b))
+    if other is int or other is bool:
+        _check_divisor(ev, operator, a, b)
+        if operator is op.pow:
+            return _integer_power(ev, as_wide(ev, a), b, int)
+        return wide_ints.binary(ev, operator, a, b)
+
+    def taken_as(to: type) -> Any:
+        convert = cast if to is float else wide_ints.narrow
+        return binary(
+            ev, operator, *(convert(ev, x, to) if type(x) is WideInt else x for x in (a, b))
+        )
+
+    if operator in COMPARISONS and other is float:
+        # Python does not round the int, which matters only in a tie.
+        is_tie = binary(ev, op.eq, cast(ev, a, float), cast(ev, b, float))
+        return branch(ev, is_tie, lambda: taken_as(int), lambda: taken_as(float))
+    if is_float(other):
+        return taken_as(float)
+    return taken_as(np.uint64 if may_pass_int(cls) else int)
 
 
 def _check_divisor(ev: Evaluator, operator: Any, a: Any, b: Any) -> None:
-    if operator in (op.truediv, op.floordiv, op.mod) and (type(b) is Scalar or b == 0):
+    if operator in (op.truediv, op.floordiv, op.mod) and (isinstance(b, Value) or b == 0):
         try:
             operator(class_of(a)(1), class_of(b)(0))
         except ZeroDivisionError as error:
-            if type(b) is not Scalar:
+            if not isinstance(b, Value):
                 fail_as(ev, error)
             fail_if(ev, binary(ev, op.eq, b, 0).operand, ZeroDivisionError, *error.args)
 
@@ -235,26 +253,7 @@ def _integer_operation(ev: Evaluator, operator: Any, a: Any, b: Any, cls: type) 
 
 def _check_overflow(ev: Evaluator, overflows: Operand) -> None:
     if ev.current.context is not None:
-        abort_if(ev, overflows, OverflowError, _TOO_LARGE)
-
-
-def check_fits(ev: Evaluator, overflowed: Any) -> None:
-    if overflowed is True:
-        raise Uncompilable(_TOO_LARGE, _TO_WRAP)
-    if overflowed is not False:
-        _check_overflow(ev, operand(overflowed))
-
-
-def wrapping(ev: Evaluator, operator: Any, a: Any, b: Any) -> tuple[Scalar, Any]:
-    """The low bits of an operation on ints, and whether it has others. A shift is below 64."""
-    ir, x, y = ev.ir, operand(a), operand(b)
-    if operator in _WRAPPING:
-        overflows = ir.emit(I1, "overflows", x, y, detail=f"s{_WRAPPING[operator]}")
-        return Scalar(int, ir.binary(_WRAPPING[operator], x, y)), Scalar(bool, overflows)
-    if operator is op.lshift:
-        low = ir.binary("shl", x, y)
-        return Scalar(int, low), Scalar(bool, ir.compare("ne", ir.binary("ashr", low, y), x))
-    return _integer_operation(ev, operator, a, b, int), False
+        abort_if(ev, overflows, OverflowError, wide_ints.TOO_LARGE)
 
 
 def _integer_power(ev: Evaluator, a: Any, b: Any, cls: type) -> Any:
@@ -263,8 +262,8 @@ def _integer_power(ev: Evaluator, a: Any, b: Any, cls: type) -> Any:
             fail(ev, ValueError, "Integers to negative integer powers are not allowed.")
         return ev.call(arithmetic.float_power, cast(ev, a, float), cast(ev, b, float))
 
-    if type(b) is not Scalar and b == 2:
-        return _integer_operation(ev, op.mul, a, a, cls)
+    if not isinstance(b, Value) and b == 2:
+        return binary(ev, op.mul, a, a)
     is_negative = ev.truth(binary(ev, op.lt, b, 0))
     return branch(ev, is_negative, negative, lambda: ev.call(arithmetic.integer_power, a, b))
 
@@ -341,7 +340,7 @@ def _compare_exactly(ev: Evaluator, operator: Any, whole: Any, real: Any) -> Any
     if type(real) is float and not _EXACT_IN_FLOAT <= abs(real) <= 2**63:
         return rounded
     if _is_wide(whole):
-        raise Uncompilable(_TOO_LARGE, "compare with a float")
+        return _with_wide_int(ev, operator, as_wide(ev, whole), real)
     ir = ev.ir
     tie = _compare(ev, op.eq, cast(ev, whole, float), real, bool).operand
     exact = _compare(ev, operator, whole, Scalar(int, ir.emit(I64, "fptosi", operand(real))), bool)
@@ -350,7 +349,11 @@ def _compare_exactly(ev: Evaluator, operator: Any, whole: Any, real: Any) -> Any
     return Scalar(bool, ir.select(tie, tied, rounded.operand))
 
 
-def unary(ev: Evaluator, operator: Any, number: Scalar) -> Any:
+def unary(ev: Evaluator, operator: Any, number: Scalar | WideInt) -> Any:
+    if type(number) is WideInt:
+        return (
+            number if operator is op.pos else binary(ev, op.sub, -(operator is op.invert), number)
+        )
     cls = _class_for(ev, operator, number)
     number = cast(ev, number, cls)
     if operator is op.pos:

@@ -16,10 +16,11 @@ from manyenv.compiler.analysis.values import (
     Scalar,
     Union,
     Value,
+    WideInt,
     class_of,
     is_number,
 )
-from manyenv.compiler.evaluate import numbers
+from manyenv.compiler.evaluate import masks, numbers
 from manyenv.compiler.evaluate.classes import (
     MISSING,
     call_method,
@@ -65,7 +66,7 @@ def truth(ev: Evaluator, value: Any) -> Any:
     kind = type(value)
     if kind is bool or value is None:
         return bool(value)
-    if kind is Scalar:
+    if kind is Scalar or kind is WideInt:
         return numbers.cast(ev, value, bool)
     if kind is Union:
         return split(ev, value, functools.partial(truth, ev))
@@ -111,7 +112,7 @@ def length(ev: Evaluator, value: Any) -> Any:
 
 
 def _is_numeric(value: Any) -> bool:
-    return type(value) is int or is_number(value)
+    return is_number(value) or type(value) is int or type(value) is WideInt
 
 
 def _is_enum_int(value: Any) -> bool:
@@ -128,7 +129,7 @@ def as_int(ev: Evaluator, value: Any) -> Any:
 
 def binary(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
     if _is_numeric(a) and _is_numeric(b):
-        return numbers.binary(ev, operator, a, b)
+        return (numbers.binary if ev.frame.is_library else masks.binary)(ev, operator, a, b)
     if type(a) is Union or type(b) is Union:
         return split_all(ev, (a, b), lambda pair: binary(ev, operator, *pair))
     if type(a) is Opaque or type(b) is Opaque:
@@ -146,7 +147,7 @@ def binary(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
     if any(map(_is_enum_int, (a, b))) and (plain := _enums_as_ints(ev, operator, a, b)):
         return binary(ev, operator, *plain)
     for member, other in ((a, b), (b, a)):
-        is_numeric = is_number(other) or class_of(other) is np.ndarray
+        is_numeric = _is_numeric(other) or class_of(other) is np.ndarray
         if is_numeric and native_enums.is_native_enum(class_of(member)):
             return ev.call(native_enums.binary, operator, member, other, member is a)
     return _by_methods(ev, operator, a, b)
@@ -217,7 +218,7 @@ def _by_methods(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
         if issubclass(scalar, np.number | np.bool_) and issubclass(other, list | tuple | range):
             if operator is op.mul and issubclass(scalar, np.integer):
                 break
-            a, b = (x if is_number(x) else ev.call(np.asarray, x) for x in (a, b))
+            a, b = (x if _is_numeric(x) else ev.call(np.asarray, x) for x in (a, b))
             return binary(ev, operator, a, b)
     compares = operator in numbers.COMPARISONS
     reflected = _dunder(numbers.MIRRORED[operator]) if compares else _dunder(operator, "r")
@@ -290,7 +291,7 @@ def in_place(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
 
 
 def unary(ev: Evaluator, operator: Any, value: Any) -> Any:
-    if type(value) is Scalar:
+    if type(value) is Scalar or type(value) is WideInt:
         return numbers.unary(ev, operator, value)
     if type(value) is Union:
         return split(ev, value, functools.partial(unary, ev, operator))

@@ -5,8 +5,22 @@ from collections.abc import Callable
 from typing import Any
 
 from manyenv.compiler import abi
-from manyenv.compiler.analysis.types import NOTHING, ArrayType, ConstantType, RecordType, Type
-from manyenv.compiler.analysis.values import MACHINE_TYPES, UNSET, Scalar, Value, is_number
+from manyenv.compiler.analysis.types import (
+    NOTHING,
+    ArrayType,
+    ConstantType,
+    RecordType,
+    Type,
+    WideType,
+)
+from manyenv.compiler.analysis.values import (
+    MACHINE_TYPES,
+    UNSET,
+    Scalar,
+    Value,
+    class_of,
+    is_number,
+)
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.control import run_path, side_exit
 from manyenv.compiler.evaluate.faults import abort_if, end_with_fault, handler_for, transient_kept
@@ -80,6 +94,8 @@ def _variant_signature(variant: Any) -> Any:
         return key_of(variant.value)
     if type(variant) is RecordType:
         return tuple(map(_signature, variant.items)), variant.sites
+    if type(variant) is WideType:
+        return variant.bits, variant.known
     target = variant.target.find() if hasattr(variant, "target") else None
     geometry = variant.geometry if type(variant) is ArrayType else None
     return target, geometry, getattr(variant, "options", None), getattr(variant, "shared", None)
@@ -118,7 +134,7 @@ def call_outlined(ev: Evaluator, closure: Closure, values: dict[str, Any]) -> An
     """A model that is compiled once for each signature."""
     if ev.current.context is None or any(isinstance(region, Handler) for region in ev.regions):
         return inline(ev, closure, values)
-    values = {n: Scalar(_class(v), operand(v)) if is_number(v) else v for n, v in values.items()}
+    values = {name: _as_scalar(value) for name, value in values.items()}
     key = (
         closure.syntax,
         id(closure.function),
@@ -175,12 +191,11 @@ def _can_outline(ev: Evaluator, args: tuple[Any, ...]) -> bool:
 def _varying(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(_varying, value))
-    is_word = is_number(value) and (type(value) is not int or -(2**63) <= value < 2**63)
-    return Scalar(_class(value), operand(value)) if is_word else value
+    return _as_scalar(value)
 
 
-def _class(number: Any) -> type:
-    return number.cls if type(number) is Scalar else type(number)
+def _as_scalar(value: Any) -> Any:
+    return Scalar(class_of(value), operand(value)) if is_number(value) else value
 
 
 def call_recursive(ev: Evaluator, closure: Closure, values: dict[str, Any], root: Frame) -> Any:
@@ -249,7 +264,7 @@ def _call(
         ir.store(depth, before)
     forget_tests(ev)
     ev.written += ev.writes_of.get(site, [None])
-    result, *captured = load_slot(ev, outputs, slot, None)
+    result, *captured = load_slot(ev, outputs, slot, None, site)
     ev.variables.update(zip(_assignable(closure), captured, strict=True))
     return result
 
@@ -289,7 +304,7 @@ def _define(ev: Evaluator, closure: Closure, site: int, inputs: Type, keys: list
         ev.heap.changed |= outputs is not known and site in ev.recursing
         if has_stack:
             ev.returned.append(outputs)
-        store_slot(ev, result, outputs, entry.parameters[1], None)
+        store_slot(ev, result, outputs, entry.parameters[1], None, site)
         ev.ir.effect("return", word(0))
 
     count, noted, function = (

@@ -15,6 +15,7 @@ import numpy as np
 from manyenv.compiler.analysis.aliases import move_aliased_to_heap
 from manyenv.compiler.analysis.heap import Heap
 from manyenv.compiler.analysis.layout import HeapLayout
+from manyenv.compiler.analysis.overflows import meant_to_overflow
 from manyenv.compiler.analysis.sizes import most_live_bytes
 from manyenv.compiler.analysis.values import Scalar
 from manyenv.compiler.columns.derive import add_columns
@@ -45,6 +46,7 @@ from manyenv.compiler.evaluate.primitives import (  # noqa: F401
     machine,
     object_arrays,
     objects,
+    wide,
 )
 from manyenv.compiler.evaluate.state import Evaluator, Facts, SharingFacts
 from manyenv.compiler.ir.builder import word
@@ -115,7 +117,7 @@ def _build(
         for _ in range(_MOST_PASSES):
             ev = _run_pass(facts, entries)
             move_aliased_to_heap(facts.heap, facts.stored_again)
-            if facts.heap.changed:
+            if facts.heap.changed or _finds_wide_operations(ev):
                 continue
             if facts.sharing or not any(o.write is ForbiddenWrite.SHARED for o in ev.obstacles):
                 break
@@ -133,6 +135,11 @@ def _build(
     module = [*ev.module, *allocators(), fault_reporter()]
     row_loops.finish_loops(ev, module)
     program = Program(module, facts.heap, layout, ev.faults, [*ev.locations], ev.call_outs, live)
+    program.read_only = frozenset(
+        name
+        for name, targets in ev.entry_writes.items()
+        if not any(t is None or t.find().lent or layout.is_persistent(t) for t in set(targets))
+    )
     for name, entry in entries.items():
         if entry.paths:
             with _deep_recursion():
@@ -140,12 +147,22 @@ def _build(
     return program
 
 
+def _finds_wide_operations(ev: _Pass) -> bool:
+    if ev.obstacles:
+        return False
+    found = meant_to_overflow(ev.int_flow, ev.module) - ev.facts.wide_operations
+    ev.facts.wide_operations |= found
+    return bool(found)
+
+
 def _run_pass(facts: Facts, entries: Mapping[str, Entry]) -> _Pass:
     facts.begin_pass()
     ev = _Pass(facts)
     try:
         for name, entry in entries.items():
+            before = len(ev.written)
             ev.run(name, entry)
+            ev.entry_writes[name] = ev.written[before:]
     except NeedsStreams as need:
         need.heap = facts.heap
         raise

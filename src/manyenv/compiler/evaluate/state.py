@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from manyenv.compiler.analysis.heap import Heap
 from manyenv.compiler.analysis.heap_types import HeapType
+from manyenv.compiler.analysis.overflows import IntFlow
 from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.errors import Location, Obstacle
 from manyenv.compiler.evaluate.syntax import Syntax
@@ -58,6 +59,7 @@ class Facts:
     unrolled: set[int] = field(default_factory=set)  # Loops that compile only when unrolled.
     not_unrolled: set[int] = field(default_factory=set)  # Those that it did not help.
     large_loops: set[ast.AST] = field(default_factory=set)  # Too large to unroll for speed.
+    wide_operations: set[ast.AST] = field(default_factory=set)  # They may pass 64 bits.
     not_fixed: set[int] = field(default_factory=set)  # Comprehensions of run-time length.
     resumable: set[int] = field(default_factory=set)  # Iterators that must keep their place.
     formatted: set[int] = field(default_factory=set)  # Calls that need their f-strings' text.
@@ -188,7 +190,9 @@ class Evaluator(abc.ABC):
         # What the code so far has written to, in order. None stands for anything.
         self.written: list[HeapType | None] = []
         self.writes_of: dict[int, list[HeapType | None]] = {}  # By outlined function.
+        self.entry_writes: dict[str, list[HeapType | None]] = {}
         self.foreign_memory: set[HeapType] = set()
+        self.int_flow = IntFlow()
         # What is filled in once the layout is known.
         self.used: dict[int, Any] = {}
         self.addresses: list[tuple[Instruction, Any, CurrentFunction]] = []

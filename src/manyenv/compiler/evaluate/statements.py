@@ -3,11 +3,11 @@
 import ast
 import importlib
 from collections.abc import Callable
-from typing import Any, TypeGuard
+from typing import Any
 
 from manyenv.compiler.analysis.values import UNSET, Opaque
 from manyenv.compiler.errors import Uncompilable
-from manyenv.compiler.evaluate import exceptions, low_bits
+from manyenv.compiler.evaluate import exceptions
 from manyenv.compiler.evaluate.attributes import get_attribute, set_attribute
 from manyenv.compiler.evaluate.conditions import decide, either
 from manyenv.compiler.evaluate.containers import make_dict, make_list
@@ -95,15 +95,7 @@ def _assigned_value(ev: Evaluator, node: ast.expr) -> Any:
     return ev.evaluate(node)
 
 
-def _may_wrap(target: ast.expr, ev: Evaluator) -> TypeGuard[ast.Name]:
-    is_wrapping = type(target) is ast.Name and target.id in ev.frame.syntax.wrapping
-    return is_wrapping and not ev.frame.is_library
-
-
 def _assign_all(ev: Evaluator, targets: list[ast.expr], node: ast.expr) -> None:
-    if len(targets) == 1 and type(node) in (ast.BinOp, ast.Name) and _may_wrap(targets[0], ev):
-        low_bits.assign(ev, targets[0].id, node)
-        return
     value = _assigned_value(ev, node)
     for target in targets:
         assign(ev, target, value)
@@ -123,9 +115,7 @@ def _augmented(ev: Evaluator, node: ast.AugAssign) -> None:
         return in_place(ev, OPERATORS[type(node.op)], old, ev.evaluate(node.value))
 
     target = node.target
-    if _may_wrap(target, ev):
-        low_bits.augment(ev, target.id, type(node.op), OPERATORS[type(node.op)], node.value)
-    elif type(target) is ast.Name:
+    if type(target) is ast.Name:
         store_name(ev, target.id, updated(load_name(ev, target.id)))
     elif type(target) is ast.Attribute:
         obj = ev.evaluate(target.value)

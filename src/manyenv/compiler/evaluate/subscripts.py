@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.values import UNSET, Choice, Opaque, Scalar, Union, class_of
+from manyenv.compiler.analysis.values import UNSET, Choice, Opaque, Scalar, Union, WideInt, class_of
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import numbers
 from manyenv.compiler.evaluate.classes import (
@@ -87,6 +87,8 @@ def _of_objects(ev: Evaluator, array: np.ndarray, key: Any) -> Any:
 
 def _of_sequence(ev: Evaluator, obj: Any, items: Any, key: Any) -> Any:
     key, kind = as_int(ev, key), "tuple" if isinstance(obj, tuple) else "list"
+    if type(key) is WideInt:
+        key = numbers.cast(ev, key, int)
     if type(key) is Scalar and issubclass(key.cls, int | np.integer):
         index, size = numbers.cast(ev, key, int).operand, word(len(items))
         if numbers.may_pass_int(key.cls):

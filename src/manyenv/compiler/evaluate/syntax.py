@@ -5,8 +5,6 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from manyenv.compiler.evaluate.wrapping import flag_of, wrapping_variables
-
 FunctionNode = ast.FunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Names = frozenset[str]
@@ -39,8 +37,6 @@ class Syntax:
         self.globals: set[str] = set()
         self.locals: set[str] = set()
         self.parameters: list[str] = []
-        self.wrapping: set[str] = set()  # Those that may pass 64 bits until a later mask.
-        self._arithmetic: list[ast.AST] = []
         # For a compound statement: the variables that are read after it, and at a loop's head.
         self._after: dict[ast.AST, Names] = {}
         self._head: dict[ast.AST, Names] = {}
@@ -55,9 +51,6 @@ class Syntax:
             for statement in self.body:
                 self._collect(statement)
             self.locals = {*self.locals, *self.parameters} - self.nonlocals - self.globals
-            if found := wrapping_variables(self._arithmetic):
-                self.wrapping = found & self.locals - self.captured
-                self.locals.update(map(flag_of, self.wrapping))
         else:
             self.body = []
             self.locals = {name for part in node.generators for name in _names(part.target)}
@@ -71,8 +64,6 @@ class Syntax:
                 return
             case ast.Lambda():
                 return
-            case ast.BinOp() | ast.Assign() | ast.AnnAssign() | ast.AugAssign():
-                self._arithmetic.append(node)
             case ast.Yield() | ast.YieldFrom():
                 self.is_generator = True
             case ast.Nonlocal(names=names):
@@ -111,8 +102,7 @@ class Syntax:
     def _dead(self, table: dict[ast.AST, Names], statement: ast.AST) -> Iterable[str]:
         if not self._after:
             self._live(self.body, frozenset(), (frozenset(), frozenset()), self.captured)
-        live = table[statement]
-        return self.locals - live - set(map(flag_of, self.wrapping & live))
+        return self.locals - table[statement]
 
     def _live(self, body: list, live: Names, loop: tuple[Names, Names], always: Names) -> Names:
         """The variables needed before statements, given those after them and at `loop`'s exits."""

@@ -1,6 +1,6 @@
 """Values as machine words, in the order that their type gives, and back."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,11 @@ from manyenv.compiler.analysis.types import (
     ScalarType,
     Type,
     Variant,
+    WideType,
 )
 from manyenv.compiler.analysis.values import (
     MACHINE_TYPES,
+    WIDE_BITS,
     Array,
     Choice,
     Opaque,
@@ -27,13 +29,15 @@ from manyenv.compiler.analysis.values import (
     Scalar,
     Transient,
     Union,
+    WideInt,
     offset_in_root,
     root_of,
+    signed_bits,
 )
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.state import Dead, Evaluator
-from manyenv.compiler.ir.builder import NULL, word
-from manyenv.compiler.ir.nodes import F32, F64, PTR, Block, Imm, Operand
+from manyenv.compiler.ir.builder import FALSE, NULL, TRUE, word
+from manyenv.compiler.ir.nodes import F32, F64, I64, I192, PTR, Block, Imm, Operand
 
 Words = tuple[list[Operand], list[Operand]]  # Scalars, and pointers.
 
@@ -43,6 +47,32 @@ def operand(number: Any) -> Operand:
         return number.operand
     machine = MACHINE_TYPES[type(number)]
     return Imm(machine, float(number) if machine in (F32, F64) else int(number))
+
+
+def as_wide(ev: Evaluator, number: Any) -> WideInt:
+    """Any whole number."""
+    if type(number) is WideInt:
+        return number
+    if type(number) is Scalar:
+        is_signed = number.cls is int or issubclass(number.cls, np.signedinteger)
+        extended = ev.ir.emit(I192, "sext" if is_signed else "zext", number.operand)
+        return WideInt(extended, 64 if is_signed else 65)
+    bits, value = signed_bits(int(number)), Imm(I192, int(number) % 2**WIDE_BITS)
+    return WideInt(value, bits) if bits <= WIDE_BITS else WideInt(value, WIDE_BITS, TRUE)
+
+
+def _limbs(ev: Evaluator, number: WideInt, to: WideType) -> list[Operand]:
+    shifted = (ev.ir.binary("ashr", number.operand, Imm(I192, 64 * i)) for i in range(to.limbs))
+    limbs: list[Operand] = [ev.ir.emit(I64, "trunc", each) for each in shifted]
+    return limbs if to.known is None else [*limbs, number.lost or FALSE]
+
+
+def from_limbs(ev: Evaluator, limbs: list[Operand]) -> Operand:
+    ir = ev.ir
+    value = ir.emit(I192, "sext", limbs[-1])
+    for limb in limbs[-2::-1]:
+        value = ir.binary("or", ir.binary("shl", value, Imm(I192, 64)), ir.emit(I192, "zext", limb))
+    return value
 
 
 def address(ev: Evaluator, obj: Any) -> Operand:
@@ -91,6 +121,8 @@ def _pad(scalars: list[Operand], pointers: list[Operand], to: Type) -> Words:
 def _payload(ev: Evaluator, value: Any, variant: Variant) -> Words:
     if type(variant) is ScalarType:
         return [operand(value)], []
+    if type(variant) is WideType:
+        return _limbs(ev, as_wide(ev, value), variant), []
     if type(variant) is RefType:
         return [], [in_memory(ev, value).pointer]
     if type(variant) is ChoiceType:
@@ -135,6 +167,8 @@ def _same_words(a: Any, b: Any) -> bool:
         return a is b or not any(a.words())
     if type(a) is not type(b):
         return False
+    if type(a) is WideType:
+        return bool(a.words() == b.words())
     if type(a) is ArrayType:
         return bool(a.geometry == b.geometry)
     if type(a) is RecordType:
@@ -178,6 +212,10 @@ def _from_payload(ev: Evaluator, of: Any, scalars: Iterator[Any], pointers: Iter
         return of.value
     if kind is ScalarType:
         return Scalar(of.cls, next(scalars))
+    if kind is WideType:
+        value = from_limbs(ev, [next(scalars) for _ in range(of.limbs)])
+        loss = () if of.known is None else (next(scalars), of.known)
+        return WideInt(value, of.bits, *loss)
     if kind is RefType:
         return Ref(of.cls, next(pointers), of.target, of.shared)
     if kind is ChoiceType:
@@ -222,14 +260,24 @@ def parameters(ev: Evaluator, words: list[Any], types: list[Type]) -> list[Any]:
     return values
 
 
-def load_slot(ev: Evaluator, of: Type, slot: Operand, alias: str | None) -> Any:
+def load_slot(
+    ev: Evaluator, of: Type, slot: Operand, alias: str | None, name: Hashable = None
+) -> Any:
+    """`name` is the same for the stores whose values this may load."""
     machine = (*of.scalars, *[PTR] * of.pointers)
     words = [ev.ir.load(m, ev.ir.offset(slot, WORD * i), alias) for i, m in enumerate(machine)]
+    if name is not None:
+        ev.int_flow.loads.append((name, words))
     return parameters(ev, words, [of])[0]
 
 
-def store_slot(ev: Evaluator, value: Any, to: Type, slot: Operand, alias: str | None) -> None:
-    for i, part in enumerate(arguments(ev, [value], [to])):
+def store_slot(
+    ev: Evaluator, value: Any, to: Type, slot: Operand, alias: str | None, name: Hashable = None
+) -> None:
+    words = arguments(ev, [value], [to])
+    if name is not None:
+        ev.int_flow.stores.append((name, words))
+    for i, part in enumerate(words):
         ev.ir.store(ev.ir.offset(slot, WORD * i), part, alias)
 
 

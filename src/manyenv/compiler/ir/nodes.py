@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 I1, I8, I16, I32, I64, I128 = "i1", "i8", "i16", "i32", "i64", "i128"
+I192, I384 = "i192", "i384"
 F32, F64, PTR = "float", "double", "ptr"
-BITS = {I1: 1, I8: 8, I16: 16, I32: 32, I64: 64, I128: 128, F32: 32, F64: 64, PTR: 64}
+BITS = {I1: 1, I8: 8, I16: 16, I32: 32, I64: 64, I128: 128, I192: 192, I384: 384}
+BITS |= {F32: 32, F64: 64, PTR: 64}
 
 INTEGER_OPS = frozenset(
     ("add", "sub", "mul", "sdiv", "udiv", "srem", "urem", "shl", "lshr", "ashr", "and", "or", "xor")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.abi import INT_MAX, INT_MIN
 from manyenv.compiler.library import float_text
 from manyenv.compiler.library.primitives import (
     bit_cast,
@@ -18,6 +19,7 @@ from manyenv.compiler.library.primitives import (
     is_choice,
     is_constant,
     is_fixed,
+    is_wide,
     item_classes,
     load,
     lookup,
@@ -47,13 +49,19 @@ def _digits(number: int, base: int, width: int) -> Any:
     return result
 
 
+def _integer_text(number: Any, base: int = 10, width: int = 0) -> Any:
+    if is_wide(number) and not INT_MIN <= number <= INT_MAX:
+        return call_out_like("", _in_base, number, base, width)
+    return _digits(cast(number, int), base, width)
+
+
+def _in_base(number: int, base: int, width: int) -> str:
+    return format(number, f"0{width}{ {2: 'b', 8: 'o', 10: 'd', 16: 'x'}[base] }")
+
+
 def _shifted(number: int, base: int) -> int:
     """Without its last digit."""
     return number // base if number >= 0 else (number + base - 1) // base
-
-
-def _decimal(number: int) -> Any:
-    return _digits(number, 10, 0)
 
 
 @outlined
@@ -170,14 +178,14 @@ def str_(value: Any = "", /) -> Any:
     if type(value) is str:
         return value
     if _is_decimal(type(value)):
-        return _decimal(cast(value, int))
+        return _integer_text(value)
     return _convert(value, str, "__str__", "__repr__")
 
 
 @models(repr)
 @specialized
 def repr_(value: Any, /) -> Any:
-    return _decimal(value) if type(value) is int else _convert(value, repr, "__repr__")
+    return _integer_text(value) if type(value) is int else _convert(value, repr, "__repr__")
 
 
 @static
@@ -193,7 +201,7 @@ def format_(value: Any, spec: Any = "", /) -> Any:
         if is_choice(value):
             return lookup(_formatter(spec), value)
         if _is_decimal(type(value)) and (style := _integer_format(spec)) is not None:
-            return _digits(cast(value, int), *style)
+            return _integer_text(value, *style)
         if (padding := _padding(spec, type(value))) is not None:
             return _padded(str_(value), *padding)
         if _is_real(type(value)) and _float_format(spec) is not None:
@@ -216,7 +224,7 @@ def _is_real(cls: type) -> bool:
 @models(bin)
 def bin_(number: Any, /) -> Any:
     number = operator.index(number)
-    return concatenate(("-0b" if number < 0 else "0b", _digits(abs(number), 2, 0)))
+    return concatenate(("-0b" if number < 0 else "0b", _integer_text(abs(number), 2)))
 
 
 @models(np.binary_repr)
@@ -224,7 +232,7 @@ def binary_repr(num: Any, width: Any = None) -> Any:
     num, width = operator.index(num), 0 if width is None else operator.index(width)
     if num < 0 or (0 < width < 63 and num >> width):
         return rarely_call_out(_in_binary, num, width)
-    return _digits(num, 2, width)
+    return _integer_text(num, 2, width)
 
 
 def _in_binary(number: int, width: int) -> str:

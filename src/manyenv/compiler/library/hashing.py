@@ -19,6 +19,7 @@ from manyenv.compiler.library.primitives import (
     dynamic,
     host_value,
     is_choice,
+    is_wide,
     load,
     lookup,
     select,
@@ -190,9 +191,9 @@ def _hashed_fields(value: Any) -> Any:
 def _hash_integer(value: Any) -> Any:
     if isinstance(value, np.unsignedinteger):
         return cast(cast(value, np.uint64) % np.uint64(_MODULUS), int)
-    number = cast(value, int)
+    number = value if is_wide(value) else cast(value, int)
     if 0 <= number < _MODULUS:
-        return number
+        return cast(number, int)
     number = number % _MODULUS if number > 0 else number % -_MODULUS
     return select(number == -1, -2, number)
 

@@ -15,6 +15,7 @@ from manyenv.compiler.library.primitives import (
     intrinsic,
     is_choice,
     is_constant,
+    is_wide,
     lookup,
     select,
 )
@@ -252,7 +253,12 @@ class Int(Number):
         return length
 
     def bit_count(self) -> Any:
-        return intrinsic("ctpop", abs_(self))
+        if not is_wide(self):
+            return intrinsic("ctpop", abs_(self))
+        count, rest = 0, abs_(self)
+        while rest:
+            count, rest = count + intrinsic("ctpop", cast(rest & 2**63 - 1, int)), rest >> 63
+        return count
 
 
 @methods_of(float)

@@ -20,9 +20,11 @@ from manyenv.compiler.analysis.types import (
     RefType,
     ScalarType,
     Type,
+    WideType,
 )
 from manyenv.compiler.analysis.values import UNSET, is_objects, offset_in_root, root_of
 from manyenv.compiler.library.borrowed import lends_memory
+from manyenv.compiler.library.low_bits import LowBits
 from manyenv.compiler.library.objects import hidden_fields_of, slots_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model, is_hidden_name
@@ -108,6 +110,11 @@ class Decoder:
             if (format := _FORMATS.get(variant.cls)) is not None:
                 return format.unpack_from(data, at)[0]
             return np.frombuffer(data, variant.cls, 1, at)[0]
+        if kind is WideType:
+            end = at + WORD * variant.limbs
+            number = int.from_bytes(data[at:end], "little", signed=True)
+            is_lost = variant.known is not None and data[end] & 1
+            return LowBits(number, variant.known) if is_lost else number
         if kind is RecordType:
             items = []
             for item in variant.items:

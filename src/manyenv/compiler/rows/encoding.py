@@ -21,10 +21,19 @@ from manyenv.compiler.analysis.types import (
     ScalarType,
     Type,
     Variant,
+    WideType,
 )
-from manyenv.compiler.analysis.values import UNSET, is_number, is_objects, offset_in_root, root_of
+from manyenv.compiler.analysis.values import (
+    UNSET,
+    is_number,
+    is_objects,
+    offset_in_root,
+    root_of,
+    signed_bits,
+)
 from manyenv.compiler.errors import Obstacle, Refused
 from manyenv.compiler.library.borrowed import is_borrowed
+from manyenv.compiler.library.low_bits import LowBits
 from manyenv.compiler.library.objects import attributes_of, hidden_fields_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.program import Program
@@ -155,6 +164,8 @@ class Encoder:
                 _put_word(self.data, at, value)
             else:
                 self.data[at : at + value.itemsize] = value.tobytes()
+        elif kind is WideType and (limbs := _wide_bytes(variant, value)) is not None:
+            self.data[at : at + len(limbs)] = limbs
         elif kind is RefType and cls is variant.cls:
             self._point(pointers_at, value, variant)
         elif kind is ArrayType and (geometry := _geometry(variant, value)) is not None:
@@ -179,7 +190,7 @@ class Encoder:
             raise ProgramMismatch(f"{describe(value)} was not expected")
 
     def _choose(self, slot: Type, value: Any) -> tuple[int, Variant]:
-        candidates = self._static.variants_for(slot, type(value))
+        candidates = self._static.variants_for(slot, int if type(value) is LowBits else type(value))
         if len(candidates) == 1:
             return candidates[0]
         fitting = [pair for pair in candidates if self._fits(pair[1], value)]
@@ -210,6 +221,8 @@ class Encoder:
         kind = type(variant)
         if kind is ConstantType:
             return self._binding.could_be(variant.value, value)
+        if kind is WideType:
+            return _wide_bytes(variant, value) is not None
         if kind is ArrayType:
             return _geometry(variant, value) is not None
         if kind is RecordType:
@@ -308,6 +321,20 @@ def _size_of(obj: Any, block: BlockLayout) -> int:
     if type(obj) is np.ndarray:
         return -(-obj.nbytes // WORD) * WORD
     return block.stride * len(obj) if type(obj) is Vector else block.stride
+
+
+def _wide_bytes(variant: WideType, value: Any) -> bytes | None:
+    """None if the value does not have the type."""
+    size = WORD * variant.limbs
+    if type(value) is int and signed_bits(value) <= variant.bits:
+        return value.to_bytes(size, "little", signed=True) + bytes(
+            WORD * (variant.known is not None)
+        )
+    if type(value) is LowBits and variant.known is not None and variant.known <= value.count:
+        return (value.bits % 2 ** (8 * size)).to_bytes(size, "little") + (1).to_bytes(
+            WORD, "little"
+        )
+    return None
 
 
 def _geometry(variant: ArrayType, array: Any) -> list[int] | None:

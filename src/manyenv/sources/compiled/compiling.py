@@ -28,6 +28,10 @@ def kernel_for(schema: EnvSchema) -> CompiledKernel:
         function = load_function(entry, _NoGenerators(), note_fault)
     except Refused as refusal:
         raise compile_error(schema, refusal.obstacles) from None
+    faults = (fault for fault in function.program.faults if fault.cls is receiver.NeedsCarry)
+    if wide := {fault.arguments.only.items[0].only.value for fault in faults}:  # type: ignore[union-attr]
+        schema.wide = tuple(sorted({*schema.wide, *wide}))
+        return kernel_for(schema)
     check_names(schema, function.program)
     return CompiledKernel(function.address, info_dtypes, function.program)
 

@@ -19,9 +19,11 @@ from manyenv.sources.compiled.fields import (
     fields_of,
     has_default,
     is_mutable_object,
+    is_python_int,
 )
 
 READ_ONLY_COUNT = "elapsed_steps is the episode's step count, and is read-only"
+_INT = np.dtype("int64")
 
 
 class _ElapsedSteps:
@@ -84,8 +86,10 @@ class CompiledEnv(gymnasium.Env):
         if field is None and isinstance(value, StateArray):
             field = Field(name, is_parameter=False, is_array=True, dtype=None)
             self.__dict__["_fields"] = {**self._fields, name: field}
-        if field is not None:
-            value = field.convert(value, self.__dict__.get(name), self._elapsed_steps is not None)
+        built = self._elapsed_steps is not None
+        # The env's code may keep an int of any size in an int field, as a hash is before its mask.
+        if field is not None and not (built and is_python_int(value) and field.dtype is _INT):
+            value = field.convert(value, self.__dict__.get(name), built)
         object.__setattr__(self, name, value)
 
     def start(self) -> None:

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from manyenv.compiler.abi import INT_MAX, INT_MIN, LOST_CARRY
+from manyenv.compiler.library.low_bits import LowBits
 from manyenv.core.values import SpaceMismatch, as_numbers, conform
 
 _NOT_FIELDS = {"observation_space", "action_space", "max_episode_steps", "metadata", "render_mode"}
@@ -83,6 +85,22 @@ class Field:
         table = given.view()
         table.flags.writeable = False
         return table
+
+
+def split_int(number: int | LowBits) -> tuple[int, int]:
+    """What the primitive `low_and_carry` gives."""
+    bits = number if isinstance(number, int) else number & 2**64 - 1
+    carry, low = divmod(bits - INT_MIN, 2**64)
+    is_whole = isinstance(number, int) and INT_MIN <= carry <= INT_MAX
+    return low + INT_MIN, carry if is_whole else LOST_CARRY
+
+
+def joined_int(low: int, carry: int) -> int | LowBits:
+    return LowBits(low, 64) if carry == LOST_CARRY else low + (carry << 64)
+
+
+def is_python_int(value: Any) -> bool:
+    return type(value) is int or type(value) is LowBits
 
 
 def python_number(number: Any) -> Any:

@@ -17,8 +17,9 @@ from manyenv.sources.compiled.env import (
     elapsed_steps,
     has_own_step_count,
 )
-from manyenv.sources.compiled.fields import Field
+from manyenv.sources.compiled.fields import Field, is_python_int, joined_int, split_int
 from manyenv.sources.compiled.schema import (
+    CARRY,
     ELAPSED,
     GENERATOR,
     LIMIT,
@@ -59,12 +60,15 @@ class RowInstances:
         """The values of a field, as `call` gives them. None for any other name."""
         if (slot := self._schema.attributes.get(name)) is None:
             return None
+        if name in self._schema.wide:
+            return [self._read(row, name) for row in rows]
         values = self._columns.take(name, rows)
         return list(values) if slot.shape or slot.is_numpy_scalar else values.tolist()
 
     def assign(self, row: int, name: str, value: Any) -> None:
         if name in self._schema.attributes:
-            self._columns.set(name, row, self._convert(name, value))
+            for column, entry in self._entries(name, value).items():
+                self._columns.set(column, row, entry)
             return
         self._require_attribute(row, name)
         env = self._lend(row)
@@ -87,12 +91,21 @@ class RowInstances:
 
     def _read(self, row: int, name: str) -> Any:
         value, slot = self._columns.get(name, row), self._schema.attributes[name]
+        if name in self._schema.wide:
+            return joined_int(int(value), int(self._columns.get(CARRY + name, row)))
         if not slot.shape:
             return value[()] if slot.is_numpy_scalar else value.item()
         if slot.writable:
             return value.copy()
         value.flags.writeable = False
         return value
+
+    def _entries(self, name: str, value: Any) -> dict[str, Any]:
+        """What a field's columns hold for this value."""
+        if name not in self._schema.wide:
+            return {name: self._convert(name, value)}
+        low, carry = split_int(value if is_python_int(value) else self._convert(name, value))
+        return {name: low, CARRY + name: carry}
 
     def _convert(self, name: str, value: Any) -> Any:
         slot = self._schema.attributes[name]
@@ -144,7 +157,9 @@ class RowInstances:
                         f"self.{name} is compiled in, as it is not a number or an array, so it "
                         "cannot change. Pass it in env_kwargs instead."
                     )
-            values = {k: self._convert(k, getattr(env, k)) for k in self._schema.attributes}
+            values: dict[str, Any] = {}
+            for name in self._schema.attributes:
+                values |= self._entries(name, getattr(env, name))
             values[LIMIT] = limit_value(env.max_episode_steps)
         except Exception:
             del self._instances[row]

@@ -29,6 +29,7 @@ ELAPSED = ENGINE + "elapsed"
 LIMIT = ENGINE + "limit"
 RESTART = ENGINE + "restart"  # Set by the first pass for the rows that the second must reset.
 OPTION = ENGINE + "option_"
+CARRY = ENGINE + "carry_"  # What an int field has beyond its own column: see `fields.split_int`.
 NO_LIMIT = np.iinfo(np.int64).max
 ENGINE_ATTRIBUTES = {"np_random", "_np_random", "max_episode_steps", "_elapsed_steps"}
 _MISSING = object()
@@ -55,6 +56,7 @@ class EnvSchema:
         unusable: Why compiled code may not use each remaining attribute that it mentions.
         unmentioned: The instance's other attributes, which compiled code's `self` lacks.
         objects: The attributes that may be state with no column, and whether each is set yet.
+        wide: The int fields that may pass 64 bits. Compiling the kernel finds them.
         source_text: The lines of those files of its code that another process cannot find.
     """
 
@@ -77,6 +79,7 @@ class EnvSchema:
         self.constants: dict[str, str] = {}
         self.own_constants: dict[str, Any] = {}
         self.unusable: dict[str, str] = {}
+        self.wide: tuple[str, ...] = ()
         code = ReachableCode(env)
         for name in sorted((code.names | env._fields.keys()) - ENGINE_ATTRIBUTES):
             self._classify(env, name, code)
@@ -128,6 +131,7 @@ class EnvSchema:
         ]
         return [
             *self.attributes.values(),
+            *(Slot(CARRY + name, (), np.dtype(np.int64), True) for name in self.wide),
             *options,
             Slot(GENERATOR, (5,), np.dtype(np.uint64), True),
             Slot(ELAPSED, (), np.dtype(np.int64), True),

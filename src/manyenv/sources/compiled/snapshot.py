@@ -9,7 +9,7 @@ from manyenv.core.buffers import Arrays
 from manyenv.core.packing import Places
 from manyenv.sources.compiled.columns import ShardColumns
 from manyenv.sources.compiled.env import CompiledEnv
-from manyenv.sources.compiled.schema import ELAPSED, GENERATOR, LIMIT, EnvSchema, Slot
+from manyenv.sources.compiled.schema import CARRY, ELAPSED, GENERATOR, LIMIT, EnvSchema, Slot
 from manyenv.state import blobs, columns, settings
 from manyenv.state.columns import BYTES, Form
 
@@ -31,11 +31,9 @@ class CompiledSnapshots:
         self._first = first
         self._moves = -1
         self._packer: ColumnPacker | None = None
-        self._slots = {
-            _ENGINE.get(slot.name, f"self.{slot.name}"): slot
-            for slot in schema.own_slots()
-            if slot.name in _ENGINE or slot.name in schema.attributes
-        }
+        self._carries = {CARRY + name: f"carry.{name}" for name in schema.wide}
+        names = _ENGINE | self._carries | {name: f"self.{name}" for name in schema.attributes}
+        self._slots = {names[slot.name]: slot for slot in schema.own_slots() if slot.name in names}
         self._constants = settings.describe({k: getattr(env, k) for k in schema.constants})
         self._packed_constants = blobs.pack_plain(self._constants)
         self._forms: dict[str, Form] = {"seeded": columns.form_of(seeded), "constants": BYTES}
@@ -58,6 +56,8 @@ class CompiledSnapshots:
         return state
 
     def load(self, rows: Sequence[int], state: Arrays) -> None:
+        # Those saved by code whose ints stayed within 64 bits have no carries.
+        state = {name: np.zeros(len(rows), np.int64) for name in self._carries.values()} | state
         columns.require_forms(state, self._forms, self._name)
         for blob in columns.distinct(state["constants"]):
             saved = blobs.unpack(blob)

@@ -6,7 +6,7 @@ from typing import Any
 
 from manyenv.compiler import CompiledRows
 from manyenv.compiler.errors import NeedsStreams
-from manyenv.core.errors import CompileError, env_failure
+from manyenv.core.errors import CompileError, EnvError, env_failure
 from manyenv.core.interrupts import is_interrupt
 from manyenv.core.shard import Call
 from manyenv.sources.compiled.calls.frequent import CompiledCall
@@ -40,7 +40,7 @@ class CallEntries:
         results = CallResults(method.form, block)
         every_row = compiled.prepared(entry, results.address, [(0, len(block))])
 
-        def run(rows: list[int]) -> list[Any]:
+        def run(rows: list[int]) -> list[Any] | EnvError:
             places = results.places_of(rows)
             results.others.clear()
             if places is None:
@@ -50,7 +50,11 @@ class CallEntries:
             for place, (error, _) in faults.items():
                 if is_interrupt(error):
                     raise error
-                raise env_failure(error, block.start + place, f"call({request.name!r})") from error
+                failure = env_failure(error, block.start + place, f"call({request.name!r})")
+                failure.__cause__ = error
+                if entry in compiled.program.read_only:
+                    return failure
+                raise failure
             return results.take(places)
 
         def is_current() -> bool:

@@ -72,7 +72,7 @@ def cast(ev: Evaluator, number: Any, cls: Any) -> Any:
     if type(number) is Union:
         return split(ev, number, lambda variant: cast(ev, variant, cls))
     number = as_int(ev, number)
-    if not is_number(number) and type(number) is not int:
+    if not is_number(number) and class_of(number) is not int:
         raise Uncompilable(f"a {class_of(number).__name__} is used where a number is needed")
     return numbers.cast(ev, number, scalar_class(cls))
 

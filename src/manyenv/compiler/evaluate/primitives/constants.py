@@ -14,10 +14,12 @@ from manyenv.compiler.analysis.values import (
     Choice,
     Scalar,
     Value,
+    WideInt,
     class_of,
     has_memory,
     is_number,
     is_objects,
+    is_wide,
 )
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import folding, sharing
@@ -40,7 +42,7 @@ from manyenv.compiler.evaluate.primitives.common import (
 )
 from manyenv.compiler.evaluate.state import Dead, Evaluator
 from manyenv.compiler.evaluate.tables import bounded, tabulate
-from manyenv.compiler.evaluate.words import in_memory, operand
+from manyenv.compiler.evaluate.words import as_wide, in_memory, operand
 from manyenv.compiler.library.primitives import Vector
 
 
@@ -61,7 +63,7 @@ def is_fixed(ev: Evaluator, container: Any) -> bool:
 
 @for_variants
 def sample(ev: Evaluator, value: Any) -> Any:
-    if is_number(value):
+    if is_number(value) or type(value) is WideInt:
         return class_of(value)(1)
     if type(value) is Choice:
         return ev.heap.constants[min(value.options)]
@@ -117,7 +119,7 @@ def is_resumable(ev: Evaluator, generator: Any) -> bool:
 
 @for_variants
 def dynamic(ev: Evaluator, number: Any) -> Any:
-    return Scalar(class_of(number), operand(number))
+    return as_wide(ev, number) if is_wide(number) else Scalar(class_of(number), operand(number))
 
 
 @for_variants

@@ -27,7 +27,7 @@ from manyenv.compiler.ir.nodes import F32, F64, I64, I128, PTR, Imm
 
 @for_variants
 def bit_cast(ev: Evaluator, number: Any, cls: Any) -> Scalar:
-    cls, bits = scalar_class(cls), operand(number)
+    cls, bits = scalar_class(cls), operand(cast(ev, number, class_of(number)))
     same = bits.type == MACHINE_TYPES[cls]
     return Scalar(cls, bits if same else ev.ir.emit(MACHINE_TYPES[cls], "bitcast", bits))
 
@@ -37,7 +37,7 @@ def select(ev: Evaluator, condition: Any, first: Any, second: Any) -> Any:
     truth = ev.truth(condition)
     if type(truth) is not Scalar:
         return first if truth else second
-    if class_of(first) is not class_of(second) or not is_number(first):
+    if class_of(first) is not class_of(second) or not is_number(first) or not is_number(second):
         return branch(ev, truth, lambda: first, lambda: second)
     return Scalar(class_of(first), ev.ir.select(truth.operand, operand(first), operand(second)))
 

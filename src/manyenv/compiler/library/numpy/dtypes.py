@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.numpy.shapes import class_name
-from manyenv.compiler.library.primitives import cast, is_constant, load
+from manyenv.compiler.library.primitives import cast, is_constant, is_wide, load, widened
 from manyenv.compiler.library.registry import specialized, static
 from manyenv.core.numpy_versions import IS_NUMPY_1
 
@@ -102,6 +102,10 @@ def convert(x: Any, dtype: Any) -> Any:
     if dtype.kind in "bf":
         # A Python int is rounded twice on its way to a float32.
         return cast(cast(x, float), dtype)
+    if is_wide(x) and x > 2**63 - 1:
+        if dtype != np.uint64 or x >= 2**64:
+            raise OverflowError(_too_large(dtype))
+        return cast(x, dtype)
     low, high = bounds(dtype)
     # NumPy 1 lets it wrap.
     if type(x) is int and not IS_NUMPY_1 and not low <= x <= high:
@@ -164,9 +168,7 @@ def as_scalar(x: Any) -> Any:
 
 def as_python(x: Any) -> Any:
     """What a NumPy scalar's `item` gives."""
-    if isinstance(x, np.uint64) and x > 2**63 - 1:
-        raise OverflowError("an int in compiled code must fit in 64 bits")
-    return cast(x, _python_class(type(x)))
+    return widened(x) if isinstance(x, np.uint64) else cast(x, _python_class(type(x)))
 
 
 @static

@@ -31,3 +31,23 @@ def multiply_high(first: Any, second: Any) -> Any:
 @primitive
 def intrinsic(name: str, *args: Any) -> Any:
     """An LLVM intrinsic whose arguments and result have one class, such as "sqrt" or "ctpop"."""
+
+
+@primitive
+def is_wide(value: Any) -> Any:
+    """Whether it is a Python int that may need more than 64 bits. `cast` checks that it fits."""
+
+
+@primitive
+def widened(number: Any) -> Any:
+    """A whole number as a Python int whose arithmetic may pass 64 bits."""
+
+
+@primitive
+def low_and_carry(number: Any) -> Any:
+    """Two ints of 64 bits, with `number == low + (carry << 64)` unless carry is `LOST_CARRY`."""
+
+
+@primitive
+def with_carry(low: Any, carry: Any) -> Any:
+    """The inverse of `low_and_carry`."""

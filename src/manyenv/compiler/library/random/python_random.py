@@ -5,7 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.library.primitives import allocate, cast, is_constant, load, new, store
+from manyenv.compiler.analysis.values import WIDE_BITS
+from manyenv.compiler.library.primitives import (
+    allocate,
+    cast,
+    is_constant,
+    load,
+    new,
+    store,
+    unrolled,
+    widened,
+)
 from manyenv.compiler.library.random import mersenne_twister
 from manyenv.compiler.library.random.bit_generators import twister32, twister_double
 from manyenv.compiler.library.random.mersenne_twister import KEY_WORDS, STATE_WORDS
@@ -45,7 +55,12 @@ class Random:
 
     def getrandbits(self: Any, k: int) -> Any:
         if is_constant(k) and k > 63:
-            raise NotImplementedError("the result may not fit in a signed 64-bit integer")
+            if k >= WIDE_BITS:
+                raise NotImplementedError(f"the result may not fit in {WIDE_BITS} bits")
+            number = widened(0)
+            for start in unrolled(range(0, k, 32)):
+                number |= widened(_random_bits(self._state_, min(k - start, 32))) << start
+            return number & 2**k - 1
         return _random_bits(self._state_, int(k))
 
     def getstate(self: Any) -> Any:

@@ -16,6 +16,7 @@ from manyenv.compiler.library.primitives import (
     dynamic,
     is_choice,
     is_constant,
+    is_wide,
     load,
     lookup,
     new,
@@ -70,6 +71,8 @@ def words_of(entropy: Any) -> Any:
             return constant_array(_constant_words, int(entropy))
         if is_choice(entropy):  # Beyond 64 bits, as from a sequence that was given no seed.
             return lookup(_constant_words, entropy)
+        if is_wide(entropy):
+            return _split_wide(entropy)
         return _split(cast(entropy, np.uint64))
     if not isinstance(entropy, list | tuple | range | np.ndarray):
         raise TypeError(f"SeedSequence expects int or sequence of ints for entropy not {entropy}")
@@ -85,6 +88,13 @@ def _split(number: Any) -> Any:
     words = allocate((2 if number >> 32 else 1,), np.uint32)
     store(words, number >> 32, len(words) - 1)
     store(words, number, 0)
+    return words
+
+
+def _split_wide(number: Any) -> Any:
+    words = allocate((max((number.bit_length() + 31) // 32, 1),), np.uint32)
+    for i in range(len(words)):
+        store(words, number >> 32 * i & 0xFFFFFFFF, i)
     return words
 
 

@@ -22,9 +22,10 @@ _ALWAYS_IN_PYTHON = frozenset(["render", "close", "reset", "step", "np_random_se
 
 
 class CompiledCall(NamedTuple):
-    run: Callable[[list[int]], list[Any]]
+    # If it fails and has changed no row, it gives the error in place of the results.
+    run: Callable[[list[int]], list[Any] | EnvError]
     is_current: Callable[[], bool]  # Whether all that it took as constant still is.
-    trial: list[Any]  # Its results for the rows of the request, whose state it has left as it was.
+    trial: Any  # Its results for the rows of the request, whose state it has left as it was.
 
 
 class FrequentCalls:
@@ -47,7 +48,9 @@ class FrequentCalls:
             return in_python(request)
         if (compiled := self._compiled.get(key)) is not None:
             if compiled.is_current():
-                return compiled.run(request.rows)
+                results = compiled.run(request.rows)
+                # Python may succeed, as its ints have no limit.
+                return in_python(request) if isinstance(results, EnvError) else results
             del self._compiled[key]
         if key in self._refused or self._compiles >= _MOST_COMPILES or not request.rows:
             return in_python(request)
@@ -83,7 +86,10 @@ class FrequentCalls:
         self._compiles += 1
         sample = request._replace(rows=request.rows[:_TRIAL_ROWS])
         try:
-            return self._compile(sample, self._examples.pop(key))
+            compiled = self._compile(sample, self._examples.pop(key))
+            if isinstance(compiled.trial, EnvError):
+                raise compiled.trial
+            return compiled
         except CompileError as error:
             obstacles = getattr(error, "obstacles", ())
             self._refused[key] = obstacles[0].problem if obstacles else str(error)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyenv.core.errors import CompileError
+from manyenv.core.errors import CompileError, EnvError
 from manyenv.core.heartbeat import announced
 from manyenv.core.shard import Call, Placement
 from manyenv.sources.compiled.calls.frequent import CompiledCall
@@ -65,10 +65,19 @@ def compile_call(
     memory = _Memory(table, (columns, results))
     every_row = Job(kernel, memory, (0, len(block)), block.start)
 
-    def run(chosen: list[int]) -> list[Any]:
+    state = [columns.whole(slot.name) for slot in schema.own_slots() if slot.writable]
+
+    def run(chosen: list[int]) -> list[Any] | EnvError:
         places = results.places_of(chosen)
         results.others.clear()
-        (every_row if places is None else Job(kernel, memory, spans_of(places), block.start)).run()
+        job = every_row if places is None else Job(kernel, memory, spans_of(places), block.start)
+        before = [column.copy() if places is None else column[places] for column in state]
+        try:
+            job.run()
+        except EnvError as error:
+            for column, values in zip(state, before, strict=True):
+                column[slice(None) if places is None else places] = values
+            return error
         return results.take(places)
 
     def is_current() -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 from manyenv.compiler import abi
 from manyenv.core.layout import Layout, Tree, path_name
 from manyenv.sources.compiled.schema import (
+    CARRY,
     ENGINE,
     GENERATOR,
     OPTION,
@@ -52,6 +53,7 @@ class Plan:
         self.cls, self.constants = schema.cls, dict(schema.own_constants)
         self.attributes, self.reads_limit = dict(schema.attributes), schema.reads_limit
         self.fields = tuple(self.attributes.values())
+        self.carries = {name: CARRY + name for name in schema.wide}
         self.options = tuple((name, OPTION + name) for name in schema.options)
         self.action = _part(schema.action, schema.action.tree, "actions", ())
         self.observation = _part(schema.observation, schema.observation.tree, "observations", ())

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.abi import INT_MAX, INT_MIN
 from manyenv.compiler.library.primitives import (
     address_of,
     allocate,
@@ -17,11 +18,15 @@ from manyenv.compiler.library.primitives import (
     get_field,
     has_field,
     indices,
+    is_wide,
     load,
+    low_and_carry,
     new,
     set_field,
     store,
     unrolled,
+    widened,
+    with_carry,
 )
 from manyenv.compiler.library.registry import static
 from manyenv.core.errors import did_you_mean
@@ -38,9 +43,7 @@ _SPARE, _HAS_HALF, _HALF = 4, 4, 5
 
 
 def enter(plan: Plan, place: dict[str, int], entries: Any) -> Any:
-    fields = {
-        s.name: value_of(entries[place[s.name]], s.is_numpy_scalar) for s in unrolled(plan.fields)
-    }
+    fields = {slot.name: _field(plan, slot, place, entries) for slot in unrolled(plan.fields)}
     bits = new(
         np.random.PCG64, _state_=unpack_generator(entries[place[GENERATOR]]), _seed_seq_=None
     )
@@ -55,11 +58,28 @@ def enter(plan: Plan, place: dict[str, int], entries: Any) -> Any:
     return env
 
 
+def _field(plan: Plan, slot: Slot, place: dict[str, int], entries: Any) -> Any:
+    value = value_of(entries[place[slot.name]], slot.is_numpy_scalar)
+    if slot.name in plan.carries:
+        return with_carry(value, load(entries[place[plan.carries[slot.name]]]))
+    return value
+
+
+class NeedsCarry(OverflowError):
+    """Its argument is a field whose int may not fit its column. The kernel is compiled again."""
+
+
 def leave(plan: Plan, place: dict[str, int], entries: Any, env: Any) -> None:
     for slot in unrolled(plan.fields):
         if slot.writable:
             entry, value = entries[place[slot.name]], get_field(env, slot.name)
-            if not slot.shape:
+            if slot.name in plan.carries:
+                low, carry = low_and_carry(value)
+                store(entry, low)
+                store(entries[place[plan.carries[slot.name]]], carry)
+            elif not slot.shape:
+                if is_wide(value) and not INT_MIN <= value <= INT_MAX:
+                    raise NeedsCarry(slot.name)
                 store(entry, value)
             elif not is_same_array(value, entry):
                 for index in indices(slot.shape):
@@ -88,7 +108,10 @@ def value_of(entry: Any, is_numpy_scalar: bool = False) -> Any:
     """As the Python form holds it."""
     if is_numpy_scalar:
         return load(entry)
-    return entry if entry.ndim else cast(load(entry), _class_for(entry.dtype))
+    if entry.ndim:
+        return entry
+    number = load(entry)
+    return widened(number) if entry.dtype == np.uint64 else cast(number, _class_for(entry.dtype))
 
 
 @static
@@ -140,6 +163,8 @@ def as_number(slot: Slot, given: Any) -> Any:
         number = load(value) if isinstance(value, np.ndarray) and value.ndim == 0 else value
         if not stores.is_number(type(number)):
             raise TypeError(f"{_holds(slot)}, got {number!r}")
+        if is_wide(number) and _class_for(slot.dtype) is int:
+            return number
         stores.refuse_fraction(type(number), slot.dtype, "self." + slot.name)
         converted = cast(number, _class_for(slot.dtype))
         if stores.can_change(type(number), slot.dtype) and converted != number:
