@@ -16,6 +16,7 @@ from manyenv.cli.agents import agents_of, legal_moves
 from manyenv.cli.failures import Failure, explain, users_code
 from manyenv.cli.options import COUNT
 from manyenv.cli.targets import find_env, find_function
+from manyenv.core.batching import InfoKeyClash
 from manyenv.core.errors import EnvError, UnknownArgument, cause_of
 from manyenv.frontend.either_kind import either_kind
 from manyenv.frontend.make import make
@@ -75,7 +76,7 @@ def run(
         raise click.UsageError("give either --steps or --episodes, not both")
     function = find_function(policy) if policy else None
     # An env's own statistics give way to the ones asked for here, and the user reads neither.
-    warnings.filterwarnings("ignore", r"the env's info\['episode'\] clashes")
+    warnings.filterwarnings("ignore", category=InfoKeyClash)
     build = functools.partial(
         make,
         num_envs=num_envs,

@@ -132,9 +132,13 @@ def vacate(batch: Info, key: Any) -> None:
             _move_aside(taken, batch, batch.pop(taken), batch.pop(f"_{taken}"))
 
 
+class InfoKeyClash(UserWarning):
+    """An env's info has a key that the pool uses too."""
+
+
 def _move_aside(key: Any, batch: Info, value: Any, has: np.ndarray) -> None:
     message = f"the env's info[{key!r}] clashes with another key, so it is at info['env_{key}']"
-    warnings.warn(message, stacklevel=1)
+    warnings.warn(message, InfoKeyClash, stacklevel=1)
     put(batch, f"env_{key}", value, has)
 
 
