@@ -3,7 +3,7 @@
 import numpy as np
 from support.compiling import assert_same
 
-from manyenv.compiler.library.strides import laid_out_alike
+from manyenv.compiler.library.numpy.strides import laid_out_alike
 
 
 def products_of_results(m, v):

@@ -50,13 +50,13 @@ from manyenv.compiler.evaluate.words import (
 )
 from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import I64, PTR
-from manyenv.compiler.library.complex_numbers import (
+from manyenv.compiler.library.numpy.array_bytes import ArrayBytes
+from manyenv.compiler.library.numpy.complex_numbers import (
     Complex,
     ComplexArray,
     in_both_domains,
     record_class,
 )
-from manyenv.compiler.library.numpy.array_bytes import ArrayBytes
 from manyenv.compiler.library.objects import has_fields, hidden_fields_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model

@@ -74,8 +74,7 @@ from manyenv.compiler.evaluate.purity import GLOBAL_GENERATORS, is_pure
 from manyenv.compiler.evaluate.state import Args, Dead, Evaluator, Keywords
 from manyenv.compiler.evaluate.tables import precompute
 from manyenv.compiler.evaluate.words import as_wide
-from manyenv.compiler.library import characters, object_arrays
-from manyenv.compiler.library.numpy import record_arrays
+from manyenv.compiler.library.numpy import characters, object_arrays, record_arrays
 from manyenv.compiler.library.objects import has_fields, is_foreign
 from manyenv.compiler.library.registry import OUTLINED, RESUMABLE, SPECIALIZED, STATIC, model_of
 

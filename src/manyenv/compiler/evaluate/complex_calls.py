@@ -6,7 +6,7 @@ import numpy as np
 
 from manyenv.compiler.analysis.values import Record, Union
 from manyenv.compiler.evaluate.state import Args, Evaluator
-from manyenv.compiler.library.complex_numbers import Complex, ComplexArray
+from manyenv.compiler.library.numpy.complex_numbers import Complex, ComplexArray
 
 
 def is_complex_call(function: Any, args: Args) -> bool:

@@ -18,7 +18,7 @@ _MODELS = "manyenv.compiler.library."
 _OWN_ALGORITHMS = tuple(
     _MODELS + name
     for name in (
-        *("arithmetic", "characters", "dict_table", "float_text", "formatting", "hashing"),
+        *("arithmetic", "dict_table", "float_text", "formatting", "hashing"),
         *("mujoco.", "numpy.", "pygame", "random.", "set_table", "string"),
     )
 )

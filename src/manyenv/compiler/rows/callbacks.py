@@ -9,7 +9,7 @@ import numpy as np
 from manyenv.compiler import abi
 from manyenv.compiler.analysis.layout import pointed_to
 from manyenv.compiler.errors import Location
-from manyenv.compiler.library.strides import laid_out_alike
+from manyenv.compiler.library.numpy.strides import laid_out_alike
 from manyenv.compiler.program import CallOut
 from manyenv.compiler.rows.binding import Binding, ProgramMismatch
 from manyenv.compiler.rows.encoding import Encoder

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library.numpy.strides import converted_alike, laid_out_alike
 from manyenv.compiler.library.primitives import call_out, record
 from manyenv.compiler.library.registry import static
-from manyenv.compiler.library.strides import converted_alike, laid_out_alike
 
 _METHODS = tuple("conj conjugate sum prod mean max min argmax argmin dot astype item".split())  # noqa: SIM905
 _CALLS: dict[str, Any] = {}

@@ -1,5 +1,6 @@
 """Arrays of objects, such as a grid of cells that are None or hold something."""
 
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,6 +25,7 @@ from manyenv.compiler.library.registry import collects, specialized, static
 MODELS: dict[int, Callable[..., Any]] = {}
 _models = collects(MODELS)
 _OBJECT = np.dtype(object)
+_SPELLINGS = (object, np.object_, "O", "object", _OBJECT)
 
 
 @static
@@ -99,23 +101,22 @@ def flatten(a: Any, /) -> Any:
     return view(copy(a), (a.size,), (a.itemsize,))
 
 
-def _compared(a: Any, other: Any, is_equal: bool) -> Any:
+def _compared(a: Any, other: Any, test: Any) -> Any:
     _check_one_element(other)
     out = allocate(a.shape, np.bool_)
     for index in indices(a.shape):
-        item = load_object(a, *index)
-        store(out, bool(item == other if is_equal else item != other), *index)
+        store(out, bool(test(load_object(a, *index), other)), *index)
     return out
 
 
 @_models(np.ndarray.__eq__)
 def equal(a: Any, other: Any) -> Any:
-    return _compared(a, other, True)
+    return _compared(a, other, operator.eq)
 
 
 @_models(np.ndarray.__ne__)
 def not_equal(a: Any, other: Any) -> Any:
-    return _compared(a, other, False)
+    return _compared(a, other, operator.ne)
 
 
 def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
@@ -140,12 +141,6 @@ def maker_for(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
     dtype = keywords.get("dtype", args[1 + is_full] if len(args) > 1 + is_full else None)
     if is_full and dtype is None:
         return _full if keywords.get("fill_value", args[-1] if args else 0) is None else None
-    if not isinstance(dtype, type | str | np.dtype) or dtype not in (
-        object,
-        np.object_,
-        "O",
-        "object",
-        _OBJECT,
-    ):
+    if not isinstance(dtype, type | str | np.dtype) or dtype not in _SPELLINGS:
         return None
     return _full if is_full else _empty if function is np.empty else _zeros

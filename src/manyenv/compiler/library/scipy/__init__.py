@@ -1,0 +1,1 @@
+"""Models of SciPy. No module here imports it until the program has."""
