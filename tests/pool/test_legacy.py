@@ -136,3 +136,27 @@ def test_four_values_under_a_time_limit(make):
     envs = make(Halfway, backend="inline", max_episode_steps=1)
     envs.reset()
     assert envs.step([0])[3].tolist() == [True]
+
+
+class Echo(OldGym):
+    def seed(self, seed):
+        self.random = np.random.default_rng(seed)
+
+    def reset(self):
+        return np.array([self.random.random()])
+
+
+class Noise(gymnasium.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.observation_space = spaces.Box(0, 1, (2,), np.float64)
+
+    def observation(self, observation):
+        return np.array([observation[0], self.np_random.random()])
+
+
+def test_a_seed_reaches_the_wrappers_of_an_old_env_as_a_stream_of_their_own(make):
+    first, second = (make(Echo, 2, backend="inline", wrappers=[Noise]) for _ in range(2))
+    draws = first.reset(seed=5)[0]
+    assert draws.tolist() == second.reset(seed=5)[0].tolist()
+    assert len(set(draws.flat)) == 4

@@ -15,6 +15,8 @@ from manyenv.sources.python.inner import WrapsEnv
 
 # Reading a signature takes longer than building a small env.
 _signature = functools.lru_cache(64)(inspect.signature)
+# Mixed into the seed of the wrappers' generator, so that they do not repeat the env's own draws.
+_WRAPPER_STREAM = 0x2545F4914F6CDD1D
 
 
 def as_gymnasium_env(env: Any) -> gymnasium.Env:
@@ -119,9 +121,11 @@ class LegacyEnv(gymnasium.Env, WrapsEnv):
         if options and not self._takes_options:
             raise TypeError(f"this env's reset() takes no options, got {options!r:.80}")
         arguments = {"options": options} if options else {}
-        if seed is not None and self._takes_seed:
-            return split_reset(self.env.reset(seed=seed, **arguments), self.observation_space)
         if seed is not None:
+            # Wrappers around this object draw from its generator, and not from the env's.
+            self.np_random, _ = seeding.np_random(seed ^ _WRAPPER_STREAM)
+            if self._takes_seed:
+                return split_reset(self.env.reset(seed=seed, **arguments), self.observation_space)
             if isinstance(self.env, gymnasium.Env):
                 # What `super().reset(seed=seed)` would have done.
                 self.env.np_random, _ = seeding.np_random(seed)
