@@ -54,7 +54,9 @@ def read_options(options: Any, count: int) -> dict[str, Any] | RowOptions:
             raise TypeError(f"the options of env {row} must be a dict or None, got {own!r:.80}")
         # Rows whose options are equal can be reset together.
         is_plain = type(own) is dict and _SCALARS.issuperset(map(type, (*own, *own.values())))
-        numbers.append(places.setdefault(repr(own) if is_plain else id(own), len(places)))
+        # With their types, since NumPy 1 prints a float32 as it does a float.
+        key = (repr(own), *map(type, own.values())) if own is not None and is_plain else id(own)
+        numbers.append(places.setdefault(key, len(places)))
         if len(choices) < len(places):
             _require_no_mask(own or {})
             choices.append(own)

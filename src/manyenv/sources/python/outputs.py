@@ -7,6 +7,7 @@ import numpy as np
 
 from manyenv.core.copies import own_copy
 from manyenv.core.layout import Layout
+from manyenv.core.numpy_versions import IS_NUMPY_1
 
 
 def observation_writer(layout: Layout, buffers: list[np.ndarray]) -> Callable[[int, Any], None]:
@@ -20,8 +21,8 @@ def observation_writer(layout: Layout, buffers: list[np.ndarray]) -> Callable[[i
         return write
     (buffer,), (leaf,) = buffers, layout.leaves
     shape, dtype = leaf.shape, leaf.dtype
-    # NumPy refuses a Python int that an integer array cannot hold.
-    takes_any_int = dtype.kind in "iu"
+    # NumPy refuses a Python int that the array cannot hold, but NumPy 1 wraps it into a narrow one.
+    takes_any_int = dtype == np.int64 if IS_NUMPY_1 else dtype.kind in "iu"
 
     def write_array(i: int, observation: Any) -> None:
         kind = type(observation)
