@@ -221,3 +221,14 @@ def test_an_id_with_only_a_vector_entry_point_runs(make, monkeypatch):
     for _ in range(4):
         got, expected = (envs.step(np.ones(3, int)) for envs in (ours, theirs))
         assert_same((got[0], got[3]), (expected[0], expected[3]))
+
+
+def test_a_reset_that_is_refused_leaves_a_step_pending(make):
+    envs = make(Counter, 2, backend="inline")
+    envs.reset_async(options=manyenv.PerEnv([None, {}]))
+    envs.reset_wait()
+    envs.step_async([0, 0])
+    for reset in (envs.reset, envs.async_reset):
+        with pytest.raises((RuntimeError, ValueError), match="in flight"):
+            reset(mask=[True, False])
+    assert envs.step_wait()[4]["valid"].all()

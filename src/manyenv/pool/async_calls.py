@@ -41,7 +41,8 @@ class AsyncCalls:
         """Start what `reset` does."""
         self._require_free("reset")
         engine = self._engine
-        if engine.description.device is not None or "reset_mask" in (options or ()):
+        has_mask = isinstance(options, dict) and "reset_mask" in options
+        if engine.description.device is not None or has_mask:
             return self._run_now("reset", lambda: engine.reset(seed=seed, options=options))
         engine.async_reset(seed, options=options)
         self._pending = "reset", self._receive_reset

@@ -122,8 +122,9 @@ class Pool(AsyncCalls, VectorEnv):
             mask: Booleans that choose the rows to reset. The others keep their observation.
                 Without one, rows in flight are dropped.
         """
-        self._pending = None
-        return self._engine.reset(seed=seed, options=options, mask=mask)
+        results = self._engine.reset(seed=seed, options=options, mask=mask)
+        self._pending = None  # Only now, since a reset that is refused drops no row in flight.
+        return results
 
     def set_reset_options(self, options: Options, env_ids: Any = None) -> None:
         """Give options to every later automatic reset of the rows `env_ids` (default: all).
@@ -143,8 +144,8 @@ class Pool(AsyncCalls, VectorEnv):
 
     def async_reset(self, seed: Seed = None, *, options: Options = None, mask: Any = None) -> None:
         """Start what `reset` does, with the same arguments. The rows come back through `recv`."""
-        self._pending = None
         self._engine.async_reset(seed, options=options, mask=mask)
+        self._pending = None
 
     def send(self, actions: Any, env_ids: Any = None) -> None:
         """Start one step of the rows `env_ids` (default: all), with one action for each."""
