@@ -110,3 +110,12 @@ def test_under_vector_wrappers(make):
     assert rollout.next_obs["slot"].tolist() == [[2, 4, 1, 3]]
     with pytest.raises(ValueError, match=r"env 2: action 2 is out of range"):
         manyenv.collect(envs, lambda obs: [2, 2, 2, 2], 1)
+
+
+def test_a_poller_refuses_an_action_outside_one_row_s_bounds_and_goes_on(make):
+    poller = manyenv.to_poll(make(Shelf, 4, **UNEQUAL, backend="inline"))
+    poller.poll()
+    with pytest.raises(ValueError, match=r"env 2, agent 'agent0': action 4 is out of range"):
+        poller.send_actions({1: {"agent0": 4}, 2: {"agent0": 4}})
+    poller.send_actions({1: {"agent0": 4}})
+    assert poller.poll()[0][1]["agent0"]["slot"] == 4

@@ -86,7 +86,11 @@ def own_info(info: Any, copy_array: CopyArray = np.ndarray.copy) -> dict[Any, An
 
 def on_host(value: Any) -> Any:
     """A tensor, from any device, as an array. Anything else is returned as it is."""
-    return value.detach().cpu().numpy() if hasattr(value, "detach") else value
+    if not hasattr(value, "detach"):
+        return value
+    value = value.detach().cpu()
+    # NumPy has no bfloat16, which a policy under autocast gives.
+    return (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy()
 
 
 def first_true(flags: np.ndarray) -> tuple[int, ...]:

@@ -67,7 +67,7 @@ def to_poll(x: Any, *, seed: Seed = None, **make_args: Any) -> Poller | External
             f"it; an External; or a list of factories. Got {x!r:.80}"
         )
     engine = engine_of(x, _USER)
-    return Poller(engine, SingleAgentReader(engine.description.action.space), seed)
+    return Poller(engine, SingleAgentReader(engine.description.action), seed)
 
 
 def _from_factories(factories: Factories, seed: Seed, make_args: dict[str, Any]) -> Poller:

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from manyenv.core.copies import own_copy
 from manyenv.core.layout import Layout, Leaf
-from manyenv.core.values import SpaceMismatch, integer_limits
+from manyenv.core.values import SpaceMismatch, integer_limits, on_host
 
 _INTEGERS = int, np.integer
 
@@ -32,7 +32,7 @@ class ActionCheck:
 def _read_leaf(leaf: Leaf, limits: tuple[np.ndarray, np.ndarray] | None, value: Any) -> Any:
     if not leaf.fixed:
         return own_copy(leaf.conform(value))
-    array = leaf.conform(value.detach().cpu() if hasattr(value, "detach") else value)
+    array = leaf.conform(on_host(value))
     bad = array != array if limits is None else (array < limits[0]) | (array > limits[1])
     if bad.any():
         problem = "is NaN" if limits is None else f"{array} is out of range"

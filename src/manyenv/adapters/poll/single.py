@@ -2,19 +2,19 @@
 
 from typing import Any
 
-from gymnasium import spaces
-
 from manyenv.adapters.poll.actions import ActionCheck
 from manyenv.adapters.poll.batches import split_results
 from manyenv.adapters.poll.readers import PolledEnv, RowResult
 from manyenv.core.agents import ALL, ONLY_AGENT, Agent, ByAgent
+from manyenv.core.layout import Layout
 
 
 class SingleAgentReader:
     split = staticmethod(split_results)
 
-    def __init__(self, action_space: spaces.Space) -> None:
-        self._check = ActionCheck(action_space)
+    def __init__(self, actions: Layout) -> None:
+        self._check = ActionCheck(actions.space)
+        self._row_checks = list(map(ActionCheck, actions.row_spaces))
 
     def begin(self, row: RowResult) -> PolledEnv:
         flags = {ONLY_AGENT: False, ALL: False}
@@ -44,7 +44,7 @@ class SingleAgentReader:
         )
 
     def check(self, env: int, agent: Agent, action: Any) -> Any:
-        return self._check(action)
+        return (self._row_checks[env] if self._row_checks else self._check)(action)
 
     def pack(self, env: int, actions: ByAgent) -> list[Any]:
         return actions[ONLY_AGENT]
