@@ -6,7 +6,7 @@ import psutil
 import pytest
 from support.compare import assert_same, play
 
-from manyenv.core.batching import info_of_row
+from manyenv.core.infos import info_of_row
 
 
 def test_backends_agree(fast, reference, backend):

@@ -9,6 +9,8 @@ from support.envs import Scripted
 
 import manyenv
 from manyenv.core.batching import batch_infos
+from manyenv.core.device import NUMPY_OPS
+from manyenv.core.infos import info_of_row, overlay, restrict
 
 
 def stepped_info(make, backend, *infos, **settings):
@@ -106,3 +108,15 @@ def row_of(batch, row):
 def test_each_rows_info_can_be_read_back_exactly(infos):
     batch = batch_infos(dict(reversed(list(enumerate(infos)))), len(infos))
     assert [plain(row_of(batch, row)) for row in range(len(infos))] == list(map(plain, infos))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [(1, 0.5), (2**60 + 1, 0.5), (-1, 2**63 + 1), (1, "one"), (1, {"a": 2})]
+)
+def test_batches_of_unlike_types_are_merged_without_loss(first, second):
+    under, over = (batch_infos({0: {"x": x}, 1: {"x": x}}, 2) for x in (first, second))
+    merged = overlay(under, over, np.array([False, True]))
+    listed = restrict({"x": [first, second]}, np.ones(2, np.bool_), NUMPY_OPS)
+    for batch in merged, listed:
+        values = [info_of_row(batch, row)["x"] for row in range(2)]
+        assert [x.item() if isinstance(x, np.generic) else x for x in values] == [first, second]

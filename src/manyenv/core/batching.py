@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.core.infos import is_mask
+from manyenv.core.infos import info_of_row, is_mask
 from manyenv.core.shard import InfoBlock
 
 Info = dict[Any, Any]
@@ -80,14 +80,6 @@ def split_blocks(blocks: list[InfoBlock]) -> dict[int, Info]:
             if info := info_of_row(values, i):
                 infos.setdefault(row, {}).update(info)
     return infos
-
-
-def info_of_row(batch: Info, place: int) -> Info:
-    return {
-        key: info_of_row(value, place) if isinstance(value, dict) else value[place]
-        for key, value in batch.items()
-        if not is_mask(batch, key) and (f"_{key}" not in batch or batch[f"_{key}"][place])
-    }
 
 
 def _merge_parts(parts: list[tuple[np.ndarray, Any, Any]], count: int) -> tuple[Any, np.ndarray]:

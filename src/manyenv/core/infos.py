@@ -1,4 +1,4 @@
-"""Infos that are batched already, cut down to some of their rows."""
+"""Selects and merges the rows of infos that are batched already."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,6 +19,14 @@ def is_mask(info: Mapping[Any, Any], key: Any) -> bool:
     if type(key) is not str or key[:1] != "_":
         return False
     return key[1:] in info or any(type(other) is not str and f"_{other}" == key for other in info)
+
+
+def info_of_row(batch: Info, place: int) -> Info:
+    return {
+        key: info_of_row(value, place) if isinstance(value, dict) else value[place]
+        for key, value in batch.items()
+        if not is_mask(batch, key) and (f"_{key}" not in batch or batch[f"_{key}"][place])
+    }
 
 
 def restrict(info: Any, rows: Any, ops: NumpyOps, gaps: Any = None) -> Info:
@@ -68,17 +76,8 @@ def union(lower: Info, upper: Info) -> Info:
     merged = lower | upper
     for key, above in _entries(upper):
         if key in lower:
-            below, has = lower[key], upper[f"_{key}"]
-            merged[f"_{key}"] = has | lower[f"_{key}"]
-            if isinstance(above, dict):
-                merged[key] = union(below, above)
-            elif above.shape == below.shape:
-                mask = has.reshape(-1, *[1] * (above.ndim - 1))
-                is_array = isinstance(above, np.ndarray)
-                merged[key] = np.where(mask, above, below) if is_array else above.where(mask, below)
-            else:
-                picks = (above[i] if has[i] else below[i] for i in range(len(has)))
-                merged[key] = np.fromiter(picks, object, len(has))
+            merged[key] = _either(above, upper[f"_{key}"], lower[key], lower[f"_{key}"])
+            merged[f"_{key}"] = upper[f"_{key}"] | lower[f"_{key}"]
     return merged
 
 
@@ -86,6 +85,40 @@ def _is_numbers_for(rows: Any, value: Any) -> bool:
     """The usual entry, which needs no converting."""
     is_array = type(value) is type(rows) is np.ndarray
     return is_array and value.dtype.kind in "biuf" and value.shape[:1] == rows.shape
+
+
+def _either(above: Any, has: Any, below: Any, has_below: Any) -> Any:
+    """The entries of `above` for the rows in `has`, and those of `below` for the others."""
+    is_dict = isinstance(above, dict), isinstance(below, dict)
+    if all(is_dict):
+        return union(below, above)
+    if not any(is_dict) and above.shape == below.shape:
+        mask = has.reshape(-1, *[1] * (above.ndim - 1))
+        if not isinstance(above, np.ndarray):
+            return above.where(mask, below)
+        if not isinstance(below, np.ndarray) or _promote_exactly(above, below):
+            return np.where(mask, above, below)
+    objects = np.full(len(has), None, object)
+    for i in range(len(has)):
+        if has[i] or has_below[i]:
+            side = above if has[i] else below
+            objects[i] = info_of_row(side, i) if isinstance(side, dict) else side[i]
+    return objects
+
+
+def _promote_exactly(one: np.ndarray, other: np.ndarray) -> bool:
+    """NumPy would turn numbers into strings, and round large integers into floats."""
+    kinds = {one.dtype.kind, other.dtype.kind}
+    if len(kinds) == 1 or "O" in kinds:
+        return True
+    if not kinds <= set("biufc"):
+        return False
+    integers = [side for side in (one, other) if side.dtype.kind in "iu"]
+    return np.result_type(one, other).kind in "iu" or all(map(_fits_floats, integers))
+
+
+def _fits_floats(integers: np.ndarray) -> bool:
+    return bool((np.abs(integers.astype(np.float64)) < 2**53).all())
 
 
 def _entries(info: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
@@ -105,8 +138,12 @@ def _column(value: Any, count: int, ops: NumpyOps) -> Any:
         # JAX's arrays, pandas' columns and ndarray's subclasses are batches too.
         return _column(np.asarray(value), count, ops)
     if isinstance(value, list | tuple | range) and len(value) == count:
-        numbers = all(isinstance(item, int | float | np.number | np.bool_) for item in value)
-        return np.array(value) if numbers else np.fromiter(map(own_copy, value), object, count)
+        if all(isinstance(item, int | float | np.number | np.bool_) for item in value):
+            array = np.array(value)
+            integers = (item for item in value if isinstance(item, int | np.integer))
+            if array.dtype.kind not in "fc" or _fits_floats(np.fromiter(integers, np.float64)):
+                return array
+        return np.fromiter(map(own_copy, value), object, count)
     if isinstance(value, np.ndarray | int | float | np.number | np.bool_):
         return np.repeat(np.asarray(value)[None], count, axis=0)
     return np.fromiter((own_copy(value) for _ in range(count)), object, count)

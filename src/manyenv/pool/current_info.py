@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from manyenv.core.batching import Info, info_of_row
+from manyenv.core.batching import Info
 from manyenv.core.buffers import Arrays
 from manyenv.core.errors import Unsupported
+from manyenv.core.infos import info_of_row
 from manyenv.core.shard import Call, StepExtras
 from manyenv.pool.engine import Engine
 from manyenv.pool.info_log import UNKNOWN

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from manyenv.core.batching import Info, info_of_row
+from manyenv.core.batching import Info
 from manyenv.core.buffers import Arrays, Column
 from manyenv.core.errors import EnvError, Unsupported, env_failure
+from manyenv.core.infos import info_of_row
 from manyenv.core.shard import (
     OUTSIDE_ENVS,
     InfoBlock,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.adapters.poll.readers import RowResult
-from manyenv.core.batching import info_of_row
+from manyenv.core.infos import info_of_row
 from manyenv.core.layout import Layout, Leaf
 from manyenv.core.values import batch_values, unbatch_values
 from manyenv.pool.engine import Engine
