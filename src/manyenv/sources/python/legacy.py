@@ -17,6 +17,8 @@ from manyenv.sources.python.inner import WrapsEnv
 _signature = functools.lru_cache(64)(inspect.signature)
 # Mixed into the seed of the wrappers' generator, so that they do not repeat the env's own draws.
 _WRAPPER_STREAM = 0x2545F4914F6CDD1D
+# Of 63 bits. A compiled env would be compiled again for each wider seed that a generator keeps.
+_LARGEST_PRIME = 2**63 - 25
 
 
 def as_gymnasium_env(env: Any) -> gymnasium.Env:
@@ -123,7 +125,7 @@ class LegacyEnv(gymnasium.Env, WrapsEnv):
         arguments = {"options": options} if options else {}
         if seed is not None:
             # Wrappers around this object draw from its generator, and not from the env's.
-            self.np_random, _ = seeding.np_random(seed ^ _WRAPPER_STREAM)
+            self.np_random, _ = seeding.np_random(seed % _LARGEST_PRIME ^ _WRAPPER_STREAM)
             if self._takes_seed:
                 return split_reset(self.env.reset(seed=seed, **arguments), self.observation_space)
             if isinstance(self.env, gymnasium.Env):
