@@ -95,3 +95,39 @@ def broken(observations):
 
 def too_few(observations):
     return [0]
+
+
+class Picky(gymnasium.Env):
+    """It allows one action at a time, says which in the way that `where` names, and pays 1."""
+
+    action_space = spaces.MultiDiscrete([3, 2], start=[1, 0])
+    masks = spaces.Tuple([spaces.MultiBinary(3), spaces.MultiBinary(2)])
+
+    def __init__(self, where):
+        self.where = where
+        key = "action_mask" if where == "observation" else "other"
+        self.observation_space = spaces.Dict({key: self.masks})
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.show()
+
+    def step(self, action):
+        if list(action) != self.allowed:
+            raise ValueError("that move is illegal")
+        self.steps += 1
+        observation, info = self.show()
+        return observation, 1.0, self.steps == 4, False, info
+
+    def show(self):
+        first, second = self.np_random.integers([3, 2]).tolist()
+        self.allowed = [first + 1, second]
+        self.mask = np.eye(3, dtype=np.int8)[first], np.eye(2, dtype=np.int8)[second]
+        info = {"action_mask": self.mask} if self.where == "info" else {}
+        return dict.fromkeys(self.observation_space, self.mask), info
+
+
+class PickyWithMethod(Picky):
+    def action_masks(self):
+        return np.concatenate(self.mask)

@@ -5,11 +5,12 @@ import copy
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
-from gymnasium.vector.utils import batch_space
 
 from manyenv.core.batching import Info
 from manyenv.core.errors import EnvError
+from manyenv.core.row_spaces import batched_space
 from manyenv.pool.engine import Engine
+from manyenv.pool.legal_actions import LegalActions
 from manyenv.pool.runners.resets.runner import ResetRunner
 
 
@@ -23,14 +24,19 @@ def try_infos(engine: Engine, user: str, steps: int = 0) -> list[Info]:
     put_back = seeds and seeds.prepare_load(rows, seeds.save_state(rows), {})
     infos: list[Info] = []
 
-    def play(_: object) -> None:
-        infos.append(engine.reset(automatic=True)[1])
-        if steps:
-            space = batch_space(copy.deepcopy(engine.description.action.space), engine.num_envs)
-            space.seed(0)
-            # An env may refuse an action that its mask forbids.
-            with contextlib.suppress(EnvError):
-                infos.extend(engine.step(space.sample())[4] for _ in range(steps))
+    def play(loan: object) -> None:
+        observations, info = engine.reset(automatic=True)
+        infos.append(info)
+        if not steps:
+            return
+        layout, legal = engine.description.action, LegalActions.of_engine(engine, 0)
+        space = copy.deepcopy(batched_space(layout, layout.space, engine.num_envs))
+        space.seed(0)
+        # An env may refuse an action without having a mask that forbids it.
+        with contextlib.suppress(EnvError):
+            for _ in range(steps):
+                observations, *_, info = engine.step(legal(space.sample(), observations, info))
+                infos.append(info)
 
     mode = AutoresetMode.NEXT_STEP if steps else engine.autoreset_mode
     try:

@@ -54,7 +54,7 @@ def check(env: str, env_kwargs: dict[str, Any], steps: int, compiled: bool, seed
     if compiled:
         return
     try:
-        found = checking.check_compiled(recipe, env_kwargs, steps, seed, LEAST_GAIN)
+        found = checking.check_compiled(recipe, env_kwargs, steps, seed, LEAST_GAIN).lines
     except CompileError as error:
         click.echo(f"Leave compile off: {error}")
     else:

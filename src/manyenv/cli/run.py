@@ -12,7 +12,6 @@ import click
 from tqdm import tqdm
 
 from manyenv.cli import options
-from manyenv.cli.agents import agents_of, legal_moves
 from manyenv.cli.failures import Failure, explain, users_code
 from manyenv.cli.options import COUNT
 from manyenv.cli.targets import find_env, find_function
@@ -22,12 +21,16 @@ from manyenv.frontend.either_kind import either_kind
 from manyenv.frontend.make import make
 from manyenv.frontend.plan import BACKENDS
 from manyenv.multi.pool import MultiPool
-from manyenv.pool.pool import Pool
+from manyenv.pool.legal_actions import LegalActions
+from manyenv.pool.pool import Pool, engine_of
 from manyenv.pool.video.recorder import record_video
 from manyenv.rollouts.evaluate import evaluate
 from manyenv.rollouts.evaluation import show
 
-Policy = Callable[[Any], Any]
+# From the observations, and their info if it is at hand, to the actions.
+Policy = Callable[..., Any]
+
+_USER = "manyenv run"
 
 
 @click.command(
@@ -92,13 +95,14 @@ def run(
     with _explaining_video(video), either_kind(build, find_env(env).env) as envs:
         recorder = record_video(envs, video) if video else None
         act = _actor(envs, function, seed)
-        found = (
-            _score(envs, act, episodes, seed) if episodes else _play(envs, act, steps or 1000, seed)
-        )
+        if episodes:
+            found = _score(envs, act, episodes, seed, not (function or _has_agents(envs)))
+        else:
+            found = _play(envs, act, steps or 1000, seed)
         if recorder:
             recorder.stop()
             found["videos"] = f"{len(recorder.paths)} in {video}"
-        shown = MultiPool(envs) if agents_of(envs) else envs
+        shown = MultiPool(envs) if _has_agents(envs) else envs
         for name, value in {"pool": repr(shown), "backend": envs.backend, **found}.items():
             click.echo(f"{name + ':':<13}{value}")
 
@@ -122,22 +126,26 @@ def _cannot_render(error: Exception) -> bool:
     return isinstance(error, UnknownArgument) and error.name == "render_mode"
 
 
+def _has_agents(envs: Pool) -> bool:
+    return engine_of(envs, _USER).description.agents is not None
+
+
 def _actor(envs: Pool, function: Policy | None, seed: int) -> Policy:
     if function is None:
         envs.action_space.seed(seed)
-        legal = legal_moves(envs, seed) or (lambda actions: actions)
-        return lambda observations: legal(envs.action_space.sample())
+        legal = LegalActions.of_engine(engine_of(envs, _USER), seed)
+        return lambda observations, info=None: legal(envs.action_space.sample(), observations, info)
 
-    def act(observations: Any) -> Any:
+    def act(observations: Any, info: Any = None) -> Any:
         with users_code("the policy"):
             return function(observations)
 
     return act
 
 
-def _score(envs: Pool, act: Policy, episodes: int, seed: int) -> dict[str, str]:
+def _score(envs: Pool, act: Policy, episodes: int, seed: int, with_info: bool) -> dict[str, str]:
     began = time.perf_counter()
-    results: Any = evaluate(envs, act, episodes, seed)
+    results: Any = evaluate(envs, act, episodes, seed, with_info=with_info)
     results = results if isinstance(results, dict) else {None: results}
     count, means = int(next(iter(results.values())).lengths.sum()), {}
     for agent, result in results.items():
@@ -153,13 +161,13 @@ def _score(envs: Pool, act: Policy, episodes: int, seed: int) -> dict[str, str]:
 
 
 def _play(envs: Pool, act: Policy, steps: int, seed: int) -> dict[str, str]:
-    observations, _ = envs.reset(seed=seed)
-    episodes, stepping, has_agents = 0, 0.0, agents_of(envs) is not None
+    observations, info = envs.reset(seed=seed)
+    episodes, stepping, has_agents = 0, 0.0, _has_agents(envs)
     # By agent, or under None: the sum of the returns, and their number.
     totals: dict[Any, tuple[Any, int]] = collections.defaultdict(lambda: (0.0, 0))
     began = time.perf_counter()
     for _ in _with_progress(steps, envs.num_envs):
-        actions = act(observations)
+        actions = act(observations, info)
         started = time.perf_counter()
         observations, _, _, _, info = envs.step(actions)
         stepping += time.perf_counter() - started

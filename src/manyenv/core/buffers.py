@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.action_masks import redraw_forbidden
 from manyenv.core.agents import AgentLayout
 from manyenv.core.blanks import blank_of
 from manyenv.core.device import NUMPY_OPS, NumpyOps, TorchOps
@@ -266,11 +267,7 @@ class AgentBuffers:
         ):
             if mask:
                 chosen, start = actions[leaves.start], getattr(own.space, "start", 0)
-                (wrong,) = forbidden[
-                    np.arange(len(chosen)), mask.start + (chosen - start)
-                ].nonzero()
-                allowed = ~forbidden[wrong, mask]
-                chosen[wrong] = start + (allowed * (1 + rng.random(allowed.shape))).argmax(1)
+                redraw_forbidden(chosen, start, forbidden[:, mask], rng)
 
     def remove_agents(self, rows: np.ndarray) -> None:
         """Leave no agent alive in these rows. Those that had gone already become blank."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_differing_spaces, batch_space
 
 from manyenv.core.layout import Layout, Leaf
 from manyenv.core.values import integer_limits
@@ -71,6 +72,13 @@ def _row_of(single: Any, batched: Any, row: int, count: int) -> spaces.Space:
     if (bounds := _bounds(single, batched, count)) is None:
         return single
     return _with_bounds(single, *(np.broadcast_to(side, batched.shape)[row] for side in bounds))
+
+
+def batched_space(layout: Layout, single: spaces.Space, count: int) -> spaces.Space:
+    """A batch of `single`, or of each row's own space if their bounds differ."""
+    if layout.row_spaces:
+        return batch_differing_spaces(list(layout.row_spaces))
+    return batch_space(single, count)
 
 
 def require_equal_rows(layout: Layout, remedy: str) -> None:

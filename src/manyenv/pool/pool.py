@@ -7,11 +7,10 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
-from gymnasium.vector.utils import batch_differing_spaces, batch_space
 
 from manyenv.core.batching import Info
 from manyenv.core.errors import Unsupported
-from manyenv.core.layout import Layout
+from manyenv.core.row_spaces import batched_space
 from manyenv.core.shard import Assign, Call, declared_capabilities
 from manyenv.pool.arguments import Options, Seed, read_env_ids
 from manyenv.pool.async_calls import AsyncCalls
@@ -75,11 +74,13 @@ class Pool(AsyncCalls, VectorEnv):
     # Built on first use: for a million envs, or for Text, the batched spaces are large.
     @cached_property
     def observation_space(self) -> spaces.Space:  # type: ignore[override]
-        return self._batched(self.single_observation_space, self._engine.observation_layout)
+        layout = self._engine.observation_layout
+        return batched_space(layout, self.single_observation_space, self.num_envs)
 
     @cached_property
     def action_space(self) -> spaces.Space:  # type: ignore[override]
-        return self._batched(self.single_action_space, self._engine.description.action)
+        layout = self._engine.description.action
+        return batched_space(layout, self.single_action_space, self.num_envs)
 
     @cached_property
     def reward_space(self) -> spaces.Space:
@@ -90,11 +91,6 @@ class Pool(AsyncCalls, VectorEnv):
         with suppress(Unsupported, AttributeError):
             return self.get_attr("reward_space", [0])[0]
         return spaces.Box(-np.inf, np.inf, description.reward_shape, np.float64)
-
-    def _batched(self, single: spaces.Space, layout: Layout) -> spaces.Space:
-        if layout.row_spaces:
-            return batch_differing_spaces(list(layout.row_spaces))
-        return batch_space(single, self.num_envs)
 
     @property
     def envs(self) -> list[Any]:

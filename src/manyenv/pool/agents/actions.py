@@ -1,6 +1,5 @@
 """Puts blanks in place of the actions that no agent will take, so that the rest are checked."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -66,14 +65,6 @@ class AgentActionWriter(ActionWriter):
                 triples = zip(layout.leaves, blanks, batches, strict=True)
                 kept[agent] = layout.join([_some_blank(*triple, used) for triple in triples])
         return kept
-
-
-def legal_actions(agents: AgentBuffers, samples: Any, rng: Any, rows: Any = ...) -> Any:
-    """A batch of random actions for `rows`, with others in place of those that masks forbid."""
-    layout = agents.layout.action
-    leaves = [copy.copy(leaf) for leaf in layout.split(samples)]
-    agents.keep_to_masks(leaves, rng, rows)
-    return layout.join(leaves)
 
 
 def _all_blank(leaf: Leaf, blank: Any, count: int) -> Any:

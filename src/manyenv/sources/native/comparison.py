@@ -14,7 +14,7 @@ import numpy as np
 
 from manyenv.compiler import CompiledRows
 from manyenv.compiler.errors import SimulationError
-from manyenv.core.action_masks import find_mask, sample_legal
+from manyenv.core.action_masks import find_mask, keep_to_masks
 from manyenv.core.batching import batch_infos
 from manyenv.core.buffers import lay_out
 from manyenv.core.commands import RESET, SEEDED_RESET, STEP_THEN_RESET
@@ -157,13 +157,9 @@ class _Player:
 
     def _keep_to_masks(self, last: Moment, seed: int) -> None:
         masks = find_mask(last["observation"], last["info"], lambda: None)
-        if type(masks) is not np.ndarray or last["raises"].any():
-            return
-        self._space.seed(seed)
-        for place, mask in enumerate(masks):
-            leaves = self._description.action.conform(sample_legal(self._space, mask))
-            for buffer, leaf in zip(self._buffers.actions, leaves, strict=True):
-                buffer[place] = leaf
+        if masks is not None and self._description.action.is_array and not last["raises"].any():
+            (actions,) = self._buffers.actions
+            actions[...] = keep_to_masks(self._space, actions, masks, np.random.default_rng(seed))
 
     def _moment(self, extras: StepExtras) -> Moment:
         buffers, block = self._buffers, self._spares.block

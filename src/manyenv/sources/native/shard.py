@@ -41,7 +41,7 @@ from manyenv.sources.native.option_resets import NO_OPTIONS, Group, OptionResets
 from manyenv.sources.native.packing import NativePacker
 from manyenv.sources.native.python_rows import SETTINGS, PythonRows, build_spares
 from manyenv.sources.native.stepper import NativeStepper
-from manyenv.sources.native.trial import HAS_STREAMS, TrialSettings
+from manyenv.sources.native.trial import TrialSettings
 from manyenv.sources.python.source import PythonSource
 
 # Every call of a pure sim copies this much for each row, at most.
@@ -304,6 +304,10 @@ class NativeShard:
             stacklevel=1,
         )
 
+    @property
+    def has_streams(self) -> bool:
+        return self._python.has_streams
+
     def explain(self) -> list[str]:
         if self._given_up:
             return [f"It has gone back to Python, because of a change to it: {self._given_up}"]
@@ -316,8 +320,8 @@ class NativeShard:
         lines.append(self._explain_columns())
         if self._placement.threads > 1 and not self._suits_threads:
             lines.append("It calls back into Python so often that it steps on one thread.")
-        if self._python.has_streams:
-            lines.append(HAS_STREAMS)
+        if self.has_streams:
+            lines.append("Each env has its own streams in place of random and np.random.")
         lines += self._option_resets.explain()
         if self._recompiles:
             count, last = len(self._recompiles), self._recompiles[-1]

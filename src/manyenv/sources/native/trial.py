@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-HAS_STREAMS = "Each env has its own streams in place of random and np.random."
-
 
 class TrialSettings(NamedTuple):
     """These steps are played from each seed. Python stops early once it has used its time."""

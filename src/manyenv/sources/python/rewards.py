@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from manyenv.core.action_masks import find_mask, sample_legal
+from manyenv.core.action_masks import MASK_METHOD, find_mask, keep_to_masks
 from manyenv.core.values import read_vector
 from manyenv.sources.python.legacy import five_values, split_reset
 
@@ -39,10 +39,15 @@ def try_reward_shape(env: gymnasium.Env) -> tuple[int, ...]:
     for _ in range(_TRIES):
         with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
             shown = split_reset(env.reset(seed=0, options=None), env.observation_space)
-            action = sample_legal(space, find_mask(*shown, lambda: None))
+            masks = np.fromiter([find_mask(*shown, lambda: _own_mask(env))], object)
+            (action,) = keep_to_masks(space, [space.sample()], masks, space.np_random)
             shape = np.shape(five_values(env.step(action))[1])
             return shape if len(shape) == 1 and shape != (1,) else ()
     return ()
+
+
+def _own_mask(env: gymnasium.Env) -> Any:
+    return env.get_wrapper_attr(MASK_METHOD)() if env.has_wrapper_attr(MASK_METHOD) else None
 
 
 def note_generators() -> Callable[[], object]:
