@@ -160,3 +160,16 @@ def test_a_seed_reaches_the_wrappers_of_an_old_env_as_a_stream_of_their_own(make
     draws = first.reset(seed=5)[0]
     assert draws.tolist() == second.reset(seed=5)[0].tolist()
     assert len(set(draws.flat)) == 4
+
+
+def test_an_info_with_the_keys_of_the_observation_s_dict_is_still_an_info(make):
+    class Lives(gymnasium.Env):
+        lives = spaces.Dict(lives=spaces.Discrete(4))
+        observation_space = spaces.Tuple([spaces.Discrete(2), lives])
+        action_space = spaces.Discrete(1)
+
+        def reset(self, *, seed=None, options=None):
+            return (1, {"lives": 3}), {"lives": 2}
+
+    (first, rest), info = make(Lives, backend="inline").reset()
+    assert (first[0], rest["lives"][0], info["lives"][0]) == (1, 3, 2)

@@ -58,10 +58,18 @@ def split_reset(result: Any, space: spaces.Space) -> tuple[Any, Any]:
         # A bare observation looks the same if its space is a pair that ends in a Dict.
         if isinstance(space, spaces.Tuple) and len(space) == 2:
             last = space[1]
-            if isinstance(last, spaces.Dict) and last.keys() == result[1].keys():
+            has_its_keys = isinstance(last, spaces.Dict) and last.keys() == result[1].keys()
+            # An info may have those keys too, but then the whole pair comes before it.
+            if has_its_keys and (
+                isinstance(space[0], spaces.Tuple) or not _ends_in_dict(result[0])
+            ):
                 return result, {}
         return result
     return result, {}
+
+
+def _ends_in_dict(value: Any) -> bool:
+    return isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], dict | Mapping)
 
 
 def five_values(result: Any) -> tuple[Any, Any, Any, Any, Any]:
