@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.core.infos import Info as Info
 from manyenv.core.infos import info_of_row, is_mask
 from manyenv.core.shard import InfoBlock
-
-Info = dict[Any, Any]
 
 
 def batch_infos(infos: dict[int, Info], count: int) -> Info:

@@ -34,7 +34,7 @@ class EnvError(RuntimeError):
         self._cause = Cause()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.args[0], self.env_id), {"_cause": self._cause}
+        return type(self), (self.args[0], self.env_id), vars(self)
 
 
 def cause_of(error: EnvError) -> Cause:

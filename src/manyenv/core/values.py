@@ -88,9 +88,11 @@ def on_host(value: Any) -> Any:
     """A tensor, from any device, as an array. Anything else is returned as it is."""
     if not hasattr(value, "detach"):
         return value
-    value = value.detach().cpu()
-    # NumPy has no bfloat16, which a policy under autocast gives.
-    return (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy()
+    try:
+        return value.detach().cpu().numpy()
+    except TypeError:
+        # NumPy has no bfloat16, which a policy under autocast gives.
+        return value.detach().cpu().float().numpy()
 
 
 def first_true(flags: np.ndarray) -> tuple[int, ...]:

@@ -12,6 +12,7 @@ from manyenv.core.device import NumpyOps, TorchOps
 from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout, Leaf, Path, path_name
 from manyenv.core.naming import array_leaves, keys_of, name_of
+from manyenv.core.values import on_host
 
 Key = str | tuple[str, ...]
 _RESERVED = frozenset({"", "shape", "device", "dtype", "space"})
@@ -94,10 +95,7 @@ class TensorDictEntry:
 
     def from_tensor(self, tensor: torch.Tensor) -> Any:
         """The batch for the pool, which checks it."""
-        batch: Any = tensor
-        if self._on_host:
-            # NumPy has no bfloat16, which a policy under autocast gives.
-            batch = (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy(force=True)
+        batch: Any = on_host(tensor) if self._on_host else tensor
         # A wrong shape must not be broadcast into the right one.
         if self._start is None or tensor.shape != self._shape:
             return batch
