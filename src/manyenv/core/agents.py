@@ -1,4 +1,4 @@
-"""How agents are named, and what a source of multi-agent envs says of its own."""
+"""The agents of a multi-agent env: their ids, their spaces, and the info keys kept for them."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -28,7 +28,7 @@ def info_key(key: Any) -> Any:
 
 
 class AgentLayout:
-    """The agents that an env may ever have. Elsewhere, each is known by its place in `ids`.
+    """The agents that an env may ever have. An agent's *number* is its index in `ids`.
 
     Attributes:
         ids: The env's `possible_agents`.
@@ -83,7 +83,7 @@ class AgentLayout:
         return dict(zip(self.ids, table.T.copy()))  # noqa: B905
 
     def require_same(self, other: "AgentLayout", row: int, other_row: int) -> None:
-        """Refuse two envs that differ in more than the spaces of their rows show."""
+        """Refuse two envs that differ in their agents' order, kind of turns or state space."""
         for what, own, others in (
             ("observation space, with its agents in one order", self.ids, other.ids),
             ("kind of turns", *("AEC" if x.turn_based else "Parallel" for x in (self, other))),

@@ -11,7 +11,7 @@ from manyenv.core.shard import InfoBlock
 
 
 def batch_infos(infos: dict[int, Info], count: int) -> Info:
-    """Batch the infos of some rows, given by place, into arrays of `count` rows."""
+    """Batch some rows' infos, keyed by their index in the batch, into arrays of `count` rows."""
     columns: dict[Any, dict[int, Any]] = {}
     for place, info in infos.items():
         for key, value in info.items():
@@ -28,7 +28,7 @@ def batch_infos(infos: dict[int, Info], count: int) -> Info:
 
 
 def batch_dense_infos(infos: Info, has: np.ndarray) -> Info:
-    """The same form from nested dicts of whole arrays, of which the rows in `has` count."""
+    """Add masks to nested dicts of whole arrays. Only the rows in the mask `has` have entries."""
     batch: Info = {}
     everyone = np.count_nonzero(has) == len(has)
     for key, value in infos.items():
@@ -43,7 +43,7 @@ def batch_dense_infos(infos: Info, has: np.ndarray) -> Info:
 
 
 def batch_blocks(blocks: list[InfoBlock], count: int) -> Info:
-    """The same form from blocks whose rows are places in a batch of `count` rows."""
+    """Merge blocks into one batch of `count` rows. A block's `rows` index that batch."""
     if len(blocks) == 1 and len(blocks[0].rows) == count and _is_complete(blocks[0].values):
         return blocks[0].values
     columns: dict[Any, list[tuple[np.ndarray, Any, np.ndarray | None]]] = {}
@@ -134,7 +134,7 @@ def _move_aside(key: Any, batch: Info, value: Any, has: np.ndarray) -> None:
 
 
 def batch_column(column: dict[int, Any], count: int) -> Any:
-    """The values of one key, given by place."""
+    """Batch the values of one key, which are keyed by their index in the batch."""
     values = list(column.values())
     kinds = set(map(type, values))
     if all(issubclass(kind, dict) for kind in kinds):

@@ -140,13 +140,13 @@ class ShardSpec:
         self.action.require_same(other.action, row, other_row)
 
     def of_row(self, place: int) -> "ShardSpec":
-        """With that row's own bounds."""
+        """The spec of one row, whose spaces have that row's own bounds."""
         observation, action = self.observation.of_row(place), self.action.of_row(place)
         return replace(self, observation=observation, action=action)
 
 
 def join_specs(specs: Sequence[ShardSpec], counts: Sequence[int], first_row: int) -> ShardSpec:
-    """One spec for blocks of `counts` rows that follow each other, with what all can do."""
+    """One spec for consecutive blocks of `counts` rows, with the capabilities that all have."""
     first = specs[0]
     if first.agents:
         for spec, row in zip(specs, itertools.accumulate(counts, initial=first_row), strict=False):
@@ -161,7 +161,7 @@ def join_specs(specs: Sequence[ShardSpec], counts: Sequence[int], first_row: int
 
 
 def agent_columns(agents: AgentLayout) -> dict[str, Column]:
-    """What a multi-agent row has beyond any other. `AgentBuffers` says what each means."""
+    """The extra columns of multi-agent rows. `AgentBuffers` says what each means."""
     each, flag = Column((len(agents),), _BOOL), Column((len(agents),), _BOOL, Role.OUTCOME)
     columns = dict.fromkeys(("agents_valid", "agents_terminated", "agents_truncated"), flag)
     columns |= dict.fromkeys(("alive", "active", "observed", "has_mask"), each)
@@ -258,7 +258,7 @@ class AgentBuffers:
         self.moves = _leaves(arrays, "moves", layout.action if layout.turn_based else None)
 
     def keep_to_masks(self, actions: list[np.ndarray], rng: Any, rows: Any = ...) -> None:
-        """In these leaves of actions for `rows`, draw each that is forbidden from those allowed."""
+        """Replace each forbidden action with a random legal one, in these leaves for `rows`."""
         layout = self.layout
         if not np.count_nonzero(forbidden := self.forbidden[rows]):
             return
@@ -270,7 +270,7 @@ class AgentBuffers:
                 redraw_forbidden(chosen, start, forbidden[:, mask], rng)
 
     def remove_agents(self, rows: np.ndarray) -> None:
-        """Leave no agent alive in these rows. Those that had gone already become blank."""
+        """Mark every agent of these rows as gone. One that had left earlier is shown a blank."""
         layout = self.layout
         for number, leaves in enumerate(layout.observation_leaves):
             gone = rows[~self.alive[rows, number]]

@@ -13,7 +13,7 @@ ErrorFactory = Callable[[int], Exception]
 
 
 class NumpyOps:
-    """NumPy arrays. A *choice* is a mask in the form that `put` and `update` are quickest with."""
+    """For NumPy arrays. `choose` turns a mask into the `choice` that `put` and `update` take."""
 
     xp: Any = np
     # Whether a value can be looked at without waiting for a device.

@@ -21,7 +21,7 @@ def without_garbage_collection() -> Iterator[None]:
 
 @contextlib.contextmanager
 def without_full_collections() -> Iterator[None]:
-    """For building many lasting objects. Garbage that is young is still collected."""
+    """For building many lasting objects. The young generations are still collected."""
     before = gc.get_threshold()
     if is_first := before[2] != _NEVER:
         gc.set_threshold(*before[:2], _NEVER)

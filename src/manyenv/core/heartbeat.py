@@ -1,4 +1,4 @@
-"""Keeps a long piece of a shard's own work, such as compiling, from passing for a hung env."""
+"""Keeps a shard's own long work, such as compiling, from being taken for a hung env."""
 
 import contextlib
 import logging
@@ -16,7 +16,7 @@ _HEARTBEAT_SECONDS = 0.05
 
 @contextlib.contextmanager
 def announced(message: str | None, placement: Placement) -> Iterator[None]:
-    """Log any message if the block lasts. It is no call to an env, so no deadline applies."""
+    """Keep renewing the shard's deadline, and log `message` if the work takes over a second."""
     done, began = threading.Event(), time.monotonic()
 
     def watch() -> None:

@@ -21,13 +21,15 @@ class AgentResults(NamedTuple):
 def outcome_of(endings: dict[Agent, Flags]) -> Flags:
     """An episode's own flags, from those of the last agents to leave it."""
     if not endings:
-        return False, True  # They left without a flag, so nothing says that their future is void.
+        return False, True  # They left without a flag, so no state is known to be terminal.
     terminated = all(flags[0] for flags in endings.values())
     return terminated, any(flags[1] for flags in endings.values())
 
 
 class AgentLedger:
-    """A reward waits for an observation to go with: not an agent's first, unless it is its last.
+    """Holds each reward back until it can go with one of its agent's observations.
+
+    An agent's first observation carries no reward, unless the agent also ends there.
 
     Attributes:
         alive: The latest observation of each agent that has had one, and has not ended since.

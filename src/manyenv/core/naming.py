@@ -42,7 +42,10 @@ def named_leaves(layout: Layout, leave_out: Iterable[str] = ()) -> dict[str, int
 def array_leaves(
     layout: Layout, user: str, leave_out: Iterable[str] | None = None
 ) -> dict[str, int]:
-    """`named_leaves`, for a `user` that holds only arrays. None if it can leave nothing out."""
+    """`named_leaves`, but a leaf of variable size is refused in the name of `user`.
+
+    `leave_out` is None for a user that has no such argument to suggest.
+    """
     places = named_leaves(layout, leave_out or ())
     unfit = [name for name, place in places.items() if not layout.leaves[place].fixed]
     if unfit:

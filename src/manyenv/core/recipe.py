@@ -29,6 +29,8 @@ def one_each(given: PerEnv, name: str, count: int) -> list[Any]:
 
 @dataclass(frozen=True)
 class RowKwargs:
+    """The arguments for each row's constructor."""
+
     shared: Mapping[str, Any] = field(default_factory=dict)
     # Arguments that differ by row, as one dict for each row from `first_row` on.
     own: Sequence[Mapping[str, Any]] = ()

@@ -25,7 +25,7 @@ def joined(layouts: Sequence[Layout], counts: Sequence[int], first_row: int) -> 
 
 
 def of_vector_env(envs: Any, name: str) -> Layout:
-    """Its single space is only env 0's, if its batched space has other bounds for other rows."""
+    """The layout of its `name` space, with each row's own bounds if its batched space has any."""
     single, count = Layout(getattr(envs, f"single_{name}_space"), name), envs.num_envs
     batched = getattr(envs, f"{name}_space", None)
     if not _has_unequal_rows(single.space, batched, count):
@@ -47,7 +47,7 @@ def _parts(single: spaces.Space, batched: Any) -> dict[Any, tuple[spaces.Space, 
 
 
 def _bounds(single: spaces.Space, batched: Any, count: int) -> tuple[Any, Any] | None:
-    """Each row's, if `batched` is a batch of spaces like `single`."""
+    """Each row's lower and upper bounds, if `batched` is a batch of spaces like `single`."""
     if not isinstance(single, spaces.Box | spaces.Discrete | spaces.MultiDiscrete):
         return None
     if getattr(batched, "shape", None) != (count, *(single.shape or ())):

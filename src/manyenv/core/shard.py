@@ -28,9 +28,9 @@ IN_PROCESS = ("inline", "threads")
 
 @functools.singledispatch
 def declared_capabilities(envs: Any) -> frozenset[str] | None:
-    """Those of a vector env that is one of our own pools, with no trial of its snapshots.
+    """The capabilities of a vector env that is one of our pools, without trying its snapshots.
 
-    It is None for any other. Each class of pool registers itself.
+    It is None for any other vector env. Each class of pool registers itself.
     """
     return None
 
@@ -66,7 +66,7 @@ class StepRequest(NamedTuple):
     rows: np.ndarray | None = None  # None: every row. Other rows' buffers are left untouched.
     # For the rows that are told to reset. `RowOptions` only with `SourceTraits.takes_row_options`.
     options: Any = None
-    # No other commands occur. It spares a shard on a device from reading them to find out.
+    # If given, the only commands that occur. A shard on a device then need not read them back.
     only: frozenset[int] | None = None
     # False if the caller has asked for its resets, and so has chosen their options. For runners.
     automatic: bool = True
@@ -163,7 +163,7 @@ class Rebuild(NamedTuple):
 
 
 class RemoteJob(NamedTuple):
-    """Work for a distant worker to do: `work(source, shard, arrays, placement)`, with its own."""
+    """A job that a Ray worker runs as `work(source, shard, arrays, placement)`."""
 
     work: Callable[["Source", "Shard", Arrays, "Placement"], Any]
 
@@ -290,7 +290,7 @@ class Source(Protocol):
 
 
 class Runner(Protocol):
-    """What a pool asks of running shards. After an error, `settle` mends it unless `broken`."""
+    """What a pool asks of running shards. After an error, call `settle`, unless it is `broken`."""
 
     blocks: list[range]
 
@@ -304,7 +304,7 @@ class Runner(Protocol):
         """Start a request for some rows. `collect` tells when each is done."""
 
     def collect(self, wait: int) -> list[tuple[list[int], StepExtras | None]]:
-        """The submitted rows that have finished: with `wait`, at least one, and maybe that many."""
+        """The submitted rows that have finished. Unless `wait` is 0, it waits for 1 to `wait`."""
 
     def access(self, request: Call | Assign | Query) -> list[Any]:
         """Pass a request on to the shards that own its rows, and answer in its order."""
@@ -339,7 +339,7 @@ class Executor(Runner, Protocol):
         """Make the buffers and attach each shard to its block of them."""
 
     def rebuild(self, request: Rebuild) -> None:
-        """Only for a supervised source. Raises `EnvsLost` if more is lost than it names."""
+        """Only under `on_error="restart"`. Raises `EnvsLost` if further rows are lost meanwhile."""
 
     def catch_up(self, rows: list[int]) -> None:
         """Wait until the workers of these rows are idle or lost. `collect` still has the rows."""

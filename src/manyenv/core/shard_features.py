@@ -21,7 +21,7 @@ class RowImages(Protocol):
 @runtime_checkable
 class ExportsRows(Protocol):
     def export_rows(self) -> RowImages | None:
-        """None unless a row's size is fixed. Otherwise, from now on the shard is only stepped."""
+        """None if rows vary in size. After an export, the shard may only be stepped."""
 
     def compile_resets(self, options: dict[str, Any]) -> None:
         """Let exported rows take options like these, or raise `CompileError`.

@@ -63,7 +63,7 @@ def start_fastest(
 
 
 def first_obstacle(error: CompileError) -> str:
-    """One line."""
+    """The first reason for a refusal, in one line."""
     if not (obstacles := getattr(error, "obstacles", ())):
         return str(error).partition("\n")[0]
     at, more = obstacles[0].location, len(obstacles) - 1

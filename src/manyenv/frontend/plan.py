@@ -107,7 +107,7 @@ class ExecutorPlan:
         )
 
     def _variables(self, worker: int) -> dict[str, str]:
-        """Of the environment of a worker process. A list is dealt out to the workers in turn."""
+        """A worker's environment variables. A list is dealt out to the workers in turn."""
         return {
             name: str(value[worker % len(value)] if isinstance(value, _LISTS) else value)
             for name, value in self.options.get("env", {}).items()

@@ -11,7 +11,7 @@ from manyenv.core.recipe import PerEnv, RowKwargs
 
 
 def arguments_of(spec: EnvSpec) -> dict[str, Any]:
-    """Those that would build it again."""
+    """The arguments with which `EnvSpec` would build this spec again."""
     return {f.name: getattr(spec, f.name) for f in dataclasses.fields(spec) if f.init}
 
 

@@ -27,7 +27,7 @@ class Interleaver:
         return _batches(self._observation, list(by_agent.values()))
 
     def actions(self, actions: Any, rows: int) -> ByAgent:
-        """The other way, from a batch of `rows` rows."""
+        """Split a batch of `rows` rows into one for each agent."""
         try:
             each = _apart(self._action, actions, rows, len(self._agents))
         except SpaceMismatch as mismatch:

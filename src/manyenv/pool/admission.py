@@ -15,7 +15,7 @@ _MOST_CHECKS = 16
 
 
 class _Checks:
-    """Stands in for the adapter that watches, if one does, until the next move."""
+    """Runs once, before the next move: any watching adapter's hook, and then the checks due."""
 
     def __init__(self, watcher: Callable[[str], object] | None) -> None:
         self.watcher = watcher
@@ -31,8 +31,8 @@ class _Checks:
 class Admission:
     """The base of `Engine`. It admits one call at a time, and refuses any other.
 
-    While a rollout has borrowed the pool, only that rollout's thread may move the rows. An adapter
-    that watches the pool hears of a call before it is admitted.
+    A *move* is a call that resets or steps envs. While a rollout has borrowed the pool, only its
+    thread may make one. An adapter that has called `watch` is told of each call beforehand.
     """
 
     def __init__(self, executor: Executor, traits: SourceTraits, fork_obstacle: str | None) -> None:
@@ -68,14 +68,14 @@ class Admission:
         close: Callable[[], object] | None = None,
         move: Callable[[str], object] | None = None,
     ) -> None:
-        """For an adapter that works behind the caller's back: it hears of these calls first.
+        """Set hooks that run before these kinds of call, for an adapter that steps asynchronously.
 
-        Its own moves pass `watcher=True`.
+        The adapter's own moves pass `watcher=True`, and run no hook.
         """
         self._before_access, self._before_close, self._before_move = access, close, move
 
     def check_before_next_move(self, check: Callable[[], None]) -> None:
-        """Only the latest few are kept. No step pays for this while there are none."""
+        """Call `check` once, before the next move. Only the latest few checks are kept."""
         if not isinstance(self._before_move, _Checks):
             self._before_move = _Checks(self._before_move)
         self._before_move.due.append(check)
@@ -93,7 +93,7 @@ class Admission:
         self._guard.close(self._release)
 
     def __getstate__(self) -> NoReturn:
-        """Here, so that it speaks for every view and adapter that holds an engine."""
+        """Refusing here covers every pool and adapter that holds an engine."""
         raise TypeError(
             "a pool cannot be copied or pickled. To copy its envs' state, take a snapshot() and "
             "restore() it to a pool; to use it in another process, call make() there"
@@ -120,7 +120,7 @@ class Admission:
             raise
 
     def _close_if_broken(self) -> None:
-        """After a call has failed."""
+        """After a call has failed: close the pool if its executor cannot go on."""
         raise NotImplementedError
 
     def _release(self) -> None:

@@ -20,7 +20,7 @@ _SCALARS = frozenset({bool, int, float, str, np.bool_, np.int32, np.int64, np.fl
 
 
 class AutomaticReset(dict):
-    """Options for a reset that stands in for an autoreset. They tell so through vector wrappers."""
+    """Marks a reset as standing in for an autoreset. As options, it passes through wrappers."""
 
 
 def read_reset(options: Any, mask: Any, num_envs: int, device: TorchOps | None) -> tuple[Any, Any]:

@@ -30,9 +30,9 @@ R = TypeVar("R", bound=RunnerWrapper)
 class Engine(Admission):
     """`Pool`, snapshots, rollouts and adapters all work through it.
 
-    One call runs at a time, and any other is refused. The moves take and return what `Pool`'s do,
-    or with agents, `MultiPool`'s. An argument `user` or `what`, such as "to_sb3()", is for error
-    messages.
+    One call runs at a time, and any other is refused. `reset`, `step` and the other moves take and
+    return what `Pool`'s do, or with agents, `MultiPool`'s. An argument `user` or `what` names the
+    caller in error messages, as in "to_sb3()".
 
     Attributes:
         source: The recipe that the envs were built from.
@@ -125,7 +125,7 @@ class Engine(Admission):
         return self._pipeline.results.all_observations()
 
     def latest_info(self, own: bool = False) -> Info:
-        """What `info_log` knows. Unless only the envs' `own` entries, as `reset` would give it."""
+        """Each row's latest info, as `reset` gives one. With `own`, only the envs' entries."""
         self._require_buffers()
         pipeline, started = self._pipeline, self.episodes.started
         return pipeline.own_info(started) if own else pipeline.current_info(started)
@@ -187,7 +187,7 @@ class Engine(Admission):
         watcher: bool = False,
         automatic: bool = False,
     ) -> tuple[Any, Info]:
-        """One that is `automatic` stands in for an autoreset, and takes any kept options."""
+        """An `automatic` reset stands in for an autoreset: it uses `set_reset_options`' options."""
         if type(options) is AutomaticReset and options.keys() <= {"reset_mask"}:
             options, mask, automatic = None, options.get("reset_mask", mask), True
         arguments = seed, options, mask, automatic
@@ -232,7 +232,7 @@ class Engine(Admission):
         return self._move("recv()", self._driver.recv, self.batch_size, watcher=watcher)
 
     def recv_all(self, timeout: float | None) -> Step | None:
-        """The end of a `send` to every row, as `step` gives it. None if it is not in time."""
+        """Finish a `send` to every row, with results as from `step`. None after `timeout`."""
         return self._move("recv()", self._driver.recv_all, timeout)
 
     def recv_ready(self, timeout: float | None, own_infos: dict[int, Info]) -> Step | None:
@@ -243,7 +243,7 @@ class Engine(Admission):
         return self._move("recv()", self._driver.recv_ready, timeout, own_infos)
 
     def end_episodes(self, reason: str) -> None:
-        """Every row will need a reset. `reason` follows "env 0" in the error if it has none."""
+        """Make every row need a reset. A step without one raises "env 0 <reason>"."""
         if not self.closed:
             self._move("ending the episodes", self._driver.drop_work, reason)
 
@@ -358,7 +358,7 @@ class Engine(Admission):
         return wrapper
 
     def unwrap_runner(self, wrapper: RunnerWrapper) -> None:
-        """Within a call: do without a runner that has nothing to do, unless another wraps it."""
+        """Within a call: remove a runner that is no longer needed, unless another wraps it."""
         if self._driver.runner is wrapper:
             self._driver.runner = wrapper.inner
             self._wrappers.pop().close()
@@ -385,7 +385,7 @@ class Engine(Admission):
             self.close()
 
     def _require_buffers(self) -> None:
-        """A call that is running keeps them after `close`, until it ends."""
+        """Refuse once the buffers are freed. After `close`, a running call still has them."""
         if self._released:
             self.require_open()
 

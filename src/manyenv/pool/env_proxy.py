@@ -18,7 +18,7 @@ from manyenv.core.shard_features import env_objects
 from manyenv.pool.engine import Engine
 
 _MOVES = ("reset", "step", "close")
-# Nothing can change the first of these, and drawing from the others is no attempt to change an env.
+# Copies that are not checked for changes: immutable values, and what changes only when sampled.
 _UNWATCHED = (type(None), int, float, str, bytes, np.generic, spaces.Space, np.random.Generator)
 
 
@@ -70,7 +70,7 @@ class EnvProxy:
         return f"<env {self._row} of {self._pool!r}>"
 
     def _full(self, name: str) -> str:
-        """A wrapper may have the same name, and would get one that is new. A vector env decides."""
+        """The name to send. An inner proxy's skips the wrappers, unless a vector env has them."""
         is_inner = self._inner and not self._engine.source.traits.batched
         return UNWRAPPED + name if is_inner else name
 
@@ -95,7 +95,7 @@ class EnvProxy:
 
 
 def _read_in_place(name: str, inner: bool, shard: Shard, rows: list[int]) -> list[Any]:
-    """A `Query` that spares an env the journey which a copy of its method would take it on."""
+    """A `Query` that reads an attribute in the worker. To send a method would copy its env."""
     (env,) = env_objects(shard, rows)
     if env is None:
         return [None]

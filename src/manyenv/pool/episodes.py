@@ -42,7 +42,7 @@ class Episodes:
         self.is_new = True
 
     def set_mode(self, mode: AutoresetMode) -> None:
-        """SameStep never leaves a row ended, so none may be when it is set."""
+        """Before a change to SameStep, the caller must reset any row that has ended."""
         self._next_step = mode is AutoresetMode.NEXT_STEP
         self._same_step = mode is AutoresetMode.SAME_STEP
         self.step_request = self._request(_STEP_COMMANDS[mode])
@@ -98,7 +98,7 @@ class Episodes:
         return rows & ~self.ended
 
     def plan_send(self, ids: Any) -> Any:
-        """The same for the rows with these ids, leaving the others' commands as they are."""
+        """`plan_step` for the rows with these ids, leaving the others' commands as they are."""
         ended = self.ended[ids]
         if self.all_started and self._next_step:
             self._commands[ids] = ended
@@ -121,7 +121,7 @@ class Episodes:
             self.ended = ended if rows is None else self._xp.where(rows, ended, self.ended)
 
     def record_received(self, ids: Any, ended: Any) -> None:
-        """The same, with one entry in `ended` for each of `ids`."""
+        """`record`, with one entry in `ended` for each of `ids`."""
         if not self._same_step:
             self.ended = self._ops.copy(self.ended)
             self.ended[ids] = ended

@@ -33,7 +33,7 @@ class _ByRow:
 
 
 class InfoLog:
-    """It keeps what the shards gave, and batches that only on demand.
+    """Keeps the shards' extras as they came, and batches their infos only when asked.
 
     Attributes:
         latest: After a move of every row, assign its extras to this.
@@ -64,7 +64,7 @@ class InfoLog:
         return np.any([np.zeros(self._count, np.bool_), *unknown], axis=0)
 
     def batched(self, batch: Callable[[Sequence[StepExtras]], Info], ours: Collection[str]) -> Info:
-        """The envs' own entries. A shard's batch may since have been given the keys `ours`."""
+        """The envs' own entries, less the keys `ours`, which the pool may have added since."""
         blocks, every_row = [], np.arange(self._count)
         dropped = {*ours, *(f"_{key}" for key in ours)}
         for extras, rows in self._groups():

@@ -8,8 +8,8 @@ class Loan:
     """Only the thread that borrowed the pool may move its rows.
 
     Attributes:
-        moves: How many calls may have moved them since, by which the borrower can tell that some
-            were not its own.
+        moves: Counts the calls that may have moved the rows, so that the borrower can notice
+            calls that were not its own.
         displaced: Whether they have moved since they were last restored. The borrower clears it.
         before_move: If set, it is called before the next move, and cleared.
     """
@@ -36,5 +36,5 @@ class Loan:
         self._was_displaced, self.displaced = self.displaced, not restores
 
     def note_nothing_moved(self) -> None:
-        """The latest call is a reset of no rows, by which a caller asks for the info."""
+        """The latest call reset no rows, which is how a caller asks for the current info."""
         self.displaced = self._was_displaced

@@ -26,7 +26,7 @@ _READERS = operator.attrgetter(
 
 
 class Pipeline:
-    """The second half of each of an engine's moves.
+    """Turns what the shards wrote into the results of a reset, a step or a `recv`.
 
     Attributes:
         stages: In the order in which they run, the newest first.

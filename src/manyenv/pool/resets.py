@@ -46,7 +46,7 @@ def set_reset_options(engine: Engine, options: Any, env_ids: Any) -> None:
 
 
 class RestoredOptions:
-    """A snapshot's kept options, for any pool: it gets or loses its runner as need be."""
+    """Restores a snapshot's reset options, adding or removing the pool's runner as needed."""
 
     per_row = True
 

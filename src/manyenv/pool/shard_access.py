@@ -50,7 +50,7 @@ def run_on_workers(engine: Engine, user: str, jobs: list[RemoteJob]) -> list[Any
         while isinstance(runner, RunnerWrapper):
             runner = runner.inner
         try:
-            return runner.visit(jobs)  # type: ignore[attr-defined]
+            return runner.run_jobs(jobs)  # type: ignore[attr-defined]
         except BaseException as error:
             engine.recover(error)
             raise

@@ -39,7 +39,7 @@ def functions_behind(
     others: Iterable[Any] = (),
     is_library: Callable[[Any], bool] | None = None,
 ) -> list[Any]:
-    """The functions that `reset` and `step` may reach in these classes, libraries' aside.
+    """The functions that `reset` and `step` may reach in these classes, except libraries' own.
 
     It errs towards too many, taking each name that the code mentions to be used on every class.
     """
@@ -68,7 +68,7 @@ def functions_behind(
 
 
 def classes_around(envs: Iterable[Any]) -> frozenset[type]:
-    """The classes of these objects and of their attributes, libraries' attributes aside."""
+    """The classes of these objects, and those of their attributes that are not a library's."""
     envs = list(envs)
     parts = {type(value) for env in envs for value in attributes_of(env).values()}
     return frozenset([*map(type, envs), *(kind for kind in parts if not _is_library(kind))])
@@ -96,7 +96,7 @@ def sampled_attributes(classes: frozenset[type]) -> frozenset[str]:
 def outside_draw(classes: frozenset[type], watched: bool = False) -> str | None:
     """Says where these classes draw from a generator that no env owns, if they do.
 
-    With `watched`, the caller finds out by itself whether a fallback on `np.random` is ever taken.
+    With `watched`, code that only falls back on `np.random` passes: a `FallbackWatch` watches it.
     """
     functions = functions_behind(classes)
     for cls in classes:

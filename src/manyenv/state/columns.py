@@ -18,7 +18,7 @@ BYTES: Form = (), np.dtype(object)
 
 
 def index_of(rows: Sequence[int], first: int = 0) -> Index:
-    """`rows`, counted from `first`. A run of rows is a slice, which is much quicker to copy."""
+    """An index of `rows - first`. A run of rows is a slice, which is much quicker to copy."""
     if isinstance(rows, range) and rows.step == 1:
         return slice(rows.start - first, rows.stop - first)
     return np.array(rows, np.int64) - first

@@ -1,4 +1,4 @@
-"""Arrays and objects that show a part of a MuJoCo model or its data, saved as ways to find it."""
+"""Pickles a view of a MuJoCo model or its data as the path to it, so that it stays a view."""
 
 import functools
 import re
@@ -20,7 +20,7 @@ def is_owner(value: Any) -> bool:
 
 
 def is_part(value: Any) -> bool:
-    """Whether it is such as `model.opt` or `data.body("torso")`."""
+    """Whether it is a view such as `model.opt` or `data.body("torso")`."""
     name = type(value).__name__
     is_ours = type(value).__module__ == "mujoco._structs"
     return is_ours and (name in _STRUCTS or bool(_ELEMENT.fullmatch(name)))
@@ -48,7 +48,7 @@ def reduce_view(value: Any, owners: list[Any]) -> tuple[Any, ...] | None:
 
 
 def _arrays_of(owner: Any) -> Iterator[tuple[tuple[str, ...], np.ndarray]]:
-    """Those that stay in place. The bindings give a new array for each look at any other."""
+    """Its arrays that stay at one address. The bindings build any other anew at each access."""
     for path in ((), *((name,) for name in _STRUCTS.values() if hasattr(owner, name))):
         holder = functools.reduce(getattr, path, owner)
         for name in dir(holder):

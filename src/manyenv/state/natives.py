@@ -1,4 +1,4 @@
-"""Objects that cannot be pickled, but whose meaning to an env can."""
+"""Pickles native objects that have no pickling of their own: locks, surfaces and renderers."""
 
 import sys
 import threading

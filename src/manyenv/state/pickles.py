@@ -30,7 +30,7 @@ from manyenv.state.objects import (
     replace_attributes,
 )
 
-# Their pickling hooks keep the whole state.
+# Packages whose pickling hooks keep the whole state.
 _FAITHFUL = (sys.stdlib_module_names - {"__main__"}) | {"jax", "numpy", "pandas", "scipy", "torch"}
 _HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__")
 _TRIAL_OBJECTS = 50_000
@@ -45,7 +45,7 @@ class SharedGenerator(Unsavable):
 
 
 class _Enough(BaseException):
-    """A trial has seen as much as is worth the wait."""
+    """Ends `try_out` once it has looked at enough objects."""
 
 
 def dumps(
@@ -241,7 +241,7 @@ def _is_importable(value: Any) -> bool:
 
 @functools.lru_cache(256)
 def _by_value(definition: Any) -> bytes | None:
-    """For a reader that does not define it."""
+    """A class or function pickled by value, for a reading process that does not define it."""
     try:
         return dumps_with_code(definition)
     except Exception:
@@ -255,7 +255,7 @@ def _has_own_hooks(kind: type) -> bool:
 
 
 def _as_it_is(value: Any) -> Any:
-    """Past the object's hooks: its attributes are its state, if its class is all Python."""
+    """Reduce an object to its attributes, bypassing its hooks. Its class must be all Python."""
     kind = type(value)
     base: Any = native_base(kind)
     if base not in (None, dict, list):

@@ -36,13 +36,14 @@ class MultiAgentReader:
             shown = shown if layout.is_array else split_batch(layout, shown, len(envs))
             columns = rewards[agent], terminated[agent], truncated[agent], info["active"][agent]
             each = zip(rows, *map(np.ndarray.tolist, columns), strict=True)
-            for place, (row, reward, finished, cut, active) in enumerate(each):
-                if active or finished or cut:
+            for place, (row, reward, is_terminated, is_truncated, active) in enumerate(each):
+                has_ended = is_terminated or is_truncated
+                if active or has_ended:
                     row.observations[agent] = shown[place]
                 if reward:
                     row.rewards[agent] = reward
-                if finished or cut:
-                    row.endings[agent] = finished, cut
+                if has_ended:
+                    row.endings[agent] = is_terminated, is_truncated
                     if "episode" in info:
                         totals = info["episode"][agent].items()
                         row.infos[agent] = {"episode": {k: v[place] for k, v in totals}}

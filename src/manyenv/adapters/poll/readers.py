@@ -1,4 +1,4 @@
-"""What one env shows at one time, and the reading of a pool's rows as that."""
+"""One env's entries in a poll's results, and the protocol that reads them from a pool's row."""
 
 from typing import Any, NamedTuple, Protocol
 

@@ -1,4 +1,4 @@
-"""Moves some rows of a pool, whether or not the pool can move them apart."""
+"""Resets and steps some rows of a pool, even if the pool can only step all of them together."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -98,7 +98,7 @@ class AgentVecEnv(PoolVecEnv):
         return self._observations.batch(observations), rewards.astype(np.float32), dones, infos
 
     def _defer_joining_rewards(self, joined: np.ndarray, shown: Any, own: Any) -> None:
-        """Such a reward belongs to the agent's episode, whose first step is the next."""
+        """Move a reward that comes as an agent joins to the next step, its episode's first."""
         ledger = self._ledger
         for row in list(ledger.owed):
             shown[row], own[row] = ledger.settle(row) + np.array([shown[row], own[row]])

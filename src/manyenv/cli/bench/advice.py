@@ -13,7 +13,7 @@ class Advice:
     """Each is None if no contender earns the place.
 
     Attributes:
-        choice: Of our pools that run under `step`, the plainest that none clearly beats.
+        choice: Of our pools that run under `step`, the simplest that none clearly beats.
         first_ready: A pool that clearly beats the choice, but needs `send` and `recv`.
         gymnasium: The faster of Gymnasium's two.
         gymnasium_wins: It clearly beats the choice, or there is no choice.
@@ -26,7 +26,7 @@ class Advice:
 
 
 def advise(contenders: list[Contender]) -> Advice:
-    """Ours must come in order of preference."""
+    """Our own contenders must be listed in order of preference."""
     timed = [each for each in contenders if each.speeds]
     stepped = [each for each in timed if each.ours and not each.batch_size]
     unbeaten = (each for each in stepped if not any(clearly_beats(o, each) for o in stepped))

@@ -31,7 +31,7 @@ _WARM_UP_SHARE = 0.2
 
 
 class ContenderProcess(Closing):
-    """The command's side. Each method raises `Failure` if the contender fails."""
+    """The command's end of it. Each method raises `Failure` if the contender fails."""
 
     def __init__(self, workload: Workload, timeout: float) -> None:
         self._timeout = timeout
@@ -75,7 +75,7 @@ class ContenderProcess(Closing):
 
 
 class _ContenderEnv(gymnasium.Env):
-    """The worker's side. It is an env only so that a pool will hold it."""
+    """The worker's end. It is an env only so that a pool will hold it."""
 
     observation_space = action_space = gymnasium.spaces.Discrete(1)
 

@@ -1,4 +1,4 @@
-"""A first look at the env: it meets the user's mistakes once, and fills the compiler's cache."""
+"""A first run of the env. A user's mistake is then reported once, and the cache is warm."""
 
 import dataclasses
 import time

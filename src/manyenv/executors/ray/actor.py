@@ -55,7 +55,7 @@ class Worker:
         return self._cursor[0], self._cursor[1]
 
     def serve(self, data: bytes, numbers: Any = None) -> Any:
-        """Returns the pickled reply; with any large arrays and a visit's result, if there are any.
+        """Returns the pickled reply; with any large arrays and a job's result, if there are any.
 
         `data` starts with its kind, as in `encoding`, and then the low byte of its place in line.
         """

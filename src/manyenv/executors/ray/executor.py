@@ -101,9 +101,9 @@ class RayExecutor(WorkerExecutor):
             actor.starting = False
         return arrays
 
-    def visit(self, visits: list[RemoteJob]) -> list[Any]:
+    def run_jobs(self, jobs: list[RemoteJob]) -> list[Any]:
         """Run one on each worker, whose observations go there and come back."""
-        return self._ask(dict(enumerate(visits)))
+        return self._ask(dict(enumerate(jobs)))
 
     def _launch(self, workers: list[int]) -> None:
         self._require_ray()

@@ -140,7 +140,7 @@ def _wants_random_map(arguments: Mapping[str, Any]) -> bool:
 
 
 def _with_random_maps(request: Request) -> Request:
-    """Each of Gymnasium's envs would draw its own, but rows with equal arguments are built once."""
+    """Draw a map for each row, as Gymnasium would. Rows with equal arguments would share one."""
     from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
     require_memory(request.num_envs, _MAP_BYTES)

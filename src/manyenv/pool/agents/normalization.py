@@ -66,7 +66,7 @@ class AgentNormalization(Normalization):
             self._scale(moments, acted, ended | restart[:, None], learn)
 
     def _show_agents(self, moved: Any, new: Any, over: Any, last: Any, learn: bool) -> None:
-        """Only the observations that are `new` or `last`: an agent that waits keeps its own."""
+        """Normalise only the `new` and `last` observations. An agent that waits keeps its own."""
         sides = [(moved[:, None] & ~self._now.observed, new, 1)]
         if over is not None:
             sides.append((over[:, None] & ~self._final.observed, last, 2))

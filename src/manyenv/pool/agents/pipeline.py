@@ -21,7 +21,7 @@ from manyenv.pool.results import Step, batch_of, each_of
 
 
 class AgentPipeline(Pipeline):
-    """Its stages see whole envs, as in any pool. Their results are then dealt out to the agents."""
+    """Its stages see whole envs, as in any pool. The results are then split by agent."""
 
     def __init__(
         self, description: ShardSpec, buffers: Buffers, copy: bool, episodes: Episodes
@@ -68,10 +68,10 @@ class AgentPipeline(Pipeline):
         return self._by_agent(super().after_recv(extras, episodes, valid, rows), rows)
 
     def _by_agent(self, step: Step, rows: np.ndarray | None) -> tuple[Any, ...]:
-        observations, rewards, finished, cut, info = step
+        observations, rewards, env_terminated, env_truncated, info = step
         now, by_agent, index = self._now, self._agents.by_agent, ... if rows is None else rows
         terminated, truncated = now.terminated[index], now.truncated[index]
-        over, ended = finished | cut, terminated | truncated
+        over, ended = env_terminated | env_truncated, terminated | truncated
         present, active = self._of_started_rows(rows)
         has_finals = self._same_step and (np.count_nonzero(ended) or np.count_nonzero(over))
         # After a same-step reset, those that are present are the new episode's.
@@ -85,7 +85,7 @@ class AgentPipeline(Pipeline):
         return observations, by_agent(rewards), by_agent(terminated), by_agent(truncated), info
 
     def _of_started_rows(self, rows: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """Who is alive and who is active. After an error, a row still shows its lost episode."""
+        """Who is alive and who is active. Nobody is, in a row that has lost its episode."""
         alive, active, started = self._now.alive, self._now.active, self._episodes.started
         if rows is not None:
             return alive[rows], active[rows]
@@ -112,7 +112,7 @@ class AgentPipeline(Pipeline):
     def _add_finals(
         self, info: Info, observations: ByAgent, rows: Any, over: np.ndarray, ended: np.ndarray
     ) -> None:
-        """For every agent that `ended`, whether or not its env's episode is `over`."""
+        """Add the last observation and info of each agent that `ended`, even if its env goes on."""
         agents, final = self._agents, self._final
         if not self.dense_finals:
             info["final_obs"] = self._last_observations(info, observations, over, ended)

@@ -44,6 +44,6 @@ class AgentStatistics(EpisodeStatistics):
             self._close_episodes(None, step_over)
 
     def _close_episodes(self, rows: np.ndarray | None, over: Any) -> None:
-        """An env may have paid its dead, which must not count towards its next episode."""
+        """Clear the totals: a reward to an agent that had ended must not go to its next episode."""
         if np.count_nonzero(over):
             self.before_reset(over if rows is None else rows[over])

@@ -33,7 +33,7 @@ class Snapshots:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        # Found at the first snapshot, and only for envs that are known by then to be savable.
+        # Looked for at the first snapshot, once the envs are known to be savable.
         self._packer: Packer | None = None
         self._has_looked = False
 
@@ -144,7 +144,7 @@ def _save(engine: Engine, runner: Runner, rows: np.ndarray, own: dict[str, Any])
 
 
 def _load(engine: Engine, runner: Runner, rows: np.ndarray, contents: Contents) -> Any:
-    """Only the envs can refuse once something has changed, so they go first."""
+    """Check every part, load the envs, which may still refuse, and then apply the parts."""
     envs = group(contents.columns, "env")
     loads = _prepare_parts(engine, rows, contents, envs)
     index = columns.index_of(_listed(rows))

@@ -46,7 +46,7 @@ def concatenate(each: list[Contents]) -> Contents:
 
 
 def _with_blanks(each: list[Contents]) -> Callable[[Contents], Contents]:
-    """What gives a snapshot the parts that only others have, in which b"" stands for nothing."""
+    """A function that gives one of these the optional parts that it lacks, filled with b""."""
     names = {name for contents in each for name in contents.columns}
     names = {name for name in names if name.partition("/")[0] in _BLANK_PARTS}
     parts = {name.partition("/")[0] for name in names}

@@ -19,7 +19,7 @@ VERSION = 1
 _DIGEST_SIZE = 64
 _SEAL = re.compile(rb"manyenv snapshot (\d{1,9}) sha256 ([\0-\xff]{64})\Z")
 _CHUNK = 2**20
-# What a file that starts so is, in place of a snapshot.
+# By its first bytes, why a file is not a snapshot.
 _OTHER_FILES = {
     (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "it is compressed: unpack it first",
     (b"version https://git-lfs",): "it is a Git LFS pointer: fetch the file with `git lfs pull`",
@@ -94,7 +94,7 @@ def _check_seal(file: BinaryIO, path: object) -> int:
 
 
 def _digest(file: BinaryIO, size: int) -> bytes:
-    """That of the first `size` bytes, after which the file is left."""
+    """The checksum of the first `size` bytes. It leaves the file's position just after them."""
     digest = hashlib.sha256()
     file.seek(0)
     for start in range(0, size, _CHUNK):

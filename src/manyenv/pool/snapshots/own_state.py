@@ -83,7 +83,7 @@ def _row_limits(spec: ShardSpec) -> dict[str, tuple[np.ndarray, np.ndarray]]:
 
 
 def _without_limits(spec: ShardSpec, index: Index, state: Arrays) -> Arrays:
-    """A row's actions go on being checked against its own space, so the saved env's must be it."""
+    """Take the action bounds out of `state`, and refuse it unless they are each row's own."""
     if not spec.action.row_spaces and not any(name.startswith(_LIMITS) for name in state):
         return state
     state, own = dict(state), _row_limits(spec)

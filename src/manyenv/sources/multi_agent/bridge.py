@@ -61,11 +61,11 @@ class Bridge(gymnasium.Env, WrapsEnv):
 
     @property
     def description(self) -> ShardSpec:
-        """Not kept, as a set in the env would give it another key in each process's cache."""
+        """Built on demand: a set among its attributes would make its compile cache key vary."""
         return dataclasses.replace(self._spec, capabilities=CAPABILITIES)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """One that has yet to be reset. A plain copy would part the row's views from its memory."""
+        """A bridge that needs a reset. A plain copy would cut the row's views from its memory."""
         reports_state = self._agents.state is not None
         return type(self)(copy.deepcopy(self.env, memo), self._limit, reports_state)
 
@@ -74,7 +74,7 @@ class Bridge(gymnasium.Env, WrapsEnv):
         raise NotImplementedError
 
     def _advance(self, actions: dict[Agent, Any], last: bool) -> Any:
-        """The same for a step. If it is the `last`, every agent must end."""
+        """Step the env, as `_start` resets it. At the `last` step, every agent must end."""
         raise NotImplementedError
 
     def reset(
@@ -107,7 +107,7 @@ class Bridge(gymnasium.Env, WrapsEnv):
 
     @property
     def unwrapped(self) -> Any:
-        """By this the pool sees that a factory has returned one env twice."""
+        """The pool compares these, to catch a factory that returns one env twice."""
         return self._layers()[-1]
 
     def close(self) -> None:

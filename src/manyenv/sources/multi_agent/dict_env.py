@@ -25,7 +25,7 @@ class DictResult:
     episode: bytes
     dicts: tuple[ByAgent, ...] = ()  # A reset's two, or a step's five.
     agents: tuple[Any, ...] | None = None  # The env's own list of live agents, if it keeps one.
-    declared: frozenset[Any] = frozenset()  # Those it names without an observation, but lists.
+    declared: frozenset[Any] = frozenset()  # Known agents that have no observation here.
     spaces: ByAgent = field(default_factory=dict)  # Action spaces, once in each agent's life.
     failure: str | None = None
 

@@ -65,7 +65,7 @@ class ParallelBridge(Bridge):
                 alive[number] = False
                 flagged.append(number)
                 if number in flagged_before or not (valid[number] or agent in observations):
-                    continue  # Some envs go on reporting their dead, or flag every possible agent.
+                    continue  # Some envs flag agents that have left, or never came.
             elif not alive[number]:
                 if not valid[number]:
                     continue
@@ -82,7 +82,7 @@ class ParallelBridge(Bridge):
         return infos
 
     def _all_go_on(self, possible: bool, result: Any) -> bool:
-        """The usual step, written in one pass. If it is not that, no reward or mark is left."""
+        """Store the usual step, in which no agent ends. For any other, undo it and return False."""
         observations, rewards, terminations, truncations, infos = result
         row, agents = self.row, self._agents.ids
         if not (possible and self.env.agents == agents):

@@ -23,7 +23,7 @@ def bytes_of(array: np.ndarray) -> Any:
 
 
 def copy_pair(target: np.ndarray, source: np.ndarray) -> tuple[Any, Any]:
-    """The two in the form in which `target[:] = source` is quickest."""
+    """Views of both, between which `target[:] = source` is quickest."""
     return (target, source) if source.dtype.hasobject else (bytes_of(target), bytes_of(source))
 
 

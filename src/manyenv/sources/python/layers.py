@@ -18,7 +18,7 @@ from manyenv.state.objects import attributes_of, native_base, package_of, replac
 from manyenv.state.pickles import Unsavable
 
 _STATELESS = (FiveValues, gymnasium.wrappers.PassiveEnvChecker)
-# How the env was made and is shown, which is the restoring pool's own affair.
+# How the env was made and is rendered. A restore leaves these as they are.
 _NOT_STATE = frozenset(
     {"spec", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
     | {"render_mode", "metadata", "_metadata"}
@@ -39,7 +39,7 @@ def layers_of(env: Any) -> list[Any]:
 
 
 def create_lazy_generators(layers: list[Any]) -> None:
-    """Make the generators that are yet to be used, whose draws would differ at each restore."""
+    """Create the lazy generators now. Otherwise each restore would seed them afresh."""
     sampled = sampled_attributes(frozenset(map(type, layers)))
     for layer in layers:
         if isinstance(layer, gymnasium.Env) and not isinstance(layer, gymnasium.Wrapper):
@@ -84,7 +84,7 @@ def _has_state_methods(cls: Any) -> bool:
 
 
 def state_of(layer: Any) -> dict[str, Any]:
-    """The attributes that are state, and the names of those that only show it. No copies."""
+    """Its attributes, not copied, and under "kept" the names of those that are for display."""
     if base := native_base(type(layer)):
         raise Unsavable(f"it is built on the native class {base.__name__}")
     attributes = attributes_of(layer)

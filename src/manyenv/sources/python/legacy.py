@@ -93,7 +93,7 @@ def takes_seeds(env: gymnasium.Env) -> bool:
 
 
 class FiveValues(gymnasium.Wrapper):
-    """For under a wrapper that unpacks a step: only a call shows how many values it returns."""
+    """Goes under wrappers that unpack a step, in case the env returns old Gym's four values."""
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         return five_values(self.env.step(action))
@@ -196,7 +196,7 @@ def _reset_takes(env: Any, name: str) -> bool:
 
 
 def _gymnasium_space(space: Any) -> Any:
-    """The Gymnasium twin of a space from old Gym. Anything else is returned as it is."""
+    """Gymnasium's form of a space from old Gym. Anything else is returned as it is."""
     kinds = {kind.__name__ for kind in type(space).__mro__ if kind.__module__.startswith("gym.")}
     if "Box" in kinds:
         return spaces.Box(space.low, space.high, space.shape, space.dtype)

@@ -16,7 +16,7 @@ Originals = dict[str, list[Any]]
 
 
 def state_of(layer: Any, originals: Originals) -> dict[str, Any]:
-    """With what an author would not think of as theirs to save."""
+    """`get_state()`, and what its author would leave out, such as generators and `set_attr`s."""
     own, attributes = layer.get_state(), attributes_of(layer)
     assigned = [name for name in originals if _holds(layer, name)]
     return {

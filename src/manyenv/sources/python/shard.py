@@ -106,11 +106,11 @@ class PythonShard:
         finally:
             self._cursor[0] = -1
             extras = self._extras
-            if has_news := extras.infos or extras.final_infos or extras.losses:
+            if has_extras := extras.infos or extras.final_infos or extras.losses:
                 self._extras = StepExtras()
             if watch is not None:
                 watch.end()
-        return extras if has_news else None
+        return extras if has_extras else None
 
     def _work_through(self, work: Iterator[tuple[int, int, Any]], options: Any) -> EnvsLost | None:
         envs, cursor, rewards, first = self.envs, self._cursor, self._rewards, self._block.start

@@ -265,7 +265,7 @@ def _anchors(layers: list[Any]) -> list[Any]:
 
 
 def _refuse_outside_draws(layers: list[Any], held: set[type], watched: bool) -> None:
-    """Even with `get_state`: such draws depend on the other envs of the process."""
+    """Refuse draws from a shared generator. Even `get_state` cannot save what those give."""
     if reason := code.outside_draw(code.classes_around(layers) | held, watched):
         raise SharedGenerator(reason)
 
