@@ -7,18 +7,19 @@ import operator as op
 import types
 from typing import Any
 
-from manyenv.compiler.analysis.values import Record, Union, class_of
+from manyenv.compiler.analysis.values import UNSET, Record, Union, class_of
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.attributes import set_attribute, set_on_instance
 from manyenv.compiler.evaluate.classes import class_attribute, is_readable
 from manyenv.compiler.evaluate.control import split
-from manyenv.compiler.evaluate.faults import fail, fail_as, message
+from manyenv.compiler.evaluate.faults import fail, fail_as
 from manyenv.compiler.evaluate.folding import NOT_FOLDED
 from manyenv.compiler.evaluate.memory import new_object
 from manyenv.compiler.evaluate.state import Args, Evaluator, Keywords
 from manyenv.compiler.evaluate.subscripts import by_int_key, has_dense_int_keys
 from manyenv.compiler.evaluate.tables import precompute
 from manyenv.compiler.library.objects import has_fields
+from manyenv.compiler.program import Message
 
 _ORDERINGS = {f"__{f.__name__}__": f for f in (op.eq, op.lt, op.le, op.gt, op.ge)}
 
@@ -89,16 +90,12 @@ def _member(ev: Evaluator, cls: Any, value: Any) -> Any:
         return known
     if cls._missing_.__func__ is not enum.Enum._missing_.__func__:  # type: ignore[attr-defined]
         raise Uncompilable(f"{cls.__name__} makes new members, which compiled code cannot")
-    text = message("", value, f" is not a valid {cls.__qualname__}")
-    text = text._replace(parts=((value, ord("r"), ""), text.parts[2]))
-    members = {member._value_: member for member in cls} if value_hashes(cls) else {}
+    text = Message(((value, ord("r"), ""), f" is not a valid {cls.__qualname__}"))
+    are_ints = all(isinstance(member._value_, int) for member in cls)
+    members = {member._value_: member for member in cls} if are_ints else {}
     if has_dense_int_keys(members, value):
         return by_int_key(ev, members, value, lambda: fail(ev, ValueError, text))
     return ev.call(_find_member, tuple(cls), value, text)
-
-
-def value_hashes(cls: Any) -> bool:
-    return all(isinstance(member._value_, int) for member in cls)
 
 
 def _find_member(members: tuple[Any, ...], value: Any, text: Any) -> Any:
@@ -155,7 +152,7 @@ def _dataclass_method(
     if name == "__init__":
         return _initialize(ev, cls, this, function, _bound(ev, function, args, keywords))
     if name in ("__setattr__", "__delattr__"):
-        fail(ev, dataclasses.FrozenInstanceError, f"cannot assign to field {args[1]!r}")
+        return _change_frozen(ev, cls, *args)
 
     def compared(obj: Any) -> tuple[Any, ...]:
         fields = dataclasses.fields(cls)
@@ -171,6 +168,15 @@ def _dataclass_method(
     if name == "__hash__":
         return ev.call(hash, compared(this))
     return split(ev, args[1], compare) if name in _ORDERINGS else NOT_FOLDED
+
+
+def _change_frozen(ev: Evaluator, cls: Any, this: Any, name: str, value: Any = UNSET) -> None:
+    """A plain subclass of a frozen dataclass may have attributes of its own."""
+    if class_of(this) is cls or name in (field.name for field in dataclasses.fields(cls)):
+        verb = "delete" if value is UNSET else "assign to"
+        fail(ev, dataclasses.FrozenInstanceError, f"cannot {verb} field {name!r}")
+    hook, given = ("__delattr__", ()) if value is UNSET else ("__setattr__", (value,))
+    ev.call(ev.attribute(Record(super, (cls, this)), hook), name, *given)
 
 
 def _initialize(ev: Evaluator, cls: Any, this: Any, init: Any, given: dict[str, Any]) -> None:

@@ -18,12 +18,8 @@ from manyenv.compiler.analysis.values import (
 )
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import numbers
-from manyenv.compiler.evaluate.classes import (
-    python_class,
-)
-from manyenv.compiler.evaluate.containers import (
-    is_container,
-)
+from manyenv.compiler.evaluate.classes import python_class
+from manyenv.compiler.evaluate.containers import is_container
 from manyenv.compiler.evaluate.control import split_all
 from manyenv.compiler.evaluate.faults import unusable
 from manyenv.compiler.evaluate.state import Evaluator
@@ -31,7 +27,7 @@ from manyenv.compiler.evaluate.words import in_memory
 from manyenv.compiler.ir.builder import word
 from manyenv.compiler.library.objects import has_fields
 
-# Its `is_` asks for the program.
+# Their `is_` is asked by the program itself, and so must be exact.
 _OPERATOR_MODELS = "manyenv.compiler.library.standard.operator"
 
 
@@ -81,8 +77,9 @@ def _identical_values(ev: Evaluator, a: Any, b: Any, cls: type) -> Any:
         return numbers.binary(ev, op.eq, a, b)
     if cls is np.ndarray and in_memory(ev, a).target.find() is not in_memory(ev, b).target.find():
         return False
-    if ev.frame.is_library and ev.frame.function.__module__ != _OPERATOR_MODELS:
-        # Models ask only to save work.
+    is_model = ev.frame.is_library and ev.frame.function.__module__ != _OPERATOR_MODELS
+    if is_model and cls is not np.ndarray:
+        # These never change, so a model goes on to compare them by value.
         return False
     raise Uncompilable(
         f"compiled code cannot tell whether two values of class {cls.__name__} are one object",

@@ -42,6 +42,7 @@ from manyenv.compiler.evaluate.identity import identical
 from manyenv.compiler.evaluate.state import Evaluator
 from manyenv.compiler.evaluate.tables import precompute, tabulate
 from manyenv.compiler.library import native_enums
+from manyenv.compiler.library.equality import same
 from manyenv.compiler.library.objects import is_foreign
 
 _SYMBOLS: dict[Any, str] = {op.add: "+", op.sub: "-", op.mul: "*", op.truediv: "/", op.mod: "%"}
@@ -350,6 +351,6 @@ def contains(ev: Evaluator, container: Any, item: Any) -> Any:
 def _search(items: Any, wanted: Any) -> Any:
     """Compiled, not run."""
     for item in items:  # noqa: SIM110
-        if item is wanted or item == wanted:
+        if same(item, wanted):
             return True
     return False

@@ -13,12 +13,13 @@ from manyenv.compiler.analysis.values import (
     Union,
     class_of,
     has_memory,
+    is_number,
     is_numeric_array,
 )
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import memory, numbers
 from manyenv.compiler.evaluate.control import split, split_options
-from manyenv.compiler.evaluate.faults import message
+from manyenv.compiler.evaluate.faults import fail, message
 from manyenv.compiler.evaluate.functions import new_generator
 from manyenv.compiler.evaluate.iteration import Body, count
 from manyenv.compiler.evaluate.primitives.common import (
@@ -111,6 +112,8 @@ def position(ev: Evaluator, index: Any, length: Any, axis: int) -> Any:
     """It is here, and not a model, because it is in most lines of most envs."""
     if type(index) is Union:
         return split(ev, index, lambda variant: position(ev, variant, length, axis))
+    if type(index) is int and not is_number(index):
+        fail(ev, IndexError, "cannot fit 'int' into an index-sized integer")
     ir, i = ev.ir, cast(ev, index, int)
     if numbers.may_pass_int(class_of(index)):
         fits = numbers.binary(ev, op.ge, i, 0)

@@ -3,6 +3,7 @@
 import collections
 import copy
 import enum
+import operator
 import types
 from typing import Any
 
@@ -161,7 +162,7 @@ class _Id:
     def __eq__(self, other: Any) -> Any:
         if isinstance(other, int):
             raise NotImplementedError("the `id` of an object is compared with a number")
-        return isinstance(other, _Id) and self.obj is other.obj
+        return isinstance(other, _Id) and operator.is_(self.obj, other.obj)
 
     def __hash__(self) -> int:
         return 0

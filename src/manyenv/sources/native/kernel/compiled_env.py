@@ -53,13 +53,13 @@ def set_attribute(env: Any, given: str, value: Any) -> None:
             object.__setattr__(env, name, receiver.as_number(_slot(name, dtype), value))
         elif kind is None:
             object.__setattr__(env, name, value)
-        elif value is not (current := get_field(env, name)):
-            if kind == "table":
+        elif kind == "table":
+            if value is not get_field(env, name):
                 raise NotImplementedError(receiver.CHANGES_A_TABLE)
-            if not receiver.is_same_array(value, current):
-                array = allocate(current.shape, current.dtype)
-                stores.put(array, value, "self." + name, True)
-                set_field(env, name, array)
+        elif not receiver.is_same_array(value, current := get_field(env, name)):
+            array = allocate(current.shape, current.dtype)
+            stores.put(array, value, "self." + name, True)
+            set_field(env, name, array)
 
 
 @static
