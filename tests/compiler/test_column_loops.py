@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from manyenv.compiler import abi
-from manyenv.compiler.evaluate.passes import Entry
 from manyenv.compiler.library.primitives import array_at, load, over_rows, store
+from manyenv.compiler.program import Entry
 from manyenv.compiler.program_cache import load_program
 from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.runtime import tables

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import copy
+import dataclasses
 import functools
 import itertools
 import math
@@ -429,3 +430,52 @@ def test_source_that_was_edited_after_loading_is_not_what_runs(tmp_path):
 def test_a_patched_function_is_the_one_that_runs(monkeypatch):
     monkeypatch.setattr(np, "cbrt", lambda x: x + 1)
     assert_same(lambda x: np.cbrt(x), *NUMBERS)
+
+
+class Shelf:
+    def __init__(self, *items):
+        self.items = items
+
+    def __iter__(self):
+        yield from self.items
+
+
+def test_an_array_is_found_by_identity_in_any_iterable():
+    def search(n):
+        a, b = np.full(2, n), np.full(2, n + 1)
+        shelf = Shelf(a if n else b, b)
+        return a in shelf
+
+    assert_same(search, *NUMBERS)
+    assert_refused(lambda n: id(a := np.full(2, n)) == id(a[:] if n else a), *NUMBERS)
+    assert_refused(lambda n: id(a := (n, 1)) == id(a if n else (1, n)), *NUMBERS)
+
+
+def test_a_constant_index_beyond_64_bits_does_not_wrap():
+    def read(n):
+        with contextlib.suppress(IndexError):
+            return np.full(2, n)[2**64]
+
+    assert_same(read, *NUMBERS)
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen:
+    size: int
+
+
+class Thawed(Frozen):
+    pass
+
+
+def test_a_subclass_of_a_frozen_dataclass_has_attributes_of_its_own():
+    def change(n):
+        thawed = Thawed(n)
+        thawed.extra = n + 1
+        if n == 3:
+            thawed.size = 1
+        if n == 6:
+            del thawed.size
+        return thawed.extra
+
+    assert_same(change, *NUMBERS)

@@ -27,7 +27,7 @@ CONTEXT_WORDS = FAULT_ARGUMENTS + FAULT_WORDS
 
 RAISED_IN_CALL_OUT = -1
 
-# A Python int is one signed word.
+# A Python int is one signed word, unless it is a `WideInt`.
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 LOST_CARRY = INT_MIN  # See the primitive `low_and_carry`.
 

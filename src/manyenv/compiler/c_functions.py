@@ -59,8 +59,9 @@ def describe(constant: Any) -> str:
 
 
 def _compile(function: Callable[..., Any], parameters: int, constants: tuple[Any, ...]) -> bytes:
-    from manyenv.compiler.evaluate.passes import Entry, build_program
+    from manyenv.compiler.evaluate.passes import build_program
     from manyenv.compiler.library.primitives import c_function
+    from manyenv.compiler.program import Entry
     from manyenv.compiler.rows.counterparts import RowCounterparts
 
     modules = {part.__module__ for part in (function, *constants) if callable(part)}

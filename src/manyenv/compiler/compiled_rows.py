@@ -10,9 +10,8 @@ import numpy as np
 from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.compiled_runtime import runtime
 from manyenv.compiler.errors import Obstacle, Refused
-from manyenv.compiler.evaluate.passes import Entry
 from manyenv.compiler.library import load_models
-from manyenv.compiler.program import Program
+from manyenv.compiler.program import Entry, Program
 from manyenv.compiler.program_cache import load_program
 from manyenv.compiler.rows.assumptions import Assumptions
 from manyenv.compiler.rows.binding import ProgramMismatch

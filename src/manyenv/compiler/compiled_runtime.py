@@ -6,7 +6,7 @@ import functools
 import numpy as np
 
 from manyenv.compiler import abi
-from manyenv.compiler.evaluate.passes import Entry
+from manyenv.compiler.program import Entry
 from manyenv.compiler.program_cache import load_program
 from manyenv.compiler.rows.counterparts import RowCounterparts
 from manyenv.compiler.runtime import loop

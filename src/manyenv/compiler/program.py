@@ -10,6 +10,9 @@ from manyenv.compiler.analysis.types import Type
 from manyenv.compiler.errors import Location, MissingName, Obstacle, Raised
 from manyenv.compiler.ir.nodes import Module
 
+# Those of an f-string, as `ast` numbers them.
+CONVERSIONS: dict[int, Callable[[Any], str]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
+
 
 class Entry(NamedTuple):
     """It is compiled as `function(*constants, *ints)`, for `parameters` ints."""
@@ -34,8 +37,7 @@ class Message(NamedTuple):
 
 
 def format_part(value: Any, conversion: int, spec: str) -> str:
-    convert: dict[int, Callable[[Any], str]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
-    return format(convert[conversion](value) if conversion in convert else value, spec)
+    return format(CONVERSIONS[conversion](value) if conversion in CONVERSIONS else value, spec)
 
 
 class FaultSite(NamedTuple):

@@ -24,7 +24,7 @@ from manyenv.compiler.analysis.heap_types import HeapType
 from manyenv.compiler.analysis.layout import HeapLayout
 from manyenv.compiler.analysis.values import UNSET, offset_in_root, root_of
 from manyenv.compiler.errors import NeedsStreams
-from manyenv.compiler.library.objects import namespace_of
+from manyenv.compiler.library.objects import IMMUTABLE_TYPE, namespace_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.program import Entry, Program
 from manyenv.compiler.rows.contents import Kind, contents_of, is_view, kind_of
@@ -38,7 +38,6 @@ from manyenv.compiler.toolchain import describe_toolchain
 
 # The owner of a namespace, as its number or as "module:qualified name", and a name in it.
 Read = tuple[str | int, str]
-_IMMUTABLE_TYPE = 1 << 8
 _TOOLCHAIN = frozenset(["manyenv", "gymnasium", "numpy", *sys.stdlib_module_names])
 
 
@@ -140,7 +139,7 @@ class _ProgramCache:
 
 def _place_of(owner: Any, fingerprint: Fingerprint) -> str | int | None:
     """None for what cannot change, or comes from the compiler or from a pure function."""
-    if isinstance(owner, type) and owner.__flags__ & _IMMUTABLE_TYPE:
+    if isinstance(owner, type) and owner.__flags__ & IMMUTABLE_TYPE:
         return None
     if id(owner) in fingerprint.numbers:
         return fingerprint.numbers[id(owner)]

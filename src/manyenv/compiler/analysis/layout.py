@@ -21,6 +21,14 @@ class BlockLayout(NamedTuple):
     stride: int  # The size of the element. It is 0 for the memory of an array.
     pointers: tuple[int, ...]  # The offsets of its pointer words.
 
+    def size_of(self, obj: Any) -> int:
+        """That of the body of a block that holds this Python object."""
+        if is_objects(obj):
+            return self.stride * obj.size
+        if type(obj) is np.ndarray:
+            return -(-obj.nbytes // WORD) * WORD
+        return self.stride * len(obj) if type(obj) is Vector else self.stride
+
 
 class HeapLayout:
     """`used` are the Python objects that the code names directly: canonical, and arrays' roots.
@@ -77,12 +85,7 @@ class HeapLayout:
         return _reachable(list(targets), self._points_to)
 
     def size_of(self, obj: Any) -> int:
-        if is_objects(obj):
-            return self.block_of_object(obj).stride * obj.size
-        if type(obj) is np.ndarray:
-            return -(-obj.nbytes // WORD) * WORD
-        stride = self.block_of_object(obj).stride
-        return stride * len(obj) if type(obj) is Vector else stride
+        return self.block_of_object(obj).size_of(obj)
 
 
 def persistent_types(heap: Heap) -> set[HeapType]:

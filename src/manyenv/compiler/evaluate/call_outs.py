@@ -4,11 +4,9 @@ The function runs on several sample arguments while compiling, to find the type 
 The type is checked again at every call.
 """
 
-import collections
 import enum
 import pickle
 import warnings
-from collections.abc import Iterator
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -24,7 +22,6 @@ from manyenv.compiler.analysis.types import (
     RefType,
     ScalarType,
     Type,
-    WideType,
 )
 from manyenv.compiler.analysis.values import (
     UNSET,
@@ -38,7 +35,7 @@ from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.control import jump, side_exit, split_all, switch, unwind
 from manyenv.compiler.evaluate.faults import end_with_fault, fail_as, transient_kept
 from manyenv.compiler.evaluate.folding import is_constant
-from manyenv.compiler.evaluate.purity import is_pure
+from manyenv.compiler.evaluate.samples import REMEDY, TRIALS, Samples
 from manyenv.compiler.evaluate.state import Args, Cleanup, Evaluator, Handler, Keywords
 from manyenv.compiler.evaluate.words import (
     holds_transient,
@@ -51,19 +48,11 @@ from manyenv.compiler.evaluate.words import (
 from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import I64, PTR
 from manyenv.compiler.library.numpy.array_bytes import ArrayBytes
-from manyenv.compiler.library.numpy.complex_numbers import (
-    Complex,
-    ComplexArray,
-    in_both_domains,
-    record_class,
-)
+from manyenv.compiler.library.numpy.complex_numbers import in_both_domains, record_class
 from manyenv.compiler.library.objects import has_fields, hidden_fields_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model
 from manyenv.compiler.program import CallOut, Catching, Caught, Message
-
-_TRIALS = 6
-_REMEDY = "use functions that compile, or compute this in `__init__`"
 
 
 class PandasResult(Uncompilable):
@@ -97,7 +86,7 @@ def call_out_like(
 ) -> Any:
     if example is None:
         return _emit(ev, function, args, keywords, None)
-    sample = _Samples(ev, 0).of(ev.heap.type_of(example))
+    sample = Samples(ev, 0).of(ev.heap.type_of(example))
     result = _type_like(ev, sample, (), same_shape=type(example) is np.ndarray)
     return _emit(ev, function, args, keywords, result)
 
@@ -122,7 +111,7 @@ def call_out_for(ev: Evaluator, examples: list[Any], function: Any, args: Args) 
 
 def sample_of(ev: Evaluator, value: Any) -> Any:
     """A real object of the value's type."""
-    return _Samples(ev, 2).of(ev.heap.type_of(_current(ev, value)))
+    return Samples(ev, 2).of(ev.heap.type_of(_current(ev, value)))
 
 
 def _emit(ev: Evaluator, function: Any, args: Args, keywords: Keywords, result: Type | None) -> Any:
@@ -199,8 +188,8 @@ def _current(ev: Evaluator, value: Any) -> Any:
 def _result_type(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Type:
     types = _arguments(ev, function, args, keywords)[1]
     joined, errors = NOTHING, []
-    for trial in range(_TRIALS):
-        samples = _Samples(ev, trial)
+    for trial in range(TRIALS):
+        samples = Samples(ev, trial)
         positional, named = samples.of(types)
         before = pickle.dumps(samples.mutable)
         try:
@@ -212,14 +201,14 @@ def _result_type(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -
             continue
         if pickle.dumps(samples.mutable) != before or _aliases(result, samples.mutable):
             problem = f"{name_of(function)} runs in Python, and changes or shares its argument"
-            raise Uncompilable(problem, _REMEDY)
+            raise Uncompilable(problem, REMEDY)
         if is_from_pandas(type(result)):
             raise PandasResult(function, type(result))
         try:
             for example in in_both_domains(function, result):
                 joined = ev.heap.join(joined, _type_like(ev, example, ()))
         except Uncompilable as error:
-            raise Uncompilable(f"{name_of(function)} gives {error.problem}", _REMEDY) from None
+            raise Uncompilable(f"{name_of(function)} gives {error.problem}", REMEDY) from None
     if joined.variants:
         return joined
     if all(isinstance(error, TypeError) for error in errors):
@@ -227,7 +216,7 @@ def _result_type(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -
         fail_as(ev, errors[0])
     raise Uncompilable(
         f"{name_of(function)} runs in Python, and fails on sample arguments ({errors[0]!r})",
-        _REMEDY,
+        REMEDY,
     )
 
 
@@ -276,105 +265,3 @@ def _type_like(
     else:
         raise Uncompilable(f"a {cls.__name__}, which compiled code cannot hold")
     return Type({heap.tag_of(example): variant})
-
-
-class _Samples:
-    """Makes real objects of given types. Each trial has other numbers and other variants."""
-
-    def __init__(self, ev: Evaluator, trial: int) -> None:
-        self._ev, self._trial = ev, trial
-        self._random = np.random.default_rng(trial)
-        self._depth = self._count = 0
-        self.mutable: list[Any] = []
-
-    def of(self, of: Type) -> Any:
-        variants: list[Any] = [v for tag, v in of.variants.items() if tag or len(of.variants) == 1]
-        if not variants:
-            return 0
-        variant = variants[(self._trial + self._count) % len(variants)]
-        if type(variant) is ConstantType:
-            return self._constant(variant.value)
-        if type(variant) is ScalarType or type(variant) is WideType:
-            return variant.cls(self._numbers(np.dtype(variant.cls), ()))
-        if type(variant) is ChoiceType:
-            options = sorted(variant.options)
-            return self._ev.heap.constants[options[self._trial % len(options)]]
-        if type(variant) is RecordType:
-            return self._record(variant)
-        if type(variant) is ArrayType:
-            if variant.dtype == object:
-                raise Uncompilable(
-                    "a function that runs in Python is given an array of objects", _REMEDY
-                )
-            shape = variant.geometry[: len(variant.geometry) // 2]
-            size = 2 + self._trial // 2
-            made = self._numbers(variant.dtype, tuple(size if n is None else n for n in shape))
-        else:
-            made = self._container(variant)
-        if not isinstance(made, str | tuple | frozenset):
-            self.mutable.append(made)
-        return made
-
-    def _constant(self, value: Any) -> Any:
-        if not (is_constant(self._ev, value) or is_pure(value)):
-            raise Uncompilable(
-                f"a function that runs in Python is given a {type(value).__name__} that may change",
-                "pass it numbers, strings, arrays or lists",
-            )
-        return value
-
-    def _numbers(self, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
-        if self._trial == 2 and len(shape) == 2:
-            return np.eye(*shape, dtype=dtype)  # Some functions take only such a matrix.
-        if self._trial < 2:
-            return np.full(shape, 1 - self._trial, dtype)
-        if dtype.kind == "f":
-            return np.asarray(self._random.random(shape) * (self._trial - 1), dtype)
-        return np.asarray(self._random.integers(self._trial, size=shape)).astype(dtype)
-
-    def _record(self, variant: RecordType) -> Any:
-        if variant.cls is Message:
-            raise Uncompilable("the text is needed")
-        items = [self.of(item) for item in variant.items]
-        if issubclass(variant.cls, tuple):
-            return tuple.__new__(variant.cls, items)
-        if variant.cls is slice or variant.cls is range:
-            return variant.cls(*items) if variant.cls is slice else range(2)
-        if issubclass(variant.cls, Complex):
-            fields = dict(zip(variant.names or (), items, strict=True))
-            self.mutable.append(vars(variant.cls)["to_python"](fields))
-            return self.mutable[-1] if variant.cls is ComplexArray else self.mutable.pop()
-        if issubclass(variant.cls, BaseException):
-            return Exception("sample")
-        if variant.cls is not list and variant.cls is not dict:
-            raise Uncompilable(
-                f"a function that runs in Python is given a {variant.cls.__name__}", _REMEDY
-            )
-        made = items if variant.cls is list else dict(zip(variant.names or (), items, strict=True))
-        self.mutable.append(made)
-        return made
-
-    def _container(self, variant: RefType) -> Any:
-        cls = variant.cls
-        if cls is str:
-            return "1"
-        if cls in (list, tuple, collections.deque) and self._depth < 8:
-            size = self._ev.heap.field(variant.target, "_size_").only
-            count = size.value if type(size) is ConstantType else 2 + self._trial // 2
-            self._depth += 1
-            items = [*self._items(variant, count)]
-            self._depth -= 1
-            return cls(items)
-        if cls in (dict, set, frozenset) and self._ev.frame.is_library:
-            return cls()
-        raise Uncompilable(
-            f"a function that runs in Python is given a {cls.__name__} that may change",
-            "pass it numbers, strings, arrays or lists",
-        )
-
-    def _items(self, sequence: RefType, count: int) -> Iterator[Any]:
-        heap = self._ev.heap
-        for vector in heap.field(sequence.target, "_items_").variants.values():
-            for _ in range(count if type(vector) is RefType else 0):
-                self._count += self._trial >= _TRIALS // 2
-                yield self.of(heap.field(vector.target, ITEM))  # type: ignore[attr-defined]

@@ -53,7 +53,7 @@ from manyenv.compiler.evaluate.faults import fail, fail_as, unusable
 from manyenv.compiler.evaluate.folding import NOT_FOLDED, is_constant
 from manyenv.compiler.evaluate.functions import (
     Closure,
-    Generator,
+    InlineGenerator,
     bind,
     call_generator,
     closure_of,
@@ -70,17 +70,17 @@ from manyenv.compiler.evaluate.outlining import (
     inline_unless_repeated,
     recursion_root,
 )
-from manyenv.compiler.evaluate.purity import GLOBAL_GENERATORS, is_pure
+from manyenv.compiler.evaluate.purity import is_pure
 from manyenv.compiler.evaluate.state import Args, Dead, Evaluator, Keywords
 from manyenv.compiler.evaluate.tables import precompute
 from manyenv.compiler.evaluate.words import as_wide
 from manyenv.compiler.library.numpy import characters, object_arrays, record_arrays
-from manyenv.compiler.library.objects import has_fields, is_foreign
+from manyenv.compiler.library.objects import GLOBAL_GENERATORS, has_fields, is_foreign
 from manyenv.compiler.library.registry import OUTLINED, RESUMABLE, SPECIALIZED, STATIC, model_of
+from manyenv.compiler.library.standard.functools import CACHED
 
 # The functions that the evaluator carries out itself, by id.
 INTRINSICS: dict[int, Callable[..., Any]] = {}
-_CACHED = type(functools.cache(len))
 _BOUND = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 
 
@@ -100,7 +100,7 @@ def apply(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
     if (handler := INTRINSICS.get(id(function))) is not None:
         return handler(ev, *args, **keywords)
     if (kind is types.FunctionType and is_library(function)) or (
-        kind is _CACHED and function in STATIC
+        kind is CACHED and function in STATIC
     ):
         return _call_library(ev, function, args, keywords)
     if kind is Closure:
@@ -270,7 +270,7 @@ def _call_known(
             ev.obstacles[start.obstacles :] = obstacles
             raise Dead
     result = join_at(ev, done)
-    if site is not None and type(result) is Generator:
+    if site is not None and type(result) is InlineGenerator:
         result.site = site
     return result
 

@@ -66,7 +66,7 @@ def decide(ev: Evaluator, test: ast.expr, wanted: bool, otherwise: Label) -> boo
                 end_at(ev, done)
 
         run_path(ev, rest)
-        return _lands(ev, done)
+        return _is_reached(ev, done)
     if (key := _union_under_test(ev, test)) is not None:
 
         def narrowed(variant: Any) -> None:
@@ -116,7 +116,7 @@ def _decide_attribute(
     return True
 
 
-def _lands(ev: Evaluator, label: Label) -> bool:
+def _is_reached(ev: Evaluator, label: Label) -> bool:
     try:
         join_at(ev, label)
     except Dead:

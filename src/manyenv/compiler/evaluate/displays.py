@@ -14,18 +14,12 @@ from manyenv.compiler.evaluate.control import drop_locals, end_at, join_at, run_
 from manyenv.compiler.evaluate.faults import fail
 from manyenv.compiler.evaluate.folding import is_immutable
 from manyenv.compiler.evaluate.functions import enter, new_generator
-from manyenv.compiler.evaluate.iteration import (
-    Body,
-    gather,
-    iterate,
-    known_items,
-    known_spread,
-    list_of,
-)
+from manyenv.compiler.evaluate.iteration import Body, iterate, known_items
 from manyenv.compiler.evaluate.starred import Spread
 from manyenv.compiler.evaluate.state import Evaluator, Frame
 from manyenv.compiler.evaluate.subscripts import set_item
 from manyenv.compiler.evaluate.syntax import Comprehension, syntax_of
+from manyenv.compiler.evaluate.unpacking import gather, known_spread, list_of
 from manyenv.compiler.library import dicts, sets
 from manyenv.compiler.library.iteration import iterator_of
 

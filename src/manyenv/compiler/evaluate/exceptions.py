@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from manyenv.compiler.analysis.values import UNSET, Record, Scalar
+from manyenv.compiler.analysis.values import UNSET, Record, Value
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.classes import MISSING, call_method, type_name
 from manyenv.compiler.evaluate.conditions import either
@@ -65,9 +65,8 @@ def _raise(ev: Evaluator, value: Any) -> NoReturn:
     if value.cls is Caught:
         raise caught_in_python()
     if value.cls is NotImplementedError and ev.frame.is_library:
-        raise Uncompilable(
-            *map(_as_text, value.items or ("this use of a library does not compile",))
-        )
+        problem, *remedy = map(_as_text, value.items or ["this use of a library does not compile"])
+        raise Uncompilable(problem, "".join(remedy))
     throw(ev, value)
 
 
@@ -75,7 +74,7 @@ def _as_text(text: Any) -> str:
     if type(text) is not Message:
         return str(text)
     return "".join(
-        part if type(part) is str else "..." if type(part[0]) is Scalar else str(part[0])
+        part if type(part) is str else "..." if isinstance(part[0], Value) else str(part[0])
         for part in text.parts
     )
 

@@ -23,7 +23,7 @@ from manyenv.compiler.evaluate.state import Evaluator
 from manyenv.compiler.evaluate.subscripts import get_item
 from manyenv.compiler.evaluate.syntax import syntax_of
 from manyenv.compiler.library import strings
-from manyenv.compiler.program import Message
+from manyenv.compiler.program import CONVERSIONS, Message
 
 OPERATORS: dict[type, Any] = {
     **{ast.Add: op.add, ast.Sub: op.sub, ast.Mult: op.mul, ast.Div: op.truediv, ast.Pow: op.pow},
@@ -32,7 +32,6 @@ OPERATORS: dict[type, Any] = {
     **{ast.Lt: op.lt, ast.LtE: op.le, ast.Gt: op.gt, ast.GtE: op.ge, ast.Eq: op.eq},
     **{ast.NotEq: op.ne, ast.USub: op.neg, ast.UAdd: op.pos, ast.Invert: op.invert},
 }
-_CONVERSIONS: dict[int, Any] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
 
 
 def _call(ev: Evaluator, node: ast.Call) -> Any:
@@ -174,8 +173,8 @@ def text_of(ev: Evaluator, node: ast.JoinedStr, lazily: bool = False) -> Any:
             parts.append((value, part.conversion, spec))
             continue
         outer, ev.node = ev.node, part
-        if part.conversion in _CONVERSIONS:
-            value = ev.call(_CONVERSIONS[part.conversion], value)
+        if part.conversion in CONVERSIONS:
+            value = ev.call(CONVERSIONS[part.conversion], value)
         parts.append(ev.call(format, value, spec))
         ev.node = outer
     if lazily:

@@ -22,8 +22,8 @@ _DEEPEST = 400
 LARGEST_PROGRAM, MOST_WORK = 120_000, 600_000
 
 
-class TooLarge(Exception):
-    pass
+class SizeLimitReached(Exception):
+    """Ends a pass whose program has grown past one of these limits."""
 
 
 @dataclass(slots=True, eq=False)
@@ -41,7 +41,7 @@ class Closure(Transient):
 
 
 @dataclass(slots=True, eq=False)
-class Generator(Transient):
+class InlineGenerator(Transient):
     """`run` evaluates it, and calls its argument with each value that it yields."""
 
     run: Callable[[Callable[[Any], None]], Any]
@@ -136,7 +136,7 @@ def enter(ev: Evaluator, scope: Syntax, of: Closure | Frame, parent: Frame | Non
         raise Uncompilable("calls nest without limit here", "use a loop in place of the recursion")
     size, room = ev.ir.count, ev.facts.room
     if size > room * LARGEST_PROGRAM or ev.facts.operations + size > room * MOST_WORK:
-        raise TooLarge
+        raise SizeLimitReached
     frame = Frame(scope, ev.child(scope), of.function, parent, of.is_library)
     if of.is_library:
         frame.called_from = ev.location()
@@ -193,7 +193,7 @@ def _holds_closure(value: Any) -> bool:
 
 
 def new_generator(ev: Evaluator, run: Callable[[Callable[[Any], None]], None], token: Any) -> Any:
-    generator = Generator(run, (ev.child(token), "unconsumed"))
+    generator = InlineGenerator(run, (ev.child(token), "unconsumed"))
     ev.variables[generator.key] = generator
     return generator
 

@@ -1,9 +1,7 @@
 """Loops. A generator is never suspended: the loop's body is evaluated at each `yield`."""
 
 import ast
-import collections
 import enum
-import functools
 import operator as op
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,18 +15,12 @@ from manyenv.compiler.analysis.values import (
     Scalar,
     Union,
     WideInt,
-    class_of,
     is_number,
 )
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import numbers
-from manyenv.compiler.evaluate.classes import (
-    class_attribute,
-    is_readable,
-    python_class,
-    type_name,
-)
-from manyenv.compiler.evaluate.containers import fixed_dict, fixed_items, make_list
+from manyenv.compiler.evaluate.classes import class_attribute, is_readable, python_class, type_name
+from manyenv.compiler.evaluate.containers import fixed_dict, fixed_items
 from manyenv.compiler.evaluate.control import (
     checkpoint,
     join_at,
@@ -39,10 +31,9 @@ from manyenv.compiler.evaluate.control import (
     side_exit,
     split,
 )
-from manyenv.compiler.evaluate.faults import fail, message, unusable
+from manyenv.compiler.evaluate.faults import fail, unusable
 from manyenv.compiler.evaluate.folding import is_constant
-from manyenv.compiler.evaluate.functions import Generator
-from manyenv.compiler.evaluate.operators import length
+from manyenv.compiler.evaluate.functions import InlineGenerator
 from manyenv.compiler.evaluate.state import Cleanup, Evaluator
 from manyenv.compiler.evaluate.subscripts import get_item
 from manyenv.compiler.evaluate.tables import fits_table, table
@@ -57,7 +48,6 @@ Body = Callable[[Any], None]
 FOR_A_FIXED_LIST, _FOR_SPEED, _FOR_NEED = 16, 4, 64
 # In operations. Copies of a larger body gain too little for the time that they take to compile.
 _LARGE_BODY, _LARGE_LOOP = 1_500, 10_000
-_INDEXED = (np.ndarray, list, tuple, collections.deque, str)
 
 
 def known_items(ev: Evaluator, iterable: Any) -> Sequence[Any] | None:
@@ -85,7 +75,7 @@ def known_items(ev: Evaluator, iterable: Any) -> Sequence[Any] | None:
 
 def iterate(ev: Evaluator, iterable: Any, body: Body) -> Any:
     """The result is what a generator returns."""
-    if type(iterable) is Generator:
+    if type(iterable) is InlineGenerator:
         return _consume(ev, iterable, body)
     if type(iterable) is Union:
         split(ev, iterable, lambda variant: iterate(ev, variant, body))
@@ -218,7 +208,7 @@ def count(ev: Evaluator, start: Any, stop: Any, step: Any, body: Body) -> None:
     join_at(ev, done)
 
 
-def _consume(ev: Evaluator, generator: Generator, body: Body) -> Any:
+def _consume(ev: Evaluator, generator: InlineGenerator, body: Body) -> Any:
     look = ev.variables.get if generator.is_resumable else ev.variables.pop
     if look(generator.key, None) is not generator:
         generator.keep_place(ev.facts)
@@ -248,7 +238,7 @@ def _by_methods(ev: Evaluator, iterable: Any, body: Body) -> None:
         split(
             ev,
             iterator,
-            lambda x: iterate(ev, x if type(x) is Generator else ev.call(_advance, x), body),
+            lambda x: iterate(ev, x if type(x) is InlineGenerator else ev.call(_advance, x), body),
         )
     elif hasattr(cls, "__iter__"):
         raise Uncompilable(
@@ -281,109 +271,3 @@ def _index_from_zero(sequence: Any) -> Any:
             return
         yield item
         index += 1
-
-
-class _NotFixed(Exception):
-    pass
-
-
-def gather(ev: Evaluator, produce: Callable[[Body], None], site: int) -> tuple[Any, ...] | None:
-    """What `produce` gives, if every path gives as many. If not, it has been undone."""
-    if site in ev.facts.not_fixed:
-        return None
-    start, key, depth, frame = checkpoint(ev), (site, "items"), ev.loop_depth, ev.frame
-    ev.variables[key] = ()
-
-    def add(item: Any) -> None:
-        items = ev.variables[key]
-        if type(items) is not tuple or ev.loop_depth > depth:
-            raise _NotFixed(site)
-        ev.variables[key] = (*items, item)
-
-    before, frame.unroll, ev.site = frame.unroll, FOR_A_FIXED_LIST, ev.child("gather")
-    try:
-        produce(add)
-        ev.return_to(start.place)
-        if type(items := ev.variables.pop(key)) is tuple:
-            return items
-    except _NotFixed as error:
-        if error.args[0] != site:
-            raise
-    finally:
-        frame.unroll = before
-    roll_back(ev, start)
-    ev.facts.not_fixed.add(site)
-    # Earlier passes may have seen a record from here.
-    ev.heap.heap_sites.add(site)
-    return None
-
-
-def list_of(ev: Evaluator, produce: Callable[[Body], None]) -> Any:
-    if (items := gather(ev, produce, ev.child("list"))) is not None:
-        return make_list(ev, items)
-    result = make_list(ev, (), in_heap=True)
-    append = class_attribute(ev, list, "append")
-    before, ev.frame.unroll, frame = ev.frame.unroll, 1, ev.frame
-    try:
-        produce(lambda item: ev.call(append, result, item))
-    finally:
-        frame.unroll = before
-    return result
-
-
-def spread(ev: Evaluator, iterable: Any) -> Sequence[Any]:
-    """The items after a `*` in a call."""
-    if (items := known_spread(ev, iterable)) is None:
-        raise unknown_count()
-    return items
-
-
-def unknown_count() -> Uncompilable:
-    return Uncompilable(
-        "the number of arguments after `*` is known only at run time",
-        "pass the sequence itself, or index it",
-    )
-
-
-def known_spread(ev: Evaluator, iterable: Any) -> Sequence[Any] | None:
-    if (items := known_items(ev, iterable)) is not None:
-        return items
-    if type(iterable) is not Union and issubclass(class_of(iterable), _INDEXED):
-        size = length(ev, iterable)
-        return _by_index(ev, iterable, size) if type(size) is int else None
-    return gather(ev, functools.partial(iterate, ev, iterable), ev.child("*"))
-
-
-def _by_index(ev: Evaluator, sequence: Any, size: int) -> list[Any]:
-    items: list[Any] = []
-    unroll(ev, range(size), lambda i: items.append(get_item(ev, sequence, i)))
-    return items
-
-
-def unpack(ev: Evaluator, value: Any, size: int, star: int | None) -> tuple[Any, ...]:
-    """The values for `size` targets, of which one may have a star."""
-    if type(value) is Union:
-        return split(ev, value, lambda variant: unpack(ev, variant, size, star))
-    if type(value) is Opaque:
-        raise unusable(value, "unpack")
-    cls = python_class(value)
-    if (not hasattr(cls, "__iter__") and not hasattr(cls, "__getitem__")) or is_number(value):
-        fail(ev, TypeError, f"cannot unpack non-iterable {type_name(value)} object")
-    if (items := known_items(ev, value)) is not None:
-        value = tuple(items)
-    elif cls not in _INDEXED or (cls is np.ndarray and not value.shape):
-        value = list_of(ev, functools.partial(iterate, ev, value))
-    found, needed = length(ev, value), size - (star is not None)
-    wanted = (
-        f"not enough values to unpack (expected {'at least ' * (star is not None)}{needed}, got "
-    )
-    enough = numbers.binary(ev, op.ge, found, needed)
-    numbers.require(ev, enough, ValueError, message(wanted, found, ")"))
-    if star is None:
-        too_many = f"too many values to unpack (expected {size})"
-        numbers.require(ev, numbers.binary(ev, op.le, found, size), ValueError, too_many)
-        return value if type(value) is tuple else tuple(_by_index(ev, value, size))
-    after = size - star - 1
-    middle = get_item(ev, value, slice(star, -after or None))
-    rest = [get_item(ev, value, i) for i in (*range(star), *range(-after, 0))]
-    return (*rest[:star], ev.call(list, middle), *rest[star:])

@@ -29,11 +29,7 @@ from manyenv.compiler.evaluate.classes import (
     python_class,
     type_name,
 )
-from manyenv.compiler.evaluate.containers import (
-    fixed_dict,
-    fixed_items,
-    make_list,
-)
+from manyenv.compiler.evaluate.containers import fixed_dict, fixed_items, make_list
 from manyenv.compiler.evaluate.control import split, split_all
 from manyenv.compiler.evaluate.deferred import call_out
 from manyenv.compiler.evaluate.faults import fail, fail_as, unusable

@@ -33,7 +33,7 @@ from manyenv.compiler.evaluate.faults import fault_reporter
 from manyenv.compiler.evaluate.functions import (
     LARGEST_PROGRAM,
     MOST_WORK,
-    TooLarge,
+    SizeLimitReached,
     closure_of,
     enter,
 )
@@ -53,8 +53,7 @@ from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import I64, PTR, Function, Imm
 from manyenv.compiler.library import load_models
 from manyenv.compiler.library.objects import Counterparts
-from manyenv.compiler.program import Entry as Entry
-from manyenv.compiler.program import Program
+from manyenv.compiler.program import Entry, Program
 
 _MOST_PASSES = 80
 _RECURSION_LIMIT = 50_000
@@ -102,7 +101,7 @@ def build_program(
 
 
 class _Oversized(Refused):
-    pass
+    """The program is too large as it is, but may fit with fewer functions inlined."""
 
 
 def _build(
@@ -166,7 +165,7 @@ def _run_pass(facts: Facts, entries: Mapping[str, Entry]) -> _Pass:
     except NeedsStreams as need:
         need.heap = facts.heap
         raise
-    except TooLarge:
+    except SizeLimitReached:
         problem = (
             f"the program is too large: it has over {facts.room * LARGEST_PROGRAM:,} operations, "
             f"or over {facts.room * MOST_WORK:,} in all passes of the compiler"

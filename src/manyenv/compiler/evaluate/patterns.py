@@ -10,10 +10,10 @@ from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.conditions import decide
 from manyenv.compiler.evaluate.control import end_at, join_at, jump, run_path, side_exit
 from manyenv.compiler.evaluate.identity import identical
-from manyenv.compiler.evaluate.iteration import unpack
 from manyenv.compiler.evaluate.names import store_name
 from manyenv.compiler.evaluate.operators import length
 from manyenv.compiler.evaluate.state import Evaluator, Label
+from manyenv.compiler.evaluate.unpacking import unpack
 
 
 def match_statement(ev: Evaluator, node: ast.Match, dead: list[tuple[int, str]]) -> None:

@@ -7,7 +7,6 @@ import builtins
 import collections
 import functools
 import inspect
-import random
 import types
 from typing import Any
 
@@ -16,9 +15,6 @@ import numpy as np
 from manyenv.compiler.evaluate import pure_libraries
 from manyenv.compiler.evaluate.pure_libraries import words
 from manyenv.compiler.evaluate.state import Args, Keywords
-
-GLOBAL_GENERATORS = frozenset(map(id, (random.random.__self__, np.random.rand.__self__)))  # type: ignore[attr-defined]
-
 
 _BUILTINS = words(
     "abs all any ascii bin bool bytes chr complex dict divmod enumerate float format frozenset "
@@ -40,6 +36,8 @@ _IMPURE_NAMES = words(
     "iadd iand iconcat ifloordiv ilshift imatmul imod imul ior ipow irshift isub itruediv ixor "
     "call pack_into nditer __setitem__ __delitem__ __setattr__ __delattr__ __init__ __next__ "
     "__setstate__ __enter__ __exit__ "
+    # These would tell copies apart.
+    "is_ is_not "
     # These read or write something else.
     "load loadtxt genfromtxt fromfile fromregex memmap save savez savez_compressed savetxt tofile "
     "dump seterr seterrcall set_printoptions setbufsize rand randn samples errstate printoptions "

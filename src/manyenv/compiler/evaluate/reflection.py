@@ -19,10 +19,10 @@ from manyenv.compiler.evaluate.control import split, split_options
 from manyenv.compiler.evaluate.expressions import make_slice
 from manyenv.compiler.evaluate.faults import caught_in_python, fail, fail_as, unusable
 from manyenv.compiler.evaluate.identity import identical
-from manyenv.compiler.evaluate.iteration import spread
 from manyenv.compiler.evaluate.names import load_name
 from manyenv.compiler.evaluate.numbers import negation
 from manyenv.compiler.evaluate.state import Evaluator
+from manyenv.compiler.evaluate.unpacking import spread
 from manyenv.compiler.program import Caught
 
 intrinsic(len)(operators.length)

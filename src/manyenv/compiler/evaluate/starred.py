@@ -11,10 +11,11 @@ from manyenv.compiler.evaluate.classes import ModelledMethod
 from manyenv.compiler.evaluate.control import branch, split
 from manyenv.compiler.evaluate.faults import fail
 from manyenv.compiler.evaluate.functions import Closure
-from manyenv.compiler.evaluate.iteration import iterate, known_spread, list_of, unknown_count
+from manyenv.compiler.evaluate.iteration import iterate
 from manyenv.compiler.evaluate.operators import length
 from manyenv.compiler.evaluate.state import Args, Evaluator, Keywords
 from manyenv.compiler.evaluate.subscripts import get_item
+from manyenv.compiler.evaluate.unpacking import known_spread, list_of, unknown_count
 from manyenv.compiler.library.starred import MODELS
 
 _MOST_COUNTS = 6

@@ -105,7 +105,7 @@ class Frame:
     unroll: int = 1  # How many turns of a loop over like items are worth unrolling.
     returns: "Label | None" = None
     loops: tuple[tuple["Label", "Label"], ...] = ()  # Where `break` and `continue` go.
-    blocks: dict[ast.AST, "Label"] = field(default_factory=dict)  # Where each `Block` ends.
+    blocks: dict[ast.AST, "Label"] = field(default_factory=dict)  # Where each `LabeledBlock` ends.
     handling: Any = None  # The exception that a bare `raise` raises.
     on_yield: Callable[[Any], None] | None = None
 
@@ -184,9 +184,8 @@ class Evaluator(abc.ABC):
         self.class_attributes: dict[Any, Any] = {}
         # The lists and dicts made in this turn of the innermost loop, and not yet stored, by id.
         self.fresh: dict[int, Any] = {}
-        self.last_load: Any = (
-            None  # Of a union from a field: the key for a test of it, and the value.
-        )
+        # After a load of a union from a field: the key for a test of it, and the value.
+        self.last_load: Any = None
         # What the code so far has written to, in order. None stands for anything.
         self.written: list[HeapType | None] = []
         self.writes_of: dict[int, list[HeapType | None]] = {}  # By outlined function.

@@ -22,14 +22,15 @@ from manyenv.compiler.evaluate.control import (
 from manyenv.compiler.evaluate.expressions import OPERATORS, function_of
 from manyenv.compiler.evaluate.faults import fail_as
 from manyenv.compiler.evaluate.functions import finish
-from manyenv.compiler.evaluate.iteration import iterate, unpack
+from manyenv.compiler.evaluate.iteration import iterate
 from manyenv.compiler.evaluate.lazy_text import expression_statement
 from manyenv.compiler.evaluate.names import load_name, store_name
 from manyenv.compiler.evaluate.operators import in_place
 from manyenv.compiler.evaluate.patterns import match_statement
 from manyenv.compiler.evaluate.state import Dead, Evaluator, Label
 from manyenv.compiler.evaluate.subscripts import get_item, set_item
-from manyenv.compiler.evaluate.syntax import Block, Leave
+from manyenv.compiler.evaluate.syntax import LabeledBlock, Leave
+from manyenv.compiler.evaluate.unpacking import unpack
 
 _SIMPLE = (ast.Expr, ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Assert)
 _COMPOUND = (ast.With, ast.If, ast.For, ast.While)
@@ -187,7 +188,7 @@ def _for(ev: Evaluator, node: ast.For) -> None:
     join_at(ev, done)
 
 
-def _block(ev: Evaluator, node: Block) -> None:
+def _block(ev: Evaluator, node: LabeledBlock) -> None:
     ev.frame.blocks[node] = end = ev.label(_dead_after(ev, node))
     run_path(ev, lambda: execute(ev, node.body), end)
     join_at(ev, end)
@@ -234,7 +235,7 @@ def _nothing(ev: Evaluator, node: ast.stmt) -> None:
 
 
 _HANDLERS: dict[type, Callable[[Evaluator, Any], Any]] = {
-    Block: _block,
+    LabeledBlock: _block,
     Leave: lambda ev, node: jump(ev, ev.frame.blocks[node.block]),
     ast.AnnAssign: _annotated,
     ast.Assert: exceptions.assert_statement,

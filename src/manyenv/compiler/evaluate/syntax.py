@@ -12,7 +12,7 @@ _NESTED = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp)
 _MANGLED = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.FunctionDef: "name"}
 
 
-class Block(ast.stmt):
+class LabeledBlock(ast.stmt):
     """Statements that a `Leave` can jump to the end of. Only trees made from bytecode have them."""
 
     _fields = ("body",)
@@ -22,7 +22,7 @@ class Block(ast.stmt):
 
 
 class Leave(ast.stmt):
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: LabeledBlock) -> None:
         self.block = block
 
 
@@ -146,7 +146,7 @@ class Syntax:
                 return always
             case ast.FunctionDef():
                 return live - {node.name} | _names(node)
-            case Block():
+            case LabeledBlock():
                 return self._live(node.body, live, loop, always)
             case Leave():
                 return self._after[node.block]

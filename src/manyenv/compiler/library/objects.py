@@ -4,9 +4,12 @@ import collections
 import ctypes
 import enum
 import functools
+import random
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
+
+import numpy as np
 
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model, static
@@ -17,9 +20,11 @@ FOREIGN_PACKAGES = frozenset(
     "numpy scipy pandas torch jax jaxlib pygame cv2 PIL matplotlib Box2D mujoco logging warnings "  # noqa: SIM905
     "numba re pathlib os json datetime decimal fractions typing threading multiprocessing".split()
 )
+# By id. Each row has stand-ins for them.
+GLOBAL_GENERATORS = frozenset(map(id, (vars(random)["_inst"], vars(np.random.mtrand)["_rand"])))
 R = TypeVar("R")
 _HEAP_TYPE = 1 << 9
-_IMMUTABLE_TYPE = 1 << 8
+IMMUTABLE_TYPE = 1 << 8
 
 
 class Unset:
@@ -79,7 +84,7 @@ def type_name(cls: type) -> str:
 
 
 def _is_made_in_python(cls: type) -> bool:
-    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
+    return cls.__flags__ & (_HEAP_TYPE | IMMUTABLE_TYPE) == _HEAP_TYPE
 
 
 def _is_plain_class(cls: type) -> bool:

@@ -114,7 +114,7 @@ class Encoder:
     def put_block(self, at: int, obj: Any, target: HeapType, origin: int) -> None:
         index = self._layout.index_of(target)
         block = self._layout.blocks[index]
-        put_header(self.data, at - HEADER, index, origin, _size_of(obj, block))
+        put_header(self.data, at - HEADER, index, origin, block.size_of(obj))
         fields = block.target.fields
         values = {} if type(obj) in (np.ndarray, Vector) else self.fields_of(obj)
         self.blocks.append((obj, at, block, values))
@@ -275,7 +275,7 @@ class Encoder:
             if found[2] is target:
                 return found[1]
         at = len(self.data) + HEADER
-        self.data += bytes(HEADER + _size_of(obj, self._layout.block_of(target)))
+        self.data += bytes(HEADER + self._layout.block_of(target).size_of(obj))
         self.placed[id(obj)] = obj, at, target
         origin = 0
         if kind_of(type(obj)) in (Kind.ARRAY, Kind.INSTANCE, Kind.CONTAINER):
@@ -313,14 +313,6 @@ def _choice_key(value: Any) -> Hashable:
 
 def extent_of(part: Any) -> int:
     return len(part) if type(part) is Vector else part.nbytes
-
-
-def _size_of(obj: Any, block: BlockLayout) -> int:
-    if is_objects(obj):
-        return block.stride * obj.size
-    if type(obj) is np.ndarray:
-        return -(-obj.nbytes // WORD) * WORD
-    return block.stride * len(obj) if type(obj) is Vector else block.stride
 
 
 def _wide_bytes(variant: WideType, value: Any) -> bytes | None:

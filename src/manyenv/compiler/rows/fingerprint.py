@@ -5,7 +5,6 @@ import enum
 import functools
 import hashlib
 import marshal
-import random
 import sys
 import types
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ import numpy as np
 from gymnasium import Space
 
 from manyenv.compiler.analysis.values import UNSET
-from manyenv.compiler.library.objects import is_foreign
+from manyenv.compiler.library.objects import GLOBAL_GENERATORS, is_foreign
 from manyenv.compiler.library.standard.functools import CACHED, mentioned_by
 from manyenv.compiler.rows.contents import Kind, contents_of, frozen_parts, is_view, kind_of
 from manyenv.compiler.rows.counterparts import RowCounterparts
@@ -27,8 +26,6 @@ _IGNORED = frozenset(
     "__doc__ __dict__ __weakref__ __slotnames__ __annotations__ __orig_bases__ __parameters__ "  # noqa: SIM905
     "__abstractmethods__ _abc_impl".split()
 )
-# Rows have stand-ins for them, so their state does not count.
-_GLOBAL_GENERATORS = [vars(random)["_inst"], vars(np.random.mtrand)["_rand"]]
 _DESCRIPTORS = {
     property: ("fget", "fset", "fdel"),
     staticmethod: ("__func__",),
@@ -91,7 +88,8 @@ class Fingerprint:
             return _class_parts(obj)
         if isinstance(obj, types.ModuleType):
             return obj.__name__, _release(obj.__name__)
-        if any(obj is generator for generator in _GLOBAL_GENERATORS):
+        if id(obj) in GLOBAL_GENERATORS:
+            # Rows have stand-ins for them, so their state does not count.
             return (cls.__name__,)
         if cls is types.CodeType:
             return (marshal.dumps(obj, 2),)

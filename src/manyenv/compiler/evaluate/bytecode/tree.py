@@ -13,7 +13,7 @@ from typing import Any
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.bytecode.flow import Clause, Node, flow_of
 from manyenv.compiler.evaluate.bytecode.stack import EXCEPTION, Stack, name_of
-from manyenv.compiler.evaluate.syntax import Block, Leave
+from manyenv.compiler.evaluate.syntax import LabeledBlock, Leave
 
 Body = list[Any]
 
@@ -57,7 +57,7 @@ def _arguments(code: types.CodeType, defaults: list[Any], keywords: dict[str, An
 class _Nesting:
     def __init__(self, code: types.CodeType, numbers: Iterator[int]) -> None:
         self._code, self._numbers = code, numbers
-        self._blocks: dict[Node, Block] = {}  # The one whose end is the way to a node.
+        self._blocks: dict[Node, LabeledBlock] = {}  # The one whose end is the way to a node.
         # The paths that have come to a node: the statements that end in the jump, and the stack.
         self._arrivals: dict[Node, list[tuple[Body, list[Any]]]] = {}
         self._exceptions: dict[Node, ast.Name] = {}  # By the body of the clause that handles it.
@@ -72,7 +72,7 @@ class _Nesting:
         if not nodes:
             return first()
         *earlier, last = nodes
-        block = self._blocks[last] = Block()
+        block = self._blocks[last] = LabeledBlock()
         block.body = self._followed(earlier, first)
         return [block, *self.tree(last, self._merged(last))]
 
@@ -93,7 +93,7 @@ class _Nesting:
         return Stack(values, self._numbers, functools.partial(_define, numbers=self._numbers))
 
     def _loop(self, head: Node, values: list[Any]) -> Body:
-        turn = self._blocks[head] = Block()
+        turn = self._blocks[head] = LabeledBlock()
         last = head.instructions[-1]
         if last.opname != "FOR_ITER":
             turn.body = self._followed(head.inner, lambda: self._run(head, values))
@@ -138,7 +138,7 @@ class _Nesting:
         if not node.clauses:
             return [*stack.body, stack.placed(ast.If(test, *arms))]
         # The test is inside the `try`, and the arms are outside it.
-        block = Block()
+        block = LabeledBlock()
         stack.body.append(stack.placed(ast.If(test, [Leave(block)], [])))
         block.body = self._guarded(node, stack.body, values) + arms[1]
         return [block, *arms[0]]

@@ -18,11 +18,7 @@ from manyenv.compiler.analysis.values import (
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import numbers
 from manyenv.compiler.evaluate.calls import INTRINSICS
-from manyenv.compiler.evaluate.containers import (
-    fixed_items,
-    is_container,
-    moved_to_heap,
-)
+from manyenv.compiler.evaluate.containers import fixed_items, is_container, moved_to_heap
 from manyenv.compiler.evaluate.control import split, split_all, split_options
 from manyenv.compiler.evaluate.operators import as_int
 from manyenv.compiler.evaluate.state import Evaluator

@@ -24,10 +24,7 @@ from manyenv.compiler.analysis.values import (
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import folding, sharing
 from manyenv.compiler.evaluate.classes import python_class
-from manyenv.compiler.evaluate.containers import (
-    fixed_dict,
-    fixed_items,
-)
+from manyenv.compiler.evaluate.containers import fixed_dict, fixed_items
 from manyenv.compiler.evaluate.control import split, split_options
 from manyenv.compiler.evaluate.faults import fail_as
 from manyenv.compiler.evaluate.folding import key_of
@@ -35,11 +32,7 @@ from manyenv.compiler.evaluate.functions import new_generator
 from manyenv.compiler.evaluate.iteration import Body, known_items, unroll
 from manyenv.compiler.evaluate.operators import fixed_length
 from manyenv.compiler.evaluate.primitives.arrays import load
-from manyenv.compiler.evaluate.primitives.common import (
-    cast,
-    for_variants,
-    whole,
-)
+from manyenv.compiler.evaluate.primitives.common import cast, for_variants, whole
 from manyenv.compiler.evaluate.state import Dead, Evaluator
 from manyenv.compiler.evaluate.tables import bounded, tabulate
 from manyenv.compiler.evaluate.words import as_wide, in_memory, operand

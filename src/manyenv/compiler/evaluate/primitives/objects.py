@@ -19,10 +19,7 @@ from manyenv.compiler.analysis.values import (
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import memory, numbers
 from manyenv.compiler.evaluate.construction import is_generated
-from manyenv.compiler.evaluate.containers import (
-    fixed_dict,
-    is_container,
-)
+from manyenv.compiler.evaluate.containers import fixed_dict, is_container
 from manyenv.compiler.evaluate.control import split, split_options
 from manyenv.compiler.evaluate.primitives.arrays import address_of, view
 from manyenv.compiler.evaluate.primitives.common import (
