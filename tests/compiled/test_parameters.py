@@ -111,6 +111,32 @@ def test_numpy_scalars_and_negative_zeros_stay_as_they_are(make):
     assert envs.get_attr("is_open")[0] is np.True_
 
 
+class Lenient(Blank):
+    def __init__(self, **extras):
+        super().__init__()
+        vars(self).update(extras)
+
+    def advance(self, action):
+        return self.wage() + getattr(self, "bonus", 0.0), False
+
+    def wage(self):
+        return 1.0
+
+    def grant(self, name, value):
+        setattr(self, name, value)
+
+
+@pytest.mark.parametrize(("name", "value"), [("bonus", 5.0), ("wage", lambda: 2.0)])
+def test_an_attribute_that_compiled_code_would_miss_is_refused(make, name, value):
+    with pytest.raises(manyenv.CompileError, match=f"{name} differs between env 0 and env 1"):
+        make(Lenient, 2, env_kwargs=PerEnv([{}, {name: value}]))
+    envs = make(Lenient, 2)
+    with pytest.raises(manyenv.EnvError, match=f"self.{name} is compiled in"):
+        envs.call("grant", name, value)
+    envs.call("grant", "window", value)
+    assert rewards(envs) == [1.0, 1.0]
+
+
 def test_rows_need_the_same_sizes(make):
     with pytest.raises(manyenv.CompileError, match="costs differs"):
         make(Shop, 2, env_kwargs={"costs": PerEnv([[0, 1, 2], [0, 1, 2, 3]])})

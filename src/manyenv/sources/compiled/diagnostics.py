@@ -1,7 +1,7 @@
 """Says why a `CompiledEnv` cannot be compiled: the cause, and the env's own line."""
 
 import inspect
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from typing import TypeGuard
 
 from manyenv.compiler.errors import Location, MissingName, Obstacle, Raised
@@ -31,15 +31,20 @@ def check_names(schema: EnvSchema, program: Program) -> None:
     check_lookups(schema.cls, schema.unmentioned, program)
 
 
-def check_lookups(cls: type, left_out: Container[str], program: Program) -> None:
-    """Code that looks for one of these attributes would find the class's value, or a default."""
+def check_lookups(cls: type, left_out: Iterable[str], program: Program) -> None:
+    """Refuse code that looks for one of the instance's attributes that its `self` lacks."""
+    for name in sorted(class_lookups(cls, program).intersection(left_out)):
+        raise CompileError(
+            f"{cls.__name__} cannot be compiled: it finds `self.{name}` by a computed name. "
+            "Declare it as a field, or write its name in the code"
+        )
+
+
+def class_lookups(cls: type, program: Program) -> set[str]:
+    """The names for which the program may have taken the class's value, or a default."""
     own = set(cls.__mro__) - set(env.CompiledEnv.__mro__)
-    for (_, name), (owner, _) in program.heap.globals_read.items():
-        if name in left_out and isinstance(owner, type) and owner in own:
-            raise CompileError(
-                f"{cls.__name__} cannot be compiled: it finds `self.{name}` by a computed name. "
-                "Declare it as a field, or write its name in the code"
-            )
+    reads = program.heap.globals_read.items()
+    return {name for (_, name), (owner, _) in reads if isinstance(owner, type) and owner in own}
 
 
 def _is_own_attribute(schema: EnvSchema, missing: MissingName | None) -> TypeGuard[MissingName]:

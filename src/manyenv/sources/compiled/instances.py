@@ -39,8 +39,14 @@ class RowInstances:
     """
 
     def __init__(
-        self, schema: EnvSchema, columns: ShardColumns, make_env: Callable[[int], CompiledEnv]
+        self,
+        schema: EnvSchema,
+        columns: ShardColumns,
+        make_env: Callable[[int], CompiledEnv],
+        class_lookups: set[str],
     ) -> None:
+        """The kernel would not see an instance's own attribute for any of the `class_lookups`."""
+        self._class_lookups = class_lookups
         self._schema = schema
         self._columns = columns
         self._make_env = make_env
@@ -157,6 +163,11 @@ class RowInstances:
                         f"self.{name} is compiled in, as it is not a number or an array, so it "
                         "cannot change. Pass it in env_kwargs instead."
                     )
+            for name in sorted(self._schema.added_names(env) & self._class_lookups):
+                raise TypeError(
+                    f"self.{name} is compiled in as the class has it, so an env cannot be given "
+                    "one of its own. Declare it as a field, or set it in `__init__`."
+                )
             values: dict[str, Any] = {}
             for name in self._schema.attributes:
                 values |= self._entries(name, getattr(env, name))

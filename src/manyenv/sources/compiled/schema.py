@@ -87,6 +87,11 @@ class EnvSchema:
         self.objects = _objects_of(env, code)
         self.reads_limit = "max_episode_steps" in code.names
         self.source_text = text_of_files(code.files)
+        self._known = {*vars(env), *self.attributes, *self.constants, *ENGINE_ATTRIBUTES}
+
+    def added_names(self, env: CompiledEnv) -> set[str]:
+        """The attributes of another instance that the one which was read did not have."""
+        return vars(env).keys() - self._known
 
     def _classify(self, env: CompiledEnv, name: str, code: ReachableCode) -> None:
         field = env._fields.get(name)

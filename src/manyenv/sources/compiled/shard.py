@@ -16,6 +16,7 @@ from manyenv.core.shard import EVERY_ROW, Assign, Call, Load, Placement, Save, S
 from manyenv.sources.compiled.calls.frequent import FrequentCalls
 from manyenv.sources.compiled.calls.over_columns import compile_call
 from manyenv.sources.compiled.columns import ShardColumns
+from manyenv.sources.compiled.diagnostics import class_lookups
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.instances import RowInstances
 from manyenv.sources.compiled.kernel import CompiledKernel, Job, fault_error, load, spans_of
@@ -43,7 +44,8 @@ class CompiledShard:
         self._threads = placement.threads
         self._kernel, self._program = load(compiled), compiled.program
         self._columns = ShardColumns(schema.own_slots(), self._count, values)
-        self._rows = RowInstances(schema, self._columns, lambda row: make_env(first + row))
+        lookups = class_lookups(schema.cls, compiled.program)
+        self._rows = RowInstances(schema, self._columns, lambda row: make_env(first + row), lookups)
         self._options = OptionColumns(schema, self._columns, placement.block)
         self._frequent = FrequentCalls(
             partial(compile_call, schema, self._columns, self._rows, placement)

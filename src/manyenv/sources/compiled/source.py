@@ -18,6 +18,7 @@ from manyenv.core.row_spaces import joined
 from manyenv.core.shard import CAPABILITIES, Placement, SourceTraits
 from manyenv.sources.compiled.compiling import kernel_for
 from manyenv.sources.compiled.constants import same_constant
+from manyenv.sources.compiled.diagnostics import class_lookups
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.export import export_kernel
 from manyenv.sources.compiled.kernel import CompiledKernel
@@ -75,6 +76,7 @@ class CompiledSource:
         self._values |= {OPTION + k: np.asarray(v) for k, v in schema.options.items()}
         # One for each row that has constructor arguments of its own.
         self._layouts = {"observation": [schema.observation], "action": [schema.action]}
+        self._added_names: dict[str, int] = {}  # Those that row 0 lacks, and a row with each.
         for row in range(1, len(kwargs.own)):
             self._add_row(row, num_envs)
 
@@ -93,7 +95,10 @@ class CompiledSource:
     def kernel(self) -> CompiledKernel:
         if self._kernel is None:
             provide_text(self._schema.source_text)
-            self._kernel = kernel_for(self._schema)
+            kernel = kernel_for(self._schema)
+            for name in sorted(class_lookups(self._cls, kernel.program) & self._added_names.keys()):
+                raise self._differs(name, self._added_names[name], "all must have it, or none")
+            self._kernel = kernel
         return self._kernel
 
     def __getstate__(self) -> dict[str, Any]:
@@ -152,6 +157,8 @@ class CompiledSource:
             own = layout if space is layout.space else Layout(space, layout.name)
             layout.require_same_shapes(own, 0, row)
             self._layouts[layout.name].append(layout if layout.matches(own) else own)
+        for name in schema.added_names(env):
+            self._added_names.setdefault(name, row)
         for name, constant in schema.constants.items():
             if not same_constant(constant, getattr(env, name)):
                 raise self._differs(name, row, "only numbers and arrays can")
