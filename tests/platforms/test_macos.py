@@ -14,7 +14,7 @@ import gymnasium, multiprocessing.synchronize, numpy, psutil  # These keep to th
 
 sys.platform = "darwin"
 for module, names in (
-    (os, "memfd_create sched_getaffinity sched_setaffinity"),
+    (os, "eventfd memfd_create sched_getaffinity sched_setaffinity"),
     (select, "epoll poll"),
     (fcntl, "F_SETSIG"),
 ):

@@ -1,8 +1,8 @@
 """A few shared words for each worker, through which an ordinary step needs no message.
 
 The pool raises `ASKED`, and the worker raises `ANSWERED` to match when the buffers are filled.
-Either side polls briefly and then sleeps on its socket, having said so, and the other then sends
-an empty message to wake it. Anything more than "step every row" and "done" is a real message.
+Either side polls briefly and then sleeps, having said so, and the other then wakes it with a
+broadcast or an empty message. Anything more than "step every row" and "done" is a real message.
 
 The words that end in `_AT` are times, in nanoseconds of `perf_counter`. `WORK` is the time that
 the worker's envs took in its latest step, and `DURATION` that of the whole step before this one.
@@ -18,8 +18,9 @@ from typing import Any
 
 # Written by the worker, in one cache line; by the pool, in the next; and by both, in the third.
 CURSOR, TICK, ANSWERED_AT, ANSWERED, HAS_REPLY, WORKER_ASLEEP, LISTED, WORK = range(8)
-ASKED, MESSAGES_SENT, POOL_ASLEEP, AWAITED, ASKED_AT, DURATION, CLOSING = range(8, 15)
+ASKED, MESSAGES_SENT, POOL_ASLEEP, AWAITED, ASKED_AT, DURATION, CLOSING, POOL_POLLS = range(8, 16)
 _SLOTS = slice(16, 20)
+STARTED, PINNED, MOVING, STRAYED = range(20, 24)  # See `placement.py`.
 BYTES = 256
 
 yield_core: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))

@@ -26,6 +26,7 @@ from manyenv.executors import encoding, global_random
 from manyenv.executors.deadline import Deadline
 from manyenv.executors.messages import Finished, Stream
 from manyenv.executors.processes import doorbell, finished, slots, wire
+from manyenv.executors.processes.broadcast import Broadcast
 from manyenv.executors.processes.channel import poller
 from manyenv.executors.processes.doorbell import (
     ANSWERED,
@@ -37,6 +38,7 @@ from manyenv.executors.processes.doorbell import (
     LISTED,
     MESSAGES_SENT,
     POOL_ASLEEP,
+    STARTED,
     TICK,
     WORKER_ASLEEP,
 )
@@ -72,6 +74,7 @@ class ProcessExecutor(WorkerExecutor):
         self._memory = SharedMemory()
         self._doorbell_memory = SharedMemory()
         self._slot_memory = SharedMemory()
+        self._broadcast = Broadcast()
         self._slots: dict[int, slots.Slots] = {}
         self._pickler = RecipePickler()
         self._settings = receiver.SettingsWatch()
@@ -100,7 +103,8 @@ class ProcessExecutor(WorkerExecutor):
         self._listed = doorbell.each_workers(doorbells, self.num_workers, LISTED)
         # Inline envs can be neither timed out nor replaced after a crash.
         advises = not (self._deadline or self._replaces_workers)
-        self._plain = PlainSteps(doorbells, self.num_workers, self._waiter, advises)
+        others = self._workers, self._broadcast, self._waiter
+        self._plain = PlainSteps(doorbells, self.num_workers, *others, advises)
         self._settings.note()
         setups, seed = {}, global_random.script_seed()
         for worker, block in enumerate(self.blocks):
@@ -137,19 +141,19 @@ class ProcessExecutor(WorkerExecutor):
         """Start a worker, and return its first message."""
         words = self._doorbells[worker]
         words[CURSOR], words[MESSAGES_SENT], words[WORKER_ASLEEP], words[HAS_REPLY] = -1, 0, 0, 0
-        words[ASKED] = words[ANSWERED] = self._steps
+        words[ASKED] = words[STARTED] = words[ANSWERED] = self._steps
         self._reads[worker] += 1
         self._starting.add(worker)
         if worker in self._slots:
             self._slots[worker].reclaim()
-        memories = self._doorbell_memory, self._memory, self._slot_memory
-        shared = [file for holder in (*memories, self._pickler) for file in holder.descriptors]
+        holders = self._doorbell_memory, self._memory, self._slot_memory, self._broadcast
+        shared = [file for holder in (*holders, self._pickler) for file in holder.descriptors]
         self._workers[worker] = WorkerProcess(shared, self._variables[worker])
         self._listen()
         authkey = bytes(multiprocessing.current_process().authkey)
         settings = receiver.current_settings(), self._watches_waiting
         return pickle.dumps(
-            wire.Setup(worker, self.blocks, *memories, shared, recipe, authkey, *settings, seed)
+            wire.Setup(worker, self.blocks, *holders, shared, recipe, authkey, *settings, seed)
         )
 
     def _listen(self) -> None:
@@ -392,5 +396,6 @@ class ProcessExecutor(WorkerExecutor):
             self._finished.clear()
             self._listed, self._plain = (), None
             self._inbound = self._outbound = wire.ObjectColumns({}, {}, inbound=True)
-            for holder in self._memory, self._doorbell_memory, self._slot_memory, self._pickler:
+            memories = self._memory, self._doorbell_memory, self._slot_memory
+            for holder in *memories, self._broadcast, self._pickler:
                 holder.close()

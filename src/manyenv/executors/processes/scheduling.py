@@ -2,15 +2,12 @@
 
 On a free core it is quickest to poll. On a busy one, a poller waits out another thread's whole time
 slice, whereas a sleeper is run when it is woken, and wherever there is room. So each process
-measures the time that it loses to other threads, and when that grows it sleeps instead, for as long
-as its steps are the quicker for it.
+measures the time that it loses to other threads, and when that grows it sleeps instead, unless its
+steps are clearly the slower for it.
 
 Times are in nanoseconds.
 """
 
-import contextlib
-import ctypes
-import os
 from collections.abc import Callable
 from time import perf_counter_ns
 
@@ -22,13 +19,15 @@ _POLL_TIME = 1_000_000
 # A longer yield went to a thread with real work, and so was no time spent on polling.
 _LONGEST_YIELD = 50_000
 # Waking a sleeper can take this long, so a shorter delay is no loss.
-_WAKE_TIME = 100_000
+WAKE_TIME = 100_000
 # Polling goes on while it loses no more than this share of the steps' time, plus an allowance.
 _TOLERATED_SHARE = 0.2
 _LEAST_ALLOWANCE, _MOST_ALLOWANCE = 4_000_000, 256_000_000
 # Of time in steps, so that what was learnt outlasts a pause for learning.
 _SHORTEST_REST, _LONGEST_REST = 20_000_000, 2_000_000_000
 _GROWTH = 4
+# A rest ends early only if its steps are this much slower, since a few steps say little.
+_MARGIN = 1.3
 
 
 class Waiter:
@@ -41,7 +40,7 @@ class Waiter:
         self.polls = True
         self._loss, self._allowance, self._rest = 0.0, _LEAST_ALLOWANCE, _SHORTEST_REST
         self._time = self._steps = 0  # Since `polls` last changed.
-        self._polled_mean = 0.0
+        self._slow_step = 0.0
 
     def poll(self, is_over: Callable[[], object]) -> bool:
         """Returns False if it is time to sleep instead."""
@@ -60,11 +59,11 @@ class Waiter:
         self._time += duration
         self._steps += 1
         if self.polls:
-            self._loss = max(0.0, self._loss + lost - _WAKE_TIME - _TOLERATED_SHARE * duration)
+            self._loss = max(0.0, self._loss + lost - WAKE_TIME - _TOLERATED_SHARE * duration)
             if self._loss > self._allowance:
-                self._polled_mean = self._time / self._steps
+                self._slow_step = _MARGIN * self._time / self._steps
                 self._switch()
-        elif self._time >= _SHORTEST_REST and self._time / self._steps > self._polled_mean:
+        elif self._time >= _SHORTEST_REST and self._time / self._steps > self._slow_step:
             self._rest = _SHORTEST_REST
             self._allowance = min(_GROWTH * self._allowance, _MOST_ALLOWANCE)
             self._switch()
@@ -76,30 +75,3 @@ class Waiter:
     def _switch(self) -> None:
         self.polls = not self.polls
         self._loss = self._time = self._steps = 0
-
-
-class HomeCore:
-    """Where a worker polls, when there is exactly one core for each.
-
-    With the pool's process polling too, Linux sees two workers on one core as a fair balance. With
-    a core to spare, or with workers that sleep, it needs no help.
-    """
-
-    def __init__(self, worker: int, num_workers: int) -> None:
-        self._allowed = os.sched_getaffinity(0) if hasattr(os, "sched_setaffinity") else set()
-        cores = sorted(self._allowed)
-        self._home = cores[worker] if 1 < len(cores) == num_workers else None
-        self._current = int if self._home is None else ctypes.PyDLL(None).sched_getcpu
-
-    def move_back(self) -> bool:
-        """Returns whether it had strayed. A pin that stayed would pass to envs' threads."""
-        if self._home is None or self._current() == self._home:
-            return False
-        with contextlib.suppress(OSError):
-            # If not, an env or the user has chosen its cores.
-            if os.sched_getaffinity(0) == self._allowed:
-                try:
-                    os.sched_setaffinity(0, (self._home,))
-                finally:
-                    os.sched_setaffinity(0, self._allowed)
-        return True

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from manyenv.core.buffers import Arrays, Column
 from manyenv.core.shared_memory import SharedMemory
 from manyenv.executors.encoding import Rows
+from manyenv.executors.processes.broadcast import Broadcast
 from manyenv.executors.processes.output.messages import Settings
 
 SETUP_MESSAGES = 2  # `Setup`, then the columns.
@@ -20,6 +21,7 @@ class Setup(NamedTuple):
     doorbells: SharedMemory
     memory: SharedMemory
     slots: SharedMemory
+    broadcast: Broadcast
     inherited: list[int]  # Every descriptor that it was given.
     source: bytes
     authkey: bytes  # Of `multiprocessing`, which the trainer's managers ask for.

@@ -7,7 +7,7 @@ import os
 import pickle
 import socket
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from time import perf_counter_ns, process_time_ns
 from typing import Any, NamedTuple
 
@@ -31,7 +31,7 @@ from manyenv.executors import encoding, global_random
 from manyenv.executors.advice import WaitingWatch
 from manyenv.executors.messages import Failed, Finished, Stream, replies
 from manyenv.executors.processes import doorbell, finished, orphan, signals, slots, wire
-from manyenv.executors.processes.channel import Channel, poller
+from manyenv.executors.processes.channel import Channel
 from manyenv.executors.processes.doorbell import (
     ANSWERED,
     ANSWERED_AT,
@@ -41,14 +41,19 @@ from manyenv.executors.processes.doorbell import (
     DURATION,
     HAS_REPLY,
     MESSAGES_SENT,
+    MOVING,
+    PINNED,
     POOL_ASLEEP,
+    POOL_POLLS,
+    STARTED,
     TICK,
     WORK,
     WORKER_ASLEEP,
 )
 from manyenv.executors.processes.output.messages import Settings
 from manyenv.executors.processes.output.sender import OutputSender
-from manyenv.executors.processes.scheduling import HomeCore, Waiter
+from manyenv.executors.processes.placement import HomeCore
+from manyenv.executors.processes.scheduling import WAKE_TIME, Waiter
 
 _MOST_POLLS = 4
 
@@ -121,9 +126,10 @@ def _serve(channel: Channel) -> None:
         answers = doorbell.each_workers(doorbells, len(setup.blocks), ANSWERED)
         watch = WaitingWatch(num_envs, block, setup.watches_waiting)
         commands, seeds = arrays["commands"], arrays["seeds"]
+        home = HomeCore(setup.worker, len(setup.blocks), words)
         _Server(
             channel, shard, block, inbound, outbound, commands, seeds, listed, output, watch, frames
-        ).run(words, steps, answers, HomeCore(setup.worker, len(setup.blocks)))
+        ).run(words, steps, answers, home, setup.broadcast.sleeper(channel))
     except EOFError:
         pass  # Or it would be in the traceback of whatever fails as the envs close.
     finally:
@@ -144,42 +150,63 @@ class _Server(NamedTuple):
     watch: WaitingWatch
     frames: slots.Slots | None
 
-    def run(self, words: memoryview, steps: int, answers: memoryview, home: HomeCore) -> None:
+    def run(
+        self,
+        words: memoryview,
+        steps: int,
+        answers: memoryview,
+        home: HomeCore,
+        sleep: Callable[[], bool],
+    ) -> None:
         channel, run, has_objects = self.channel, self.shard.run, bool(self.outbound)
-        poll, fence, waiter = poller([channel]), doorbell.make_fence(), Waiter()
+        fence, waiter = doorbell.make_fence(), Waiter()
         messages_read, output, watch = wire.SETUP_MESSAGES, self.output, self.watch
-        lost = 0
+        lost, was_rung = 0, False
 
         def has_work() -> bool:
             return words[ASKED] != steps or words[MESSAGES_SENT] > messages_read
 
         while True:
+            polls = 1
             # Until the others have answered too the learner cannot run, and so loses nothing.
-            for _ in range(_MOST_POLLS):
-                if (polled := waiter.poll(has_work)) or not waiter.polls or min(answers) >= steps:
+            while not (polled := waiter.poll(has_work)) and waiter.polls and polls < _MOST_POLLS:
+                if min(answers) >= steps:
                     break
+                polls += 1
             if words[ASKED] == steps:
+                # Only a pool that polls can lend us its core, if ours is taken when we wake.
+                if was_rung and not waiter.polls and words[POOL_POLLS]:
+                    home.sleep_at_home()
                 words[WORKER_ASLEEP] = 1
                 fence()
-                if words[ASKED] == steps and poll(3_600_000):
-                    channel.read()
+                while words[ASKED] == steps:
+                    if sleep():
+                        channel.read()
+                        break
                 words[WORKER_ASLEEP] = 0
-            fence()
             woken = perf_counter_ns()
-            moved = waiter.polls and home.move_back()
+            if waiter.polls:
+                home.move_back()
             # A step comes before any message: the pool rings only when all are answered.
-            if words[ASKED] != steps:
-                steps = words[ASKED]
-                fence()
+            if was_rung := words[ASKED] != steps:
+                steps = words[STARTED] = words[ASKED]
+            fence()
+            if words[MOVING] or words[PINNED]:
+                home.unpin()
+            if was_rung:
                 before = words[DURATION]
-                asked_at, started, used = words[ASKED_AT], perf_counter_ns(), process_time_ns()
+                asked_at, used, started = words[ASKED_AT], process_time_ns(), perf_counter_ns()
                 try:
                     reply: Any = watch.run(run, EVERY_ROW) if watch.is_active else run(EVERY_ROW)
                 except Exception as error:
                     reply = Failed(error)
                 has_reply = reply is not None or has_objects or output.has_news
-                used, now = process_time_ns() - used, perf_counter_ns()
-                words[HAS_REPLY], words[WORK], words[ANSWERED_AT] = has_reply, now - started, now
+                now = perf_counter_ns()
+                work = now - started
+                # A short step loses nothing, and is spared this system call. The call may end our
+                # time slice, so after the answer it could keep us from getting to sleep in time.
+                used = work if work < WAKE_TIME else process_time_ns() - used
+                words[HAS_REPLY], words[WORK], words[ANSWERED_AT] = has_reply, work, now
                 fence()
                 words[ANSWERED] = steps
                 fence()
@@ -187,8 +214,8 @@ class _Server(NamedTuple):
                     self._reply(reply, self._objects(self.block), self.block, False)
                 elif words[POOL_ASLEEP] and min(answers) >= steps:
                     channel.send(b"")
-                # Polling is not to blame for a slow wake, nor for a wait on another's core.
-                since = asked_at if polled and not moved else woken
+                # Polling is not to blame for a slow wake.
+                since = asked_at if polled else woken
                 # A step late, since what counts is how long the slowest worker took.
                 waiter.note(before, lost)
                 lost = now - since - used
