@@ -129,11 +129,16 @@ def passed_on(n, x):
 
 def called_back(n, x):
     try:
-        return float(np.linalg.inv(np.eye(2) * x)[0, 0])
+        try:
+            return float(np.linalg.inv(np.eye(2) * x * (n != 7))[0, 0])
+        finally:
+            x += 1
     except KeyError:
         return 1.0
     except np.linalg.LinAlgError:
-        return 2.0
+        if n == 7:
+            raise KeyError(x)
+        return x
 
 def managed(n, x):
     with np.errstate(all="ignore"):

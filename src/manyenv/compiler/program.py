@@ -1,5 +1,7 @@
 """What the evaluator makes of a program."""
 
+import contextlib
+import pickle
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -25,6 +27,7 @@ class Entry(NamedTuple):
     paths: tuple[tuple[str, ...], ...] = ()
     models: tuple[tuple[Any, Any], ...] = ()  # Functions, and what this program calls instead.
     room: int = 1  # How many times the usual limits its size may be.
+    numba_extras: bool = False  # See `evaluate/numba_calls/extras.py`.
 
 
 class Message(NamedTuple):
@@ -67,13 +70,27 @@ class CallOut(NamedTuple):
 
 
 class Caught(Exception):
-    """What a call back into Python raised: the number of its handler, and its `str` and `repr`."""
+    """What a call back into Python raised: the number of its handler, and its `str` and `repr`.
+
+    Under a handler that takes everything, it also has the pickled exception, for `raise_again`.
+    """
 
     def __str__(self) -> str:
         return str(self.args[1])
 
     def __repr__(self) -> str:
         return str(self.args[2])
+
+
+def _pickled(error: Exception) -> str:
+    with contextlib.suppress(Exception):
+        pickle.loads(data := pickle.dumps(error))
+        return data.hex()
+    return pickle.dumps(RuntimeError(repr(error))).hex()
+
+
+def raise_again(pickled: str) -> None:
+    raise pickle.loads(bytes.fromhex(pickled))
 
 
 @dataclass(frozen=True)
@@ -83,6 +100,11 @@ class Catching:
     function: Callable[..., Any]
     handlers: tuple[Any, ...]  # The classes that each catches, the innermost first.
     drops_result: bool
+
+    @property
+    def keeps_exception(self) -> bool:
+        """A `finally` in bytecode is a handler that takes everything, and raises it again."""
+        return BaseException in self.handlers
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("__name__", "__qualname__", "called_back_for"):
@@ -95,7 +117,8 @@ class Catching:
         except Exception as error:
             for number, classes in enumerate(self.handlers):
                 if isinstance(error, classes):
-                    return Caught(number, str(error), repr(error))
+                    whole = [_pickled(error)] if self.keeps_exception else []
+                    return Caught(number, str(error), repr(error), *whole)
             raise
         return None if self.drops_result else result
 

@@ -34,6 +34,7 @@ from manyenv.compiler.evaluate.control import (
 from manyenv.compiler.evaluate.faults import caught_in_python, fail, fail_as, fail_to_find, unusable
 from manyenv.compiler.evaluate.folding import NOT_FOLDED, fold, is_constant
 from manyenv.compiler.evaluate.memory import load_field, store_field
+from manyenv.compiler.evaluate.numba_calls import extras
 from manyenv.compiler.evaluate.numbers import has_tag, unchecked
 from manyenv.compiler.evaluate.state import Evaluator, Handler
 from manyenv.compiler.evaluate.tables import for_each_option
@@ -88,6 +89,9 @@ def get_attribute(ev: Evaluator, obj: Any, name: str, absent: _Absent = None) ->
                 return tuple([ev.call(str, x) if type(x) is Message else x for x in obj.items])
     if isinstance(obj, type):
         return _of_class(ev, obj, name, absent)
+    may_be_extra = ev.facts.numba_extras and absent is None and not ev.frame.is_library
+    if may_be_extra and (found := extras.attribute(ev, obj, name)) is not MISSING:
+        return found
     cls = python_class(obj)
     if _is_hidden(ev, cls, name) and class_attribute(ev, cls, name) is MISSING:
         holder = moved_to_heap(ev, obj) if is_container(obj) else obj

@@ -7,7 +7,7 @@ The type is checked again at every call.
 import enum
 import pickle
 import warnings
-from typing import Any, TypeGuard
+from typing import Any, NoReturn, TypeGuard
 
 import numpy as np
 
@@ -33,10 +33,15 @@ from manyenv.compiler.analysis.values import (
 )
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.control import jump, side_exit, split_all, switch, unwind
-from manyenv.compiler.evaluate.faults import end_with_fault, fail_as, transient_kept
+from manyenv.compiler.evaluate.faults import (
+    caught_in_python,
+    end_with_fault,
+    fail_as,
+    transient_kept,
+)
 from manyenv.compiler.evaluate.folding import is_constant
 from manyenv.compiler.evaluate.samples import REMEDY, TRIALS, Samples
-from manyenv.compiler.evaluate.state import Args, Cleanup, Evaluator, Handler, Keywords
+from manyenv.compiler.evaluate.state import Args, Cleanup, Dead, Evaluator, Handler, Keywords
 from manyenv.compiler.evaluate.words import (
     holds_transient,
     in_memory,
@@ -49,10 +54,13 @@ from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import I64, PTR
 from manyenv.compiler.library.numpy.array_bytes import ArrayBytes
 from manyenv.compiler.library.numpy.complex_numbers import in_both_domains, record_class
+from manyenv.compiler.library.numpy.times import Datetime, Timedelta
 from manyenv.compiler.library.objects import has_fields, hidden_fields_of
 from manyenv.compiler.library.primitives import Vector
 from manyenv.compiler.library.registry import heap_model
-from manyenv.compiler.program import CallOut, Catching, Caught, Message
+from manyenv.compiler.program import CallOut, Catching, Caught, Message, raise_again
+
+_HOLDERS: dict[type, Any] = {bytes: ArrayBytes, np.datetime64: Datetime, np.timedelta64: Timedelta}
 
 
 class PandasResult(Uncompilable):
@@ -126,10 +134,11 @@ def _emit(ev: Evaluator, function: Any, args: Args, keywords: Keywords, result: 
             "move the `try` inside the `with`",
         )
     heap = ev.heap
-    items = tuple(_type_like(ev, part, ("caught", i)) for i, part in enumerate((0, "", "")))
+    catching = Catching(function, tuple(handler.classes for handler in handlers), result is None)
+    parts = (0, "", "", *[""] * catching.keeps_exception)
+    items = tuple(_type_like(ev, part, ("caught", i)) for i, part in enumerate(parts))
     tag = heap.tag_of(Record(Caught, items))
     caught = Type({tag: RecordType(Caught, items, None, frozenset())})
-    catching = Catching(function, tuple(handler.classes for handler in handlers), result is None)
     value = _call(ev, catching, args, keywords, heap.join(result or heap.type_of(None), caught))
 
     def handle() -> None:
@@ -139,6 +148,17 @@ def _emit(ev: Evaluator, function: Any, args: Args, keywords: Keywords, result: 
 
     side_exit(ev, ev.ir.compare("eq", value.scalars[0], word(tag)), handle)
     return narrowed(ev, value, [other for other in value.type.variants if other != tag])
+
+
+def raise_caught(ev: Evaluator, caught: Record) -> NoReturn:
+    """Raise in Python again what came from there, so that outer handlers see its class."""
+    if len(caught.items) < 4:
+        raise caught_in_python()
+    ev.raising, start = False, len(ev.call_outs)
+    _emit(ev, raise_again, caught.items[-1:], {}, None)
+    ev.call_outs[start] = ev.call_outs[start]._replace(only_before_faults=True)
+    ev.ir.effect("unreachable")
+    raise Dead
 
 
 def is_in_try(ev: Evaluator) -> bool:
@@ -235,7 +255,7 @@ def _type_like(
     """A type for every value of the example's kind."""
     heap, cls = ev.heap, type(example)
     variant: Any
-    if example is None or example is NotImplemented:
+    if example is None or example is NotImplemented or isinstance(example, np.dtype):
         variant = ConstantType(example)
     elif is_number(example):
         variant = ScalarType(cls)
@@ -245,7 +265,7 @@ def _type_like(
         target = heap.type_of_site(ev.child(("result", path)), np.ndarray, frozenset())
         shape = example.shape if same_shape else (None,) * example.ndim
         variant = ArrayType(example.dtype, (*shape, *[None] * (example.ndim + 1)), target, False)
-    elif (holder := ArrayBytes if cls is bytes else record_class(example)) is not None:
+    elif (holder := _HOLDERS.get(cls) or record_class(example)) is not None:
         parts = holder.from_python(example)
         items = tuple(_type_like(ev, x, (*path, name), same_shape) for name, x in parts.items())
         variant = RecordType(holder, items, tuple(parts), frozenset())

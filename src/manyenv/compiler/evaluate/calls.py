@@ -60,6 +60,7 @@ from manyenv.compiler.evaluate.functions import (
     inline,
     is_library,
 )
+from manyenv.compiler.evaluate.numba_calls import extras
 from manyenv.compiler.evaluate.numba_calls.call import call_numba
 from manyenv.compiler.evaluate.numba_calls.dispatchers import is_from_numba
 from manyenv.compiler.evaluate.numbers import may_pass_int
@@ -80,7 +81,7 @@ from manyenv.compiler.library.registry import OUTLINED, RESUMABLE, SPECIALIZED, 
 from manyenv.compiler.library.standard.functools import CACHED
 
 # The functions that the evaluator carries out itself, by id.
-INTRINSICS: dict[int, Callable[..., Any]] = {}
+INTRINSICS: dict[int, Callable[..., Any]] = {id(extras.call_method): extras.call_method}
 _BOUND = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 
 
@@ -94,6 +95,13 @@ def intrinsic(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., A
 
 def apply(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
     function = ev.facts.models.get(id(function), function)
+    if extras.is_overloaded(ev, function):
+        in_python = functools.partial(_apply, ev, function, args, keywords)
+        return extras.call_overloaded(ev, in_python, function, args, keywords)
+    return _apply(ev, function, args, keywords)
+
+
+def _apply(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
     kind = type(function)
     if kind is Record and function.cls is types.MethodType:
         return apply(ev, function.items[0], (function.items[1], *args), keywords)
@@ -233,8 +241,9 @@ def _call_known(
         return split(ev, args[0], lambda x: _call_known(ev, real, model, (x, *args[1:]), keywords))
     if (for_objects := _model_for_objects(ev, real, args, keywords)) is not None:
         return _call_library(ev, for_objects, args, keywords)
-    if record_arrays.makes_records(real, (*args, *keywords.values())):
-        return _call_library(ev, record_arrays.zeros, args, keywords)
+    args, keywords = extras.with_dtypes(ev, real, args, keywords)
+    if id(real) in record_arrays.MODELS and _has_records((*args, *keywords.values())):
+        return _call_library(ev, record_arrays.MODELS[id(real)], args, keywords)
     varies = any(type(arg) in (Scalar, Array, Ref, Union) for arg in args)
     pure = functools.partial(_is_pure_call, ev, real, args, keywords)
     args = complex_calls.as_stored(ev, real, args)
@@ -281,6 +290,14 @@ def _needs_split(function: Any, first: Union) -> bool:
         return False
     arrays = (getattr(variant, "value", variant) for variant in first.type.variants.values())
     return any(isinstance(a, np.ndarray | ArrayType) and a.dtype.kind in "OSU" for a in arrays)
+
+
+def _has_records(value: Any) -> bool:
+    if type(value) is Record and value.cls is record_arrays.RecordArray:
+        return True
+    if type(value) is tuple or (type(value) is Record and value.cls is list):
+        return any(_has_records(item) for item in getattr(value, "items", value))
+    return isinstance(value, np.dtype) and value.names is not None
 
 
 def _model_for_objects(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from manyenv.compiler.analysis.values import UNSET, Record, Value
 from manyenv.compiler.errors import Uncompilable
+from manyenv.compiler.evaluate.call_outs import raise_caught
 from manyenv.compiler.evaluate.classes import MISSING, call_method, type_name
 from manyenv.compiler.evaluate.conditions import either
 from manyenv.compiler.evaluate.control import (
@@ -18,7 +19,7 @@ from manyenv.compiler.evaluate.control import (
     split_options,
 )
 from manyenv.compiler.evaluate.expressions import text_of
-from manyenv.compiler.evaluate.faults import caught_in_python, fail, throw
+from manyenv.compiler.evaluate.faults import fail, throw
 from manyenv.compiler.evaluate.folding import is_immutable
 from manyenv.compiler.evaluate.names import store_name
 from manyenv.compiler.evaluate.state import Cleanup, Evaluator, Handler
@@ -63,7 +64,7 @@ def _raise(ev: Evaluator, value: Any) -> NoReturn:
     if type(value) is not Record or not issubclass(value.cls, BaseException):
         fail(ev, TypeError, "exceptions must derive from BaseException")
     if value.cls is Caught:
-        raise caught_in_python()
+        raise_caught(ev, value)
     if value.cls is NotImplementedError and ev.frame.is_library:
         problem, *remedy = map(_as_text, value.items or ["this use of a library does not compile"])
         raise Uncompilable(problem, "".join(remedy))

@@ -91,7 +91,7 @@ def abort(
 
 def _constant_text(value: Any) -> str:
     if type(value) is Message:
-        return "".join(_constant_text(p if type(p) is str else p[0]) for p in value.parts)
+        return "".join(_constant_text(p[0] if type(p) is tuple else p) for p in value.parts)
     if type(value) is tuple:
         return f"({', '.join(map(_constant_text, value))}{',' * (len(value) == 1)})"
     return str(value) if type(value) in (str, int, float) else "..."

@@ -110,6 +110,7 @@ def _build(
     facts = Facts(Heap(counterparts), {} if generators is None else generators)
     facts.is_compact = is_compact
     facts.fast_math = any(entry.fast_math for entry in entries.values())
+    facts.numba_extras = any(entry.numba_extras for entry in entries.values())
     facts.room = max(entry.room for entry in entries.values())
     facts.models = {id(real): model for e in entries.values() for real, model in e.models}
     with _deep_recursion(), np.errstate(all="ignore"):

@@ -22,9 +22,9 @@ from manyenv.compiler.evaluate.folding import is_constant
 from manyenv.compiler.evaluate.purity import is_pure
 from manyenv.compiler.evaluate.state import Evaluator
 from manyenv.compiler.library.numpy.complex_numbers import (
-    Complex,
     ComplexArray,
 )
+from manyenv.compiler.library.numpy.computed_in_python import ComputedInPython
 from manyenv.compiler.program import Message
 
 TRIALS = 6
@@ -93,7 +93,7 @@ class Samples:
             return tuple.__new__(variant.cls, items)
         if variant.cls is slice or variant.cls is range:
             return variant.cls(*items) if variant.cls is slice else range(2)
-        if issubclass(variant.cls, Complex):
+        if issubclass(variant.cls, ComputedInPython):
             fields = dict(zip(variant.names or (), items, strict=True))
             self.mutable.append(vars(variant.cls)["to_python"](fields))
             return self.mutable[-1] if variant.cls is ComplexArray else self.mutable.pop()

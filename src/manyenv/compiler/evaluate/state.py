@@ -48,6 +48,7 @@ class Facts:
     heap: Heap
     generators: dict[int, Any]  # The row's stand-in for each global generator, by id.
     fast_math: bool = False
+    numba_extras: bool = False
     room: int = 1
     large: set[Any] = field(default_factory=set)  # Functions that are no longer inlined.
     is_compact: bool = False  # Whether most functions are compiled once, to fit the size limit.

@@ -47,7 +47,7 @@ def _entry(function: Any, plan: Plan) -> Entry:
         (CompiledEnv.__setattr__, receiver.set_attribute),
         (vars(gymnasium.Env)["np_random"].fget, receiver.np_random),
     )
-    return Entry(function, (plan,), 1, fast_math=True, models=models)
+    return Entry(function, (plan,), 1, fast_math=True, models=models, numba_extras=True)
 
 
 def _info_dtypes(schema: EnvSchema) -> list[str]:

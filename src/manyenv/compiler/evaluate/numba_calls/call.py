@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -49,6 +49,32 @@ def call_numba(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> 
     return _for_variants(ev, given, call)
 
 
+def call_overload(ev: Evaluator, dispatcher: Any, args: tuple[Any, ...]) -> Any:
+    """There is no Python text to fall back on, or to show what it writes to."""
+
+    def refuse() -> NoReturn:
+        raise Uncompilable(f"no overload of {dispatcher.__name__} takes these arguments")
+
+    def call(values: Any) -> Any:
+        if dispatchers.signature_for(dispatcher, _protected(ev, values)) is None:
+            refuse()
+        return _for_orders(ev, dispatchers.with_bounds_checks(dispatcher), values, refuse)
+
+    return _for_variants(ev, args, call)
+
+
+def _protected(ev: Evaluator, value: Any) -> Any:
+    """A sample, in which Numba refuses to write to what the rows share."""
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), [_protected(ev, item) for item in value])
+    sample = _sample(ev, value)
+    if class_of(value) not in (list, np.ndarray) or not _is_shared(ev, value):
+        return sample
+    if type(sample) is list:
+        return tuple(sample)
+    return np.lib.stride_tricks.as_strided(sample, writeable=False)
+
+
 def _for_variants(ev: Evaluator, value: Any, use: Any) -> Any:
     """`use` the value, which then has no union in it, even within tuples."""
     if type(value) is Union:
@@ -90,6 +116,9 @@ def _call(
     if (signature := dispatchers.signature_for(dispatcher, folded)) is None:
         # Numba has no meaning of its own for this call, so Python's is the only one.
         return in_python()
+    if ev.facts.numba_extras and not dispatchers.can_hold(signature.return_type):
+        # Its result can still be used, as it is when one function under Numba calls another.
+        return in_python()
     arrays = list(_arrays_in(args))
     if any(_is_shared(ev, each) for each in (*arrays, *(a for a in args if class_of(a) is list))):
         _refuse_writes_to_shared(ev, in_python)
@@ -99,7 +128,7 @@ def _call(
     is_ordered = order is not None or all(map(_has_known_order, arrays))
     is_plain = is_ordered and not dispatchers.needs_the_gil(dispatcher)
     if forms is None or result is None or not is_plain or call_outs.is_in_try(ev):
-        return _through_python(ev, dispatcher, args, signature.return_type, writable)
+        return _through_python(ev, dispatcher, args, signature, writable)
     place = dispatcher.signatures.index(signature.args)
     address = ev.call(host_value, dispatchers.address_of, dispatcher, place)
     fail = ev.facts.made.setdefault(("fail", dispatcher), direct.raiser(dispatcher.__name__))
@@ -107,7 +136,7 @@ def _call(
 
 
 def _through_python(
-    ev: Evaluator, dispatcher: Any, args: tuple[Any, ...], kind: Any, writable: tuple[Any, ...]
+    ev: Evaluator, dispatcher: Any, args: tuple[Any, ...], signature: Any, writable: tuple[Any, ...]
 ) -> Any:
     changing = tuple(
         i
@@ -115,8 +144,9 @@ def _through_python(
         if class_of(arg) in (list, np.random.Generator) and not _is_shared(ev, arg)
     )
     copies = tuple(through_python.contents(_sample(ev, args[i])) for i in changing)
-    examples = [(through_python.returned(x, []), copies) for x in dispatchers.examples_of(kind)]
-    function = through_python.caller(dispatcher, changing)
+    results = dispatchers.examples_of(signature.return_type)
+    examples = [(through_python.returned(x, []), copies) for x in results]
+    function = through_python.caller(dispatcher, changing, ev.facts.numba_extras and signature.args)
     result, changed = call_outs.call_out_for(ev, examples, function, _by_address(ev, args))
     for i, copy in zip(changing, changed, strict=True):
         ev.call(through_python.take_back, args[i], copy)

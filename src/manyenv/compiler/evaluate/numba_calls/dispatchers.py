@@ -146,6 +146,8 @@ def examples_of(kind: Any) -> list[Any]:
     name = type(kind).__name__
     if (dtype := dtype_of(kind)) is not None:
         return [dtype.type(1).item()]
+    if name == "Complex":
+        return [1j]
     if name == "NoneType":
         return [None]
     if name == "Optional":
@@ -165,6 +167,12 @@ def examples_of(kind: Any) -> list[Any]:
         f"a function under Numba returns a {kind}, which compiled code cannot hold",
         "return numbers, arrays, or tuples or lists of them",
     )
+
+
+def can_hold(kind: Any) -> bool:
+    with contextlib.suppress(Uncompilable):
+        return bool(examples_of(kind))
+    return False
 
 
 class _Raised(ctypes.Structure):

@@ -54,8 +54,15 @@ def contents(changed: Any) -> Any:
     return changed
 
 
-def caller(dispatcher: Any, changing: tuple[int, ...]) -> Callable[..., Any]:
-    """It also gives back the arguments at the places `changing`: lists and generators."""
+def _is_empty_list(value: Any) -> bool:
+    return type(value) is list and not value
+
+
+def caller(dispatcher: Any, changing: tuple[int, ...], kinds: Any) -> Callable[..., Any]:
+    """It also gives back the arguments at the places `changing`: lists and generators.
+
+    With `kinds`, the types of the arguments, it takes an empty list, which Numba cannot type.
+    """
 
     def call(*given: Any) -> Any:
         arrays: list[np.ndarray] = []
@@ -68,7 +75,12 @@ def caller(dispatcher: Any, changing: tuple[int, ...]) -> Callable[..., Any]:
             return tuple.__new__(type(value), list(map(real, value))) if is_tuple else value
 
         args = list(map(real, given))
-        return returned(dispatcher(*args), arrays), tuple(contents(args[i]) for i in changing)
+        function = dispatcher
+        if kinds and len(kinds) == len(args) and any(map(_is_empty_list, args)):
+            pairs = zip(kinds, args, strict=True)
+            found = (k if _is_empty_list(a) else dispatcher.typeof_pyval(a) for k, a in pairs)
+            function = dispatcher.compile(tuple(found))
+        return returned(function(*args), arrays), tuple(contents(args[i]) for i in changing)
 
     call.__name__ = dispatcher.__name__
     return call

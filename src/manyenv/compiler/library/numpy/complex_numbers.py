@@ -6,21 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library.numpy.computed_in_python import ComputedInPython
 from manyenv.compiler.library.numpy.strides import converted_alike, laid_out_alike
 from manyenv.compiler.library.primitives import call_out, record
 from manyenv.compiler.library.registry import static
-
-_METHODS = tuple("conj conjugate sum prod mean max min argmax argmin dot astype item".split())  # noqa: SIM905
-_CALLS: dict[str, Any] = {}
-
-
-@static
-def _method(name: str) -> Any:
-    def call(value: Any, *args: Any, **keywords: Any) -> Any:
-        return getattr(value, name)(*args, **keywords)
-
-    call.__name__ = call.__qualname__ = name
-    return _CALLS.setdefault(name, call)
 
 
 def _parts(value: Any) -> dict[str, Any]:
@@ -31,31 +20,11 @@ def _parts(value: Any) -> dict[str, Any]:
     return {"real": value.real, "imag": value.imag}
 
 
-class Complex:
+class Complex(ComputedInPython):
+    what = "a complex value"
+    methods = tuple("conj conjugate sum prod mean max min argmax argmin dot astype item".split())  # noqa: SIM905
     real: Any
     imag: Any
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in _METHODS:
-            raise NotImplementedError(f"`{name}` of a complex value")
-        return lambda *args, **keywords: call_out(_method(name), self, *args, **keywords)
-
-    def __float__(self) -> Any:
-        return call_out(float, self)
-
-    def __bool__(self) -> Any:
-        return call_out(bool, self)
-
-
-def _add_operator(name: str, function: Any) -> None:
-    setattr(Complex, f"__{name}__", lambda *operands: call_out(function, *operands))
-
-
-for _name in ("add", "sub", "mul", "truediv", "pow", "matmul"):
-    _add_operator(_name, getattr(operator, _name))
-    _add_operator(f"r{_name}", (lambda f: lambda a, b: f(b, a))(getattr(operator, _name)))
-for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs"):
-    _add_operator(_name, getattr(operator, _name))
 
 
 def _scalar(cls: type) -> type:
@@ -72,6 +41,7 @@ _SCALARS = {cls: _scalar(cls) for cls in (complex, np.complex64, np.complex128)}
 class ComplexArray(Complex):
     stands_for = np.ndarray
     from_python = _parts
+    is_mutable = True
     shape = property(lambda self: self.real.shape)
     size = property(lambda self: self.real.size)
     ndim = property(lambda self: self.real.ndim)

@@ -7,13 +7,18 @@ import numpy as np
 from manyenv.compiler.library.numpy.dtypes import NUMBERS
 from manyenv.compiler.library.numpy.shapes import each, require_constant
 from manyenv.compiler.library.primitives import record, sample
-from manyenv.compiler.library.registry import models, specialized
+from manyenv.compiler.library.registry import models, specialized, static
 
 
 @models(np.isscalar)
 @specialized
 def isscalar(element: Any) -> bool:
-    return isinstance(element, (*NUMBERS, np.generic, str, bytes))
+    return _is_scalar_class(type(element))
+
+
+@static
+def _is_scalar_class(cls: type) -> bool:
+    return issubclass(vars(cls).get("stands_for", cls), (*NUMBERS, complex, np.generic, str, bytes))
 
 
 @specialized

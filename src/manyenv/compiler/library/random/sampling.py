@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library.numpy.complex_numbers import ComplexArray
 from manyenv.compiler.library.numpy.dtypes import bounds
+from manyenv.compiler.library.numpy.record_arrays import RecordArray
 from manyenv.compiler.library.numpy.text_arrays import object_array, text_array
 from manyenv.compiler.library.primitives import (
     allocate,
@@ -71,7 +73,12 @@ def _shuffle_row(method: Any, bits: Any, row: Any, first: int) -> None:
 
 @specialized
 def shuffle(bits: Any, x: Any, axis: int) -> None:
-    if not isinstance(x, np.ndarray):
+    if isinstance(x, RecordArray | ComplexArray):
+        # Their items can be views, which a swap would overwrite.
+        if axis != 0:
+            raise NotImplementedError("records or complex numbers along another axis than 0")
+        x[...] = x[_shuffled_range(bits, len(x))]
+    elif not isinstance(x, np.ndarray):
         if axis != 0:
             raise NotImplementedError("only an array has axes")
         for i in range(dynamic(len(x)) - 1, 0, -1):
