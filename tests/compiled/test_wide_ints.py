@@ -34,7 +34,7 @@ class Base(manyenv.CompiledEnv):
     out: int
 
     def start(self):
-        self.h = int(self.np_random.integers(1, 2**62))
+        self.h, self.out = int(self.np_random.integers(1, 2**62)), 0
 
     def advance(self, action):
         self.out = self.draw(action)
@@ -181,6 +181,11 @@ def test_a_wide_field_outlives_calls_and_snapshots(cls, is_plain, tmp_path):
             each.set_attr("h", [2**64 - 1, -5, 2**100])
         assert pool.get_attr("h") == (2**64 - 1, -5, 2**100)
         assert_steps_alike(pool, reference, 5)
+
+
+@pytest.mark.parametrize("cls", [SplitMix, Unmasked])
+def test_check_compares_wide_fields(cls):
+    manyenv.check(cls, steps=30)
 
 
 class Counter(Base):

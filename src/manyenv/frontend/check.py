@@ -124,7 +124,7 @@ def _check(
     if isinstance(source, CompiledSource):
         with pool() as compiled, pool(lambda: source.make_env(0), None) as python:
             for each in seeds:
-                _check_python_form(compiled, python, source.state_names(), each, steps)
+                _check_python_form(compiled, python, source, each, steps)
     single_envs = source.traits.has_wrappers and not isinstance(recipe, FactoryFor)
     watchers = [FiveValues, _WarnsOfConversions] if single_envs and not compile else []
     with pool(wrappers=watchers) as first, pool() as second:
@@ -229,17 +229,24 @@ def _recipe_for(env: gymnasium.Env) -> Any:
 
 
 def _check_python_form(
-    compiled: Pool, python: Pool, state: list[str], seed: int, steps: int
+    compiled: Pool, python: Pool, source: CompiledSource, seed: int, steps: int
 ) -> None:
+    source.kernel()  # Compiling it finds the wide fields.
+    state, wide = source.state_names(), source.schema.wide
     # A row's state outlives its episodes, so both must start from the same.
     for name in state:
         python.set_attr(name, compiled.get_attr(name))
     plays = zip(play(compiled, seed, steps), play(python, seed, steps), strict=True)
     for (when, ours), (_, theirs) in plays:
         for results, pool in (ours, compiled), (theirs, python):
-            results |= {f"self.{name}": np.array(pool.get_attr(name)) for name in state}
+            for name in state:
+                values = pool.get_attr(name)
+                # Compiled code may have kept only the low bits, and no array holds more.
+                low_bits = [f"{value & 2**64 - 1:#x}" for value in values if name in wide]
+                results[f"self.{name}"] = np.array(low_bits or values)
         if found := difference(ours, theirs, ("compiled", "in Python"), exact=False):
             raise EnvError(f"the compiled env and its Python form differ {when}: {found}", 0)
         # Rounding would otherwise grow, in a chaotic env, until it looked like a fault.
         for name in state:
-            python.set_attr(name, list(ours[f"self.{name}"]))
+            if name not in wide:
+                python.set_attr(name, list(ours[f"self.{name}"]))
