@@ -33,9 +33,12 @@ def set_bit_generator(bits: Any, state: Any, sequence: Any) -> None:
 
 
 def reduce_generator(value: Any) -> Any:
-    """For a pickler. NumPy 1's own way drops the seed sequence, and draws a new one on loading."""
+    """For a pickler. NumPy 1 would drop the seed sequence, and copy a shared bit generator."""
     if IS_NUMPY_1 and type(value) is np.random.Generator:
         return np.random.Generator, (value.bit_generator,)
+    if IS_NUMPY_1 and type(value) is np.random.RandomState:
+        bits = value._bit_generator  # noqa: SLF001
+        return np.random.RandomState, (bits,), value.get_state(legacy=False)
     if IS_NUMPY_1 and isinstance(value, np.random.BitGenerator) and value.seed_seq is not None:
         return type(value), (value.seed_seq,), value.state
     return None

@@ -44,6 +44,8 @@ def encode(value: Any, anchors: Sequence[Any] = ()) -> bytes:
         raise NotPlain from None
     if any(array.base is not None for array in writer.arrays) and overlapping(writer.arrays):
         raise NotPlain
+    if writer.shares_legacy_bits():
+        raise NotPlain
     return b"".join([_LENGTH.pack(len(text)), text, *writer.chunks])
 
 
@@ -61,9 +63,15 @@ class _PlainEncoder:
     def __init__(self, anchors: Sequence[Any]) -> None:
         self.chunks: list[bytes] = []
         self.arrays: list[np.ndarray] = []
+        self._legacy_bits: list[int] = []  # The `id` of each `RandomState`'s bit generator.
         # Held, so that no `id` is used twice.
         self._done = list(anchors)
         self._numbers: dict[int, int | None] = {id(a): i for i, a in enumerate(anchors)}
+
+    def shares_legacy_bits(self) -> bool:
+        """A `RandomState` is saved as its state, so it would part from others that use its bits."""
+        bits = self._legacy_bits
+        return len(set(bits)) < len(bits) or any(each in self._numbers for each in bits)
 
     def node(self, value: Any) -> Any:
         kind = type(value)
@@ -86,6 +94,8 @@ class _PlainEncoder:
         if tag in _COLLECTIONS:
             return [tag, *map(node, value)]
         if tag in _MAPPINGS:
+            if kind is not dict and vars(value):
+                raise NotPlain  # An `OrderedDict` can have attributes too.
             return [tag, *[node(part) for item in value.items() for part in item]]
         if tag in _RECORDS:
             return [tag, node(vars(value))]
@@ -131,6 +141,7 @@ class _PlainEncoder:
         if kind is np.random.RandomState:
             state = value.get_state(legacy=False)
             if state["bit_generator"] in _BIT_GENERATORS:
+                self._legacy_bits.append(id(value._bit_generator))  # noqa: SLF001
                 return ["RandomState", self.node(state)]
         if kind is random.Random:
             return ["Random", self.node(value.getstate())]
