@@ -165,7 +165,7 @@ def cursor(items: Any) -> Any:
 
 @specialized
 def iterator_of(items: Any) -> Any:
-    """One that keeps its place."""
+    """An iterator that goes on from where it stopped, however it is advanced."""
     found = iter_(items)
     if is_generator(found) and not is_resumable(found):
         raise NotImplementedError(

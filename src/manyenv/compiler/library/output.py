@@ -35,7 +35,7 @@ def warn(*args: Any, **kwargs: Any) -> None:
     call_out_like(None, warnings.warn, *args, **kwargs)
 
 
-class _Gate:
+class _LevelFlag:
     """A word of memory that is set while a logger is known to drop the messages of one level.
 
     `logging` empties each logger's cache whenever any level changes. The word is set only while
@@ -44,13 +44,13 @@ class _Gate:
 
     def __init__(self, logger: logging.Logger, level: int) -> None:
         self.logger, self.level = logger, level
-        self.is_closed = ctypes.c_int64(0)
+        self.is_dropping = ctypes.c_int64(0)
 
-    def close_if_dropping(self) -> None:
+    def refresh(self) -> None:
         cache = self.logger._cache  # type: ignore[attr-defined]  # noqa: SLF001
         if self not in cache:
-            cache[self] = _Token(self.is_closed)
-            self.is_closed.value = 1
+            cache[self] = _Token(self.is_dropping)
+            self.is_dropping.value = 1
         if cache.get(self.level) is not False:
             cache.pop(self, None)
 
@@ -63,30 +63,30 @@ class _Token:
         self.word.value = 0
 
 
-_gate = functools.cache(_Gate)
+_flag = functools.cache(_LevelFlag)
 
 
-def _gate_address(logger: logging.Logger, level: int) -> int:
-    return ctypes.addressof(_gate(logger, level).is_closed)
+def _flag_address(logger: logging.Logger, level: int) -> int:
+    return ctypes.addressof(_flag(logger, level).is_dropping)
 
 
 @called_back_for(_WHILE_ON)
 def _write(function: Any, logger: Any, level: int, /, *args: Any, **kwargs: Any) -> None:
     function(*args, **kwargs)
-    _gate(logger, level).close_if_dropping()
+    _flag(logger, level).refresh()
 
 
 @called_back_for(_WHILE_ON)
 def _is_enabled(logger: Any, level: int) -> bool:
     found = logger.isEnabledFor(level)
-    _gate(logger, level).close_if_dropping()
+    _flag(logger, level).refresh()
     return found
 
 
 def _may_write(logger: Any, level: Any) -> Any:
     if not is_constant(logger) or not is_constant(level):
         return True
-    return read(host_value(_gate_address, logger, level)) == 0
+    return read(host_value(_flag_address, logger, level)) == 0
 
 
 def _log(function: Any, logger: Any, level: Any, /, *args: Any, **kwargs: Any) -> None:

@@ -28,7 +28,7 @@ SHORT = 16
 
 
 def size_of(items: Any) -> Any:
-    """This and the next two pass over a subclass's own methods, as CPython does."""
+    """This and the next two ignore a subclass's own methods, as CPython's C code does."""
     return len(items) if is_fixed(items) else items._size_
 
 

@@ -61,7 +61,7 @@ class ShardColumns:
         self.place(name, np.full((copies, *slot.shape), value, slot.dtype), shared=True)
 
     def array(self, name: str) -> np.ndarray:
-        """As it was given to `place`."""
+        """The slot's array, as it was given to `place`."""
         return self._arrays[name]
 
     def get(self, name: str, row: int) -> np.ndarray:

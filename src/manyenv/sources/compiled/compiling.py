@@ -37,7 +37,7 @@ def kernel_for(schema: EnvSchema) -> CompiledKernel:
 
 
 def load_method(function: Any, plan: Plan, method: Any) -> CompiledFunction:
-    """With Python's own rounding, as the same call had before it was compiled."""
+    """Compile a frequent call. It rounds as Python does, as it did before it was compiled."""
     entry = _entry(function, plan)._replace(constants=(plan, method), fast_math=False)
     return load_function(entry, _NoGenerators(), note_fault)
 
@@ -51,7 +51,7 @@ def _entry(function: Any, plan: Plan) -> Entry:
 
 
 def _info_dtypes(schema: EnvSchema) -> list[str]:
-    """For each leaf, one that holds all that the code can return there."""
+    """For each leaf of the info, a dtype that holds all that the code can return there."""
     if schema.info is None:
         return []
     program, _ = program_for(_entry(job.survey_info, Plan(schema, None)), _NoGenerators())

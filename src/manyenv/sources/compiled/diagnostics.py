@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Iterable
-from typing import TypeGuard
 
 from manyenv.compiler.errors import Location, MissingName, Obstacle, Raised
 from manyenv.compiler.program import Program
@@ -47,7 +46,7 @@ def class_lookups(cls: type, program: Program) -> set[str]:
     return {name for (_, name), (owner, _) in reads if isinstance(owner, type) and owner in own}
 
 
-def _is_own_attribute(schema: EnvSchema, missing: MissingName | None) -> TypeGuard[MissingName]:
+def _is_own_attribute(schema: EnvSchema, missing: MissingName | None) -> bool:
     return missing is not None and missing.owner == schema.cls.__name__
 
 
@@ -70,7 +69,7 @@ def _cause(schema: EnvSchema, obstacle: Obstacle) -> str:
 
 def _cause_of_exception(schema: EnvSchema, raised: Raised) -> str:
     cls, text, missing = raised
-    if _is_own_attribute(schema, missing):
+    if missing and _is_own_attribute(schema, missing):
         name = missing.name
         if name in schema.unusable:
             return f"`self.{name}` cannot be used: {schema.unusable[name]}"

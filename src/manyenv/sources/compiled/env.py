@@ -194,5 +194,5 @@ def read_options(cls: type[CompiledEnv], options: Mapping[str, Any]) -> dict[str
 
 
 def elapsed_steps(env: CompiledEnv) -> int | None:
-    """In its episode, or None before its first reset."""
+    """The steps of the env's episode so far, or None before its first reset."""
     return env._elapsed_steps  # noqa: SLF001

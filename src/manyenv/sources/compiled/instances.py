@@ -32,7 +32,7 @@ _WORD = 2**64
 
 
 class RowInstances:
-    """Lends a row's state to a Python instance, and takes back what that instance changes.
+    """Copies a row's state to a Python instance, and copies back what that instance changes.
 
     A row gets its instance on first use and keeps it, with whatever Python-only attributes
     (a window, say) its methods leave there. Plain fields are read and set without one.
@@ -51,15 +51,15 @@ class RowInstances:
         self._columns = columns
         self._make_env = make_env
         self._instances: dict[int, CompiledEnv] = {}
-        self._logs: list[set[int]] = []
+        self._trackers: list[set[int]] = []
         self.sample = make_env(0)
 
     def call(self, row: int, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self._require_attribute(row, name)
-        env = self._lend(row)
+        env = self._load_instance(row)
         found = getattr(env, name)
         result = own_copy(found(*own_data(args), **own_data(kwargs)) if callable(found) else found)
-        self._take_back(row, env)
+        self._store_instance(row, env)
         return result
 
     def read_all(self, rows: list[int], name: str) -> list[Any] | None:
@@ -77,11 +77,11 @@ class RowInstances:
                 self._columns.set(column, row, entry)
             return
         self._require_attribute(row, name)
-        env = self._lend(row)
+        env = self._load_instance(row)
         if name == "elapsed_steps" and not has_own_step_count(env):
             raise AttributeError(READ_ONLY_COUNT)
         setattr(env, name, own_copy(value))
-        self._take_back(row, env)
+        self._store_instance(row, env)
 
     def close(self) -> None:
         for env in (self.sample, *self._instances.values()):
@@ -123,20 +123,20 @@ class RowInstances:
             raise ValueError(f"self.{name} {mismatch}") from None
 
     def instance(self, row: int) -> CompiledEnv:
-        """Its fields are out of date."""
+        """The row's instance, whose fields may be out of date."""
         if row not in self._instances:
             self._instances[row] = self._make_env(row)
         return self._instances[row]
 
-    def log_of_loans(self) -> set[int]:
+    def track_used_rows(self) -> set[int]:
         """A set that each row joins when Python code next runs on its instance."""
-        self._logs.append(set())
-        return self._logs[-1]
+        self._trackers.append(set())
+        return self._trackers[-1]
 
-    def _lend(self, row: int) -> CompiledEnv:
+    def _load_instance(self, row: int) -> CompiledEnv:
         env, columns = self.instance(row), self._columns
-        for log in self._logs:
-            log.add(row)
+        for rows in self._trackers:
+            rows.add(row)
         limit = int(columns.get(LIMIT, row))
         vars(env).update(
             {name: self._read(row, name) for name in self._schema.attributes},
@@ -152,7 +152,7 @@ class RowInstances:
         }
         return env
 
-    def _take_back(self, row: int, env: CompiledEnv) -> None:
+    def _store_instance(self, row: int, env: CompiledEnv) -> None:
         generator = env.np_random.bit_generator.state
         try:
             if generator["bit_generator"] != "PCG64":

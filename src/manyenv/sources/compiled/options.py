@@ -11,7 +11,7 @@ from manyenv.sources.compiled.schema import OPTION, EnvSchema
 
 
 class OptionColumns:
-    """Each dict is read once, for as long as the same list of choices keeps coming."""
+    """It converts each dict of options once, while requests keep bringing the same list."""
 
     def __init__(self, schema: EnvSchema, columns: ShardColumns, block: range) -> None:
         self._schema, self._columns = schema, columns
@@ -23,8 +23,8 @@ class OptionColumns:
         self._is_read = np.zeros(0, np.bool_)
         self._values: dict[str, np.ndarray] = {}
 
-    def give(self, options: dict[str, Any] | RowOptions, resetting: np.ndarray) -> None:
-        """Call `take_back` afterwards, even if this fails. `resetting` counts from the block."""
+    def apply(self, options: dict[str, Any] | RowOptions, resetting: np.ndarray) -> None:
+        """Call `restore_defaults` next, even if this fails. `resetting` counts from the block."""
         if not isinstance(options, RowOptions):
             options = RowOptions([options], self._first_choice)
         choices, numbers = options.choices, options.numbers[self._block]
@@ -39,7 +39,7 @@ class OptionColumns:
         for name, values in self._values.items():
             self._columns.place(OPTION + name, values.take(numbers))
 
-    def take_back(self) -> None:
+    def restore_defaults(self) -> None:
         """A reset without options takes the defaults."""
         for name in self._values:
             self._columns.place(OPTION + name, self._defaults[name], shared=True)

@@ -64,7 +64,7 @@ class ReachableCode:
                         self._namespaces.append(vars(cls))
 
     def _is_new(self, thing: Any) -> bool:
-        """And the program's own: a library knows nothing of the env."""
+        """Whether it is unseen and the user's own. A library knows nothing of the env."""
         if id(thing) in self._seen:
             return False
         self._seen[id(thing)] = thing

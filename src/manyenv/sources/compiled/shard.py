@@ -79,14 +79,14 @@ class CompiledShard:
         try:
             if request.options:
                 resetting = resets.nonzero()[0] if rows is None else rows[resets]
-                self._options.give(request.options, resetting)
+                self._options.apply(request.options, resetting)
             if rows is None:
                 self._run_every_row()
             else:
                 self._job(spans_of(rows)).run()
         finally:
             if request.options:
-                self._options.take_back()
+                self._options.restore_defaults()
 
     def shard_kernel(self) -> ShardKernel:
         job, first = self._every_row, self._first

@@ -18,7 +18,10 @@ from manyenv.sources.native.kernel.row import call_entry_for
 
 
 class CallEntries:
-    """`is_in_kernel` stores any rows that are in Python, and says whether it could."""
+    """The compiled calls of a native shard.
+
+    `is_in_kernel` stores any rows that are in Python, and says whether it could.
+    """
 
     def __init__(
         self, compiled: CompiledRows, block: range, is_in_kernel: Callable[[], bool]

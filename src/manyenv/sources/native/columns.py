@@ -16,7 +16,10 @@ _FIRST_CAPACITY = 16
 
 
 class ColumnArrays:
-    """Zero wherever the mask is, except for the elements of a SIZED column."""
+    """The memory of one output column, with a mask of the rows that have written to it.
+
+    A row outside the mask holds zeros, unless the column is SIZED.
+    """
 
     def __init__(self, column: OutputColumn, record: np.ndarray, count: int) -> None:
         self.column = column
@@ -31,16 +34,16 @@ class ColumnArrays:
         self._record[words.VALUES] = self._values.ctypes.data
         self._record[words.CAPACITY] = math.prod(shape)
 
-    def take(self, places: np.ndarray | None, constants: np.ndarray) -> "Taken":
+    def take(self, places: np.ndarray | None, constants: np.ndarray) -> "ColumnValues":
         """What the kernel has written, which is all in `places`. The column is then empty."""
         mask, values, is_sized = self._mask, self._values, self.column.form is Storage.SIZED
         if places is None:
-            taken = Taken(self.column, mask.copy(), values if is_sized else values.copy())
+            taken = ColumnValues(self.column, mask.copy(), values if is_sized else values.copy())
             mask.fill(0)
             if not is_sized:
                 values.fill(0)
         else:
-            taken = Taken(self.column, mask[places], values[places])
+            taken = ColumnValues(self.column, mask[places], values[places])
             mask[places] = values[places] = 0
         if is_sized:
             taken.shapes = self._shapes if places is None else self._shapes[places]
@@ -50,14 +53,14 @@ class ColumnArrays:
         return taken
 
     def make_room(self) -> None:
-        """For the largest value so far. Call it after `take`."""
+        """Grow to hold the largest value so far. Call it after `take`."""
         if self.column.form is Storage.SIZED:
             needed = int(self._shapes.prod(axis=1).max())
             if needed > self._values.shape[1]:
                 self._allocate((needed + needed // 2,))
 
 
-class Taken:
+class ColumnValues:
     """One column's results from one run. Those of a SIZED column hold only until the next."""
 
     __slots__ = ("column", "constants", "mask", "shapes", "values")
@@ -68,7 +71,7 @@ class Taken:
         self.column, self.mask, self.values = column, mask, values
 
     def batch(self) -> np.ndarray:
-        """As Gymnasium batches these values."""
+        """One array for all rows, as Gymnasium would batch these values."""
         if self.column.form is not Storage.SIZED:
             return self.values
         if self.column.cls is Pickled:

@@ -37,9 +37,9 @@ _INFOS = "info", "final_info"
 # Output and logging are silenced for the whole process.
 _SILENCE = ProcessLock()
 
-Run = Callable[[], tuple[StepExtras | None, float]]  # With the seconds that the envs took.
-Moment = dict[str, Any]
-Record = list[tuple[str, Moment]]  # Each with when it was.
+Run = Callable[[], tuple[StepExtras | None, float]]  # It also gives the seconds that the envs took.
+StepResult = dict[str, Any]
+Trajectory = list[tuple[str, StepResult]]  # Each result comes with text that says when it was.
 
 
 class Comparison(NamedTuple):
@@ -58,11 +58,11 @@ def compare(
 ) -> Comparison:
     """The spares are the compiled rows from `first` on. Raises `CompileError` if they differ."""
     with _silenced(), streams.globals_kept():
-        player = _Player(compiled, spares, first, trial)
+        runner = _TrialRunner(compiled, spares, first, trial)
         mismatches = []
         for _ in range(_ATTEMPTS):
             try:
-                return player.compare()
+                return runner.compare()
             except _Mismatch as mismatch:
                 mismatches.append(mismatch)
     raise CompileError(
@@ -73,7 +73,7 @@ def compare(
 
 
 class _TimedStepper(NativeStepper):
-    """The rest of a run is paid for once, however many rows there are."""
+    """Times the kernel alone, as the rest of a run costs the same for any number of rows."""
 
     kernel_seconds = 0.0
 
@@ -84,7 +84,7 @@ class _TimedStepper(NativeStepper):
         return faults
 
 
-class _Player:
+class _TrialRunner:
     def __init__(
         self, compiled: CompiledRows, spares: PythonRows, first: int, trial: TrialSettings
     ) -> None:
@@ -108,10 +108,12 @@ class _Player:
         rates = np.subtract(after, before) / len(again) / len(self._spares.block)
         theirs, their_times = self._play(self._run_python, self._trial.seconds)
         spent = sum(map(min, our_times[: len(theirs)], times_again))
-        return Comparison(_judge(ours, again, theirs), sum(their_times) / spent, *rates.tolist())
+        return Comparison(
+            _compare_runs(ours, again, theirs), sum(their_times) / spent, *rates.tolist()
+        )
 
-    def _play_compiled(self) -> tuple[Record, list[float]]:
-        """From the state that the Python objects have, and without changing them."""
+    def _play_compiled(self) -> tuple[Trajectory, list[float]]:
+        """Start from the state of the Python objects, and leave them unchanged."""
         roots = dict(enumerate(self._spares.roots, self._first))
         if self._has_played and self._compiled.store(roots):
             self._stepper.follow_program()
@@ -126,8 +128,8 @@ class _Player:
         began = time.perf_counter()
         return self._spares.run(EVERY_ROW), time.perf_counter() - began
 
-    def _play(self, run: Run, seconds: float) -> tuple[Record, list[float]]:
-        moments: Record = []
+    def _play(self, run: Run, seconds: float) -> tuple[Trajectory, list[float]]:
+        results: Trajectory = []
         buffers, times = self._buffers, []
         for seed in self._trial.seeds:
             buffers.seeds[:, 0] = seed + np.arange(len(buffers.seeds))
@@ -142,26 +144,26 @@ class _Player:
                         buffers.actions, np.random.default_rng([seed, step])
                     )
                 elif step % _ILLEGAL_EVERY:
-                    self._keep_to_masks(moments[-1][1], seed + step)
+                    self._keep_to_masks(results[-1][1], seed + step)
                 extras, taken = run()
                 when = f"at step {step} from seed {seed}" if step else f"after reset(seed={seed})"
-                moment = self._moment(extras or StepExtras())
-                moments.append((when, moment))
+                result = self._result(extras or StepExtras())
+                results.append((when, result))
                 times.append(taken)
                 # An env may raise at an action that is illegal.
-                buffers.commands[:] = np.where(moment["raises"], RESET, STEP_THEN_RESET)
+                buffers.commands[:] = np.where(result["raises"], RESET, STEP_THEN_RESET)
                 # The first reset and step may pay for lazy imports, or for Numba's compiles.
                 if sum(times[2:]) > seconds:
-                    return moments, times
-        return moments, times
+                    return results, times
+        return results, times
 
-    def _keep_to_masks(self, last: Moment, seed: int) -> None:
+    def _keep_to_masks(self, last: StepResult, seed: int) -> None:
         masks = find_mask(last["observation"], last["info"], lambda: None)
         if masks is not None and self._description.action.is_array and not last["raises"].any():
             (actions,) = self._buffers.actions
             actions[...] = keep_to_masks(self._space, actions, masks, np.random.default_rng(seed))
 
-    def _moment(self, extras: StepExtras) -> Moment:
+    def _result(self, extras: StepExtras) -> StepResult:
         buffers, block = self._buffers, self._spares.block
         errors = {loss.env_id: str(loss).partition("\n")[0] for loss in extras.losses}
         raises = np.array([row in errors for row in block])
@@ -195,20 +197,20 @@ class _Player:
         }
 
 
-def _judge(ours: Record, again: Record, theirs: Record) -> str:
-    """Of two compiled runs and one in Python. Raises `_Mismatch`, or says how they agree."""
-    unsteady: set[Any] = set()
+def _compare_runs(ours: Trajectory, again: Trajectory, theirs: Trajectory) -> str:
+    """Say how far two compiled runs agree with one in Python, or raise `_Mismatch`."""
+    unrepeatable: set[Any] = set()
     for (_, one), (_, other) in zip(ours, again, strict=True):
         if difference(_without(one, None), _without(other, None), _SIDES):
             return "not compared with Python, as a seed does not repeat it"
         for name in _INFOS:
             a, b = one[name], other[name]
-            unsteady |= {k for k in a | b if difference(a.get(k), b.get(k), _SIDES)}
+            unrepeatable |= {k for k in a | b if difference(a.get(k), b.get(k), _SIDES)}
     for count, ((when, one), (_, other)) in enumerate(zip(ours, theirs, strict=False)):
         if one["unstable"]:
             return f"equal to Python over {count} steps, and then its simulation failed"
         errors = one["errors"] | other["errors"]
-        one, other = _without(one, unsteady), _without(other, unsteady)
+        one, other = _without(one, unrepeatable), _without(other, unrepeatable)
         if difference(one, other, _SIDES, typed=True):
             if found := difference(one, other, _SIDES, exact=False, typed=True):
                 raised = "".join(f" ({error})" for error in errors.values())
@@ -219,11 +221,11 @@ def _judge(ours: Record, again: Record, theirs: Record) -> str:
     return f"equal to Python over {steps} steps"
 
 
-def _without(moment: Moment, keys: set[Any] | None) -> Moment:
-    """Less the text of errors, and these keys of its infos, or all of them if None."""
-    kept = {name: value for name, value in moment.items() if name not in ("errors", *_INFOS)}
+def _without(result: StepResult, keys: set[Any] | None) -> StepResult:
+    """The result without the text of errors, and without these info keys (None for all keys)."""
+    kept = {name: value for name, value in result.items() if name not in ("errors", *_INFOS)}
     for name in _INFOS if keys is not None else ():
-        kept[name] = {k: _untimed(v) for k, v in moment[name].items() if k not in (keys or ())}
+        kept[name] = {k: _untimed(v) for k, v in result[name].items() if k not in (keys or ())}
     return kept
 
 

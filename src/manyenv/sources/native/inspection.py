@@ -39,7 +39,8 @@ def closing_may_read(classes: Collection[type], fields: Container[Any]) -> bool:
         is_code = any(hasattr(inspect.getattr_static(c, name, None), "__get__") for c in classes)
         return name not in _STATELESS and (name in fields or is_code)
 
-    for method in {vars(base).get("close") for cls in classes for base in cls.__mro__} - {None}:
+    bases = {base for cls in classes for base in cls.__mro__}
+    for method in (vars(base)["close"] for base in bases if "close" in vars(base)):
         outer = getattr(inspect.unwrap(method), "__code__", None)
         if outer is None or not outer.co_argcount:
             return True

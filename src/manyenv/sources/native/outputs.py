@@ -9,7 +9,7 @@ from manyenv.core.copies import own_copy
 from manyenv.core.infos import Info
 from manyenv.core.layout import Layout, Path
 from manyenv.core.values import own_info
-from manyenv.sources.native.columns import ColumnArrays, Taken
+from manyenv.sources.native.columns import ColumnArrays, ColumnValues
 from manyenv.sources.native.kernel import callbacks, words
 from manyenv.sources.native.kernel.plan import INFO, OutputColumn, Storage
 from manyenv.sources.python.outputs import observation_writer
@@ -55,7 +55,7 @@ class OutputTable:
         if not (used or self._others):
             return {}
         self._used.fill(0)
-        root = _Entry()
+        root = _PathValues()
         for index in used:
             taken = self._columns[index].take(places, self._constants)
             root.at(taken.column.path).columns.append(taken)
@@ -69,7 +69,7 @@ class OutputTable:
         count = self._count if places is None else len(places)
         return {} if info is None else info.batch_entries(count)
 
-    def _take_others(self, root: "_Entry", places: np.ndarray | None) -> None:
+    def _take_others(self, root: "_PathValues", places: np.ndarray | None) -> None:
         others, self._others = self._others, {}
         for path, values in others.items():
             if places is not None:
@@ -82,21 +82,21 @@ class OutputTable:
             arrays.make_room()
 
 
-class _Entry:
+class _PathValues:
     """Everything that the rows gave at one path."""
 
     __slots__ = ("columns", "entries", "others")
 
     def __init__(self) -> None:
-        self.columns: list[Taken] = []
+        self.columns: list[ColumnValues] = []
         self.others: dict[int, Any] = {}
-        self.entries: dict[Any, _Entry] = {}
+        self.entries: dict[Any, _PathValues] = {}
 
-    def at(self, path: Path) -> "_Entry":
+    def at(self, path: Path) -> "_PathValues":
         entry = self
         for key in path:
             if key not in entry.entries:
-                entry.entries[key] = _Entry()
+                entry.entries[key] = _PathValues()
             entry = entry.entries[key]
         return entry
 
@@ -132,7 +132,7 @@ class _Entry:
         return values | self.others
 
 
-def _merge_numbers(columns: list[Taken]) -> tuple[np.ndarray, np.ndarray] | None:
+def _merge_numbers(columns: list[ColumnValues]) -> tuple[np.ndarray, np.ndarray] | None:
     """Numbers of several classes in one array, where the result is plain to see."""
     if not all(t.column.form is Storage.FIXED and t.column.cls is not np.ndarray for t in columns):
         return None

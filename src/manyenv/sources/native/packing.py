@@ -16,14 +16,18 @@ from manyenv.sources.native.python_rows import PythonRows
 
 
 class NativePacker:
-    """For one program. A packed row is a record of its memory, and the objects that go with it."""
+    """Keeps rows for snapshots as copies of their memory. It is valid for one compiled program.
+
+    A packed row also refers to the Python objects that its memory stands for. A row *shares* those
+    with its snapshots, so it must get new ones before Python code may change them.
+    """
 
     def __init__(
         self, compiled: CompiledRows, python: PythonRows, moved_to_python: Callable[[int], None]
     ) -> None:
-        """`moved_to_python` is told of each row whose Python objects must now be stored."""
+        """`moved_to_python` is told of each row whose state is now in its Python objects."""
         self.columns: Arrays = {}
-        self.rows = rows = compiled.packed_rows(self._take_back)
+        self.rows = rows = compiled.packed_rows(self._restore_objects)
         self.program, self._moved_to_python = compiled.program, moved_to_python
         self.expand = functools.partial(_expand, rows, python.saver())
         self._compiled, self._python, self._count = compiled, python, len(python.block)
@@ -55,7 +59,7 @@ class NativePacker:
             for place, each in zip(places, objects, strict=True):
                 self._objects[place] = each
 
-    def _take_back(self, place: int) -> Any:
+    def _restore_objects(self, place: int) -> Any:
         given, objects = self._given.get(place), weakref.ref(self._objects[place])
         if given is not None and given() is objects():
             self._objects[place] = None
@@ -65,7 +69,7 @@ class NativePacker:
             self._objects[place] = objects()
         state = self.expand(1, self.pack([place]))
         row = self._python.block[place]
-        if self._part_with(place):
+        if self._release_env(place):
             self._python.rebuild(Rebuild([row]))
         self._python.load(Load([row], state))
         self._objects[place] = None
@@ -75,14 +79,14 @@ class NativePacker:
     def close(self) -> None:
         self._objects[:] = [None] * len(self._objects)
         for place in list(self._given):
-            self._part_with(place)
+            self._release_env(place)
 
-    def _part_with(self, place: int) -> bool:
+    def _release_env(self, place: int) -> bool:
         """Leave the row's env to the snapshots that hold it, if any do. It closes with the last."""
         given = self._given.pop(place, None)
         if given is None or (objects := given()) is None:
             return False
-        weakref.finalize(objects, self._python.give_away(place))
+        weakref.finalize(objects, self._python.detach_env(place))
         return True
 
 

@@ -109,7 +109,7 @@ class PythonRows:
         return state
 
     def saver(self) -> Callable[[Row], Arrays]:
-        """What does the work of `save` for a root that is in no row, even after `close`."""
+        """A function that saves an env which is in no row. It works even after `close`."""
         return functools.partial(_save_root, self.shard.snapshots, self.block.start)
 
     def has_get_state(self) -> bool:
@@ -119,7 +119,7 @@ class PythonRows:
         for row in rows:
             create_lazy_generators(layers_of(self.shard.envs[row - self.block.start]))
 
-    def give_away(self, place: int) -> Callable[[], None]:
+    def detach_env(self, place: int) -> Callable[[], None]:
         """Take an env out of its row, which must be rebuilt or closed next. Returns its closer."""
         env, self.shard.envs[place] = self.shard.envs[place], gymnasium.Env()
         return functools.partial(close_envs, [env], self.block[place:])
@@ -164,7 +164,7 @@ def _save_root(snapshots: PythonSnapshots, row: int, root: Row) -> Arrays:
 
 
 def build_spares(source: PythonSource, rows: PythonRows, placement: Placement) -> PythonRows:
-    """More envs like the first rows', which are compiled with them but belong to no pool."""
+    """Extra envs for the trial. They are compiled with the rows, but the pool never steps them."""
     block = rows.block[:_SPARES]
     in_use = {id(root.env.unwrapped) for root in rows.roots}
 

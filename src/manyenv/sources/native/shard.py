@@ -3,7 +3,7 @@
 import contextlib
 import time
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import gymnasium
@@ -46,15 +46,22 @@ from manyenv.sources.python.source import PythonSource
 
 # Every call of a pure sim copies this much for each row, at most.
 _LARGEST_EXPORT = 64 * 1024
-# For each step of an env. With more, threads would mostly wait for the GIL.
+# Calls back into Python for each step of an env. With more, threads would mostly wait for the GIL.
 _MOST_CALL_OUTS = 0.1
 _RESETS = bytes([RESET, SEEDED_RESET])
-# With more, moving rows in and out of the columns would cost more than the columns save.
+# The share of steps that may fall outside the columns. With more, moving rows in and out of the
+# columns would cost more than the columns save.
 _MOST_ONE_BY_ONE = 0.3
 _OWN_CALLBACKS = (*callbacks.OWN, *agent_callbacks.OWN, put_result)
 
 
 class NativeShard:
+    """Each row's state is in compiled memory, in its Python objects, or in both.
+
+    `_read` brings the objects up to date, and `_change` also marks them as about to change.
+    `_leave_python` stores the changed ones before the next step, and compiles again if it must.
+    """
+
     row_by_row = False
 
     def __init__(
@@ -70,8 +77,8 @@ class NativeShard:
             self._python = python = PythonRows(source.build(placement), placement.block)
             closers.callback(python.shard.close)
             self.description = python.shard.description
-            # They stay, so that what `set_attr` changes in every row differs from some row's, and
-            # is data from then on rather than a new constant each time.
+            # The spares stay, so that what `set_attr` changes in every row differs from theirs.
+            # It is then data, and not a new constant that compiles the env again each time.
             self._spares = spares = build_spares(source, python, placement)
             closers.callback(spares.shard.close)
             began = time.perf_counter()
@@ -150,7 +157,9 @@ class NativeShard:
             _raise_first(stepper.take_losses(self._run_in_python))
 
         stepper = self._stepper
-        return ShardKernel(*stepper.lend_kernel(), fail, self._is_in_kernel, stepper.take_extras)
+        return ShardKernel(
+            *stepper.kernel_addresses(), fail, self._is_in_kernel, stepper.take_extras
+        )
 
     def _is_in_kernel(self) -> bool:
         if self._in_python:
@@ -271,7 +280,7 @@ class NativeShard:
                 self._compiled.load(row - self._block.start)
                 self._in_python.add(row)
 
-    def _change(self, rows: Iterable[int]) -> None:
+    def _change(self, rows: Sequence[int]) -> None:
         self._read(rows)
         self._changed.update(rows)
 

@@ -30,7 +30,7 @@ class _JobMemory(NamedTuple):
 
 
 class _Job(Job):
-    """The rows keep their own record of faults."""
+    """It only notes that a row has failed, as the compiled rows keep the faults themselves."""
 
     faulted = False
 
@@ -43,9 +43,9 @@ class _SharedJob(SharedJob, _Job):
 
 
 class NativeStepper:
-    """The pool's rows in `block` are the compiled rows from `first` on, which is 0 with threads.
+    """Carries out the commands in the buffers. A row that fails is reported, and the rest go on.
 
-    It reports every failure as a loss, and goes on with the other rows.
+    The pool's rows in `block` are the compiled rows from `first` on. With threads, `first` is 0.
     """
 
     def __init__(
@@ -112,22 +112,22 @@ class NativeStepper:
             if resets is not None:
                 faults |= self._reset_groups(*resets)
             if faults:
-                losses = self._attend(faults, request, in_python)
+                losses = self._handle_faults(faults, request, in_python)
         finally:
             self._table[words.HAS_OPTIONS] = False
             # After an interrupt too, so that the columns are empty for the next run.
             extras = self.take_extras(places, losses)
         return extras
 
-    def lend_kernel(self) -> tuple[int, int, Any]:
-        """Its address, its table and its threads, for another to run with no options."""
+    def kernel_addresses(self) -> tuple[int, int, Any]:
+        """The kernel's address, table and threads, for a routine that runs it without options."""
         threads = self._job.threads if isinstance(self._job, SharedJob) else None
         table = self._compiled.table(ENTRY, self._address)
         return function_address(self._compiled.kernel), table.ctypes.data, threads
 
     def take_losses(self, in_python: Callable[[StepRequest], StepExtras | None]) -> list[EnvsLost]:
-        """After a fault in the kernel that was lent."""
-        return self._attend(self._compiled.take_faults(), EVERY_ROW, in_python)
+        """The rows that failed while another caller ran the kernel from `kernel_addresses`."""
+        return self._handle_faults(self._compiled.take_faults(), EVERY_ROW, in_python)
 
     def take_extras(
         self, places: np.ndarray | None = None, losses: Sequence[EnvsLost] = ()
@@ -163,7 +163,7 @@ class NativeStepper:
             faults |= dict.fromkeys(places.tolist(), (LeftToPython(), None)) if own is None else own
         return faults
 
-    def _attend(
+    def _handle_faults(
         self,
         faults: dict[int, Any],
         request: StepRequest,

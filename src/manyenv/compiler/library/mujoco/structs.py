@@ -90,7 +90,7 @@ def pointer_in(obj: Any, kind: str, name: str) -> int:
 
 
 def address_by_array(obj: Any, kind: str) -> int:
-    """That of a smaller struct, which the bindings tell only through an array in it."""
+    """The address of a smaller struct, which the bindings tell only through an array in it."""
     name, member = next(pair for pair in struct(kind).members.items() if pair[1].shape)
     return getattr(obj, name).ctypes.data - member.offset
 

@@ -69,7 +69,7 @@ def read_element(address: int, index: int, cls: Any, name: str) -> Any:
 
 @primitive
 def write_element(address: int, index: int, number: Any, name: str) -> None:
-    """See `read_element`."""
+    """Set an element of a C array. See `read_element` for the name."""
 
 
 @primitive

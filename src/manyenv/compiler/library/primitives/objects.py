@@ -52,22 +52,22 @@ def attribute_order(obj: Any) -> Any:
 
 @primitive
 def has_field(obj: Any, name: Any) -> Any:
-    """The field functions go straight to the object, past properties and `__setattr__`."""
+    """This and the next three go straight to the object, past properties and `__setattr__`."""
 
 
 @primitive
 def get_field(obj: Any, name: Any) -> Any:
-    """The field must be there."""
+    """The value of a field, which must be there."""
 
 
 @primitive
 def set_field(obj: Any, name: Any, value: Any) -> None:
-    """See `has_field`."""
+    """Set a field, which need not be there yet."""
 
 
 @primitive
 def delete_field(obj: Any, name: Any) -> None:
-    """See `has_field`."""
+    """Remove a field."""
 
 
 @primitive

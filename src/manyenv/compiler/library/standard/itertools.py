@@ -85,7 +85,7 @@ class Cycle:
 
 @methods_of(itertools.cycle)
 class HeldCycle:
-    """One that `__init__` made. Only a list or a tuple can be read ahead without effects."""
+    """A cycle that `__init__` made. Only a list or a tuple can be read ahead without effects."""
 
     def __iter__(self) -> Any:
         return self

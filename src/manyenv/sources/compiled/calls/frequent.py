@@ -29,9 +29,9 @@ class CompiledCall(NamedTuple):
 
 
 class FrequentCalls:
-    """`compile` gets a request and an earlier result, and may raise `CompileError` or `EnvError`.
+    """Machine code takes over a call only once it has matched Python's results on some rows.
 
-    Machine code takes over only if it has given what Python then gives for the same state.
+    `compile` gets a request and an earlier result, and may raise `CompileError` or `EnvError`.
     """
 
     def __init__(self, compile: Callable[[Call, Any], CompiledCall]) -> None:

@@ -59,7 +59,7 @@ def compile_call(
     left_out = vars(env).keys() - mentioned - schema.attributes.keys() - ENGINE_ATTRIBUTES
     check_lookups(schema.cls, left_out, function.program)
     kernel = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(function.address)
-    results, lent = CallResults(form, block), rows.log_of_loans()
+    results, used = CallResults(form, block), rows.track_used_rows()
     watch = Watch(function.program, plan.constants.values())
     table = np.array([columns.table.ctypes.data, results.address], np.int64)
     memory = _Memory(table, (columns, results))
@@ -81,8 +81,8 @@ def compile_call(
         return results.take(places)
 
     def is_current() -> bool:
-        while lent:
-            if state_of(lent.pop()) != expected:
+        while used:
+            if state_of(used.pop()) != expected:
                 return False
         return watch.is_current()
 

@@ -28,7 +28,7 @@ class RowArrays:
         self._sets: list[_Set] = []
 
     def copies(self) -> list[np.ndarray]:
-        """Of each row of the values, as they are now."""
+        """An array for each row of the values, as they are now."""
         for each in self._sets:
             if each.is_free():
                 return each.filled()
@@ -59,12 +59,12 @@ class _Set:
 
 @functools.cache
 def _checker() -> Any:
-    """It keeps the GIL."""
+    """`_are_like_the_last` as machine code. It reads Python's objects, so it keeps the GIL."""
     return ctypes.PYFUNCTYPE(*[ctypes.c_int64] * 3)(compile_function(_are_like_the_last, 2))
 
 
 def _are_like_the_last(addresses: int, count: int) -> int:
-    """Compiled, not run."""
+    """Whether each array's header, reference count included, equals that of the last."""
     last = read(addresses + WORD * count)
     rank = read(last + _RANK, np.int32)
     for i in range(count):

@@ -33,7 +33,7 @@ def form_of(example: Any) -> ResultForm:
 
 
 class CallResults:
-    """Those of any other form come through `put_result`."""
+    """An array for the results of the expected form. Any other comes through `put_result`."""
 
     def __init__(self, form: ResultForm, block: range) -> None:
         self._form, self._first = form, block.start

@@ -174,7 +174,7 @@ def _part_of(space: Any, name: str) -> _Part:
 
 
 def _own(given: Any) -> Any:
-    """`own_copy`, of an info."""
+    """The compiled form of `own_copy`, for an info."""
     for value in cases(given):
         if type(value) is dict and is_fixed(value):
             return {key: _own(value[key]) for key in unrolled(value)}

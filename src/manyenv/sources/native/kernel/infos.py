@@ -72,7 +72,7 @@ def _write_entry(path: Path, key: Any, value: Any, outputs: int, place: int) -> 
 
 
 def _write_value(path: Path, given: Any, outputs: int, place: int) -> Any:
-    """Whether it could."""
+    """Returns False for a value that Python must take instead."""
     for value in cases(given):
         cls = type(value)
         if is_number(cls):
@@ -134,7 +134,7 @@ def _item_classes(items: Any) -> Any:
 
 @static
 def _are_numbers(classes: tuple[type, ...]) -> bool:
-    """Of one class."""
+    """Whether all items are numbers of one class."""
     return len(classes) <= 1 and all(map(is_number, classes))
 
 

@@ -45,7 +45,10 @@ def write_observation(part: SpacePart, observation: Any, outputs: int, place: in
 
 
 def write_part(part: SpacePart, given: Any, outputs: int, place: int) -> Any:
-    """Whether it could. For a part with offsets, `outputs` is the address that they count from."""
+    """Returns False for a value that Python must write instead.
+
+    For a part with offsets, `outputs` is the address that they count from.
+    """
     if part.offset is not None:
         return _write_numbers(given, part.shape, part.dtype, outputs + part.offset, False)
     if part.form is np.ndarray:
@@ -114,7 +117,7 @@ def _write_array(array: Any, shape: Any, dtype: Any, address: int) -> Any:
 
 @static
 def _never_changes(source: Any, target: np.dtype) -> bool:
-    """Floats may round."""
+    """Whether the conversion needs no check. Rounding to a float does not count as a change."""
     return target.kind == "f" or bool(np.can_cast(source, target))
 
 

@@ -129,7 +129,7 @@ def _zero(target: int, size: int) -> None:
 
 
 def _write_slot(slots: AgentSlots, number: int, value: Any, address: int) -> Any:
-    """Whether it could."""
+    """Returns False for a value that Python must write instead."""
     last = len(slots.parts) - 1
     for kind in unrolled(range(last)):
         if slots.kinds[number] == kind:
@@ -138,7 +138,7 @@ def _write_slot(slots: AgentSlots, number: int, value: Any, address: int) -> Any
 
 
 def _forbid(given: Any, address: int, size: int) -> Any:
-    """Whether it could."""
+    """Returns False for a value that Python must write instead."""
     for mask in cases(given):
         if mask is None:
             _zero(address, size)
