@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.envs import Scripted
+from support.lookup import Lookup
 
 import manyenv
 from manyenv.core import large_arrays
@@ -20,34 +21,15 @@ from manyenv.core.large_arrays import ArrayStore
 MIB = 2**20
 
 
-class Lookup(gymnasium.Env):
-    """Adds its action to the first entry of its table, and is rewarded with that entry."""
-
-    observation_space = action_space = gymnasium.spaces.Discrete(8)
-
-    def __init__(self, table):
-        self.table = table
-
-    def reset(self, *, seed=None, options=None):
-        return 0, {}
-
-    def step(self, action):
-        self.table[0] += action
-        return 0, float(self.table[0]), False, False, {}
-
-    def total(self):
-        return float(self.table.sum())
-
-    def pid(self):
-        return os.getpid()
-
-
 def memory_of(pids):
     return sum(psutil.Process(pid).memory_full_info().pss for pid in set(pids))
 
 
-@pytest.mark.parametrize("route", ["kwargs", "id", "closure", "memmap", "read-only memmap"])
-def test_a_large_table_is_stored_once(make, route, tmp_path):
+@pytest.mark.parametrize(
+    "route",
+    ["kwargs", "id", "closure", "memmap", "read-only memmap", "registered", "registered, factory"],
+)
+def test_a_large_table_is_stored_once(make, route, tmp_path, monkeypatch):
     table = np.ones(100 * MIB // 8)
     if "memmap" in route:
         np.save(file := tmp_path / "table.npy", table)
@@ -57,6 +39,11 @@ def test_a_large_table_is_stored_once(make, route, tmp_path):
         np.save(file, np.zeros(3))
     if route == "closure":
         envs = make(lambda: Lookup(table), 8, num_workers=2)
+    elif "registered" in route:
+        spec = gymnasium.envs.registration.EnvSpec("Lookup-v0", Lookup, kwargs={"table": table})
+        monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+        env = (lambda: gymnasium.make("Lookup-v0")) if "factory" in route else spec.id
+        envs = make(env, 8, num_workers=2)
     else:
         env = gymnasium.envs.registration.EnvSpec("Lookup-v0", Lookup) if route == "id" else Lookup
         envs = make(env, 8, num_workers=2, env_kwargs={"table": table})
@@ -68,6 +55,69 @@ def test_a_large_table_is_stored_once(make, route, tmp_path):
     expected = [1, 2, 4, 7, 5, 10, 16, 23] if route == "closure" else range(1, 9)
     assert envs.step(np.arange(8))[1].tolist() == list(expected)
     assert table[0] == 1
+
+
+def test_registered_arguments_are_copied_as_gymnasium_copies_them(make):
+    def build(table, id, more):
+        given.append((table, id, more))
+        return Lookup(table)
+
+    table, given = np.ones((512, 512), order="F"), []
+    table.flags.writeable = False
+    kwargs = {"more": 1, "table": table, "id": [table[0].copy()]}
+    spec = gymnasium.envs.registration.EnvSpec("Lookup-v0", build, kwargs=kwargs)
+    envs = make(spec, 2, backend="inline", env_kwargs={"more": 2})
+    (first, name, more), (second, other_name, _) = given
+    first[0] = name[0][0] = 3
+    assert (second == 1).all()
+    assert other_name[0][0] == 1
+    assert (first.flags.f_contiguous, more) == (True, 2)
+    assert list(envs.get_attr("spec")[0].kwargs) == list(kwargs)
+
+
+class BatchedLookup(manyenv.BatchedEnv):
+    observation_space = action_space = gymnasium.spaces.Box(0, np.inf, (), np.float64)
+
+    def __init__(self, num_envs, table):
+        self.num_envs, self.table = num_envs, table
+
+    def reset(self, mask, seeds):
+        self.table[0] += 1
+        return np.full(self.num_envs, self.table[::512].sum())
+
+    def step(self, actions):
+        raise NotImplementedError
+
+
+class CompiledLookup(manyenv.CompiledEnv):
+    observation_space = gymnasium.spaces.Box(0, np.inf, (), np.float64)
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, table):
+        self.table = table
+
+    def start(self):
+        pass
+
+    def advance(self, action):
+        return 0.0, False
+
+    def observe(self):
+        total = 1.0
+        for i in range(0, len(self.table), 512):  # An entry of each page.
+            total += self.table[i]
+        return total
+
+
+@pytest.mark.parametrize("cls", [BatchedLookup, CompiledLookup])
+def test_workers_of_other_sources_keep_no_copy(make, cls):
+    table, before = np.ones(100 * MIB // 8), set(psutil.Process().children())
+    envs = make(cls, 2, backend="processes", num_workers=2, env_kwargs={"table": table})
+    assert envs.reset()[0].tolist() == [len(table) // 512 + 1] * 2
+    workers = set(psutil.Process().children()) - before
+    assert len(workers) >= 2
+    own = [memory.rss - memory.shared for memory in map(psutil.Process.memory_info, workers)]
+    assert max(own) < table.nbytes
 
 
 def test_part_of_a_memmap_that_is_larger_than_memory(make, tmp_path):

@@ -1,7 +1,7 @@
 """Copies of what envs and callers hand over, since either may reuse the original."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -49,3 +49,21 @@ def own_data(value: Any, store: ArrayStore | None = None) -> Any:
     if store is not None and is_large(value) and value.flags.writeable:
         return store.own_copy(value)
     return value.copy() if kind is np.ndarray and value.flags.writeable else value
+
+
+def deep_copy(value: Any, store: ArrayStore) -> Any:
+    """`copy.deepcopy`, but its copies of the `large_arrays_in(value)` are copy-on-write."""
+    return copy.deepcopy(value, {id(a): store.deep_copy(a) for a in large_arrays_in(value)})
+
+
+def large_arrays_in(value: Any) -> Iterator[np.ndarray]:
+    """The contiguous ones, in any nesting of plain lists, tuples and dicts."""
+    waiting, seen = [value], set()
+    while waiting:
+        value = waiting.pop()
+        if is_large(value) and value.flags.forc:
+            yield value
+        elif type(value) in (list, tuple, dict) and id(value) not in seen:
+            seen.add(id(value))
+            parts = value.values() if type(value) is dict else value
+            waiting += (part for part in parts if type(part) not in _IMMUTABLE)

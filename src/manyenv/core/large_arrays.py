@@ -64,7 +64,7 @@ class StoredArray(NamedTuple):
     def receive(self) -> np.ndarray:
         """Map it in a worker, and note where the worker's envs can get maps of their own."""
         array = self.map()
-        if array.flags.writeable and not self.shared:
+        if not self.shared:
             _received[id(array)] = array, self
         return array
 
@@ -95,6 +95,11 @@ class ArrayStore:
             return self._received[id(array)][1].map()
         # Like any other subclass, the caller's own memmap is passed on as it is.
         return self.add(array, c_order=True).map() if is_plain else array
+
+    def deep_copy(self, array: np.ndarray) -> np.ndarray:
+        """The same for a contiguous array, as `copy.deepcopy` gives it: writable, in its order."""
+        received = self._received.get(id(array))
+        return (received[1] if received else self.add(array))._replace(writable=True).map()
 
     def add(self, array: np.ndarray, c_order: bool = False) -> StoredArray:
         with self._lock:

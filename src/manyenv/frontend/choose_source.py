@@ -10,6 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from manyenv.core.errors import Unsupported
+from manyenv.core.large_arrays import ArrayStore
 from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import Source
 from manyenv.frontend import ids
@@ -103,7 +104,7 @@ def _from_spec(request: Request) -> Source:
     if compiled and (source := ids.compiled_source(creator, request)) is not None:
         return source
     portable = ids.spec_by_value(spec, creator)
-    factory = functools.partial(make_from_spec, portable, request.limit, compiled)
+    factory = functools.partial(make_from_spec, portable, request.limit, compiled, ArrayStore())
     return PythonSource(spec.id, factory, request.kwargs, None, request.wrappers)
 
 

@@ -9,6 +9,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from manyenv.core.copies import own_data
 from manyenv.core.errors import Unsupported
+from manyenv.core.large_arrays import ArrayStore
 from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import Placement, SourceTraits
 from manyenv.sources.batched import user_batch, vector_batch, vector_traits
@@ -43,6 +44,7 @@ class BatchedSource:
     backends: tuple[str, ...] = ("inline", "processes", "threads")
     native: bool = False
     row_bytes: int = 16
+    arrays: ArrayStore = dataclasses.field(default_factory=ArrayStore, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         self.capabilities = user_batch.capabilities_of(self.cls)
@@ -79,7 +81,7 @@ class BatchedSource:
         return BatchedShard(batch, self.max_episode_steps, placement, self.kwargs)
 
     def _make_env(self, block: range) -> BatchedEnv:
-        kwargs = own_data(dict(self.kwargs.shared))
+        kwargs = own_data(dict(self.kwargs.shared), self.arrays)
         rows = [self.kwargs.of(row) for row in block] if self.kwargs.own else []
         for name in self.kwargs.own[0] if rows else ():
             kwargs[name] = _stack([row[name] for row in rows])

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from manyenv.core.buffers import Column, lay_out
+from manyenv.core.large_arrays import is_large
 from manyenv.sources.compiled.schema import GENERATOR, OPTION, TILE, Slot
 
 
@@ -33,6 +34,10 @@ class ShardColumns:
                     state[slot.name][...] = value
             elif value is not None and value.ndim > len(slot.shape):
                 self.place(slot.name, np.array(value, slot.dtype, order="C"))
+            elif value is not None and is_large(value):
+                # Nothing writes to a shared column, so workers' maps of it stay one in memory.
+                table = np.ascontiguousarray(value, slot.dtype)
+                self.place(slot.name, table[None], shared=True)
             else:
                 assert value is not None
                 self.share(slot.name, value)

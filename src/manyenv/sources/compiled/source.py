@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -11,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 from manyenv.core.copies import own_data
 from manyenv.core.errors import CompileError
 from manyenv.core.kernel import AskShards, PureKernel
+from manyenv.core.large_arrays import ArrayStore
 from manyenv.core.layout import Layout
 from manyenv.core.machine import require_memory
 from manyenv.core.recipe import RowKwargs
@@ -62,6 +64,7 @@ class CompiledSource:
         self._cls = cls
         self._kwargs = kwargs
         self._max_episode_steps = max_episode_steps
+        self._arrays = ArrayStore()
         env = self.make_env(0)
         self._schema = schema = EnvSchema(env)
         self._slots = {slot.name: slot for slot in schema.own_slots()}
@@ -106,7 +109,8 @@ class CompiledSource:
 
     def build(self, placement: Placement) -> CompiledShard:
         values = self._values_of(placement.block)
-        shard = CompiledShard(self._schema, self.kernel(), values, self.make_env, placement)
+        make_env = functools.partial(self.make_env, store=self._arrays)
+        shard = CompiledShard(self._schema, self.kernel(), values, make_env, placement)
         layouts: dict[str, Any] = {
             name: joined(each, [1] * len(each), placement.block.start)
             for name, each in self._layouts_of(placement.block).items()
@@ -138,8 +142,10 @@ class CompiledSource:
     def _by_row(self, name: str) -> bool:
         return self._values[name].ndim > len(self._slots[name].shape)
 
-    def make_env(self, row: int) -> CompiledEnv:
-        env = self._cls(**own_data(self._kwargs.of(row)))
+    def make_env(self, row: int, store: ArrayStore | None = None) -> CompiledEnv:
+        """With a `store`, its copies of the arguments that all rows share are copy-on-write."""
+        shared, given = self._kwargs.shared, self._kwargs.of(row).items()
+        env = self._cls(**{k: own_data(v, store if v is shared.get(k) else None) for k, v in given})
         env.spec = self._spec
         if self._max_episode_steps is not None:
             env.max_episode_steps = self._max_episode_steps

@@ -12,7 +12,7 @@ from manyenv.core.large_arrays import ArrayStore
 from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import CAPABILITIES, Placement, SourceTraits
 from manyenv.sources.python.legacy import FiveValues, as_gymnasium_env
-from manyenv.sources.python.registry import pack_registry, unpack_registry
+from manyenv.sources.python.registry import PackedSpec, pack_registry, unpack_registry
 from manyenv.sources.python.shard import PythonShard
 
 _TRAITS = SourceTraits(
@@ -30,7 +30,7 @@ class PythonSource:
     kwargs: RowKwargs
     max_episode_steps: int | None = None
     wrappers: Sequence[Callable[[gymnasium.Env], gymnasium.Env]] = ()
-    registry: dict[str, bytes] | None = None
+    registry: dict[str, PackedSpec] | None = None
 
     kind: str = "Python"
     traits: SourceTraits = _TRAITS
