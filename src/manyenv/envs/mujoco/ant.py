@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from manyenv.envs.mujoco.common import Faller
+from manyenv.envs.mujoco.common import HealthyRunningTask
 from manyenv.sources.mujoco.task import Info, Number, Range, Sims, by_row, clip, flat, squares
 
 
-class Ant(Faller):
+class Ant(HealthyRunningTask):
     FIELDS = ("xpos", "cfrc_ext")
-    SETTINGS = (*Faller.SETTINGS, "contact_cost_weight", "contact_force_range")
-    CONSTANTS = (*Faller.CONSTANTS, "main_body", "include_cfrc_ext_in_observation")
+    SETTINGS = (*HealthyRunningTask.SETTINGS, "contact_cost_weight", "contact_force_range")
+    CONSTANTS = (*HealthyRunningTask.CONSTANTS, "main_body", "include_cfrc_ext_in_observation")
     GAUSSIAN_VELOCITY = True
 
     contact_cost_weight: Number

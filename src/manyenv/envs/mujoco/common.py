@@ -20,7 +20,7 @@ class NoisyStart(Task):
             qvel += rng.uniform(-scale, scale, len(qvel))
 
 
-class Traveller(NoisyStart):
+class LocomotionTask(NoisyStart):
     """A body that is free to move over the ground, and by default cannot see where it is."""
 
     SETTINGS = (*NoisyStart.SETTINGS, "ctrl_cost_weight")
@@ -43,10 +43,10 @@ class Traveller(NoisyStart):
         }
 
 
-class Runner(Traveller):
+class RunningTask(LocomotionTask):
     """Paid for its speed along x."""
 
-    SETTINGS = (*Traveller.SETTINGS, "forward_reward_weight")
+    SETTINGS = (*LocomotionTask.SETTINGS, "forward_reward_weight")
 
     forward_reward_weight: Number
 
@@ -66,10 +66,15 @@ class Runner(Traveller):
         return info["reward_forward"] + info["reward_ctrl"], False, info
 
 
-class Faller(Runner):
+class HealthyRunningTask(RunningTask):
     """A runner that is also paid for staying healthy, and whose episode may end if it does not."""
 
-    SETTINGS = (*Runner.SETTINGS, "healthy_reward", "terminate_when_unhealthy", "healthy_z_range")
+    SETTINGS = (
+        *RunningTask.SETTINGS,
+        "healthy_reward",
+        "terminate_when_unhealthy",
+        "healthy_z_range",
+    )
 
     healthy_reward: Number
     terminate_when_unhealthy: Number

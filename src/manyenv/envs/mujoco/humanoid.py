@@ -2,16 +2,19 @@
 
 import numpy as np
 
-from manyenv.envs.mujoco.common import Faller, Traveller
+from manyenv.envs.mujoco.common import HealthyRunningTask, LocomotionTask
 from manyenv.sources.mujoco.task import Info, Number, Range, Sims, clip, flat, inside, squares
 
 # What may be observed, less the entries of the world body or of the free joint.
 _OPTIONAL = {"cinert": 1, "cvel": 1, "qfrc_actuator": 6, "cfrc_ext": 1}
 
 
-class _Biped(Traveller):
+class _Biped(LocomotionTask):
     FIELDS: tuple[str, ...] = (*_OPTIONAL, "ten_length", "ten_velocity")
-    CONSTANTS = (*Traveller.CONSTANTS, *(f"include_{name}_in_observation" for name in _OPTIONAL))
+    CONSTANTS = (
+        *LocomotionTask.CONSTANTS,
+        *(f"include_{name}_in_observation" for name in _OPTIONAL),
+    )
 
     def observe(self, sims: Sims) -> list[np.ndarray]:
         return [self.pose(sims), sims.qvel] + [
@@ -25,9 +28,9 @@ class _Biped(Traveller):
         return super().info(sims) | tendons
 
 
-class Humanoid(_Biped, Faller):
+class Humanoid(_Biped, HealthyRunningTask):
     FIELDS = (*_Biped.FIELDS, "xipos")
-    SETTINGS = (*Faller.SETTINGS, "contact_cost_weight", "contact_cost_range")
+    SETTINGS = (*HealthyRunningTask.SETTINGS, "contact_cost_weight", "contact_cost_range")
 
     contact_cost_weight: Number
     contact_cost_range: Range

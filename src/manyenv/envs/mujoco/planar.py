@@ -5,11 +5,11 @@ Rules as in Gymnasium's HalfCheetah-v5, Hopper-v5 and Walker2d-v5.
 
 import numpy as np
 
-from manyenv.envs.mujoco.common import Faller, Runner
+from manyenv.envs.mujoco.common import HealthyRunningTask, RunningTask
 from manyenv.sources.mujoco.task import Info, Range, Sims, by_row, clip, inside
 
 
-class HalfCheetah(Runner):
+class HalfCheetah(RunningTask):
     GROUND_AXES = 1
     GAUSSIAN_VELOCITY = True
 
@@ -20,8 +20,8 @@ class HalfCheetah(Runner):
         return {"x_position": sims.qpos[:, 0]}
 
 
-class Walker2d(Faller):
-    SETTINGS = (*Faller.SETTINGS, "healthy_angle_range")
+class Walker2d(HealthyRunningTask):
+    SETTINGS = (*HealthyRunningTask.SETTINGS, "healthy_angle_range")
     GROUND_AXES = 1
 
     healthy_angle_range: Range

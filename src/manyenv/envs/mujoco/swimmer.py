@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from manyenv.envs.mujoco.common import Runner
+from manyenv.envs.mujoco.common import RunningTask
 from manyenv.sources.mujoco.task import Sims
 
 
-class Swimmer(Runner):
+class Swimmer(RunningTask):
     def observe(self, sims: Sims) -> list[np.ndarray]:
         return [self.pose(sims), sims.qvel]

@@ -21,7 +21,7 @@ from manyenv.core.shard import (
 )
 from manyenv.executors import encoding, global_random
 from manyenv.executors.messages import Failed, Stream, answer, finish
-from manyenv.executors.ray.row_transfer import RowData, RowPacker, local_rows, split_large
+from manyenv.executors.ray.row_transfer import RowData, RowTransfer, local_rows, split_large
 
 # The group of threads that answers `progress` while the worker is busy.
 WATCH = "watch"
@@ -41,7 +41,7 @@ class Attach(NamedTuple):
 
 class Worker:
     _shard: Shard
-    _packer: RowPacker
+    _packer: RowTransfer
 
     def __init__(self) -> None:
         interrupts.enter_worker()
@@ -103,7 +103,7 @@ class Worker:
             self._built = True
             return self._shard.description, nothing
         if isinstance(message, Attach):
-            self._packer = RowPacker(message.columns, lay_out(message.columns, len(self._block)))
+            self._packer = RowTransfer(message.columns, lay_out(message.columns, len(self._block)))
             self._shard.attach(self._packer.arrays)
             return None, nothing
         if isinstance(message, RemoteJob):

@@ -21,7 +21,7 @@ from manyenv.executors.pickling import dumps_for_worker, is_shared_tensor
 from manyenv.executors.ray.actor import WATCH, Attach, Build, Worker
 from manyenv.executors.ray.cluster import Cluster
 from manyenv.executors.ray.generators import reseeded
-from manyenv.executors.ray.row_transfer import RowData, RowPacker, local_rows, split_large
+from manyenv.executors.ray.row_transfer import RowData, RowTransfer, local_rows, split_large
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
 # How long one wait in Ray lasts, between looks at failures and deadlines.
@@ -64,7 +64,7 @@ class RayExecutor(WorkerExecutor):
         self._owner = os.getpid()
         self._actors: dict[int, _Actor] = {}
         self._builds: dict[int, Build] = {}
-        self._packers: list[RowPacker] = []
+        self._packers: list[RowTransfer] = []
         # Registered after Ray's own exit hook, so it runs first, while the envs can still close.
         atexit.register(self.close)
 
@@ -93,7 +93,7 @@ class RayExecutor(WorkerExecutor):
 
     def share(self, columns: Mapping[str, Column]) -> Arrays:
         arrays = lay_out(columns, self.blocks[-1].stop)
-        self._packers = [RowPacker(columns, block_of(arrays, block)) for block in self.blocks]
+        self._packers = [RowTransfer(columns, block_of(arrays, block)) for block in self.blocks]
         self._attach = Attach(dict(columns))
         self._ask(dict.fromkeys(self._actors, self._attach))
         self._account_for_draws()

@@ -19,7 +19,7 @@ class RowData(NamedTuple):
     objects: dict[str, tuple[Rows, np.ndarray]]
 
 
-class RowPacker:
+class RowTransfer:
     """One block's arrays, on either side."""
 
     def __init__(self, columns: Mapping[str, Column], arrays: Arrays) -> None:
