@@ -311,3 +311,17 @@ def test_a_sequence_with_long_entropy_that_differs_by_row_spawns():
         return [np.random.default_rng(child).random() for child in sequence.spawn(2)]
 
     assert_same(function, *[(np.random.SeedSequence(n),) for n in (2**127 + 5, 2**90, 7)], calls=2)
+
+
+def test_floats_are_not_taken_for_counts_and_a_short_state_is_taken():
+    def function(rng, legacy, which, x):
+        if which == 0:
+            return rng.choice(np.array(x))
+        if which == 1:
+            return rng.binomial(np.full(2, x), 0.5)
+        legacy.normal()
+        legacy.set_state(legacy.get_state()[:3])
+        return legacy.normal()
+
+    cases = [(np.random.default_rng(i), np.random.RandomState(i), i, i + 2.5) for i in range(3)]
+    assert_same(function, *cases, native=False)

@@ -109,3 +109,21 @@ def test_sorting_breaks_ties_as_numpy_does():
         (ints(8, 1), np.array([np.nan, 0.0, -1.0, np.nan])),
         (ints(0), floats(0)),
     )
+
+
+def test_arguments_of_unusual_classes():
+    assert_each(
+        [
+            lambda a, k: np.split(a, np.array(k), 1),
+            lambda a, k: np.array_split(a, k + 0.5),
+            lambda a, k: np.split(a, range(1, 3)),
+            lambda a, k: np.broadcast_to(a[0], range(3, 5)) + np.roll(a, range(2), (0, 1)),
+            lambda a, k: np.rot90(a, k / 2),
+            lambda a, k: np.lib.stride_tricks.sliding_window_view(a, (2, 2), (1, 1)).copy(),
+            marked(lambda a, k: np.array(a, copy=1)),
+            lambda a, k: np.array_equal([[1], [k, 2]], a),
+            lambda a, k: np.unique(a, return_inverse=True),
+        ],
+        (ints((3, 4)), 2),
+        (ints((3, 4), 1), 4),
+    )

@@ -209,6 +209,8 @@ def array(
 
 @specialized
 def _array(object: Any, dtype: Any, copy: Any, order: Any, ndmin: int) -> Any:
+    if isinstance(copy, (int, np.bool_)):
+        copy = bool(copy)
     if IS_NUMPY_1 and copy is False:
         copy = None  # It meant a copy only if one is needed.
     if isinstance(object, FlatIterator):

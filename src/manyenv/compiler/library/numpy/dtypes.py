@@ -15,6 +15,10 @@ SEQUENCES = (tuple, list, collections.deque, range)
 _CONSTANT_DTYPES = (type, np.dtype, str)
 
 
+def is_one_number(x: Any) -> bool:
+    return isinstance(x, NUMBERS) or (type(x) is np.ndarray and x.ndim == 0)
+
+
 @static
 def is_numeric(dtype: Any) -> bool:
     return dtype.char in "?bhilqBHILQfd" and dtype.isnative

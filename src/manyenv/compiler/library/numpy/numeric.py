@@ -206,7 +206,11 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any 
 def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     if a1 is None or a2 is None:
         return a1 is None and a2 is None
-    return _all_equal(as_array(a1), as_array(a2), equal_nan)
+    try:
+        a, b = as_array(a1), as_array(a2)
+    except ValueError:  # A sequence is ragged.
+        return False
+    return _all_equal(a, b, equal_nan)
 
 
 @specialized

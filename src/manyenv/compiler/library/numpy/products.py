@@ -286,7 +286,7 @@ def _convolve(a: Any, v: Any, mode: Any) -> Any:
     if a.ndim != 1 or v.ndim != 1 or dtype.kind == "f" or mode not in ("full", "same", "valid"):
         raise NotImplementedError("anything but two vectors of ints")
     if len(a) == 0 or len(v) == 0:
-        raise ValueError("v cannot be empty")
+        raise ValueError("v cannot be empty" if len(a) else "a cannot be empty")
     full = allocate((len(a) + len(v) - 1,), dtype, True)
     for i, j in indices((len(a), len(v))):
         store(full, load(full, i + j) + cast(load(a, i), dtype) * cast(load(v, j), dtype), i + j)

@@ -6,7 +6,7 @@ import numpy as np
 
 from manyenv.compiler.library.numpy.assignment import assign, fill
 from manyenv.compiler.library.numpy.conversion import as_array, copied, copy_elements, takes_array
-from manyenv.compiler.library.numpy.dtypes import NUMBERS
+from manyenv.compiler.library.numpy.dtypes import is_one_number
 from manyenv.compiler.library.numpy.layout import (
     allocate_like,
     allocate_ranked,
@@ -23,6 +23,7 @@ from manyenv.compiler.library.numpy.shapes import (
     each,
     frozen,
     is_run_time_int,
+    refuse_float,
     replaced,
     require_constant,
     section,
@@ -48,7 +49,7 @@ from manyenv.compiler.library.registry import models, static
 @models(np.roll)
 @takes_array
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    shifts = as_integers(shift)
+    shifts = as_integers(refuse_float(shift))
     if axis is None:
         return _roll_along(ravel(a), sum(shifts), 0).reshape(a.shape)
     if is_run_time_int(axis):
@@ -76,7 +77,7 @@ def _roll_along(a: Any, shift: Any, axis: int) -> Any:
 @models(np.tile)
 @takes_array
 def tile(A: Any, reps: Any) -> Any:
-    counts = as_shape(reps)
+    counts = as_shape(refuse_float(reps))
     a = A[(None,) * (len(counts) - A.ndim) + (...,)]
     counts = (1,) * (a.ndim - len(counts)) + counts
     if a.ndim > 1 and counts == (1,) * a.ndim:
@@ -159,7 +160,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
     require_constant(mode, "mode")
     if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
         raise NotImplementedError("this `mode`")
-    if constant_values is not None and (mode != "constant" or not _is_number(constant_values)):
+    if constant_values is not None and (mode != "constant" or not is_one_number(constant_values)):
         raise NotImplementedError("`constant_values` is not one number")
     widths = _widths(pad_width, array.ndim)
     shape: Shape = ()
@@ -179,16 +180,12 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
     return out
 
 
-def _is_number(x: Any) -> bool:
-    return isinstance(x, NUMBERS) or (type(x) is np.ndarray and x.ndim == 0)
-
-
 def _widths(given: Any, ndim: int) -> Shape:
-    if _is_number(given):
+    if is_one_number(given):
         return ((as_index(given),) * 2,) * ndim
     if not isinstance(given, (tuple, list, np.ndarray)):
         raise NotImplementedError("this kind of `pad_width`")
-    if _is_number(given[0]):
+    if is_one_number(given[0]):
         pairs: Shape = (_as_pair(given),)
     else:
         require_constant(len(given), "the length of `pad_width`")
@@ -324,7 +321,7 @@ def _triangle(m: Any, k: Any, is_lower: bool) -> Any:
         raise NotImplementedError("the triangle of anything but matrices")
     out, zero = allocate(m.shape, m.dtype), cast(0, m.dtype)
     for index in indices(m.shape):
-        above = index[-1] - index[-2] - as_index(k)
+        above = index[-1] - index[-2] - as_index(refuse_float(k))
         store(out, select(above <= 0 if is_lower else above >= 0, load(m, *index), zero), *index)
     return out
 

@@ -1,5 +1,6 @@
 """Shapes, axes and broadcasting. A length or a stride is a constant or a run-time int."""
 
+import collections
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -71,6 +72,13 @@ def as_index(x: Any) -> Any:
     raise TypeError(f"'{class_name(type(x))}' object cannot be interpreted as an integer")
 
 
+def refuse_float(x: Any) -> Any:
+    """For where NumPy's code is Python, which lets some floats pass for ints."""
+    if isinstance(x, (float, np.floating)):
+        raise NotImplementedError("a float in place of an int")
+    return x
+
+
 @static
 def class_name(cls: type) -> str:
     return f"numpy.{cls.__name__}" if cls.__module__ == "numpy" else cls.__name__
@@ -82,6 +90,9 @@ def as_integers(items: Any) -> Shape:
     if type(items) is np.ndarray and items.ndim == 1:
         require_constant(len(items), "the length of a shape")
         return each(_integer_at, range(len(items)), items)
+    if isinstance(items, (range, collections.deque)):
+        require_constant(items, "shape")
+        return each(as_index, (*items,))
     if not isinstance(items, (tuple, list)):
         return (as_index(items),)
     if not is_constant(items):

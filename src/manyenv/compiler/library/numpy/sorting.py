@@ -18,6 +18,7 @@ from manyenv.compiler.library.numpy.shapes import (
 from manyenv.compiler.library.numpy.views import flatten, ravel
 from manyenv.compiler.library.primitives import address_of, allocate, indices, load, store
 from manyenv.compiler.library.registry import models, specialized, static
+from manyenv.core.numpy_versions import IS_NUMPY_1
 
 
 @static
@@ -102,7 +103,7 @@ def unique(
         for group in range(count):
             for i in range(load(starts, group), load(starts, group + 1)):
                 inverse[order[i]] = group
-        results += (inverse.reshape(ar.shape),)
+        results += (inverse if IS_NUMPY_1 else inverse.reshape(ar.shape),)
     if return_counts:
         results += (starts[1 : count + 1] - starts[:count],)
     return results[0] if len(results) == 1 else results

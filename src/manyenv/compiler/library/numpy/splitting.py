@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.numpy.conversion import takes_array
+from manyenv.compiler.library.numpy.dtypes import is_one_number
 from manyenv.compiler.library.numpy.shapes import (
     Shape,
     as_axis,
-    as_index,
     as_integers,
     each,
     require_constant,
@@ -22,8 +22,8 @@ from manyenv.compiler.library.registry import models
 @takes_array
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     at = _split_axis(ary, axis)
-    if isinstance(indices_or_sections, (int, np.integer)):
-        count = as_index(indices_or_sections)
+    if is_one_number(indices_or_sections):
+        count = int(indices_or_sections)
         if count <= 0:
             raise ValueError("number sections must be larger than 0.")
         if is_constant(count):
@@ -52,7 +52,7 @@ def _part_between(i: int, a: Any, axis: int, cuts: Shape) -> Any:
 @models(np.split)
 @takes_array
 def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
-    is_count = isinstance(indices_or_sections, (int, np.integer))
+    is_count = is_one_number(indices_or_sections)
     if is_count and ary.shape[_split_axis(ary, axis)] % indices_or_sections:
         raise ValueError("array split does not result in an equal division")
     return array_split(ary, indices_or_sections, axis)

@@ -208,7 +208,7 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
     require_constant(axes, "axes")
     axes = frozen(axes)
     _axes_after(np.rot90, m.ndim, 1, axes)
-    k = as_index(k) % 4
+    k = (k if isinstance(k, (float, np.floating)) else as_index(k)) % 4
     if k == 0:
         return m
     if k == 2:
@@ -303,7 +303,7 @@ def read_only(a: Any) -> Any:
 @takes_array
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
     window, shape = as_integers(window_shape), x.shape
-    axes = as_axes(frozen(axis), x.ndim)
+    axes = each(as_axis, axis, x.ndim) if isinstance(axis, tuple) else as_axes(frozen(axis), x.ndim)
     if len(window) != len(axes):
         raise NotImplementedError("a window that does not fit the axes")
     for k in unrolled(range(len(axes))):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.library.numpy.conversion import check_cast
 from manyenv.compiler.library.numpy.shapes import broadcast_shape, each, stretched
 from manyenv.compiler.library.primitives import (
     allocate,
@@ -109,6 +110,8 @@ def _draw_each(sampler: Any, rng: Any, size: Any, dtype: Any, parameters: Any) -
 def checked_array(value: Any, name: str, rule: Any) -> Any:
     given = np.asarray(value)
     array = allocate(given.shape, np.int64 if rule is count or rule is legacy_count else np.float64)
+    if type(value) is np.ndarray and value.dtype.kind == "f":
+        check_cast(value.dtype, array.dtype, "safe", value.ndim)
     for index in indices(given.shape):
         store(array, rule(load(given, *index), name, True), *index)
     return array

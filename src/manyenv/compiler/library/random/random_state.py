@@ -76,7 +76,7 @@ class RandomState(Distributions):
     def set_state(self: Any, state: Any) -> None:
         if not isinstance(state, tuple):
             raise NotImplementedError("the state is not a tuple")
-        name, key, position, has_gauss, gauss = state
+        name, key, position, has_gauss, gauss = (*state, 0, 0.0) if len(state) == 3 else state
         if name != "MT19937":
             raise ValueError("set_state can only be used with legacy MT19937 state instances.")
         words = _twister_of(self)._state_

@@ -293,7 +293,7 @@ def choice(rng: Any, a: Any, size: Any, replace: Any, p: Any, axis: int, shuffle
     is_legacy = isinstance(rng, np.random.RandomState)
     is_count, element = is_scalar(a), None
     if is_count:
-        if not isinstance(a, int | np.integer | np.ndarray):
+        if not isinstance(a[()] if isinstance(a, np.ndarray) else a, int | np.integer | np.bool_):
             if is_legacy:
                 raise ValueError("a must be 1-dimensional or an integer")
             raise ValueError(f"a must be a sequence or an integer, not {type(a)}")
