@@ -96,6 +96,23 @@ def test_views_generators_and_lists_go_through_python():
     assert_same(function, *cases, native=False, calls=2)
 
 
+@numba.njit
+def bits_of(values):
+    return values.view(np.int64)
+
+
+@numba.njit
+def every_other_bits_of(values):
+    return values.view(np.int64)[::2]
+
+
+def test_a_returned_view_of_another_dtype_shares_memory():
+    def function(values):
+        bits_of(values)[1], every_other_bits_of(values)[1] = 0, 1
+
+    assert_same(function, (np.ones(4),), (np.full(4, 2.0),), native=False)
+
+
 def test_state_outside_the_row_is_refused():
     assert_refused(lambda: noisy(), match="Numba's own generator")
     assert_refused(lambda i: scale(TABLE, i), (0,), (1,), match="all envs share")

@@ -32,14 +32,16 @@ def cross2d(a: Any, b: Any) -> Any:
 
 
 @static
-def _converter(kind: Any) -> Any:
-    """Numba's containers cast each number to their type, and give back Python's numbers."""
+def dtype_of(kind: Any) -> np.dtype | None:
+    """None unless this type of Numba's is that of a real number or a bool."""
+    kind = getattr(kind, "literal_type", kind)
     is_number = type(kind).__name__ in ("Boolean", "Integer", "Float")
-    return np.dtype(kind.name).type if is_number else None
+    return np.dtype(kind.name) if is_number else None
 
 
-def _converted(cls: Any, value: Any) -> Any:
-    return value if cls is None else np.asarray(value).astype(cls).item()
+def _converted(dtype: Any, value: Any) -> Any:
+    """Numba's containers cast each number to their type, and give back Python's numbers."""
+    return value if dtype is None else np.asarray(value).astype(dtype).item()
 
 
 class _TypedList(list[Any]):
@@ -68,7 +70,7 @@ def typed_list(items: Any = ()) -> Any:
 @models("numba.typed.typedlist:List.empty_list")
 def empty_list(cls: Any, item_type: Any, allocated: Any = 0) -> Any:
     made = _TypedList()
-    made.item = _converter(item_type)
+    made.item = dtype_of(item_type)
     return made
 
 
@@ -88,5 +90,5 @@ def typed_dict(items: Any = ()) -> Any:
 @models("numba.typed.typeddict:Dict.empty")
 def empty_dict(cls: Any, key_type: Any, value_type: Any, n_keys: Any = 0) -> Any:
     made = _TypedDict()
-    made.key, made.value = _converter(key_type), _converter(value_type)
+    made.key, made.value = dtype_of(key_type), dtype_of(value_type)
     return made

@@ -15,13 +15,13 @@ class Clause(NamedTuple):
     """An `except` or a `finally`, which starts with `depth` values of the stack kept."""
 
     classes: list[dis.Instruction]  # They compute what it catches. With none, it catches all.
-    body: "Node"
+    body: "BasicBlock"
     depth: int
 
 
 @dataclass(eq=False)
-class Node:
-    """A basic block. Its successors are the next block and then a jump's target.
+class BasicBlock:
+    """A node of the flow graph. Its successors are the next block and then a jump's target.
 
     The code of an inner node follows that of its parent, and the code of an outer one follows the
     loop that its parent heads. Any other node has one predecessor, and stands in place of the jump.
@@ -29,23 +29,23 @@ class Node:
 
     instructions: list[dis.Instruction]
     handler: Any = None  # The entry of the exception table that covers it.
-    successors: list["Node"] = field(default_factory=list)
+    successors: list["BasicBlock"] = field(default_factory=list)
     clauses: list[Clause] = field(default_factory=list)  # Those around it, innermost first.
-    predecessors: list["Node"] = field(default_factory=list)
-    loop: set["Node"] = field(default_factory=set)  # If it heads one, all of it.
-    inner: list["Node"] = field(default_factory=list)
-    outer: list["Node"] = field(default_factory=list)
+    predecessors: list["BasicBlock"] = field(default_factory=list)
+    loop: set["BasicBlock"] = field(default_factory=set)  # If it heads one, all of it.
+    inner: list["BasicBlock"] = field(default_factory=list)
+    outer: list["BasicBlock"] = field(default_factory=list)
 
     @property
-    def targets(self) -> list["Node"]:
+    def targets(self) -> list["BasicBlock"]:
         return [*self.successors, *(clause.body for clause in self.clauses)]
 
 
-def flow_of(code: types.CodeType) -> Node:
+def flow_of(code: types.CodeType) -> BasicBlock:
     """The entry. The nesting is that of Ramsey's "Beyond Relooper" (ICFP 2022)."""
     order = _reverse_postorder(_basic_blocks(code))
     rank = {node: i for i, node in enumerate(order)}
-    dominators: dict[Node, list[Node]] = {order[0]: [order[0]]}
+    dominators: dict[BasicBlock, list[BasicBlock]] = {order[0]: [order[0]]}
     for node in order:
         for target in node.targets:
             target.predecessors.append(node)
@@ -63,18 +63,18 @@ def flow_of(code: types.CodeType) -> Node:
     return order[0]
 
 
-def _basic_blocks(code: types.CodeType) -> Node:
+def _basic_blocks(code: types.CodeType) -> BasicBlock:
     instructions = list(dis.get_instructions(code))
     targets = {each.argval for each in instructions if each.opcode in _JUMPS}
     table = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
     targets |= {offset for entry in table for offset in (entry.start, entry.end, entry.target)}
-    nodes: dict[int, Node] = {}
+    nodes: dict[int, BasicBlock] = {}
     last, is_first = None, True
     for each in instructions:
         if is_first or each.offset in targets or each.opname == "FOR_ITER":
             # A long jump goes to the prefix of its target, which is then a block of its own.
             is_prefix = last and all(i.opname == "EXTENDED_ARG" for i in last.instructions)
-            last = nodes[each.offset] = last if last and is_prefix else Node([])
+            last = nodes[each.offset] = last if last and is_prefix else BasicBlock([])
             last.handler = next((e for e in table if e.start <= each.offset < e.end), None)
         assert last is not None
         last.instructions.append(each)
@@ -92,7 +92,7 @@ def _basic_blocks(code: types.CodeType) -> Node:
     return blocks[0]
 
 
-def _clauses(handler: Any, nodes: dict[int, Node]) -> Iterator[Clause]:
+def _clauses(handler: Any, nodes: dict[int, BasicBlock]) -> Iterator[Clause]:
     """Follow an exception through the tests of `except`, and outwards if it passes them all."""
     while handler is not None:
         node = nodes[handler.target]
@@ -111,7 +111,7 @@ def _clauses(handler: Any, nodes: dict[int, Node]) -> Iterator[Clause]:
         handler = node.handler
 
 
-def _reverse_postorder(entry: Node) -> list[Node]:
+def _reverse_postorder(entry: BasicBlock) -> list[BasicBlock]:
     order, seen, path = [], {entry}, [(entry, reversed(entry.targets))]
     while path:
         following = next((each for each in path[-1][1] if each not in seen), None)
@@ -123,7 +123,7 @@ def _reverse_postorder(entry: Node) -> list[Node]:
     return order[::-1]
 
 
-def _find_loop(head: Node, pending: list[Node]) -> None:
+def _find_loop(head: BasicBlock, pending: list[BasicBlock]) -> None:
     """`pending` are the nodes that jump back to it. A `for` whose body always leaves has none."""
     if pending or head.instructions[-1].opname == "FOR_ITER":
         head.loop.add(head)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from manyenv.compiler.errors import Uncompilable
-from manyenv.compiler.evaluate.bytecode.flow import Clause, Node, flow_of
+from manyenv.compiler.evaluate.bytecode.flow import BasicBlock, Clause, flow_of
 from manyenv.compiler.evaluate.bytecode.stack import EXCEPTION, Stack, name_of
 from manyenv.compiler.evaluate.syntax import LabeledBlock, Leave
 
@@ -57,18 +57,20 @@ def _arguments(code: types.CodeType, defaults: list[Any], keywords: dict[str, An
 class _Nesting:
     def __init__(self, code: types.CodeType, numbers: Iterator[int]) -> None:
         self._code, self._numbers = code, numbers
-        self._blocks: dict[Node, LabeledBlock] = {}  # The one whose end is the way to a node.
+        self._blocks: dict[BasicBlock, LabeledBlock] = {}  # The one whose end is the way to a node.
         # The paths that have come to a node: the statements that end in the jump, and the stack.
-        self._arrivals: dict[Node, list[tuple[Body, list[Any]]]] = {}
-        self._exceptions: dict[Node, ast.Name] = {}  # By the body of the clause that handles it.
+        self._arrivals: dict[BasicBlock, list[tuple[Body, list[Any]]]] = {}
+        self._exceptions: dict[
+            BasicBlock, ast.Name
+        ] = {}  # By the body of the clause that handles it.
 
-    def tree(self, node: Node, values: list[Any]) -> Body:
+    def tree(self, node: BasicBlock, values: list[Any]) -> Body:
         """The code of a node, and of all that can be reached only through it."""
         if not node.loop:
             return self._followed(node.inner, lambda: self._run(node, values))
         return self._followed(node.outer, lambda: self._loop(node, values))
 
-    def _followed(self, nodes: list[Node], first: Callable[[], Body]) -> Body:
+    def _followed(self, nodes: list[BasicBlock], first: Callable[[], Body]) -> Body:
         if not nodes:
             return first()
         *earlier, last = nodes
@@ -76,7 +78,7 @@ class _Nesting:
         block.body = self._followed(earlier, first)
         return [block, *self.tree(last, self._merged(last))]
 
-    def _merged(self, node: Node) -> list[Any]:
+    def _merged(self, node: BasicBlock) -> list[Any]:
         """Each value that differs among the paths gets a temporary."""
         paths, values = self._arrivals.pop(node), []
         for options in zip(*(stack for _, stack in paths), strict=True):
@@ -92,7 +94,7 @@ class _Nesting:
     def _stack(self, values: list[Any]) -> Stack:
         return Stack(values, self._numbers, functools.partial(_define, numbers=self._numbers))
 
-    def _loop(self, head: Node, values: list[Any]) -> Body:
+    def _loop(self, head: BasicBlock, values: list[Any]) -> Body:
         turn = self._blocks[head] = LabeledBlock()
         last = head.instructions[-1]
         if last.opname != "FOR_ITER":
@@ -106,7 +108,7 @@ class _Nesting:
         left = [*values, None] if sys.version_info >= (3, 12) else values[:-1]
         return [*self._guarded(head, [loop], values), *self._go(after, left)]
 
-    def _go(self, node: Node, values: list[Any]) -> Body:
+    def _go(self, node: BasicBlock, values: list[Any]) -> Body:
         if node not in self._blocks:
             return self.tree(node, values)
         # A statement of its own, since `_merged` adds to it after it has been put in place.
@@ -114,7 +116,7 @@ class _Nesting:
         self._arrivals.setdefault(node, []).append((jump.body, values))
         return [jump]
 
-    def _run(self, node: Node, values: list[Any]) -> Body:
+    def _run(self, node: BasicBlock, values: list[Any]) -> Body:
         stack, last = self._stack(values), node.instructions[-1]
         is_branch = len(node.successors) == 2
         stack.run(node.instructions[:-1] if is_branch else node.instructions, self._code)
@@ -143,7 +145,7 @@ class _Nesting:
         block.body = self._guarded(node, stack.body, values) + arms[1]
         return [block, *arms[0]]
 
-    def _guarded(self, node: Node, body: Body, values: list[Any]) -> Body:
+    def _guarded(self, node: BasicBlock, body: Body, values: list[Any]) -> Body:
         """Each basic block has a `try` of its own, whose handlers jump to the clauses."""
         if not node.clauses:
             return body

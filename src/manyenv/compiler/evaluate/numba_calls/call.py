@@ -130,7 +130,7 @@ def _call(
     if forms is None or result is None or not is_plain or call_outs.is_in_try(ev):
         return _through_python(ev, dispatcher, args, signature, writable)
     place = dispatcher.signatures.index(signature.args)
-    address = ev.call(host_value, dispatchers.address_of, dispatcher, place)
+    address = ev.call(host_value, dispatchers.code_address, dispatcher, place)
     fail = ev.facts.made.setdefault(("fail", dispatcher), direct.raiser(dispatcher.__name__))
     return ev.call(direct.call, address, fail, result, forms, args, writable)
 
@@ -156,7 +156,7 @@ def _through_python(
 def _by_address(ev: Evaluator, value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple.__new__(type(value), [_by_address(ev, item) for item in value])
-    return ev.call(through_python.memory_of, value) if class_of(value) is np.ndarray else value
+    return ev.call(through_python.array_in_row, value) if class_of(value) is np.ndarray else value
 
 
 def _arrays_in(value: Any) -> Iterator[Any]:

@@ -10,11 +10,13 @@ import numpy as np
 
 from manyenv.compiler.analysis.values import class_of, is_number
 from manyenv.compiler.evaluate.numba_calls.dispatchers import (
-    dtype_of,
     exception_at,
     is_tuple,
     release_address,
 )
+from manyenv.compiler.library.numba import dtype_of
+from manyenv.compiler.library.numpy.dtypes import may_view
+from manyenv.compiler.library.numpy.layout import extent
 from manyenv.compiler.library.primitives import (
     address_of,
     allocate,
@@ -106,17 +108,9 @@ def call(address: int, fail: Any, result: Any, forms: Any, args: Any, writable: 
 
 def order_of(array: Any) -> str:
     """The layout in the type that Numba gives it."""
-    if array.size == 0 or _is_dense(array.shape[::-1], array.strides[::-1], array.itemsize):
+    if array.flags.c_contiguous:
         return "C"
-    return "F" if array.ndim > 1 and _is_dense(array.shape, array.strides, array.itemsize) else "A"
-
-
-def _is_dense(shape: Any, strides: Any, step: int) -> bool:
-    for axis in unrolled(range(len(shape))):
-        if shape[axis] != 1 and strides[axis] != step:
-            return False
-        step *= shape[axis]
-    return True
+    return "F" if array.flags.f_contiguous else "A"
 
 
 def _spread(form: Any, value: Any) -> Any:
@@ -148,8 +142,8 @@ def _array(words: Any, dtype: Any, writable: Any) -> Any:
     rank = (len(words) - 5) // 2
     owner, data, shape, strides = words[0], words[4], words[5 : 5 + rank], words[5 + rank :]
     for given in unrolled(writable):
-        if given is not None and given.dtype == dtype and not owner and _spans(given, data):
-            return view(given, shape, strides, data - address_of(given))
+        if given is not None and may_view(given.dtype, dtype) and not owner and _spans(given, data):
+            return view(given, shape, strides, data - address_of(given), dtype)
     copy = array_at(data, shape, dtype).copy()
     if owner:
         c_call(host_value(release_address), None, owner)
@@ -157,11 +151,8 @@ def _array(words: Any, dtype: Any, writable: Any) -> Any:
 
 
 def _spans(array: Any, address: int) -> bool:
-    low = high = address_of(array)
-    for axis in unrolled(range(array.ndim)):
-        reach = (array.shape[axis] - 1) * array.strides[axis]
-        low, high = low + min(reach, 0), high + max(reach, 0)
-    return low <= address <= high
+    low, high = extent(array.shape, array.strides)
+    return low <= address - address_of(array) < high + array.itemsize
 
 
 @static

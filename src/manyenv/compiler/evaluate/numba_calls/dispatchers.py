@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.errors import Uncompilable
+from manyenv.compiler.library.numba import dtype_of
 from manyenv.core.code_objects import nested_code
 
 _checked: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
@@ -119,7 +120,7 @@ def signature_for(dispatcher: Any, samples: Sequence[Any]) -> Any:
     return None
 
 
-def address_of(dispatcher: Any, place: int) -> int:
+def code_address(dispatcher: Any, place: int) -> int:
     """That of the machine code of `dispatcher.signatures[place]`."""
     found = dispatcher.overloads[dispatcher.signatures[place]]
     return found.library.get_pointer_to_function(found.fndesc.llvm_func_name)
@@ -128,13 +129,6 @@ def address_of(dispatcher: Any, place: int) -> int:
 def release_address() -> int:
     """That of the function which drops a reference to memory that Numba allocated."""
     return sys.modules["numba.core.runtime._nrt_python"].c_helpers["MemInfo_release"]
-
-
-def dtype_of(kind: Any) -> np.dtype | None:
-    """None unless this type of Numba's is that of a real number or a bool."""
-    kind = getattr(kind, "literal_type", kind)
-    is_number = type(kind).__name__ in ("Boolean", "Integer", "Float")
-    return np.dtype(kind.name) if is_number else None
 
 
 def is_tuple(kind: Any) -> bool:

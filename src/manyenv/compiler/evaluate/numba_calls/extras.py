@@ -15,8 +15,9 @@ from manyenv.compiler.analysis.values import Array, Record
 from manyenv.compiler.evaluate.classes import MISSING, bound, python_class
 from manyenv.compiler.evaluate.control import checkpoint, join_at, roll_back, run_path
 from manyenv.compiler.evaluate.numba_calls.call import call_overload
-from manyenv.compiler.evaluate.numba_calls.dispatchers import dtype_of, is_from_numba
+from manyenv.compiler.evaluate.numba_calls.dispatchers import is_from_numba
 from manyenv.compiler.evaluate.state import Args, Evaluator, Keywords
+from manyenv.compiler.library.numba import dtype_of
 from manyenv.compiler.library.numpy.record_arrays import Records
 from manyenv.compiler.library.primitives import address_of, record
 

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manyenv.compiler.library.numpy.dtypes import may_view
+from manyenv.compiler.library.numpy.layout import extent
 from manyenv.compiler.library.primitives import address_of, cases, unrolled, view
 from manyenv.compiler.library.random.bit_generators import BitGenerator
 
 
-class Memory(NamedTuple):
+class ArrayInRow(NamedTuple):
     """An array in the row."""
 
     address: int
@@ -21,11 +23,10 @@ class Memory(NamedTuple):
     def as_array(self) -> np.ndarray:
         if 0 in self.shape:
             return np.empty(self.shape, self.dtype)
-        reach = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
-        below, above = sum(min(r, 0) for r in reach), sum(max(r, 0) for r in reach)
-        size = above - below + self.dtype.itemsize
-        data: Any = (ctypes.c_char * size).from_address(self.address + below)
-        return np.ndarray(self.shape, self.dtype, data, -below, self.strides)
+        low, high = extent(self.shape, self.strides)
+        size = high - low + self.dtype.itemsize
+        data: Any = (ctypes.c_char * size).from_address(self.address + low)
+        return np.ndarray(self.shape, self.dtype, data, -low, self.strides)
 
 
 class Returned(NamedTuple):
@@ -43,7 +44,7 @@ def returned(result: Any, arrays: list[np.ndarray]) -> Any:
     if type(result) is not np.ndarray:
         return result
     for i, array in enumerate(arrays):
-        if array.dtype == result.dtype and np.shares_memory(array, result):
+        if may_view(array.dtype, result.dtype) and np.shares_memory(array, result):
             return Returned(result, i, result.ctypes.data - array.ctypes.data, result.strides)
     return Returned(result, -1, 0, result.strides)
 
@@ -68,7 +69,7 @@ def caller(dispatcher: Any, changing: tuple[int, ...], kinds: Any) -> Callable[.
         arrays: list[np.ndarray] = []
 
         def real(value: Any) -> Any:
-            if type(value) is Memory:
+            if type(value) is ArrayInRow:
                 arrays.append(value.as_array())
                 return arrays[-1]
             is_tuple = isinstance(value, tuple)
@@ -89,8 +90,8 @@ def caller(dispatcher: Any, changing: tuple[int, ...], kinds: Any) -> Callable[.
 # The rest is compiled, and never runs as Python.
 
 
-def memory_of(array: Any) -> Memory:
-    return Memory(address_of(array), array.dtype, array.shape, array.strides)
+def array_in_row(array: Any) -> ArrayInRow:
+    return ArrayInRow(address_of(array), array.dtype, array.shape, array.strides)
 
 
 def take_back(own: Any, copy: Any) -> None:
@@ -105,9 +106,10 @@ def with_views(given: Any, arrays: Any) -> Any:
     for result in cases(given):
         if type(result) is Returned:
             for i in unrolled(range(len(arrays))):
-                if arrays[i] is not None and arrays[i].dtype == result.copy.dtype:  # noqa: SIM102
+                if arrays[i] is not None and may_view(arrays[i].dtype, result.copy.dtype):  # noqa: SIM102
                     if result.source == i:
-                        return view(arrays[i], result.copy.shape, result.strides, result.offset)
+                        shape, dtype = result.copy.shape, result.copy.dtype
+                        return view(arrays[i], shape, result.strides, result.offset, dtype)
             return result.copy
         if not isinstance(result, tuple):
             return result

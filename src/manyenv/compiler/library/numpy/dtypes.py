@@ -37,6 +37,12 @@ def as_dtype(dtype: Any, default: Any = None) -> Any:
 
 
 @static
+def may_view(memory: Any, dtype: Any) -> bool:
+    """Compiled code takes a bool's byte to be 0 or 1, so no other dtype may share it."""
+    return memory == dtype or "b" not in (memory.kind, dtype.kind)
+
+
+@static
 def dtype_of_class(cls: type) -> Any:
     """The dtype of an array that holds just one number of this class."""
     if issubclass(cls, np.generic | bool):

@@ -9,14 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyenv.compiler.library.primitives import (
-    allocate,
-    indices,
-    is_constant,
-    load,
-    store,
-    unrolled,
-)
+from manyenv.compiler.library.numpy.shapes import picked
+from manyenv.compiler.library.primitives import allocate, indices, is_constant, load, store
 from manyenv.compiler.library.registry import models, specialized, static
 
 _SUBSCRIPTS = re.compile(r"([a-zA-Z]+),([a-zA-Z]+)->([a-zA-Z]?)")
@@ -41,19 +35,12 @@ def einsum(subscripts: Any, a: Any, b: Any) -> Any:
     if not (is_constant(subscripts) and is_constant(forms)):
         raise NotImplementedError("the subscripts or the shapes are known only at run time")
     loop = _loop(subscripts, forms)
-    out = allocate(_pick(loop.shape, loop.result), a.dtype, True)
+    out = allocate(picked(loop.shape, loop.result), a.dtype, True)
     for index in indices(loop.shape):
-        product = load(a, *_pick(index, loop.first)) * load(b, *_pick(index, loop.second))
-        place = _pick(index, loop.result)
+        product = load(a, *picked(index, loop.first)) * load(b, *picked(index, loop.second))
+        place = picked(index, loop.result)
         store(out, product + load(out, *place), *place)
     return out if out.ndim else load(out)
-
-
-def _pick(items: Any, axes: tuple[int, ...]) -> Any:
-    picked: Any = ()
-    for axis in unrolled(axes):
-        picked += (items[axis],)
-    return picked
 
 
 @static

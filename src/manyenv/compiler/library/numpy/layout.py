@@ -34,6 +34,15 @@ def is_contiguous(shape: Shape, strides: Shape, itemsize: int) -> Any:
     return contiguous | (size == 0)
 
 
+def extent(shape: Shape, strides: Shape) -> tuple[Any, Any]:
+    """The least and the greatest offset of an element from the first. Python runs this too."""
+    low = high = 0
+    for axis in range(len(shape)):
+        last = max(shape[axis] - 1, 0) * strides[axis]
+        low, high = low + min(last, 0), high + max(last, 0)
+    return low, high
+
+
 def axis_ranks(ndim: int, geometries: tuple[Geometry, ...], mirrored: bool = False) -> Shape:
     """The place of each axis, from the outermost, as NumPy's iterator sorts them.
 
@@ -237,6 +246,5 @@ def simplified(a: Any) -> Any:
 @static
 def stand_in(shape: Shape, strides: Shape, dtype: Any) -> Any:
     """Zeros with a known geometry, on which NumPy itself can show what it would do."""
-    spans = [max(length - 1, 0) * stride for length, stride in zip(shape, strides, strict=True)]
-    before, after = -sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
-    return np.ndarray(shape, dtype, bytearray(before + after + 8), before, strides)
+    low, high = extent(shape, strides)
+    return np.ndarray(shape, dtype, bytearray(high - low + 8), -low, strides)

@@ -35,7 +35,7 @@ from manyenv.compiler.library.registry import methods_of
 from manyenv.core.numpy_versions import NUMPY_VERSION
 
 
-class Shared:
+class ArrayOrScalar:
     """What arrays and NumPy scalars have in common."""
 
     all = reductions.all_
@@ -76,7 +76,7 @@ class Shared:
 
 
 @methods_of(np.ndarray)
-class Array(Shared):
+class NDArray(ArrayOrScalar):
     __getitem__ = indexing.get_item
     __setitem__ = indexing.set_item
     __matmul__ = products.matmul
@@ -198,7 +198,7 @@ class Array(Shared):
         return record(_Flags, _array=self)
 
 
-add_operators(Array)
+add_operators(NDArray)
 
 
 def _row(a: Any, i: Any) -> Any:

@@ -14,13 +14,13 @@ from manyenv.compiler.library.numpy.dtypes import (
     as_python,
     coerce,
 )
-from manyenv.compiler.library.numpy.ndarray import Shared
+from manyenv.compiler.library.numpy.ndarray import ArrayOrScalar
 from manyenv.compiler.library.primitives import cast
 from manyenv.compiler.library.registry import methods_of, models, specialized
 
 
 @methods_of(np.generic)
-class Scalar(Shared):
+class NumpyScalar(ArrayOrScalar):
     """The evaluator itself does their operators."""
 
     shape = property(lambda self: ())
@@ -30,8 +30,8 @@ class Scalar(Shared):
     dtype = property(lambda self: np.dtype(type(self)))
     itemsize = property(lambda self: self.dtype.itemsize)
     nbytes = itemsize
-    T = Shared.real
-    __copy__ = copy = squeeze = transpose = Shared.conjugate
+    T = ArrayOrScalar.real
+    __copy__ = copy = squeeze = transpose = ArrayOrScalar.conjugate
 
     def item(self) -> Any:
         return as_python(self)

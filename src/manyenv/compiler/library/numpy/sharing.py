@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.numpy.conversion import as_array, takes_array
-from manyenv.compiler.library.numpy.dtypes import as_dtype
+from manyenv.compiler.library.numpy.dtypes import as_dtype, may_view
+from manyenv.compiler.library.numpy.layout import extent
 from manyenv.compiler.library.numpy.shapes import as_index, as_integers, as_several, each, stretched
 from manyenv.compiler.library.primitives import call_out, cases, view
 from manyenv.compiler.library.registry import models, specialized
@@ -58,19 +59,12 @@ def as_strided(x: Any, shape: Any = None, strides: Any = None) -> Any:
         steps = as_integers(strides)
         if len(steps) != len(lengths):
             raise ValueError("mismatch in length of strides and shape")
-        low, high = _reach(lengths, steps)
-        first, last = _reach(x.shape, x.strides)
+        low, high = extent(lengths, steps)
+        first, last = extent(x.shape, x.strides)
         if min(lengths) < 0 or (min(lengths) > 0 and (low < first or high > last or not x.size)):
             # NumPy does not check, and the memory beyond may be another row's.
             raise ValueError("as_strided() reaches beyond the array")
         return view(x, lengths, steps)
-
-
-def _reach(shape: Any, strides: Any) -> Any:
-    low = high = 0
-    for length, stride in zip(shape, strides):  # noqa: B905
-        low, high = low + min((length - 1) * stride, 0), high + max((length - 1) * stride, 0)
-    return low, high
 
 
 @models(np.frombuffer)
@@ -79,7 +73,7 @@ def frombuffer(buffer: Any, dtype: Any = float) -> Any:
     if type(buffer) is not np.ndarray:
         raise NotImplementedError("a buffer that is not an array")
     kind = as_dtype(dtype)
-    if kind.kind == "b" or buffer.dtype.kind == "b":
+    if not may_view(buffer.dtype, kind):
         raise NotImplementedError("a view as bools, or of them")
     if not buffer.flags.c_contiguous:
         raise ValueError("ndarray is not C-contiguous")

@@ -53,15 +53,15 @@ def reduce_in_runs(ufunc: Any, part: Any, run: Any, start: Any, skip: int) -> An
     # Before NumPy 2.3, every long run was cut, and always at the buffer's size.
     block, step = run, _BUFFER if NUMPY_VERSION < (2, 3) else run
     if part.ndim == 1 and part.dtype == dtype:
-        return _reduce_vector(ufunc, *_loosened(part), start, skip, block, step)
+        return _reduce_vector(ufunc, *_address_size_stride(part), start, skip, block, step)
     if NUMPY_VERSION >= (2, 3) and run > _BUFFER:
         shape, strides = as_vector(part.shape), as_vector(part.strides)
         block, step = _buffering(shape, strides, run, part.dtype != dtype)
     flat = view(copied(part, dtype), (part.size,), (dtype.itemsize,))
-    return _reduce_vector(ufunc, *_loosened(flat), start, skip, block, step)
+    return _reduce_vector(ufunc, *_address_size_stride(flat), start, skip, block, step)
 
 
-def _loosened(vector: Any) -> tuple[Any, Any, Any]:
+def _address_size_stride(vector: Any) -> tuple[Any, Any, Any]:
     return address_of(vector), len(vector), vector.strides[0]
 
 

@@ -175,7 +175,7 @@ def _run_native(ufunc: Any, dtypes: Shape, operands: Shape) -> Any:
     for x in operands:
         if ufunc is np.power and len(addresses) == 1:
             _check_exponents(geometries[1][0], shape)
-        source = _as_vector(x, dtypes[len(addresses)], outs[0])
+        source = _flattened_like(x, dtypes[len(addresses)], outs[0])
         addresses += (address_of(source),)
         strides += source.strides
     for out in outs:
@@ -193,7 +193,7 @@ def _check_exponents(own: Shape, shape: Shape) -> None:
             raise NotImplementedError("exponents that broadcast")
 
 
-def _as_vector(x: Any, dtype: Any, out: Any) -> Any:
+def _flattened_like(x: Any, dtype: Any, out: Any) -> Any:
     """The operand's elements in the order of the result's memory, along one axis."""
     if type(x) is not np.ndarray or x.ndim == 0:
         holder = allocate((), dtype)

@@ -27,19 +27,19 @@ _WIDENS = (
 def as_numpy_1_takes(is_exact: bool, *operands: Any) -> Any:
     """`is_exact` if the result for integers does not depend on their dtypes, as in comparing."""
     operands = each(_without_zero_axes, operands)
-    common = _common_dtype(each(_witness, operands))
+    common = _common_dtype(each(_example, operands))
     if common is None:
         return each(_by_class, operands)
     if is_exact and _are_whole(each(sample, operands)):
         return operands
-    return each(_by_value, operands, common, each(_witness, operands))
+    return each(_by_value, operands, common, each(_example, operands))
 
 
 def _without_zero_axes(x: Any) -> Any:
     return load(x) if type(x) is np.ndarray and x.ndim == 0 else x
 
 
-def _witness(x: Any) -> Any:
+def _example(x: Any) -> Any:
     return x if type(x) is not np.ndarray and is_constant(x) else sample(x)
 
 
@@ -47,7 +47,7 @@ def _by_class(x: Any) -> Any:
     return x if type(x) is np.ndarray else as_scalar(x)
 
 
-def _by_value(x: Any, common: Any, witnesses: Shape) -> Any:
+def _by_value(x: Any, common: Any, examples: Shape) -> Any:
     if type(x) is np.ndarray:
         return x
     if is_constant(x) or isinstance(x, (bool, np.bool_)):
@@ -57,23 +57,23 @@ def _by_value(x: Any, common: Any, witnesses: Shape) -> Any:
         if common.itemsize < 8 and type(x) is not np.float32 and _MOST_SINGLE <= size < np.inf:
             abort(OverflowError, _WIDENS)
     else:
-        low, high = _range_within(common, witnesses)
+        low, high = _range_within(common, examples)
         if x < low or (x > high and high < _HIGHS[-1]):
             abort(OverflowError, _WIDENS)
     return cast(x, common)
 
 
 @static
-def _common_dtype(witnesses: Shape) -> Any:
+def _common_dtype(examples: Shape) -> Any:
     """None if values do not count: there is no array, or a scalar is of a higher kind."""
     ranks: dict[bool, int] = {}
-    for one in witnesses:
+    for one in examples:
         is_array = type(one) is np.ndarray
         rank = _RANKS[as_dtype(np.asarray(one).dtype).kind]
         ranks[is_array] = max(rank, ranks.get(is_array, 0))
     if len(ranks) < 2 or ranks[False] > ranks[True]:
         return None
-    return as_dtype(np.result_type(*witnesses))
+    return as_dtype(np.result_type(*examples))
 
 
 @static
@@ -82,7 +82,7 @@ def _are_whole(samples: Shape) -> bool:
 
 
 @static
-def _range_within(common: Any, witnesses: Shape) -> tuple[int, int]:
+def _range_within(common: Any, examples: Shape) -> tuple[int, int]:
     """The integers that leave the result's dtype as it is."""
-    kept = [n for n in (*_LOWS, *_HIGHS) if np.result_type(*witnesses, n) == common]
+    kept = [n for n in (*_LOWS, *_HIGHS) if np.result_type(*examples, n) == common]
     return min(kept), max(kept)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.numpy.conversion import as_array, copied, takes_array
-from manyenv.compiler.library.numpy.dtypes import as_dtype
+from manyenv.compiler.library.numpy.dtypes import as_dtype, may_view
 from manyenv.compiler.library.numpy.layout import (
     as_vector,
     in_order,
@@ -339,7 +339,7 @@ def writable_diagonal(a: Any, offset: Any, axis1: Any, axis2: Any) -> Any:
 def reinterpret(a: Any, dtype: Any = None) -> Any:
     """`a.view(dtype)`."""
     dtype = as_dtype(dtype, as_array(a).dtype)
-    if dtype.itemsize != a.itemsize or (dtype != a.dtype and "b" in (dtype.kind, a.dtype.kind)):
+    if dtype.itemsize != a.itemsize or not may_view(a.dtype, dtype):
         raise NotImplementedError("a view as bools, or as a dtype of another size")
     return view(a, a.shape, a.strides, 0, dtype)
 

@@ -1,5 +1,6 @@
 """Draws that have no model run in Python, on a copy of the state that is then taken back."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +10,9 @@ from manyenv.compiler.library.primitives import call_out, dynamic, load, store
 from manyenv.compiler.library.random.bit_generators import BitGenerator, algorithm_of
 from manyenv.compiler.library.registry import specialized, static
 
-_IN_PYTHON: dict[tuple[Any, ...], Callable[..., Any]] = {}
-
 
 @static
+@functools.cache
 def _in_python(function: Callable[..., Any], cls: Any, bits_class: Any) -> Callable[..., Any]:
     def draw(words: Any, has_gauss: int, gauss: float, /, *args: Any, **kwargs: Any) -> Any:
         bits = BitGenerator.from_fields(bits_class, {"_state_": words, "_seed_seq_": None}, None)
@@ -29,7 +29,7 @@ def _in_python(function: Callable[..., Any], cls: Any, bits_class: Any) -> Calla
         return result, BitGenerator.to_fields(bits)["_state_"], has_gauss, gauss
 
     draw.__name__, draw.__qualname__ = function.__name__, function.__qualname__
-    return _IN_PYTHON.setdefault((function, cls, bits_class), draw)
+    return draw
 
 
 @specialized

@@ -27,8 +27,9 @@ def _address(name: str) -> int:
     return ctypes.cast(library[f"random_{name}"], ctypes.c_void_p).value or 0
 
 
+@static
 @functools.cache
-def _make_callbacks(cls: type) -> tuple[Callable[[int], Any], ...]:
+def _callbacks(cls: type) -> tuple[Callable[[int], Any], ...]:
     algorithm = algorithm_of(cls)
     shape, dtype = (algorithm.words,), algorithm.dtype
 
@@ -39,11 +40,6 @@ def _make_callbacks(cls: type) -> tuple[Callable[[int], Any], ...]:
         return callback
 
     return tuple(map(at_address, (algorithm.next64, algorithm.next32, algorithm.next_double)))
-
-
-@static
-def _callbacks(cls: type) -> tuple[Callable[[int], Any], ...]:
-    return _make_callbacks(cls)
 
 
 @specialized

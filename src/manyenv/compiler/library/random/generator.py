@@ -54,7 +54,7 @@ def _uniform32(rng: Any) -> Any:
 
 
 @methods_of(np.random.Generator)
-class Generator(Distributions):
+class NumpyGenerator(Distributions):
     def __new__(cls, bit_generator: Any) -> Any:
         return new(cls, _bits_=bit_generator)
 
@@ -156,7 +156,7 @@ class Generator(Distributions):
 
 
 call_back_for(
-    Generator,
+    NumpyGenerator,
     np.random.Generator,
     "bytes f hypergeometric logseries multivariate_hypergeometric multivariate_normal "
     "negative_binomial noncentral_chisquare noncentral_f permuted",
