@@ -65,6 +65,25 @@ class SeldomMisspelt(Blank):
         return self.y if action == 2 else 0.0, False  # here
 
 
+class HoldsAView(Blank):
+    def __init__(self):
+        super().__init__()
+        self.padded = manyenv.array(4)
+        self.inner = self.padded[1:-1]
+
+    def advance(self, action):
+        return self.inner[0], False  # here
+
+
+class HoldsAMaskedArray(Blank):
+    def __init__(self):
+        super().__init__()
+        self.prices = np.ma.array([1.0, 2.0], mask=[False, True])
+
+    def advance(self, action):
+        return self.prices.sum(), False  # here
+
+
 class WrongArguments(Blank):
     def helper(self):
         return 1.0
@@ -110,6 +129,8 @@ class WrongActionKey(Blank):
         (Undeclared, "not declared as state"),
         (Undefined, "`nowhere` is not defined"),
         (HoldsItself, "`self.position` cannot be used: it holds the env"),
+        (HoldsAView, "`self.inner` cannot be used: it is a view of the env's state"),
+        (HoldsAMaskedArray, "`self.prices` cannot be used: it is a MaskedArray"),
         (SeldomMisspelt, "`self.y` is not declared"),
         (WrongArguments, "argument"),
         (RewardOnly, "must return (reward, terminated)"),
@@ -125,6 +146,27 @@ def test_code_that_cannot_compile(cls, cause):
     assert cause in message
     assert f'File "{__file__}", line {marked_line(cls)}' in message
     assert len(message.splitlines()) <= 3
+
+
+def test_a_default_does_not_hide_an_attribute_that_cannot_be_used():
+    class Asks(HoldsAView):
+        def advance(self, action):
+            return float(hasattr(self, "inner")), False
+
+    with pytest.raises(manyenv.CompileError, match="view of the env's state"):
+        manyenv.make(Asks, 2)
+
+
+def test_python_methods_may_use_a_view_of_the_state(make):
+    class Draws(HoldsAView):
+        def advance(self, action):
+            self.padded[1] += 1
+            return 0.0, False
+
+    envs = make(Draws, 1)
+    envs.reset()
+    envs.step([0])
+    assert envs.get_attr("inner")[0].tolist() == [1.0, 0.0]
 
 
 def test_state_that_is_set_past_setattr_is_refused():

@@ -28,6 +28,8 @@ def check_names(schema: EnvSchema, program: Program) -> None:
     if wrong:
         raise compile_error(schema, wrong)
     check_lookups(schema.cls, schema.unmentioned, program)
+    for name in sorted(class_lookups(schema.cls, program) & schema.unusable.keys()):
+        raise compile_error(schema, [Obstacle(None, _why_unusable(schema, name))])
 
 
 def check_lookups(cls: type, left_out: Iterable[str], program: Program) -> None:
@@ -72,7 +74,7 @@ def _cause_of_exception(schema: EnvSchema, raised: Raised) -> str:
     if missing and _is_own_attribute(schema, missing):
         name = missing.name
         if name in schema.unusable:
-            return f"`self.{name}` cannot be used: {schema.unusable[name]}"
+            return _why_unusable(schema, name)
         hint = did_you_mean(name, [*schema.attributes, *dir(schema.cls)])
         return f"`self.{name}` is not declared in the class or set in `__init__`.{hint}"
     if cls is NameError and missing:
@@ -83,6 +85,10 @@ def _cause_of_exception(schema: EnvSchema, raised: Raised) -> str:
     if cls.__name__ == "UFuncTypeError":  # NumPy does not export the class.
         return "the result does not fit the array's dtype, as when a float would lose its fraction"
     return text if cls is FormMismatch else str(raised)
+
+
+def _why_unusable(schema: EnvSchema, name: str) -> str:
+    return f"`self.{name}` cannot be used: {schema.unusable[name]}"
 
 
 def _definition(cls: type, method: str) -> Location | None:

@@ -96,13 +96,12 @@ class RowInstances:
             raise AttributeError(f"{type(env).__name__} has no attribute {name!r}.{hint}")
 
     def _read(self, row: int, name: str) -> Any:
+        """A number, or a read-only table."""
         value, slot = self._columns.get(name, row), self._schema.attributes[name]
         if name in self._schema.wide:
             return joined_int(int(value), int(self._columns.get(CARRY + name, row)))
         if not slot.shape:
             return value[()] if slot.is_numpy_scalar else value.item()
-        if slot.writable:
-            return value.copy()
         value.flags.writeable = False
         return value
 
@@ -138,8 +137,13 @@ class RowInstances:
         for rows in self._trackers:
             rows.add(row)
         limit = int(columns.get(LIMIT, row))
+        for name, slot in self._schema.attributes.items():
+            if slot.shape and slot.writable:
+                # In place, as the instance may keep views of its state, for `render` say.
+                vars(env)[name][...] = columns.get(name, row)
+            else:
+                vars(env)[name] = self._read(row, name)
         vars(env).update(
-            {name: self._read(row, name) for name in self._schema.attributes},
             max_episode_steps=None if limit == NO_LIMIT else limit,
             _elapsed_steps=int(columns.get(ELAPSED, row)),
         )

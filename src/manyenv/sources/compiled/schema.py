@@ -18,7 +18,7 @@ from manyenv.core.layout import Layout
 from manyenv.core.shard import CAPABILITIES
 from manyenv.sources.compiled.constants import fingerprint, walk
 from manyenv.sources.compiled.env import CompiledEnv, annotated, option_defaults
-from manyenv.sources.compiled.fields import is_mutable_object
+from manyenv.sources.compiled.fields import StateArray, is_mutable_object
 from manyenv.sources.compiled.reachable import ReachableCode
 from manyenv.sources.compiled.source_text import text_of_files
 
@@ -103,6 +103,8 @@ class EnvSchema:
                     f"{self.cls.__name__}.{name} has no shape: give it "
                     "`manyenv.array(shape, dtype)` in the class body or in `__init__`"
                 )
+        elif not _is_array_state(env, name) and (problem := _array_problem(env, member)):
+            self.unusable[name] = problem
         elif (value := column_value(member)) is not None:
             is_state = field is not None and not field.is_parameter
             # A parameter that the code assigns is state with a first value.
@@ -164,6 +166,17 @@ def column_value(value: Any) -> np.ndarray | None:
         array = np.asarray(value)
         if array.dtype.kind in "biu" or array.dtype.name in ("float32", "float64"):
             return array
+    return None
+
+
+def _array_problem(env: CompiledEnv, member: Any) -> str | None:
+    """Why a table with this array's present values would not behave as the array does."""
+    if not isinstance(member, np.ndarray) or column_value(member) is None:
+        return None
+    if type(member) not in (np.ndarray, np.memmap, StateArray):
+        return f"it is a {type(member).__name__}. Make it a plain array, with `np.asarray`"
+    if leads_back_to(env, member):
+        return "it is a view of the env's state. Take the view where it is used"
     return None
 
 
