@@ -175,24 +175,41 @@ def _excess(ir: Builder, first: Operand, second: Operand) -> Operand:
 
 
 def _long_division(ir: Builder, top: Operand, bottom: Operand) -> tuple[Operand, Operand]:
-    """Of magnitudes, bit by bit. LLVM's own division would need a library beyond 64 bits."""
-    done, head = ir.new_block(I192, I192), ir.new_block(I192, I192, I192)
+    """Of magnitudes. LLVM's own division would need a library beyond 64 bits."""
+    done, below = ir.new_block(I192, I192), ir.binary("sub", bottom, _ONE)
+    # A generator's modulus is often a power of two, even where it is not a constant.
+    ir.block, other = ir.branch(ir.compare("eq", ir.binary("and", bottom, below), _ZERO))
+    ir.jump(done, ir.binary("lshr", top, _length(ir, below)), ir.binary("and", top, below))
+    ir.block = other
     ir.block, large = ir.branch(ir.compare("ult", ir.binary("or", top, bottom), Imm(I192, 2**64)))
-    words = [ir.emit(I64, "trunc", each) for each in (top, bottom)]
-    ir.jump(done, *(ir.emit(I192, "zext", ir.binary(name, *words)) for name in ("udiv", "urem")))
+    ir.jump(done, *(_divide_words(ir, name, top, bottom) for name in ("udiv", "urem")))
     ir.block = large
-    shift = _excess(ir, _length(ir, top), _length(ir, bottom))
-    ir.jump(head, _ZERO, top, ir.binary("shl", bottom, shift))
-    ir.block, (before, rest, divisor) = head, head.parameters
-    goes = ir.compare("uge", rest, divisor)
-    quotient = ir.binary("or", ir.binary("shl", before, _ONE), ir.emit(I192, "zext", goes))
-    remainder = ir.select(goes, ir.binary("sub", rest, divisor), rest)
-    ir.block, again = ir.branch(ir.compare("eq", divisor, bottom))
-    ir.jump(done, quotient, remainder)
-    ir.block = again
-    ir.jump(head, quotient, remainder, ir.binary("lshr", divisor, _ONE))
+    ir.jump(done, *_by_estimates(ir, top, bottom))
     ir.block = done
     return done.parameters[0], done.parameters[1]
+
+
+def _divide_words(ir: Builder, name: str, top: Operand, bottom: Operand) -> Operand:
+    words = (ir.emit(I64, "trunc", each) for each in (top, bottom))
+    return ir.emit(I192, "zext", ir.binary(name, *words))
+
+
+def _by_estimates(ir: Builder, top: Operand, bottom: Operand) -> list[Operand]:
+    """The top 64 bits of the rest, over the divisor's top 32 rounded up, give some 31 more bits."""
+    dropped = _excess(ir, _length(ir, bottom), Imm(I192, 32))
+    rounding = ir.emit(I192, "zext", ir.compare("ne", dropped, _ZERO))
+    divisor = ir.binary("add", ir.binary("lshr", bottom, dropped), rounding)
+    ir.jump(head := ir.new_block(I192, I192), _ZERO, top)
+    ir.block, (quotient, rest) = head, head.parameters
+    ir.block, finished = ir.branch(ir.compare("uge", rest, bottom))
+    scale = _excess(ir, _length(ir, rest), Imm(I192, 64))
+    estimate = _divide_words(ir, "udiv", ir.binary("lshr", rest, scale), divisor)
+    estimate = ir.binary("lshr", ir.binary("shl", estimate, scale), dropped)
+    estimate = ir.select(ir.compare("eq", estimate, _ZERO), _ONE, estimate)
+    taken = ir.binary("mul", estimate, bottom)
+    ir.jump(head, ir.binary("add", quotient, estimate), ir.binary("sub", rest, taken))
+    ir.block = finished
+    return [quotient, rest]
 
 
 def _floor_divide(ev: Evaluator, for_remainder: bool, x: WideInt, y: WideInt) -> Any:
