@@ -81,8 +81,8 @@ class Fnv(Base):
         h = 0xCBF29CE484222325
         for i in range(8):
             h = times(h ^ (self.h + action >> 8 * i & 255), 0x100000001B3)
-        self.h = u32(h)
-        return self.h
+        self.h = u32(h) ^ ZOBRIST[action]
+        return self.h & MASK32
 
 
 class Murmur(Base):
@@ -92,12 +92,6 @@ class Murmur(Base):
         self.h &= MASK32
         self.h ^= self.h >> 16
         return u32(self.h * 0x85EBCA6B)
-
-
-class Zobrist(Base):
-    def draw(self, action):
-        self.h ^= ZOBRIST[action]
-        return self.h & MASK32
 
 
 class Lcg(Base):
@@ -157,7 +151,7 @@ def started(pool, cls):
     return reference
 
 
-@pytest.mark.parametrize("cls", [SplitMix, Xoshiro, Pcg32, Fnv, Murmur, Zobrist, Lcg])
+@pytest.mark.parametrize("cls", [SplitMix, Xoshiro, Pcg32, Fnv, Murmur, Lcg])
 def test_generators_and_hashes(cls):
     with manyenv.make(cls, 3) as pool:
         assert_steps_alike(pool, reference := started(pool, cls))
@@ -166,9 +160,9 @@ def test_generators_and_hashes(cls):
     assert_steps_alike(in_python, started(in_python, cls))
 
 
-@pytest.mark.parametrize("cls", [SplitMix, Unmasked])
 @pytest.mark.parametrize("is_plain", [False, True])
-def test_a_wide_field_outlives_calls_and_snapshots(cls, is_plain, tmp_path):
+def test_a_wide_field_outlives_calls_and_snapshots(is_plain, tmp_path):
+    cls = Unmasked
     env, settings = (as_plain_env(cls), {"compile": True}) if is_plain else (cls, {})
     with manyenv.make(env, 3, **settings) as pool:
         assert_steps_alike(pool, reference := started(pool, cls), 20)
@@ -183,9 +177,8 @@ def test_a_wide_field_outlives_calls_and_snapshots(cls, is_plain, tmp_path):
         assert_steps_alike(pool, reference, 5)
 
 
-@pytest.mark.parametrize("cls", [SplitMix, Unmasked])
-def test_check_compares_wide_fields(cls):
-    manyenv.check(cls, steps=30)
+def test_check_compares_wide_fields():
+    manyenv.check(Unmasked, steps=30)
 
 
 class Counter(Base):

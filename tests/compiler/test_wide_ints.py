@@ -107,6 +107,7 @@ def elsewhere(x, n, mixer):
     for i in range(20 * n):
         mixer.stir(x + i)
     mixer.h &= MASK
+    mixer.h ^= mixer.h >> 13
     mixer.parts.append(mixer.parts[-1] * 1099511628211)
     mixer.parts[-1] %= 2**48
     mixer.by_name["h"] *= 16777619 * 2**20

@@ -29,6 +29,8 @@ RAISED_IN_CALL_OUT = -1
 
 # A Python int is one signed word, unless it is a `WideInt`.
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+# How many bits one of those has, and what `WideInt.valid` is while it has lost none.
+WIDE_BITS, ALL_BITS = 192, 255
 LOST_CARRY = INT_MIN  # See the primitive `low_and_carry`.
 
 # Every program has these functions, which take a block from above the word.

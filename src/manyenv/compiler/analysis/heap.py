@@ -351,7 +351,7 @@ class Heap(Joins):
         if cls is Scalar:
             return ScalarType(value.cls)
         if cls is WideInt:
-            return WideType.holding(value.bits, None if value.lost is None else value.known)
+            return WideType.holding(value.bits, None if value.valid is None else value.known)
         if cls is LowBits:
             return WideType.holding(0, value.count)
         if cls is Ref:

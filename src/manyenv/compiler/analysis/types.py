@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from manyenv.compiler.analysis.values import MACHINE_TYPES, WIDE_BITS
-from manyenv.compiler.ir.nodes import I1, I64
+from manyenv.compiler.abi import WIDE_BITS
+from manyenv.compiler.analysis.values import MACHINE_TYPES
+from manyenv.compiler.ir.nodes import I64
 
 
 class Variant:
@@ -71,7 +72,7 @@ class ScalarType(Variant):
 
 @dataclass(slots=True, eq=False)
 class WideType(Variant):
-    """An int's words, the lowest first. Unless `known` is None, whether it has lost any follows."""
+    """An int's words, the lowest first. Unless `known` is None, `WideInt.valid` follows them."""
 
     bits: int
     known: int | None
@@ -90,7 +91,7 @@ class WideType(Variant):
         return -(-self.bits // 64)
 
     def words(self) -> tuple[tuple[str, ...], int]:
-        return (I64,) * self.limbs + (I1,) * (self.known is not None), 0
+        return (I64,) * (self.limbs + (self.known is not None)), 0
 
 
 @dataclass(slots=True, eq=False)

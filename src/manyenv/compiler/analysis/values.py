@@ -10,15 +10,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from manyenv.compiler.abi import INT_MAX, INT_MIN
-from manyenv.compiler.ir.nodes import BITS, F32, F64, I1, I64, I192, Operand
+from manyenv.compiler.abi import INT_MAX, INT_MIN, WIDE_BITS
+from manyenv.compiler.ir.nodes import F32, F64, I1, I64, Operand
 from manyenv.compiler.library.objects import UNSET as UNSET
 from manyenv.compiler.library.objects import Unset as Unset
 
 MACHINE_TYPES: dict[type, str] = {bool: I1, int: I64, float: F64, np.bool_: I1}
 MACHINE_TYPES |= {np.float32: F32, np.float64: F64}
 MACHINE_TYPES |= {np.dtype(code).type: f"i{8 * np.dtype(code).itemsize}" for code in "bhilqBHILQ"}
-WIDE_BITS = BITS[I192]
 _CHARACTERS = (np.dtype("U1"), np.dtype("S1"))
 UNFORMATTED = "an f-string"  # What an `Opaque` with a `text` is.
 
@@ -41,8 +40,9 @@ class WideInt(Value):
 
     operand: Operand
     bits: int  # The most that it needs, with its sign.
-    lost: Operand | None = None  # Whether it has outgrown the operand, if it can have.
-    known: int = WIDE_BITS  # How many of the operand's low bits are right even then.
+    # How many of its low bits are right, or `ALL_BITS`. None if it cannot outgrow the operand.
+    valid: Operand | None = None
+    known: int = WIDE_BITS  # The least that `valid` can be.
 
     cls: ClassVar[type] = int
 

@@ -14,7 +14,8 @@ from manyenv.compiler.analysis.overflows import Growth, Mask
 from manyenv.compiler.analysis.values import Scalar, Union, WideInt, class_of, is_number
 from manyenv.compiler.evaluate import numbers, wide_ints
 from manyenv.compiler.evaluate.state import Evaluator
-from manyenv.compiler.evaluate.words import as_wide, operand
+from manyenv.compiler.evaluate.words import as_wide
+from manyenv.compiler.ir.nodes import I64
 
 MASKS: dict[type, Any] = {ast.BitAnd: op.and_, ast.Mod: op.mod}
 # The low bits of their results depend only on the low bits of their operands.
@@ -77,7 +78,7 @@ def _postpone(node: ast.BinOp, left: Any, right: Any) -> _Postponed | None:
     if not are_ints or type(left) is type(right) is int:
         return None
     operator = _OPERATORS[type(node.op)]
-    bits = min(x.bits if type(x) is _Postponed else 64 for x in (left, right))
+    bits = min(_bits_of(x) for x in (left, right))
     if operator is op.floordiv and wide_ints.mask_of(op.mod, right) is not None:
         operator, right = op.rshift, right.bit_length() - 1
     if operator is op.floordiv or (operator is op.rshift and type(left) is not _Postponed):
@@ -85,6 +86,12 @@ def _postpone(node: ast.BinOp, left: Any, right: Any) -> _Postponed | None:
     if operator is op.rshift:
         bits = max(bits - right, 0) if type(right) is int and right >= 0 else 0
     return _Postponed(node, operator, left, right, bits)
+
+
+def _bits_of(value: Any) -> int:
+    if type(value) is WideInt:
+        return min(value.known, 64)
+    return value.bits if type(value) is _Postponed else 64
 
 
 def _masked(ev: Evaluator, operator: Any, left: Any, right: Any) -> Any:
@@ -124,9 +131,10 @@ def _low_word(ev: Evaluator, value: Any) -> Any:
     """As an `np.uint64`, whose arithmetic wraps."""
     if type(value) is int:
         return np.uint64(value % 2**64)
-    if type(value) is not _Postponed:
-        is_wide = type(value) is WideInt
-        return Scalar(np.uint64, wide_ints.low_word(ev, value) if is_wide else operand(value))
+    if type(value) is WideInt:
+        return Scalar(np.uint64, ev.ir.emit(I64, "trunc", value.operand))
+    if type(value) is Scalar:
+        return Scalar(np.uint64, value.operand)
     left, right = _low_word(ev, value.left), value.right
     if value.operator in (op.lshift, op.rshift):
         right = wide_ints.checked_count(ev, _as_written(ev, right))

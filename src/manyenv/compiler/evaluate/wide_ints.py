@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.values import WIDE_BITS, Scalar, WideInt
+from manyenv.compiler.abi import ALL_BITS, WIDE_BITS
+from manyenv.compiler.analysis.values import Scalar, WideInt
 from manyenv.compiler.evaluate.control import branch
 from manyenv.compiler.evaluate.faults import abort_if, fail_if
 from manyenv.compiler.evaluate.state import Evaluator
@@ -19,7 +20,7 @@ from manyenv.compiler.ir.builder import FALSE, Builder, word
 from manyenv.compiler.ir.nodes import F64, I64, I192, I384, Imm, Operand
 
 TOO_LARGE = "an int in compiled code must fit in 64 bits"
-_LOST = f"this int has passed {WIDE_BITS} bits, and compiled code has kept only its lowest ones"
+_LOST = "this int has grown so large that compiled code kept only its lowest bits: mask it earlier"
 _ARITHMETIC = {op.add: "add", op.sub: "sub", op.mul: "mul"}
 _BITWISE = {op.or_: "or", op.xor: "xor"}
 _ZERO, _ONE = Imm(I192, 0), Imm(I192, 1)
@@ -31,23 +32,27 @@ def _result(
     ev: Evaluator, value: Operand, bits: int, *operands: WideInt, lost: Operand | None = None
 ) -> Any:
     """It has lost bits if an operand has, or where `lost` is true."""
-    flags = [flag for flag in (lost, *(x.lost for x in operands)) if flag is not None]
-    if flags:
-        any_lost = functools.reduce(functools.partial(ev.ir.binary, "or"), flags)
-        return WideInt(value, WIDE_BITS, any_lost, min(x.known for x in operands))
+    counts = [x.valid for x in operands if x.valid is not None]
+    if lost is not None:
+        counts.append(ev.ir.select(lost, word(WIDE_BITS), word(ALL_BITS)))
+    if counts:
+        valid = functools.reduce(functools.partial(_least, ev.ir), counts)
+        return WideInt(value, WIDE_BITS, valid, min(x.known for x in operands))
     return Scalar(int, ev.ir.emit(I64, "trunc", value)) if bits <= 64 else WideInt(value, bits)
 
 
+def _least(ir: Builder, first: Operand, second: Operand) -> Operand:
+    return ir.select(ir.compare("ult", first, second), first, second)
+
+
+def require_bits(ev: Evaluator, number: WideInt, count: int) -> None:
+    if number.valid is not None and number.known < count:
+        abort_if(ev, ev.ir.compare("ult", number.valid, word(count)), OverflowError, _LOST)
+
+
 def exact(ev: Evaluator, number: Any) -> WideInt:
-    number = as_wide(ev, number)
-    if number.lost is not None:
-        abort_if(ev, number.lost, OverflowError, _LOST)
+    require_bits(ev, number := as_wide(ev, number), ALL_BITS)
     return WideInt(number.operand, number.bits)
-
-
-def low_word(ev: Evaluator, number: Any) -> Operand:
-    number = as_wide(ev, number)
-    return ev.ir.emit(I64, "trunc", (number if number.known >= 64 else exact(ev, number)).operand)
 
 
 def narrow(ev: Evaluator, number: WideInt, cls: type = int) -> Scalar:
@@ -111,18 +116,20 @@ def _masked(ev: Evaluator, x: WideInt, mask: int) -> Any:
     ir, size = ev.ir, mask.bit_length()
     if size >= WIDE_BITS:
         return _and(ev, x, as_wide(ev, mask))
-    x = x if size <= x.known else exact(ev, x)
+    require_bits(ev, x, size)
     return _result(ev, ir.binary("and", x.operand, Imm(I192, mask)), size + 1)
 
 
 def _and(ev: Evaluator, x: WideInt, y: WideInt) -> Any:
     ir, value = ev.ir, ev.ir.binary("and", x.operand, y.operand)
-    if (x.lost is None) == (y.lost is None):
+    if (x.valid is None) == (y.valid is None):
         return _result(ev, value, max(x.bits, y.bits), x, y)
-    number, mask = (y, x) if x.lost is None else (x, y)
-    assert number.lost is not None
-    needs_more = ir.compare("uge", mask.operand, Imm(I192, 2 ** min(number.known, WIDE_BITS - 1)))
-    return WideInt(value, WIDE_BITS, ir.binary("and", number.lost, needs_more), number.known)
+    number, mask = (y, x) if x.valid is None else (x, y)
+    assert number.valid is not None
+    count = ir.emit(I192, "zext", _least(ir, number.valid, word(WIDE_BITS - 1)))
+    is_covered = ir.compare("eq", ir.binary("lshr", mask.operand, count), _ZERO)
+    valid = ir.select(is_covered, word(ALL_BITS), number.valid)
+    return WideInt(value, WIDE_BITS, valid, number.known)
 
 
 def checked_count(ev: Evaluator, count: Any) -> Any:
@@ -131,12 +138,12 @@ def checked_count(ev: Evaluator, count: Any) -> Any:
         count = narrow(ev, as_wide(ev, count))
         negative = ev.ir.compare("slt", count.operand, word(0))
         fail_if(ev, negative, ValueError, "negative shift count")
-    return count
+    return count if type(count) is Scalar else int(count)
 
 
 def _shift(ev: Evaluator, left: bool, x: WideInt, count: Any) -> Any:
     ir, count = ev.ir, checked_count(ev, count)
-    most = WIDE_BITS if type(count) is Scalar else int(count)
+    most = WIDE_BITS if type(count) is Scalar else count
     if left and x.bits + most <= WIDE_BITS:
         return _result(ev, ir.binary("shl", x.operand, Imm(I192, most)), x.bits + most, x)
     within = ir.compare("ult", operand(count), word(WIDE_BITS)) if type(count) is Scalar else None
@@ -145,8 +152,10 @@ def _shift(ev: Evaluator, left: bool, x: WideInt, count: Any) -> Any:
         by = ir.select(within, ir.emit(I192, "zext", count.operand), by)
     if not left:
         value = ir.binary("ashr", x.operand, by)
-        if x.lost is not None:
-            return WideInt(value, WIDE_BITS, x.lost, max(x.known - most, 0))
+        if x.valid is not None:
+            fewer = ir.binary("sub", x.valid, _least(ir, x.valid, operand(count)))
+            valid = ir.select(ir.compare("eq", x.valid, word(ALL_BITS)), x.valid, fewer)
+            return WideInt(value, WIDE_BITS, valid, max(x.known - most, 0))
         return _result(ev, value, x.bits if within is not None else max(x.bits - most, 1))
     shifted: Operand = ir.binary("shl", x.operand, by)
     if most >= WIDE_BITS:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.abi import WORD
+from manyenv.compiler.abi import ALL_BITS, WIDE_BITS, WORD
 from manyenv.compiler.analysis.types import (
     ArrayType,
     ChoiceType,
@@ -20,7 +20,6 @@ from manyenv.compiler.analysis.types import (
 )
 from manyenv.compiler.analysis.values import (
     MACHINE_TYPES,
-    WIDE_BITS,
     Array,
     Choice,
     Opaque,
@@ -36,7 +35,7 @@ from manyenv.compiler.analysis.values import (
 )
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.state import Dead, Evaluator
-from manyenv.compiler.ir.builder import FALSE, NULL, TRUE, word
+from manyenv.compiler.ir.builder import NULL, word
 from manyenv.compiler.ir.nodes import F32, F64, I64, I192, PTR, Block, Imm, Operand
 
 Words = tuple[list[Operand], list[Operand]]  # Scalars, and pointers.
@@ -58,13 +57,13 @@ def as_wide(ev: Evaluator, number: Any) -> WideInt:
         extended = ev.ir.emit(I192, "sext" if is_signed else "zext", number.operand)
         return WideInt(extended, 64 if is_signed else 65)
     bits, value = signed_bits(int(number)), Imm(I192, int(number) % 2**WIDE_BITS)
-    return WideInt(value, bits) if bits <= WIDE_BITS else WideInt(value, WIDE_BITS, TRUE)
+    return WideInt(value, bits) if bits <= WIDE_BITS else WideInt(value, WIDE_BITS, word(WIDE_BITS))
 
 
 def _limbs(ev: Evaluator, number: WideInt, to: WideType) -> list[Operand]:
     shifted = (ev.ir.binary("ashr", number.operand, Imm(I192, 64 * i)) for i in range(to.limbs))
     limbs: list[Operand] = [ev.ir.emit(I64, "trunc", each) for each in shifted]
-    return limbs if to.known is None else [*limbs, number.lost or FALSE]
+    return limbs if to.known is None else [*limbs, number.valid or word(ALL_BITS)]
 
 
 def from_limbs(ev: Evaluator, limbs: list[Operand]) -> Operand:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.abi import HEADER, SIZE_AT, WORD
+from manyenv.compiler.abi import ALL_BITS, HEADER, SIZE_AT, WIDE_BITS, WORD
 from manyenv.compiler.analysis.heap_types import ITEM
 from manyenv.compiler.analysis.layout import BlockLayout
 from manyenv.compiler.analysis.types import (
@@ -113,8 +113,8 @@ class Decoder:
         if kind is WideType:
             end = at + WORD * variant.limbs
             number = int.from_bytes(data[at:end], "little", signed=True)
-            is_lost = variant.known is not None and data[end] & 1
-            return LowBits(number, variant.known) if is_lost else number
+            valid = ALL_BITS if variant.known is None else _get_word(data, end)[0]
+            return number if valid == ALL_BITS else LowBits(number, min(valid, WIDE_BITS))
         if kind is RecordType:
             items = []
             for item in variant.items:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.abi import HEADER, WORD
+from manyenv.compiler.abi import ALL_BITS, HEADER, WORD
 from manyenv.compiler.analysis.heap_types import ITEM, HeapType
 from manyenv.compiler.analysis.layout import BlockLayout, pointed_to
 from manyenv.compiler.analysis.types import (
@@ -317,16 +317,15 @@ def extent_of(part: Any) -> int:
 
 def _wide_bytes(variant: WideType, value: Any) -> bytes | None:
     """None if the value does not have the type."""
-    size = WORD * variant.limbs
     if type(value) is int and signed_bits(value) <= variant.bits:
-        return value.to_bytes(size, "little", signed=True) + bytes(
-            WORD * (variant.known is not None)
-        )
-    if type(value) is LowBits and variant.known is not None and variant.known <= value.count:
-        return (value.bits % 2 ** (8 * size)).to_bytes(size, "little") + (1).to_bytes(
-            WORD, "little"
-        )
-    return None
+        bits, valid = value, ALL_BITS
+    elif type(value) is LowBits and variant.known is not None and variant.known <= value.count:
+        bits, valid = value.bits, value.count
+    else:
+        return None
+    size = WORD * variant.limbs
+    limbs = (bits % 2 ** (8 * size)).to_bytes(size, "little")
+    return limbs if variant.known is None else limbs + valid.to_bytes(WORD, "little")
 
 
 def _geometry(variant: ArrayType, array: Any) -> list[int] | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.analysis.values import WIDE_BITS
+from manyenv.compiler.abi import WIDE_BITS
 from manyenv.compiler.library.primitives import (
     allocate,
     cast,
