@@ -1,6 +1,7 @@
 """What a shard may offer beyond `Shard`. Each is a protocol, which a `Query` can reach."""
 
-from collections.abc import Hashable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -35,6 +36,14 @@ class RebuildsRows(Protocol):
     """It can replace single envs. Under `Placement.tolerant` it also goes on past a failure."""
 
     def rebuild(self, request: Rebuild) -> None: ...
+
+
+class RunsEachRow(ABC):
+    """A quicker way to run rows one by one. It is no protocol, since those are slow to test for."""
+
+    @abstractmethod
+    def run_each(self, request: StepRequest) -> Iterator[tuple[int, StepExtras | None]]:
+        """Yields each row with its extras, and starts the next only when asked."""
 
 
 @runtime_checkable

@@ -21,7 +21,7 @@ from manyenv.core.shard import (
     StepRequest,
     own_cursor,
 )
-from manyenv.executors.messages import Failed, Finished, answer, finish, pieces, take_finished
+from manyenv.executors.messages import Failed, Finished, answer, stream, take_finished
 
 
 class InlineExecutor:
@@ -52,7 +52,7 @@ class InlineExecutor:
 
     def submit(self, request: StepRequest) -> None:
         try:
-            self._finished.extend(finish(self._shard, p) for p in pieces(self._shard, request))
+            self._finished.extend(stream(self._shard, request))
         except Exception as error:
             if is_interrupt(error):
                 raise

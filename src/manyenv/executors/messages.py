@@ -1,7 +1,7 @@
 """What an executor asks of a shard, and how the shard's side answers on any transport."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from manyenv.core.shard import (
@@ -15,7 +15,7 @@ from manyenv.core.shard import (
     StepExtras,
     StepRequest,
 )
-from manyenv.core.shard_features import RebuildsRows
+from manyenv.core.shard_features import RebuildsRows, RunsEachRow
 from manyenv.executors.supervision import SupervisedShard
 
 
@@ -63,37 +63,36 @@ def answer(shard: Shard, message: Question) -> Any:
     return [None] * len(message.rows)
 
 
-def pieces(shard: Shard, request: StepRequest) -> Iterator[StepRequest]:
-    """The parts of a streamed request that are each reported when done."""
+def stream(shard: Shard, request: StepRequest) -> Iterator[Finished]:
+    """Carry out a request, and report its rows as soon as the shard can tell them apart."""
     assert request.rows is not None
-    if shard.row_by_row:
-        yield from (StepRequest(row, request.options) for row in request.rows.reshape(-1, 1))
+    if isinstance(shard, RunsEachRow):
+        for row, extras in shard.run_each(request):
+            yield Finished([row], extras)
+    elif shard.row_by_row:
+        for rows in request.rows.reshape(-1, 1):
+            yield finish(shard, StepRequest(rows, request.options))
     else:
-        yield request
+        yield finish(shard, request)
 
 
-def finish(shard: Shard, piece: StepRequest) -> Finished:
-    assert piece.rows is not None
-    return Finished(piece.rows.tolist(), shard.run(piece))
+def finish(shard: Shard, request: StepRequest) -> Finished:
+    assert request.rows is not None
+    return Finished(request.rows.tolist(), shard.run(request))
 
 
 def replies(shard: Shard, message: Any) -> Iterator[Any]:
-    """Carry out a message. Each gets one reply, but a `Stream` one for each piece."""
-    if isinstance(message, Stream):
-        for piece in pieces(shard, message.request):
-            reply = _attempt(finish, shard, piece, streamed=True)
-            yield reply
-            if isinstance(reply, Failed):
-                return
-    else:
-        yield _attempt(answer, shard, message, streamed=False)
-
-
-def _attempt(work: Callable[[Shard, Any], Any], shard: Shard, message: Any, streamed: bool) -> Any:
+    """Carry out a message. Each gets one reply, but a `Stream` may get one for each row."""
+    is_stream = isinstance(message, Stream)
     try:
-        return work(shard, message)
+        if is_stream:
+            yield from stream(shard, message.request)
+        else:
+            yield answer(shard, message)
+    except GeneratorExit:
+        raise
     except BaseException as error:
-        return Failed(error, streamed)
+        yield Failed(error, is_stream)
 
 
 def take_finished(replies: deque[Finished | Failed]) -> list[tuple[list[int], StepExtras | None]]:

@@ -161,7 +161,7 @@ class _Server(NamedTuple):
         channel, run, has_objects = self.channel, self.shard.run, bool(self.outbound)
         fence, waiter = doorbell.make_fence(), Waiter()
         messages_read, output, watch = wire.SETUP_MESSAGES, self.output, self.watch
-        lost, was_rung = 0, False
+        lost, work, was_rung = 0, 0, False
 
         def has_work() -> bool:
             return words[ASKED] != steps or words[MESSAGES_SENT] > messages_read
@@ -195,7 +195,9 @@ class _Server(NamedTuple):
                 home.unpin()
             if was_rung:
                 before = words[DURATION]
-                asked_at, used, started = words[ASKED_AT], process_time_ns(), perf_counter_ns()
+                # Short steps lose little once they run, and are spared this system call.
+                used = process_time_ns() if work > WAKE_TIME else 0
+                asked_at, started = words[ASKED_AT], perf_counter_ns()
                 try:
                     reply: Any = watch.run(run, EVERY_ROW) if watch.is_active else run(EVERY_ROW)
                 except Exception as error:
@@ -203,9 +205,8 @@ class _Server(NamedTuple):
                 has_reply = reply is not None or has_objects or output.has_news
                 now = perf_counter_ns()
                 work = now - started
-                # A short step loses nothing, and is spared this system call. The call may end our
-                # time slice, so after the answer it could keep us from getting to sleep in time.
-                used = work if work < WAKE_TIME else process_time_ns() - used
+                # It may end our time slice, which after the answer would keep us from sleeping.
+                used = process_time_ns() - used if used else work
                 words[HAS_REPLY], words[WORK], words[ANSWERED_AT] = has_reply, work, now
                 fence()
                 words[ANSWERED] = steps

@@ -5,7 +5,6 @@ from typing import Any
 import gymnasium
 
 from manyenv.core.buffers import Arrays, ShardSpec
-from manyenv.core.shard import StepExtras, StepRequest
 from manyenv.sources.multi_agent.bridge import Bridge
 from manyenv.sources.multi_agent.record import FLAGS
 from manyenv.sources.multi_agent.row import AgentRow, copy_pair
@@ -29,14 +28,14 @@ class MultiAgentShard(PythonShard):
         self._store, self._store_final = self._store_row, self._store_final_row
         self._copiers: dict[int, _RowCopier] = {}
 
-    def run(self, request: StepRequest) -> StepExtras | None:
-        rows: Any = ...
-        if (given := request.rows) is not None:
+    def _take_work(self, rows: Any) -> Any:
+        own: Any = ...
+        if rows is not None:
             # One row is usual in first-ready use, where arithmetic on an array is slow.
-            rows = (given.item() if len(given) == 1 else given) - self._block.start
+            own = (rows.item() if len(rows) == 1 else rows) - self._block.start
         for flags in self._flags:
-            flags[rows] = False
-        return super().run(request)
+            flags[own] = False
+        return super()._take_work(rows)
 
     def _store_row(self, i: int, observations: Any) -> None:
         row, copier = self.envs[i].row, self._copiers.get(i)

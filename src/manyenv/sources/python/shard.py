@@ -25,7 +25,7 @@ from manyenv.core.shard import (
     StepExtras,
     StepRequest,
 )
-from manyenv.core.shard_features import SnapshotInspection
+from manyenv.core.shard_features import RunsEachRow, SnapshotInspection
 from manyenv.core.values import SpaceMismatch, own_info, read_number
 from manyenv.sources.python.building import build_envs, close_envs, describe_env, rebuild_env
 from manyenv.sources.python.layers import layers_of, names_of
@@ -36,13 +36,14 @@ from manyenv.sources.python.snapshot import PythonSnapshots
 from manyenv.state import code
 
 _ALL = slice(None)
+_Work = Iterator[tuple[int, int, Any]]  # Each row's place in the block, its command and its action.
 
 
 class _ResetFailed(Exception):
     """Carries an error out of a reset, so that it is not reported as a step's."""
 
 
-class PythonShard:
+class PythonShard(RunsEachRow):
     row_by_row = True
     describe = staticmethod(describe_env)
 
@@ -80,28 +81,34 @@ class PythonShard:
             self._views = [row.data for row in buffers.observations[0]]
 
     def run(self, request: StepRequest) -> StepExtras | None:
-        buffers, first = self._buffers, self._block.start
-        work: Iterator[tuple[int, int, Any]]
-        if request.rows is None:
-            work = zip(self._places, buffers.commands.tobytes(), self._actions(_ALL))  # noqa: B905
+        return self._carry_out(self._take_work(request.rows), request.options)
+
+    def run_each(self, request: StepRequest) -> Iterator[tuple[int, StepExtras | None]]:
+        for item in self._take_work(request.rows):
+            yield self._block.start + item[0], self._carry_out(iter((item,)), request.options)
+
+    def _take_work(self, rows: np.ndarray | None) -> _Work:
+        """Clears the flags of these rows, or of all."""
+        buffers = self._buffers
+        if rows is None:
             self._terminations[:] = self._truncations[:] = self._no_flags
-        elif len(request.rows) == 1:
-            # First-ready use runs each row as a request of its own.
-            i = request.rows.item() - first
-            work = zip((i,), (self._commands[i],), self._actions(slice(i, i + 1)))  # noqa: B905
+            return zip(self._places, buffers.commands.tobytes(), self._actions(_ALL))  # noqa: B905
+        if len(rows) == 1:
+            # Under restarts, first-ready use runs each row as a request of its own.
+            i = rows.item() - self._block.start
             self._terminations[i] = self._truncations[i] = 0
-        else:
-            rows = request.rows - first
-            work = zip(
-                rows.tolist(), buffers.commands[rows].tobytes(), self._actions(rows), strict=True
-            )
-            buffers.terminated[rows] = buffers.truncated[rows] = False
+            return zip((i,), (self._commands[i],), self._actions(slice(i, i + 1)))  # noqa: B905
+        own = rows - self._block.start
+        buffers.terminated[own] = buffers.truncated[own] = False
+        return zip(own.tolist(), buffers.commands[own].tobytes(), self._actions(own), strict=True)
+
+    def _carry_out(self, work: _Work, options: Any) -> StepExtras | None:
         watch = self.snapshots.watch
         if watch is not None:
             watch.begin()
         try:
             # `work` is an iterator, so each turn takes up after the row that failed.
-            while (loss := self._work_through(work, request.options)) is not None:
+            while (loss := self._work_through(work, options)) is not None:
                 self._extras.losses.append(loss)
         finally:
             self._cursor[0] = -1
@@ -112,7 +119,7 @@ class PythonShard:
                 watch.end()
         return extras if has_extras else None
 
-    def _work_through(self, work: Iterator[tuple[int, int, Any]], options: Any) -> EnvsLost | None:
+    def _work_through(self, work: _Work, options: Any) -> EnvsLost | None:
         envs, cursor, rewards, first = self.envs, self._cursor, self._rewards, self._block.start
         views, extras = self._views, self._extras
         i = command = 0
