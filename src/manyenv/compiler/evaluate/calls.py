@@ -293,10 +293,11 @@ def _needs_split(function: Any, first: Union) -> bool:
 
 
 def _has_records(value: Any) -> bool:
-    if type(value) is Record and value.cls is record_arrays.RecordArray:
-        return True
-    if type(value) is tuple or (type(value) is Record and value.cls is list):
-        return any(_has_records(item) for item in getattr(value, "items", value))
+    if type(value) is Record:
+        is_list = value.cls is list
+        return _has_records(value.items) if is_list else value.cls is record_arrays.RecordArray
+    if type(value) is tuple:
+        return any(map(_has_records, value))
     return isinstance(value, np.dtype) and value.names is not None
 
 

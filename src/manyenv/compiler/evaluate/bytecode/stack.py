@@ -381,7 +381,7 @@ class Stack:
         self.emit(ast.Raise(error or handled, cause))
 
     def _reraise(self, each: Any) -> None:
-        self.emit(ast.Raise(*self.pop(1), None))
+        self.emit(ast.Raise(self.pop(1)[0], None))
 
     def _pop_except(self, each: Any) -> None:
         self.pop(1)

@@ -282,8 +282,10 @@ def _clamped(bound: Any, default: Any, length: Any, shift: int) -> Any:
 
 
 def _look_up(table: Any, key: Any) -> Any:
-    """Index a constant array of strings or objects."""
+    """Index a constant array of strings, objects or records."""
     for a in constants(table):
+        if a.dtype.names and not (is_constant(a) and _INTEGERS.issuperset(item_classes(key))):
+            raise NotImplementedError("a structured array made beforehand takes only int indices")
         if is_constant(a) and a.dtype.kind == "U" and a.ndim == len(key) == 1:  # noqa: SIM102
             if isinstance(key[0], (list, np.ndarray)):
                 return _pick_strings(a, np.arange(len(a))[key[0]])

@@ -38,7 +38,7 @@ def call_back(function: Callable[..., Any], rng: Any, args: Any, kwargs: Any) ->
     algorithm_of(type(rng._bits_))
     state, is_legacy = rng._bits_._state_, isinstance(rng, np.random.RandomState)
     spare = (rng._has_gauss_, rng._gauss_) if is_legacy else (0, 0.0)
-    draw = _in_python(function, type(rng), type(rng._bits_))
+    draw = _in_python(function, type(rng), type(rng._bits_))  # type: ignore[arg-type]
     result, words, has_gauss, gauss = call_out(draw, state, *spare, *args, **kwargs)
     for i in range(dynamic(len(state))):
         store(state, load(words, i), i)

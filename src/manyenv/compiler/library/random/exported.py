@@ -44,7 +44,7 @@ def _callbacks(cls: type) -> tuple[Callable[[int], Any], ...]:
 
 @specialized
 def call(bits: Any, name: str, result: Any, arguments: Any) -> Any:
-    next64, next32, next_double = _callbacks(type(bits))
+    next64, next32, next_double = _callbacks(type(bits))  # type: ignore[arg-type]
     bitgen = allocate((5,), np.int64)
     store(bitgen, address_of(bits._state_, True), 0)
     store(bitgen, c_function(next64, np.uint64, int), 1)
