@@ -54,8 +54,7 @@ class Results:
 
     def at_least(self, work, ratio, target):
         wanted, verdict = (f"≥ {target}x", _met(ratio >= target)) if target else ("", "")
-        shown = f"{ratio:.3g}" if ratio < 999.5 else f"{float(f'{ratio:.3g}'):,.0f}"
-        self.targets.append((work, wanted, f"{shown}x", verdict))
+        self.targets.append((work, wanted, f"{_plain(ratio)}x", verdict))
 
     def rate(self, work, value, target, unit):
         self.targets.append(
@@ -67,8 +66,14 @@ class Results:
 
     def limit(self, work, value, target, unit):
         self.targets.append(
-            (work, f"≤ {target}{unit}", f"{value:.3g}{unit}", _met(value <= target))
+            (work, f"≤ {target}{unit}", f"{_plain(value)}{unit}", _met(value <= target))
         )
+
+
+def _plain(number):
+    """To three significant figures, with no prefix such as k."""
+    rounded = float(f"{number:.3g}")
+    return f"{rounded:,.0f}" if abs(rounded) >= 1000 else f"{rounded:g}"
 
 
 def _short(speed):

@@ -10,9 +10,10 @@ import numpy as np
 
 from manyenv.core.agents import AgentLayout
 from manyenv.core.argument_checks import positive
-from manyenv.core.buffers import SEED_LIMIT, join_seed
+from manyenv.core.buffers import SEED_LIMIT
 from manyenv.core.machine import usable_memory
 from manyenv.pool.arguments import read_seed_list
+from manyenv.pool.runners.resets.seeds import seed_numbers
 from manyenv.rollouts.infos import NO_INFOS, with_infos
 
 # How often an episode that is lost to a fault is played again.
@@ -122,9 +123,7 @@ def read_episodes(episodes: Any, seed: Any, seeds: Any) -> np.ndarray:
     words = read_seed_list(seeds, "seeds")
     if episodes not in (None, len(words)) or seed != 0:
         raise ValueError(f"seeds= names {len(words)} episodes: leave out episodes= and seed=")
-    if words[:, 1].any() or (words[:, 0] >= 2**63).any():
-        return np.fromiter(map(join_seed, words), object, len(words))
-    return words[:, 0].astype(np.int64)
+    return seed_numbers(words)
 
 
 def episode_seeds(seed: Any, episodes: int) -> np.ndarray:

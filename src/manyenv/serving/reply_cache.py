@@ -16,7 +16,7 @@ _PAST_EPISODES_KEPT = 4096
 
 
 @dataclass(slots=True)
-class Entry:
+class CachedReply:
     fingerprint: int
     reply: "asyncio.Future[Reply]"
 
@@ -26,7 +26,7 @@ class _EpisodeReplies:
     """The latest requests of one episode."""
 
     start_id: str | None
-    entries: dict[int, Entry] = field(default_factory=dict)
+    entries: dict[int, CachedReply] = field(default_factory=dict)
     forgotten: int = -1  # The highest id that is no longer among them.
 
 
@@ -34,10 +34,10 @@ class ReplyCache:
     def __init__(self, is_live: Callable[[str], bool], max_episodes: int) -> None:
         self._is_live = is_live
         self._most_episodes = max_episodes + 2 * _PAST_EPISODES_KEPT
-        self._starts: dict[str, Entry] = {}
+        self._starts: dict[str, CachedReply] = {}
         self._episodes: dict[str, _EpisodeReplies] = {}  # The least recently used first.
 
-    def find(self, episode_id: str | None, request_id: Any, fingerprint: int) -> Entry | None:
+    def find(self, episode_id: str | None, request_id: Any, fingerprint: int) -> CachedReply | None:
         """`episode_id` is None for a request that starts an episode."""
         if episode_id is None:
             if not (isinstance(request_id, str) and 8 <= len(request_id) <= 128):
@@ -54,7 +54,7 @@ class ReplyCache:
             raise Refusal("conflict", f"request_id {request_id} was used for another request")
         return entry
 
-    def add(self, episode_id: str | None, request_id: Any, entry: Entry) -> None:
+    def add(self, episode_id: str | None, request_id: Any, entry: CachedReply) -> None:
         """Only for a call that the `External` took, so that refused ones cannot crowd it out."""
         if episode_id is None:
             self._starts[request_id] = entry

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from manyenv.serving import wire
-from manyenv.serving.reply_cache import Entry, ReplyCache
+from manyenv.serving.reply_cache import CachedReply, ReplyCache
 from manyenv.serving.wire import Refusal, Reply
 from manyenv.sources.external.calls import Calls
 from manyenv.sources.external.errors import Closed
@@ -47,7 +47,7 @@ class Service:
         if request_id is not None:
             entry = self._replies.find(episode_id, request_id, fingerprint)
         if entry is None:
-            entry = Entry(fingerprint, self._loop.create_future())
+            entry = CachedReply(fingerprint, self._loop.create_future())
             self._begin(name, fields, request_id, entry)
         return entry.reply.result() if entry.reply.done() else await asyncio.shield(entry.reply)
 
@@ -57,7 +57,9 @@ class Service:
             self._calls.exchange.withdraw(ticket, _stopped())
             finish()
 
-    def _begin(self, name: str, fields: dict[str, Any], request_id: Any, entry: Entry) -> None:
+    def _begin(
+        self, name: str, fields: dict[str, Any], request_id: Any, entry: CachedReply
+    ) -> None:
         calls, loop = self._calls, self._loop
         timer: asyncio.TimerHandle | None = None
 

@@ -9,9 +9,9 @@ from manyenv.envs.mujoco.humanoid import Humanoid, HumanoidStandup
 from manyenv.envs.mujoco.pendulums import InvertedDoublePendulum, InvertedPendulum
 from manyenv.envs.mujoco.planar import HalfCheetah, Hopper, Walker2d
 from manyenv.envs.mujoco.swimmer import Swimmer
-from manyenv.sources.mujoco.task import Task
+from manyenv.sources.mujoco.task import MujocoTask
 
-_BY_MODULE: dict[str, type[Task]] = {
+_BY_MODULE: dict[str, type[MujocoTask]] = {
     "ant": Ant,
     "half_cheetah": HalfCheetah,
     "hopper": Hopper,

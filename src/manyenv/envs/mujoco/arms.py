@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.sources.mujoco.task import Info, Number, Sims, Task, length
+from manyenv.sources.mujoco.task import Info, MujocoTask, Number, Sims, length
 
 
-class _Arm(Task):
+class _Arm(MujocoTask):
     FIELDS = ("xpos",)
     SETTINGS: tuple[str, ...] = ("reward_dist_weight", "reward_control_weight")
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from manyenv.sources.mujoco.task import Info, Number, Range, Sims, Task, length
+from manyenv.sources.mujoco.task import Info, MujocoTask, Number, Range, Sims, length
 
 
-class NoisyStart(Task):
+class NoisyStart(MujocoTask):
     SETTINGS: tuple[str, ...] = ("reset_noise_scale",)
     GAUSSIAN_VELOCITY = False
 

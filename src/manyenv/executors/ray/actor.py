@@ -41,7 +41,7 @@ class Attach(NamedTuple):
 
 class Worker:
     _shard: Shard
-    _packer: RowTransfer
+    _transfer: RowTransfer
 
     def __init__(self) -> None:
         interrupts.enter_worker()
@@ -61,25 +61,25 @@ class Worker:
         """
         streamed = data.startswith(encoding.STREAMED)
         self._cursor[1] += 1
-        row_data, arrays, rows = RowData({}, {}), None, self._block
+        row_data, result, rows = RowData({}, {}), None, self._block
         try:
             if data[1] != self._served % 256:
                 raise EnvError("Ray delivered a worker's messages out of order", rows.start)
             self._served += 1
             message, parts = self._load(data[2:], "a message")
             if numbers or any(parts):
-                self._packer.unpack(numbers, *parts)
+                self._transfer.unpack(numbers, *parts)
             reply, row_data = self._carry_out(message)
             # Ray's own pickling would bring objects back read-only, and as copies of their class.
-            if isinstance(message, RemoteJob) and not self._packer.has_objects:
-                reply, arrays = None, reply
+            if isinstance(message, RemoteJob) and not self._transfer.has_objects:
+                reply, result = None, reply
             elif isinstance(message, Call | Query):
                 rows = message.rows  # type: ignore[assignment]
         except Exception as error:
             reply = Failed(error, streamed)
         row_data, numbers = split_large(row_data)
         data = encoding.encode_reply(reply, list(row_data), rows, streamed)
-        return data if numbers is None and arrays is None else (data, numbers, arrays)
+        return data if numbers is None and result is None else (data, numbers, result)
 
     def _load(self, data: bytes, what: str) -> Any:
         self._cursor[0] = OUTSIDE_ENVS
@@ -103,15 +103,17 @@ class Worker:
             self._built = True
             return self._shard.description, nothing
         if isinstance(message, Attach):
-            self._packer = RowTransfer(message.columns, lay_out(message.columns, len(self._block)))
-            self._shard.attach(self._packer.arrays)
+            self._transfer = RowTransfer(
+                message.columns, lay_out(message.columns, len(self._block))
+            )
+            self._shard.attach(self._transfer.arrays)
             return None, nothing
         if isinstance(message, RemoteJob):
-            result = message.work(self._source, self._shard, self._packer.arrays, self._placement)
-            return result, self._packer.observations()
+            result = message.work(self._source, self._shard, self._transfer.arrays, self._placement)
+            return result, self._transfer.observations()
         request = message.request if isinstance(message, Stream) else message
         if isinstance(request, StepRequest) and request.covers(self._block):
-            arrays = self._packer.arrays
+            arrays = self._transfer.arrays
             global_random.follow_seeds(arrays["commands"], arrays["seeds"], self._block)
         reply: Any
         if isinstance(message, Stream):
@@ -125,10 +127,10 @@ class Worker:
                 return answer(self._shard, message), nothing
             finally:
                 self._cursor[0] = -1
-        return reply, self._packer.results(local_rows(rows, self._block))
+        return reply, self._transfer.results(local_rows(rows, self._block))
 
     def _is_seeding(self) -> bool:
-        return SEEDED_RESET in self._packer.arrays["commands"].tobytes()
+        return SEEDED_RESET in self._transfer.arrays["commands"].tobytes()
 
     def close(self) -> None:
         if self._built:

@@ -64,7 +64,7 @@ class RayExecutor(WorkerExecutor):
         self._owner = os.getpid()
         self._actors: dict[int, _Actor] = {}
         self._builds: dict[int, Build] = {}
-        self._packers: list[RowTransfer] = []
+        self._transfers: list[RowTransfer] = []
         # Registered after Ray's own exit hook, so it runs first, while the envs can still close.
         atexit.register(self.close)
 
@@ -93,7 +93,7 @@ class RayExecutor(WorkerExecutor):
 
     def share(self, columns: Mapping[str, Column]) -> Arrays:
         arrays = lay_out(columns, self.blocks[-1].stop)
-        self._packers = [RowTransfer(columns, block_of(arrays, block)) for block in self.blocks]
+        self._transfers = [RowTransfer(columns, block_of(arrays, block)) for block in self.blocks]
         self._attach = Attach(dict(columns))
         self._ask(dict.fromkeys(self._actors, self._attach))
         self._account_for_draws()
@@ -143,14 +143,12 @@ class RayExecutor(WorkerExecutor):
         request = message.request if isinstance(message, Stream) else message
         row_data = RowData({}, {})
         if isinstance(request, StepRequest):
-            row_data = self._packers[worker].inputs(local_rows(request.rows, self.blocks[worker]))
+            row_data = self._transfers[worker].inputs(local_rows(request.rows, self.blocks[worker]))
         elif isinstance(request, RemoteJob):
-            row_data = self._packers[worker].observations()
+            row_data = self._transfers[worker].observations()
         row_data, numbers = split_large(row_data)
-        actor, kind = (
-            self._actors[worker],
-            encoding.STREAMED if request is not message else encoding.ASKED,
-        )
+        actor = self._actors[worker]
+        kind = encoding.STREAMED if isinstance(message, Stream) else encoding.ASKED
         if message is EVERY_ROW and not row_data.objects:
             body = pickle.dumps((message, row_data))
         elif isinstance(message, RemoteJob):
@@ -204,11 +202,11 @@ class RayExecutor(WorkerExecutor):
         actor.answered += 1
         # Or else a later hang could be blamed on the env that was last seen at work.
         actor.progress, actor.probe = (-1, 0), None
-        data, numbers, arrays = (answer, None, None) if isinstance(answer, bytes) else answer
+        data, numbers, result = (answer, None, None) if isinstance(answer, bytes) else answer
         reply, parts = encoding.decode_reply(data, self.blocks[worker])
         if parts is not None and (numbers or any(parts)):
-            self._packers[worker].unpack(numbers, *parts)
-        return worker, reply if arrays is None else arrays
+            self._transfers[worker].unpack(numbers, *parts)
+        return worker, reply if result is None else result
 
     def _check_deadlines(self, deadline: Deadline) -> None:
         """Ask each busy worker where it is. One that cannot even say is making no progress."""
@@ -253,7 +251,7 @@ class RayExecutor(WorkerExecutor):
         if os.getpid() != self._owner:
             return
         atexit.unregister(self.close)
-        actors, self._actors, self._packers = list(self._actors.values()), {}, []
+        actors, self._actors, self._transfers = list(self._actors.values()), {}, []
         try:
             if actors and self._cluster.is_up:
                 closings = [actor.handle.close.remote() for actor in actors if actor.answered]

@@ -55,10 +55,8 @@ class RowTransfer:
         row_data = RowData({}, {})
         for name, rows in chosen.items():
             array = self.arrays[name]
-            (row_data.objects if array.dtype == object else row_data.numbers)[name] = (
-                rows,
-                array[rows],
-            )
+            part = row_data.objects if array.dtype == object else row_data.numbers
+            part[name] = rows, array[rows]
         return row_data
 
     def unpack(self, *parts: dict[str, Any] | None) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from manyenv.sources.atari.controls import Controls
-from manyenv.sources.atari.episode import Episode, ale_seed
-from manyenv.sources.atari.native import INFO_KEYS, NO_SEED, open_vector_env
-from manyenv.sources.atari.settings import Settings
+from manyenv.sources.atari.episode import EpisodeProgress, ale_seed
+from manyenv.sources.atari.settings import GameSettings
+from manyenv.sources.atari.vector_env import INFO_KEYS, NO_SEED, open_vector_env
 
 _ONLY_ENV = [0]
 
@@ -20,9 +20,9 @@ class Console:
     frames: np.ndarray
     info: list[int]
 
-    def __init__(self, settings: Settings, limit: int | None) -> None:
+    def __init__(self, settings: GameSettings, limit: int | None) -> None:
         self._settings = settings
-        self._episode = Episode(limit, settings.life_loss_info)
+        self._episode = EpisodeProgress(limit, settings.life_loss_info)
         self._power_on()
         self.controls = Controls(settings, self._ale.get_action_set())
 

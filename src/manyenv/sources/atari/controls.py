@@ -7,11 +7,11 @@ import numpy as np
 from ale_py import Action
 from gymnasium import spaces
 
-from manyenv.sources.atari.settings import Settings
+from manyenv.sources.atari.settings import GameSettings
 
 
 class Controls:
-    def __init__(self, settings: Settings, actions: Sequence[Action]) -> None:
+    def __init__(self, settings: GameSettings, actions: Sequence[Action]) -> None:
         self.actions = list(actions)
         self._places = {action.name: place for place, action in enumerate(actions)}
         self._continuous = settings.continuous

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from ale_py import Action, ALEInterface, ALEState, LoggerMode
 
-from manyenv.sources.atari.settings import Settings, rom_path
+from manyenv.sources.atari.settings import GameSettings, rom_path
 from manyenv.sources.atari.twister import Twister
 
 # A serialized state ends with the generator as text, and then two 32-bit paddle limits.
@@ -24,7 +24,7 @@ class Emulator:
     _held: tuple[Action, float]
     _restored_screen: np.ndarray | None
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: GameSettings) -> None:
         ALEInterface.setLoggerMode(LoggerMode.Error)
         self.ale = ALEInterface()
         self._settings = settings

@@ -12,7 +12,7 @@ from ale_py import Action
 
 from manyenv.sources.atari.controls import Controls
 from manyenv.sources.atari.emulator import Emulator
-from manyenv.sources.atari.episode import Episode, ale_seed
+from manyenv.sources.atari.episode import EpisodeProgress, ale_seed
 from manyenv.sources.atari.frames import Frames
 from manyenv.sources.atari.settings import read_settings
 from manyenv.sources.atari.twister import Twister
@@ -30,7 +30,7 @@ class AtariEnv(gymnasium.Env):
         self._controls = Controls(settings, actions)
         self._fires = settings.use_fire_reset and Action.FIRE in actions
         self._frames = Frames(settings, ale)
-        self._episode = Episode(max_episode_steps, settings.life_loss_info)
+        self._episode = EpisodeProgress(max_episode_steps, settings.life_loss_info)
         self._noops = Twister.seeded(0)
         self._seeded = False
         self._frames_played = 0

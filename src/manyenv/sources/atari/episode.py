@@ -15,7 +15,7 @@ def ale_seed(seed: int | None) -> int:
 
 
 @dataclass
-class Episode:
+class EpisodeProgress:
     limit: int | None  # In steps.
     ends_with_life: bool
     steps: int = 0

@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 from ale_py import ALEInterface
 
-from manyenv.sources.atari.settings import Settings
+from manyenv.sources.atari.settings import GameSettings
 
 
 class Frames:
-    def __init__(self, settings: Settings, ale: ALEInterface) -> None:
+    def __init__(self, settings: GameSettings, ale: ALEInterface) -> None:
         self._maxpool = settings.maxpool
         self._size = settings.img_width, settings.img_height
         self._grab = ale.getScreenGrayscale if settings.grayscale else ale.getScreenRGB

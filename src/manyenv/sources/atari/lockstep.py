@@ -10,7 +10,9 @@ from manyenv.core.errors import env_failure
 from manyenv.core.shard import InfoBlock, Placement, StepExtras, StepRequest
 from manyenv.sources.atari.controls import Controls
 from manyenv.sources.atari.episode import ale_seed
-from manyenv.sources.atari.native import (
+from manyenv.sources.atari.scores import SCORE_KEYS, GameScores
+from manyenv.sources.atari.settings import GameSettings
+from manyenv.sources.atari.vector_env import (
     INFO_KEYS,
     NO_SEED,
     AleShard,
@@ -18,8 +20,6 @@ from manyenv.sources.atari.native import (
     open_vector_env,
     refusal,
 )
-from manyenv.sources.atari.scores import SCORE_KEYS, Scores
-from manyenv.sources.atari.settings import Settings
 
 _ANY_STEP = bytes([STEP_THEN_RESET]), bytes([STEP])
 
@@ -28,7 +28,7 @@ class LockstepShard(AleShard):
     capabilities = frozenset({"masked_reset", "seed"})
     row_by_row = False
 
-    def __init__(self, settings: Settings, placement: Placement) -> None:
+    def __init__(self, settings: GameSettings, placement: Placement) -> None:
         self._settings, self._threads = settings, placement.threads
         self._first, self._count = placement.block.start, len(placement.block)
         self._rows = np.array(placement.block)
@@ -44,7 +44,7 @@ class LockstepShard(AleShard):
     def _power_on(self) -> None:
         self._ale: Any = open_vector_env(self._settings, self._count, self._threads)
         self._ended = np.zeros(self._count, np.bool_)
-        self._scores = Scores([self._settings] * self._count)
+        self._scores = GameScores([self._settings] * self._count)
         self._seeded = self._busy = False
 
     def run(self, request: StepRequest) -> StepExtras | None:

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.sources.atari.settings import Settings
+from manyenv.sources.atari.settings import GameSettings
 
 SCORE_KEYS = ("raw_reward", "game_over", "game_score", "game_length")
 _ONE = np.array(1, np.int64)  # NumPy would convert an int at each use.
 
 
-class Scores:
+class GameScores:
     """For the games of a native shard. `places` is any index into them."""
 
-    def __init__(self, rows: Sequence[Settings]) -> None:
+    def __init__(self, rows: Sequence[GameSettings]) -> None:
         self._limits = np.array([1.0 if row.reward_clipping else np.inf for row in rows])
         self._floors = -self._limits
         self._reward, self._score = np.zeros((2, len(rows)))

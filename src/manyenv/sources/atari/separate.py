@@ -12,9 +12,9 @@ from manyenv.core.errors import env_failure
 from manyenv.core.machine import usable_cores
 from manyenv.core.shard import InfoBlock, Placement, StepExtras, StepRequest
 from manyenv.sources.atari.console import Console
-from manyenv.sources.atari.native import INFO_KEYS, AleShard, describe
-from manyenv.sources.atari.scores import Scores
-from manyenv.sources.atari.settings import Settings
+from manyenv.sources.atari.scores import GameScores
+from manyenv.sources.atari.settings import GameSettings
+from manyenv.sources.atari.vector_env import INFO_KEYS, AleShard, describe
 
 # With every core ours, this many games for each are set going at once, so that none falls idle.
 _BACKLOG = 16
@@ -24,7 +24,9 @@ class SeparateShard(AleShard):
     capabilities = frozenset({"rest", "masked_reset", "seed", "first_ready"})
     row_by_row = True
 
-    def __init__(self, rows: Sequence[Settings], limit: int | None, placement: Placement) -> None:
+    def __init__(
+        self, rows: Sequence[GameSettings], limit: int | None, placement: Placement
+    ) -> None:
         self._first, self._cursor = placement.block.start, placement.cursor
         self._consoles: list[Console] = []
         descriptions = []
@@ -39,7 +41,7 @@ class SeparateShard(AleShard):
             descriptions[0].require_same_spaces(descriptions[-1], self._first, row)
         self.description = descriptions[0]
         self._cursor[0] = -1
-        self._scores = Scores(rows)
+        self._scores = GameScores(rows)
         threads = placement.threads
         self._most_running = threads * _BACKLOG if threads >= usable_cores() else threads
         # ale-py's `reset` blocks, so these wait on it for the rows that reset side by side.

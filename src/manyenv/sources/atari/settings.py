@@ -42,7 +42,7 @@ _ELSEWHERE = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class GameSettings:
     """The names and defaults are those of ale-py's `AtariVectorEnv`; an id registers its own."""
 
     game: str
@@ -91,13 +91,13 @@ class Settings:
         return {"render_modes": list(RENDER_MODES), "render_fps": 60 / self.frameskip}
 
 
-def read_settings(kwargs: Mapping[str, Any], label: str) -> Settings:
-    defaults = {field.name: field.default for field in dataclasses.fields(Settings)}
+def read_settings(kwargs: Mapping[str, Any], label: str) -> GameSettings:
+    defaults = {field.name: field.default for field in dataclasses.fields(GameSettings)}
     for name in kwargs:
         if name not in defaults:
             hint = f" {_ELSEWHERE[name]}" if name in _ELSEWHERE else did_you_mean(name, defaults)
             raise TypeError(f"{label} takes no argument {name!r}; it takes {[*defaults]}.{hint}")
-    settings = Settings(**{k: _read(k, value, defaults[k]) for k, value in kwargs.items()})
+    settings = GameSettings(**{k: _read(k, value, defaults[k]) for k, value in kwargs.items()})
     if settings.observation_bytes > LARGEST:
         raise ValueError(f"an observation of shape {settings.shape} is too large for ALE")
     rom_path(settings.game)

@@ -8,7 +8,7 @@ from manyenv.core.buffers import ShardSpec
 from manyenv.core.shard import Assign, Call
 
 
-class Seeds(NamedTuple):
+class GivenSeeds(NamedTuple):
     """The seeds that the caller gave, on the host."""
 
     rows: np.ndarray  # A mask.
@@ -22,7 +22,7 @@ class Batch(Protocol):
     max_episode_steps: int | None
 
     def reset(
-        self, mask: Any, choice: Any, seeds: Seeds | None, options: dict[str, Any] | None
+        self, mask: Any, choice: Any, seeds: GivenSeeds | None, options: dict[str, Any] | None
     ) -> tuple[Any, Any]:
         """Batched (observation, info), of which the rows in `mask`, or `choice`, count."""
 

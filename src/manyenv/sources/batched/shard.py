@@ -24,7 +24,7 @@ from manyenv.core.shard import (
 )
 from manyenv.core.shard_features import SnapshotInspection
 from manyenv.core.values import SpaceMismatch, batch_values, unbatch_values
-from manyenv.sources.batched.batch import Batch, Seeds
+from manyenv.sources.batched.batch import Batch, GivenSeeds
 from manyenv.sources.batched.snapshot import BatchSnapshots
 from manyenv.sources.batched.user_batch import UserBatch
 from manyenv.state import code
@@ -106,7 +106,7 @@ class BatchedShard:
             if resetting is not None:
                 seeds, during = None, "reset()"
                 if SEEDED_RESET in held:
-                    seeds = Seeds(ops.fetch(commands == SEEDED_RESET), buffers.seeds.copy())
+                    seeds = GivenSeeds(ops.fetch(commands == SEEDED_RESET), buffers.seeds.copy())
                 observations, info = self._batch.reset(resetting, resets, seeds, request.options)
                 self._store(observations, resets)
                 ops.put(self._elapsed, 0, resets)

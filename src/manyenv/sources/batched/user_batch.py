@@ -16,7 +16,7 @@ from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call
 from manyenv.core.values import SpaceMismatch
-from manyenv.sources.batched.batch import Seeds
+from manyenv.sources.batched.batch import GivenSeeds
 from manyenv.sources.batched.env import BatchedEnv
 
 _NO_OBJECTS = "a BatchedEnv has no object for each env"
@@ -77,7 +77,7 @@ class UserBatch:
         self.seeded_as: str | None = None
 
     def reset(
-        self, mask: Any, choice: Any, seeds: Seeds | None, options: dict[str, Any] | None
+        self, mask: Any, choice: Any, seeds: GivenSeeds | None, options: dict[str, Any] | None
     ) -> tuple[Any, Any]:
         ops, extra = self._ops, {}
         ops.update(self.seeds, self._following, choice)
@@ -107,7 +107,7 @@ class UserBatch:
             )
         return observations, None
 
-    def _take(self, seeds: Seeds) -> None:
+    def _take(self, seeds: GivenSeeds) -> None:
         ops = self._ops
         low, high = seeds.words.view(np.int64).T
         # A seed too large for an int64 is folded into one.

@@ -12,7 +12,7 @@ from manyenv.core.infos import Info, overlay
 from manyenv.core.row_spaces import of_vector_env
 from manyenv.core.shard import Assign, Call
 from manyenv.core.values import batch_values, unbatch_values
-from manyenv.sources.batched.batch import Seeds
+from manyenv.sources.batched.batch import GivenSeeds
 from manyenv.sources.batched.vector_traits import (
     capabilities_of,
     forgets_resets,
@@ -48,7 +48,11 @@ class VectorBatch:
         self._kept: tuple[Any, Info] = None, {}
 
     def reset(
-        self, mask: np.ndarray, choice: Any, seeds: Seeds | None, options: dict[str, Any] | None
+        self,
+        mask: np.ndarray,
+        choice: Any,
+        seeds: GivenSeeds | None,
+        options: dict[str, Any] | None,
     ) -> tuple[Any, Info]:
         ready = self._nobody if options else mask & self._fresh
         if seeds is not None:
@@ -64,7 +68,7 @@ class VectorBatch:
         return observations, overlay(info, self._kept[1], ready) if ready.any() else info
 
     def _reset(
-        self, mask: np.ndarray, seeds: Seeds | None, options: dict[str, Any] | None
+        self, mask: np.ndarray, seeds: GivenSeeds | None, options: dict[str, Any] | None
     ) -> tuple[Any, Info]:
         if self._ended.any() and forgets_resets(self._envs):
             self._envs.step(self._envs.action_space.sample())
@@ -74,7 +78,7 @@ class VectorBatch:
             options = {**(options or {}), "reset_mask": mask.copy()}
         return self._envs.reset(seed=self._seed(seeds), options=options)
 
-    def _seed(self, seeds: Seeds | None) -> Any:
+    def _seed(self, seeds: GivenSeeds | None) -> Any:
         if seeds is None:
             return None
         each = [join_seed(w) if has else None for has, w in zip(*seeds, strict=True)]

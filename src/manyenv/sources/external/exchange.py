@@ -186,6 +186,16 @@ class Exchange:
             if episode.live and not self._expire_if_idle(episode, now) and _is_idle(episode):
                 self._next_sweep = min(self._next_sweep, episode.heard + self._idle)
 
+    def expire(self, episode: Episode, reason: str) -> None:
+        for ticket in [*episode.asking.values(), *episode.logging]:
+            ticket.settle(_expired(episode.id, reason))
+        self._retire(episode, reason)
+        event = episode.expire()
+        if episode.seen or episode.events:
+            self._post(episode, event)
+        else:
+            self._forget(episode)
+
     def require_open(self) -> None:
         if self.closed:
             raise _closed()
@@ -211,7 +221,7 @@ class Exchange:
             episode.heard = now
             return episode
         if reason := self._past.get(episode_id):
-            raise Expired(f"episode {episode_id} has expired: {reason}. Start another")
+            raise _expired(episode_id, reason)
         if episode_id in self._past:
             raise ValueError(f"episode {episode_id} has ended")
         raise ValueError(f"there is no episode {episode_id!r:.80}, or it is long over")
@@ -253,16 +263,6 @@ class Exchange:
         self.expire(episode, f"its simulator was silent for idle_timeout={self._idle:g} s")
         return True
 
-    def expire(self, episode: Episode, reason: str) -> None:
-        for ticket in [*episode.asking.values(), *episode.logging]:
-            ticket.settle(Expired(f"episode {episode.id} has expired: {reason}. Start another"))
-        self._retire(episode, reason)
-        event = episode.expire()
-        if episode.seen or episode.events:
-            self._post(episode, event)
-        else:
-            self._forget(episode)
-
     def _retire(self, episode: Episode, reason: str | None) -> None:
         episode.live = False
         episode.asking.clear()
@@ -283,6 +283,10 @@ class Exchange:
 def _is_idle(episode: Episode) -> bool:
     """Time spent waiting for the learner is not held against a simulator."""
     return not (episode.asking or episode.logging)
+
+
+def _expired(episode_id: str, reason: str) -> Expired:
+    return Expired(f"episode {episode_id} has expired: {reason}. Start another")
 
 
 def _closed() -> Closed:

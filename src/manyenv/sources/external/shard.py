@@ -17,6 +17,7 @@ from manyenv.sources.external.episode import Episode, Event
 from manyenv.sources.external.external import External, calls_of
 
 CAPABILITIES = frozenset({"rest", "masked_reset", "first_ready"})
+NO_OPTIONS = "a simulator starts its own episodes, so it takes no reset options"
 
 
 class SimulatorsMissing(EnvError, TimeoutError):
@@ -61,7 +62,7 @@ class ExternalShard:
 
     def begin(self, request: StepRequest) -> None:
         if request.options:
-            raise Unsupported("a simulator starts its own episodes, so it takes no reset options")
+            raise Unsupported(NO_OPTIONS)
         buffers = self._buffers
         rows = np.arange(len(self._episodes)) if request.rows is None else request.rows
         for column in (buffers.rewards, buffers.terminated, buffers.truncated):

@@ -3,7 +3,7 @@
 from manyenv.core.errors import Unsupported
 from manyenv.core.shard import Placement, SourceTraits
 from manyenv.sources.external.external import External, calls_of
-from manyenv.sources.external.shard import CAPABILITIES, ExternalShard
+from manyenv.sources.external.shard import CAPABILITIES, NO_OPTIONS, ExternalShard
 
 
 class ExternalSource:
@@ -12,7 +12,7 @@ class ExternalSource:
     traits = SourceTraits(
         untrusted_infos=True,
         waits=True,
-        refuses_options="a simulator starts its own episodes, so it takes no reset options",
+        refuses_options=NO_OPTIONS,
         cannot_rebuild="a simulator",
         cannot_fork="its simulators talk to the parent",
         remedies=dict.fromkeys(

@@ -7,14 +7,14 @@ from gymnasium.utils import seeding
 
 from manyenv.sources.mujoco.physics import Physics
 from manyenv.sources.mujoco.settings import TaskSettings
-from manyenv.sources.mujoco.task import Index, Sims, Task
+from manyenv.sources.mujoco.task import Index, MujocoTask, Sims
 
 NO_LIMIT = np.iinfo(np.int64).max
 
 
 class MujocoRows:
     def __init__(
-        self, task: type[Task], env: Any, limit: int | None, block: range, threads: int
+        self, task: type[MujocoTask], env: Any, limit: int | None, block: range, threads: int
     ) -> None:
         count = len(block)
         self.outputs = task.FIELDS

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.sources.mujoco.task import Index, Task
+from manyenv.sources.mujoco.task import Index, MujocoTask
 
 # A value's type is kept beside it, because NumPy's arithmetic depends on it.
 KINDS = (bool, int, float, np.bool_, np.int32, np.int64, np.float32, np.float64)
@@ -17,7 +17,7 @@ def attribute(name: str) -> str:
     return name if name == "frame_skip" else f"_{name}"
 
 
-def setting_names(task: type[Task]) -> tuple[str, ...]:
+def setting_names(task: type[MujocoTask]) -> tuple[str, ...]:
     return ("frame_skip", *task.SETTINGS)
 
 
@@ -36,7 +36,7 @@ def read_setting(name: str, value: Any) -> list[Any]:
 
 
 class TaskSettings:
-    def __init__(self, task: type[Task], env: Any, count: int) -> None:
+    def __init__(self, task: type[MujocoTask], env: Any, count: int) -> None:
         """Every row starts with the settings of `env`, one of Gymnasium's."""
         self._class = task
         self._model = env.model
@@ -64,7 +64,7 @@ class TaskSettings:
         numbers = [KINDS[kind](value) for kind, value in pairs]
         return {name: _one_or_pair(numbers[place]) for name, place in self._places.items()}
 
-    def task(self, rows: Index | int) -> Task:
+    def task(self, rows: Index | int) -> MujocoTask:
         """The task with the settings of these rows, or of this one."""
         if self._varied is None:
             differs = ((self.values != self.values[0]) | (self.kinds != self.kinds[0])).any(axis=0)

@@ -26,7 +26,7 @@ from manyenv.sources.mujoco.commands import CommandRunner
 from manyenv.sources.mujoco.log_file import no_log_file
 from manyenv.sources.mujoco.python_view import PythonView
 from manyenv.sources.mujoco.rows import MujocoRows
-from manyenv.sources.mujoco.task import Task
+from manyenv.sources.mujoco.task import MujocoTask
 
 
 class MujocoShard:
@@ -34,7 +34,7 @@ class MujocoShard:
 
     def __init__(
         self,
-        task: type[Task],
+        task: type[MujocoTask],
         make_env: Callable[[], Any],
         kwargs: RowKwargs,
         limit: int | None,
@@ -96,6 +96,6 @@ class MujocoShard:
 
     def close(self) -> None:
         resources = vars(self).get("_resources", contextlib.ExitStack())
-        # The engine's threads end with the last reference to its memory.
+        # MuJoCo's threads end with the last reference to the batch's memory.
         vars(self).clear()
         resources.close()

@@ -12,7 +12,7 @@ from manyenv.core.recipe import RowKwargs
 from manyenv.core.shard import CAPABILITIES, Placement, SourceTraits
 from manyenv.sources.mujoco.rows import NO_LIMIT
 from manyenv.sources.mujoco.shard import MujocoShard
-from manyenv.sources.mujoco.task import Task
+from manyenv.sources.mujoco.task import MujocoTask
 
 _TRAITS = SourceTraits(needs_its_threads=True, fixed_shapes=True)
 
@@ -21,7 +21,7 @@ _TRAITS = SourceTraits(needs_its_threads=True, fixed_shapes=True)
 class MujocoSource:
     name: str
     spec: EnvSpec
-    task: type[Task]
+    task: type[MujocoTask]
     kwargs: RowKwargs  # Rows may have only settings of their own.
     limit: int | None
 

@@ -27,7 +27,7 @@ class Sims:
         return value
 
 
-class Task:
+class MujocoTask:
     """The rules of one task. Every array has one row an env, except in `start`.
 
     Chaos magnifies any rounding, so each sum keeps the order and precision of Gymnasium's.

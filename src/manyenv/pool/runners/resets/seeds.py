@@ -60,10 +60,7 @@ class EpisodeSeeds:
         self._note_width(words)
 
     def numbers(self, words: np.ndarray) -> np.ndarray:
-        """Seeds as int64 or, once one has not fitted, as Python's integers."""
-        if self._is_wide and _is_wide(words):
-            return np.fromiter(map(join_seed, words), object, len(words))
-        return words[:, 0].astype(np.int64)
+        return seed_numbers(words, self._is_wide)
 
     def part(self, block: range) -> Self:
         """A copy for the rows of one worker."""
@@ -147,6 +144,13 @@ class ListedSeeds(EpisodeSeeds):
 
     def _columns(self) -> tuple[str, ...]:
         return "words", "place", "stride"
+
+
+def seed_numbers(words: np.ndarray, may_be_wide: bool = True) -> np.ndarray:
+    """Seeds as int64 or, if one does not fit, as Python's integers."""
+    if may_be_wide and _is_wide(words):
+        return np.fromiter(map(join_seed, words), object, len(words))
+    return words[:, 0].astype(np.int64)
 
 
 def _is_wide(words: np.ndarray) -> bool:

@@ -129,6 +129,7 @@ class RestartRunner(RunnerWrapper):
         self._faults.clear(Fault.COMMAND_LOST | Fault.AUTORESET_LOST)
 
     def stateful(self) -> dict[str, Stateful]:
+        # Saved snapshots have the log under this name.
         return {"provisions": self._config, "restarts": self._history}
 
     def close(self) -> None:

@@ -9,13 +9,13 @@ from manyenv.core.errors import Unsupported
 from manyenv.core.layout import Layout
 from manyenv.core.shard import Assign, Call, Load, Save
 from manyenv.sources.atari.controls import Controls
-from manyenv.sources.atari.settings import Settings, rom_path
+from manyenv.sources.atari.settings import GameSettings, rom_path
 
 INFO_KEYS = ("lives", "frame_number", "episode_frame_number")
 NO_SEED = -1
 
 
-def open_vector_env(settings: Settings, num_envs: int, threads: int) -> Any:
+def open_vector_env(settings: GameSettings, num_envs: int, threads: int) -> Any:
     """The layer under `AtariVectorEnv`, which would write to Gymnasium's shared `metadata`.
 
     After a step that sets a flag, it resets that env in place of the next step.
@@ -32,9 +32,9 @@ def open_vector_env(settings: Settings, num_envs: int, threads: int) -> Any:
         noop_max=settings.noop_max,
         use_fire_reset=settings.use_fire_reset,
         episodic_life=settings.episodic_life,
-        # It would set a flag that no reset follows. `Episode` adds it afterwards.
+        # It would set a flag that no reset follows. `EpisodeProgress` adds it afterwards.
         life_loss_info=False,
-        # `Scores` needs the rewards whole, and clips them afterwards.
+        # `GameScores` needs the rewards whole, and clips them afterwards.
         reward_clipping=False,
         max_episode_steps=settings.frame_limit,
         repeat_action_probability=settings.repeat_action_probability,
@@ -46,7 +46,7 @@ def open_vector_env(settings: Settings, num_envs: int, threads: int) -> Any:
     )
 
 
-def describe(settings: Settings, controls: Controls, capabilities: frozenset[str]) -> ShardSpec:
+def describe(settings: GameSettings, controls: Controls, capabilities: frozenset[str]) -> ShardSpec:
     observation = Layout(settings.observation_space(), "observation")
     action = Layout(controls.space, "action")
     return ShardSpec(observation, action, settings.metadata(), None, capabilities)
