@@ -52,6 +52,11 @@ def test_copies_and_shuffles_lose_no_record():
     assert_same(function, *CASES, native=False)
 
 
+def test_a_table_of_records():
+    table = np.array([(1.5, 2, True), (2.5, 3, False)], ITEM)
+    assert_same(lambda x, i, v: (table[i]["price"], table["count"][i]), *CASES)
+
+
 def test_mistakes_raise_or_are_refused():
     assert_same(lambda x, i, v: np.zeros(2, ITEM)[2 * i][4 - i], *CASES)
     assert_refused(lambda x, i, v: np.zeros(2, ITEM) == FIRST, *CASES, match="structured array")

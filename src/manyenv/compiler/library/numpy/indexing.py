@@ -310,7 +310,7 @@ _TABLES: dict[tuple[int, int], tuple[Any, tuple[Any, ...]]] = {}
 
 @static
 def _entries(a: Any, depth: int) -> tuple[Any, ...]:
-    if depth == a.ndim:
+    if depth == a.ndim and not a.dtype.names:
         return tuple(a.flat)
     if (id(a), depth) not in _TABLES:
         _TABLES[id(a), depth] = a, tuple(a[index] for index in np.ndindex(a.shape[:depth]))
