@@ -125,7 +125,7 @@ def passed_on(n, x):
         return total + (1, 2)[n]
     finally:
         if n == 7:
-            return "instead"
+            raise KeyError("instead")
 
 def called_back(n, x):
     try:

@@ -4,7 +4,6 @@ import builtins
 import enum
 import functools
 import hashlib
-import marshal
 import sys
 import types
 from collections.abc import Sequence
@@ -18,6 +17,7 @@ from manyenv.compiler.library.objects import GLOBAL_GENERATORS, is_foreign
 from manyenv.compiler.library.standard.functools import CACHED, mentioned_by
 from manyenv.compiler.rows.contents import Kind, contents_of, frozen_parts, is_view, kind_of
 from manyenv.compiler.rows.counterparts import RowCounterparts
+from manyenv.core.code_pickler import code_to_bytes
 
 _MOST_TOKENS = 2_000_000
 _PRINTED = frozenset([types.NoneType, types.EllipsisType, bool, int, str, bytes, complex, range])
@@ -92,7 +92,7 @@ class Fingerprint:
             # Rows have stand-ins for them, so their state does not count.
             return (cls.__name__,)
         if cls is types.CodeType:
-            return (marshal.dumps(obj, 2),)
+            return (code_to_bytes(obj),)
         if cls is types.FunctionType:
             return self._function_parts(obj)
         if isinstance(obj, enum.Enum):

@@ -4,7 +4,6 @@ import collections
 import enum
 import functools
 import hashlib
-import marshal
 import pickle
 import types
 from collections.abc import Iterator, Mapping
@@ -14,6 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from manyenv.compiler.library.objects import attributes_of, is_foreign
+from manyenv.core.code_pickler import code_to_bytes
 from manyenv.sources.compiled.env import CompiledEnv
 
 _PLAIN = (bool, int, float, complex, str, bytes, range, slice, type(None), np.dtype, np.generic)
@@ -70,7 +70,7 @@ def _open(value: Any) -> tuple[str, list[Any]]:
     if isinstance(value, set | frozenset):
         return "", sorted(value, key=repr)
     if isinstance(value, types.FunctionType):
-        code = hashlib.sha256(marshal.dumps(value.__code__, 2)).hexdigest()
+        code = hashlib.sha256(code_to_bytes(value.__code__)).hexdigest()
         return code, [value.__defaults__, value.__kwdefaults__, *(value.__closure__ or ())]
     if isinstance(value, types.MethodType):
         return "", [value.__func__, value.__self__]
