@@ -104,3 +104,16 @@ def test_a_time_limit_too_large_for_compiled_code_is_refused_by_name(make):
     envs = make("CartPole-v1", max_episode_steps=2**63 - 1)
     envs.reset()
     assert not envs.step([0])[3].any()
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "reason"),
+    [
+        ("CartPole-v1", {"wrappers": [gymnasium.Wrapper]}, "its fast path takes no wrappers"),
+        ("FrozenLake-v1", {"env_kwargs": {"map_name": manyenv.PerEnv(["4x4", "8x8"])}}, "settings"),
+    ],
+)
+def test_explain_says_why_an_id_has_lost_its_fast_path(make, env, settings, reason):
+    envs = make(env, 2, backend="inline", observation_mode="different", **settings)
+    assert reason in envs.explain()
+    assert "fast path" not in make(Counter, backend="inline").explain()

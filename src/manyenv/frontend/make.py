@@ -119,7 +119,8 @@ def make(
     kwargs = read_env_kwargs(env_kwargs, render_mode, num_envs)
     limit = positive_or_none("max_episode_steps", max_episode_steps)
     wanted = required | ({"seed", "masked_reset"} if seeds else set())
-    source = choose_source(Request(env, num_envs, kwargs, limit, wrappers, wanted, mode, timeout))
+    request = Request(env, num_envs, kwargs, limit, wrappers, wanted, mode, timeout)
+    source = choose_source(request)
     require_memory(num_envs, source.row_bytes)
     _require_capabilities(source.name, source.capabilities, required)
     options, restarts = backend_options or {}, on_error == "restart"
@@ -139,7 +140,7 @@ def make(
         return _start(plan, mode, copy, episode_stats, seeds, required)
 
     engine = start_fastest(source, compile, fast_math, bool(options), start)
-    if not engine.source.native and (obstacle := obstacle_for(env)):
+    if not engine.source.native and (obstacle := obstacle_for(request)):
         engine.why_not_faster = f"It runs in Python, since {obstacle}. {engine.why_not_faster}"
     pool = Pool(engine)
     if isinstance(observation_mode, tuple):

@@ -43,8 +43,8 @@ class HomeCore(_Cores):
 
     def sleep_at_home(self) -> None:
         """To move itself, it would have to queue for its core before it could go to sleep."""
-        if self._current() == self._home:
-            self._pin(self._home)
+        if (core := self._current()) == self._home:
+            self._pin(core)
         else:
             self._words[STRAYED] = 1
 

@@ -30,6 +30,9 @@ class Family(Protocol):
     def obstacle(self, env_id: str) -> str | None:
         """Why the installed versions leave this id to Python, if it is the family's and they do."""
 
+    def covers(self, request: Request) -> bool:
+        """Whether the id has a fast path, with its default settings."""
+
     def choose(self, request: Request) -> Source | None:
         """The source for an id of this family, or None to leave it to `gymnasium.make`."""
 
@@ -37,8 +40,15 @@ class Family(Protocol):
 FAMILIES: tuple[Family, ...] = (classic, mujoco, atari)
 
 
-def obstacle_for(env: Any) -> str | None:
-    """Why an id that has a fast path cannot take it here."""
-    if not isinstance(env, EnvSpec):
+def obstacle_for(request: Request) -> str | None:
+    """For a request that has been left to Python: why, if its id has a fast path."""
+    if not isinstance(request.env, EnvSpec):
         return None
-    return next(filter(None, (family.obstacle(env.id) for family in FAMILIES)), None)
+    env_id = request.spec.id
+    if found := next(filter(None, (family.obstacle(env_id) for family in FAMILIES)), None):
+        return found
+    if not any(family.covers(request) for family in FAMILIES):
+        return None
+    if request.needs_python:
+        return "its fast path takes no wrappers and no render_mode='human'"
+    return "its fast path does not support these settings"

@@ -88,12 +88,16 @@ def obstacle(env_id: str) -> str | None:
     return None
 
 
-def choose(request: Request) -> Source | None:
-    spec = request.spec
+def covers(request: Request) -> bool:
     # The old ids have no vector env, so `gymnasium.make_vec` too runs them raw.
-    entry_points = request.entry_point, spec.vector_entry_point
-    if entry_points != _ENTRY_POINTS and request.entry_point != _PREPROCESSED:
+    entry_points = request.entry_point, request.spec.vector_entry_point
+    return entry_points == _ENTRY_POINTS or request.entry_point == _PREPROCESSED
+
+
+def choose(request: Request) -> Source | None:
+    if not covers(request):
         return None
+    spec = request.spec
     import_extra("ale_py", _EXTRA, spec.id)
     from manyenv.sources.atari.source import AtariSource
 

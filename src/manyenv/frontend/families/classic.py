@@ -88,6 +88,10 @@ def obstacle(env_id: str) -> str | None:
     return None
 
 
+def covers(request: Request) -> bool:
+    return request.entry_point in _VERSIONS
+
+
 def choose(request: Request) -> Source | None:
     fast = _VERSIONS.get(request.entry_point)
     if fast is None or request.needs_python:

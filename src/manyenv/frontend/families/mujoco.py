@@ -36,6 +36,10 @@ def _why_too_old() -> str | None:
     return f"the fast path needs mujoco 4.2 or newer, and {version('mujoco')} is installed"
 
 
+def covers(request: Request) -> bool:
+    return request.entry_point in TASKS
+
+
 def choose(request: Request) -> Source | None:
     spec = request.spec
     if not request.entry_point.startswith("gymnasium.envs.mujoco."):
