@@ -1,3 +1,5 @@
+import collections
+import dataclasses
 import math
 
 import numpy as np
@@ -7,6 +9,7 @@ from support.envs import Blank
 
 import manyenv
 from manyenv import PerEnv
+from manyenv.sources.compiled.constants import RowFingerprints
 
 
 class Shop(Blank):
@@ -135,6 +138,51 @@ def test_an_attribute_that_compiled_code_would_miss_is_refused(make, name, value
         envs.call("grant", name, value)
     envs.call("grant", "window", value)
     assert rewards(envs) == [1.0, 1.0]
+
+
+def tariff(rate):
+    @dataclasses.dataclass(frozen=True)
+    class Tariff:
+        percent = rate
+
+        @property
+        def share(self):
+            return self.percent / 100
+
+    return Tariff
+
+
+class Taxed(Blank):
+    def __init__(self, rule):
+        super().__init__()
+        self.rule = rule
+
+    def advance(self, action):
+        return self.rule.share, False
+
+
+@pytest.mark.parametrize(
+    "rule_for",
+    [
+        tariff,
+        lambda rate: tariff(rate)(),
+        lambda rate: collections.deque(maxlen=rate),
+        lambda rate: collections.defaultdict(lambda: rate),
+        lambda rate: [rate].__getitem__,
+        lambda rate: (rate,).__len__,
+    ],
+)
+def test_constants_that_only_look_alike_are_told_apart(rule_for):
+    fingerprints = RowFingerprints()
+    first, same, other = (fingerprints.of(rule_for(rate)) for rate in (1, 1, 2))
+    assert first == same != other
+
+
+def test_rows_may_have_classes_of_their_own_only_if_those_are_alike(make):
+    alike, unlike = ({"rule": PerEnv([tariff(50)(), tariff(rate)()])} for rate in (50, 25))
+    assert rewards(make(Taxed, 2, env_kwargs=alike)) == [0.5, 0.5]
+    with pytest.raises(manyenv.CompileError, match="rule differs between env 0 and env 1"):
+        make(Taxed, 2, env_kwargs=unlike)
 
 
 def test_rows_need_the_same_sizes(make):

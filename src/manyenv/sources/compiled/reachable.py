@@ -5,18 +5,15 @@ be used on the env and on every module, class or object in reach.
 """
 
 import dis
-import sys
 import types
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from manyenv.compiler.library.objects import FOREIGN_PACKAGES
 from manyenv.core.code_objects import nested_code
-from manyenv.sources.compiled.constants import walk
+from manyenv.sources.compiled.constants import is_library, walk
 from manyenv.sources.compiled.env import CompiledEnv
 
 ENTRY_POINTS = ("start", "advance", "observe", "info")
-_LIBRARIES = frozenset(["gymnasium", "numba", *sys.stdlib_module_names])
 _BY_NAME = frozenset(["getattr", "setattr", "hasattr"])
 
 
@@ -64,13 +61,12 @@ class ReachableCode:
                         self._namespaces.append(vars(cls))
 
     def _is_new(self, thing: Any) -> bool:
-        """Whether it is unseen and the user's own. A library knows nothing of the env."""
+        """Whether it is unseen and the user's own."""
         if id(thing) in self._seen:
             return False
         self._seen[id(thing)] = thing
         module = thing.__name__ if isinstance(thing, types.ModuleType) else thing.__module__
-        package = str(module).partition(".")[0]
-        return not (package in _LIBRARIES or package in FOREIGN_PACKAGES)
+        return not is_library(module)
 
     def _visit_function(self, function: types.FunctionType) -> None:
         self.files.add(function.__code__.co_filename)

@@ -19,7 +19,7 @@ from manyenv.core.recipe import RowKwargs
 from manyenv.core.row_spaces import joined
 from manyenv.core.shard import CAPABILITIES, Placement, SourceTraits
 from manyenv.sources.compiled.compiling import kernel_for
-from manyenv.sources.compiled.constants import same_constant
+from manyenv.sources.compiled.constants import RowFingerprints
 from manyenv.sources.compiled.diagnostics import class_lookups
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.export import export_kernel
@@ -80,8 +80,11 @@ class CompiledSource:
         # One for each row that has constructor arguments of its own.
         self._layouts = {"observation": [schema.observation], "action": [schema.action]}
         self._added_names: dict[str, int] = {}  # Those that row 0 lacks, and a row with each.
-        for row in range(1, len(kwargs.own)):
-            self._add_row(row, num_envs)
+        if len(kwargs.own) > 1:
+            fingerprints = RowFingerprints()
+            constants = {name: fingerprints.of(getattr(env, name)) for name in schema.constants}
+            for row in range(1, len(kwargs.own)):
+                self._add_row(row, num_envs, constants, fingerprints)
 
     def for_block(self, block: range) -> "CompiledSource":
         # A refusal comes from here, and workers find the kernel in the cache.
@@ -155,7 +158,9 @@ class CompiledSource:
         values = {name: column_value(getattr(env, name, None)) for name in self._schema.attributes}
         return values | {LIMIT: limit_value(env.max_episode_steps)}
 
-    def _add_row(self, row: int, num_envs: int) -> None:
+    def _add_row(
+        self, row: int, num_envs: int, constants: dict[str, str], fingerprints: RowFingerprints
+    ) -> None:
         """Take in the values of a row that has constructor arguments of its own."""
         env, schema = self.make_env(row), self._schema
         for layout in (schema.observation, schema.action):
@@ -165,8 +170,8 @@ class CompiledSource:
             self._layouts[layout.name].append(layout if layout.matches(own) else own)
         for name in schema.added_names(env):
             self._added_names.setdefault(name, row)
-        for name, constant in schema.constants.items():
-            if not same_constant(constant, getattr(env, name)):
+        for name, constant in constants.items():
+            if fingerprints.of(getattr(env, name)) != constant:
                 raise self._differs(name, row, "only numbers and arrays can")
         for name, value in self._first_values(env).items():
             slot = self._slots[name]

@@ -1,17 +1,16 @@
 """Notices a change to what a compiled method took as constant, as Python would see it."""
 
-import sys
 import types
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from manyenv.compiler.analysis.values import UNSET
-from manyenv.compiler.library.objects import FOREIGN_PACKAGES, namespace_of
+from manyenv.compiler.library.objects import namespace_of
 from manyenv.compiler.program import Program
 from manyenv.compiler.rows.contents import Kind, children_of, contents_of, kind_of
 from manyenv.core.errors import CompileError
+from manyenv.sources.compiled.constants import is_library
 
-_LIBRARIES = frozenset(["manyenv", "gymnasium", *FOREIGN_PACKAGES, *sys.stdlib_module_names])
 _MUTABLE = (Kind.ARRAY, Kind.CONTAINER, Kind.INSTANCE)
 # To compare more at every call would cost what compiling saves.
 _MOST_OBJECTS = 256
@@ -86,4 +85,4 @@ def _is_users_instance(obj: Any) -> bool:
 
 def _is_library(owner: Any) -> bool:
     module = owner.__module__ if isinstance(owner, type) else namespace_of(owner).get("__name__")
-    return str(module).partition(".")[0] in _LIBRARIES
+    return is_library(module) or str(module).partition(".")[0] == "manyenv"
