@@ -171,7 +171,8 @@ class PlainStep:
         columns = StepColumns(raw, actions, None, waiting, valid, ended)
         table = Operand(NULL_BASE, kernel.table, 1, np.dtype(np.int64))
         call = KernelCall(Address(kernel.address, "kernel"), table, None)
-        number = add_step(routine, columns, self._description.action, self._mode, call)
+        action, has_threads = self._description.action, kernel.threads is not None
+        number = add_step(routine, columns, action, self._mode, call, narrow=has_threads)
         work = StageRoutine(routine, columns, rewards, observations, not self._keeps_ended, learn)
         writers = [stage.add_to(work) for stage in self._pipeline.stages]
         copies = {rewards: raw["rewards"], terminated: raw["terminated"]}

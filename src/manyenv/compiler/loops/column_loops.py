@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from manyenv.compiler import abi
 from manyenv.compiler.abi import TILE, WORD
-from manyenv.compiler.ir.builder import FALSE, TRUE, Builder, word
+from manyenv.compiler.ir.builder import FALSE, NULL, TRUE, Builder, word
 from manyenv.compiler.ir.nodes import BITS, I1, I8, I64, PTR, Function, Imm, Module, Operand, Var
 from manyenv.compiler.loops.speculation import (
     Faults,
@@ -103,7 +103,7 @@ class _LoopBuilder:
         name = self._loop.name
         functions = [
             self._function(name, [], self._whole),
-            self._function(f"{name}_plain", [I64, I64], self._plain),
+            self._function(f"{name}_plain", [PTR, I64], self._plain),
         ]
         for alike in self._forms():
             body = functools.partial(self._vectors, alike)
@@ -134,53 +134,89 @@ class _LoopBuilder:
         if name == self._loop.name:
             return Function(name, I64, entry)
         own = [var for var in entry.parameters[: len(before)] if var.type == PTR]
-        distinct = [*own, given.static, given.chosen, *self._starts]
+        distinct = [*own, given.static, *self._starts]
         return Function(name, I64, entry, inline=False, distinct=distinct)
 
     def _whole(self) -> Operand:
-        ir, name, count = self._ir, self._loop.name, self._given.rows
+        ir, loop, count = self._ir, self._loop, self._given.rows
 
-        def plain(start: Operand, stop: Operand) -> Operand:
-            return ir.emit(I64, "call", start, stop, *self._all, detail=f"{name}_plain")
+        def plain(listed: Operand, length: Operand) -> Operand:
+            return ir.emit(I64, "call", listed, length, *self._all, detail=f"{loop.name}_plain")
 
         def vectors(alike: bool) -> Callable[[], Operand]:
-            return lambda: ir.emit(
-                I64, "call", again, *self._all, detail=f"{name}_vectors{alike:d}"
+            name = f"{loop.name}_vectors{alike:d}"
+            return lambda: ir.emit(I64, "call", again, *self._all, detail=name)
+
+        def is_noted(row: Operand) -> Operand:
+            return ir.compare("ne", ir.load(I64, self._element(again, row, WORD)), word(0))
+
+        def runs(row: Operand) -> Operand:
+            return ir.binary("xor", self._skips(row), TRUE) if loop.skips else TRUE
+
+        if not self._lists_rows():
+            return plain(NULL, count)
+        if loop.is_sparse:
+            return plain(self._given.chosen, count)
+        listed = ir.emit(PTR, "alloca", detail=TILE * WORD)
+        rest: Operand = word(0)
+        length: Operand = word(0)
+        if self._copy is not None:
+            again, rest = ir.emit(PTR, "alloca", detail=TILE * WORD), self._whole_vectors()
+            last = self._forms()[-1]
+            any_noted = self._either(self._given.alike, vectors(last), vectors(False))
+            length = self._when(
+                any_noted, lambda: self._list(listed, word(0), word(0), rest, is_noted)
             )
+        if loop.skips:
+            self._clear_outputs(rest)
+        length = self._list(listed, length, rest, count, runs)
+        return self._when(length, lambda: plain(listed, length))
 
-        def run_again(row: Operand) -> Operand:
-            noted = ir.load(I64, self._element(again, row, WORD))
-            return self._when(noted, lambda: plain(row, ir.binary("add", row, word(1))))
+    def _lists_rows(self) -> bool:
+        """Whether the plain loop takes its rows from a list, and not just as they come."""
+        return self._loop.is_sparse or self._loop.skips or self._copy is not None
 
-        if self._copy is None:
-            return plain(word(0), count)
-        again, rest = ir.emit(PTR, "alloca", detail=TILE * WORD), self._whole_vectors()
-        forms = self._forms()
-        any_noted = self._either(self._given.alike, vectors(forms[-1]), vectors(False))
-        failed = self._when(any_noted, lambda: self._count(word(0), rest, run_again))
-        return ir.binary("or", failed, plain(rest, count))
+    def _list(
+        self,
+        listed: Operand,
+        length: Operand,
+        start: Operand,
+        stop: Operand,
+        is_wanted: Callable[[Operand], Operand],
+    ) -> Operand:
+        """Add some rows to a list, with no branch to guess for each. Returns its new length."""
+        ir = self._ir
+
+        def turn(row: Operand, so_far: Operand) -> Operand:
+            ir.store(self._element(listed, so_far, WORD), row)
+            return ir.binary("add", so_far, ir.emit(I64, "zext", is_wanted(row)))
+
+        return self._fold(start, stop, length, turn)
+
+    def _clear_outputs(self, start: Operand) -> None:
+        ir = self._ir
+        rows = ir.binary("sub", self._given.rows, start)
+
+        def clear() -> Operand:
+            for column, place in zip(self._loop.columns, self._places(start), strict=True):
+                if column.use == abi.WRITE:
+                    size = column.size * BITS[column.element] // 8
+                    assert column.stride == size
+                    ir.zero_bytes(place, ir.binary("mul", rows, word(size)))
+            return rows
+
+        self._when(rows, clear)
 
     def _whole_vectors(self) -> Operand:
         return self._ir.binary("and", self._given.rows, word(-_ROWS_AT_ONCE))
 
-    def _plain(self, start: Var, stop: Var) -> Operand:
+    def _plain(self, listed: Var, length: Var) -> Operand:
         ir, loop, given = self._ir, self._loop, self._given
 
-        def turn(position: Operand) -> Operand:
-            index = position
-            if loop.is_sparse:
-                index = ir.load(I64, self._element(given.chosen, position, WORD))
-            places = self._places(index)
-            if not loop.skips:
-                return run(index, places)
-            for column, place in zip(loop.columns, places, strict=True):
-                if column.use == abi.WRITE:
-                    ir.zero_bytes(place, word(column.size * BITS[column.element] // 8))
-            return self._when(
-                ir.binary("xor", self._skips(index), TRUE), lambda: run(index, places)
-            )
+        def turn(index: Operand) -> Operand:
+            if self._lists_rows():
+                index = ir.load(I64, self._element(listed, index, WORD))
 
-        def run(index: Operand, places: list[Operand]) -> Operand:
             def note_row() -> None:
                 self._put(given.context, tables.ROW_NUMBER, ir.binary("add", given.first, index))
 
@@ -194,14 +230,14 @@ class _LoopBuilder:
 
             if self._takes_memory:
                 note_row()
-            args = given.context, index, *places, *self._words
+            args = given.context, index, *self._places(index), *self._words
             failed = self._when(ir.emit(I64, "call", *args, detail=loop.row.name), report)
             if self._takes_memory:
                 address = ir.emit(I64, "ptrtoint", given.context)
                 ir.effect("call_indirect", ir.emit(PTR, "inttoptr", given.recycle), address)
             return failed
 
-        return self._count(start, stop, turn)
+        return self._count(length, turn)
 
     def _vectors(self, alike: bool, again: Var) -> Operand:
         ir, loop, given = self._ir, self._loop, self._given
@@ -237,7 +273,7 @@ class _LoopBuilder:
             ir.store(self._element(again, index, WORD), noted)
             return noted
 
-        return self._count(word(0), self._whole_vectors(), turn)
+        return self._count(self._whole_vectors(), turn)
 
     def _copy_in(self, column: Column, place: Operand) -> tuple[Operand, list[Operand]]:
         """The entry for a row, and the values that it starts with."""
@@ -288,13 +324,25 @@ class _LoopBuilder:
         ir.block = after
         return after.parameters[0]
 
-    def _count(self, start: Operand, stop: Operand, body: Callable[[Operand], Operand]) -> Operand:
+    def _count(self, stop: Operand, body: Callable[[Operand], Operand]) -> Operand:
         """The bitwise or of `body` at each position."""
+        return self._fold(
+            word(0), stop, word(0), lambda at, joined: self._ir.binary("or", joined, body(at))
+        )
+
+    def _fold(
+        self,
+        start: Operand,
+        stop: Operand,
+        first: Operand,
+        body: Callable[[Operand, Operand], Operand],
+    ) -> Operand:
+        """`body(position, value)` gives the next value. Returns the last."""
         ir, head = self._ir, self._ir.new_block(I64, I64)
-        ir.jump(head, start, word(0))
-        ir.block, (position, joined) = head, head.parameters
+        ir.jump(head, start, first)
+        ir.block, (position, value) = head, head.parameters
         ir.block, done = ir.branch(ir.compare("slt", position, stop))
-        result = ir.binary("or", joined, body(position))
+        result = body(position, value)
         ir.jump(head, ir.binary("add", position, word(1)), result)
         ir.block = done
-        return joined
+        return value

@@ -16,9 +16,13 @@ from manyenv.pool.native import operations
 
 
 def check_actions(
-    routine: Routine, layout: Layout, leaf: Leaf, batch: Operand, mask: Operand | None
-) -> None:
-    """The batch may be of any real dtype."""
+    routine: Routine, layout: Layout, leaf: Leaf, batch: Operand, mask: Operand | None, narrow: bool
+) -> Operand:
+    """Returns where to read the checked actions. The batch may be of any real dtype.
+
+    With `narrow`, small integers are copied to bytes, in memory that the routine keeps. The check
+    leaves the batch in the caller's cache, and other threads pay for each line that they take.
+    """
 
     def complaint(problem: str) -> Complaint:
         return with_value(
@@ -28,14 +32,23 @@ def check_actions(
     if batch.dtype.kind == "f":
         routine.add(Phase.FIRST, operations.find_nan, batch, mask, complaint=complaint("is NaN"))
     if leaf.dtype.kind == "f":
-        return
+        return batch
     if batch.dtype.kind == "f":
         fraction = complaint(f"must fit {leaf.dtype}, got {{}}")
         routine.add(Phase.FIRST, operations.find_fraction, batch, mask, complaint=fraction)
     limits = row_limits(layout, leaf) or integer_limits(leaf.space) or _range_of(leaf.dtype)
     low, high, _ = (a.ravel().tolist() for a in np.broadcast_arrays(*limits, np.zeros(leaf.shape)))
     pairs = list(zip(low, high, strict=True))
-    require_within(routine, batch, mask, pairs, complaint("{} is out of range"))
+    copy = None
+    if narrow and batch.dtype.kind != "f" and batch.dtype.itemsize > 1 and _fit_a_byte(pairs):
+        copy = routine.memory(np.zeros((routine.rows, batch.width), np.int8))
+    require_within(routine, batch, mask, pairs, complaint("{} is out of range"), copy)
+    return copy or batch
+
+
+def _fit_a_byte(limits: list[tuple[int, int]]) -> bool:
+    least, most = _range_of(np.dtype(np.int8))
+    return len(set(limits)) == 1 and least <= limits[0][0] <= limits[0][1] <= most
 
 
 def require_within(
@@ -44,6 +57,7 @@ def require_within(
     mask: Operand | None,
     limits: list[tuple[int, int]],
     complaint: Complaint,
+    narrow: Operand | None = None,
 ) -> None:
     """`limits` has the least and the greatest integer for each element in turn, over and over."""
     dtype, uniform = values.dtype, len(set(limits)) <= 1
@@ -57,7 +71,7 @@ def require_within(
             return
         limits = [(lo, hi) if lo <= hi else (1, 0) for lo, hi in limits]
         table = np.array(limits, np.uint8 if dtype.kind == "b" else dtype)
-    operands = values, mask, routine.constant(table[None]), uniform
+    operands = values, mask, routine.constant(table[None]), uniform, narrow
     routine.add(Phase.FIRST, operations.find_outside, *operands, complaint=complaint)
 
 

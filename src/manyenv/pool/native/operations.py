@@ -27,9 +27,18 @@ def find_fraction(start: int, stop: int, values: Column, mask: Column | None) ->
 
 
 def find_outside(
-    start: int, stop: int, values: Column, mask: Column | None, limits: Column, uniform: bool
+    start: int,
+    stop: int,
+    values: Column,
+    mask: Column | None,
+    limits: Column,
+    uniform: bool,
+    narrow: Column | None,
 ) -> Found:
-    """`limits` has the least and the greatest value: for all, or for each element in turn."""
+    """`limits` has the least and the greatest value: for all, or for each element in turn.
+
+    `narrow` gets a copy of the values, which must be integers with uniform limits.
+    """
 
     def is_outside(value: Any, index: int) -> Any:
         place = 0 if uniform else 2 * index - _row_of(2 * index, limits) * limits.width
@@ -41,6 +50,8 @@ def find_outside(
         low, high, bits = limits[0], limits[1], values.scalar(0)
         for index in range(start * values.width, stop * values.width):
             bits |= (values[index] - low) | (high - values[index])
+            if narrow is not None:
+                narrow[index] = values[index]
         if bits >> values.scalar(8 * size_of(values.scalar) - 1) == 0:
             return NO_ROW, 0
     return find(start, stop, values, mask, is_outside)

@@ -36,16 +36,24 @@ class StepColumns(NamedTuple):
 
 
 def add_step(
-    routine: Routine, columns: StepColumns, action: Layout, mode: AutoresetMode, call: KernelCall
+    routine: Routine,
+    columns: StepColumns,
+    action: Layout,
+    mode: AutoresetMode,
+    call: KernelCall,
+    narrow: bool = False,
 ) -> int:
-    """Returns the number of the kernel's operation. Until that one, no env has moved."""
+    """Returns the number of the kernel's operation. Until that one, no env has moved.
+
+    `narrow` is that of `check_actions`, for a routine whose calls never overlap.
+    """
     buffers, mask, next_step = columns.buffers, columns.mask, mode is AutoresetMode.NEXT_STEP
     if not next_step:
         require_within(routine, columns.waiting, mask, [(0, 0)], lambda row, _: finished_error(row))
     for i, (leaf, batch) in enumerate(zip(action.leaves, columns.actions, strict=True)):
-        check_actions(routine, action, leaf, batch, mask)
+        checked = check_actions(routine, action, leaf, batch, mask, narrow)
         # A copy even of the same dtype, as an env may write to its action.
-        routine.add(Phase.SHARED, operations.copy, buffers[f"actions_{i}"], batch)
+        routine.add(Phase.SHARED, operations.copy, buffers[f"actions_{i}"], checked)
     routine.add(
         Phase.SHARED,
         operations.plan_commands,
