@@ -50,7 +50,6 @@ class FaultSite(NamedTuple):
     arguments: Type
     location: Location | None = None
     text: str = ""  # As much of its message as is constant.
-    is_implicit: bool = False  # An operation raises it, and no `raise` of the program's own.
     missing: MissingName | None = None
 
     def as_obstacle(self, label: str | None = None) -> Obstacle:

@@ -5,20 +5,17 @@ from collections.abc import Sequence
 
 from manyenv.compiler.columns.calls import scalar_call
 from manyenv.compiler.columns.code import row_function, tile_functions
-from manyenv.compiler.columns.expressions import Expressions, Node, Untraceable, signed
+from manyenv.compiler.columns.cost import is_small, saves_work
+from manyenv.compiler.columns.expressions import Expressions, Untraceable, signed
 from manyenv.compiler.columns.memory import Memory
 from manyenv.compiler.columns.plan import Plan, make_plan
 from manyenv.compiler.columns.stages import Stages
 from manyenv.compiler.columns.tracing import TooLong, Tracer
+from manyenv.compiler.ir.nodes import I64
 from manyenv.compiler.program import ColumnTable, Program
 from manyenv.compiler.runtime import tables
 
 _MOST_COLUMNS = 128
-_MOST_OPERATIONS = 3000
-_MOST_WAITING = 128  # Each takes a column on the stack.
-# Operations for each row, over the instructions on the entry's longest way through the same path.
-_MOST_WORK = 1.25
-_LANE_BY_LANE = 8
 _LARGEST_CONSTANT = 1024
 _TOO_LONG = "is too long to run without branches"
 
@@ -30,18 +27,19 @@ def add_columns(program: Program, name: str, paths: Sequence[Sequence[str]]) -> 
     x, module, constants = Expressions(), program.module, _constant_bytes(program)
     entry = next(function for function in module if function.name == name)
     usual, *others = (Tracer(x, module, Memory(x, constants), frozenset(marks)) for marks in paths)
+    table = x.make("parameter", I64, detail="table")
     try:
-        traces = [usual.trace(entry)]
+        traces = [usual.trace(entry, [table])]
         plan = _small(make_plan(x, traces))
-        if sum(map(_cost, plan.updates[0].nodes())) > _MOST_WORK * traces[0].length:
+        if not saves_work(plan.updates[0].nodes(), traces[0].length):
             return "has so many branches that taking them all would be slower"
     except Untraceable as failure:
-        return str(failure) or usual.last_obstacle
+        return str(failure) or usual.obstacle or "always raises"
     except TooLong:
         return _TOO_LONG
     for tracer in others:
         with contextlib.suppress(Untraceable, TooLong):
-            trace = tracer.trace(entry)
+            trace = tracer.trace(entry, [table])
             plan = _small(make_plan(x, [*traces, trace]))
             traces.append(trace)
     module += *tile_functions(x, plan), row_function(x, plan)
@@ -59,16 +57,10 @@ def _constant_bytes(program: Program) -> dict[int, int]:
     return found
 
 
-def _cost(node: Node) -> int:
-    """Few processors look up, divide or multiply whole vectors of integers at full speed."""
-    is_slow = node.op in ("static", "mul", "sdiv", "udiv", "srem", "urem") and node.is_data
-    return node.per_row * (_LANE_BY_LANE if is_slow else 1)
-
-
 def _small(plan: Plan) -> Plan:
-    longest = max(len(update.nodes()) for update in plan.updates)
-    waiting = len(Stages([*plan.updates[0].guards, *plan.updates[0].values.values()]).waiting)
-    if len(plan.cells) > _MOST_COLUMNS or longest > _MOST_OPERATIONS or waiting > _MOST_WAITING:
+    longest = max((update.nodes() for update in plan.updates), key=len)
+    stages = Stages([*plan.updates[0].guards, *plan.updates[0].values.values()])
+    if len(plan.cells) > _MOST_COLUMNS or not is_small(longest, stages):
         raise TooLong
     return plan
 

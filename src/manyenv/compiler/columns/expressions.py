@@ -25,6 +25,9 @@ class Node:
     | address | | A block of the row, as it was when the row entered the columns |
     | read | an address in the caller's arrays | |
     | static | an offset in the memory that rows share | |
+    | entry | | A loop's column, and an element of the row's entry, or None for its address |
+    | setting | | The same, if all rows have the first one's |
+    | look_up | a table's address, a 32-bit offset within it | More bytes to add |
     | extract | a word | The first bit |
     | insert | a word, a narrower number | The first bit |
     | ufunc | NumPy's inner loop, its data, and a word for each input | |
@@ -47,6 +50,7 @@ _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     **{"and": operator.and_, "or": operator.or_},
 }
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "or": 0, "xor": 0, "shl": 0, "lshr": 0, "ashr": 0}
+_DATA = frozenset(("cell", "address", "static", "entry", "setting"))
 _COMMUTATIVE = frozenset(("add", "mul", "and", "or", "xor"))
 
 
@@ -110,9 +114,9 @@ class Expressions:
         has_base = op == "base" or any(arg.has_base for arg in args)
         if has_base and op not in ("base", "add", "select"):
             raise Untraceable("compares objects by identity, or hands memory to a library")
-        per_row = op in ("cell", "address") or (op, detail) == ("parameter", "number")
+        per_row = op in ("cell", "address", "entry") or (op, detail) == ("parameter", "number")
         per_row |= any(arg.per_row for arg in args)
-        is_data = op in ("cell", "address", "static") or (op == "read" and per_row)
+        is_data = op in _DATA or (op == "read" and per_row)
         is_data |= any(arg.is_data for arg in args)
         return Node(op, type, args, detail, len(self._nodes), per_row, is_data, has_base)
 
@@ -213,6 +217,8 @@ class Expressions:
         return self._folded_arithmetic(op, *args) if len(args) == 2 else None
 
     def _folded_arithmetic(self, op: str, a: Node, b: Node) -> Node | None:
+        if op == "or" and (whole := _rejoined(a, b)):
+            return whole
         if b.op != "constant":
             return a if a is b and op in ("and", "or") else None
         if _NEUTRAL.get(op) == b.detail or (op == "and" and signed(b) == -1):
@@ -249,6 +255,21 @@ class Expressions:
         return self.false if is_new and b is self.zero else None
 
 
+def _rejoined(high: Node, low: Node) -> Node | None:
+    """`n`, if these are `n >> k << k` and the `k` low bits of `n`."""
+    if (high.op, low.op) != ("shl", "and") or high.args[0].op != "lshr":
+        return None
+    (whole, mask), by = low.args, high.args[1]
+    if high.args[0].args != (whole, by) or (by.op, mask.op) != ("constant", "constant"):
+        return None
+    return whole if by.detail < BITS[whole.type] and mask.detail == 2**by.detail - 1 else None
+
+
+def _real(node: Node) -> Any:
+    data = node.detail.to_bytes(BITS[node.type] // 8, "little")
+    return struct.unpack("<f" if node.type == F32 else "<d", data)[0]
+
+
 def _computed(op: str, type: str, args: tuple[Node, ...], detail: Any) -> int | None:
     a, b = args[0], args[-1]
     if op in _ARITHMETIC:
@@ -257,6 +278,8 @@ def _computed(op: str, type: str, args: tuple[Node, ...], detail: Any) -> int | 
         case "icmp":
             x, y = (signed(a), signed(b)) if detail[0] == "s" else (a.detail, b.detail)
             return int(getattr(operator, detail[-2:])(x, y))
+        case "fcmp" if detail in ("oeq", "ogt", "oge", "olt", "ole"):
+            return int(getattr(operator, detail[1:])(_real(a), _real(b)))
         case "overflows":
             half = 1 << BITS[a.type] - 1
             return int(not -half <= _ARITHMETIC[detail[1:]](signed(a), signed(b)) < half)

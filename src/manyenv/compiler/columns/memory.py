@@ -15,12 +15,12 @@ from manyenv.compiler.columns.expressions import (
     bits_in_memory,
     leaves,
 )
-from manyenv.compiler.ir.nodes import I64
+from manyenv.compiler.ir.nodes import I32, I64
 
 # A block of the row, as the offsets of the pointers that lead to it. The pinned blocks are `()`.
 Path = tuple[int, ...]
 STATIC = "static"
-_MOST_CHOICES = 32
+_MOST_CHOICES, _FEW_CHOICES = 32, 4
 _MOST_PLACES = 40_000  # In all. Each select in an address doubles them.
 
 
@@ -32,18 +32,32 @@ class Local:
     start: int = 0  # No index reaches below this.
 
 
+@dataclass(eq=False)
+class Table:
+    """Memory that is only read, of `size` bytes."""
+
+    address: Node
+    size: int
+
+
+def _is_read_only(block: Any) -> bool:
+    return block is STATIC or isinstance(block, Table)
+
+
 class Memory:
     """`words` has what has been written: a word by its block and offset, or an element of the
     caller's arrays by its `read` node."""
 
-    def __init__(self, x: Expressions, constants: dict[int, int]) -> None:
-        """`constants` are the bytes of static memory that are known, by offset."""
-        self._x, self._constants = x, constants
+    def __init__(
+        self, x: Expressions, constants: dict[int, int], static: Table | None = None
+    ) -> None:
+        """`constants` are the bytes of static memory that are known, by offset. `static` is that
+        memory, if its size is known."""
+        self._x, self._constants, self._static_table = x, constants, static
         self.words: dict[Any, Node] = {}
         self.known: dict[Node, Node] = {}  # The conditions that are decided on this path.
-        self.under_switch = (
-            False  # On a path that all rows take or none, where a table may be null.
-        )
+        # On a path that all rows take or none, where a table may be null.
+        self.under_switch = False
         self._elements: dict[Node, dict[int, str]] = {}  # Their types, by array and offset.
 
     def base(self, block: Any) -> Node:
@@ -80,8 +94,8 @@ class Memory:
         x = self._x
 
         def at(block: Any, offset: Any) -> Node:
-            if block is STATIC:
-                return self._static(offset, type)
+            if _is_read_only(block):
+                return self._look_up(block, *x.terms(offset), type)
             if block is None:
                 return x.constant(0, type) if offset is None else self.words.get(offset, offset)
             word = self.word(block, offset - offset % WORD)
@@ -103,7 +117,7 @@ class Memory:
         x = self._x
 
         def at(condition: Node, block: Any, offset: Any) -> Node:
-            if block is STATIC:
+            if _is_read_only(block):
                 raise Untraceable("writes to memory that the envs share")
             if block is not None:
                 key, new = (block, offset - offset % WORD), value
@@ -145,7 +159,7 @@ class Memory:
         if base is None:
             return at(condition, None, self._element(terms, constant, type) if terms else None)
         block, rest = base.detail, {term: n for term, n in terms.items() if term is not base}
-        if block is STATIC:
+        if _is_read_only(block):
             return at(condition, block, x.sum(rest, constant))
         if constant % size or any(times % size for times in rest.values()):
             raise Untraceable("indexes an array whose strides vary")
@@ -163,6 +177,32 @@ class Memory:
             value = at(x.select(condition, chosen, x.false), block, choice)
             result = x.select(chosen, value, result)
         return result
+
+    def _look_up(self, block: Any, terms: Terms, constant: int, type: str) -> Node:
+        """A load from memory that is only read."""
+        x, offset, step = self._x, self._x.sum(terms, constant), math.gcd(*terms.values())
+        low, high = bounds(x, offset, self.known)
+        if 0 <= high - low < _FEW_CHOICES * step:
+            # Choosing among a few values is quicker than fetching one for each lane.
+            choices = range(int(low) + int(constant - low) % step, int(high) + 1, step)
+            values = [self._look_up(block, {}, choice, type) for choice in choices]
+            result = values.pop() if values else x.constant(0, type)
+            for choice, value in zip(choices, values, strict=False):
+                result = x.select(x.compare("eq", offset, x.constant(choice)), value, result)
+            return result
+        table = self._static_table if block is STATIC else block
+        if table is None or (block is STATIC and not offset.per_row):
+            return self._static(offset, type)
+        last = table.size - bits_in_memory(type) // 8
+        if not 0 <= last < 2**31:
+            raise Untraceable("reads a table that is empty or very large")
+        # Neighbouring elements then share the rest of their offsets.
+        start = constant if 0 <= constant <= min(low, last) else 0
+        # Rows that fail a guard read too. One instruction takes the least of such narrow numbers.
+        rest = x.make("trunc", I32, x.sum(terms, constant - start))
+        limit = x.constant(last - start, I32)
+        rest = x.select(x.compare("ult", rest, limit), rest, limit)
+        return x.make("look_up", type, table.address, rest, detail=start)
 
     def _element(self, terms: Terms, constant: int, type: str) -> Node:
         x = self._x

@@ -36,7 +36,11 @@ class Trace(NamedTuple):
 
 
 class Tracer:
-    """Follows the paths that pass exactly these marks."""
+    """Follows the paths that pass exactly these marks.
+
+    Attributes:
+        obstacle: What the last arm does that was left out for no fault or mark, if there is one.
+    """
 
     def __init__(
         self, x: Expressions, module: Module, memory: Memory, marks: frozenset[str]
@@ -51,16 +55,15 @@ class Tracer:
         self._joins: dict[Block, Block | None] = {}
         self._values: dict[Var, Node] = {}
         self._guards: list[Node] = []
-        self.last_obstacle = "always raises"
+        self.obstacle = ""
 
-    def trace(self, entry: Function) -> Trace:
+    def trace(self, entry: Function, arguments: list[Node]) -> Trace:
+        """The arguments follow the context and the row's number."""
         x, memory, context = self._x, self._memory, Local(abi.CONTEXT_WORDS * abi.WORD)
         memory.words[context, abi.ROW * abi.WORD] = memory.base(())
         memory.words[context, abi.STATIC * abi.WORD] = memory.base(STATIC)
         memory.words |= {(mark, 0): x.false for mark in sorted(self._marks)}
-        self._inline(
-            entry, [memory.base(context), x.number, x.make("parameter", I64, detail="table")]
-        )
+        self._inline(entry, [memory.base(context), x.number, *arguments])
         for mark in sorted(self._marks):
             self._guard(memory.words.pop((mark, 0)))
         return Trace(self._guards, memory, self._length)
@@ -166,7 +169,7 @@ class Tracer:
                 longest = max(longest, self._length)
                 ends.append((holds, self._values, memory.words, self._guards))
             except Untraceable as failure:
-                self.last_obstacle = str(failure) or self.last_obstacle
+                self.obstacle = str(failure) or self.obstacle
                 # The other arm is then all that is left of the path.
                 memory.under_switch = under_switch
         memory.under_switch, memory.known, self._guards = under_switch, known, guards

@@ -1,6 +1,5 @@
 """Exceptions. One that the program catches is a jump, and any other ends the entry with a fault."""
 
-import ast
 import functools
 from typing import Any, NoReturn
 
@@ -84,8 +83,7 @@ def abort(
     if types.size:
         store_slot(ev, args, types, ev.ir.offset(context, abi.FAULT_ARGUMENTS * abi.WORD), None)
     text = _constant_text(args[0]) if args else ""
-    is_implicit = ev.frame.is_library or type(ev.node) is not ast.Raise
-    ev.faults.append(FaultSite(cls, types, ev.location(), text, is_implicit, missing))
+    ev.faults.append(FaultSite(cls, types, ev.location(), text, missing))
     end_with_fault(ev, word(len(ev.faults) - 1))
 
 

@@ -26,7 +26,7 @@ from manyenv.compiler.evaluate import (
     expressions,
     operators,
     reflection,  # noqa: F401  (It registers intrinsics, as the primitives do.)
-    row_loops,
+    row_loops,  # noqa: F401
     statements,
 )
 from manyenv.compiler.evaluate.faults import fault_reporter
@@ -53,6 +53,7 @@ from manyenv.compiler.ir.builder import word
 from manyenv.compiler.ir.nodes import I64, PTR, Function, Imm
 from manyenv.compiler.library import load_models
 from manyenv.compiler.library.objects import Counterparts
+from manyenv.compiler.loops.column_loops import add_loops
 from manyenv.compiler.program import Entry, Program
 
 _MOST_PASSES = 80
@@ -133,7 +134,8 @@ def _build(
     place_in_memory(ev, layout)
     live = most_live_bytes(layout, [(t, n.value if isinstance(n, Imm) else None) for t, n in sizes])
     module = [*ev.module, *allocators(), fault_reporter()]
-    row_loops.finish_loops(ev, module)
+    with _deep_recursion():
+        add_loops(module, ev.column_loops, layout.static_size)
     program = Program(module, facts.heap, layout, ev.faults, [*ev.locations], ev.call_outs, live)
     program.read_only = frozenset(
         name

@@ -10,14 +10,13 @@ from manyenv.compiler.analysis.values import MACHINE_TYPES, Array, Scalar
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import outlining
 from manyenv.compiler.evaluate.containers import fixed_items
-from manyenv.compiler.evaluate.faults import REPORT
 from manyenv.compiler.evaluate.primitives.common import whole
 from manyenv.compiler.evaluate.state import Dead, Evaluator
 from manyenv.compiler.evaluate.words import arguments, block_for, in_memory, operand, parameters
 from manyenv.compiler.ir.builder import NULL, word
-from manyenv.compiler.ir.nodes import I64, PTR, Function, Module, Operand
-from manyenv.compiler.loops.column_loops import Column, ColumnLoop, add_loops
-from manyenv.compiler.loops.speculation import Faults
+from manyenv.compiler.ir.nodes import I64, PTR, Function, Operand
+from manyenv.compiler.loops.column_loops import ColumnLoop
+from manyenv.compiler.loops.row_trace import LoopColumn
 from manyenv.compiler.runtime import loop
 
 
@@ -32,11 +31,14 @@ def over_rows(
     chosen: Any = None,
     unless: Any = None,
     alike: Any = False,
+    usual: Any = (),
     vectors: bool = False,
 ) -> Scalar:
     ir, context, site = ev.ir, ev.current.context, ev.child("rows")
     pairs = [(in_memory(ev, array), use) for array, use in fixed_items(ev, columns) or ()]
     described = [_describe(array, use) for array, use in pairs]
+    for number, bits in usual:
+        described[number] = described[number]._replace(usual=bits)
     inputs = ev.heap.type_of(args)
     words = block_for(ev, [inputs]).parameters
     block = ir.new_block(PTR, I64, *[PTR] * len(pairs))
@@ -69,30 +71,19 @@ def over_rows(
     return Scalar(bool, ir.compare("ne", failed, word(0)))
 
 
-def finish_loops(ev: Evaluator, module: Module) -> None:
-    arithmetic, bounds = set(), set()
-    for number, fault in enumerate(ev.faults):
-        if fault.is_implicit:
-            if fault.cls in (ZeroDivisionError, OverflowError) or fault.text == "math domain error":
-                arithmetic.add(number)
-            elif fault.cls is IndexError and " is out of bounds for axis " in fault.text:
-                bounds.add(number)
-    add_loops(module, ev.column_loops, Faults(REPORT, arithmetic, bounds))
-
-
 def _start(ev: Evaluator, array: Array) -> Operand:
     offset = array.offset
     return ev.ir.offset(array.pointer, offset if type(offset) is int else operand(offset))
 
 
-def _describe(array: Array, use: int) -> Column:
+def _describe(array: Array, use: int) -> LoopColumn:
     shape, stride = array.shape[1:], array.strides[0]
     is_known = all(type(n) is int for n in shape)
     if not is_known or (all(shape) and array.strides[1:] != np.empty(shape, array.dtype).strides):
         raise Uncompilable("a column's entries must be in C order, and of a known shape")
     # A bool is copied as the byte that it is.
     element = MACHINE_TYPES[np.uint8 if array.dtype == bool else array.dtype.type]
-    return Column(use, element, math.prod(shape), stride if type(stride) is int else None)
+    return LoopColumn(use, element, math.prod(shape), stride if type(stride) is int else None)
 
 
 def _entry(ev: Evaluator, number: int, column: Array, use: int, pointer: Operand) -> Array:

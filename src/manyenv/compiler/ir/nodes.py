@@ -94,10 +94,9 @@ class Function:
     cold: bool = False  # It is seldom called, and never inlined.
     inline: bool | None = None  # Always, or never.
     distinct: list[Var] = field(default_factory=list)  # Pointers to what no other one reaches.
-    # For its one loop: "allow" vector instructions, "insist" on them, insist on "wide" ones, or
-    # "prefer" wide ones if they can be had.
+    # For its one loop: "allow" vector instructions, "never" use them, or insist on "wide" ones.
     vectors: str | None = None
-    in_vectors: bool = False  # Such a loop calls it.
+    in_vectors: bool = False  # Its arithmetic takes the forms that have vector instructions.
 
     def blocks(self) -> list[Block]:
         """Those that can be reached, each after the blocks that dominate it."""

@@ -8,7 +8,7 @@ import numpy as np
 from manyenv.compiler.c_functions import function_address
 from manyenv.core.kernel import AskShards, KernelColumn, PureKernel, Use
 from manyenv.sources.compiled.kernel import CompiledKernel, fault_error, load
-from manyenv.sources.compiled.schema import GENERATOR, OPTION, RESTART, TILE, EnvSchema, Slot
+from manyenv.sources.compiled.schema import GENERATOR, OPTION, TILE, EnvSchema, Slot
 
 
 def export_kernel(schema: EnvSchema, compiled: CompiledKernel, ask_shards: AskShards) -> PureKernel:
@@ -33,8 +33,6 @@ def _export_columns(shard: Any, rows: list[int]) -> list[dict[str, np.ndarray]]:
 
 def _column(slot: Slot, exports: list[tuple[range, dict[str, np.ndarray]]]) -> KernelColumn:
     column = KernelColumn(slot.name, Use.STATE, slot.shape, slot.dtype)
-    if slot.name == RESTART:
-        return column._replace(use=Use.SCRATCH)
     if slot.name == GENERATOR:
         # A pure sim starts by seeding every row.
         return column

@@ -27,7 +27,6 @@ ENGINE = "_pool_"
 GENERATOR = ENGINE + "generator"  # PCG64: state and increment, low word first; a spare uint32.
 ELAPSED = ENGINE + "elapsed"
 LIMIT = ENGINE + "limit"
-RESTART = ENGINE + "restart"  # Set by the first pass for the rows that the second must reset.
 OPTION = ENGINE + "option_"
 CARRY = ENGINE + "carry_"  # What an int field has beyond its own column: see `fields.split_int`.
 NO_LIMIT = np.iinfo(np.int64).max
@@ -143,7 +142,6 @@ class EnvSchema:
             Slot(GENERATOR, (5,), np.dtype(np.uint64), True),
             Slot(ELAPSED, (), np.dtype(np.int64), True),
             Slot(LIMIT, (), np.dtype(np.int64), False),
-            Slot(RESTART, (), np.dtype(np.bool_), True),
         ]
 
 

@@ -105,7 +105,7 @@ def reached(point: str) -> None:
 
 @primitive
 def takes_path(name: str) -> None:
-    """Mark this part of an entry, for `Entry.paths`."""
+    """Mark this part of an entry, for `Entry.paths`. Code without branches leaves out others."""
 
 
 @primitive

@@ -35,6 +35,7 @@ def over_rows(
     chosen: Any = None,
     unless: Any = None,
     alike: Any = False,
+    usual: tuple[tuple[int, int], ...] = (),
     vectors: bool = False,
 ) -> Any:
     """Call `function(index, entries, *args)` for up to `abi.TILE` rows. Returns whether any failed.
@@ -43,12 +44,13 @@ def over_rows(
     with a leading axis of rows, which overlaps no other, and its use, such as `abi.READ`. An entry
     is an array without that axis. A fault ends only its own row, and is reported for the row
     `first + index`. Each row gets all the scratch memory, so the caller must hold none. A row whose
-    byte in `unless` is odd does not run, and gets zeros in each column of `abi.WRITE`. `alike`
-    says that all rows have the same entries in the columns of `abi.PARAMETER` and `abi.TABLE`.
+    byte in `unless` is odd does not run, and may get anything in the columns of `abi.WRITE`.
+    `alike` says that all rows have the same entries in those of `abi.PARAMETER` and `abi.TABLE`,
+    and that some of them are as in `usual`, which pairs a column's place with the bits of a number.
 
     Several rows run with each instruction where that seems to pay, or with `vectors` wherever it
-    can be done: with no column `abi.IN_PLACE`, no memory but the stack, no call out of the program,
-    and no loop of unknown length.
+    can be done: with no column `abi.IN_PLACE`, no memory but the entries and what the row takes
+    itself, no call out of the program, and no loop of unknown length.
     """
 
 

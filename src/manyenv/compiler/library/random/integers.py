@@ -13,12 +13,15 @@ from manyenv.compiler.library.primitives import (
     load,
     multiply_high,
     store,
+    takes_path,
 )
 from manyenv.compiler.library.random.arguments import LONG, broadcast, empty, flat, is_scalar
 from manyenv.compiler.library.random.bit_generators import next32, next64
 from manyenv.compiler.library.registry import outlined, specialized, static
 
 _ALL_ONES = np.uint64(2**64 - 1)
+# Lemire's method seldom draws again, so vector code can leave that to the row itself.
+_REJECTED = "rejected draw"
 
 
 def _mask_for(most: Any) -> Any:
@@ -50,6 +53,7 @@ def lemire(bits: Any, most: Any) -> Any:
         rest = product & 0xFFFFFFFF
         if rest > most or rest >= (0xFFFFFFFF - most) % (most + 1):
             return product >> 32
+        takes_path(_REJECTED)
 
 
 @outlined
@@ -61,6 +65,7 @@ def _lemire64(bits: Any, most: Any) -> Any:
         rest = value * (most + 1)
         if rest > most or rest >= (_ALL_ONES - most) % (most + 1):
             return multiply_high(value, most + 1)
+        takes_path(_REJECTED)
 
 
 def up_to(method: Any, bits: Any, most: int) -> Any:

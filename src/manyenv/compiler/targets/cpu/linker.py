@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import itertools
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from manyenv.compiler.ir.nodes import Module
 from manyenv.compiler.targets.cpu import trigonometry
 from manyenv.compiler.targets.cpu.c_runtime import bind_c_runtime
 from manyenv.compiler.targets.cpu.cache import read_cached, write_cached
-from manyenv.compiler.targets.cpu.llvm_text import HINTS, to_llvm
+from manyenv.compiler.targets.cpu.llvm_text import to_llvm
 from manyenv.compiler.targets.cpu.machine import BUILD_LOCK, describe_machine, target_machine
 from manyenv.core.errors import CompileError
 
@@ -60,20 +59,9 @@ def optimised(text: str, machine: Any) -> Any:
         parsed.verify()
         return parsed
 
-    def run(source: str) -> Any:
-        parsed, builder = parse(source), llvm.create_pass_builder(machine, tuning)
-        builder.getModulePassManager().run(parsed, builder)
-        return parsed
-
     tuning = llvm.create_pipeline_tuning_options(2)
-    module = run(text)
-    # LLVM writes to stderr if we insist where it cannot, so the first run finds where it can.
-    names = re.findall(r"manyenv\.prefers\.(\w+)", text)
-    if able := [name for name in names if _has_vector_loop(module, name)]:
-        for name in able:
-            text = text.replace(HINTS["prefer"].replace("NAME", name), HINTS["wide"])
-        module.close()
-        module = run(text)
+    module, builder = parse(text), llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
     for wanted in trigonometry.definitions(str(module)) if "@manyenv_sin" in text else ():
         module.link_in(parse(wanted))
         _inline(module, llvm.create_pass_builder(machine, tuning))
@@ -108,11 +96,6 @@ def _inline(module: Any, builder: Any) -> None:
     for name in ("always_inliner", *names):
         getattr(passes, f"add_{name}_pass")()
     passes.run(*arguments)
-
-
-def _has_vector_loop(module: Any, name: str) -> bool:
-    """LLVM makes one wherever it can, if only of several rows in turn."""
-    return any("vector.body" in str(each) for each in module.functions if each.name == name)
 
 
 def _link(object_code: bytes, names: Sequence[str]) -> Any:

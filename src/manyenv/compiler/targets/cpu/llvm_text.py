@@ -25,12 +25,10 @@ _LANES, _VECTORS_AT_ONCE = 8, 2  # The rows in one turn of a loop, and in how ma
 _WIDTH, _COUNT = (
     f'!{{!"llvm.loop.{name}", i32 %d}}' for name in ("vectorize.width", "interleave.count")
 )
-# The hints on a loop. `linker` may replace "prefer", whose name LLVM ignores, with "wide".
-HINTS = {
+_HINTS = {
+    "never": f"{_COUNT % 1}, {_WIDTH % 1}",
     "allow": _COUNT % _VECTORS_AT_ONCE,
-    "insist": f"{_COUNT % _VECTORS_AT_ONCE}, {_WIDTH % (_LANES // _VECTORS_AT_ONCE)}",
     "wide": f"{_COUNT % 1}, {_WIDTH % _LANES}",
-    "prefer": f'{_COUNT % _VECTORS_AT_ONCE}, !{{!"manyenv.prefers.NAME"}}',
 }
 _FIRST_LOOP_NODE = 1_000_000  # Past the nodes of any program's aliases.
 _INT_RANGE = -(2**63), 2**63 - 1
@@ -106,7 +104,7 @@ class _Writer:
         suits code with many flags, which then share a register.
         """
         node = f"!{_FIRST_LOOP_NODE + len(self._loops)}"
-        listed = HINTS[str(function.vectors)].replace("NAME", function.name)
+        listed = _HINTS[str(function.vectors)]
         self._loops.append(f"{node} = distinct !{{{node}, {listed}}}")
         return f", !llvm.loop {node}"
 

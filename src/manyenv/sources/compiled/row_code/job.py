@@ -33,11 +33,12 @@ from manyenv.sources.compiled.row_code.plan import (
     Pass,
     Plan,
 )
-from manyenv.sources.compiled.schema import RESTART
 
-# The commands that reset a row at once are the odd ones.
+# The commands that reset a row at once are the odd ones. The next bit resets it at an end.
 assert RESET & SEEDED_RESET & ~(STEP | STEP_THEN_RESET) & 1
+assert STEP_THEN_RESET & ~STEP & 2
 _BITS = 64
+_SIGNED = {1: np.int8, 2: np.int16, 4: np.int32, 8: np.int64}
 # The product of these gathers the low bit of each of a word's bytes in its top byte.
 _LOW_BITS, _TO_TOP_BYTE = np.uint64(0x0101010101010101), np.uint64(0x0102040810204080)
 
@@ -70,13 +71,11 @@ def _run_passes(plan: Plan, table: Any, row: Any, count: Any, chosen: Any) -> An
     """Returns whether a row failed."""
     columns = columns_of(plan.advance, table, row)
     commands = _start(table, plan.entry[COMMANDS], row)
-    resets, strides = array_at(commands, (TILE,), np.uint8), np.int64(0)
-    for entry in unrolled(plan.parameters):
-        strides |= _word(table, 2 * entry + 1)
-    how = {"unless": resets, "alike": strides == 0, "vectors": plan.suits_vectors}
+    resets, alike = array_at(commands, (TILE,), np.uint8), _are_alike(plan, table)
+    how = {"unless": resets, "alike": alike, "usual": plan.usual, "vectors": plan.suits_vectors}
     if over_rows(passes.advance, row, count, columns, plan, **how):
         return True
-    restarts = _list_restarts(commands, _start(table, plan.entry[RESTART], row), count, chosen)
+    restarts = _list_restarts(plan, table, row, count, chosen)
     if restarts:
         if _find(commands, SEEDED_RESET, count) < count:
             columns = columns_of(plan.seed, table, row)
@@ -87,7 +86,19 @@ def _run_passes(plan: Plan, table: Any, row: Any, count: Any, chosen: Any) -> An
             return True
         if over_rows(passes.restart, row, restarts, columns, plan, chosen=chosen):
             return True
-    return over_rows(passes.observe, row, count, columns_of(plan.observe, table, row), plan)
+    columns = columns_of(plan.observe, table, row)
+    return over_rows(passes.observe, row, count, columns, plan, vectors=plan.suits_vectors)
+
+
+def _are_alike(plan: Plan, table: Any) -> Any:
+    """Whether the rows share all their parameters, and have the usual switches."""
+    differences = np.int64(0)
+    for entry in unrolled(plan.parameters):
+        differences |= _word(table, 2 * entry + 1)
+    for place, bits in unrolled(plan.usual):
+        address, slot = _word(table, 2 * plan.advance.entries[place]), plan.advance.slots[place]
+        differences |= cast(read(address, _SIGNED[slot.dtype.itemsize]), np.int64) ^ bits
+    return differences == 0
 
 
 def survey_info(plan: Plan, table: int) -> None:
@@ -106,14 +117,23 @@ def columns_of(loop: Pass, table: Any, row: Any) -> Any:
     return columns
 
 
-def _list_restarts(commands: Any, flags: Any, count: Any, chosen: Any) -> Any:
-    """Those that are told to reset, or have their flag set. A branch for each would be a guess."""
+def _list_restarts(plan: Plan, table: Any, row: Any, count: Any, chosen: Any) -> Any:
+    """Those that are told to reset, now or at an end. A branch for each would be a guess."""
+    commands = _start(table, plan.entry[COMMANDS], row)
+    terminated = _start(table, plan.entry[TERMINATED], row)
+    truncated = _start(table, plan.entry[TRUNCATED], row)
+
+    def restarts(at: Any, cls: Any) -> Any:
+        """In the low bit of each byte."""
+        command = read(commands + at, cls)
+        return command | command >> 1 & (read(terminated + at, cls) | read(truncated + at, cls))
+
     listed = start = np.int64(0)
     while start + _BITS <= count:
         bits = np.uint64(0)
         for i in range(0, _BITS, 8):
-            both = read(commands + start + i, np.uint64) | read(flags + start + i, np.uint64)
-            bits = bits >> 8 | (both & _LOW_BITS) * _TO_TOP_BYTE >> 56 << 56
+            flags = restarts(start + i, np.uint64) & _LOW_BITS
+            bits = bits >> 8 | flags * _TO_TOP_BYTE >> 56 << 56
         while bits:
             store(chosen, start + cast(intrinsic("cttz", bits), np.int64), listed)
             listed += 1
@@ -121,7 +141,7 @@ def _list_restarts(commands: Any, flags: Any, count: Any, chosen: Any) -> Any:
         start += _BITS
     for i in range(start, count):
         store(chosen, i, listed)
-        listed += cast((read(commands + i, np.uint8) | read(flags + i, np.uint8)) & 1, np.int64)
+        listed += cast(restarts(i, np.uint8) & 1, np.int64)
     return listed
 
 

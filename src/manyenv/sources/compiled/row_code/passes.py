@@ -29,6 +29,7 @@ from manyenv.sources.compiled.env import outcome_of
 from manyenv.sources.compiled.row_code import receiver, stores
 from manyenv.sources.compiled.row_code.plan import (
     COMMANDS,
+    OUTCOMES,
     REWARDS,
     SEEDS,
     TERMINATED,
@@ -36,7 +37,7 @@ from manyenv.sources.compiled.row_code.plan import (
     Part,
     Plan,
 )
-from manyenv.sources.compiled.schema import ELAPSED, ENGINE, GENERATOR, LIMIT, RESTART
+from manyenv.sources.compiled.schema import ELAPSED, ENGINE, GENERATOR, LIMIT
 
 # What a program raises by a slip of the pen, and never on purpose.
 _MISTAKES = (TypeError, AttributeError, NameError, KeyError, stores.FormMismatch)
@@ -44,7 +45,6 @@ _MISTAKES = (TypeError, AttributeError, NameError, KeyError, stores.FormMismatch
 
 def advance(_: int, entries: Any, plan: Plan) -> None:
     place = plan.advance.place
-    command = load(entries[place[COMMANDS]])
     env = receiver.enter(plan, place, entries)
     result = must_return("advance", _MISTAKES, env.advance, _action(plan.action, place, entries))
     reward, terminated, truncated = must_return("advance", _MISTAKES, _outcome, result)
@@ -55,7 +55,6 @@ def advance(_: int, entries: Any, plan: Plan) -> None:
     store(entries[place[REWARDS]], reward)
     store(entries[place[TERMINATED]], terminated)
     store(entries[place[TRUNCATED]], truncated)
-    store(entries[place[RESTART]], (command == STEP_THEN_RESET) & (terminated | truncated))
 
 
 def _action(part: Part, place: dict[str, int], entries: Any) -> Any:
@@ -88,6 +87,9 @@ def seed(_: int, entries: Any, plan: Plan) -> None:
 
 def restart(_: int, entries: Any, plan: Plan) -> None:
     place = plan.restart.place
+    if load(entries[place[COMMANDS]]) != STEP_THEN_RESET:
+        for name in unrolled(OUTCOMES):
+            store(entries[place[name]], 0)
     env = receiver.enter(plan, place, entries)
     set_field(env, "_elapsed_steps", 0)
     options = {name: receiver.value_of(entries[place[at]]) for name, at in unrolled(plan.options)}

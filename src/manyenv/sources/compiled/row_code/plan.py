@@ -1,5 +1,6 @@
 """What the kernel knows of an env: its columns, and how each pass over the rows uses them."""
 
+import inspect
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,6 @@ from manyenv.sources.compiled.schema import (
     ENGINE,
     GENERATOR,
     OPTION,
-    RESTART,
     EnvSchema,
     Slot,
     buffer_slots,
@@ -64,7 +64,7 @@ class Plan:
         own = schema.own_slots()
         slots = own if info_dtypes is None else own + buffer_slots(schema.describe(info_dtypes))
         self.entry = {slot.name: i for i, slot in enumerate(slots)}
-        state = {slot.name: _state_use(slot) for slot in own if slot.name != RESTART}
+        state = {slot.name: _state_use(slot) for slot in own}
 
         def buffers(use: int, *prefixes: str) -> dict[str, int]:
             found = (slot for slot in slots if slot.name.startswith(prefixes))
@@ -80,13 +80,27 @@ class Plan:
         commands = buffers(abi.READ, COMMANDS)
         actions = buffers(abi.READ, ENGINE + "actions")
         self.state = loop(state)
-        outcomes = buffers(abi.WRITE, RESTART, *OUTCOMES)
+        outcomes = buffers(abi.WRITE, *OUTCOMES)
         parameters = {name: abi.PARAMETER for name, use in state.items() if use == abi.READ}
         self.parameters = tuple(self.entry[slot.name] for slot in own if not slot.writable)
-        self.advance = loop(state | parameters | commands | actions | outcomes)
+        self.advance = loop(state | parameters | actions | outcomes)
+        # A switch is mostly left as its class has it. Vector code then need not take both ways.
+        self.usual = tuple(
+            (self.advance.place[slot.name], bits)
+            for slot in self.fields
+            if (bits := _switch_bits(self.cls, slot)) is not None
+        )
         self.seed = loop({GENERATOR: abi.IN_PLACE} | commands | buffers(abi.TABLE, SEEDS))
-        self.restart = loop(state | commands | buffers(abi.IN_PLACE, ENGINE + "final_"))
+        self.restart = loop(state | commands | buffers(abi.IN_PLACE, ENGINE + "final_", *OUTCOMES))
         self.observe = loop(state | buffers(abi.WRITE, ENGINE + "observations", ENGINE + "infos"))
+
+
+def _switch_bits(cls: type, slot: Slot) -> int | None:
+    """Those of a parameter's default, if that is a bool or zero."""
+    default = inspect.getattr_static(cls, slot.name, None)
+    if slot.writable or slot.shape or type(default) not in (bool, int, float):
+        return None
+    return 0 if default == 0 else 1 if default is True and slot.dtype.kind == "b" else None
 
 
 def _state_use(slot: Slot) -> int:
