@@ -18,6 +18,7 @@ from manyenv.pool.native.stage_routine import InfoWriter, StageRoutine
 from manyenv.pool.native.step import KernelCall, StepColumns, add_step
 from manyenv.pool.pipeline import Pipeline
 from manyenv.pool.results import Step
+from manyenv.pool.stages.stage import Stage
 
 # The routine's first results. The observations' leaves follow, and then the stages' own.
 _REWARDS, _TERMINATED, _TRUNCATED, _VALID, _EVERYONE, _ENDED, _OBSERVATIONS = range(7)
@@ -71,7 +72,7 @@ class PlainStep:
         # By whether stages update their running statistics, and by the dtype of the actions.
         self._calls: dict[tuple[bool, np.dtype | None], _Call] = {}
         self._dtype: np.dtype | None = None  # That of the latest actions, if not their buffer's.
-        self._learners = [stage.learns for stage in pipeline.stages]
+        self._learners = [s.learns for s in pipeline.stages if type(s).learns is not Stage.learns]
         self._own_info = _copied_info(description, pipeline)
         self._own_keys = [name for key in self._own_info for name in (key, f"_{key}")]
         self._latest = self._call_for(None)
@@ -149,9 +150,9 @@ class PlainStep:
         learn = False
         for learns in self._learners:
             learn |= learns(self._pipeline.learn)
-        if (learn, dtype) not in self._calls:
-            self._calls[learn, dtype] = self._build(learn, dtype)
-        return self._calls[learn, dtype]
+        if (call := self._calls.get((learn, dtype))) is None:
+            call = self._calls[learn, dtype] = self._build(learn, dtype)
+        return call
 
     def _build(self, learn: bool, dtype: np.dtype | None) -> _Call:
         buffers, kernel, rows = self._buffers, self._kernel, len(self._buffers.commands)

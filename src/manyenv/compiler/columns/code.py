@@ -47,11 +47,11 @@ def tile_functions(x: Expressions, plan: Plan) -> list[Function]:
             for flag in flags.values():
                 head.parameters.append(before := ir.new_var(I1))
                 raised.append(ir.binary("or", before, ir.binary("and", fits, writer.value(flag))))
-            # Rows that do not fit get their old values back, as masked stores are slow.
-            writer.store(
-                {p: ir.select(fits, writer.value(v), writer.value(p)) for p, v in own.items()}
-            )
+            # Rows that do not fit get their old values back. With no store between a load and its
+            # own, LLVM would make a slow masked store of that.
+            new = {p: ir.select(fits, writer.value(v), writer.value(p)) for p, v in own.items()}
             ir.store(element(ir, left, lane, 1), ir.compare("eq", fits, FALSE), "left")
+            writer.store(new)
         following = ir.binary("add", lane, word(1))
         ir.block, done = ir.branch(ir.compare("slt", following, stop))
         ir.jump(head, following, *raised)

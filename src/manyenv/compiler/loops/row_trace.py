@@ -20,6 +20,8 @@ from manyenv.compiler.ir.nodes import BITS, F32, F64, I1, I64, Function, Module
 
 # Whatever a trace reads this way, other code may write while the loop runs.
 _OTHER_MEMORY = ("cell", "read", "parameter")
+# The share of the operations. With more, passing values between stages costs what vectors save.
+_MOST_SCALAR = 0.4
 
 
 class LoopColumn(NamedTuple):
@@ -91,7 +93,12 @@ def trace_row(
     nodes = reachable([*guards, *values.values(), *old])
     if x.false in guards or any(node.op in _OTHER_MEMORY or node.has_base for node in nodes):
         return None
-    is_scalar = _lane_by_lane(nodes, columns).__contains__
+    scalars = _lane_by_lane(nodes, columns)
+    work = [node in scalars for node in nodes if node.per_row and node.args]
+    # A function that changes no state mostly copies, which stages would only make it do twice.
+    if sum(work) > (_MOST_SCALAR * len(work) if old else 0):
+        return None
+    is_scalar = scalars.__contains__
     # Each guard joins the others as soon as it can, so that only one flag waits.
     earliest, joined = Stages(guards, is_scalar).earliest, [x.true]
     for guard in sorted(guards, key=lambda guard: earliest.get(guard, 0)):
@@ -121,9 +128,7 @@ def _lane_by_lane(nodes: list[Node], columns: Sequence[LoopColumn]) -> set[Node]
     return draws | {
         node
         for node in nodes
-        if node.op == "look_up"
-        or scalar_call(node)
-        or any(map(is_wide, (node, *node.args)))
+        if node.op == "look_up" or scalar_call(node) or any(map(is_wide, (node, *node.args)))
     }
 
 

@@ -59,8 +59,10 @@ def vector_functions(
             failed = undone = ir.binary("xor", writer.value(trace.guard), TRUE)
             if skips:
                 undone = ir.binary("or", failed, is_skipped(ir, given.skipped, lane))
-            writer.store(trace.values, undone)
+            values = writer.unless(undone, trace.values)
+            # With no store between a load and its own, LLVM would make a slow masked store.
             ir.store(element(ir, given.again, lane, 1), failed, "again")
+            writer.store(values)
         ir.jump(head, ir.binary("add", lane, word(1)))
         ir.block = done
         ir.effect("return")
@@ -106,13 +108,18 @@ class _EntryWriter(NodeWriter):
         alias = "constant" if is_constant else _alias(place)
         return self.ir.load(place.type, self._address(place), alias)
 
-    def store(self, values: dict[Node, Node], undone: Operand) -> None:
-        """Rows that are undone get their old values back, as masked stores are slow."""
-        ir, new = self.ir, {place: self.value(value) for place, value in values.items()}
-        for place, value in new.items():
-            if self._columns[place.detail[0]].use == abi.UPDATE:
-                value = ir.select(undone, self.value(place), value)
-            ir.store(self._address(place), value, _alias(place))
+    def unless(self, undone: Operand, values: dict[Node, Node]) -> dict[Node, Operand]:
+        """Rows that are undone get their old values back."""
+        return {
+            place: self.ir.select(undone, self.value(place), self.value(value))
+            if self._columns[place.detail[0]].use == abi.UPDATE
+            else self.value(value)
+            for place, value in values.items()
+        }
+
+    def store(self, values: dict[Node, Operand]) -> None:
+        for place, value in values.items():
+            self.ir.store(self._address(place), value, _alias(place))
 
     def _address(self, place: Node) -> Operand:
         (number, index), ir = place.detail, self.ir

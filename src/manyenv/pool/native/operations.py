@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.library.primitives import bit_cast, c_call, cast, intrinsic, select
-from manyenv.compiler.routines.columns import Column, blend, is_float, size_of
+from manyenv.compiler.library.primitives import bit_cast, c_call, cast, intrinsic, read, select
+from manyenv.compiler.routines.columns import Column, is_float, size_of
 from manyenv.compiler.routines.running import one_span_job
 from manyenv.compiler.routines.words import NO_ROW
 from manyenv.compiler.runtime import tables
+from manyenv.compiler.runtime.flags import flagged_rows
 from manyenv.compiler.runtime.tables import get
 from manyenv.compiler.threads.clock import nanoseconds
 from manyenv.core.commands import RESET, REST
@@ -133,27 +134,27 @@ def count_episodes(
     lengths: Column,
     last_returns: Column,
     last_lengths: Column,
+    start_times: Column | None = None,
+    last_seconds: Column | None = None,
+    clock: int = 0,
+    epoch: float = 0.0,
 ) -> None:
-    """As `EpisodeStatistics.add`. The last two are zero in the rows that have not ended."""
+    """As `EpisodeStatistics.add`. The last values are zero in the rows that have not ended."""
     for row in range(start, stop):
-        total, length = returns[row] + rewards[row], lengths[row] + cast(valid[row], np.int64)
-        last_returns[row] = blend(ended[row], total, np.float64(0))
-        last_lengths[row] = blend(ended[row], length, np.int64(0))
-        returns[row] = blend(ended[row], np.float64(0), total)
-        lengths[row] = blend(ended[row], np.int64(0), length)
+        returns[row] += rewards[row]
+        lengths[row] += cast(valid[row], np.int64)
+    _zero(start, stop, last_returns)
+    _zero(start, stop, last_lengths)
+    if last_seconds is not None:
+        _zero(start, stop, last_seconds)
+        now = cast(cast(nanoseconds(clock), float) * 1e-9 - epoch, np.float64)
+    for row in flagged_rows(start, stop, lambda at, cls: read(ended.address + at, cls)):
+        last_returns[row], last_lengths[row] = returns[row], lengths[row]
+        returns[row], lengths[row] = 0.0, 0
+        if start_times is not None and last_seconds is not None:
+            last_seconds[row], start_times[row] = now - start_times[row], now
 
 
-def time_episodes(
-    start: int,
-    stop: int,
-    ended: Column,
-    start_times: Column,
-    last_seconds: Column,
-    clock: int,
-    epoch: float,
-) -> None:
-    now = cast(cast(nanoseconds(clock), float) * 1e-9 - epoch, np.float64)
+def _zero(start: int, stop: int, target: Column) -> None:
     for row in range(start, stop):
-        began = start_times[row]
-        last_seconds[row] = blend(ended[row], now - began, np.float64(0))
-        start_times[row] = blend(ended[row], now, began)
+        target[row] = 0

@@ -14,7 +14,7 @@ from manyenv.compiler.routines.words import NO_ROW
 
 _BLOCK = 256
 # Narrow rows are taken a group at a time, so that the inner loops are long enough for vectors.
-_SUM_LANES, _LANES, _GROUPS_AT_ONCE = 16, 64, 16
+_SUM_LANES, _LANES, _GROUPS_AT_ONCE = 16, 128, 16
 # Wide rows are taken in strips of this many elements.
 _STRIP = 512
 # A block's sums: whether they are up to date, how many rows count, and two for each element.

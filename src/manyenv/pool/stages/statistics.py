@@ -88,9 +88,9 @@ class EpisodeStatistics(Stage):
             routine.memory, (self._returns, self._lengths, self._start_times)
         )
         outcome = columns.buffers["rewards"], columns.valid, columns.ended
-        routine.add(Phase.SHARED, operations.count_episodes, *outcome, returns, lengths, r, length)
-        clock = Address(function_address(CLOCK), "clock"), self._epoch
-        routine.add(Phase.SHARED, operations.time_episodes, columns.ended, start_times, t, *clock)
+        totals = returns, lengths, r, length
+        times = start_times, t, Address(function_address(CLOCK), "clock"), self._epoch
+        routine.add(Phase.SHARED, operations.count_episodes, *outcome, *totals, *times)
         routine.add(Phase.SHARED, operations.copy, ended, columns.ended)
         answer = np.zeros(1, np.bool_)
         routine.add(Phase.GATHER, operations.any_of, routine.memory(answer), columns.ended)

@@ -12,7 +12,6 @@ from manyenv.compiler.library.primitives import (
     c_call,
     cast,
     context_address,
-    intrinsic,
     over_rows,
     read,
     select,
@@ -22,6 +21,7 @@ from manyenv.compiler.library.primitives import (
     write,
 )
 from manyenv.compiler.runtime import tables
+from manyenv.compiler.runtime.flags import flagged_rows
 from manyenv.compiler.runtime.tables import get, put
 from manyenv.core.commands import RESET, REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.sources.compiled.row_code import passes
@@ -37,10 +37,7 @@ from manyenv.sources.compiled.row_code.plan import (
 # The commands that reset a row at once are the odd ones. The next bit resets it at an end.
 assert RESET & SEEDED_RESET & ~(STEP | STEP_THEN_RESET) & 1
 assert STEP_THEN_RESET & ~STEP & 2
-_BITS = 64
 _SIGNED = {1: np.int8, 2: np.int16, 4: np.int32, 8: np.int64}
-# The product of these gathers the low bit of each of a word's bytes in its top byte.
-_LOW_BITS, _TO_TOP_BYTE = np.uint64(0x0101010101010101), np.uint64(0x0102040810204080)
 
 
 def run_job(plan: Plan, job: int) -> None:
@@ -118,30 +115,19 @@ def columns_of(loop: Pass, table: Any, row: Any) -> Any:
 
 
 def _list_restarts(plan: Plan, table: Any, row: Any, count: Any, chosen: Any) -> Any:
-    """Those that are told to reset, now or at an end. A branch for each would be a guess."""
+    """Those that are told to reset, now or at an end."""
     commands = _start(table, plan.entry[COMMANDS], row)
     terminated = _start(table, plan.entry[TERMINATED], row)
     truncated = _start(table, plan.entry[TRUNCATED], row)
 
     def restarts(at: Any, cls: Any) -> Any:
-        """In the low bit of each byte."""
         command = read(commands + at, cls)
         return command | command >> 1 & (read(terminated + at, cls) | read(truncated + at, cls))
 
-    listed = start = np.int64(0)
-    while start + _BITS <= count:
-        bits = np.uint64(0)
-        for i in range(0, _BITS, 8):
-            flags = restarts(start + i, np.uint64) & _LOW_BITS
-            bits = bits >> 8 | flags * _TO_TOP_BYTE >> 56 << 56
-        while bits:
-            store(chosen, start + cast(intrinsic("cttz", bits), np.int64), listed)
-            listed += 1
-            bits &= bits - 1
-        start += _BITS
-    for i in range(start, count):
-        store(chosen, i, listed)
-        listed += cast(restarts(i, np.uint8) & 1, np.int64)
+    listed = np.int64(0)
+    for index in flagged_rows(np.int64(0), count, restarts):
+        store(chosen, index, listed)
+        listed += 1
     return listed
 
 
