@@ -1,6 +1,6 @@
 """Writes a plan's updates as IR: the usual one as loops over a tile, and the others for one row."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from manyenv.compiler.abi import WORD
 from manyenv.compiler.columns.expressions import Expressions, Node, leaves
@@ -143,7 +143,7 @@ class _Writer(NodeWriter):
     def load(self, place: Node) -> Operand:
         return self.ir.load(place.type, self.address(place), self._alias(place))
 
-    def store(self, values: dict[Node, Operand]) -> None:
+    def store(self, values: Mapping[Node, Operand]) -> None:
         for place, value in values.items():
             self.ir.store(self.address(place), value, self._alias(place))
 

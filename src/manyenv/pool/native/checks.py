@@ -16,7 +16,12 @@ from manyenv.pool.native import operations
 
 
 def check_actions(
-    routine: Routine, layout: Layout, leaf: Leaf, batch: Operand, mask: Operand | None, narrow: bool
+    routine: Routine,
+    layout: Layout,
+    leaf: Leaf,
+    batch: Operand,
+    mask: Operand | None,
+    narrow: bool = False,
 ) -> Operand:
     """Returns where to read the checked actions. The batch may be of any real dtype.
 
