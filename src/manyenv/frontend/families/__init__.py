@@ -3,7 +3,7 @@
 Every worker imports these, to register the ids, so a family imports its source only in `choose`.
 """
 
-from typing import Any, Protocol
+from typing import Protocol
 
 from gymnasium.envs.registration import EnvSpec
 
