@@ -325,9 +325,10 @@ def test_copying_through_reduce_is_refused():
     assert_refused(lambda: copy.deepcopy(Pickled()), match="pickled")
 
 
-def test_operator_is_tells_arrays_apart():
+def test_operator_is_follows_the_rule_of_is_for_arrays():
     def pick(n):
         arrays = [np.full(2, n), np.full(2, n + 1)]
         return operator.is_(arrays[n % 2], arrays[n // 2 % 2])
 
-    assert_same(pick, (0,), (1,), (2,), (3,), native=False)
+    assert_refused(pick, (0,), (1,), match="one object")
+    assert_same(lambda n: operator.is_(np.full(2, n), np.full(2, n)), (0,), (1,))
