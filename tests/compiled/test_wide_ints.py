@@ -182,6 +182,8 @@ def test_check_compares_wide_fields():
 
 
 class Counter(Base):
+    calls = manyenv.array(1, np.int64)
+
     def start(self):
         self.h = 1
 
@@ -190,7 +192,7 @@ class Counter(Base):
         return 1
 
     def cubed(self):
-        self.out += 1
+        self.calls[0] += 1
         return self.h**3
 
 
@@ -203,4 +205,4 @@ def test_a_compiled_call_that_overflows_gives_pythons_result():
         for _ in range(3):
             pool.step(np.arange(256) == 100)
         assert pool.call("cubed") == (1,) * 100 + (10**27,) + (1,) * 155
-        assert pool.get_attr("out") == (2,) * 256
+        assert np.array_equal(pool.get_attr("calls"), np.full((256, 1), 7))

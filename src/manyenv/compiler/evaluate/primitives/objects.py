@@ -168,3 +168,8 @@ def identity(ev: Evaluator, obj: Any) -> Scalar:
     if class_of(obj) is np.ndarray:
         return address_of(ev, view(ev, obj, (), (), 0, np.uint8))
     return Scalar(int, ev.ir.emit(I64, "ptrtoint", in_memory(ev, with_fields(ev, obj)).pointer))
+
+
+@for_variants
+def may_have_changed(ev: Evaluator, obj: Any) -> bool:
+    return bool(target_of(ev, obj).written)

@@ -83,3 +83,8 @@ def heap_type_of(obj: Any) -> Any:
 @primitive
 def row_generator(real: Any) -> Any:
     """The row's own stand-in for the hidden generator of `random` or `np.random`."""
+
+
+@primitive
+def may_have_changed(obj: Any) -> Any:
+    """Whether the code so far writes to an object or an array of its heap type."""

@@ -8,16 +8,19 @@ import numpy as np
 
 from manyenv.compiler import abi
 from manyenv.compiler.abi import TILE
+from manyenv.compiler.analysis.layout import pointed_to
 from manyenv.compiler.library.primitives import (
     array_at,
     call_out_like,
     cases,
     context_address,
+    may_have_changed,
     over_rows,
     select,
     unrolled,
 )
 from manyenv.compiler.library.registry import LIBRARY_PACKAGES, static
+from manyenv.compiler.program import Program
 from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.tables import get, put
 from manyenv.core.shard import Call
@@ -88,4 +91,16 @@ def call_job(plan: Plan, method: Method, words: int) -> None:
 def _call_row(index: int, entries: Any, plan: Plan, method: Method, results: int, row: int) -> None:
     env = receiver.enter(plan, plan.state.place, entries)
     answer(method, getattr(env, method.name), results, row + index)
-    receiver.leave(plan, plan.state.place, entries, env)
+    has_changed = may_have_changed(env)
+    for slot in unrolled(plan.fields):
+        if slot.shape and slot.writable:
+            has_changed = has_changed or may_have_changed(entries[plan.state.place[slot.name]])
+    if has_changed:
+        receiver.leave(plan, plan.state.place, entries, env)
+
+
+def changes_state(program: Program, cls: type) -> bool:
+    """Whether a compiled `call_job` may write to its env, or to one of the env's arrays."""
+    envs = [target for target in program.heap.types if target.cls is cls and not target.parent]
+    held = pointed_to(of for env in envs for of in env.fields.values())
+    return any(each.written for each in (*envs, *(x for x in held if x.cls is np.ndarray)))

@@ -9,7 +9,7 @@ from manyenv.core.errors import CompileError, EnvError
 from manyenv.core.heartbeat import announced
 from manyenv.core.shard import Call, Placement
 from manyenv.sources.compiled.calls.frequent import CompiledCall
-from manyenv.sources.compiled.calls.methods import Method, call_job
+from manyenv.sources.compiled.calls.methods import Method, call_job, changes_state
 from manyenv.sources.compiled.calls.results import CallResults, form_of
 from manyenv.sources.compiled.calls.watch import Watch
 from manyenv.sources.compiled.columns import ShardColumns
@@ -65,7 +65,9 @@ def compile_call(
     memory = _Memory(table, (columns, results))
     every_row = Job(kernel, memory, (0, len(block)), block.start)
 
-    state = [columns.whole(slot.name) for slot in schema.own_slots() if slot.writable]
+    # What a run that fails must put back.
+    slots = schema.own_slots() if changes_state(function.program, schema.cls) else []
+    state = [columns.whole(slot.name) for slot in slots if slot.writable]
 
     def run(chosen: list[int]) -> list[Any] | EnvError:
         places = results.places_of(chosen)
