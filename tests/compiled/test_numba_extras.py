@@ -65,8 +65,8 @@ def turned(x):
 
 
 class Extras(Blank):
-    observation_space = spaces.Box(-np.inf, np.inf, (8,), np.float64)
-    found: np.ndarray = manyenv.array(8)
+    observation_space = spaces.Box(-np.inf, np.inf, (9,), np.float64)
+    found: np.ndarray = manyenv.array(9)
     a: np.ndarray = manyenv.array(2)
 
     def advance(self, one):
@@ -83,6 +83,7 @@ class Extras(Blank):
         self.found[5] = sum(list(evens(3 * one))) + by_key(0.5)[one] + turned(one).imag
         self.found[6] = count_with([k for k in range(one) if k])
         self.found[7] = (START + DAY * one * 3 - START) / DAY
+        self.found[8] = isinstance(one / 2, numba.float64) + 2 * isinstance(one > 0, numba.int64)
         return 0.0, False
 
     def observe(self):
@@ -92,7 +93,7 @@ class Extras(Blank):
 def test_overloads_records_and_results_of_helpers(make):
     envs = make(Extras, 2)
     envs.reset()
-    assert envs.step(np.ones(2, int))[0].tolist() == [[9, 3, 10, 2, 8, 7.5, 1, 3]] * 2
+    assert envs.step(np.ones(2, int))[0].tolist() == [[9, 3, 10, 2, 8, 7.5, 1, 3, 1]] * 2
     assert "turned" in envs.explain()
 
 

@@ -94,6 +94,8 @@ def intrinsic(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., A
 
 
 def apply(ev: Evaluator, function: Any, args: Args, keywords: Keywords) -> Any:
+    if function is isinstance and ev.facts.numba_extras:
+        function, args = extras.with_classes(args)
     function = ev.facts.models.get(id(function), function)
     if extras.is_overloaded(ev, function):
         in_python = functools.partial(_apply, ev, function, args, keywords)

@@ -130,3 +130,20 @@ def _as_dtype(value: Any) -> Any:
     if type(value).__name__ == "Record":
         return value.dtype
     return value if (dtype := dtype_of(value)) is None else dtype
+
+
+def with_classes(args: Args) -> tuple[Any, Args]:
+    """What to call for `isinstance`, which may be given Numba's types of numbers."""
+    kinds = args[-1] if args and type(args[-1]) is tuple else args[-1:]
+    dtypes = [dtype_of(kind) if is_from_numba(kind) else None for kind in kinds]
+    if len(args) != 2 or all(dtype is None for dtype in dtypes):
+        return isinstance, args
+    others = tuple(kind for kind, dtype in zip(kinds, dtypes, strict=True) if dtype is None)
+    exact = [dtype.type for dtype in dtypes if dtype is not None]
+    exact += [cls for cls in (bool, int, float) if np.dtype(cls).type in exact]
+    return _is_instance, (args[0], tuple(exact), others)
+
+
+def _is_instance(value: Any, exact: tuple[type, ...], others: tuple[type, ...]) -> bool:
+    """Compiled, not run."""
+    return type(value) in exact or isinstance(value, others)
