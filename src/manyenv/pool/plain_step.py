@@ -21,7 +21,9 @@ from manyenv.pool.results import Step
 from manyenv.pool.stages.stage import Stage
 
 # The routine's first results. The observations' leaves follow, and then the stages' own.
-_REWARDS, _TERMINATED, _TRUNCATED, _VALID, _EVERYONE, _ENDED, _OBSERVATIONS = range(7)
+_REWARDS, _TERMINATED, _TRUNCATED, _VALID, _EVERYONE, _OBSERVATIONS = range(6)
+# Under SameStep the last is a mask of the episodes that have ended.
+_ENDED = -1
 
 
 def suits(description: ShardSpec) -> bool:
@@ -68,6 +70,9 @@ class PlainStep:
         self._kernel, self._description, self._buffers = kernel, description, buffers
         self._episodes, self._pipeline, self._mode = episodes, pipeline, mode
         self._keeps_ended = mode is not AutoresetMode.SAME_STEP
+        # They take turns as `episodes.ended`. A new array that outlived each step would shift the
+        # next results in memory, onto lines that are in another thread's cache.
+        self._masks = tuple(np.zeros(len(buffers.commands), np.bool_) for _ in range(2))
         self._split = None if description.action.is_array else description.action.split
         # By whether stages update their running statistics, and by the dtype of the actions.
         self._calls: dict[tuple[bool, np.dtype | None], _Call] = {}
@@ -85,18 +90,21 @@ class PlainStep:
         episodes, kernel = self._episodes, self._kernel
         if kernel.prepare and not kernel.prepare():
             return None
+        waiting, (ended, other) = episodes.ended, self._masks
+        if ended is waiting:
+            ended = other
         if self._split is None:
-            results = call.function(episodes.ended, actions)
+            results = call.function(waiting, ended, actions)
         else:
             try:
                 leaves = self._split(actions)
             except SpaceMismatch:
                 return None
-            results = call.function(episodes.ended, *leaves)
+            results = call.function(waiting, ended, *leaves)
         if type(results) is not tuple:
             return self._attend(call, results, actions)
         if self._keeps_ended:
-            episodes.ended = results[_ENDED]
+            episodes.ended = ended
         if self._is_bare:
             info = {"valid": results[_VALID], "_valid": results[_EVERYONE]}
         else:
@@ -160,12 +168,12 @@ class PlainStep:
         arrays = buffers.inputs | buffers.outcomes
         raw = {name: routine.memory(array) for name, array in arrays.items()}
         rewards = routine.result((rows,), np.float64)
-        terminated, truncated, valid, everyone, ended = (
-            routine.result((rows,), np.bool_) for _ in range(_TERMINATED, _ENDED + 1)
+        terminated, truncated, valid, everyone = (
+            routine.result((rows,), np.bool_) for _ in range(_TERMINATED, _OBSERVATIONS)
         )
         shown = self._pipeline.shown.observations if self._pipeline.copies else []
         observations = {i: routine.result(leaf.shape, leaf.dtype) for i, leaf in enumerate(shown)}
-        waiting = routine.array((rows,), np.bool_)
+        waiting, ended = (routine.array((rows,), np.bool_) for _ in range(2))
         actions = [
             routine.array(a.shape, a.dtype if dtype is None else dtype) for a in buffers.actions
         ]
@@ -184,6 +192,8 @@ class PlainStep:
             copies[routine.result(leaf.shape, leaf.dtype)] = routine.memory(leaf)
             copies[routine.result((rows,), np.bool_)] = all_true
         copies |= {result: routine.memory(shown[i]) for i, result in observations.items()}
+        if not self._keeps_ended:
+            copies[routine.result((rows,), np.bool_)] = ended
         for result, source in copies.items():
             if result not in work.filled:
                 routine.add(Phase.SHARED, operations.copy, result, source)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from manyenv.compiler.abi import WORD
 from manyenv.compiler.columns.expressions import Expressions, Node, leaves
-from manyenv.compiler.columns.plan import Plan, Update
+from manyenv.compiler.columns.plan import ColumnPlan, Update
 from manyenv.compiler.columns.stages import Stages
 from manyenv.compiler.columns.writer import NodeWriter, element
 from manyenv.compiler.ir.builder import FALSE, Builder, word
@@ -24,7 +24,7 @@ _PARAMETERS = "table", "static", "static size", "first"
 _TILE_TYPES = *[I64] * len(_PARAMETERS), PTR, PTR, I64, I64
 
 
-def tile_functions(x: Expressions, plan: Plan) -> list[Function]:
+def tile_functions(x: Expressions, plan: ColumnPlan) -> list[Function]:
     """See `tables.TILE_CODE`. It calls a loop for each stage."""
     update = plan.updates[0]
     flags = _flags(x, update)
@@ -76,7 +76,7 @@ def tile_functions(x: Expressions, plan: Plan) -> list[Function]:
     return [*loops, Function(tables.TILE_CODE, None, entry, exported=True)]
 
 
-def row_function(x: Expressions, plan: Plan) -> Function:
+def row_function(x: Expressions, plan: ColumnPlan) -> Function:
     """See `tables.ROW_CODE`."""
     ir = Builder()
     ir.block = entry = ir.new_block(*[I64] * len(_PARAMETERS), PTR, I64)
@@ -112,7 +112,7 @@ class _Writer(NodeWriter):
     def __init__(
         self,
         x: Expressions,
-        plan: Plan,
+        plan: ColumnPlan,
         ir: Builder,
         given: Sequence[Operand],
         tile: Operand,

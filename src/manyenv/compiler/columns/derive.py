@@ -8,7 +8,7 @@ from manyenv.compiler.columns.code import row_function, tile_functions
 from manyenv.compiler.columns.cost import is_small, saves_work
 from manyenv.compiler.columns.expressions import Expressions, Untraceable, signed
 from manyenv.compiler.columns.memory import Memory
-from manyenv.compiler.columns.plan import Plan, make_plan
+from manyenv.compiler.columns.plan import ColumnPlan, make_plan
 from manyenv.compiler.columns.stages import Stages
 from manyenv.compiler.columns.tracing import TooLong, Tracer
 from manyenv.compiler.ir.nodes import I64
@@ -57,7 +57,7 @@ def _constant_bytes(program: Program) -> dict[int, int]:
     return found
 
 
-def _small(plan: Plan) -> Plan:
+def _small(plan: ColumnPlan) -> ColumnPlan:
     longest = max((update.nodes() for update in plan.updates), key=len)
     stages = Stages([*plan.updates[0].guards, *plan.updates[0].values.values()])
     if len(plan.cells) > _MOST_COLUMNS or not is_small(longest, stages):
@@ -65,7 +65,7 @@ def _small(plan: Plan) -> Plan:
     return plan
 
 
-def _table(plan: Plan) -> list[int]:
+def _table(plan: ColumnPlan) -> list[int]:
     """From `tables.BLOCK_COUNT` on."""
     numbers = {path: number for number, path in enumerate(plan.blocks)}
     written = {p.detail[0] for update in plan.updates for p in update.values if p.op == "cell"}

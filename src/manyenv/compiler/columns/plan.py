@@ -28,7 +28,7 @@ class Update(NamedTuple):
 
 
 @dataclass
-class Plan:
+class ColumnPlan:
     updates: list[Update] = field(default_factory=list)
     blocks: dict[Path, None] = field(default_factory=dict)  # Each after its parent.
     replaced: dict[Path, Shape] = field(default_factory=dict)
@@ -42,9 +42,9 @@ class Plan:
         self.blocks |= dict.fromkeys(path[:length] for length in range(len(path) + 1))
 
 
-def make_plan(x: Expressions, traces: list[Trace]) -> Plan:
+def make_plan(x: Expressions, traces: list[Trace]) -> ColumnPlan:
     """The first trace is the usual one. Any other is dropped if its guards never hold."""
-    plan, count = Plan(), -1
+    plan, count = ColumnPlan(), -1
     plan.add_block(())
     while count < (count := len(plan.blocks) + len(plan.cleared)):
         plan.updates = [_simplified(x, _Settler(x, plan, trace).update(), {}) for trace in traces]
@@ -100,7 +100,7 @@ def _simplified(x: Expressions, update: Update, fixed: dict[Node, Node]) -> Upda
 class _Settler:
     """Works out what a trace leaves in the row, following its pointers as they are at the end."""
 
-    def __init__(self, x: Expressions, plan: Plan, trace: Trace) -> None:
+    def __init__(self, x: Expressions, plan: ColumnPlan, trace: Trace) -> None:
         self._x, self._plan = x, plan
         self._memory: Memory = trace.memory
         self._guards = list(trace.guards)

@@ -46,7 +46,7 @@ _METH_FASTCALL = 0x80
 MISMATCH = -1
 
 
-class Fault(NamedTuple):
+class RoutineFault(NamedTuple):
     number: int
     row: int
     value: int
@@ -77,8 +77,8 @@ class BuiltinRoutine(Routine):
         return _new_function(_definition(), own, None)
 
 
-def read_fault(answer: bytes) -> Fault:
-    return Fault(*struct.unpack("3q", answer))
+def read_fault(answer: bytes) -> RoutineFault:
+    return RoutineFault(*struct.unpack("3q", answer))
 
 
 class _Words(np.ndarray):

@@ -15,7 +15,7 @@ from manyenv.compiler.library.primitives import (
 from manyenv.compiler.library.registry import static
 
 
-class Column:
+class ColumnView:
     """Rows of `width` elements, indexed as one flat list with no check. Booleans are bytes."""
 
     address: int
@@ -33,11 +33,11 @@ class Column:
         return self.address + row * self.width * size_of(self.scalar)
 
 
-def column_at(address: int, width: int, cls: Any, name: str) -> Column:
-    return record(Column, address=address, width=width, scalar=cls, name=name)
+def column_at(address: int, width: int, cls: Any, name: str) -> ColumnView:
+    return record(ColumnView, address=address, width=width, scalar=cls, name=name)
 
 
-def temporary(count: int, name: str) -> Column:
+def temporary(count: int, name: str) -> ColumnView:
     """A constant number of floats on the stack."""
     return column_at(stack_memory(8 * count), 1, np.float64, name)
 

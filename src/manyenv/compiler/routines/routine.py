@@ -20,7 +20,7 @@ Complaint = Callable[[int, int], BaseException]
 
 
 class Operand(NamedTuple):
-    """Where a column will be. The operation gets it as a `Column`."""
+    """Where a column will be. The operation gets it as a `ColumnView`."""
 
     base: int
     offset: int

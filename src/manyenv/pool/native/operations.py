@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.primitives import bit_cast, c_call, cast, intrinsic, read, select
-from manyenv.compiler.routines.columns import Column, is_float, size_of
+from manyenv.compiler.routines.columns import ColumnView, is_float, size_of
 from manyenv.compiler.routines.running import one_span_job
 from manyenv.compiler.routines.words import NO_ROW
 from manyenv.compiler.runtime import tables
@@ -19,22 +19,22 @@ from manyenv.core.commands import RESET, REST
 Found = tuple[int, int]
 
 
-def find_nan(start: int, stop: int, values: Column, mask: Column | None) -> Found:
+def find_nan(start: int, stop: int, values: ColumnView, mask: ColumnView | None) -> Found:
     return find(start, stop, values, mask, lambda value, _: value != value)
 
 
-def find_fraction(start: int, stop: int, values: Column, mask: Column | None) -> Found:
+def find_fraction(start: int, stop: int, values: ColumnView, mask: ColumnView | None) -> Found:
     return find(start, stop, values, mask, lambda value, _: intrinsic("floor", value) != value)
 
 
 def find_outside(
     start: int,
     stop: int,
-    values: Column,
-    mask: Column | None,
-    limits: Column,
+    values: ColumnView,
+    mask: ColumnView | None,
+    limits: ColumnView,
     uniform: bool,
-    narrow: Column | None,
+    narrow: ColumnView | None,
 ) -> Found:
     """`limits` has the least and the greatest value: for all, or for each element in turn.
 
@@ -59,7 +59,11 @@ def find_outside(
 
 
 def find(
-    start: int, stop: int, values: Column, mask: Column | None, is_bad: Callable[[Any, int], Any]
+    start: int,
+    stop: int,
+    values: ColumnView,
+    mask: ColumnView | None,
+    is_bad: Callable[[Any, int], Any],
 ) -> Found:
     # A first loop with no branch, which can run in vectors, finds whether there is anything.
     found = False
@@ -72,7 +76,7 @@ def find(
     return NO_ROW, 0
 
 
-def _row_of(index: int, values: Column) -> int:
+def _row_of(index: int, values: ColumnView) -> int:
     return index // select(values.width > 1, values.width, 1)
 
 
@@ -81,7 +85,7 @@ def bits_of(value: Any) -> int:
     return bit_cast(cast(value, float), int) if is_float(type(value)) else cast(value, int)
 
 
-def copy(start: int, stop: int, target: Column, source: Column) -> None:
+def copy(start: int, stop: int, target: ColumnView, source: ColumnView) -> None:
     """Floats round, and integers must be known to fit."""
     if target.scalar is not source.scalar:
         for index in range(start * source.width, stop * source.width):
@@ -94,10 +98,10 @@ def copy(start: int, stop: int, target: Column, source: Column) -> None:
 def plan_commands(
     start: int,
     stop: int,
-    commands: Column,
-    valid: Column,
-    resetting: Column | None,
-    mask: Column | None,
+    commands: ColumnView,
+    valid: ColumnView,
+    resetting: ColumnView | None,
+    mask: ColumnView | None,
     command: int,
 ) -> None:
     """As `Episodes.plan_step`."""
@@ -108,34 +112,36 @@ def plan_commands(
         valid[row] = select(resets, False, bool(chosen))
 
 
-def run_kernel(start: int, stop: int, kernel: int, table: Column) -> Found:
+def run_kernel(start: int, stop: int, kernel: int, table: ColumnView) -> Found:
     job = one_span_job(table.address, start, stop)
     if c_call(kernel, np.int32, job):
         return get(job, tables.JOB_FAULT_ROW), get(job, tables.JOB_FAULT)
     return NO_ROW, 0
 
 
-def either(start: int, stop: int, target: Column, first: Column, second: Column) -> None:
+def either(
+    start: int, stop: int, target: ColumnView, first: ColumnView, second: ColumnView
+) -> None:
     for row in range(start, stop):
         target[row] = first[row] | second[row]
 
 
-def any_of(start: int, stop: int, answer: Column, flags: Column) -> None:
+def any_of(start: int, stop: int, answer: ColumnView, flags: ColumnView) -> None:
     answer[0] = c_call("memchr", int, flags.row_address(start), np.int32(1), stop - start) != 0
 
 
 def count_episodes(
     start: int,
     stop: int,
-    rewards: Column,
-    valid: Column,
-    ended: Column,
-    returns: Column,
-    lengths: Column,
-    last_returns: Column,
-    last_lengths: Column,
-    start_times: Column | None = None,
-    last_seconds: Column | None = None,
+    rewards: ColumnView,
+    valid: ColumnView,
+    ended: ColumnView,
+    returns: ColumnView,
+    lengths: ColumnView,
+    last_returns: ColumnView,
+    last_lengths: ColumnView,
+    start_times: ColumnView | None = None,
+    last_seconds: ColumnView | None = None,
     clock: int = 0,
     epoch: float = 0.0,
 ) -> None:
@@ -155,6 +161,6 @@ def count_episodes(
             last_seconds[row], start_times[row] = now - start_times[row], now
 
 
-def _zero(start: int, stop: int, target: Column) -> None:
+def _zero(start: int, stop: int, target: ColumnView) -> None:
     for row in range(start, stop):
         target[row] = 0

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from manyenv.compiler.library.primitives import c_call, cast, intrinsic, select, unrolled
-from manyenv.compiler.routines.columns import Column, blend, column_at, temporary
+from manyenv.compiler.routines.columns import ColumnView, blend, column_at, temporary
 from manyenv.compiler.routines.words import NO_ROW
 
 _BLOCK = 256
@@ -27,7 +27,12 @@ def new_sums(rows: int, width: int) -> np.ndarray:
 
 
 def sum_blocks(
-    start: int, stop: int, values: Column, mask: Column | None, mean: Column, sums: Column
+    start: int,
+    stop: int,
+    values: ColumnView,
+    mask: ColumnView | None,
+    mean: ColumnView,
+    sums: ColumnView,
 ) -> None:
     """Do `absorb`'s work for the blocks that lie wholly in these rows."""
     for block in range(start // _BLOCK, (stop + _BLOCK - 1) // _BLOCK):
@@ -41,12 +46,12 @@ def sum_blocks(
 def absorb(
     start: int,
     stop: int,
-    values: Column,
-    mask: Column | None,
-    count: Column,
-    mean: Column,
-    variance: Column,
-    sums: Column,
+    values: ColumnView,
+    mask: ColumnView | None,
+    count: ColumnView,
+    mean: ColumnView,
+    variance: ColumnView,
+    sums: ColumnView,
 ) -> tuple[int, int]:
     """Add the rows to the moments. It fails, with no change, if any is not finite."""
     width, all_blocks = values.width, _row(sums, stop // _BLOCK)
@@ -72,12 +77,17 @@ def absorb(
     return NO_ROW, 0
 
 
-def _row(sums: Column, block: int) -> Column:
+def _row(sums: ColumnView, block: int) -> ColumnView:
     return column_at(sums.row_address(block), 1, np.float64, sums.name)
 
 
 def _sum_block(
-    start: int, stop: int, values: Column, mask: Column | None, mean: Column, sums: Column
+    start: int,
+    stop: int,
+    values: ColumnView,
+    mask: ColumnView | None,
+    mean: ColumnView,
+    sums: ColumnView,
 ) -> None:
     width, own = values.width, _row(sums, start // _BLOCK)
     totals = column_at(own.row_address(_TOTALS), 1, np.float64, sums.name)
@@ -100,7 +110,12 @@ def _sum_block(
 
 
 def _sum_in_lanes(
-    start: int, values: Column, mask: Column | None, mean: Column, totals: Column, squares: Column
+    start: int,
+    values: ColumnView,
+    mask: ColumnView | None,
+    mean: ColumnView,
+    totals: ColumnView,
+    squares: ColumnView,
 ) -> None:
     """A whole block. With a mask, a row is one element."""
     width, centre = values.width, temporary(_STRIP, "centre")
@@ -133,14 +148,14 @@ def _sum_in_lanes(
 def standardize(
     start: int,
     stop: int,
-    values: Column,
-    mask: Column | None,
-    mean: Column,
-    variance: Column,
-    out: Column,
+    values: ColumnView,
+    mask: ColumnView | None,
+    mean: ColumnView,
+    variance: ColumnView,
+    out: ColumnView,
     epsilon: float,
     clip: float,
-    copy: Column | None = None,
+    copy: ColumnView | None = None,
 ) -> None:
     """`copy` gets the same as `out`."""
     width, centre, factor = values.width, temporary(_STRIP, "centre"), temporary(_STRIP, "factor")
@@ -166,7 +181,7 @@ def standardize(
 
 
 def discount(
-    start: int, stop: int, rewards: Column, valid: Column, returns: Column, gamma: float
+    start: int, stop: int, rewards: ColumnView, valid: ColumnView, returns: ColumnView, gamma: float
 ) -> None:
     """Extend the valid rows' returns."""
     for row in range(start, stop):
@@ -176,11 +191,11 @@ def discount(
 def scale(
     start: int,
     stop: int,
-    rewards: Column,
-    over: Column,
-    variance: Column,
-    returns: Column,
-    out: Column,
+    rewards: ColumnView,
+    over: ColumnView,
+    variance: ColumnView,
+    returns: ColumnView,
+    out: ColumnView,
     epsilon: float,
     clip: float,
 ) -> None:
@@ -201,7 +216,7 @@ def _clipped(value: Any, clip: Any) -> Any:
     return select(value > clip, clip, value)
 
 
-def _count(start: int, stop: int, mask: Column | None) -> int:
+def _count(start: int, stop: int, mask: ColumnView | None) -> int:
     if mask is None:
         return stop - start
     # Narrow sums, so that a vector holds many.
@@ -221,7 +236,7 @@ def _group_for(width: int, lanes: int) -> int:
     return group
 
 
-def _repeat(lanes: Column, filled: int, count: int) -> None:
+def _repeat(lanes: ColumnView, filled: int, count: int) -> None:
     """`count` is `filled` times a power of two, or else less."""
     while filled < count:
         c_call("memcpy", int, lanes.row_address(filled), lanes.address, 8 * filled)

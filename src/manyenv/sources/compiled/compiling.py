@@ -12,7 +12,7 @@ from manyenv.sources.compiled.diagnostics import check_names, compile_error
 from manyenv.sources.compiled.env import CompiledEnv
 from manyenv.sources.compiled.kernel import CompiledKernel, note_fault
 from manyenv.sources.compiled.row_code import job, passes, receiver, stores
-from manyenv.sources.compiled.row_code.plan import Plan
+from manyenv.sources.compiled.row_code.plan import KernelPlan
 from manyenv.sources.compiled.schema import EnvSchema
 
 
@@ -24,7 +24,7 @@ class _NoGenerators(dict[int, Any]):
 def kernel_for(schema: EnvSchema) -> CompiledKernel:
     try:
         info_dtypes = _info_dtypes(schema)
-        entry = _entry(job.run_job, Plan(schema, info_dtypes))
+        entry = _entry(job.run_job, KernelPlan(schema, info_dtypes))
         function = load_function(entry, _NoGenerators(), note_fault)
     except Refused as refusal:
         raise compile_error(schema, refusal.obstacles) from None
@@ -36,13 +36,13 @@ def kernel_for(schema: EnvSchema) -> CompiledKernel:
     return CompiledKernel(function.address, info_dtypes, function.program)
 
 
-def load_method(function: Any, plan: Plan, method: Any) -> CompiledFunction:
+def load_method(function: Any, plan: KernelPlan, method: Any) -> CompiledFunction:
     """Compile a frequent call. It rounds as Python does, as it did before it was compiled."""
     entry = _entry(function, plan)._replace(constants=(plan, method), fast_math=False)
     return load_function(entry, _NoGenerators(), note_fault)
 
 
-def _entry(function: Any, plan: Plan) -> Entry:
+def _entry(function: Any, plan: KernelPlan) -> Entry:
     models = (
         (CompiledEnv.__setattr__, receiver.set_attribute),
         (vars(gymnasium.Env)["np_random"].fget, receiver.np_random),
@@ -54,7 +54,7 @@ def _info_dtypes(schema: EnvSchema) -> list[str]:
     """For each leaf of the info, a dtype that holds all that the code can return there."""
     if schema.info is None:
         return []
-    program, _ = program_for(_entry(job.survey_info, Plan(schema, None)), _NoGenerators())
+    program, _ = program_for(_entry(job.survey_info, KernelPlan(schema, None)), _NoGenerators())
     found: dict[str, list[type]] = {f"infos_{i}": [] for i in range(len(schema.info.leaves))}
     for fault in program.faults:
         if fault.cls is passes.InfoHolds:

@@ -26,7 +26,7 @@ from manyenv.compiler.runtime.tables import get, put
 from manyenv.core.shard import Call
 from manyenv.sources.compiled.calls.results import ResultForm, put_result
 from manyenv.sources.compiled.row_code import job, receiver, stores
-from manyenv.sources.compiled.row_code.plan import Plan
+from manyenv.sources.compiled.row_code.plan import KernelPlan
 
 LIBRARY_PACKAGES.append(__name__)
 
@@ -74,7 +74,7 @@ def _bytes_of(form: ResultForm) -> int:
     return math.prod(form.shape) * np.dtype(form.item).itemsize
 
 
-def call_job(plan: Plan, method: Method, words: int) -> None:
+def call_job(plan: KernelPlan, method: Method, words: int) -> None:
     """The job's table holds the address of the columns' table, and that of the results."""
     put(context_address(), abi.ROW, words)
     put(words, tables.JOB_FAULT, 0)
@@ -88,7 +88,9 @@ def call_job(plan: Plan, method: Method, words: int) -> None:
                 raise RuntimeError("a row has failed")
 
 
-def _call_row(index: int, entries: Any, plan: Plan, method: Method, results: int, row: int) -> None:
+def _call_row(
+    index: int, entries: Any, plan: KernelPlan, method: Method, results: int, row: int
+) -> None:
     env = receiver.enter(plan, plan.state.place, entries)
     answer(method, getattr(env, method.name), results, row + index)
     has_changed = may_have_changed(env)

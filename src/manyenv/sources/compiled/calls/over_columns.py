@@ -19,7 +19,7 @@ from manyenv.sources.compiled.diagnostics import check_lookups
 from manyenv.sources.compiled.instances import RowInstances
 from manyenv.sources.compiled.kernel import Job, spans_of
 from manyenv.sources.compiled.reachable import ReachableCode
-from manyenv.sources.compiled.row_code.plan import Plan
+from manyenv.sources.compiled.row_code.plan import KernelPlan
 from manyenv.sources.compiled.schema import ENGINE_ATTRIBUTES, EnvSchema, leads_back_to
 
 
@@ -49,7 +49,7 @@ def compile_call(
     expected = state_of(request.rows[0] - block.start)
     if any(state_of(row) != expected for row in range(len(block))):
         raise CompileError("it reads an attribute that differs among rows and is not a field")
-    plan, form = Plan(schema, None), form_of(example)
+    plan, form = KernelPlan(schema, None), form_of(example)
     plan.constants = {name: vars(env)[name] for name in others if name in vars(env)}
     plan.reads_limit = "max_episode_steps" in mentioned
     if leads_back_to(env, list(plan.constants.values())):

@@ -30,8 +30,8 @@ from manyenv.sources.compiled.row_code.plan import (
     REWARDS,
     TERMINATED,
     TRUNCATED,
+    KernelPlan,
     Pass,
-    Plan,
 )
 
 # The commands that reset a row at once are the odd ones. The next bit resets it at an end.
@@ -40,7 +40,7 @@ assert STEP_THEN_RESET & ~STEP & 2
 _SIGNED = {1: np.int8, 2: np.int16, 4: np.int32, 8: np.int64}
 
 
-def run_job(plan: Plan, job: int) -> None:
+def run_job(plan: KernelPlan, job: int) -> None:
     # There is no row's memory, so that word tells whoever takes a fault which job it ends.
     put(context_address(), abi.ROW, job)
     put(context_address(), abi.DEPTH, 0)
@@ -64,7 +64,7 @@ def run_job(plan: Plan, job: int) -> None:
             row += count
 
 
-def _run_passes(plan: Plan, table: Any, row: Any, count: Any, chosen: Any) -> Any:
+def _run_passes(plan: KernelPlan, table: Any, row: Any, count: Any, chosen: Any) -> Any:
     """Returns whether a row failed."""
     columns = columns_of(plan.advance, table, row)
     commands = _start(table, plan.entry[COMMANDS], row)
@@ -87,7 +87,7 @@ def _run_passes(plan: Plan, table: Any, row: Any, count: Any, chosen: Any) -> An
     return over_rows(passes.observe, row, count, columns, plan, vectors=plan.suits_vectors)
 
 
-def _are_alike(plan: Plan, table: Any) -> Any:
+def _are_alike(plan: KernelPlan, table: Any) -> Any:
     """Whether the rows share all their parameters, and have the usual switches."""
     differences = np.int64(0)
     for entry in unrolled(plan.parameters):
@@ -98,7 +98,7 @@ def _are_alike(plan: Plan, table: Any) -> Any:
     return differences == 0
 
 
-def survey_info(plan: Plan, table: int) -> None:
+def survey_info(plan: KernelPlan, table: int) -> None:
     over_rows(passes.survey_info, 0, 0, columns_of(plan.observe, table, 0), plan)
 
 
@@ -114,7 +114,7 @@ def columns_of(loop: Pass, table: Any, row: Any) -> Any:
     return columns
 
 
-def _list_restarts(plan: Plan, table: Any, row: Any, count: Any, chosen: Any) -> Any:
+def _list_restarts(plan: KernelPlan, table: Any, row: Any, count: Any, chosen: Any) -> Any:
     """Those that are told to reset, now or at an end."""
     commands = _start(table, plan.entry[COMMANDS], row)
     terminated = _start(table, plan.entry[TERMINATED], row)
@@ -131,7 +131,7 @@ def _list_restarts(plan: Plan, table: Any, row: Any, count: Any, chosen: Any) ->
     return listed
 
 
-def _rest(plan: Plan, table: Any, row: Any) -> None:
+def _rest(plan: KernelPlan, table: Any, row: Any) -> None:
     write(_start(table, plan.entry[REWARDS], row), 0.0)
     write(_start(table, plan.entry[TERMINATED], row), np.uint8(0))
     write(_start(table, plan.entry[TRUNCATED], row), np.uint8(0))

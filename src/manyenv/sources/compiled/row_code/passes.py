@@ -34,8 +34,8 @@ from manyenv.sources.compiled.row_code.plan import (
     SEEDS,
     TERMINATED,
     TRUNCATED,
+    KernelPlan,
     Part,
-    Plan,
 )
 from manyenv.sources.compiled.schema import ELAPSED, ENGINE, GENERATOR, LIMIT
 
@@ -43,7 +43,7 @@ from manyenv.sources.compiled.schema import ELAPSED, ENGINE, GENERATOR, LIMIT
 _MISTAKES = (TypeError, AttributeError, NameError, KeyError, stores.FormMismatch)
 
 
-def advance(_: int, entries: Any, plan: Plan) -> None:
+def advance(_: int, entries: Any, plan: KernelPlan) -> None:
     place = plan.advance.place
     env = receiver.enter(plan, place, entries)
     result = must_return("advance", _MISTAKES, env.advance, _action(plan.action, place, entries))
@@ -75,7 +75,7 @@ def _outcome(given: Any) -> Any:
     raise AssertionError
 
 
-def seed(_: int, entries: Any, plan: Plan) -> None:
+def seed(_: int, entries: Any, plan: KernelPlan) -> None:
     """As `np.random.default_rng` does, for a seed of two 64-bit words."""
     place = plan.seed.place
     if load(entries[place[COMMANDS]]) == SEEDED_RESET:
@@ -85,7 +85,7 @@ def seed(_: int, entries: Any, plan: Plan) -> None:
         receiver.pack_generator(state, entries[place[GENERATOR]])
 
 
-def restart(_: int, entries: Any, plan: Plan) -> None:
+def restart(_: int, entries: Any, plan: KernelPlan) -> None:
     place = plan.restart.place
     if load(entries[place[COMMANDS]]) != STEP_THEN_RESET:
         for name in unrolled(OUTCOMES):
@@ -98,16 +98,16 @@ def restart(_: int, entries: Any, plan: Plan) -> None:
     store(entries[place[ELAPSED]], 0)
 
 
-def keep_final(index: int, entries: Any, plan: Plan) -> None:
+def keep_final(index: int, entries: Any, plan: KernelPlan) -> None:
     if load(entries[plan.restart.place[COMMANDS]]) == STEP_THEN_RESET:
         _write_outputs(plan, plan.restart.place, entries, ENGINE + "final_")
 
 
-def observe(_: int, entries: Any, plan: Plan) -> None:
+def observe(_: int, entries: Any, plan: KernelPlan) -> None:
     _write_outputs(plan, plan.observe.place, entries, ENGINE)
 
 
-def _write_outputs(plan: Plan, place: dict[str, int], entries: Any, prefix: str) -> None:
+def _write_outputs(plan: KernelPlan, place: dict[str, int], entries: Any, prefix: str) -> None:
     env = receiver.enter(plan, place, entries)
     observation = must_return("observe", _MISTAKES, env.observe)
     must_return("observe", _MISTAKES, _write, plan.observation, observation, place, entries, prefix)
@@ -129,7 +129,7 @@ class InfoHolds(Exception):
     """Its arguments are a leaf's slot, and a class of number that the code can return for it."""
 
 
-def survey_info(_: int, entries: Any, plan: Plan) -> None:
+def survey_info(_: int, entries: Any, plan: KernelPlan) -> None:
     """This never runs. The faults that it could raise tell the dtypes of the info."""
     info = must_return("info", _MISTAKES, receiver.enter(plan, plan.observe.place, entries).info)
     must_return("info", _MISTAKES, _survey_leaves, plan.info, info)

@@ -46,7 +46,7 @@ class Pass:
     place: dict[str, int]  # Of each slot's name in these three.
 
 
-class Plan:
+class KernelPlan:
     """Without `info_dtypes` it serves only to find them, and has no buffers."""
 
     def __init__(self, schema: EnvSchema, info_dtypes: list[str] | None) -> None:

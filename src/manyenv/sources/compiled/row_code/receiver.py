@@ -33,7 +33,7 @@ from manyenv.core.errors import did_you_mean
 from manyenv.sources.compiled.env import READ_ONLY_COUNT
 from manyenv.sources.compiled.fields import python_number, type_name
 from manyenv.sources.compiled.row_code import stores
-from manyenv.sources.compiled.row_code.plan import Plan
+from manyenv.sources.compiled.row_code.plan import KernelPlan
 from manyenv.sources.compiled.schema import ELAPSED, ENGINE, GENERATOR, LIMIT, NO_LIMIT, Slot
 
 _PLAN, _DRAWS = ENGINE + "plan", ENGINE + "draws"
@@ -42,7 +42,7 @@ _WORDS = (1, 0, 3, 2)
 _SPARE, _HAS_HALF, _HALF = 4, 4, 5
 
 
-def enter(plan: Plan, place: dict[str, int], entries: Any) -> Any:
+def enter(plan: KernelPlan, place: dict[str, int], entries: Any) -> Any:
     fields = {slot.name: _field(plan, slot, place, entries) for slot in unrolled(plan.fields)}
     bits = new(
         np.random.PCG64, _state_=unpack_generator(entries[place[GENERATOR]]), _seed_seq_=None
@@ -58,7 +58,7 @@ def enter(plan: Plan, place: dict[str, int], entries: Any) -> Any:
     return env
 
 
-def _field(plan: Plan, slot: Slot, place: dict[str, int], entries: Any) -> Any:
+def _field(plan: KernelPlan, slot: Slot, place: dict[str, int], entries: Any) -> Any:
     value = value_of(entries[place[slot.name]], slot.is_numpy_scalar)
     if slot.name in plan.carries:
         return with_carry(value, load(entries[place[plan.carries[slot.name]]]))
@@ -69,7 +69,7 @@ class NeedsCarry(OverflowError):
     """Its argument is a field whose int may not fit its column. The kernel is compiled again."""
 
 
-def leave(plan: Plan, place: dict[str, int], entries: Any, env: Any) -> None:
+def leave(plan: KernelPlan, place: dict[str, int], entries: Any, env: Any) -> None:
     for slot in unrolled(plan.fields):
         if slot.writable:
             entry, value = entries[place[slot.name]], get_field(env, slot.name)
@@ -98,7 +98,7 @@ def np_random(env: Any) -> Any:
 
 
 @static
-def _is_kept(plan: Plan, name: str) -> bool:
+def _is_kept(plan: KernelPlan, name: str) -> bool:
     """Any other field was set past `__setattr__`, and would be lost."""
     engine = (_PLAN, _DRAWS, GENERATOR, "_elapsed_steps", "max_episode_steps")
     return name in plan.attributes or name in plan.constants or name in engine
@@ -179,7 +179,7 @@ def _holds(slot: Slot) -> str:
 
 
 @static
-def _assignable(plan: Plan, name: str) -> Slot:
+def _assignable(plan: KernelPlan, name: str) -> Slot:
     slot = plan.attributes.get(name)
     if slot is not None and slot.writable:
         return slot
