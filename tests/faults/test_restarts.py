@@ -1,12 +1,11 @@
 import os
 import signal
-import time
 
 import numpy as np
 import pytest
 from support.batches import Climbs
 from support.envs import CompiledCounter, Scripted, explode, only_in
-from support.faults import Fragile, first_times
+from support.faults import Fragile, await_exit, first_times
 
 import manyenv
 
@@ -99,8 +98,9 @@ def test_a_row_that_was_standing_still_is_told_at_its_next_step(make, how):
     envs.step([0] * 4)
     only_last = np.arange(4) == 3
     if how == "idle":
-        os.kill(*envs.call("pid", env_ids=[3]), signal.SIGKILL)
-        time.sleep(0.2)
+        (pid,) = envs.call("pid", env_ids=[3])
+        os.kill(pid, signal.SIGKILL)
+        await_exit(pid)
         assert envs.get_attr("length") == (50,) * 4
     elif how == "call":
         with pytest.raises(manyenv.EnvError, match=r"timeout.*restarted"):

@@ -1,4 +1,5 @@
 import asyncio
+import collections
 import contextlib
 import ctypes
 import gc
@@ -9,21 +10,29 @@ import sys
 import threading
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 from support.envs import Counter, Scripted, explode, only_in, sleep_for
-from support.faults import FAULTS, gone
+from support.faults import FAULTS, eventually, gone
 
 import manyenv
+from manyenv.executors.processes.launch import WorkerProcess
 
 
 def traces():
+    """Only a new one is a leak. What earlier tests left may go at any time."""
     gc.collect()
-    me = psutil.Process()
-    maps = [area.path for area in me.memory_maps() if "memfd:manyenv" in area.path]
-    return me.children(recursive=True), me.num_fds(), threading.active_count(), maps
+    me, files = psutil.Process(), []
+    for link in Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(OSError):
+            files.append(link.readlink())
+    maps = [area.addr for area in me.memory_maps(grouped=False) if "memfd:manyenv" in area.path]
+    return collections.Counter(
+        [*me.children(recursive=True), *files, *threading.enumerate(), *maps]
+    )
 
 
 @pytest.mark.parametrize(
@@ -82,7 +91,7 @@ def test_a_dead_worker_is_an_error_even_while_another_is_stuck(crash, how, hook)
         run()
     assert caught.value.env_id == 3
     del caught
-    assert traces() == before
+    assert not traces() - before
 
 
 @pytest.mark.parametrize("use", ["step", "send", "call"])
@@ -124,19 +133,49 @@ def test_a_result_that_cannot_be_unpickled_leaves_the_pool_open(make):
 
 
 def test_interrupts_at_any_moment_never_put_the_pool_out_of_step(make, backend):
+    def interrupt(armed, delay):
+        # Not inside `Thread.start`, which an interrupt can leave with another error.
+        with armed:
+            time.sleep(delay)
+            os.kill(os.getpid(), signal.SIGINT)
+
     envs = make(Counter, 4, backend=backend)
     for delay in np.random.default_rng(0).uniform(0.001, 0.01, 40):
         if envs.closed:
             envs = make(Counter, 4, backend=backend)
         envs.reset()
         assert [envs.step([0] * 4)[1].tolist() for _ in range(2)] == [[10] * 4, [20] * 4]
-        timer = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT))
+        (armed := threading.Lock()).acquire()
+        (timer := threading.Thread(target=interrupt, args=(armed, delay))).start()
         with contextlib.suppress(KeyboardInterrupt):
-            timer.start()
+            armed.release()
             while timer.is_alive():
                 envs.step([1] * 4)
             time.sleep(1)
         timer.join()
+
+
+@pytest.mark.parametrize("use", ["step", "recv", "call"])
+def test_ctrl_c_as_the_pool_looks_in_on_a_slow_worker_leaves_it_open(make, use, tmp_path):
+    def stall():
+        eventually((tmp_path / "go").exists)
+
+    def interrupt(process):
+        raise KeyboardInterrupt
+
+    envs = make(Scripted, env_kwargs={"on_step": stall})
+    envs.reset()
+    calls = {
+        "step": lambda: envs.step([0]),
+        "recv": lambda: (envs.send([0]), envs.recv()),
+        "call": lambda: envs.call("evaluate", stall),
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(WorkerProcess, "has_exited", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            calls[use]()
+    (tmp_path / "go").touch()
+    assert envs.reset()[0].shape == (1,)
 
 
 @pytest.mark.parametrize("env", [Counter, "CartPole-v1"])
@@ -150,7 +189,7 @@ def test_nothing_is_left_behind(backend, env, ending):
         envs.close(), envs.close()
     else:
         del envs
-    assert traces() == before
+    assert not traces() - before
 
 
 def test_close_closes_each_env(make, backend, tmp_path):
@@ -190,7 +229,7 @@ def test_close_returns_whatever_an_envs_close_does(fault):
     before = traces()
     envs = manyenv.make(Scripted, on_error="restart", env_kwargs={"on_close": FAULTS[fault]})
     envs.close()
-    assert traces() == before
+    assert not traces() - before
 
 
 STUCK_TRAINER = """

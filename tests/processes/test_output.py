@@ -5,11 +5,12 @@ import os
 import time
 import warnings
 
-import psutil
 import pytest
 from support.envs import Scripted
+from support.faults import await_exit, eventually
 
 import manyenv
+from manyenv.executors.processes.output import sender
 
 SCRIPT = """
     import contextlib, io, logging, sys, warnings
@@ -139,22 +140,61 @@ def test_an_env_that_prints_for_ever_still_times_out(make):
         make(Scripted, timeout=1, env_kwargs={"on_reset": chatter}).reset()
 
 
-def test_what_an_env_logged_before_it_crashed_is_not_lost(make, caplog):
+def slow_down(caplog, monkeypatch, seconds):
+    emit = caplog.handler.emit
+    monkeypatch.setattr(caplog.handler, "emit", lambda record: (time.sleep(seconds), emit(record)))
+
+
+def test_the_time_that_its_output_takes_to_deliver_is_not_the_envs(make, caplog, monkeypatch):
+    def speak():
+        for _ in range(20):
+            logging.getLogger("sim").error("." * 200_000)
+
+    envs = make(Scripted, timeout=1, env_kwargs={"on_reset": speak})
+    slow_down(caplog, monkeypatch, 0.1)
+    envs.reset()
+    assert len(caplog.messages) == 20
+    caplog.clear()
+
+
+def test_output_that_the_pool_does_not_read_is_bounded(make, caplog, tmp_path):
+    def flood():
+        sender._MOST_UNREAD_BYTES = 2**20
+        for line in range(100):
+            logging.getLogger("sim").error("%d %s", line, "." * 100_000)
+        (tmp_path / "done").touch()
+
+    envs = make(Scripted, env_kwargs={"on_step": flood})
+    envs.reset()
+    envs.send([0])
+    assert eventually((tmp_path / "done").exists)
+    envs.recv()
+    *kept, notice = caplog.messages
+    assert [int(message.split()[0]) for message in kept] == list(range(len(kept)))
+    assert 10 <= len(kept) < 50
+    assert "are dropped" in notice
+    caplog.clear()
+    envs.call("evaluate", lambda: logging.getLogger("sim").error("heard again"))
+    assert caplog.messages == ["heard again"]
+
+
+@pytest.mark.parametrize("use", ["recv", "get_attr"])
+def test_what_an_env_logged_before_it_crashed_is_not_lost(make, caplog, monkeypatch, use):
     def complain_and_crash():
-        for line in range(50):
-            logging.getLogger("sim").error("%d %s", line, "." * 200)
+        for line in range(30):  # No more than the socket holds.
+            logging.getLogger("sim").error("%d %s", line, "." * 1000)
         os._exit(1)
 
     envs = make(Scripted, env_kwargs={"on_step": complain_and_crash})
     envs.reset()
-    worker = psutil.Process(*envs.call("evaluate", os.getpid))
+    (worker,) = envs.call("evaluate", os.getpid)
+    slow_down(caplog, monkeypatch, 0.01)
     envs.send([0])
-    while worker.status() != psutil.STATUS_ZOMBIE:
-        time.sleep(0.01)
+    await_exit(worker)
     time.sleep(0.2)  # A learner's turn, after which the pool looks for dead workers at once.
     with pytest.raises(manyenv.EnvError, match="exited with code 1"):
-        envs.recv()
-    assert [int(message.split()[0]) for message in caplog.messages] == list(range(50))
+        envs.recv() if use == "recv" else envs.get_attr("result")
+    assert [int(message.split()[0]) for message in caplog.messages] == list(range(30))
 
 
 def test_odd_uses_of_logging_and_warnings_do_not_fail_the_env(make, caplog):

@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import pickle
-import subprocess
 import sys
 import threading
 import time
@@ -14,6 +13,7 @@ import psutil
 import pytest
 import threadpoolctl
 from support.envs import Scripted
+from support.faults import eventually
 
 from manyenv.core.shard import Query
 from manyenv.executors.processes.channel import Channel
@@ -129,8 +129,14 @@ def test_an_ordinary_step_pickles_nothing(make, monkeypatch):
 def test_idle_workers_sleep(make):
     envs = make(Scripted, 2)
     workers = [psutil.Process(pid) for pid in envs.call("evaluate", os.getpid)]
-    time.sleep(0.3)
-    assert {worker.status() for worker in workers} == {psutil.STATUS_SLEEPING}
+
+    def stay_asleep():
+        before = [worker.num_ctx_switches() for worker in workers]
+        time.sleep(0.2)
+        asleep = {worker.status() for worker in workers} == {psutil.STATUS_SLEEPING}
+        return asleep and before == [worker.num_ctx_switches() for worker in workers]
+
+    assert eventually(stay_asleep, 3)
 
 
 def test_no_wake_up_is_lost_at_the_edge_of_sleep(make):
@@ -168,23 +174,6 @@ def test_a_changed_spec_holds_for_every_env(run_script, tmp_path):
         print(manyenv.make(lambda: gymnasium.make("Levels-v0"), 3, num_workers=1).get_attr("g"))
     """)
     assert output == "(9.0, 9.0, 9.0)"
-
-
-def test_envs_never_run_pinned_while_a_thread_competes_for_the_cores(make):
-    class Cores(Scripted):
-        def step(self, action):
-            return 0, len(os.sched_getaffinity(0)), False, False, {}
-
-    cores = len(os.sched_getaffinity(0))
-    envs = make(Cores, cores)
-    envs.reset()
-    spinner = subprocess.Popen([sys.executable, "-c", "while True: pass"])
-    try:
-        seen = {reward for _ in range(500) for reward in envs.step([0] * cores)[1]}
-    finally:
-        spinner.kill()
-        spinner.wait()
-    assert seen == {cores}
 
 
 def test_a_query_does_not_count_against_an_env_s_timeout(make):

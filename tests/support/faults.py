@@ -62,10 +62,19 @@ def gone(pids, seconds=5):
         except psutil.NoSuchProcess:
             return False
 
+    return eventually(lambda: not any(map(running, pids)), seconds)
+
+
+def eventually(holds, seconds=30):
     deadline = time.monotonic() + seconds
-    while any(map(running, pids)) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return not any(map(running, pids))
+    while not (held := holds()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return held
+
+
+def await_exit(worker):
+    """Until its last thread has ended. Its status is left for the pool to collect."""
+    os.waitid(os.P_PID, worker, os.WEXITED | os.WNOWAIT)
 
 
 def first_times(count, folder, fault):

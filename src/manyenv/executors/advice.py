@@ -74,9 +74,9 @@ class OverheadWatch:
     def __init__(self) -> None:
         self._ratios: list[float] = []
 
-    def note(self, step_seconds: float, env_seconds: float) -> bool:
-        """Returns whether it wants more."""
-        self._ratios.append(step_seconds / max(env_seconds, 1e-9))
+    def note(self, step_time: int, env_time: int) -> bool:
+        """Takes nanoseconds. Returns whether it wants more."""
+        self._ratios.append(step_time / max(env_time, 1))
         if len(self._ratios) < _TIMED_STEPS:
             return True
         if (ratio := statistics.median(self._ratios)) > _INLINE_GAIN:

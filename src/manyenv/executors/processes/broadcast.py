@@ -13,7 +13,7 @@ _HOUR = 3600
 
 
 class Broadcast:
-    """Workers inherit its `descriptors`, of which there is none on other systems."""
+    """Workers inherit its `descriptors`, of which other systems have none."""
 
     def __init__(self) -> None:
         self.descriptors = [os.eventfd(0)] if hasattr(os, "eventfd") else []

@@ -14,7 +14,11 @@ _SHORT_READ, _LONG_READ = 1 << 14, 1 << 18
 
 
 class Channel:
-    """Raises `EOFError` once the other side has gone."""
+    """Raises `EOFError` once the other side has gone.
+
+    Attributes:
+        backlog_bytes: How much has been left to the sender thread, and is not yet sent.
+    """
 
     def __init__(self, connection: socket.socket) -> None:
         # Not `MSG_DONTWAIT` for each send: macOS ignores it, and Windows lacks it.
@@ -28,6 +32,7 @@ class Channel:
         self._lock = threading.RLock()
         self._backlog: list[bytes] | None = None  # A list while the sender thread runs.
         self._sender: threading.Thread | None = None
+        self.backlog_bytes = 0
 
     def send(self, message: bytes) -> None:
         """Never waits: what the socket cannot take yet is left to a thread, as the peer is busy.
@@ -38,6 +43,7 @@ class Channel:
         with self._lock:
             if self._backlog is not None:
                 self._backlog.append(frame)
+                self.backlog_bytes += len(frame)
                 return
             try:
                 sent = self.socket.send(frame)
@@ -46,7 +52,7 @@ class Channel:
             except ConnectionError:
                 raise EOFError from None
             if sent < len(frame):
-                self._backlog = [frame[sent:]]
+                self._backlog, self.backlog_bytes = [frame[sent:]], len(frame) - sent
                 self._sender = threading.Thread(
                     target=self._drain, name="manyenv-send", daemon=True
                 )
@@ -64,7 +70,10 @@ class Channel:
                 while unsent:
                     self._await(selectors.EVENT_WRITE)
                     with contextlib.suppress(BlockingIOError):
-                        unsent = unsent[self.socket.send(unsent) :]
+                        sent = self.socket.send(unsent)
+                        unsent = unsent[sent:]
+                        with self._lock:
+                            self.backlog_bytes -= sent
 
     def _await(self, event: int) -> None:
         with selectors.DefaultSelector() as selector:
@@ -88,14 +97,14 @@ class Channel:
             self._sender.join(1.0)
         self.socket.close()
 
-    def read(self) -> None:
-        """Take in what has arrived, waiting if nothing has."""
+    def read(self, size: int = 0) -> None:
+        """Take in what has arrived, up to `size` bytes if that is given. Waits if nothing has."""
         inbox = self._inbox
         try:
-            data = self.socket.recv(_LONG_READ if inbox else _SHORT_READ)
+            data = self.socket.recv(size or (_LONG_READ if inbox else _SHORT_READ))
         except BlockingIOError:
             self._await(selectors.EVENT_READ)
-            return self.read()
+            return self.read(size)
         except ConnectionError:
             raise EOFError from None
         if not data:

@@ -1,6 +1,5 @@
 """The pool's side of the worker processes."""
 
-import math
 import multiprocessing
 import os
 import pickle
@@ -10,10 +9,9 @@ from typing import Any
 
 from manyenv.core.buffers import Arrays, Column, ShardSpec, lay_out, memory_size
 from manyenv.core.errors import Cause, EnvError, EnvsLost, with_cause
-from manyenv.core.machine import usable_cores
+from manyenv.core.machine import unbound_cores, usable_cores
 from manyenv.core.shard import (
     EVERY_ROW,
-    OUTSIDE_ENVS,
     Assign,
     Call,
     Query,
@@ -23,14 +21,12 @@ from manyenv.core.shard import (
 )
 from manyenv.core.shared_memory import SharedMemory
 from manyenv.executors import encoding, global_random
-from manyenv.executors.deadline import Deadline
 from manyenv.executors.messages import Finished, Stream
 from manyenv.executors.processes import doorbell, finished, slots, wire
 from manyenv.executors.processes.broadcast import Broadcast
 from manyenv.executors.processes.channel import poller
 from manyenv.executors.processes.doorbell import (
     ANSWERED,
-    ASKED,
     AWAITED,
     CLOSING,
     CURSOR,
@@ -38,19 +34,17 @@ from manyenv.executors.processes.doorbell import (
     LISTED,
     MESSAGES_SENT,
     POOL_ASLEEP,
-    STARTED,
-    TICK,
     WORKER_ASLEEP,
 )
+from manyenv.executors.processes.health import HealthCheck, loss_of
 from manyenv.executors.processes.launch import WorkerProcess
 from manyenv.executors.processes.output import receiver
+from manyenv.executors.processes.placement import WorkerMover
 from manyenv.executors.processes.plain_steps import PlainSteps
 from manyenv.executors.processes.scheduling import Waiter
 from manyenv.executors.processes.sharing import RecipePickler
 from manyenv.executors.workers import CLOSE_SECONDS, WorkerExecutor
 
-# An env's own children can hold a dead worker's socket open, so we also look at the process.
-_CHECK_SECONDS = 0.1
 _LAST_WORDS_SECONDS = 0.05
 
 
@@ -83,28 +77,26 @@ class ProcessExecutor(WorkerExecutor):
         self._doorbells: list[memoryview] = []
         self._finished: dict[int, finished.FinishedRows] = {}
         self._listed: Iterable[int] = ()
-        # Without one, a pool that polled would wait out a busy worker's whole time slice.
+        self._cores = unbound_cores()
+        # Without a core of its own, a pool that polled would wait out a busy worker's time slice.
         self._has_own_core = num_workers < usable_cores(for_processes=True)
         self._waiter = Waiter()
         self._recipes: dict[int, bytes] = {}
-        self._starting: set[int] = set()
         self._inbound = self._outbound = wire.ObjectColumns({}, {}, inbound=True)
         self._fence = doorbell.make_fence()
         self._steps = 0
         self._ringing: set[int] = set()  # Workers yet to answer the doorbell.
-        self._deadline = None if timeout is None else Deadline(timeout)
-        self._reads = [0] * num_workers
-        self._check_seconds = min(_CHECK_SECONDS, (timeout or math.inf) / 8)
-        self._check_milliseconds = math.ceil(1000 * self._check_seconds)
-        self._next_check = 0.0
+        self._health = HealthCheck(num_workers, timeout)
 
     def start(self, source: Source) -> list[ShardSpec]:
         doorbells = self._doorbell_memory.create(finished.memory_size(self.blocks))
         self._listed = doorbell.each_workers(doorbells, self.num_workers, LISTED)
         # Inline envs can be neither timed out nor replaced after a crash.
-        advises = not (self._deadline or self._replaces_workers)
-        others = self._workers, self._broadcast, self._waiter
-        self._plain = PlainSteps(doorbells, self.num_workers, *others, advises)
+        advises = not (self._health.deadline or self._replaces_workers)
+        mover = WorkerMover(doorbells, self.num_workers, self._cores, self._workers)
+        self._plain = PlainSteps(
+            doorbells, self.num_workers, mover, self._broadcast, self._waiter, advises
+        )
         self._settings.note()
         setups, seed = {}, global_random.script_seed()
         for worker, block in enumerate(self.blocks):
@@ -117,7 +109,7 @@ class ProcessExecutor(WorkerExecutor):
             setups[worker] = self._launch(worker, recipe, seed)
             if self._replaces_workers:
                 self._recipes[worker] = recipe
-        self._watches_waiting = False
+        self._watches_waiting = False  # A worker that is restarted would repeat the advice.
         self._descriptions = self._build(setups)
         return self._descriptions
 
@@ -127,23 +119,21 @@ class ProcessExecutor(WorkerExecutor):
         self._columns = pickle.dumps(columns)
         self._ask(dict.fromkeys(range(self.num_workers), self._columns))
         self._account_for_draws()
-        self._starting.clear()
+        self._health.starting.clear()
         self._inbound = wire.ObjectColumns(columns, arrays, inbound=True)
         self._outbound = wire.ObjectColumns(columns, arrays, inbound=False)
         return arrays
 
     def losses(self) -> list[EnvsLost]:
-        self._next_check = 0.0
+        self._health.due = 0.0
         self._take_replies(wait=False)
         return super().losses()
 
     def _launch(self, worker: int, recipe: bytes, seed: int | None) -> bytes:
         """Start a worker, and return its first message."""
-        words = self._doorbells[worker]
-        words[CURSOR], words[MESSAGES_SENT], words[WORKER_ASLEEP], words[HAS_REPLY] = -1, 0, 0, 0
-        words[ASKED] = words[STARTED] = words[ANSWERED] = self._steps
-        self._reads[worker] += 1
-        self._starting.add(worker)
+        doorbell.reset(self._doorbells[worker], self._steps)
+        self._health.heard[worker] += 1
+        self._health.starting.add(worker)
         if worker in self._slots:
             self._slots[worker].reclaim()
         holders = self._doorbell_memory, self._memory, self._slot_memory, self._broadcast
@@ -151,9 +141,9 @@ class ProcessExecutor(WorkerExecutor):
         self._workers[worker] = WorkerProcess(shared, self._variables[worker])
         self._listen()
         authkey = bytes(multiprocessing.current_process().authkey)
-        settings = receiver.current_settings(), self._watches_waiting
+        settings = authkey, receiver.current_settings(), self._watches_waiting, seed
         return pickle.dumps(
-            wire.Setup(worker, self.blocks, *holders, shared, recipe, authkey, *settings, seed)
+            wire.Setup(worker, self.blocks, *holders, shared, self._cores, recipe, *settings)
         )
 
     def _listen(self) -> None:
@@ -168,7 +158,7 @@ class ProcessExecutor(WorkerExecutor):
             (description,) = self._ask({worker: self._launch(worker, self._recipes[worker], None)})
             self._descriptions[worker].require_same_spaces(description, 0, block.start)
             self._ask({worker: self._columns})
-            self._starting.remove(worker)
+            self._health.starting.remove(worker)
         except BaseException:
             if worker not in self._dead:
                 self._discard_worker(worker, loss)
@@ -193,7 +183,7 @@ class ProcessExecutor(WorkerExecutor):
         return self._await_extras(list(range(self.num_workers)))
 
     def _sleep(self) -> bool:
-        ready = self._poll(self._check_milliseconds)
+        ready = self._poll(self._health.milliseconds)
         for descriptor, _ in ready:
             if not self._workers[self._by_descriptor[descriptor]].channel.skip_wake_up():
                 return False
@@ -225,14 +215,15 @@ class ProcessExecutor(WorkerExecutor):
     def _silent_answers(self) -> list[tuple[int, None]]:
         """The workers that have finished their step by doorbell alone."""
         done = [w for w in self._ringing if self._doorbells[w][ANSWERED] == self._steps]
+        self.broken |= bool(done)
         self._fence()
         self._ringing.difference_update(done)
         return [(worker, None) for worker in done if not self._doorbells[worker][HAS_REPLY]]
 
     def _send(self, worker: int, message: Any) -> None:
         data = message if isinstance(message, bytes) else self._encode(worker, message)
-        if self._deadline and not self._is_busy(worker):
-            self._deadline.forget(worker)
+        if self._health.deadline and not self._is_busy(worker):
+            self._health.deadline.forget(worker)
         self.broken = True
         self._doorbells[worker][MESSAGES_SENT] += 1
         self._post(worker, data)
@@ -255,7 +246,8 @@ class ProcessExecutor(WorkerExecutor):
 
     def _receive(self, wait: int) -> Iterable[tuple[int, Any]]:
         ready = self._wait(wait) if wait else self._poll(0)
-        self.broken = True
+        # Only once there is something to lose, so that Ctrl-C in a long wait leaves the pool open.
+        self.broken = bool(ready or self._dead)
         replies: list[tuple[int, Any]] = []
         for worker in [self._by_descriptor[descriptor] for descriptor, _ in ready]:
             channel = self._workers[worker].channel
@@ -264,13 +256,15 @@ class ProcessExecutor(WorkerExecutor):
             except EOFError:
                 self._lose(worker)
                 continue
-            # An env that hangs may well go on printing, which is no progress.
-            self._reads[worker] += channel.partial() not in (b"", encoding.OUTPUT)
+            # An env that hangs may well go on printing, which is no progress. But if its worker
+            # has gone back to sleep, the answer is only queued behind that output.
+            is_done = self._doorbells[worker][WORKER_ASLEEP]
+            self._health.heard[worker] += is_done or channel.partial() not in (b"", encoding.OUTPUT)
             for data in channel.take():
                 if data.startswith(encoding.OUTPUT):
                     receiver.deliver(data)
                     continue
-                self._reads[worker] += 1
+                self._health.heard[worker] += 1
                 if data.startswith(encoding.STREAMED):
                     replies += self._listed_rows(worker)
                     self._finished[worker].pass_mark()
@@ -282,13 +276,17 @@ class ProcessExecutor(WorkerExecutor):
         for worker in self._workers:
             if self._streaming[worker]:
                 replies += self._listed_rows(worker)
-        if time.monotonic() > self._next_check:
+        if time.monotonic() > self._health.due:
             self._check_health({worker for worker, _ in replies})
         return replies
 
     def _listed_rows(self, worker: int) -> list[tuple[int, Finished]]:
-        if rows := self._finished[worker].take():
-            self._reads[worker] += 1
+        listed = self._finished[worker]
+        if listed.count == self._doorbells[worker][LISTED]:
+            return []
+        self.broken = True
+        if rows := listed.take():
+            self._health.heard[worker] += 1
             return [(worker, Finished(rows, None))]
         return []
 
@@ -309,7 +307,7 @@ class ProcessExecutor(WorkerExecutor):
             self._fence()
             answered = any(self._doorbells[w][ANSWERED] == self._steps for w in self._ringing)
             over = answered or sum(self._listed) >= awaited
-            return self._poll(0 if over else self._check_milliseconds)
+            return self._poll(0 if over else self._health.milliseconds)
         finally:
             for words in self._doorbells:
                 words[POOL_ASLEEP] = 0
@@ -324,38 +322,27 @@ class ProcessExecutor(WorkerExecutor):
         return reply
 
     def _check_health(self, answering: set[int]) -> None:
-        self._next_check = time.monotonic() + self._check_seconds
+        self._health.schedule_next()
         for worker, process in list(self._workers.items()):
             if process.has_exited():
                 self._lose(worker)
-            elif self._deadline and worker not in answering and self._is_busy(worker):
+            elif worker not in answering and self._is_busy(worker):
                 words = self._doorbells[worker]
-                progress = words[CURSOR], words[TICK], self._reads[worker], self._steps
-                row = progress[0]
-                starting = row == OUTSIDE_ENVS or (worker in self._starting and row < 0)
-                if self._deadline.has_passed(worker, progress, starting):
-                    self._lose(worker, f"passed the timeout of {self._deadline.seconds:g} s")
+                if how := self._health.how_overdue(worker, words, self._steps):
+                    self._lose(worker, how)
 
     def _lose(self, worker: int, how: str | None = None) -> None:
         """A worker has died, or else `how` says why it is to be killed."""
         self.broken = True
-        block, row = self.blocks[worker], self._doorbells[worker][CURSOR]
-        when = "while running it" if row in block else "while no single env was running"
-        row = row if row in block else block.start
-        how = how or self._workers[worker].how_it_ended()
-        message = (
-            f"env {row} is lost: the worker process for envs {block.start} to {block.stop - 1} "
-            f"{how} {when}."
-        )
-        loss = EnvsLost(EnvError(message, row), block)
+        process, row = self._workers[worker], self._doorbells[worker][CURSOR]
+        how = how or process.how_it_ended()
+        loss = loss_of(self.blocks[worker], row, how)
         # What it said last may be the only clue to why it died.
-        channel = self._workers[worker].channel
-        receiver.deliver_rest([channel], time.monotonic() + _LAST_WORDS_SECONDS)
+        receiver.deliver_rest([process.channel], time.monotonic() + _LAST_WORDS_SECONDS)
         self._discard_worker(worker, loss)
         if not self._replaces_workers:
-            raise with_cause(
-                EnvError(f"{message} The pool is closed.", row), Cause(worker_exit=how)
-            ) from None
+            error = EnvError(f"{loss} The pool is closed.", loss.env_id)
+            raise with_cause(error, Cause(worker_exit=how)) from None
 
     def _discard_worker(self, worker: int, loss: EnvsLost) -> None:
         self._dead[worker] = loss

@@ -1,6 +1,6 @@
 """The pool's side of a step that takes no message, but only the doorbells."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from time import perf_counter_ns
 from typing import Any
 
@@ -19,7 +19,6 @@ from manyenv.executors.processes.doorbell import (
     WORK,
     WORKER_ASLEEP,
 )
-from manyenv.executors.processes.launch import WorkerProcess
 from manyenv.executors.processes.placement import WorkerMover
 from manyenv.executors.processes.scheduling import WAKE_TIME, Waiter
 
@@ -32,7 +31,7 @@ class PlainSteps:
         self,
         memory: Any,
         num_workers: int,
-        workers: Mapping[int, WorkerProcess],
+        mover: WorkerMover,
         broadcast: Broadcast,
         waiter: Waiter,
         advises: bool,
@@ -42,14 +41,13 @@ class PlainSteps:
             doorbell.each_workers(memory, num_workers, word)
             for word in (ANSWERED, ANSWERED_AT, HAS_REPLY, WORK, WORKER_ASLEEP)
         )
-        self._mover = WorkerMover(memory, num_workers, workers)
-        self._broadcast, self._waiter = broadcast, waiter
+        self._mover, self._broadcast, self._waiter = mover, broadcast, waiter
         self._overhead = OverheadWatch() if advises else None
         self._fence = doorbell.make_fence()
         self._step = self._asked_at = 0
 
     def ring(self, step: int, post: Callable[[int, bytes], None]) -> None:
-        """`post` sends a worker a message."""
+        """Ask every worker for a step, and wake those that sleep. `post` sends one a message."""
         fence, polls = self._fence, self._waiter.polls
         duration = max(0, max(self._answer_times) - self._asked_at)
         self._step = step

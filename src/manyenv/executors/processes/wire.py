@@ -23,6 +23,7 @@ class Setup(NamedTuple):
     slots: SharedMemory
     broadcast: Broadcast
     inherited: list[int]  # Every descriptor that it was given.
+    cores: set[int]  # See `placement.py`.
     source: bytes
     authkey: bytes  # Of `multiprocessing`, which the trainer's managers ask for.
     output: Settings

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import math
 import pickle
 import re
 import sys
@@ -26,6 +27,7 @@ from manyenv.executors.processes.output.messages import (
 # Logging empties this whenever any level changes, so an entry in it shows that none has.
 _LEVEL_CACHE: dict[Any, Any] = logging.root._cache  # type: ignore[attr-defined]  # noqa: SLF001
 _MARK = object()
+_WHOLE_SOCKET = 1 << 23  # More bytes than a socket holds.
 # Python's records of the warnings shown so far, by module. All workers share them.
 _shown: dict[str, dict[Any, Any]] = {}
 
@@ -83,14 +85,19 @@ def deliver(data: bytes) -> None:
 
 
 def deliver_rest(channels: list[Channel], deadline: float) -> None:
-    """What envs say as they close or crash, until every worker has hung up."""
+    """What envs say as they close or crash, until every worker has hung up.
+
+    What has arrived by the deadline is delivered, however long our handlers take.
+    """
     by_descriptor = {channel.socket.fileno(): channel for channel in channels}
     by_descriptor.pop(-1, None)  # One that is closed already.
-    while by_descriptor and (left := deadline - time.monotonic()) > 0:
-        for descriptor, _ in poller(by_descriptor.values())(int(1000 * left) + 1):
+    left = math.inf
+    while by_descriptor and left:
+        left = max(0.0, deadline - time.monotonic())
+        for descriptor, _ in poller(by_descriptor.values())(math.ceil(1000 * left)):
             channel = by_descriptor[descriptor]
             try:
-                channel.read()
+                channel.read(_WHOLE_SOCKET)
             except (EOFError, OSError):
                 del by_descriptor[descriptor]
             for data in channel.take():

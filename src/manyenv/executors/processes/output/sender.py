@@ -23,6 +23,12 @@ from manyenv.executors.processes.output.messages import (
 )
 
 _PLAIN = str, int, float, bool, type(None)
+# The pool reads only during its calls. To wait for it would stall an env, and look like a hang.
+_MOST_UNREAD_BYTES = 32 * 2**20
+_OVERFLOW = (
+    "a worker's envs have said more than the pool has read. Whenever it is 32 MiB behind, their "
+    "logs and warnings are dropped, and their prints go straight to the worker's own streams"
+)
 
 
 class OutputSender:
@@ -35,6 +41,7 @@ class OutputSender:
     def __init__(self, channel: Channel) -> None:
         self.has_news = False
         self._channel, self._pid = channel, os.getpid()
+        self._unread_bytes, self._has_overflowed = 0, False
         self._levels: dict[str, int] = {}
         self._filters: list[Any] | None = None
         # It stands for the trainer's, so that an env's `basicConfig` does nothing here either.
@@ -61,26 +68,43 @@ class OutputSender:
         warnings.showwarning = warn
 
     def send(self, output: Logged | Warned | Printed) -> bool:
+        """Returns False if it is to take its ordinary way."""
         if os.getpid() != self._pid:
             return False
         if not isinstance(output, Printed):
-            self.flush()
+            self._pass_on_prints()
+        # Replies wait in the backlog too, and do not count.
+        self._unread_bytes = min(self._unread_bytes, self._channel.backlog_bytes)
+        if self._unread_bytes <= _MOST_UNREAD_BYTES:
+            return self._post(output)
+        if not self._has_overflowed:
+            self._has_overflowed = True
+            notice = logging.LogRecord("manyenv", logging.WARNING, __file__, 0, _OVERFLOW, (), None)
+            self._post(Logged(_portable(notice), []))
+        return not isinstance(output, Printed)
+
+    def _post(self, output: Logged | Warned | Printed) -> bool:
+        data = OUTPUT + pickle.dumps(output)
         try:
-            self._channel.send(OUTPUT + pickle.dumps(output))
+            self._channel.send(data)
         except (EOFError, OSError):
             return False
+        self._unread_bytes += len(data)
         self.has_news = True
         return True
 
-    def flush(self) -> None:
+    def _pass_on_prints(self) -> None:
         for stream in self._streams:
             stream.pass_on(flush=False)
+
+    def flush(self) -> None:
+        self._pass_on_prints()
         self.has_news = False
 
     def follow(self, settings: Settings) -> None:
         """Only what has changed is applied, so that an env's own settings stand."""
+        self._pass_on_prints()
         for stream in self._streams:
-            stream.pass_on(flush=False)
             stream.is_forwarded = stream.stream_name in settings.forwarded_streams
         for name in self._levels.keys() | settings.levels.keys():
             if self._levels.get(name) != settings.levels.get(name):
@@ -90,6 +114,7 @@ class OutputSender:
         root = logging.getLogger()
         (root.addHandler if settings.has_root_handler else root.removeHandler)(self._root_handler)
         filters = [(a, text, _category(name), m, n) for a, text, name, m, n in settings.filters]
+        # Filters that the env has added rank below the trainer's newest, and above its older ones.
         known = list(warnings.filters) if self._filters is None else self._filters
         own = [entry for entry in warnings.filters if entry not in known]
         newest = next((i for i, entry in enumerate(filters) if entry in known), len(filters))
@@ -175,6 +200,8 @@ def _module_of(filename: str) -> str:
 
 
 class _ByName(type):
+    """A filter's category, which matches any class of the same name, and its subclasses."""
+
     def __subclasscheck__(cls, other: type) -> bool:
         return name_of(cls) in map(name_of, other.__mro__)
 
