@@ -1,1 +1,1 @@
-"""Derives, from an entry, code without branches that runs on rows kept in columns."""
+"""Code without branches, from traces: for rows that are kept in columns, and for `loops`."""

@@ -2,13 +2,11 @@
 
 import math
 
-from manyenv.compiler.columns.expressions import Expressions, Node, signed
+from manyenv.compiler.columns.expressions import MIRRORED, OPPOSITE, Expressions, Node, signed
 from manyenv.compiler.ir.nodes import I64
 
 Bounds = tuple[float, float]
 _DEEPEST = 6
-_OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 # Numbers within this cannot wrap around in a sum.
 _SMALL = 2**32
 
@@ -17,14 +15,14 @@ def bounds(x: Expressions, node: Node, known: dict[Node, Node], depth: int = 0) 
     """As a signed word."""
     low, high = _from_parts(x, node, known, depth) if depth < _DEEPEST else (-math.inf, math.inf)
     for test, outcome in known.items():
-        if test.op != "icmp" or node not in test.args or test.detail[1:] not in _OPPOSITE:
+        if test.op != "icmp" or node not in test.args or test.detail[1:] not in OPPOSITE:
             continue
         relation, other = test.detail[1:], test.args[1]
         if other is node:
-            relation, other = _MIRRORED[relation], test.args[0]
+            relation, other = MIRRORED[relation], test.args[0]
         if other.op != "constant":
             continue
-        relation, limit = relation if outcome is x.true else _OPPOSITE[relation], signed(other)
+        relation, limit = relation if outcome is x.true else OPPOSITE[relation], signed(other)
         if relation in ("gt", "ge") and test.detail[0] == "s":
             low = max(low, limit + (relation == "gt"))
         elif relation in ("lt", "le") and (test.detail[0] == "s" or limit >= 0):

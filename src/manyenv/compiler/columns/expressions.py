@@ -44,6 +44,9 @@ class Node:
 
 
 Terms = dict[Node, int]
+# A comparison's relation when it fails, and with its sides swapped.
+OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
+MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "xor")},

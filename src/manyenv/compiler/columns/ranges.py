@@ -8,13 +8,11 @@ hold. Only 64-bit numbers are touched, so the 32-bit limit on a look-up's offset
 import operator
 
 from manyenv.compiler.abi import INT_MAX, INT_MIN
-from manyenv.compiler.columns.expressions import Expressions, Node, signed
+from manyenv.compiler.columns.expressions import MIRRORED, OPPOSITE, Expressions, Node, signed
 from manyenv.compiler.ir.nodes import BITS, I32, I64
 
 Range = tuple[int, int]  # The least and the greatest value, as a signed word.
 _ANY = INT_MIN, INT_MAX
-_OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
 class Ranges:
@@ -104,9 +102,9 @@ class Ranges:
         if test.detail == "eq":
             return dict.fromkeys(test.args, _both(a, b)) if holds else {}
         first, second = test.args
-        relation = test.detail[1:] if holds else _OPPOSITE[test.detail[1:]]
+        relation = test.detail[1:] if holds else OPPOSITE[test.detail[1:]]
         if relation[0] == "g":
-            first, second, a, b, relation = second, first, b, a, _MIRRORED[relation]
+            first, second, a, b, relation = second, first, b, a, MIRRORED[relation]
         gap = relation == "lt"
         if test.detail[0] == "u":
             return {first: _both(a, (0, b[1] - gap))} if b[0] >= 0 else {}

@@ -1,5 +1,4 @@
-"""Writes expressions as IR, for one lane of a loop. Rows that fail a guard compute too, so no
-operation may trap."""
+"""Writes expressions as IR. Rows that fail a guard compute too, so no operation may trap."""
 
 from manyenv.compiler.abi import WORD
 from manyenv.compiler.columns.expressions import Node, bits_in_memory, signed

@@ -56,11 +56,13 @@ def _add_vector_loops(module: Module, loop: ColumnLoop, static_size: int) -> dic
     In those, what depends only on the parameters is computed once.
     """
     has_parameters = any(column.use == abi.PARAMETER for column in loop.columns)
-    names, hint = dict[bool, str](), "wide" if loop.vectors else "allow"
+    names = {}
     for alike in (False, True)[: 1 + has_parameters]:
         trace = trace_row(module, loop.row, loop.columns, static_size, alike)
         if trace:
             name = f"{loop.name}_vectors{alike:d}"
+            # Where nothing is checked, there are no flags that a wide vector would suit.
+            hint = "wide" if loop.vectors and trace.guard.op != "constant" else "allow"
             module += vector_functions(name, trace, loop.columns, static_size, loop.skips, hint)
             names[alike] = name
     return names

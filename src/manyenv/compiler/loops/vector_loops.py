@@ -39,7 +39,7 @@ def vector_functions(
 ) -> list[Function]:
     """The one of this name calls a loop for each stage.
 
-    A row that is skipped or fails a guard keeps its entries, but for those of `abi.WRITE`.
+    A row that is skipped or fails a guard keeps its entries, except for those of `abi.WRITE`.
     """
     stages = trace.stages
     types = [PTR, PTR, I64, PTR, *[PTR] * len(columns), *[I64] * len(columns)]
