@@ -1,5 +1,6 @@
 """Threads that share a step."""
 
+import itertools
 import threading
 
 import numpy as np
@@ -9,6 +10,8 @@ from support.compare import assert_same
 from support.envs import Blank
 
 import manyenv
+from manyenv.compiler.threads import words
+from manyenv.compiler.threads.pool import ThreadPool
 
 
 class Heavy(Blank):
@@ -103,3 +106,27 @@ def test_a_pool_can_be_collected_under_the_lock_that_its_threads_need_to_end(run
             gc.collect()
     """)
     assert output == "2"
+
+
+@pytest.mark.parametrize("rows", [1500, 4096, 5000])
+def test_uneven_shares_leave_every_row_stepped_once(rows, monkeypatch):
+    timings, new_timing = [], ThreadPool.timing
+
+    def timing(pool, *functions):
+        timings.append(new_timing(pool, *functions))
+        return timings[-1]
+
+    monkeypatch.setattr(ThreadPool, "timing", timing)
+    actions = np.random.default_rng(rows).integers(2, size=rows)
+    with (
+        manyenv.make("CartPole-v1", rows, num_workers=2) as shared,
+        manyenv.make("CartPole-v1", rows, num_workers=1) as alone,
+    ):
+        shared.reset(seed=0)
+        alone.reset(seed=0)
+        for cost, shift in itertools.product([20_000, 40_000, 70_000], [-9, -1, 1, 9] * 2):
+            for each in timings:
+                each[[words.TIMING_COST, words.TIMING_SHIFT]] = cost, shift
+                each[[words.TIMING_ALONE, words.TIMING_STEPS]] = 0
+                each[words.TIMING_ENDED] = 2**62  # As if steps came closely.
+            np.testing.assert_array_equal(shared.step(actions)[0], alone.step(actions)[0])

@@ -2,14 +2,15 @@
 
 Each thread is dealt the same run of chunks at every step, so that its rows stay in its cache, and
 goes on to the others' when it has finished. The leader waits only for chunks that are under way:
-a helper that is asleep, or never gets a core, holds nobody up.
+a helper that is asleep, or never gets a core, holds nobody up. Where cores differ in speed, as when
+one has a busy sibling, the leader's run slowly grows or shrinks until all finish together.
 """
 
 from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.abi import WORD
+from manyenv.compiler.abi import TILE, WORD
 from manyenv.compiler.library.primitives import atomic, c_call, cast, select
 from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.tables import get, put
@@ -35,6 +36,8 @@ _SETTLING, _TRIAL, _SHORTEST_STRETCH, _LONGEST_STRETCH = 8, 16, 128, 4096
 _TRIALS_SHARE = 50
 # Small chunks even out the threads' shares, but each has a cost of its own.
 _CHUNKS_A_THREAD, _SHORTEST_CHUNK = 16, 8_000
+# The shares change at most once in this many steps, since rows that move must cross between caches.
+_BALANCING_STEPS = 32
 _START, _STOP = tables.JOB_SPANS, tables.JOB_SPANS + 1
 _NO_ROW, _ALL_CHUNKS = 2**62, 2**30
 
@@ -62,6 +65,7 @@ def lead(job: int) -> int:
             status = _gather_faults(pool, job)
             if status or not _goes_on(timing, job):
                 break
+        _balance(timing, _over(cost * TILE, get(job, _STOP)))
         _store(pool, w.LED, 0)
         ended = _now(pool)
     else:
@@ -112,6 +116,38 @@ def _sharing_pays(timing: int, period: int) -> bool:
     return alone == 0
 
 
+def _balance(timing: int, tile_time: int) -> None:
+    steps = get(timing, w.TIMING_LAG_STEPS) + 1
+    if steps == _BALANCING_STEPS:
+        # A tile that moves changes the lag by twice its time, so the shares do not swing.
+        lag, enough = get(timing, w.TIMING_LAG), steps * (tile_time + tile_time // 4)
+        change = cast(lag > enough, int) - cast(lag < -enough, int)
+        put(timing, w.TIMING_SHIFT, get(timing, w.TIMING_SHIFT) + change)
+        put(timing, w.TIMING_LAG, 0)
+        steps = 0
+    put(timing, w.TIMING_LAG_STEPS, steps)
+
+
+def _shift_chunks(pool: int, timing: int, chunks: int) -> None:
+    """Say which chunks start later than in an even split. None may become empty."""
+    last = get(pool, w.WORK_LAST_CHUNK)
+    first = _over(chunks, get(pool, w.WORK_PARTS)) - cast(last != 0, int)
+    smallest = get(pool, w.WORK_ROWS) - (chunks - 1) * get(pool, w.WORK_CHUNK)
+    most = (smallest - 1) // TILE if first > 0 else 0
+    shift = _most(-most, _least(get(timing, w.TIMING_SHIFT), most))
+    put(timing, w.TIMING_SHIFT, shift)
+    put(pool, w.WORK_SHIFT, shift)
+    put(pool, w.WORK_FIRST_SHIFTED, first)
+    put(pool, w.WORK_SHIFTED, (last or chunks) - first)
+
+
+def _start_of(pool: int, index: int) -> int:
+    """The helpers' chunks bear the shift in equal parts."""
+    place, count = index - get(pool, w.WORK_FIRST_SHIFTED), get(pool, w.WORK_SHIFTED)
+    tiles = _over(get(pool, w.WORK_SHIFT) * (count - place), count) if 0 <= place < count else 0
+    return _least(index * get(pool, w.WORK_CHUNK) + tiles * TILE, get(pool, w.WORK_ROWS))
+
+
 def _share(pool: int, timing: int, job: int, parts: int, spared: int) -> int:
     """Returns how long one thread would have taken over the job.
 
@@ -127,6 +163,7 @@ def _share(pool: int, timing: int, job: int, parts: int, spared: int) -> int:
     put(pool, w.WORK_PARTS, parts)
     put(pool, w.WORK_SPARED, spared)
     put(pool, w.WORK_LAST_CHUNK, chunks - 1 if chunks > parts else 0)
+    _shift_chunks(pool, timing, chunks)
     save_modes(pool + WORD * w.FLOAT_MODES)
     put(pool, w.FINISHED, 0)
     put(pool, w.ROUNDS, get(pool, w.ROUNDS) + 1)
@@ -145,6 +182,10 @@ def _share(pool: int, timing: int, job: int, parts: int, spared: int) -> int:
     while (finished := _load(pool, w.FINISHED)) < rows:
         _wait(pool, now - worked, pool + WORD * w.FINISHED, finished)
         now = _now(pool)
+    if own_rows < rows:
+        # Capped, so that one pause does not count as a slow core.
+        lag = _most(-cost // 4, _least(_load(pool, w.FINISHED_AT) - worked, cost // 4))
+        put(timing, w.TIMING_LAG, get(timing, w.TIMING_LAG) + lag)
     return _over((worked - began) * rows, own_rows) if own_rows else cost
 
 
@@ -184,6 +225,8 @@ def _work(pool: int, own: int) -> int:
                     load_modes(pool + WORD * w.FLOAT_MODES)
                 done += _run_chunk(pool, own, claim & 0xFFFFFFFF)
     if done:
+        if first != 0:
+            _store(pool, w.FINISHED_AT, _now(pool))
         _add(pool, w.FINISHED, done)
     return done
 
@@ -201,8 +244,7 @@ def _run_chunk(pool: int, own: int, index: int) -> int:
     # their cache lines with the allocator's own words.
     if last := get(pool, w.WORK_LAST_CHUNK):
         index = index - 1 if index else last
-    start = index * get(pool, w.WORK_CHUNK)
-    stop = _least(start + get(pool, w.WORK_CHUNK), get(pool, w.WORK_ROWS))
+    start, stop = _start_of(pool, index), _start_of(pool, index + 1)
     put(own, tables.JOB_TABLE, get(pool, w.WORK_TABLE))
     put(own, tables.JOB_SPAN_COUNT, 1)
     put(own, _START, start)
