@@ -43,3 +43,11 @@ def test_a_copy_of_any_view_islaid_out_alike():
         assert np.array_equal(copy, view)
         assert np.array_equal(copy.ravel("K"), view.ravel("K"))
         assert (copy.flags.c_contiguous, copy.sum()) == (view.flags.c_contiguous, view.sum())
+
+
+def test_an_item_of_a_returned_list_outlives_the_call():
+    def function(kept, points):
+        kept.append(np.histogramdd(points + len(kept), 2)[1][0])
+
+    cases = [([], np.arange(6.0).reshape(3, 2) * i) for i in (1, 2)]
+    assert_same(function, *cases, native=False, calls=3)

@@ -102,7 +102,9 @@ class Callbacks:
             raise TypeError(problem) from None
         blocks, address = len(encoder.data) - size, 0
         if blocks:
-            persistent = any(map(static.program.layout.is_persistent, pointed_to([call.result])))
+            # The row may keep an item of a list, and not the list.
+            layout = static.program.layout
+            persistent = any(map(layout.is_persistent, layout.reachable(pointed_to([call.result]))))
             address = self._allocate(
                 context, abi.HEAP_TOP if persistent else abi.SCRATCH_TOP, blocks
             )
