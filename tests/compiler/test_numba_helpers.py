@@ -142,3 +142,38 @@ def test_an_array_whose_order_varies_reaches_numbas_code_for_that_order():
         return corner((grid, grid.T, grid[:, 1:], grid[:1, :], grid[:, :1], grid.T[:, :1])[n])
 
     assert_same(function, *[(np.arange(6.0).reshape(2, 3) + n, n) for n in range(6)])
+
+
+@numba.njit
+def pushed(pair, spectrum):
+    log, rng = pair
+    log.append(rng.random())
+    spectrum[0] = 2
+    return log
+
+
+@numba.njit
+def halves(values):
+    return [values[:2], values[2:]]
+
+
+@numba.njit
+def rotated(parts, x):
+    parts[0][0] += x
+    parts.append(parts[-1] * 2)
+    parts.reverse()
+    return parts[0][0]
+
+
+def test_what_a_helper_is_given_or_gives_back_stays_the_rows_own():
+    def function(values, log, rng):
+        spectrum = np.fft.fft(values)
+        pushed((log, rng), spectrum).append(0.5)
+        parts = halves(values)
+        first = rotated(parts, values[3])
+        parts[1][0] += 1
+        return spectrum, parts, first
+
+    cases = [(np.arange(4.0) + i, [1.0 + i], np.random.default_rng(i)) for i in range(2)]
+    assert_same(function, *cases, native=False, calls=2)
+    assert_refused(lambda x: rotated([TABLE], x), (0.5,), (1.5,), match="all envs share")

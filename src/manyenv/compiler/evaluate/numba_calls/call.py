@@ -15,6 +15,7 @@ from manyenv.compiler.evaluate.faults import fail_as
 from manyenv.compiler.evaluate.numba_calls import direct, dispatchers, through_python
 from manyenv.compiler.evaluate.state import Args, Evaluator, Keywords
 from manyenv.compiler.evaluate.words import in_memory
+from manyenv.compiler.library.numpy.complex_numbers import ComplexArray
 from manyenv.compiler.library.primitives import host_value
 
 
@@ -119,8 +120,12 @@ def _call(
     if ev.facts.numba_extras and not dispatchers.can_hold(signature.return_type):
         # Its result can still be used, as it is when one function under Numba calls another.
         return in_python()
+    holders = [each for each in through_python.leaves(samples) if _holds_arrays(each)]
+    if holders and not _keeps_arrays_in(holders, signature):
+        return in_python()
     arrays = list(_arrays_in(args))
-    if any(_is_shared(ev, each) for each in (*arrays, *(a for a in args if class_of(a) is list))):
+    lists = [each for each in through_python.leaves(args) if class_of(each) is list]
+    if holders or any(_is_shared(ev, each) for each in (*arrays, *lists)):
         _refuse_writes_to_shared(ev, in_python)
     writable = tuple(None if _is_shared(ev, a) else memory.writable(ev, a) for a in arrays)
     forms = None if spec.varargs else direct.forms_of(signature.args, args)
@@ -138,33 +143,48 @@ def _call(
 def _through_python(
     ev: Evaluator, dispatcher: Any, args: tuple[Any, ...], signature: Any, writable: tuple[Any, ...]
 ) -> Any:
+    leaves = through_python.leaves(args)
     changing = tuple(
         i
-        for i, arg in enumerate(args)
-        if class_of(arg) in (list, np.random.Generator) and not _is_shared(ev, arg)
+        for i, leaf in enumerate(leaves)
+        if class_of(leaf) in (list, np.random.Generator, ComplexArray) and not _is_shared(ev, leaf)
     )
-    copies = tuple(through_python.contents(_sample(ev, args[i])) for i in changing)
+    own = tuple(leaves[i] for i in changing)
+    samples = [_sample(ev, each) for each in own]
+    copies = tuple(through_python.contents(sample, []) for sample in samples)
     results = dispatchers.examples_of(signature.return_type)
-    examples = [(through_python.returned(x, []), copies) for x in results]
+    examples = [(through_python.returned(x, [], []), copies) for x in results]
     function = through_python.caller(dispatcher, changing, ev.facts.numba_extras and signature.args)
     result, changed = call_outs.call_out_for(ev, examples, function, _by_address(ev, args))
-    for i, copy in zip(changing, changed, strict=True):
-        ev.call(through_python.take_back, args[i], copy)
-    return ev.call(through_python.with_views, result, writable)
+    for each, sample, copy in zip(own, samples, changed, strict=True):
+        has_arrays = through_python.is_list_of_arrays(sample)
+        ev.call(
+            through_python.take_back_arrays if has_arrays else through_python.take_back, each, copy
+        )
+    return ev.call(through_python.with_views, result, writable, own)
+
+
+def _keeps_arrays_in(lists: list[Any], signature: Any) -> bool:
+    """Whether the arrays stay the row's own. One within an item, or in the result, would not."""
+    gives_arrays = _holds_arrays(dispatchers.examples_of(signature.return_type))
+    return all(map(through_python.is_list_of_arrays, lists)) and not gives_arrays
+
+
+def _holds_arrays(sample: Any) -> bool:
+    items = through_python.leaves(tuple(sample)) if type(sample) is list else ()
+    return any(type(item) is np.ndarray or _holds_arrays(item) for item in items)
 
 
 def _by_address(ev: Evaluator, value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple.__new__(type(value), [_by_address(ev, item) for item in value])
+    if class_of(value) is list and through_python.is_list_of_arrays(_sample(ev, value)):
+        return ev.call(through_python.arrays_in_row, value)
     return ev.call(through_python.array_in_row, value) if class_of(value) is np.ndarray else value
 
 
 def _arrays_in(value: Any) -> Iterator[Any]:
-    if isinstance(value, tuple):
-        for item in value:
-            yield from _arrays_in(item)
-    elif class_of(value) is np.ndarray:
-        yield value
+    return (leaf for leaf in through_python.leaves(value) if class_of(leaf) is np.ndarray)
 
 
 def _is_shared(ev: Evaluator, value: Any) -> bool:

@@ -38,9 +38,26 @@ class Returned(NamedTuple):
     strides: tuple[int, ...]
 
 
-def returned(result: Any, arrays: list[np.ndarray]) -> Any:
+class ReturnedList(NamedTuple):
+    """A list in a result. It is the changing argument numbered `source`, unless that is -1."""
+
+    items: list[Any]
+    source: int
+
+
+def leaves(value: Any) -> tuple[Any, ...]:
+    """What nested tuples hold, in order."""
+    if not isinstance(value, tuple):
+        return (value,)
+    return tuple(leaf for item in value for leaf in leaves(item))
+
+
+def returned(result: Any, arrays: list[np.ndarray], changed: list[Any]) -> Any:
     if isinstance(result, tuple):
-        return tuple.__new__(type(result), [returned(item, arrays) for item in result])
+        return tuple.__new__(type(result), [returned(item, arrays, changed) for item in result])
+    if type(result) is list:
+        source = next((i for i, each in enumerate(changed) if each is result), -1)
+        return ReturnedList([returned(item, arrays, []) for item in result], source)
     if type(result) is not np.ndarray:
         return result
     for i, array in enumerate(arrays):
@@ -49,7 +66,15 @@ def returned(result: Any, arrays: list[np.ndarray]) -> Any:
     return Returned(result, -1, 0, result.strides)
 
 
-def contents(changed: Any) -> Any:
+def is_list_of_arrays(value: Any) -> bool:
+    return type(value) is list and bool(value) and type(value[0]) is np.ndarray
+
+
+def contents(changed: Any, before: list[Any]) -> Any:
+    """`before` has a list's former items. An array that is one of them gets its place as source."""
+    if is_list_of_arrays(changed):
+        places = {id(item): i for i, item in enumerate(before)}
+        return [Returned(item, places.get(id(item), -1), 0, ()) for item in changed]
     if isinstance(changed, np.random.Generator):
         return BitGenerator.to_fields(changed.bit_generator)["_state_"]
     return changed
@@ -60,7 +85,7 @@ def _is_empty_list(value: Any) -> bool:
 
 
 def caller(dispatcher: Any, changing: tuple[int, ...], kinds: Any) -> Callable[..., Any]:
-    """It also gives back the arguments at the places `changing`: lists and generators.
+    """It also gives back the arguments at the places `changing` among their `leaves`.
 
     With `kinds`, the types of the arguments, it takes an empty list, which Numba cannot type.
     """
@@ -72,6 +97,9 @@ def caller(dispatcher: Any, changing: tuple[int, ...], kinds: Any) -> Callable[.
             if type(value) is ArrayInRow:
                 arrays.append(value.as_array())
                 return arrays[-1]
+            if type(value) is list:
+                # In place, since one list may be given twice.
+                value[:] = [each.as_array() if type(each) is ArrayInRow else each for each in value]
             is_tuple = isinstance(value, tuple)
             return tuple.__new__(type(value), list(map(real, value))) if is_tuple else value
 
@@ -81,7 +109,9 @@ def caller(dispatcher: Any, changing: tuple[int, ...], kinds: Any) -> Callable[.
             pairs = zip(kinds, args, strict=True)
             found = (k if _is_empty_list(a) else dispatcher.typeof_pyval(a) for k, a in pairs)
             function = dispatcher.compile(tuple(found))
-        return returned(function(*args), arrays), tuple(contents(args[i]) for i in changing)
+        changed = [leaves(tuple(args))[i] for i in changing]
+        before = [list(each) if type(each) is list else [] for each in changed]
+        return returned(function(*args), arrays, changed), tuple(map(contents, changed, before))
 
     call.__name__ = dispatcher.__name__
     return call
@@ -94,6 +124,14 @@ def array_in_row(array: Any) -> ArrayInRow:
     return ArrayInRow(address_of(array), array.dtype, array.shape, array.strides)
 
 
+def arrays_in_row(arrays: Any) -> list[ArrayInRow]:
+    return [array_in_row(array) for array in arrays]
+
+
+def take_back_arrays(own: Any, copy: Any) -> None:
+    own[:] = [own[item.source] if item.source >= 0 else item.copy for item in copy]
+
+
 def take_back(own: Any, copy: Any) -> None:
     if isinstance(own, np.random.Generator):
         own._bits_._state_[:] = copy  # type: ignore[attr-defined]
@@ -101,7 +139,7 @@ def take_back(own: Any, copy: Any) -> None:
         own[:] = copy
 
 
-def with_views(given: Any, arrays: Any) -> Any:
+def with_views(given: Any, arrays: Any, changing: Any) -> Any:
     """`arrays` has None for each argument that is never written to, of which a copy will do."""
     for result in cases(given):
         if type(result) is Returned:
@@ -111,10 +149,15 @@ def with_views(given: Any, arrays: Any) -> Any:
                         shape, dtype = result.copy.shape, result.copy.dtype
                         return view(arrays[i], shape, result.strides, result.offset, dtype)
             return result.copy
+        if type(result) is ReturnedList:
+            for i in unrolled(range(len(changing))):
+                if type(changing[i]) is list and result.source == i:
+                    return changing[i]
+            return [with_views(item, arrays, ()) for item in result.items]
         if not isinstance(result, tuple):
             return result
         items: Any = ()
         for item in unrolled(result):
-            items = (*items, with_views(item, arrays))
+            items = (*items, with_views(item, arrays, changing))
         return items if type(result) is tuple else type(result)(*items)
     raise AssertionError
