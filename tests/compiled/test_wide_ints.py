@@ -177,6 +177,21 @@ def test_a_wide_field_outlives_calls_and_snapshots(is_plain, tmp_path):
         assert_steps_alike(pool, reference, 5)
 
 
+def test_an_info_holds_ints_on_both_sides_of_64_bits():
+    class Reporting(as_plain_env(SplitMix)):
+        def step(self, action):
+            return *super().step(action)[:4], {"all": [self.h, 1], "half": self.h >> 1, "h": self.h}
+
+    with (
+        manyenv.make(Reporting, 3, compile=True) as pool,
+        manyenv.make(Reporting, 3, backend="inline") as python,
+    ):
+        pool.reset(seed=0)
+        python.reset(seed=0)
+        for actions in np.random.default_rng(0).integers(4, size=(10, 3)):
+            np.testing.assert_equal(pool.step(actions)[4], python.step(actions)[4])
+
+
 def test_check_compares_wide_fields():
     manyenv.check(Unmasked, steps=30)
 

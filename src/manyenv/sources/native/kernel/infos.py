@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from manyenv.compiler.abi import INT_MAX, INT_MIN
 from manyenv.compiler.library.dict_storage import named_keys
 from manyenv.compiler.library.dict_table import has_table
 from manyenv.compiler.library.dict_table import items as table_items
@@ -21,6 +22,7 @@ from manyenv.compiler.library.primitives import (
     is_choice,
     is_constant,
     is_fixed,
+    is_wide,
     item_classes,
     load,
     store,
@@ -76,8 +78,10 @@ def _write_value(path: Path, given: Any, outputs: int, place: int) -> Any:
     for value in cases(given):
         cls = type(value)
         if is_number(cls):
+            if _is_too_large(value):
+                return False
             record = column_record(outputs, path, Storage.FIXED, cls, cls)
-            write(word(record, words.VALUES) + place * size_of(cls), value)
+            write(word(record, words.VALUES) + place * size_of(cls), cast(value, cls))
             mark(record, place)
         elif cls is str:
             return write_text(path, value, outputs, place)
@@ -95,6 +99,10 @@ def _write_value(path: Path, given: Any, outputs: int, place: int) -> Any:
         else:
             return _write_pickle(path, value, outputs, place)
     return True
+
+
+def _is_too_large(number: Any) -> Any:
+    return is_wide(number) and not INT_MIN <= number <= INT_MAX
 
 
 def write_text(path: Path, text: Any, outputs: int, place: int) -> Any:
@@ -145,7 +153,9 @@ def _write_items(path: Path, items: Any, outputs: int, place: int) -> Any:
     if not address:
         return False
     for item in items:
-        write(address, item)
+        if _is_too_large(item):
+            return False
+        write(address, cast(item, cls))
         address += size_of(cls)
     mark(record, place)
     return True
