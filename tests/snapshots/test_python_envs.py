@@ -135,6 +135,21 @@ def test_views_among_plain_attributes(resumes):
     resumes(holding(lambda env: [a := np.zeros(3), a[:1]], lambda p: p[1].__iadd__(1)[0] * p[0][0]))
 
 
+def test_a_record_and_a_polynomial_keep_sharing_their_arrays(resumes):
+    def build(env):
+        table, curve = np.zeros(2, [("n", float), ("at", float, 2)]), np.polynomial.Polynomial([1])
+        return table, table[1], table[1]["at"], curve, curve.coef
+
+    def advance(part):
+        table, record, at, curve, coef = part
+        table["n"] += 1
+        table["at"] += 2
+        coef += 3
+        return record["n"] + at[0] + curve(0)
+
+    resumes(holding(build, advance))
+
+
 def test_the_usual_state_needs_no_pickle(resumes, make, tmp_path):
     def build(env):
         shared = [0]

@@ -25,9 +25,9 @@ def overlapping(arrays: Iterable[Any]) -> list[list[Any]]:
 
 
 def root_of(array: np.ndarray) -> np.ndarray:
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return array
+    # An element of a structured array is a view too, and can be the base of others.
+    base = array.base.base if isinstance(array.base, np.void) else array.base
+    return root_of(base) if isinstance(base, np.ndarray) else array
 
 
 def owner_of(array: np.ndarray) -> Any:

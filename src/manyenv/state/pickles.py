@@ -7,6 +7,7 @@ Ordinary pickling does not: an object's own hooks may drop state or build it afr
 import contextlib
 import functools
 import io
+import operator
 import pickle
 import sys
 import types
@@ -59,7 +60,9 @@ def dumps(
     pickler = _StatePickler(file, anchors, with_mujoco_views)
     if views := pickler.run(value):
         file = io.BytesIO()
-        _StatePickler(file, anchors, with_mujoco_views, views).run(value)
+        again = _StatePickler(file, anchors, with_mujoco_views, views)
+        again.records = pickler.records
+        again.run(value)
     return file.getvalue(), pickler.classes
 
 
@@ -92,6 +95,8 @@ class _StatePickler(CodePickler):
     ) -> None:
         super().__init__(file, 5)
         self.classes: set[type] = set()
+        # By the id of an element of a structured array, it and an array over its memory.
+        self.records: dict[int, tuple[np.void, np.ndarray]] = {}
         self._anchors = {id(anchor): i for i, anchor in enumerate(anchors)}
         self._views = views or {}
         self._with_mujoco_views = with_mujoco_views
@@ -161,6 +166,9 @@ class _StatePickler(CodePickler):
             if not is_a(value, "torch.nn.Parameter"):
                 self._arrays.append(value)
             return self._views.get(id(value), NotImplemented)
+        if kind is np.void and isinstance(value.base, np.ndarray):
+            _, array = self.records.setdefault(id(value), (value, np.asarray(value)))
+            return operator.getitem, (array, ())
         if self._with_mujoco_views and mujoco_views.is_owner(value):
             self._owners.append(value)
         if self._with_mujoco_views and mujoco_views.is_part(value):
@@ -250,6 +258,8 @@ def _by_value(definition: Any) -> bytes | None:
 
 @functools.lru_cache(1024)
 def _has_own_hooks(kind: type) -> bool:
+    if kind.__module__.startswith("numpy.polynomial."):
+        return True  # They save copies of their arrays, which others may refer to.
     hooks = [getattr(kind, name, None) for name in _HOOKS]
     return any(type(h) is types.FunctionType and package_of(h) not in _FAITHFUL for h in hooks)
 
