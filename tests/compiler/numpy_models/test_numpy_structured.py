@@ -52,6 +52,18 @@ def test_copies_and_shuffles_lose_no_record():
     assert_same(function, *CASES, native=False)
 
 
+def test_sharing_follows_numpy_through_deep_copies_and_an_index_with_no_axes():
+    def function(x, i, v):
+        points, spectrum = np.zeros(2, POINT), np.fft.fft(v)
+        points[np.array(i)]["x"] = x
+        first, second = copy.deepcopy([points, points])
+        spectra = copy.deepcopy([spectrum, spectrum, spectrum.real])
+        first["y"], spectra[0][0] = x, x
+        return points["x"], points["y"], second["y"], spectra[1], spectra[2]
+
+    assert_same(function, *CASES, native=False)
+
+
 def test_a_table_of_records():
     table = np.array([(1.5, 2, True), (2.5, 3, False)], ITEM)
     assert_same(lambda x, i, v: (table[i]["price"], table["count"][i]), *CASES)
@@ -60,6 +72,11 @@ def test_a_table_of_records():
 def test_mistakes_raise_or_are_refused():
     assert_same(lambda x, i, v: np.zeros(2, ITEM)[2 * i][4 - i], *CASES)
     assert_refused(lambda x, i, v: np.zeros(2, ITEM) == FIRST, *CASES, match="structured array")
+
+    def spread(x, i, v):
+        np.zeros(4, POINT)[:] = v, x
+
+    assert_refused(spread, *CASES, match="structured array")
 
 
 def test_dates_and_durations():

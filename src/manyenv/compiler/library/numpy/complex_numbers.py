@@ -42,6 +42,7 @@ class ComplexArray(Complex):
     stands_for = np.ndarray
     from_python = _parts
     is_mutable = True
+    held_array = property(lambda self: self.real)
     shape = property(lambda self: self.real.shape)
     size = property(lambda self: self.real.size)
     ndim = property(lambda self: self.real.ndim)

@@ -3,6 +3,7 @@
 A field is a view of those bytes, so strides and sharing are as in NumPy.
 """
 
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -66,6 +67,7 @@ class Records:
     size = property(lambda self: product(self.shape))
     itemsize = property(lambda self: self.dtype.itemsize)
     nbytes = property(lambda self: self._bytes.size)
+    held_array = property(lambda self: self._bytes)
 
     def _field(self, key: Any) -> Any:
         for name in constants(key):
@@ -90,6 +92,9 @@ class Records:
                 )
             for i in unrolled(range(len(names))):
                 field = self._field(names[i])
+                # NumPy makes one record of a tuple, so no part of it spreads over the records.
+                if type(field) is np.ndarray and np.ndim(parts[i]) > field.ndim - self.ndim:
+                    _refuse()
                 field[(*key, *[slice(None)] * (field.ndim - self.ndim))] = parts[i]
         else:
             _refuse()
@@ -167,6 +172,9 @@ class RecordArray(Records):
         data = self._bytes[(*self._index(key), slice(None))]
         if data.ndim == 1 and any([item is ... for item in self._index(key)]):  # noqa: C419
             _refuse()
+        if data.ndim == 1:
+            # One record is a view, even where an index is an array with no axes.
+            data = self._bytes[each(operator.index, self._index(key))]
         return _records(data, self.dtype)
 
     def __setitem__(self, key: Any, value: Any) -> None:

@@ -196,20 +196,28 @@ class _Memo:
         return found[0]
 
 
+def _known_by(obj: Any) -> Any:
+    """A record of the library's own has no address, but a mutable one holds an array that has."""
+    return obj.held_array if hasattr(type(obj), "stands_for") else obj
+
+
 def _kind_of(obj: Any) -> Any:
+    if hasattr(type(obj), "stands_for"):
+        return type(obj), obj.dtype, _kind_of(obj.held_array)
     if type(obj) is np.ndarray:
         return heap_type_of(obj), obj.dtype, obj.ndim
     return heap_type_of(obj)
 
 
 def _geometry_of(obj: Any) -> Any:
-    return obj.shape + obj.strides if type(obj) is np.ndarray else ()
+    known = _known_by(obj)
+    return known.shape + known.strides if type(known) is np.ndarray else ()
 
 
 def _recall(memo: Any, obj: Any) -> Any:
     if not has_field(memo, kind := _kind_of(obj)):
         return None
-    address, (low, high, entry) = identity(obj), get_field(memo, kind)
+    address, (low, high, entry) = identity(_known_by(obj)), get_field(memo, kind)
     # Objects are mostly met in the order that they were made, so most need no search.
     if low <= address <= high:
         while entry is not None:
@@ -224,7 +232,7 @@ class _Entry:
 
 
 def _remember(memo: Any, obj: Any, result: Any) -> Any:
-    kind, address = _kind_of(obj), identity(obj)
+    kind, address = _kind_of(obj), identity(_known_by(obj))
     low, high, last = get_field(memo, kind) if has_field(memo, kind) else (address, address, None)
     entry = new(_Entry, address=address, geometry=_geometry_of(obj), copy=result, previous=last)
     low, high = select(address < low, address, low), select(address > high, address, high)
@@ -269,7 +277,7 @@ def _deep(x: Any, memo: Any) -> Any:
         items = [_deep(item, memo) for item in (unrolled(x) if is_fixed(x) else x)]
         return cls(*items) if hasattr(cls, "_fields") else cls(items)
     if hasattr(cls, "stands_for"):
-        return x.__deepcopy__(memo)  # A record of the library's own, which has no address.
+        return _deep_mutable(x, memo) if hasattr(cls, "held_array") else x.__deepcopy__(memo)
     return _deep_mutable(x, memo) if cls in (np.ndarray, list, dict) else _deep_object(x, memo)
 
 
