@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from manyenv.compiler.routines.builtin import MISMATCH, BuiltinRoutine, read_fault
-from manyenv.compiler.routines.routine import Address, Operand
+from manyenv.compiler.routines.routine import Address, ColumnRef
 from manyenv.compiler.routines.words import NULL_BASE, Phase
 from manyenv.core.buffers import Buffers, ShardSpec
 from manyenv.core.kernel import ShardKernel
@@ -178,7 +178,7 @@ class PlainStep:
             routine.array(a.shape, a.dtype if dtype is None else dtype) for a in buffers.actions
         ]
         columns = StepColumns(raw, actions, None, waiting, valid, ended)
-        table = Operand(NULL_BASE, kernel.table, 1, np.dtype(np.int64))
+        table = ColumnRef(NULL_BASE, kernel.table, 1, np.dtype(np.int64))
         call = KernelCall(Address(kernel.address, "kernel"), table, None)
         action, has_threads = self._description.action, kernel.threads is not None
         number = add_step(routine, columns, action, self._mode, call, narrow=has_threads)

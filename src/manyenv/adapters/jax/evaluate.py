@@ -62,7 +62,7 @@ class _Play(NamedTuple):
     scores: _Scores
 
 
-class Evaluator:
+class SimEvaluator:
     def __init__(
         self,
         engine: Engine,

@@ -129,7 +129,7 @@ class Sim(Closing):
         for capability in ("masked_reset", "seed"):
             self._engine.require(capability, "evaluate()")
         self._admit()
-        evaluator = evaluate.Evaluator(self._engine, self._backend, self._outputs, policy)
+        evaluator = evaluate.SimEvaluator(self._engine, self._backend, self._outputs, policy)
         result = evaluator.play(episodes, seed, state, max_episode_steps)
         return by_agent(result, self._engine.description.agents)
 

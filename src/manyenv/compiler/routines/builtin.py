@@ -16,7 +16,7 @@ from manyenv.compiler.c_functions import compile_function, function_address
 from manyenv.compiler.library.primitives import c_call, read, stack_memory
 from manyenv.compiler.routines import running
 from manyenv.compiler.routines import words as w
-from manyenv.compiler.routines.routine import Operand, Routine
+from manyenv.compiler.routines.routine import ColumnRef, Routine
 from manyenv.compiler.runtime.tables import get, put
 from manyenv.compiler.threads.words import WANTS_HELPERS
 from manyenv.core.numpy_versions import C_API
@@ -57,9 +57,9 @@ class BuiltinRoutine(Routine):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.results: list[Operand] = []
+        self.results: list[ColumnRef] = []
 
-    def result(self, shape: tuple[int, ...], dtype: Any) -> Operand:
+    def result(self, shape: tuple[int, ...], dtype: Any) -> ColumnRef:
         """An array that each call makes and returns. Those from `array` are its arguments."""
         self.results.append(self.array(shape, dtype))
         return self.results[-1]

@@ -16,10 +16,10 @@ from manyenv.compiler.routines.words import Phase
 from manyenv.compiler.threads.pool import ThreadPool
 
 # Makes the exception for a fault's row and value.
-Complaint = Callable[[int, int], BaseException]
+ErrorFactory = Callable[[int, int], BaseException]
 
 
-class Operand(NamedTuple):
+class ColumnRef(NamedTuple):
     """Where a column will be. The operation gets it as a `ColumnView`."""
 
     base: int
@@ -53,38 +53,38 @@ class Routine:
     def __init__(self, rows: int, threads: ThreadPool | None = None) -> None:
         self.rows, self.threads = rows, threads
         self.arrays: list[np.ndarray] = []
-        self.complaints: dict[int, Complaint] = {}
+        self.complaints: dict[int, ErrorFactory] = {}
         self._operations: list[tuple[Phase, Callable[..., Any], tuple[Any, ...]]] = []
         self._constants = bytearray()
         self._kept: list[Any] = []
 
-    def array(self, shape: tuple[int, ...], dtype: Any) -> Operand:
+    def array(self, shape: tuple[int, ...], dtype: Any) -> ColumnRef:
         """The next of the arrays that come with each call."""
         self.arrays.append(np.broadcast_to(np.zeros((), dtype), shape))
         base = w.FIRST_ARRAY + len(self.arrays) - 1
-        return Operand(base, 0, math.prod(shape[1:]), np.dtype(dtype))
+        return ColumnRef(base, 0, math.prod(shape[1:]), np.dtype(dtype))
 
-    def memory(self, array: np.ndarray) -> Operand:
+    def memory(self, array: np.ndarray) -> ColumnRef:
         """An array that stays where it is."""
         assert array.flags.c_contiguous
         self.keep(array)
-        return Operand(w.NULL_BASE, array.ctypes.data, math.prod(array.shape[1:]), array.dtype)
+        return ColumnRef(w.NULL_BASE, array.ctypes.data, math.prod(array.shape[1:]), array.dtype)
 
     def keep(self, owner: object) -> None:
         """For what an `Address` points into."""
         self._kept.append(owner)
 
-    def constant(self, array: np.ndarray) -> Operand:
+    def constant(self, array: np.ndarray) -> ColumnRef:
         offset = len(self._constants)
         self._constants += array.tobytes() + bytes(-array.nbytes % WORD)
-        return Operand(w.CONSTANTS_BASE, offset, math.prod(array.shape[1:]), array.dtype)
+        return ColumnRef(w.CONSTANTS_BASE, offset, math.prod(array.shape[1:]), array.dtype)
 
     def add(
         self,
         phase: Phase,
         operation: Callable[..., Any],
         *operands: Any,
-        complaint: Complaint | None = None,
+        complaint: ErrorFactory | None = None,
     ) -> int:
         """Returns the number that its faults will have."""
         if complaint:
@@ -125,7 +125,7 @@ class Routine:
 
 
 def _kind_of(operand: Any) -> Any:
-    if isinstance(operand, Operand):
+    if isinstance(operand, ColumnRef):
         kind = "u" if operand.dtype.kind == "b" else operand.dtype.kind
         return np.dtype(f"{kind}{operand.dtype.itemsize}").type
     if operand is None or isinstance(operand, bool):
@@ -134,7 +134,7 @@ def _kind_of(operand: Any) -> Any:
 
 
 def _words_of(operand: Any) -> tuple[int, ...]:
-    if isinstance(operand, Operand):
+    if isinstance(operand, ColumnRef):
         return operand.base, operand.offset, operand.width
     if isinstance(operand, float):
         return struct.unpack("q", struct.pack("d", operand))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.routines.routine import Complaint, Operand, Routine
+from manyenv.compiler.routines.routine import ColumnRef, ErrorFactory, Routine
 from manyenv.compiler.routines.words import Phase
 from manyenv.core.layout import Layout, Leaf
 from manyenv.core.row_spaces import row_limits
@@ -19,17 +19,17 @@ def check_actions(
     routine: Routine,
     layout: Layout,
     leaf: Leaf,
-    batch: Operand,
-    mask: Operand | None,
+    batch: ColumnRef,
+    mask: ColumnRef | None,
     narrow: bool = False,
-) -> Operand:
+) -> ColumnRef:
     """Returns where to read the checked actions. The batch may be of any real dtype.
 
     With `narrow`, small integers are copied to bytes, in memory that the routine keeps. The check
     leaves the batch in the caller's cache, and other threads pay for each line that they take.
     """
 
-    def complaint(problem: str) -> Complaint:
+    def complaint(problem: str) -> ErrorFactory:
         return with_value(
             batch, lambda row, value: refusal(layout, leaf, row, problem.format(value))
         )
@@ -58,11 +58,11 @@ def _fit_a_byte(limits: list[tuple[int, int]]) -> bool:
 
 def require_within(
     routine: Routine,
-    values: Operand,
-    mask: Operand | None,
+    values: ColumnRef,
+    mask: ColumnRef | None,
     limits: list[tuple[int, int]],
-    complaint: Complaint,
-    narrow: Operand | None = None,
+    complaint: ErrorFactory,
+    narrow: ColumnRef | None = None,
 ) -> None:
     """`limits` has the least and the greatest integer for each element in turn, over and over."""
     dtype, uniform = values.dtype, len(set(limits)) <= 1
@@ -80,7 +80,7 @@ def require_within(
     routine.add(Phase.FIRST, operations.find_outside, *operands, complaint=complaint)
 
 
-def with_value(values: Operand, complain: Callable[[int, Any], BaseException]) -> Complaint:
+def with_value(values: ColumnRef, complain: Callable[[int, Any], BaseException]) -> ErrorFactory:
     """`complain(row, value)` gets the number that a fault's bits stand for."""
     wide = {"f": "f8", "i": "i8"}.get(values.dtype.kind, "u8")
     return lambda row, bits: complain(row, np.int64(bits).view(wide).item())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from manyenv.compiler.routines.builtin import BuiltinRoutine
-from manyenv.compiler.routines.routine import Operand
+from manyenv.compiler.routines.routine import ColumnRef
 from manyenv.core.batching import Info
 from manyenv.pool.native.step import StepColumns
 
@@ -25,8 +25,8 @@ class StageRoutine:
 
     routine: BuiltinRoutine
     columns: StepColumns
-    rewards: Operand
-    observations: dict[int, Operand]
+    rewards: ColumnRef
+    observations: dict[int, ColumnRef]
     same_step: bool
     learn: bool
-    filled: set[Operand | None] = field(default_factory=set)
+    filled: set[ColumnRef | None] = field(default_factory=set)

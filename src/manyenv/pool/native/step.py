@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gymnasium.vector import AutoresetMode
 
-from manyenv.compiler.routines.routine import Address, Complaint, Operand, Routine
+from manyenv.compiler.routines.routine import Address, ColumnRef, ErrorFactory, Routine
 from manyenv.compiler.routines.words import Phase
 from manyenv.core.commands import STEP, STEP_THEN_RESET
 from manyenv.core.layout import Layout
@@ -16,8 +16,8 @@ from manyenv.pool.native.checks import check_actions, require_within
 
 class KernelCall(NamedTuple):
     kernel: Address
-    table: Operand
-    complaint: Complaint | None
+    table: ColumnRef
+    complaint: ErrorFactory | None
 
     def add_to(self, routine: Routine) -> int:
         operands = self.kernel, self.table
@@ -27,12 +27,12 @@ class KernelCall(NamedTuple):
 class StepColumns(NamedTuple):
     """Where a step finds what it is given, and puts what it makes."""
 
-    buffers: Mapping[str, Operand]  # By their names in `ShardSpec.columns`.
-    actions: Sequence[Operand]  # The caller's, one for each leaf.
-    mask: Operand | None
-    waiting: Operand  # The rows whose episode was over before the step.
-    valid: Operand
-    ended: Operand  # The rows whose episode it ends.
+    buffers: Mapping[str, ColumnRef]  # By their names in `ShardSpec.columns`.
+    actions: Sequence[ColumnRef]  # The caller's, one for each leaf.
+    mask: ColumnRef | None
+    waiting: ColumnRef  # The rows whose episode was over before the step.
+    valid: ColumnRef
+    ended: ColumnRef  # The rows whose episode it ends.
 
 
 def add_step(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from manyenv.compiler.routines.routine import Operand, Routine
+from manyenv.compiler.routines.routine import ColumnRef, Routine
 from manyenv.compiler.routines.words import Phase
 from manyenv.core.device import NumpyOps, TorchOps
 from manyenv.pool.normalization import kernels
@@ -70,7 +70,7 @@ class ArrayMoments(Moments):
         self,
         routine: Routine,
         values: np.ndarray,
-        mask: Operand | None,
+        mask: ColumnRef | None,
         read_mask: Callable[[], Any],
         second: bool = False,
     ) -> None:
@@ -91,21 +91,31 @@ class ArrayMoments(Moments):
         self,
         routine: Routine,
         values: np.ndarray,
-        mask: Operand | None,
+        mask: ColumnRef | None,
         out: np.ndarray,
-        copy: Operand | None = None,
+        copy: ColumnRef | None = None,
     ) -> None:
         batch, *rest = map(routine.memory, (values, self.mean, self.variance, out))
         settings = self._epsilon, self._clip
         routine.add(Phase.SHARED_AGAIN, kernels.standardize, batch, mask, *rest, *settings, copy)
 
     def add_discount(
-        self, routine: Routine, rewards: Operand, valid: Operand, returns: np.ndarray, gamma: float
+        self,
+        routine: Routine,
+        rewards: ColumnRef,
+        valid: ColumnRef,
+        returns: np.ndarray,
+        gamma: float,
     ) -> None:
         routine.add(Phase.SHARED, kernels.discount, rewards, valid, routine.memory(returns), gamma)
 
     def add_scale(
-        self, routine: Routine, rewards: Operand, over: Operand, returns: np.ndarray, out: Operand
+        self,
+        routine: Routine,
+        rewards: ColumnRef,
+        over: ColumnRef,
+        returns: np.ndarray,
+        out: ColumnRef,
     ) -> None:
         own = *map(routine.memory, (self.variance, returns)), out, self._epsilon, self._clip
         routine.add(Phase.SHARED_AGAIN, kernels.scale, rewards, over, *own)

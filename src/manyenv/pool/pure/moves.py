@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from manyenv.compiler.routines.builtin import BuiltinRoutine
-from manyenv.compiler.routines.routine import Address, Operand
+from manyenv.compiler.routines.routine import Address, ColumnRef
 from manyenv.compiler.routines.words import Phase
 from manyenv.compiler.threads.pool import ThreadPool
 from manyenv.pool.native import operations as shared
@@ -26,7 +26,7 @@ def negative_seed(row: int) -> str:
     return f"env {row}: a seed must be at least 0"
 
 
-class Output(Protocol):
+class OutputLike(Protocol):
     """One of the results that follow the state."""
 
     @property
@@ -51,7 +51,7 @@ class Move:
         threads: ThreadPool | None,
         arguments: Mapping[str, Any],
         constants: Mapping[str, Any],
-        outputs: Sequence[tuple[Output, Any]],
+        outputs: Sequence[tuple[OutputLike, Any]],
     ) -> None:
         self._layout = layout
         self.routine = routine = BuiltinRoutine(layout.rows, threads)
@@ -158,7 +158,7 @@ class Move:
         self.routine.keep(kernel.owner)
         return KernelCall(Address(kernel.address, kernel.digest), table, kernel.fault_error)
 
-    def _source_of(self, output: Output) -> Operand:
+    def _source_of(self, output: OutputLike) -> ColumnRef:
         if output.role == "reward":
             return self._column[buffer("rewards")]
         if output.role.endswith("obs"):
@@ -173,7 +173,7 @@ class Move:
             if output.role in roles:
                 self._narrow(target, self._source_of(output), output)
 
-    def _narrow(self, target: Operand, source: Operand, output: Output) -> None:
+    def _narrow(self, target: ColumnRef, source: ColumnRef, output: OutputLike) -> None:
         self.routine.add(Phase.SHARED, shared.copy, target, source)
         if target.dtype.kind in "iu" and target.dtype != source.dtype:
             complaint = _overflow(target, source, output)
@@ -181,7 +181,7 @@ class Move:
                 Phase.SHARED, operations.find_changed, target, source, complaint=complaint
             )
 
-    def _deliver_finals(self, ended: Operand) -> None:
+    def _deliver_finals(self, ended: ColumnRef) -> None:
         """They are the current values, but in the rows whose episode has ended."""
         add = self.routine.add
         listed = self._column[names.ENDED_ROWS], self._column[names.ENDED_COUNTS]
@@ -194,7 +194,7 @@ class Move:
                 operands = operations.copy_listed, target, source, *listed
                 add(Phase.SHARED, *operands, complaint=_overflow(target, source, output))
 
-    def _add_to_totals(self, rewards: Operand) -> None:
+    def _add_to_totals(self, rewards: ColumnRef) -> None:
         before, after = (
             words._replace(width=1, dtype=rewards.dtype)
             for words in (self._given["totals"], self._result["total_words", None])
@@ -203,14 +203,14 @@ class Move:
         self.routine.add(Phase.SHARED, shared.copy, self._result["total", None], after)
 
 
-def _columns_in(region: Region, memory: Operand) -> dict[str, Operand]:
+def _columns_in(region: Region, memory: ColumnRef) -> dict[str, ColumnRef]:
     return {
-        name: Operand(memory.base, place.offset, place.width, place.dtype)
+        name: ColumnRef(memory.base, place.offset, place.width, place.dtype)
         for name, place in region.places.items()
     }
 
 
-def _overflow(target: Operand, source: Operand, output: Output) -> Any:
+def _overflow(target: ColumnRef, source: ColumnRef, output: OutputLike) -> Any:
     return with_value(source, lambda row, n: ValueError(output.overflow(row, n, target.dtype)))
 
 
