@@ -43,3 +43,18 @@ def test_an_integer_leaf_takes_exactly_the_values_that_it_can_hold(value, dtype)
     else:
         with pytest.raises(SpaceMismatch):
             conform(value, (1,), dtype)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        (np.uint64, (2**63 + 1, 5)),
+        (np.uint64, [2**64 - 1, 0]),
+        (np.uint64, [np.uint64(2**60 + 1), 5]),
+        (np.uint64, np.array([2**63 + 1, 5], object)),
+        (np.int64, [-1.0, 2**60 + 1]),
+    ],
+)
+def test_large_integers_in_a_list_are_not_rounded(dtype, value):
+    (array,) = Layout(spaces.Box(0, 9, (2,), dtype), "observation").conform(value)
+    assert array.tolist() == [int(item) for item in value]

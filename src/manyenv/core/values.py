@@ -28,12 +28,25 @@ def as_numbers(value: Any) -> np.ndarray:
     try:
         array = np.asarray(value)
         if array.dtype == object:
-            array = np.asarray(array.tolist())
+            array = np.asarray(value := array.tolist())
     except (TypeError, ValueError) as error:
         raise SpaceMismatch(f"cannot be read as an array of numbers ({error})") from None
     if array.dtype.kind not in "biuf":
         raise SpaceMismatch(f"must hold real numbers, got {value!r:.80}")
-    return array
+    is_listed = isinstance(value, list | tuple) and array.dtype == np.float64 and array.size
+    return _unrounded(value, array) if is_listed else array
+
+
+def _unrounded(items: Any, floats: np.ndarray) -> np.ndarray:
+    """NumPy reads `[2**63 + 1, 5]` as floats, though an integer dtype holds both exactly."""
+    if not 2**53 <= np.abs(floats).max() <= 2**64 or (floats != np.floor(floats)).any():
+        return floats
+    whole = [int(item) for item in np.asarray(items, object).flat]
+    dtype = np.int64 if min(whole) < 0 else np.uint64
+    fits = np.iinfo(dtype).min <= min(whole) and max(whole) <= np.iinfo(dtype).max
+    if not fits or whole == floats.ravel().tolist():
+        return floats
+    return np.array(whole, dtype).reshape(floats.shape)
 
 
 def conform(value: Any, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
