@@ -177,3 +177,19 @@ def test_what_a_helper_is_given_or_gives_back_stays_the_rows_own():
     cases = [(np.arange(4.0) + i, [1.0 + i], np.random.default_rng(i)) for i in range(2)]
     assert_same(function, *cases, native=False, calls=2)
     assert_refused(lambda x: rotated([TABLE], x), (0.5,), (1.5,), match="all envs share")
+
+
+@numba.njit
+def scrambled(word):
+    return np.uint64(word) * np.uint64(0x9E3779B97F4A7C15)
+
+
+@numba.njit
+def with_next(word):
+    return word, [scrambled(word)]
+
+
+def test_an_unsigned_word_comes_back_as_an_int():
+    cases = [(np.uint64(n),) for n in range(4)]
+    assert_same(lambda word: (scrambled(word), scrambled(word) >> 40), *cases)
+    assert_same(lambda word: with_next(scrambled(word)), *cases, native=False)

@@ -22,6 +22,7 @@ from manyenv.compiler.analysis.types import (
     RefType,
     ScalarType,
     Type,
+    WideType,
 )
 from manyenv.compiler.analysis.values import (
     UNSET,
@@ -30,6 +31,8 @@ from manyenv.compiler.analysis.values import (
     has_memory,
     is_number,
     is_numeric_array,
+    is_wide,
+    signed_bits,
 )
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate.control import jump, side_exit, split_all, switch, unwind
@@ -259,6 +262,8 @@ def _type_like(
         variant = ConstantType(example)
     elif is_number(example):
         variant = ScalarType(cls)
+    elif is_wide(example):
+        variant = WideType.holding(signed_bits(example), None)
     elif isinstance(example, enum.Enum):
         variant = ChoiceType(cls, frozenset(map(heap.constant_index, type(example))))
     elif is_numeric_array(example):

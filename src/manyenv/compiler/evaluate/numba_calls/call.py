@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from manyenv.compiler.analysis.values import Array, Record, Union, Value, class_of
+from manyenv.compiler.analysis.values import Array, Record, Union, Value, class_of, is_wide
 from manyenv.compiler.errors import Uncompilable
 from manyenv.compiler.evaluate import call_outs, memory
 from manyenv.compiler.evaluate.control import checkpoint, roll_back, run_path, split, split_options
@@ -152,7 +152,8 @@ def _through_python(
     own = tuple(leaves[i] for i in changing)
     samples = [_sample(ev, each) for each in own]
     copies = tuple(through_python.contents(sample, []) for sample in samples)
-    results = dispatchers.examples_of(signature.return_type)
+    # Numba takes an int as an int64 or a uint64, as its value falls.
+    results = dispatchers.examples_of(signature.return_type, any(map(is_wide, leaves)))
     examples = [(through_python.returned(x, [], []), copies) for x in results]
     function = through_python.caller(dispatcher, changing, ev.facts.numba_extras and signature.args)
     result, changed = call_outs.call_out_for(ev, examples, function, _by_address(ev, args))

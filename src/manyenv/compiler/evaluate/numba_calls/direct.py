@@ -79,8 +79,7 @@ def _result_form(kind: Any) -> Form:
     if type(kind).__name__ == "NoneType":
         return np.dtype([])
     if type(kind).__name__ not in ("Tuple", "UniTuple"):
-        dtype = dtype_of(kind)
-        return None if dtype == np.uint64 else dtype
+        return dtype_of(kind)
     parts = [_result_form(part) for part in kind]
     if not parts or any(part is None or not part.itemsize for part in parts):
         return None

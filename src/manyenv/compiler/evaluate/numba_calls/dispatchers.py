@@ -135,17 +135,21 @@ def is_tuple(kind: Any) -> bool:
     return type(kind).__name__.endswith("Tuple")
 
 
-def examples_of(kind: Any) -> list[Any]:
-    """One for each kind of value that Python can get from a result of this type."""
+def examples_of(kind: Any, any_sign: bool = False) -> list[Any]:
+    """One for each kind of value that Python can get from a result of this type.
+
+    With `any_sign`, an int64 may be a uint64 instead.
+    """
     name = type(kind).__name__
     if (dtype := dtype_of(kind)) is not None:
-        return [dtype.type(1).item()]
+        is_wide = dtype == np.uint64 or (any_sign and dtype == np.int64)
+        return [2**63 if is_wide else dtype.type(1).item()]
     if name == "Complex":
         return [1j]
     if name == "NoneType":
         return [None]
     if name == "Optional":
-        return [None, *examples_of(kind.type)]
+        return [None, *examples_of(kind.type, any_sign)]
     if name in ("UnicodeType", "StringLiteral"):
         return ["text"]
     if name.endswith("EnumMember"):
@@ -153,10 +157,11 @@ def examples_of(kind: Any) -> list[Any]:
     if name == "Array" and dtype_of(kind.dtype) is not None:
         return [np.ones((1,) * kind.ndim, kind.dtype.name)]
     if name == "List":
-        return [examples_of(kind.dtype)]
+        return [examples_of(kind.dtype, any_sign)]
     if is_tuple(kind):
         cls = getattr(kind, "instance_class", tuple)
-        return [tuple.__new__(cls, items) for items in itertools.product(*map(examples_of, kind))]
+        parts = (examples_of(part, any_sign) for part in kind)
+        return [tuple.__new__(cls, items) for items in itertools.product(*parts)]
     raise Uncompilable(
         f"a function under Numba returns a {kind}, which compiled code cannot hold",
         "return numbers, arrays, or tuples or lists of them",
