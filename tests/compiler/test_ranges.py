@@ -2,8 +2,8 @@
 
 import random
 
-from manyenv.compiler.columns.expressions import Expressions
-from manyenv.compiler.columns.ranges import Ranges
+from manyenv.compiler.columns.expressions import Expressions, signed
+from manyenv.compiler.columns.ranges import Ranges, offset_range
 from manyenv.compiler.ir.nodes import I1, I64
 
 NUMBERS = [*range(-3, 14), 500, 2**31, 2**32 - 1, 2**32, 2**62, 2**63 - 1, -(2**63)]
@@ -63,3 +63,22 @@ def test_values_and_guards_keep_their_meaning():
                 compared += 1
     assert compared > 100
     assert simplified > 100
+
+
+def test_an_offset_lies_in_its_range_wherever_the_guards_hold():
+    rng, narrow = random.Random(1), 0
+    for _ in range(100):
+        x = Expressions()
+        inputs = [x.make("entry", I64, detail=(i, 0)) for i in range(2)]
+        guards, values = random_trace(x, rng, inputs)
+        known = {test: outcome for guard in guards for test, outcome in x.implied(guard)}
+        ranges = {node: offset_range(x, node, known) for node in values if node.type == I64}
+        for _ in range(8):
+            row, done = {each: x.constant(rng.choice(NUMBERS)) for each in inputs}, {}
+            if any(x.substituted(guard, row, done) is not x.true for guard in guards):
+                continue
+            for node, (low, high) in ranges.items():
+                if (value := x.substituted(node, row, done)).op == "constant":
+                    assert low <= signed(value) <= high
+                    narrow += 0 < high - low < 1000
+    assert narrow > 50

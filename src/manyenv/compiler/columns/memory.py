@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from manyenv.compiler.abi import WORD
-from manyenv.compiler.columns.bounds import bounds
 from manyenv.compiler.columns.expressions import (
     Expressions,
     Node,
@@ -15,6 +14,7 @@ from manyenv.compiler.columns.expressions import (
     bits_in_memory,
     leaves,
 )
+from manyenv.compiler.columns.ranges import offset_range
 from manyenv.compiler.ir.nodes import I32, I64
 
 # A block of the row, as the offsets of the pointers that lead to it. The pinned blocks are `()`.
@@ -166,13 +166,13 @@ class Memory:
         if not rest:
             return at(condition, block, constant)
         result, offset = x.constant(0, type), x.sum(rest, constant)
-        low, high = bounds(x, offset, self.known)
+        low, high = offset_range(x, offset, self.known)
         if isinstance(block, Local):
             low, high = max(low, block.start), min(high, block.size - size)
         step = math.gcd(*rest.values())
         if not 0 <= high - low < _MOST_CHOICES * step:
             raise Untraceable("indexes a list or a large array with a number that varies")
-        for choice in range(int(low) + int(constant - low) % step, int(high) + 1, step):
+        for choice in range(low + (constant - low) % step, high + 1, step):
             chosen = x.compare("eq", offset, x.constant(choice))
             value = at(x.select(condition, chosen, x.false), block, choice)
             result = x.select(chosen, value, result)
@@ -181,10 +181,10 @@ class Memory:
     def _look_up(self, block: Any, terms: Terms, constant: int, type: str) -> Node:
         """A load from memory that is only read."""
         x, offset, step = self._x, self._x.sum(terms, constant), math.gcd(*terms.values())
-        low, high = bounds(x, offset, self.known)
+        low, high = offset_range(x, offset, self.known)
         if 0 <= high - low < _FEW_CHOICES * step:
             # Choosing among a few values is quicker than fetching one for each lane.
-            choices = range(int(low) + int(constant - low) % step, int(high) + 1, step)
+            choices = range(low + (constant - low) % step, high + 1, step)
             values = [self._look_up(block, {}, choice, type) for choice in choices]
             result = values.pop() if values else x.constant(0, type)
             for choice, value in zip(choices, values, strict=False):
