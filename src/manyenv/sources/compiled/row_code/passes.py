@@ -24,6 +24,7 @@ from manyenv.compiler.library.primitives import (
 )
 from manyenv.compiler.library.random import seed_sequence
 from manyenv.compiler.library.random.bit_generators import algorithm_of
+from manyenv.compiler.library.registry import static
 from manyenv.core.commands import SEEDED_RESET, STEP_THEN_RESET
 from manyenv.sources.compiled.env import outcome_of
 from manyenv.sources.compiled.row_code import receiver, stores
@@ -35,8 +36,8 @@ from manyenv.sources.compiled.row_code.plan import (
     TERMINATED,
     TRUNCATED,
     KernelPlan,
-    Part,
 )
+from manyenv.sources.compiled.row_code.space_parts import SpacePart
 from manyenv.sources.compiled.schema import ELAPSED, ENGINE, GENERATOR, LIMIT
 
 # What a program raises by a slip of the pen, and never on purpose.
@@ -57,9 +58,14 @@ def advance(_: int, entries: Any, plan: KernelPlan) -> None:
     store(entries[place[TRUNCATED]], truncated)
 
 
-def _action(part: Part, place: dict[str, int], entries: Any) -> Any:
-    if part.form is None:
-        entry = entries[place[ENGINE + part.slot]]
+@static
+def _slot(group: str, leaf: SpacePart) -> str:
+    return f"{group}_{leaf.leaf}"
+
+
+def _action(part: SpacePart, place: dict[str, int], entries: Any) -> Any:
+    if part.is_leaf:
+        entry = entries[place[_slot(ENGINE + "actions", part)]]
         return entry if entry.ndim else load(entry).item()
     items: Any = ()
     for inner in unrolled(part.parts):
@@ -110,19 +116,21 @@ def observe(_: int, entries: Any, plan: KernelPlan) -> None:
 def _write_outputs(plan: KernelPlan, place: dict[str, int], entries: Any, prefix: str) -> None:
     env = receiver.enter(plan, place, entries)
     observation = must_return("observe", _MISTAKES, env.observe)
-    must_return("observe", _MISTAKES, _write, plan.observation, observation, place, entries, prefix)
+    group = prefix + "observations"
+    must_return("observe", _MISTAKES, _write, plan.observation, observation, place, entries, group)
     if plan.has_info:
         info = must_return("info", _MISTAKES, env.info)
-        must_return("info", _MISTAKES, _write, plan.info or _NO_INFO, info, place, entries, prefix)
+        group = prefix + "infos"
+        must_return("info", _MISTAKES, _write, plan.info or _NO_INFO, info, place, entries, group)
     receiver.leave(plan, place, entries, env)
 
 
-_NO_INFO = Part("info", dict)
+_NO_INFO = SpacePart("info", dict)
 
 
-def _write(part: Part, given: Any, place: dict[str, int], entries: Any, prefix: str) -> None:
+def _write(part: SpacePart, given: Any, place: dict[str, int], entries: Any, group: str) -> None:
     for leaf, value in stores.leaves_of(part, given):
-        stores.put(entries[place[prefix + leaf.slot]], value, leaf.name)
+        stores.put(entries[place[_slot(group, leaf)]], value, leaf.name)
 
 
 class InfoHolds(Exception):
@@ -135,9 +143,9 @@ def survey_info(_: int, entries: Any, plan: KernelPlan) -> None:
     must_return("info", _MISTAKES, _survey_leaves, plan.info, info)
 
 
-def _survey_leaves(part: Part, info: Any) -> None:
+def _survey_leaves(part: SpacePart, info: Any) -> None:
     for leaf, value in stores.leaves_of(part, info):
-        _survey(leaf.slot, value)
+        _survey(_slot("infos", leaf), value)
 
 
 def _survey(slot: str, given: Any) -> None:

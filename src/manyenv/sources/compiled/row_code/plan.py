@@ -3,10 +3,9 @@
 import inspect
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from manyenv.compiler import abi
-from manyenv.core.layout import Layout, Tree, path_name
+from manyenv.sources.compiled.row_code.space_parts import part_of
 from manyenv.sources.compiled.schema import (
     CARRY,
     ENGINE,
@@ -23,17 +22,6 @@ OUTCOMES = REWARDS, TERMINATED, TRUNCATED = tuple(
 )
 # Larger entries are used where they are.
 _MOST_COPIED = 16
-
-
-@dataclass(frozen=True)
-class Part:
-    """A space. `form` is dict or tuple, or None for a leaf."""
-
-    name: str
-    form: type | None
-    keys: tuple[Any, ...] = ()
-    parts: tuple["Part", ...] = ()
-    slot: str = ""  # A leaf's, without the engine's prefix.
 
 
 @dataclass(frozen=True)
@@ -55,9 +43,9 @@ class KernelPlan:
         self.fields = tuple(self.attributes.values())
         self.carries = {name: CARRY + name for name in schema.wide}
         self.options = tuple((name, OPTION + name) for name in schema.options)
-        self.action = _part(schema.action, schema.action.tree, "actions", ())
-        self.observation = _part(schema.observation, schema.observation.tree, "observations", ())
-        self.info = schema.info and _part(schema.info, schema.info.tree, "infos", ())
+        self.action = part_of(schema.action)
+        self.observation = part_of(schema.observation)
+        self.info = schema.info and part_of(schema.info)
         self.has_info = schema.has_info
         # Arrays are indexed by the row, which vector instructions do poorly.
         self.suits_vectors = not any(slot.shape and slot.writable for slot in self.fields)
@@ -107,12 +95,3 @@ def _state_use(slot: Slot) -> int:
     if not slot.writable:
         return abi.TABLE if slot.shape else abi.READ
     return abi.UPDATE if math.prod(slot.shape) <= _MOST_COPIED else abi.IN_PLACE
-
-
-def _part(layout: Layout, tree: Tree, group: str, path: tuple[Any, ...]) -> Part:
-    name = path_name(layout.name, path)
-    if isinstance(tree, int):
-        return Part(name, None, slot=f"{group}_{tree}")
-    branches = tree if isinstance(tree, dict) else dict(enumerate(tree))
-    parts = tuple(_part(layout, branch, group, (*path, key)) for key, branch in branches.items())
-    return Part(name, type(tree), tuple(branches), parts)

@@ -20,15 +20,15 @@ from manyenv.compiler.library.primitives import (
 )
 from manyenv.compiler.library.registry import static
 from manyenv.sources.compiled.fields import type_name
-from manyenv.sources.compiled.row_code.plan import Part
+from manyenv.sources.compiled.row_code.space_parts import SpacePart
 
 
 class FormMismatch(ValueError):
     """A value does not have the form of its space."""
 
 
-def leaves_of(part: Part, given: Any) -> Iterator[tuple[Part, Any]]:
-    if part.form is None:
+def leaves_of(part: SpacePart, given: Any) -> Iterator[tuple[SpacePart, Any]]:
+    if part.is_leaf:
         yield part, given
         return
     for value in cases(given):
@@ -38,7 +38,7 @@ def leaves_of(part: Part, given: Any) -> Iterator[tuple[Part, Any]]:
             yield from leaves_of(part.parts[i], value[part.keys[i]])
 
 
-def _has_form(part: Part, value: Any) -> Any:
+def _has_form(part: SpacePart, value: Any) -> Any:
     if not isinstance(value, dict if part.form is dict else (tuple, list)):
         return False
     for key in unrolled(part.keys if part.form is dict else ()):
@@ -48,7 +48,7 @@ def _has_form(part: Part, value: Any) -> Any:
 
 
 @static
-def _form_problem(part: Part) -> str:
+def _form_problem(part: SpacePart) -> str:
     if part.form is dict:
         return f"{part.name} must be a dict with keys {list(part.keys)}"
     return f"{part.name} must be a tuple of {len(part.keys)}"

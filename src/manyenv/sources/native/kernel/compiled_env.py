@@ -1,7 +1,7 @@
 """The Python form of a `CompiledEnv`, for one among wrappers or with objects as its state."""
 
 import copy
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -19,7 +19,7 @@ from manyenv.compiler.library.primitives import (
 )
 from manyenv.compiler.library.registry import models, static
 from manyenv.core.errors import ResetNeeded
-from manyenv.core.layout import Layout, Tree, path_name
+from manyenv.core.layout import Layout
 from manyenv.core.values import SpaceMismatch
 from manyenv.sources.compiled.env import (
     READ_ONLY_COUNT,
@@ -30,19 +30,8 @@ from manyenv.sources.compiled.env import (
     outcome_of,
 )
 from manyenv.sources.compiled.row_code import receiver, stores
+from manyenv.sources.compiled.row_code.space_parts import SpacePart, part_of
 from manyenv.sources.compiled.schema import Slot
-
-
-class _Part(NamedTuple):
-    """A space. `form` is dict or tuple, or None for a leaf."""
-
-    name: str
-    form: type | None
-    keys: tuple[Any, ...] = ()
-    parts: tuple["_Part", ...] = ()
-    shape: tuple[int, ...] = ()
-    dtype: Any = None
-    is_discrete: bool = False
 
 
 @models(CompiledEnv.__setattr__)
@@ -126,9 +115,9 @@ def _observation(env: Any) -> Any:
     return _conformed(_part_of(env.observation_space, "observation"), env.observe(), False)
 
 
-def _conformed(part: _Part, given: Any, is_action: bool) -> Any:
+def _conformed(part: SpacePart, given: Any, is_action: bool) -> Any:
     """`Layout.conform` and `Layout.join`, in memory of its own."""
-    if part.form is None:
+    if part.is_leaf:
         array = allocate(part.shape, part.dtype)
         stores.put(array, given, part.name)
         if is_action and not part.shape:
@@ -146,7 +135,7 @@ def _conformed(part: _Part, given: Any, is_action: bool) -> Any:
     raise AssertionError
 
 
-def _has_form(part: _Part, value: Any) -> Any:
+def _has_form(part: SpacePart, value: Any) -> Any:
     if part.form is tuple:
         return isinstance(value, (tuple, list, np.ndarray)) and len(value) == len(part.keys)
     for key in unrolled(part.keys if isinstance(value, dict) else ()):
@@ -156,21 +145,10 @@ def _has_form(part: _Part, value: Any) -> Any:
 
 
 @static
-def _part_of(space: Any, name: str) -> _Part:
+def _part_of(space: Any, name: str) -> SpacePart:
     if isinstance(space, Value):
         raise NotImplementedError(f"the {name} space changes as the env runs")
-    layout = Layout(space, name)
-
-    def part(tree: Tree, path: tuple[Any, ...]) -> _Part:
-        if isinstance(tree, int):
-            leaf = layout.leaves[tree]
-            is_discrete = isinstance(leaf.space, gymnasium.spaces.Discrete)
-            return _Part(leaf.name, None, (), (), leaf.shape, leaf.dtype, is_discrete)
-        branches = tree if isinstance(tree, dict) else dict(enumerate(tree))
-        parts = tuple(part(branch, (*path, key)) for key, branch in branches.items())
-        return _Part(path_name(name, path), type(tree), tuple(branches), parts)
-
-    return part(layout.tree, ())
+    return part_of(Layout(space, name))
 
 
 def _own(given: Any) -> Any:

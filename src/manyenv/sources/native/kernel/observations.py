@@ -19,9 +19,10 @@ from manyenv.compiler.library.primitives import (
     write,
 )
 from manyenv.compiler.library.registry import static
+from manyenv.sources.compiled.row_code.space_parts import SpacePart
 from manyenv.sources.native.kernel import callbacks, words
 from manyenv.sources.native.kernel.infos import write_text
-from manyenv.sources.native.kernel.plan import SpacePart, is_number
+from manyenv.sources.native.kernel.plan import is_number
 from manyenv.sources.native.kernel.tables import word
 
 # A list of mixed numbers becomes floats first, which hold every int up to here.

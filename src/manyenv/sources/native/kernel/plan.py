@@ -3,32 +3,18 @@
 import enum
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from manyenv.compiler.analysis.values import MACHINE_TYPES
 from manyenv.compiler.library.registry import static
 from manyenv.core.buffers import ShardSpec
-from manyenv.core.layout import Layout, Path, Tree
+from manyenv.core.layout import Path
+from manyenv.sources.compiled.row_code.space_parts import SpacePart, part_of
 
 # The first key in the path of an info's entry. That of an observation's is the number of its leaf.
 INFO = "info"
-
-
-class SpacePart(NamedTuple):
-    """A space. `form` is dict, tuple, np.ndarray, or object for a leaf of variable size."""
-
-    form: type
-    keys: tuple[Any, ...] = ()
-    parts: tuple["SpacePart", ...] = ()
-    leaf: int = -1
-    shape: tuple[int, ...] = ()
-    dtype: Any = None
-    row_bytes: int = 0
-    takes_text: bool = False
-    offset: int | None = None  # If the leaves lie in one piece of memory, and not in buffers.
 
 
 class SpacePlan(NamedTuple):
@@ -76,37 +62,16 @@ def plan_for(spec: ShardSpec) -> SpacePlan:
     if spec.has_vector_rewards:
         shape, dtype = spec.reward_shape, np.dtype(np.float64)
         size = shape[0] * dtype.itemsize
-        reward = SpacePart(np.ndarray, shape=shape, dtype=dtype, row_bytes=size, offset=0)
+        reward = SpacePart("reward", np.ndarray, shape=shape, dtype=dtype, row_bytes=size, offset=0)
     return SpacePlan(
         part_of(spec.observation), part_of(spec.action), spec.agents is not None, reward
     )
-
-
-def part_of(layout: Layout, offsets: list[int] | None = None) -> SpacePart:
-    return _part(layout, layout.tree, offsets)
 
 
 @static
 def is_number(cls: type) -> bool:
     """Whether compiled code holds a value of this class as a machine number."""
     return cls in MACHINE_TYPES
-
-
-def _part(layout: Layout, tree: Tree, offsets: list[int] | None) -> SpacePart:
-    if isinstance(tree, dict):
-        return SpacePart(dict, tuple(tree), tuple(_part(layout, b, offsets) for b in tree.values()))
-    if isinstance(tree, tuple):
-        return SpacePart(
-            tuple, tuple(range(len(tree))), tuple(_part(layout, b, offsets) for b in tree)
-        )
-    leaf = layout.leaves[tree]
-    if not (leaf.fixed and is_number(leaf.dtype.type)):
-        structured = isinstance(leaf.space, spaces.Graph | spaces.OneOf | spaces.Sequence)
-        return SpacePart(object, leaf=tree, takes_text=not (leaf.fixed or structured))
-    part = SpacePart(
-        np.ndarray, leaf=tree, shape=leaf.shape, dtype=leaf.dtype, row_bytes=leaf.row_bytes
-    )
-    return part if offsets is None else part._replace(offset=offsets[tree])
 
 
 @functools.cache

@@ -22,6 +22,7 @@ from manyenv.compiler.library.primitives import (
 )
 from manyenv.core.commands import REST, SEEDED_RESET, STEP, STEP_THEN_RESET
 from manyenv.sources.compiled.calls.methods import Method, answer
+from manyenv.sources.compiled.row_code.space_parts import SpacePart
 from manyenv.sources.native.kernel import (
     callbacks,
     compiled_env,  # noqa: F401  (It registers models.)
@@ -30,7 +31,7 @@ from manyenv.sources.native.kernel import (
 from manyenv.sources.native.kernel.agents.row import report_nothing, report_step, show_row
 from manyenv.sources.native.kernel.infos import write_info
 from manyenv.sources.native.kernel.observations import as_float, write_observation, write_part
-from manyenv.sources.native.kernel.plan import SpacePart, SpacePlan
+from manyenv.sources.native.kernel.plan import SpacePlan
 from manyenv.sources.native.kernel.tables import word
 from manyenv.sources.python.legacy import five_values, split_reset
 

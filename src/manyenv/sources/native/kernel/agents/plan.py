@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from manyenv.core.agents import AgentLayout
 from manyenv.core.buffers import Role, ShardSpec
 from manyenv.core.layout import Layout
+from manyenv.sources.compiled.row_code.space_parts import SpacePart, part_of
 from manyenv.sources.multi_agent.record import FLAGS, AgentRecord, end_to_end
-from manyenv.sources.native.kernel.plan import SpacePart, part_of
 
 Span = tuple[int, int]  # An offset and a size, in bytes.
 
