@@ -1,20 +1,16 @@
 """Cuts an exception down to its cause and the user's own lines."""
 
 import contextlib
-import re
 import sysconfig
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 
-from manyenv.core.errors import CompileError, EnvError, cause_of
+from manyenv.core.errors import CompileError, EnvError, Frame, cause_of, frames_of
 
-_HEADER = "Traceback (most recent call last):"
-# Frames are read from text, which is the only form in which they come back from a worker.
-_FRAME = re.compile(r'^  File "(.+)", line \d+.*(?:\n    .*)?', re.MULTILINE)
 _MOST_FRAMES = 5
 _OURS = Path(__file__).parents[1]
 _GYMNASIUM = Path(gymnasium.__file__).parent
@@ -53,10 +49,10 @@ def explain(error: BaseException) -> Failure:
     full = _traceback_of(error)
     if isinstance(error, EnvError):
         cause = cause_of(error)
-        return Failure(cause.summary or str(error), _user_frames(cause.trace), cause.trace or full)
+        return Failure(cause.summary or str(error), _user_frames(cause.frames), cause.trace or full)
     if isinstance(error, CompileError):
         return Failure(str(error), full=full)
-    frames = _user_frames(full)
+    frames = _user_frames(frames_of(error))
     plain = isinstance(error, _SELF_EXPLAINING) and not frames and str(error)
     return Failure(plain or _with_type(error), frames, full)
 
@@ -68,7 +64,8 @@ def users_code(doing: str) -> Iterator[None]:
         yield
     except (Exception, SystemExit) as error:
         full = _traceback_of(error)
-        raise Failure(f"{doing} failed: {_with_type(error)}", _user_frames(full), full) from None
+        frames = _user_frames(frames_of(error))
+        raise Failure(f"{doing} failed: {_with_type(error)}", frames, full) from None
 
 
 def _with_type(error: BaseException) -> str:
@@ -79,18 +76,20 @@ def _traceback_of(error: BaseException) -> str:
     return "".join(traceback.format_exception(error)).rstrip()
 
 
-def _user_frames(trace: str) -> str:
-    """Of the last exception in a chain, the frames in the user's own files.
+def _user_frames(frames: Sequence[Frame]) -> str:
+    """The frames in the user's own files.
 
     Where there are none, the env may be an installed package, and its last frame is shown.
     """
-    frames = [
-        (file, found[0])
-        for found in _FRAME.finditer(trace.rpartition(_HEADER)[2])
-        if not _is_plumbing(file := Path(found[1]))
-    ]
-    own = [text for file, text in frames if not _is_installed(file)]
-    return "\n".join(own[-_MOST_FRAMES:] or [text for _, text in frames[-1:]])
+    frames = [frame for frame in frames if not _is_plumbing(Path(frame.file))]
+    own = [frame for frame in frames if not _is_installed(Path(frame.file))]
+    return "\n".join(map(_text_of, own[-_MOST_FRAMES:] or frames[-1:]))
+
+
+def _text_of(frame: Frame) -> str:
+    function = frame.function and f", in {frame.function}"
+    source = frame.source and f"\n    {frame.source}"
+    return f'  File "{frame.file}", line {frame.line}{function}{source}'
 
 
 def _is_plumbing(file: Path) -> bool:

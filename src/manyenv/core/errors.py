@@ -11,6 +11,15 @@ import gymnasium
 from manyenv.core.interrupts import is_interrupt
 
 
+class Frame(NamedTuple):
+    """A line of a traceback."""
+
+    file: str
+    line: int | None
+    function: str
+    source: str
+
+
 class Cause(NamedTuple):
     """What lies behind an `EnvError`. Unlike `__cause__`, it crosses processes."""
 
@@ -19,6 +28,7 @@ class Cause(NamedTuple):
     raised: str = ""  # The name of the class of the env's exception.
     during: str = ""  # Such as "step()".
     worker_exit: str = ""  # Such as "exited with code 1".
+    frames: tuple[Frame, ...] = ()  # Those of `trace`.
 
 
 class EnvError(RuntimeError):
@@ -105,7 +115,20 @@ def env_failure(error: BaseException, env_id: int, during: str) -> EnvError:
         ("call(", "get_attr(", "set_attr(")
     )
     failure = (EnvAttributeError if reaches else EnvError)(f"{summary}\n\n{trace}", env_id)
-    return with_cause(failure, Cause(summary, trace, type(error).__name__, during))
+    return with_cause(
+        failure, Cause(summary, trace, type(error).__name__, during, frames=frames_of(error))
+    )
+
+
+def frames_of(error: BaseException) -> tuple[Frame, ...]:
+    """The lines that led to an error, outermost first. An `EnvError` gives those of its env."""
+    if isinstance(error, EnvError) and cause_of(error).frames:
+        return cause_of(error).frames
+    stack = traceback.extract_tb(error.__traceback__)
+    frames = [Frame(each.filename, each.lineno, each.name, each.line or "") for each in stack]
+    if isinstance(error, SyntaxError) and error.filename:
+        frames.append(Frame(error.filename, error.lineno, "", (error.text or "").strip()))
+    return tuple(frames)
 
 
 def did_you_mean(name: object, known: Iterable[str]) -> str:
