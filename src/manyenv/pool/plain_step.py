@@ -143,7 +143,7 @@ class PlainStep:
         if number == call.kernel_number:
             self._kernel.fail(row, value)
         if number >= call.kernel_number:
-            raise call.routine.complaints[number](row, value)
+            raise call.routine.error_factories[number](row, value)
         if number != MISMATCH or self._split or type(actions) is not np.ndarray:
             return None
         # Such as JAX's int32, which NumPy would convert without a word.

@@ -55,7 +55,7 @@ def register_routine(name: str, routine: Routine, strides: Sequence[int]) -> Non
         error: BaseException = MemoryError("there is not enough memory to step the envs")
         if call:
             number, row, value = (ctypes.c_int64 * 3).from_address(call + WORD * w.FAULT_NUMBER)
-            error = routine.complaints[number](row, value)
+            error = routine.error_factories[number](row, value)
         ffi.MEMORY[outcome] = ffi.create_error(frame, error)
 
     _register(name, _run_routine, explain, [routine.link(), *strides])

@@ -151,7 +151,7 @@ class _Call:
                     answer = function(*(array[lane] if mapped else array for array, mapped in each))
                 if type(answer) is bytes:
                     number, row, value = read_fault(answer)
-                    raise self._routine.complaints[number](row, value)
+                    raise self._routine.error_factories[number](row, value)
             return results[:-1]
 
         return jax.pure_callback(run, structs, *arguments, *constants)

@@ -47,13 +47,13 @@ class Routine:
 
     Attributes:
         arrays: For each array that a call is given, an array of its shape and dtype.
-        complaints: By the number of the operation.
+        error_factories: By the number of the operation.
     """
 
     def __init__(self, rows: int, threads: ThreadPool | None = None) -> None:
         self.rows, self.threads = rows, threads
         self.arrays: list[np.ndarray] = []
-        self.complaints: dict[int, ErrorFactory] = {}
+        self.error_factories: dict[int, ErrorFactory] = {}
         self._operations: list[tuple[Phase, Callable[..., Any], tuple[Any, ...]]] = []
         self._constants = bytearray()
         self._kept: list[Any] = []
@@ -84,11 +84,11 @@ class Routine:
         phase: Phase,
         operation: Callable[..., Any],
         *operands: Any,
-        complaint: ErrorFactory | None = None,
+        make_error: ErrorFactory | None = None,
     ) -> int:
         """Returns the number that its faults will have."""
-        if complaint:
-            self.complaints[len(self._operations)] = complaint
+        if make_error:
+            self.error_factories[len(self._operations)] = make_error
         self._operations.append((phase, operation, operands))
         return len(self._operations) - 1
 

@@ -46,7 +46,7 @@ class Reacher(_Arm):
         info = self.penalties(self._miss(sims), action)
         return info["reward_dist"] + info["reward_ctrl"], False, info
 
-    def traces(self, qpos: np.ndarray, init_qpos: np.ndarray) -> dict[str, Any]:
+    def reset_attributes(self, qpos: np.ndarray, init_qpos: np.ndarray) -> dict[str, Any]:
         return {"goal": qpos[-2:]}
 
     def _miss(self, sims: Sims) -> np.ndarray:
@@ -76,7 +76,7 @@ class Pusher(_Arm):
         info["reward_near"] = -length(spot - self.place(sims, "tips_arm")) * self.reward_near_weight
         return info["reward_dist"] + info["reward_ctrl"] + info["reward_near"], False, info
 
-    def traces(self, qpos: np.ndarray, init_qpos: np.ndarray) -> dict[str, Any]:
+    def reset_attributes(self, qpos: np.ndarray, init_qpos: np.ndarray) -> dict[str, Any]:
         # Gymnasium's reset writes the places into `init_qpos` itself.
         start = np.concatenate([init_qpos[:-4], qpos[-4:]])
         return {"cylinder_pos": qpos[-4:-2], "goal_pos": np.zeros(2, int), "init_qpos": start}

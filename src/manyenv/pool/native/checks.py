@@ -29,25 +29,25 @@ def check_actions(
     leaves the batch in the caller's cache, and other threads pay for each line that they take.
     """
 
-    def complaint(problem: str) -> ErrorFactory:
+    def error_for(problem: str) -> ErrorFactory:
         return with_value(
             batch, lambda row, value: refusal(layout, leaf, row, problem.format(value))
         )
 
     if batch.dtype.kind == "f":
-        routine.add(Phase.FIRST, operations.find_nan, batch, mask, complaint=complaint("is NaN"))
+        routine.add(Phase.FIRST, operations.find_nan, batch, mask, make_error=error_for("is NaN"))
     if leaf.dtype.kind == "f":
         return batch
     if batch.dtype.kind == "f":
-        fraction = complaint(f"must fit {leaf.dtype}, got {{}}")
-        routine.add(Phase.FIRST, operations.find_fraction, batch, mask, complaint=fraction)
+        fraction = error_for(f"must fit {leaf.dtype}, got {{}}")
+        routine.add(Phase.FIRST, operations.find_fraction, batch, mask, make_error=fraction)
     limits = row_limits(layout, leaf) or integer_limits(leaf.space) or _range_of(leaf.dtype)
     low, high, _ = (a.ravel().tolist() for a in np.broadcast_arrays(*limits, np.zeros(leaf.shape)))
     pairs = list(zip(low, high, strict=True))
     copy = None
     if narrow and batch.dtype.kind != "f" and batch.dtype.itemsize > 1 and _fit_a_byte(pairs):
         copy = routine.memory(np.zeros((routine.rows, batch.width), np.int8))
-    require_within(routine, batch, mask, pairs, complaint("{} is out of range"), copy)
+    require_within(routine, batch, mask, pairs, error_for("{} is out of range"), copy)
     return copy or batch
 
 
@@ -61,7 +61,7 @@ def require_within(
     values: ColumnRef,
     mask: ColumnRef | None,
     limits: list[tuple[int, int]],
-    complaint: ErrorFactory,
+    make_error: ErrorFactory,
     narrow: ColumnRef | None = None,
 ) -> None:
     """`limits` has the least and the greatest integer for each element in turn, over and over."""
@@ -77,13 +77,13 @@ def require_within(
         limits = [(lo, hi) if lo <= hi else (1, 0) for lo, hi in limits]
         table = np.array(limits, np.uint8 if dtype.kind == "b" else dtype)
     operands = values, mask, routine.constant(table[None]), uniform, narrow
-    routine.add(Phase.FIRST, operations.find_outside, *operands, complaint=complaint)
+    routine.add(Phase.FIRST, operations.find_outside, *operands, make_error=make_error)
 
 
-def with_value(values: ColumnRef, complain: Callable[[int, Any], BaseException]) -> ErrorFactory:
-    """`complain(row, value)` gets the number that a fault's bits stand for."""
+def with_value(values: ColumnRef, describe: Callable[[int, Any], BaseException]) -> ErrorFactory:
+    """`describe(row, value)` gets the number that a fault's bits stand for."""
     wide = {"f": "f8", "i": "i8"}.get(values.dtype.kind, "u8")
-    return lambda row, bits: complain(row, np.int64(bits).view(wide).item())
+    return lambda row, bits: describe(row, np.int64(bits).view(wide).item())
 
 
 def _float_at_most(limit: int) -> float:

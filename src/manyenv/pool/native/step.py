@@ -17,11 +17,13 @@ from manyenv.pool.native.checks import check_actions, require_within
 class KernelCall(NamedTuple):
     kernel: Address
     table: ColumnRef
-    complaint: ErrorFactory | None
+    make_error: ErrorFactory | None
 
     def add_to(self, routine: Routine) -> int:
         operands = self.kernel, self.table
-        return routine.add(Phase.SHARED, operations.run_kernel, *operands, complaint=self.complaint)
+        return routine.add(
+            Phase.SHARED, operations.run_kernel, *operands, make_error=self.make_error
+        )
 
 
 class StepColumns(NamedTuple):

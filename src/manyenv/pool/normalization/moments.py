@@ -84,7 +84,7 @@ class ArrayMoments(Moments):
         routine.add(
             Phase.GATHER,
             *(kernels.absorb, batch, mask, count, mean, variance, memory),
-            complaint=lambda *_: self._blame_largest_row(values, read_mask()),
+            make_error=lambda *_: self._blame_largest_row(values, read_mask()),
         )
 
     def add_standardize(

@@ -122,7 +122,7 @@ class Move:
         add(
             Phase.FIRST,
             *(operations.find_other_mark, self._column[names.SIGNATURE], layout.signature),
-            complaint=lambda *_: ValueError("the state does not come from a sim of these envs"),
+            make_error=lambda *_: ValueError("the state does not come from a sim of these envs"),
         )
 
     def _reset(self, last_kind: int) -> None:
@@ -176,9 +176,9 @@ class Move:
     def _narrow(self, target: ColumnRef, source: ColumnRef, output: OutputLike) -> None:
         self.routine.add(Phase.SHARED, shared.copy, target, source)
         if target.dtype.kind in "iu" and target.dtype != source.dtype:
-            complaint = _overflow(target, source, output)
+            make_error = _overflow(target, source, output)
             self.routine.add(
-                Phase.SHARED, operations.find_changed, target, source, complaint=complaint
+                Phase.SHARED, operations.find_changed, target, source, make_error=make_error
             )
 
     def _deliver_finals(self, ended: ColumnRef) -> None:
@@ -192,7 +192,7 @@ class Move:
                 add(Phase.SHARED, shared.copy, target, current)
                 source = self._source_of(output)
                 operands = operations.copy_listed, target, source, *listed
-                add(Phase.SHARED, *operands, complaint=_overflow(target, source, output))
+                add(Phase.SHARED, *operands, make_error=_overflow(target, source, output))
 
     def _add_to_totals(self, rewards: ColumnRef) -> None:
         before, after = (

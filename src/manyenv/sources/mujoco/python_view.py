@@ -94,7 +94,7 @@ class PythonView:
         self._traces |= {"init_qpos": rows.init_qpos[row], "init_qvel": rows.init_qvel[row]}
         if started:
             task = rows.settings.task(row)
-            self._traces |= task.traces(rows.first_qpos[row], rows.init_qpos[row])
+            self._traces |= task.reset_attributes(rows.first_qpos[row], rows.init_qpos[row])
         vars(env).update(own_data(self._traces))
         env._np_random, env._np_random_seed = rows.generator(row)  # noqa: SLF001
         limit = int(rows.limit[row])

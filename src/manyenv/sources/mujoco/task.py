@@ -68,7 +68,7 @@ class MujocoTask:
         """The infos of both a reset and a step."""
         return {}
 
-    def traces(self, qpos: np.ndarray, init_qpos: np.ndarray) -> dict[str, Any]:
+    def reset_attributes(self, qpos: np.ndarray, init_qpos: np.ndarray) -> dict[str, Any]:
         """The attributes that a reset leaves on Gymnasium's env, given its first `qpos`."""
         return {}
 
