@@ -300,8 +300,23 @@ def copy_lookalike(x):
     return original.x
 
 
+class Token:
+    stands_for = int  # A plain attribute, whatever the compiler calls its own.
+
+    def __init__(self, value):
+        self.values = [value]
+
+
+def copy_token(x):
+    token = Token(x)
+    twin = copy.deepcopy(token)
+    twin.values.append(1)
+    return token.values, twin.values
+
+
 def test_copies():
     operations = [
+        copy_token,
         copy_aliases,
         copy_cycle,
         copy_into_itself,

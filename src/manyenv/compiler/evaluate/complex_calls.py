@@ -33,5 +33,5 @@ def as_stored(ev: Evaluator, function: Any, args: Args) -> Args:
         return args
     variants = ev.heap.type_of(args[-1]).variants.values()
     classes = (getattr(variant, "cls", object) for variant in variants)
-    kinds = {vars(cls)["stands_for"] for cls in classes if issubclass(cls, Complex)}
+    kinds = {vars(cls)["_stands_for_"] for cls in classes if issubclass(cls, Complex)}
     return (*args[:-1], ev.attribute(args[-1], "real")) if kinds and complex not in kinds else args

@@ -222,7 +222,7 @@ def _by_methods(ev: Evaluator, operator: Any, a: Any, b: Any) -> Any:
     turns = [(a, _dunder(operator), b)]
     if compares or first is not second:
         turns.append((b, reflected, a))
-        if first is bytes and vars(second).get("stands_for") is bytes:
+        if first is bytes and vars(second).get("_stands_for_") is bytes:
             turns.reverse()
         elif first is not second and issubclass(second, first):
             overrides = getattr(second, reflected, None) is not getattr(first, reflected, None)

@@ -51,7 +51,7 @@ def _type(ev: Evaluator, value: Any, *definition: Any) -> Any:
         raise caught_in_python()
     # To the program, a record of the library's own is what it stands for.
     is_disguised = type(value) is Record and not ev.frame.is_library
-    return vars(cls).get("stands_for", cls) if is_disguised else cls
+    return vars(cls).get("_stands_for_", cls) if is_disguised else cls
 
 
 def _each_class(ev: Evaluator, classes: Any, use: Any) -> Any:

@@ -93,7 +93,7 @@ def key_hash(key: Any) -> Any:
         return _fold(sum(key_hash(item) for item in key))
     if type(key) is str:
         return _key_hash_of_codes(codes_of(key))
-    if getattr(type(key), "stands_for", None) is bytes:
+    if getattr(type(key), "_stands_for_", None) is bytes:
         return _key_hash_of_codes(key._data)  # noqa: SLF001
     return _fold(set_hash(key))
 

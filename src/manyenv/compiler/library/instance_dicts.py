@@ -28,7 +28,7 @@ def _names(key: Any) -> Iterator[Any]:
 
 
 class InstanceDict:
-    stands_for = dict
+    _stands_for_ = dict
     owner: Any
 
     def __contains__(self, key: Any) -> Any:

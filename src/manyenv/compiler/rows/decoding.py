@@ -121,7 +121,7 @@ class Decoder:
                 items.append(self._value(item, data, at, pointers_at))
                 at += WORD * len(item.scalars)
                 pointers_at += WORD * item.pointers
-            if "stands_for" in vars(variant.cls):
+            if "_stands_for_" in vars(variant.cls):
                 # It is built from the contents of its lists.
                 for address in list(self._unfilled):
                     if any(self._objects[address] is item for item in items):

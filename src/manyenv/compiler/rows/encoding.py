@@ -304,7 +304,7 @@ def _class_in(variant: Any) -> Any:
     if type(variant) is ConstantType:
         return type(variant.value)
     cls = np.ndarray if type(variant) is ArrayType else getattr(variant, "cls", object)
-    return vars(cls).get("stands_for", cls) if type(variant) is RecordType else cls
+    return vars(cls).get("_stands_for_", cls) if type(variant) is RecordType else cls
 
 
 def _choice_key(value: Any) -> Hashable:

@@ -30,7 +30,7 @@ def from_items(record: RecordType, items: list[Any]) -> Any:
         return fields
     if cls is slice or cls is range:
         return cls(*(fields[name] for name in _BOUNDS))
-    if "stands_for" in vars(cls):
+    if "_stands_for_" in vars(cls):
         return vars(cls)["to_python"](fields)
     model: Any = CLASSES.get(cls)
     if hasattr(model, "from_fields"):
@@ -43,7 +43,7 @@ def from_items(record: RecordType, items: list[Any]) -> Any:
 def to_items(record: RecordType, obj: Any) -> Sequence[Any] | None:
     """None if the object does not have the record's class, length and names."""
     cls, names = record.cls, record.names
-    if type(obj) is not vars(cls).get("stands_for", cls):
+    if type(obj) is not vars(cls).get("_stands_for_", cls):
         return None
     items: Sequence[Any]
     if issubclass(cls, tuple) or cls is list:

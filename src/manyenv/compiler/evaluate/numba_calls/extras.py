@@ -89,7 +89,7 @@ def attribute(ev: Evaluator, obj: Any, name: str) -> Any:
         return ev.call(_address, obj)
     cls = python_class(obj)
     is_ours = type(obj) is Record and issubclass(cls, Records)
-    if hasattr(vars(cls)["stands_for"] if is_ours else cls, name):
+    if hasattr(vars(cls)["_stands_for_"] if is_ours else cls, name):
         return MISSING
     if (is_ours or type(obj) is np.void) and name in (ev.attribute(obj, "dtype").names or ()):
         return ev.call(_field, obj, name)

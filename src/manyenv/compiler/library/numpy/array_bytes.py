@@ -23,7 +23,7 @@ _constant_data = functools.cache(_data_of)
 
 
 class ArrayBytes:
-    stands_for = bytes
+    _stands_for_ = bytes
     _data: Any
 
     def __len__(self) -> int:

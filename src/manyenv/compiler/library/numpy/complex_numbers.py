@@ -31,7 +31,7 @@ def _scalar(cls: type) -> type:
     def to_python(fields: dict[str, Any]) -> Any:
         return cls(fields["real"], fields["imag"])
 
-    members = {"stands_for": cls, "to_python": to_python, "from_python": _parts}
+    members = {"_stands_for_": cls, "to_python": to_python, "from_python": _parts}
     return type(cls.__name__, (Complex,), {**members, "__module__": __name__})
 
 
@@ -39,7 +39,7 @@ _SCALARS = {cls: _scalar(cls) for cls in (complex, np.complex64, np.complex128)}
 
 
 class ComplexArray(Complex):
-    stands_for = np.ndarray
+    _stands_for_ = np.ndarray
     from_python = _parts
     is_mutable = True
     held_array = property(lambda self: self.real)

@@ -19,7 +19,7 @@ def _method(name: str) -> Any:
 
 
 class ComputedInPython:
-    """A subclass has `stands_for`, `to_python` and `from_python`."""
+    """A subclass has `_stands_for_`, `to_python` and `from_python`."""
 
     what: str
     methods: tuple[str, ...]

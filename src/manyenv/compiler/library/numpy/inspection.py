@@ -18,7 +18,9 @@ def isscalar(element: Any) -> bool:
 
 @static
 def _is_scalar_class(cls: type) -> bool:
-    return issubclass(vars(cls).get("stands_for", cls), (*NUMBERS, complex, np.generic, str, bytes))
+    return issubclass(
+        vars(cls).get("_stands_for_", cls), (*NUMBERS, complex, np.generic, str, bytes)
+    )
 
 
 @specialized

@@ -112,7 +112,7 @@ class Records:
 class RecordScalar(Records):
     """It is a view of its array, as NumPy's is."""
 
-    stands_for = np.void
+    _stands_for_ = np.void
 
     @staticmethod
     def to_python(fields: dict[str, Any]) -> Any:
@@ -147,7 +147,7 @@ class RecordScalar(Records):
 
 
 class RecordArray(Records):
-    stands_for = np.ndarray
+    _stands_for_ = np.ndarray
 
     @staticmethod
     def to_python(fields: dict[str, Any]) -> Any:

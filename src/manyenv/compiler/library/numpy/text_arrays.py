@@ -16,7 +16,7 @@ def _refuse(*args: Any) -> NoReturn:
 class TextArray:
     """`elements` is a list of `np.str_` in C order. `width` is the length in its dtype."""
 
-    stands_for = np.ndarray
+    _stands_for_ = np.ndarray
     elements: list[Any]
     width: int
     shape: tuple[int, ...]
@@ -96,7 +96,7 @@ class TextArray:
 class ObjectArray(TextArray):
     """It has one axis."""
 
-    stands_for = np.ndarray
+    _stands_for_ = np.ndarray
     __eq__ = __ne__ = item = _refuse
 
     def __contains__(self, item: Any) -> bool:

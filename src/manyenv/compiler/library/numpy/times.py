@@ -17,9 +17,9 @@ def _from_python(value: Any) -> dict[str, Any]:
 
 class Datetime(ComputedInPython):
     what, methods = "a datetime64", ("astype",)
-    stands_for, to_python, from_python = np.datetime64, _to_python, _from_python
+    _stands_for_, to_python, from_python = np.datetime64, _to_python, _from_python
 
 
 class Timedelta(ComputedInPython):
     what, methods = "a timedelta64", ("astype",)
-    stands_for, to_python, from_python = np.timedelta64, _to_python, _from_python
+    _stands_for_, to_python, from_python = np.timedelta64, _to_python, _from_python

@@ -148,7 +148,7 @@ class _Id:
     """Objects move, so what `id` gives can only be compared, or be a key."""
 
     obj: Any
-    stands_for = int
+    _stands_for_ = int
 
     @staticmethod
     def to_python(fields: dict[str, Any]) -> int:
@@ -198,11 +198,11 @@ class _Memo:
 
 def _known_by(obj: Any) -> Any:
     """A record of the library's own has no address, but a mutable one holds an array that has."""
-    return obj.held_array if hasattr(type(obj), "stands_for") else obj
+    return obj.held_array if hasattr(type(obj), "_stands_for_") else obj
 
 
 def _kind_of(obj: Any) -> Any:
-    if hasattr(type(obj), "stands_for"):
+    if hasattr(type(obj), "_stands_for_"):
         return type(obj), obj.dtype, _kind_of(obj.held_array)
     if type(obj) is np.ndarray:
         return heap_type_of(obj), obj.dtype, obj.ndim
@@ -276,7 +276,7 @@ def _deep(x: Any, memo: Any) -> Any:
     if isinstance(x, (tuple, frozenset)):
         items = [_deep(item, memo) for item in (unrolled(x) if is_fixed(x) else x)]
         return cls(*items) if hasattr(cls, "_fields") else cls(items)
-    if hasattr(cls, "stands_for"):
+    if hasattr(cls, "_stands_for_"):
         return _deep_mutable(x, memo) if hasattr(cls, "held_array") else x.__deepcopy__(memo)
     return _deep_mutable(x, memo) if cls in (np.ndarray, list, dict) else _deep_object(x, memo)
 
