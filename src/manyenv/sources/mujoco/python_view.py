@@ -32,7 +32,7 @@ class PythonView:
         ]
         self._unused_renderer = self._env.mujoco_renderer
         self._renderers: dict[int, Any] = {}
-        self._traces: dict[str, Any] = {}
+        self._copied: dict[str, Any] = {}
 
     def call(self, row: int, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if name in _SETTERS:
@@ -88,14 +88,14 @@ class PythonView:
 
     def _lend(self, row: int) -> None:
         env, rows, started = self._env, self._rows, bool(self._rows.started[row])
-        for name in self._traces:
+        for name in self._copied:
             vars(env).pop(name, None)
-        self._traces = {attribute(name): value for name, value in rows.settings.of(row).items()}
-        self._traces |= {"init_qpos": rows.init_qpos[row], "init_qvel": rows.init_qvel[row]}
+        self._copied = {attribute(name): value for name, value in rows.settings.of(row).items()}
+        self._copied |= {"init_qpos": rows.init_qpos[row], "init_qvel": rows.init_qvel[row]}
         if started:
             task = rows.settings.task(row)
-            self._traces |= task.reset_attributes(rows.first_qpos[row], rows.init_qpos[row])
-        vars(env).update(own_data(self._traces))
+            self._copied |= task.reset_attributes(rows.first_qpos[row], rows.init_qpos[row])
+        vars(env).update(own_data(self._copied))
         env._np_random, env._np_random_seed = rows.generator(row)  # noqa: SLF001
         limit = int(rows.limit[row])
         wrapper_state = {
