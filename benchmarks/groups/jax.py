@@ -4,6 +4,7 @@ import warnings
 
 import gymnasium
 import numpy as np
+from contenders import started
 from timing import CORES, Contender
 
 CARTPOLE, CHEETAH = "CartPole-v1", "HalfCheetah-v5"
@@ -29,6 +30,13 @@ def measure(results, arguments):
         "Python under jit": Contender("groups.jax.unchanged", CARTPOLE, 1024, steps=2),
     }
     results.ratio(work, results.race(work, field), "the same envs in Python", "Python", 0)
+    for n in 4096, 64:
+        work = f"Jitted CartPole under compile=True, {n} envs"
+        field = {
+            "manyenv": Contender("groups.jax.unchanged", CARTPOLE, n, steps=128, compile=True),
+            "NumPy interface": Contender("groups.jax.unchanged_pool", CARTPOLE, n),
+        }
+        results.ratio(work, results.race(work, field), "our NumPy interface", "NumPy", 0)
     work = "Jitted HalfCheetah, 16 envs"
     speeds = results.race(work, _ours(CHEETAH, 16, steps=64))
     results.ratio(work, speeds, "our NumPy interface", "NumPy", 0.9)
@@ -70,6 +78,12 @@ def unchanged(env_id, n, steps, **settings):
     import manyenv
 
     return _sim(manyenv.make(lambda: gymnasium.make(env_id), n, **settings), env_id, n, steps)
+
+
+def unchanged_pool(env_id, n):
+    import manyenv
+
+    return started(manyenv.make(lambda: gymnasium.make(env_id), n, compile=True))
 
 
 def manyenv(env_id, n, steps):

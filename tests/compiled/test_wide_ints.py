@@ -1,6 +1,7 @@
 """Hand-written generators and hashes give Python's values, in a `CompiledEnv` and unchanged."""
 
 import gymnasium
+import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -175,6 +176,22 @@ def test_a_wide_field_outlives_calls_and_snapshots(is_plain, tmp_path):
             each.set_attr("h", [2**64 - 1, -5, 2**100])
         assert pool.get_attr("h") == (2**64 - 1, -5, 2**100)
         assert_steps_alike(pool, reference, 5)
+
+
+@pytest.mark.parametrize("is_plain", [False, True])
+def test_a_wide_field_is_part_of_a_pure_state(is_plain):
+    cls = Unmasked
+    env, settings = (as_plain_env(cls), {"compile": True}) if is_plain else (cls, {})
+    reference = gymnasium.vector.SyncVectorEnv([as_plain_env(cls)] * 3, autoreset_mode="SameStep")
+    actions = np.random.default_rng(0).integers(4, size=(60, 3))
+    reference.reset(seed=1)
+    expected = np.stack([reference.step(batch)[0] for batch in actions])
+    with jax.enable_x64(), manyenv.to_jax(manyenv.make(env, 3, **settings)) as sim:
+        assert sim.is_pure
+        middle, _ = jax.lax.scan(sim.step, sim.init(1)[0], actions[:30])
+        for _ in range(2):
+            _, steps = jax.lax.scan(sim.step, middle, actions[30:])
+            np.testing.assert_array_equal(steps.obs, expected[30:])
 
 
 def test_an_info_holds_ints_on_both_sides_of_64_bits():

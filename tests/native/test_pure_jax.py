@@ -28,6 +28,31 @@ class Diary(gymnasium.Env):
         return 0, float(len(self.entries)), False, False, {}
 
 
+class Courier(gymnasium.Env):
+    """In columns, it replaces an array and clears a pointer. Now and then it leaves them."""
+
+    observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (2,), np.float32)
+    action_space = gymnasium.spaces.Discrete(30)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.parcel = self.np_random.uniform(size=2), np.ones(2)
+        return self.place.astype(np.float32), {}
+
+    def step(self, action):
+        self.place = self.place + action % 3
+        if self.parcel is not None:
+            self.place = self.place + self.parcel
+        if action == 29:
+            raise ValueError("no such road")
+        if action == 2:
+            self.parcel = None
+        if self.place[0] % 1 < 0.06:
+            while self.place[1] > 1:
+                self.place = self.place * 0.7
+        return self.place.astype(np.float32), float(action), bool(self.place[0] > 12), False, {}
+
+
 @pytest.fixture(scope="module")
 def envs():
     with manyenv.make(cart_pole, ROWS, compile=True, episode_stats=True) as envs:
@@ -61,6 +86,58 @@ def test_an_old_state_goes_on_as_python_would(sim):
     play(sim, sim.init(8)[0])
     for _ in range(2):
         assert_equal(play(sim, middle)[1], expected)
+
+
+def test_any_state_goes_on_as_the_pool_would_whatever_came_between():
+    rows, random = 260, np.random.default_rng(0)  # Two tiles.
+    settings = {"backend": "inline", "autoreset_mode": "SameStep"}
+    with (
+        manyenv.make(Courier, rows, **settings) as python,
+        manyenv.make(Courier, rows, compile=True, **settings) as envs,
+    ):
+        assert "Its state is in columns" in envs.explain()
+        sim = manyenv.to_jax(envs)
+        python.reset(seed=5)
+        actions = random.choice(3, (30, rows), p=[0.45, 0.45, 0.1])
+        expected = [python.step(batch)[:4] for batch in actions]
+        states, turn = [sim.init(5)[0]], 0
+        for _ in range(300):
+            event = random.integers(25)
+            if event == 0:
+                jax.block_until_ready(states[turn])
+                envs.reset(seed=1)
+            elif event == 1:
+                with pytest.raises(Exception, match=r"(?s)env 259 failed in step.*no such road"):
+                    jax.block_until_ready(sim.step(states[turn], np.arange(rows) // 259 * 29))
+            elif event < 5:
+                turn = random.integers(min(len(states), len(actions)))
+            state, ts = sim.step(states[turn], actions[turn])
+            assert_equal(tuple(ts[:4]), expected[turn])
+            states[turn + 1 : turn + 2] = [state]
+            turn = (turn + 1) % len(actions)
+        assert len(states) > len(actions)
+
+
+def test_a_state_from_within_a_rollout_outlives_it(envs, sim):
+    expected, states = play(sim, sim.init(2)[0])[1], []
+
+    def policy(obs):
+        states.append(jax.block_until_ready(sim.init(2)[0]))
+        return np.zeros(ROWS, int)
+
+    with pytest.raises(RuntimeError, match="cannot go on"):
+        manyenv.evaluate(envs, policy, ROWS)
+    assert_equal(play(sim, states[-1])[1], expected)
+
+
+def test_ended_rows_are_refused_in_same_step_mode_every_time(envs, sim):
+    manual = manyenv.to_jax(envs, "Disabled")
+    state, ts = manual.step(manual.init(0)[0], np.zeros(ROWS, int))
+    while not ts.terminated.any():
+        state, ts = manual.step(state, np.zeros(ROWS, int))
+    for _ in range(2):
+        with pytest.raises(Exception, match="reset"):
+            jax.block_until_ready(sim.step(state, np.zeros(ROWS, int)))
 
 
 def test_vmap_gives_what_each_lane_gives_alone(sim):

@@ -4,8 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-import numpy as np
-
 from manyenv.core.shard import Rebuild, Shard, StepExtras, StepRequest
 
 
@@ -14,9 +12,12 @@ class RowImages(Protocol):
 
     size: int
 
-    def save(self, out: np.ndarray) -> None: ...
+    def save(self, image: int, goes_on: bool) -> None:
+        """Write what has changed. After the first call, the bytes at the address `image` must be
+        those that were last saved or loaded. `goes_on` says that no `load` is likely to follow.
+        """
 
-    def load(self, saved: np.ndarray) -> None: ...
+    def load(self, image: int) -> None: ...
 
 
 @runtime_checkable

@@ -55,6 +55,11 @@ class Admission:
     def closed(self) -> bool:
         return self._guard.closed
 
+    @property
+    def is_lent(self) -> bool:
+        """Whether a rollout has borrowed the pool. Its moves run no hook."""
+        return self._loan is not None
+
     def require_open(self, what: str = "the call") -> None:
         self._guard.require_usable(what)
 

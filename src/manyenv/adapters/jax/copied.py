@@ -1,31 +1,45 @@
-"""A pure sim over `compile=True` envs. Each call copies the state into the pool, and out again."""
+"""A pure sim over `compile=True` envs, whose rows stay in the pool.
+
+Each call copies their state out. It copies a state in only if the rows are not in that one already.
+"""
 
 import functools
+import itertools
 import os
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
 from manyenv.adapters.jax.host import HostBackend
 from manyenv.adapters.jax.host_call import Arrays
 from manyenv.adapters.jax.options import Forms, Options
-from manyenv.adapters.jax.outputs import Outputs
 from manyenv.adapters.jax.pure import refuse_access
 from manyenv.core.errors import CompileError, Unsupported
 from manyenv.core.shard import Query
 from manyenv.core.shard_features import ExportsRows, RowImages
 from manyenv.pool.engine import Engine
+from manyenv.pool.episodes import finished_error
 from manyenv.pool.pure.moves import UNSEEDED
 from manyenv.pool.shard_access import ask_shards
 
 _WHAT = "a call on the sim"
-_MARK_BYTES = 8
+_MARK_BYTES, _HEADER_BYTES = 8, 16
 _NOT_PURE = "make the pool with episode_seeds=True, which gives a sim that is not pure"
 
 
+class _Parts(NamedTuple):
+    """Views of one state."""
+
+    state: np.ndarray
+    header: memoryview
+    image: int
+    arrays: list[tuple[str, str, np.ndarray]]
+
+
 class _States:
-    """A state is a mark, the rows' memory, and the arrays that the engine keeps for each row.
+    """A state is the pool's mark, a serial number, the rows' image, and the engine's arrays.
 
     Attributes:
         option_types: Those of the reset options that the rows take, by name.
@@ -38,38 +52,59 @@ class _States:
         self.is_used = False
         # The rows hold addresses, which mean something to this pool alone.
         self._mark = os.urandom(_MARK_BYTES)
-        self._forms = [
-            (owner, name, array.shape, array.dtype, array.nbytes)
-            for owner, arrays in _engine_state(engine).items()
-            for name, array in arrays.items()
-        ]
-        self._rows_end = _MARK_BYTES + rows.size
-        self.words = -(-(self._rows_end + sum(form[-1] for form in self._forms)) // 4)
+        self._numbers = itertools.count()
+        self._goes_on = False
+        self._places, end = [], _HEADER_BYTES + rows.size
+        for owner, arrays in _engine_state(engine).items():
+            for name, array in arrays.items():
+                self._places.append((owner, name, array.shape, array.dtype, end))
+                end += -(-array.nbytes // 8) * 8
+        self.words = end // 4
+        self._last: _Parts | None = None
         self.first = np.zeros(self.words, np.uint32)
-        self.save(engine, self.first)
+        self.save(engine, self.first, self.first)
 
-    def save(self, engine: Engine, state: np.ndarray) -> None:
-        raw, start, arrays = state.view(np.uint8), self._rows_end, _engine_state(engine)
-        raw[:_MARK_BYTES].data[:] = self._mark
-        self._rows.save(raw[_MARK_BYTES:start])
-        for owner, name, shape, dtype, size in self._forms:
-            raw[start : start + size].view(dtype).reshape(shape)[...] = arrays[owner][name]
-            start += size
-        raw[start:] = 0
+    def save(self, engine: Engine, state: np.ndarray, taken: np.ndarray) -> bytes:
+        """Returns the header. The call began with `taken`, which often is the same array."""
+        if state is not taken:
+            state[...] = taken
+        parts, arrays = self._parts(state), _engine_state(engine)
+        self._rows.save(parts.image, self._goes_on)
+        for owner, name, view in parts.arrays:
+            view[...] = arrays[owner][name]
+        parts.header[:] = header = self._mark + next(self._numbers).to_bytes(8)
+        return header
 
-    def load(self, engine: Engine, state: np.ndarray) -> None:
-        raw, start = np.ascontiguousarray(state).view(np.uint8), self._rows_end
-        if raw[:_MARK_BYTES].tobytes() != self._mark:
+    def take(self, engine: Engine, state: np.ndarray, held: bytes | None) -> None:
+        """`held` is the header of the state that the pool is in already, if any."""
+        header = state[: _HEADER_BYTES // 4].tobytes()
+        self._goes_on = header == held
+        if self._goes_on:
+            return
+        if header[:_MARK_BYTES] != self._mark:
             raise ValueError(
                 "the state is not from this pool: that of compile=True envs works only with the "
                 "pool that gave it. Start from init()."
             )
-        self._rows.load(raw[_MARK_BYTES:start])
+        parts = self._parts(np.ascontiguousarray(state))
+        engine.run_idle(_WHAT, lambda _: self._load(engine, parts), True)
+
+    def _parts(self, state: np.ndarray) -> _Parts:
+        # In a loop, XLA uses the same buffer at every turn.
+        if self._last is None or self._last.state is not state:
+            arrays = [
+                (owner, name, np.ndarray(shape, dtype, state, offset))
+                for owner, name, shape, dtype, offset in self._places
+            ]
+            header, image = state.data.cast("B")[:_HEADER_BYTES], state.ctypes.data + _HEADER_BYTES
+            self._last = _Parts(state, header, image, arrays)
+        return self._last
+
+    def _load(self, engine: Engine, parts: _Parts) -> None:
+        self._rows.load(parts.image)
         arrays: dict[str, dict[str, np.ndarray]] = {}
-        for owner, name, shape, dtype, size in self._forms:
-            array = raw[start : start + size].view(dtype).reshape(shape)
-            arrays.setdefault(owner, {})[name] = array
-            start += size
+        for owner, name, view in parts.arrays:
+            arrays.setdefault(owner, {})[name] = view
         episodes = arrays.pop("episodes")
         engine.episodes.restore(slice(None), episodes["started"], episodes["ended"])
         for name, array in arrays.pop("current").items():
@@ -79,10 +114,13 @@ class _States:
 
 
 def _engine_state(engine: Engine) -> dict[str, dict[str, np.ndarray]]:
-    episodes, rows = engine.episodes, np.arange(engine.num_envs)
-    state = {owner: part.save_state(rows) for owner, part in engine.stateful().items()}
+    episodes = engine.episodes
     flags = {"started": episodes.started, "ended": episodes.ended}
-    return state | {"episodes": flags, "current": engine.buffers.current}
+    state = {"episodes": flags, "current": engine.buffers.current}
+    if not engine.is_bare:
+        rows = np.arange(engine.num_envs)
+        state |= {owner: part.save_state(rows) for owner, part in engine.stateful().items()}
+    return state
 
 
 _states: weakref.WeakKeyDictionary[Engine, _States] = weakref.WeakKeyDictionary()
@@ -129,10 +167,8 @@ def can_copy(engine: Engine) -> bool:
 
 class CopiedBackend(HostBackend):
     maps = True
+    few_rows = 0  # Each call copies every observation anyway.
     before_access = staticmethod(refuse_access)
-
-    def __init__(self, engine: Engine, outputs: Outputs, use_ffi: bool) -> None:
-        super().__init__(engine, outputs, use_ffi)
 
     @property
     def _states(self) -> _States:
@@ -172,11 +208,22 @@ class CopiedBackend(HostBackend):
         return super()._call(*arguments)
 
     def _take_state(self, state: np.ndarray | None) -> None:
-        given = self._states.first if state is None else state
-        self._engine.run_idle(_WHAT, lambda _: self._states.load(self._engine, given), True)
+        # A call that fails leaves the pool in no known state.
+        states, held, self._shared.holds = self._states, self._shared.holds, None
+        states.take(self._engine, states.first if state is None else state, held)
 
-    def _give_state(self, state: np.ndarray) -> None:
-        self._engine.exclusively(_WHAT, lambda: self._states.save(self._engine, state))
+    def _give_state(self, state: np.ndarray, taken: np.ndarray | None) -> None:
+        states = self._states
+        taken = states.first if taken is None else taken
+        header = self._engine.exclusively(_WHAT, lambda: states.save(self._engine, state, taken))
+        self._shared.holds = None if self._engine.is_lent else header
+
+    def _step(self, arguments: Arrays, mode: AutoresetMode) -> tuple[Any, ...]:
+        # A state may be from a sim in the other mode. A pool in this one never has such rows.
+        row = self._engine.episodes.ended.tobytes().find(1)
+        if row >= 0 and mode is AutoresetMode.SAME_STEP:
+            raise finished_error(row)
+        return super()._step(arguments, mode)
 
     def _init(self, arguments: Arrays, learns: bool, forms: Forms) -> tuple[Any, ...]:
         if (arguments[1] == UNSEEDED).any():

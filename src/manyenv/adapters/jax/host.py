@@ -26,8 +26,6 @@ from manyenv.adapters.jax.outputs import Output, Outputs, Results, by_role
 from manyenv.adapters.jax.seeds import Seeds, for_pool
 from manyenv.pool.engine import Engine
 
-# Up to this many, most steps end no episode, and a whole batch of final observations is waste.
-_FEW_ROWS = 128
 # `close` takes another thread's program for over once it has left the pool alone for this long,
 _PAUSE_SECONDS = 0.1
 # or this long if a result is still due. Nor does it wait longer for a thread that keeps calling.
@@ -50,10 +48,11 @@ class _PoolState:
         self.reads_infos = False  # Whether any sim passes on the envs' own.
         self.thread = 0  # The last to call a sim from Python.
         self.last_call = -math.inf  # When a program last used the pool.
+        self.holds: bytes | None = None  # Names the pure state that the rows are in, if any.
 
     def before_close(self) -> None:
         """JAX lets a thread wait only for its own programs, so others' are watched instead."""
-        _await_programs()
+        await_programs()
         is_alone = threading.active_count() == 1 or not threading.main_thread().is_alive()
         if is_alone or is_in_program() or fork.is_child():
             return
@@ -79,7 +78,8 @@ class _PoolState:
                 f"{what} is refused: another thread may be running a JAX program on the pool. "
                 "Step and reset through the sim, or give each thread a pool of its own."
             )
-        _await_programs()
+        await_programs()
+        self.holds = None
 
 
 _pool_states: weakref.WeakKeyDictionary[Engine, _PoolState] = weakref.WeakKeyDictionary()
@@ -89,6 +89,8 @@ class HostBackend:
     state_words = 2
     option_dtypes: dict[str, np.dtype] | None = None  # Only compiled envs declare theirs.
     maps = False  # Whether `vmap` works.
+    # Up to this many, most steps end no episode, and a whole batch of final observations is waste.
+    few_rows = 128
 
     def __init__(self, engine: Engine, outputs: Outputs, use_ffi: bool) -> None:
         self._engine = engine
@@ -97,20 +99,21 @@ class HostBackend:
         self._layout = engine.description.action
         self._shared = _pool_states.setdefault(engine, _PoolState())
         self._calls: dict[Any, HostCall] = {}
-        self._shared.mode = None  # Building a sim has set the pool's.
+        # Building a sim has set the pool's mode, which may have reset rows.
+        self._shared.mode = self._shared.holds = None
         self._shared.reads_infos |= outputs.has_env_infos
         self._everyone = np.ones(engine.num_envs, np.bool_)
         self.note_caller()
         engine.watch(self.before_access, self._shared.before_close, self._shared.before_move)
         # Last in, first out: this must run before the pools are closed at exit.
-        atexit.unregister(_await_programs)
-        atexit.register(_await_programs)
+        atexit.unregister(await_programs)
+        atexit.register(await_programs)
 
     @staticmethod
     def before_access() -> None:
         if is_in_program():
             raise _interrupting("reaching the pool's envs")
-        _await_programs()
+        await_programs()
 
     def note_caller(self) -> None:
         self._shared.thread = threading.get_ident()
@@ -194,10 +197,11 @@ class HostBackend:
                     raise _interrupting("a call on the sim")
                 try:
                     shared.busy = True
-                    self._take_state(arguments[0] if takes_state else None)
+                    taken = arguments[0] if takes_state else None
+                    self._take_state(taken)
                     answer = work(arguments[1:] if takes_state else arguments, *settings)
                     # A call that the pool refuses leaves the state good.
-                    self._give_state(results[0])
+                    self._give_state(results[0], taken)
                     writer.write(results[1:], *answer)
                 finally:
                     shared.last_call, shared.busy = time.monotonic(), False
@@ -208,7 +212,7 @@ class HostBackend:
         if state is not None and state.tobytes() != self._shared.ticket.to_bytes(8):
             raise RuntimeError(_STALE)
 
-    def _give_state(self, state: np.ndarray) -> None:
+    def _give_state(self, state: np.ndarray, taken: np.ndarray | None) -> None:
         self._shared.ticket += 1
         state.data.cast("B")[:] = self._shared.ticket.to_bytes(8)
 
@@ -265,9 +269,10 @@ class HostBackend:
         return answer
 
     def _set_mode(self, mode: AutoresetMode) -> None:
-        dense_finals = self._engine.num_envs > _FEW_ROWS or bool(self._engine.description.agents)
+        engine = self._engine
+        dense_finals = engine.num_envs > self.few_rows or bool(engine.description.agents)
         self._shared.mode = None  # Unknown, if an interrupt cuts this short.
-        self._engine.claim("to_jax()", mode, dense_finals, env_infos=self._shared.reads_infos)
+        engine.claim("to_jax()", mode, dense_finals, env_infos=self._shared.reads_infos)
         self._shared.mode = mode
 
 
@@ -285,7 +290,7 @@ def _is_settled(array: Any) -> bool:
         return True  # It has been donated or deleted.
 
 
-def _await_programs() -> None:
+def await_programs() -> None:
     """JAX runs programs in the background, and one may not have finished with the pool.
 
     A program cannot wait for itself, and a forked child has no thread that would finish one.

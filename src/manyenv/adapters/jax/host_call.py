@@ -39,7 +39,7 @@ Structs = Sequence[jax.ShapeDtypeStruct]
 class HostCall:
     """`function(arguments, results)` fills every result, and keeps neither list's arrays.
 
-    The first result may share the first argument's memory.
+    The first result may be the same array as the first argument.
     """
 
     def __init__(
@@ -53,6 +53,7 @@ class HostCall:
         self._maps = maps
         self._function = function
         self._arguments, self._results = list(arguments), list(results)
+        self._is_in_place = self._arguments[:1] == self._results[:1]
         self._use_ffi = use_ffi
         self._number = next(_numbers)
         _calls[self._number] = weakref.ref(self)
@@ -78,8 +79,8 @@ class HostCall:
     def _through_ffi(self, number: Any, *arguments: Any) -> list[jax.Array]:
         with BUILD_LOCK.held():
             _register()
-        # A ticket that is changed in place spares a loop a copy at every turn.
-        aliases = {1: 0} if self._arguments[:1] == self._results[:1] else None
+        # A state that is changed in place spares a loop a copy at every turn.
+        aliases = {1: 0} if self._is_in_place else None
         call = jax.ffi.ffi_call(
             _TARGET, self._results, has_side_effect=True, input_output_aliases=aliases
         )
@@ -97,6 +98,8 @@ class HostCall:
         if addresses.tobytes() != last[0]:
             views = list(map(_view, addresses[1:], self._arguments + self._results))
             count = len(self._arguments)
+            if self._is_in_place and addresses[1] == addresses[1 + count]:
+                views[count] = views[0]
             last = self._last = addresses.tobytes(), views[:count], views[count:]
         self._function(last[1], last[2])
 

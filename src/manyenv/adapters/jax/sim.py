@@ -10,7 +10,7 @@ from manyenv.adapters.jax import evaluate, ffi, fork
 from manyenv.adapters.jax.agents import AgentOutputs
 from manyenv.adapters.jax.arguments import read_actions, read_env_ids, read_mask, read_state
 from manyenv.adapters.jax.copied import CopiedBackend, can_copy
-from manyenv.adapters.jax.host import HostBackend
+from manyenv.adapters.jax.host import HostBackend, await_programs
 from manyenv.adapters.jax.options import Options, read_options
 from manyenv.adapters.jax.outputs import Outputs, TimeStep
 from manyenv.adapters.jax.pure import PureBackend
@@ -54,6 +54,8 @@ class Sim(Closing):
         self.single_action_space = engine.description.action.space
         agents = engine.description.agents
         self._outputs = AgentOutputs(engine, info, agents) if agents else Outputs(engine, info)
+        if engine.owner == "to_jax()":
+            await_programs()  # The mode must not change under those of an earlier sim.
         engine.claim("to_jax()", self.autoreset_mode)
         backend: type[HostBackend | PureBackend] = HostBackend
         if engine.is_plain and envs.batch_size == envs.num_envs:

@@ -6,8 +6,6 @@ buffer and then back, so a row needs one piece of memory, sized for what is aliv
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from manyenv.compiler.abi import HEADER, LAYOUT_AT, SIZE_AT, WORD
 from manyenv.compiler.library.primitives import c_call, read, write
 from manyenv.compiler.runtime import tables
@@ -49,43 +47,6 @@ def collect(control: int, row: int, buffer: int) -> int:
 
 def room_for(live: int) -> int:
     return _LEAST_ROOM + (live if live > _LARGE else 2 * live)
-
-
-def save_rows(control: int, count: int, slot: int, width: int) -> int:
-    """Write each row to a slot of `width` bytes. Returns how many did fit."""
-    pinned_size, done = get(control, tables.PINNED_SIZE), 0
-    while done < count:
-        row = get(control, tables.FIRST_ROW) + done * get(control, tables.ROW_STRIDE)
-        image, room = (
-            slot + WORD * tables.SLOT_PINNED,
-            width - WORD * tables.SLOT_PINNED - pinned_size,
-        )
-        buffer = c_call("malloc", int, get(row, tables.ROW_TOP) - get(row, tables.ROW_HEAP) + WORD)
-        live = room + 1
-        if buffer != 0 and get(row, tables.ROW_END) != tables.LOST:
-            live = collect(control, row, buffer)
-        c_call("free", None, buffer)
-        if live > room or get(row, tables.ROW_END) == tables.LOST:
-            break
-        put(slot, tables.SLOT_HEAP, get(row, tables.ROW_HEAP))
-        put(slot, tables.SLOT_LIVE, live)
-        c_call("memcpy", int, image, row + WORD * tables.ROW_PINNED, pinned_size)
-        c_call("memcpy", int, image + pinned_size, get(row, tables.ROW_HEAP), live)
-        c_call("memset", int, image + pinned_size + live, np.int32(0), room - live)
-        slot, done = slot + width, done + 1
-    return done
-
-
-def load_rows(control: int, count: int, slot: int, width: int) -> None:
-    """Each row takes back what `save_rows` wrote for it."""
-    pinned_size, done = get(control, tables.PINNED_SIZE), 0
-    while done < count:
-        row = get(control, tables.FIRST_ROW) + done * get(control, tables.ROW_STRIDE)
-        pinned, image = row + WORD * tables.ROW_PINNED, slot + WORD * tables.SLOT_PINNED
-        heap, live = get(slot, tables.SLOT_HEAP), get(slot, tables.SLOT_LIVE)
-        c_call("memcpy", int, pinned, image, pinned_size)
-        install(control, row, pinned, heap, image + pinned_size, live, room_for(live))
-        slot, done = slot + width, done + 1
 
 
 def copy_row(control: int, start: int, stop: int, pinned: int, heap: int, size: int) -> None:

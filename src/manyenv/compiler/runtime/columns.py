@@ -11,7 +11,7 @@ from manyenv.compiler.abi import HEADER, LAYOUT_AT, SIZE_AT, WORD
 from manyenv.compiler.library.primitives import c_call, cast, intrinsic, read, write
 from manyenv.compiler.runtime import tables
 from manyenv.compiler.runtime.collector import is_in, layout_of
-from manyenv.compiler.runtime.tables import get
+from manyenv.compiler.runtime.tables import get, put
 
 # It would take too long to search more than this for pointers.
 _LARGEST_HEAP = 1 << 14
@@ -69,8 +69,22 @@ def tile_of(plan: int, number: int) -> int:
     return get(plan, tables.FIRST_TILE) + number // tables.TILE * get(plan, tables.TILE_SIZE)
 
 
+def next_outside(plan: int, start: int, stop: int) -> int:
+    """The next row that is not in columns, or `stop` or more."""
+    while plan != 0 and start < stop:
+        first = start - start % tables.TILE
+        if (lane := _next_set(tile_of(plan, start), start - first, tables.TILE)) < tables.TILE:
+            return first + lane
+        start = first + tables.TILE
+    return start
+
+
+def byte_at(address: int) -> Any:
+    return cast(read(address, np.uint8), int)
+
+
 def wait_of(plan: int, number: int) -> Any:
-    return cast(read(tile_of(plan, number) + number % tables.TILE, np.uint8), int)
+    return byte_at(tile_of(plan, number) + number % tables.TILE)
 
 
 def set_wait(plan: int, number: int, wait: int) -> None:
@@ -81,7 +95,7 @@ def enter(control: int, number: int) -> bool:
     """Whether the row has the form that the code for columns takes for granted."""
     plan = get(control, tables.COLUMNS)
     row = get(control, tables.FIRST_ROW) + number * get(control, tables.ROW_STRIDE)
-    lane, columns = _lane(plan, number), get(plan, tables.COLUMN_COUNT)
+    lane, columns = lane_of(plan, number), get(plan, tables.COLUMN_COUNT)
     if get(row, tables.ROW_END) == tables.LOST or not _find_blocks(control, plan, row, lane):
         return False
     i = 0
@@ -92,6 +106,9 @@ def enter(control: int, number: int) -> bool:
         elif place == 0 or read(place) != get(_cell(plan, i), tables.CELL_VALUE):
             return False
         i += 1
+    # All threads read this cache line, so it is written no more than need be.
+    if not get(control, tables.HAS_ENTERED):
+        put(control, tables.HAS_ENTERED, 1)
     return True
 
 
@@ -100,7 +117,7 @@ def leave(control: int, start: int, stop: int, wait: int) -> None:
     plan = get(control, tables.COLUMNS)
     while plan != 0 and start < stop:
         if wait_of(plan, start) == tables.IN_COLUMNS:
-            lane, i = _lane(plan, start), 0
+            lane, i = lane_of(plan, start), 0
             while i < get(plan, tables.COLUMN_COUNT):
                 place, value = _place(plan, lane, i), read(lane + tables.COLUMN_SIZE * i)
                 # A block that is only read may be one that all rows share.
@@ -111,7 +128,7 @@ def leave(control: int, start: int, stop: int, wait: int) -> None:
         start += 1
 
 
-def _lane(plan: int, number: int) -> int:
+def lane_of(plan: int, number: int) -> int:
     """The row's word of the first column."""
     return tile_of(plan, number) + tables.TILE + WORD * (number % tables.TILE)
 

@@ -10,15 +10,8 @@ from manyenv.compiler.library.primitives import (
     c_function,
     prefetch,
 )
-from manyenv.compiler.runtime import columns, packing, tables
-from manyenv.compiler.runtime.collector import (
-    collect,
-    copy_row,
-    free_rows,
-    load_rows,
-    release,
-    save_rows,
-)
+from manyenv.compiler.runtime import columns, images, packing, tables
+from manyenv.compiler.runtime.collector import collect, copy_row, free_rows, release
 from manyenv.compiler.runtime.tables import get, put
 
 FIRST_ARENA = 1 << 14
@@ -34,8 +27,8 @@ def export(addresses: int) -> None:
     put(addresses, 0, c_function(run, int, int))
     put(addresses, 1, c_function(copy_row, None, int, int, int, int, int, int))
     put(addresses, 2, c_function(free_rows, None, int, int))
-    put(addresses, 3, c_function(save_rows, int, int, int, int, int))
-    put(addresses, 4, c_function(load_rows, None, int, int, int, int))
+    put(addresses, 3, c_function(images.save_rows, int, int, int, int, int, int))
+    put(addresses, 4, c_function(images.load_rows, None, int, int, int, int, int))
     put(addresses, 5, c_function(columns.leave, None, int, int, int, int))
     put(addresses, 6, c_function(packing.pack_rows, int, int, int, int, int, int))
     put(addresses, 7, c_function(packing.unpack_rows, int, int, int, int, int))

@@ -110,7 +110,12 @@ class RowMemory:
         # Blocks that only Python holds stay alive too, and they are all there from the start.
         held = int((self._rows[:, tables.ROW_TOP] - self._rows[:, tables.ROW_HEAP]).max())
         width = WORD * tables.SLOT_PINNED + self._pinned_size + held + most_live_bytes
-        return Images(self, self.native, count, width)
+        size = count * width
+        if (plan := self._plan) is not None:
+            columns = int(plan[tables.COLUMN_COUNT] + plan[tables.BLOCK_COUNT])
+            size += WORD * (-(-count // WORD) + columns * count)
+        self.leave_columns(0, count)  # So that the first save writes every row.
+        return Images(self, count, width, size)
 
     def heap_sizes(self) -> np.ndarray:
         return self._rows[:, tables.ROW_END] - self._rows[:, tables.ROW_HEAP]
@@ -124,21 +129,19 @@ class RowMemory:
 class Images:
     """Copies the first `count` rows to and from bytes, which only these same rows can take back."""
 
-    def __init__(self, memory: RowMemory, native: Runtime, count: int, width: int) -> None:
-        self._memory, self._native, self._count, self._width = memory, native, count, width
-        self.size = count * width
+    def __init__(self, memory: RowMemory, count: int, width: int, size: int) -> None:
+        self._memory, self._count, self._width, self.size = memory, count, width, size
+        self._buffer = np.zeros(width, np.uint8)
 
-    def save(self, out: np.ndarray) -> None:
-        self._memory.leave_columns(0, self._count)
-        saved = self._native.save_rows(
-            self._memory.control, self._count, out.ctypes.data, self._width
-        )
+    def save(self, image: int, goes_on: bool) -> None:
+        memory = self._memory
+        saved = memory.native.save_rows(memory.control, self._count, image, self._width, goes_on)
         if saved < self._count:
             raise MemoryError(f"there is no room to save the state of row {saved}")
 
-    def load(self, saved: np.ndarray) -> None:
-        self._memory.leave_columns(0, self._count)
-        self._native.load_rows(self._memory.control, self._count, saved.ctypes.data, self._width)
+    def load(self, image: int) -> None:
+        memory, buffer = self._memory, self._buffer.ctypes.data
+        memory.native.load_rows(memory.control, self._count, image, self._width, buffer)
 
 
 def _free(native: Runtime, control: np.ndarray, rows: np.ndarray) -> None:

@@ -27,8 +27,9 @@ TABLE_CONTROL, TABLE_ENTRY, TABLE_ARGUMENT = range(3)
     OUT_OF_MEMORY,  # Set when a job could not start.
     COLUMNS,  # The table below, or null if the rows are never in columns.
     ENTRY,  # For `call_entry`.
+    HAS_ENTERED,  # Set when a row enters the columns, and cleared when an image is saved.
     CONTROL_WORDS,
-) = range(14)
+) = range(15)
 LAYOUT_STRIDE, LAYOUT_COUNT, LAYOUT_OFFSETS = range(3)
 
 # A row: where its heap is, and then its pinned blocks.
@@ -40,7 +41,7 @@ KEPT_SIZE = WORD
 LOST = -1
 
 # A saved row: where its heap was and how much of it follows the pinned blocks, which come next.
-SLOT_HEAP, SLOT_LIVE, SLOT_PINNED = range(3)
+SLOT_HEAP, SLOT_USED, SLOT_PINNED = range(3)
 
 # A tile has a byte for each of its rows, and then its columns of words. The byte is `IN_COLUMNS`,
 # or counts down the jobs until the row tries to enter them.
