@@ -42,7 +42,7 @@ def test_a_handler_inside_a_program_is_refused_and_harms_nothing(run_script):
                 answers.add("set a flag" in str(error))
 
     def profile(frame, event, _):
-        if "manyenv" in frame.f_code.co_filename:
+        if frame.f_code.co_filename.startswith(manyenv.__path__[0]):
             signal.raise_signal(signal.SIGUSR1)
 
     signal.signal(signal.SIGUSR1, handler)
